@@ -1,0 +1,80 @@
+AM_MAKEFLAGS = --no-print-directory
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/src -Iproto $(UNWIND_CFLAGS) $(DW_CFLAGS) \
+	$(PROTOBUF_CFLAGS) $(ZLIB_CFLAGS) \
+	-DBINDIR_FROM_LIBDIR='"$(shell realpath -ms --relative-to='$(libdir)' '$(bindir)')"'
+AM_CFLAGS = -std=gnu11 -pthread $(WARNING_FLAGS)
+
+base_sources = \
+	src/base/arena.c src/base/arena.h src/base/budget.h src/base/compiler.h src/base/hash.h \
+	src/base/image.c src/base/image.h src/base/lock.c src/base/lock.h src/base/options.c \
+	src/base/options.h src/base/os.c src/base/os.h src/base/rebind.c src/base/rebind.h \
+	src/base/text.c src/base/text.h src/base/values.c src/base/values.h
+
+ledger_sources = \
+	src/ledger/blocks.c src/ledger/blocks.h src/ledger/contexts.c src/ledger/contexts.h \
+	src/ledger/format.h src/ledger/handover.h src/ledger/ledger.c src/ledger/ledger.h \
+	src/ledger/reader.c src/ledger/reader.h src/ledger/sites.c src/ledger/sites.h
+
+unwind_sources = \
+	src/unwind/bounds.c src/unwind/bounds.h src/unwind/cpu.h src/unwind/cpu_x86_64.c \
+	src/unwind/cpu_x86_64.h src/unwind/learn.c src/unwind/learn.h src/unwind/modules.c \
+	src/unwind/modules.h src/unwind/rule.c src/unwind/rule.h src/unwind/rules.c \
+	src/unwind/rules.h src/unwind/stepper.c src/unwind/stepper.h src/unwind/trace.c \
+	src/unwind/trace.h src/unwind/walker.c src/unwind/walker.h
+
+preload_sources = \
+	src/preload/allocator.c src/preload/allocator.h src/preload/ending.c \
+	src/preload/ending.h src/preload/extended.c src/preload/extended.h src/preload/filter.h \
+	src/preload/handover.c src/preload/handover.h src/preload/hooks.c src/preload/hooks.h \
+	src/preload/host.c src/preload/host.h src/preload/record.c src/preload/record.h \
+	src/preload/settings.c src/preload/settings.h src/preload/spawn.c src/preload/spawn.h \
+	src/preload/start.c src/preload/start.h src/preload/threads.c src/preload/threads.h \
+	src/preload/tree.c src/preload/tree.h src/preload/warn.c src/preload/warn.h
+
+util_sources = \
+	src/util/file.c src/util/file.h src/util/interner.c src/util/interner.h src/util/map.c \
+	src/util/map.h src/util/memory.c src/util/memory.h
+
+profile_sources = \
+	src/profile/gzip.c src/profile/gzip.h src/profile/pprof_write.c \
+	src/profile/pprof_write.h src/profile/profile.c src/profile/profile.h
+
+symbol_sources = \
+	src/symbol/debug_info.c src/symbol/debug_info.h src/symbol/demangle.c \
+	src/symbol/demangle.h src/symbol/elf_file.c src/symbol/elf_file.h src/symbol/ranges.c \
+	src/symbol/ranges.h src/symbol/symbols.c src/symbol/symbols.h src/symbol/symtab.c \
+	src/symbol/symtab.h
+
+dumper_sources = \
+	src/dumper/code.c src/dumper/code.h src/dumper/comments.c src/dumper/comments.h \
+	src/dumper/dumper.c src/dumper/dumper.h src/dumper/intake.c src/dumper/intake.h \
+	src/dumper/presence.c src/dumper/presence.h src/dumper/series.c src/dumper/series.h \
+	src/dumper/serve.c src/dumper/serve.h src/dumper/snapshot.c src/dumper/snapshot.h
+
+cli_sources = \
+	src/cli/main.c
+
+# The library is built as a program, as nothing links against it and libtool would only hide it.
+# Its unwind tables let exceptions and cancellation pass through the hooks.
+preloaddir = $(libdir)
+preload_PROGRAMS = libheapledger.so
+libheapledger_so_SOURCES = $(base_sources) $(ledger_sources) $(unwind_sources) $(preload_sources)
+libheapledger_so_CFLAGS = $(AM_CFLAGS) -fPIC -fvisibility=hidden -fasynchronous-unwind-tables \
+	-fno-plt -ffunction-sections
+libheapledger_so_LDFLAGS = -shared -static-libgcc -Wl,-soname,libheapledger.so \
+	-Wl,-z,now,-z,relro,-z,defs,-z,nodelete,--gc-sections,--exclude-libs,ALL
+
+bin_PROGRAMS = heapledger
+heapledger_SOURCES = $(base_sources) $(ledger_sources) $(util_sources) $(profile_sources) \
+	$(symbol_sources) $(dumper_sources) $(cli_sources)
+nodist_heapledger_SOURCES = $(generated_sources)
+heapledger_LDADD = $(DW_LIBS) $(PROTOBUF_LIBS) $(ZLIB_LIBS) -liberty -lm
+
+generated_sources = proto/profile.pb-c.c proto/profile.pb-c.h
+BUILT_SOURCES = $(generated_sources)
+CLEANFILES = $(generated_sources)
+
+proto/%.pb-c.c proto/%.pb-c.h: $(srcdir)/proto/%.proto
+	$(AM_V_GEN)$(MKDIR_P) proto && $(PROTOC) --proto_path=$(srcdir)/proto --c_out=proto $<
+
+EXTRA_DIST = LICENSE README.md dev doc proto/profile.proto test

@@ -1,0 +1,51 @@
+AC_PREREQ([2.69])
+AC_INIT([heapledger], [0.1.0])
+AC_CONFIG_SRCDIR([src/preload/hooks.c])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_HEADERS([config.h])
+AC_CANONICAL_HOST
+AM_INIT_AUTOMAKE([1.16 foreign subdir-objects -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+AS_CASE([$host], [x86_64-*-linux-gnu*], [],
+        [AC_MSG_ERROR([heapledger needs x86-64 Linux with glibc, and this is $host])])
+
+AC_PROG_CC
+AC_PROG_RANLIB
+AM_PROG_AR
+AC_PROG_SED
+
+dnl MISSING(what, Debian package): reported together at the end.
+AC_DEFUN([MISSING], [missing_parts="$missing_parts $1" missing_packages="$missing_packages $2"])
+
+m4_ifndef([PKG_PROG_PKG_CONFIG], [m4_fatal([pkg-config is missing: install the Debian package pkg-config])])
+PKG_PROG_PKG_CONFIG
+AS_IF([test -z "$PKG_CONFIG"], [MISSING([pkg-config], [pkg-config])])
+
+dnl The library loads libunwind at run time, so only its header is used here.
+PKG_CHECK_MODULES([UNWIND], [libunwind-generic], [], [MISSING([libunwind], [libunwind-dev])])
+PKG_CHECK_MODULES([DW], [libdw >= 0.175 libelf], [], [MISSING([libdw], [libdw-dev])])
+PKG_CHECK_MODULES([PROTOBUF], [libprotobuf-c], [], [MISSING([protobuf-c], [libprotobuf-c-dev])])
+PKG_CHECK_MODULES([ZLIB], [zlib], [], [MISSING([zlib], [zlib1g-dev])])
+PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
+AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
+
+AC_CHECK_PROGS([PROTOC], [protoc-c])
+AS_IF([test -z "$PROTOC"], [MISSING([protoc-c], [protobuf-c-compiler])])
+AC_CHECK_LIB([iberty], [rust_demangle], [:], [MISSING([libiberty], [libiberty-dev])])
+AC_CHECK_FUNC([_dl_find_object], [], [AC_MSG_ERROR([heapledger needs glibc 2.35 or later])])
+
+AS_IF([test -n "$missing_parts"],
+      [AC_MSG_ERROR([missing:$missing_parts. On Debian: apt-get install$missing_packages])])
+
+AC_ARG_VAR([PYTHON], [the Python that has pytest, for make check])
+AC_PATH_PROG([PYTHON], [python3], [python3], [/usr/bin:$PATH])
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
+WARNING_FLAGS="-Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wundef -Wvla -Wwrite-strings"
+WARNING_FLAGS="$WARNING_FLAGS -Wstrict-prototypes -Wmissing-prototypes"
+AS_IF([test "$enable_werror" = yes], [WARNING_FLAGS="$WARNING_FLAGS -Werror"])
+AC_SUBST([WARNING_FLAGS])
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT

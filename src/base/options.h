@@ -1,0 +1,51 @@
+/* The one table of options. The library reads them from variables, the command from flags.
+ * Never allocates. */
+#pragma once
+
+#include "base/text.h"
+
+#include <limits.h>
+
+#define OPTIONS_PREFIX "HEAPLEDGER_"
+
+enum unwinder_kind { UNWINDER_FAST, UNWINDER_LIBUNWIND, UNWINDER_CHECK };
+
+struct options {
+    char dir[PATH_MAX];
+    char only[NAME_MAX + 1];
+    uint64_t interval; /* nanoseconds */
+    uint64_t signal;
+    uint64_t depth;
+    uint64_t children;
+    uint64_t max_memory;
+    uint64_t unwinder; /* enum unwinder_kind */
+    uint64_t quiet;
+};
+
+struct option_spec {
+    const char *name;
+    const char *placeholder;
+    const char *default_value;
+    const char *help;
+    const char *accepts;
+    size_t offset;
+    bool (*parse)(const char *text,
+                  uint64_t *result); /* NULL: text, of `lowest` to `highest` bytes */
+    uint64_t lowest;
+    uint64_t highest;
+    bool zero_is_off; /* 0 is valid although it is below `lowest` */
+};
+
+extern const struct option_spec OPTION_SPECS[];
+extern const size_t OPTION_COUNT;
+
+void options_set_defaults(struct options *options);
+
+/* Returns false, and changes nothing, if the option does not accept the value. */
+bool options_set(struct options *options, const struct option_spec *spec, const char *value);
+
+/* Applies one NAME=VALUE entry that starts with OPTIONS_PREFIX. On failure, says why. */
+bool options_set_variable(struct options *options, const char *entry, struct text *complaint);
+
+/* Adds the option's variable, such as HEAPLEDGER_MAX_MEMORY. */
+void options_add_variable_name(struct text *text, const struct option_spec *spec);

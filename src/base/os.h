@@ -1,0 +1,48 @@
+/* System calls for code that runs inside the host: hooks and signal handlers.
+ *
+ * Nothing here allocates, changes errno or is a cancellation point. A failure is a negative error
+ * number. */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/syscall.h>
+#include <time.h>
+
+#define OS_PAGE ((size_t)4096)
+#define OS_FOREVER UINT64_MAX
+
+long os_call6(long number, long a, long b, long c, long d, long e, long f);
+
+/* OS_CALL(close, fd) */
+#define OS_CALL(...) OS_CALL_PADDED(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
+#define OS_CALL_PADDED(name, a, b, c, d, e, f, ...)                                                \
+    os_call6(SYS_##name, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
+
+/* Zeroed private memory that forked children see as zeros and core dumps leave out, or NULL. */
+void *os_map_private(size_t size);
+
+/* Whether the word at `address` can be read without a fault. */
+bool os_readable(uintptr_t address);
+
+/* Nanoseconds on the given clock. */
+uint64_t os_now(clockid_t clock);
+void os_sleep(uint64_t nanoseconds);
+
+/* Futexes that work across processes. The wait may end early, so callers check again. */
+void os_wait(_Atomic uint32_t *word, uint32_t expected, uint64_t nanoseconds);
+void os_wake(_Atomic uint32_t *word);
+
+/* Blocks every signal that does not report a fault, and returns the mask to restore. */
+uint64_t os_block_signals(void);
+void os_restore_signals(uint64_t mask);
+
+uint64_t os_random(void);
+
+/* Creates a folder and its parents. `path` is changed and then restored. */
+int os_make_folders(char *path);
+
+/* The text for a negative error number. */
+const char *os_error_text(long error);

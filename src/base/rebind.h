@@ -1,0 +1,14 @@
+/* Redirects dynamic symbols in images that are already loaded. Only for start-up, as pages are
+ * briefly made writable. Never allocates. Each function returns false if a page refused. */
+#pragma once
+
+#include "base/image.h"
+
+/* Returns what a reference to `name`, now holding `current`, should hold. */
+typedef void *rebind_chooser(const char *name, void *current, void *argument);
+
+/* Offers each of the image's references to other images. */
+bool rebind_references(const struct link_map *map, rebind_chooser *choose, void *argument);
+
+/* Makes every later lookup that finds `symbol` yield `function`. */
+bool rebind_definition(const struct link_map *map, Elf64_Sym *symbol, void *function);

@@ -1,0 +1,41 @@
+/* Builds strings in a fixed buffer, without allocating. Safe in hooks and signal handlers. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* Always terminated. What does not fit is left out, and `cut` says so. */
+struct text {
+    char *start;
+    size_t length;
+    size_t capacity;
+    bool cut;
+};
+
+struct text text_in(char *buffer, size_t capacity);
+#define TEXT_IN(array) text_in(array, sizeof(array))
+
+void text_add_bytes(struct text *text, const char *bytes, size_t length);
+void text_add(struct text *text, const char *string);
+void text_add_number(struct text *text, uint64_t number, unsigned base);
+
+/* TEXT_JOIN(&text, "cannot open ", path) */
+#define TEXT_JOIN(text, ...) text_add_all(text, (const char *const[]){__VA_ARGS__, NULL})
+void text_add_all(struct text *text, const char *const *strings);
+
+/* Adds foreign text so that it stays text: control characters and bytes that are not UTF-8 become
+ * \xNN. It takes at most TEXT_ESCAPE_GROWTH times the room. */
+enum { TEXT_ESCAPE_GROWTH = 4 };
+void text_add_escaped(struct text *text, const char *bytes, size_t length);
+
+/* The length of the printable UTF-8 character at the start, or 0 if there is none. */
+size_t text_printable(const char *bytes, size_t length);
+
+/* Adds `path`, after the current folder if it is relative. Returns 0 or a negative error. */
+int text_add_absolute(struct text *text, const char *path);
+
+/* The part of a path after its last slash. */
+const char *text_base_name(const char *path);
+
+bool text_starts_with(const char *string, const char *prefix);

@@ -1,0 +1,159 @@
+#include "dumper/code.h"
+
+#include "base/os.h"
+#include "base/text.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+
+#define GENERATED_NAME "[generated]"
+
+/* A scribbled count must not have us open files for hours. */
+enum { MOST_MODULES = 1 << 16 };
+
+/* The link to the file behind the module's code, which outlives the file's name. */
+static char *mapped_file_link(pid_t pid, const struct ledger_module *record)
+{
+    uint64_t start = record->bias + record->code_start;
+    return memory_format("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, start - start % OS_PAGE,
+                         ROUND_UP(record->bias + record->code_end, OS_PAGE));
+}
+
+static struct symbols *open_symbols(pid_t pid, const struct code_module *module)
+{
+    char *in_root = memory_format("/proc/%d/root/%s", pid, module->path);
+    char *link = LOAD(&module->record.kind) == MODULE_PROGRAM
+                     ? memory_format("/proc/%d/exe", pid)
+                     : mapped_file_link(pid, &module->record);
+    struct symbols *symbols =
+        symbols_open(&module->identity, (const char *const[]){module->path, in_root, link, NULL});
+    free(in_root);
+    free(link);
+    return symbols;
+}
+
+void code_open_modules(struct code *code)
+{
+    while (code->modules.count < MOST_MODULES) {
+        const struct ledger_module *record =
+            reader_record(code->reader, LEDGER_MODULES, (uint32_t)code->modules.count + 1);
+        if (record == NULL || ACQUIRE(&record->kind) == 0)
+            return;
+        struct code_module *module = memset(VECTOR_ADD(&code->modules), 0, sizeof *module);
+        memcpy(&module->record, record, sizeof *record);
+        module->identity.stamp = module->record.stamp;
+        module->identity.build_id_size = MIN(module->record.build_id_size, sizeof record->build_id);
+        memcpy(module->identity.build_id, module->record.build_id, module->identity.build_id_size);
+        char path[LEDGER_LONGEST_TEXT + 1];
+        bool generated = LOAD(&module->record.kind) == MODULE_ANONYMOUS;
+        module->path = memory_copy_string(
+            generated ? GENERATED_NAME : reader_text(code->reader, module->record.path, path));
+        if (!generated)
+            module->symbols = open_symbols(code->pid, module);
+    }
+}
+
+/* The frame's module, or NULL. */
+static const struct code_module *read_frame(const struct code *code, uint32_t frame,
+                                            uint32_t *offset)
+{
+    const struct ledger_node *node = reader_record(code->reader, LEDGER_FRAMES, frame);
+    if (node == NULL || (*offset = ACQUIRE(&node->key)) == 0)
+        return NULL;
+    size_t index = (size_t)UNTRUSTED(node->parent) - 1;
+    return index < code->modules.count ? &code->modules.at[index] : NULL;
+}
+
+bool code_name_next_frame(struct code *code)
+{
+    if (code->frames_named >= code->reader->counts[LEDGER_FRAMES])
+        return false;
+    uint32_t offset;
+    const struct code_module *module = read_frame(code, code->frames_named++, &offset);
+    if (module != NULL && module->symbols != NULL)
+        symbols_find(module->symbols, offset);
+    return true;
+}
+
+struct symbols *code_program(const struct code *code)
+{
+    for (size_t i = 0; i < code->modules.count; i++)
+        if (LOAD(&code->modules.at[i].record.kind) == MODULE_PROGRAM)
+            return code->modules.at[i].symbols;
+    return NULL;
+}
+
+void code_add_mappings(const struct code *code, struct profile *profile)
+{
+    for (size_t i = 0; i < code->modules.count; i++) {
+        const struct code_module *module = &code->modules.at[i];
+        char id[BUILD_ID_TEXT_SIZE];
+        *VECTOR_ADD(&profile->mappings) = (struct mapping){
+            .start = module->record.bias + module->record.code_start,
+            .limit = module->record.bias + module->record.code_end,
+            .file_offset = module->record.code_offset,
+            .path = profile_text(profile, module->path),
+            .build_id = profile_text(profile, identity_build_id_text(&module->identity, id)),
+        };
+    }
+}
+
+static void add_line(struct profile *profile, const struct symbol_line *line)
+{
+    struct function function = {
+        .name = profile_text(profile, line->name),
+        .system_name = profile_text(profile, line->system_name),
+        .file = profile_text(profile, line->file),
+        .start_line = line->start_line,
+    };
+    profile_add_line(profile, (struct line){profile_function(profile, function), line->line});
+}
+
+static uint32_t add_root(struct profile *profile, uint32_t frame)
+{
+    const char *name = frame == ROOT_TRUNCATED    ? "[truncated]"
+                       : frame == ROOT_INCOMPLETE ? "[incomplete]"
+                                                  : "[unknown]";
+    uint32_t location = profile_add_location(profile, 0, 0);
+    add_line(profile, &(struct symbol_line){.name = name, .system_name = "", .file = ""});
+    return location;
+}
+
+uint32_t code_add_location(const struct code *code, struct profile *profile, uint32_t frame)
+{
+    uint32_t offset;
+    const struct code_module *module = frame >= ROOTS_END ? read_frame(code, frame, &offset) : NULL;
+    if (module == NULL)
+        return add_root(profile, frame);
+    size_t index = (size_t)(module - code->modules.at);
+    uint64_t address = module->record.bias + offset;
+    uint32_t location = profile_add_location(profile, (uint32_t)index + 1, address);
+    const struct symbol_place *place =
+        module->symbols ? symbols_find(module->symbols, offset) : NULL;
+    size_t count = place != NULL ? place->count : 0;
+    for (size_t i = 0; i < MAX(count, (size_t)1); i++) {
+        struct symbol_line line =
+            i < count ? place->lines[i] : (struct symbol_line){"", "", "", 0, 0};
+        char name[NAME_MAX + 32];
+        if (line.name[0] == '\0') {
+            snprintf(name, sizeof name, "%.255s+0x%" PRIx64, text_base_name(module->path),
+                     module->symbols != NULL ? offset : address);
+            line.name = name;
+        }
+        profile->mappings.at[index].has_lines |= line.line != 0;
+        add_line(profile, &line);
+    }
+    return location;
+}
+
+void code_free(struct code *code)
+{
+    for (size_t i = 0; i < code->modules.count; i++) {
+        if (code->modules.at[i].symbols != NULL)
+            symbols_close(code->modules.at[i].symbols);
+        free(code->modules.at[i].path);
+    }
+    free(code->modules.at);
+}

@@ -1,0 +1,38 @@
+/* A host's code as the dumper knows it: its modules, and the names of its frames. For one thread.
+ */
+#pragma once
+
+#include "ledger/reader.h"
+#include "profile/profile.h"
+#include "symbol/symbols.h"
+
+struct code_module {
+    struct ledger_module record;
+    struct identity identity;
+    char *path;
+    struct symbols *symbols; /* NULL for generated code */
+};
+
+struct code {
+    const struct reader *reader;
+    pid_t pid;
+    VECTOR(struct code_module) modules; /* by their index in the ledger, less one */
+    uint32_t frames_named;
+};
+
+/* Opens the files of the modules that are new since the last call. */
+void code_open_modules(struct code *code);
+
+/* Looks up the name of one new frame, so that a dump need not. False if there was none. */
+bool code_name_next_frame(struct code *code);
+
+/* The program's own symbols, or NULL. */
+struct symbols *code_program(const struct code *code);
+
+/* Adds a mapping for each module, in order, to a profile that has none. */
+void code_add_mappings(const struct code *code, struct profile *profile);
+
+/* Adds the frame's location, and returns its id. */
+uint32_t code_add_location(const struct code *code, struct profile *profile, uint32_t frame);
+
+void code_free(struct code *code);

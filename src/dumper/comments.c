@@ -1,0 +1,124 @@
+#include "dumper/comments.h"
+
+#include "base/options.h"
+#include "base/os.h"
+#include "base/text.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+static void add_text(struct profile *profile, const struct reader *reader, const char *key,
+                     uint32_t index)
+{
+    char text[LEDGER_LONGEST_TEXT + 1];
+    if (*reader_text(reader, index, text) != '\0')
+        profile_comment(profile, "%s: %s", key, text);
+}
+
+static void add_parent(struct profile *profile, const struct ledger_header *header)
+{
+    int64_t inherited = UNTRUSTED(header->inherited);
+    profile_comment(profile, "%sparent: %" PRIu32, header->forked ? "" : "#", header->parent);
+    if (header->forked && inherited >= 0)
+        profile_comment(profile,
+                        "inherited: %" PRId64
+                        " bytes were live at the fork; they are in the profile of %" PRIu32,
+                        inherited, header->parent);
+    else if (header->forked)
+        profile_comment(
+            profile, "inherited: unknown; what was live at the fork is in the profile of %" PRIu32,
+            header->parent);
+}
+
+static void add_resident_size(struct profile *profile, pid_t pid)
+{
+    char line[128];
+    snprintf(line, sizeof line, "/proc/%d/statm", pid);
+    FILE *file = fopen(line, "re");
+    if (file == NULL)
+        return;
+    char *second = line;
+    if (fgets(line, sizeof line, file) != NULL && strtoull(line, &second, 10) != 0)
+        profile_comment(profile, "#rss: %llu", strtoull(second, NULL, 10) * OS_PAGE);
+    fclose(file);
+}
+
+static void add_losses(struct profile *profile, const struct ledger_header *header)
+{
+    static const char *const causes[LOSS_CAUSES] = {
+        [LOSS_BLOCK] = "live blocks found no room in the ledger",
+        [LOSS_STACK] = "stacks found no room in the ledger",
+        [LOSS_THREAD] = "calls came from threads that found no room in the ledger",
+        [LOSS_REENTRY] = "calls came from signal handlers that interrupted a hook",
+        [LOSS_FREE] = "blocks were freed unseen",
+    };
+    char buffer[512];
+    struct text details = TEXT_IN(buffer);
+    uint64_t total = 0;
+    for (size_t cause = 0; cause < LOSS_CAUSES; cause++) {
+        uint64_t count = LOAD(&header->losses[cause]);
+        if (count == 0)
+            continue;
+        text_add(&details, details.length > 0 ? "; " : "");
+        text_add_number(&details, count, 10);
+        TEXT_JOIN(&details, " ", causes[cause]);
+        total += count;
+    }
+    if (total == 0)
+        profile_comment(profile, "#lost_records: 0");
+    else
+        profile_comment(profile, "lost_records: %" PRIu64 " (this profile is incomplete: %s)",
+                        total, buffer);
+}
+
+char *comments_hidden_heap(const struct code *code)
+{
+    static const char *const allocators[] = {
+        "_rjem_malloc", "_rjem_mallocx",     "je_malloc", "je_mallocx",
+        "mi_malloc",    "mi_malloc_aligned", "tc_malloc", NULL,
+    };
+    struct symbols *program = code_program(code);
+    if (program == NULL || LOAD(&code->reader->view.header->warning) != 0)
+        return NULL;
+    if (symbols_has_section(program, ".go.buildinfo"))
+        return memory_copy_string("Go's own heap is not seen, only what C code allocates; use "
+                                  "runtime/pprof for the rest");
+    const char *found = symbols_any_of(program, allocators);
+    return found == NULL
+               ? NULL
+               : memory_format("an allocator (%s) is linked statically, so its allocations are not "
+                               "seen; link it dynamically, or build without it",
+                               found);
+}
+
+static void add_warnings(struct profile *profile, const struct code *code)
+{
+    uint32_t warning = LOAD(&code->reader->view.header->warning);
+    char *hidden = comments_hidden_heap(code);
+    add_text(profile, code->reader, "warning", warning);
+    if (hidden != NULL)
+        profile_comment(profile, "warning: %s", hidden);
+    else if (warning == 0 && profile->samples.count == 0)
+        profile_comment(profile, "warning: " COMMENTS_NOTHING_SEEN);
+    if (code->reader->damaged)
+        profile_comment(profile, "warning: the ledger is damaged, so this profile is partial");
+    free(hidden);
+}
+
+void comments_add(struct profile *profile, const struct code *code, const char *trigger, bool alive)
+{
+    const struct ledger_header *header = code->reader->view.header;
+    add_text(profile, code->reader, "command", header->command);
+    profile_comment(profile, "#pid: %d", code->pid);
+    add_parent(profile, header);
+    profile_comment(profile, "trigger: %s", trigger);
+    add_text(profile, code->reader, "#allocator", header->allocator);
+    if (alive)
+        add_resident_size(profile, code->pid);
+    add_losses(profile, header);
+    if (header->unwinder == UNWINDER_CHECK) {
+        profile_comment(profile, "unwind_checked: %" PRIu64, LOAD(&header->unwind_checked));
+        profile_comment(profile, "unwind_mismatches: %" PRIu64, LOAD(&header->unwind_mismatches));
+    }
+    add_warnings(profile, code);
+}

@@ -1,0 +1,14 @@
+/* A profile's comments: what process it shows, and every reason why it may be incomplete. */
+#pragma once
+
+#include "dumper/code.h"
+
+void comments_add(struct profile *profile, const struct code *code, const char *trigger,
+                  bool alive);
+
+/* Why some of the program's heap cannot be seen, and the cure; or NULL. The caller frees it. */
+char *comments_hidden_heap(const struct code *code);
+
+#define COMMENTS_NOTHING_SEEN                                                                      \
+    "no allocation was seen; if the program does allocate, make it use malloc from a shared "      \
+    "library"

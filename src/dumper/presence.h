@@ -1,0 +1,31 @@
+/* How a host and the thread that serves it learn of each other's end, and how the thread speaks to
+ * the user. */
+#pragma once
+
+#include "ledger/format.h"
+
+#include <linux/futex.h>
+#include <pthread.h>
+
+struct presence {
+    struct ledger_header *header;
+    int ledger;
+    _Atomic bool host_ended; /* it has exited, been killed, or executed another program */
+    pthread_t watcher;
+    struct robust_list_head robust;
+    struct robust_list entry;
+    void *own_robust; /* glibc's, to be put back */
+};
+
+/* For the serving thread. `ledger` must not share the host's lock. Returns 0 or a negative error.
+ */
+int presence_begin(struct presence *presence, struct ledger_header *header, int ledger);
+
+/* Lets the host go on from its exit wait, then waits until it has ended. */
+void presence_end(struct presence *presence);
+
+/* Tells a host that it will not be served, so that it need not wait. */
+void presence_refuse(struct ledger_header *header);
+
+/* Has the host print both texts at its next allocation, or at exit. */
+void presence_tell(struct presence *presence, const char *notice, const char *cause);

@@ -1,0 +1,9 @@
+/* Turns one pass over a ledger into a profile's samples, stacks and locations. */
+#pragma once
+
+#include "dumper/code.h"
+
+enum { ALLOC_OBJECTS, ALLOC_SPACE, INUSE_OBJECTS, INUSE_SPACE, HEAP_TYPES };
+
+/* Fills a new profile, all but its comments. Returns 0 or a negative error. */
+int snapshot_take(struct reader *reader, struct code *code, struct profile *profile);

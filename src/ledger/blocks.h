@@ -1,0 +1,225 @@
+/* The table of live blocks: a chained hash table over the ledger's cells.
+ *
+ * For hooks, on any thread; never calls malloc. Each megabyte of address space belongs to one
+ * shard, which has its own lock and buckets, so threads rarely meet and growth comes in small
+ * steps. The buckets are private, as a reader only walks the cells.
+ *
+ * A snapshot needs no lock. Cells carry the epoch of their birth, and one that dies while a
+ * snapshot is taken stays readable until that snapshot is over. */
+#pragma once
+
+#include "base/arena.h"
+#include "ledger/ledger.h"
+
+enum {
+    BLOCKS_GRAIN_BITS = 4,
+    BLOCKS_REGION_BITS = 20,
+    BLOCKS_SHARD_BITS = 12,
+    BLOCKS_BATCH = 128, /* cells move between threads in batches of this many */
+};
+
+struct blocks_shard {
+    alignas(CACHE_LINE) struct lock lock;
+    uint32_t room; /* how many more blocks fit before the buckets grow */
+    uint32_t bits;
+    uint32_t mask;
+    _Atomic uint32_t *buckets;
+};
+
+/* A lock-free stack of batches: the first head's index, under a count that defeats ABA. */
+typedef _Atomic uint64_t blocks_depot;
+
+struct blocks {
+    struct ledger *ledger;
+    struct arena *arena;
+    struct blocks_shard *shards;
+    alignas(CACHE_LINE) blocks_depot free;
+    blocks_depot dead;
+};
+
+/* One thread's freelists. Zeroed memory is an empty stock. */
+struct blocks_stock {
+    uint32_t free;
+    uint32_t free_count;
+    uint32_t full_batch;
+    uint32_t dead;
+    uint32_t dead_count;
+};
+
+struct block {
+    uint64_t size;
+    uint32_t site; /* 0: only watched, and in no profile */
+    bool watched;
+};
+
+enum blocks_outcome { BLOCKS_ADDED, BLOCKS_OVERWROTE, BLOCKS_FULL };
+
+bool blocks_init(struct blocks *blocks, struct ledger *ledger, struct arena *arena);
+
+/* Flags the block at `address`, adding one with no site if it is unknown. */
+enum blocks_outcome blocks_watch(struct blocks *blocks, struct blocks_stock *stock,
+                                 uintptr_t address);
+
+/* The slow halves of what follows. */
+bool blocks_refill(struct blocks *blocks, struct blocks_stock *stock);
+void blocks_set_aside(struct blocks *blocks, struct blocks_stock *stock);
+void blocks_bury(struct blocks *blocks, struct blocks_stock *stock, uint32_t index, uint32_t epoch);
+bool blocks_grow(struct blocks *blocks, struct blocks_shard *shard);
+
+ALWAYS_INLINE struct ledger_cell *blocks_cell(const struct blocks *blocks, uint32_t index)
+{
+    return ledger_record(&blocks->ledger->view, LEDGER_CELLS, index);
+}
+
+ALWAYS_INLINE uint32_t blocks_epoch(const struct blocks *blocks)
+{
+    return ACQUIRE(&blocks->ledger->view.header->epoch);
+}
+
+ALWAYS_INLINE struct blocks_shard *blocks_shard_of(const struct blocks *blocks, uintptr_t address)
+{
+    /* The second term keeps heaps that are aligned alike out of each other's shards. */
+    uintptr_t region = address >> BLOCKS_REGION_BITS;
+    region += (region >> BLOCKS_SHARD_BITS) * 1237;
+    return &blocks->shards[region % (1U << BLOCKS_SHARD_BITS)];
+}
+
+ALWAYS_INLINE _Atomic uint32_t *blocks_bucket_of(const struct blocks_shard *shard,
+                                                 uintptr_t address)
+{
+    /* Neighbours get neighbouring buckets. Each lap round the buckets starts somewhere else, so
+     * that no stride piles blocks up. */
+    uintptr_t grain = address >> BLOCKS_GRAIN_BITS;
+    return &shard->buckets[(grain + ((grain >> shard->bits) * HASH_GOLDEN >> 32)) & shard->mask];
+}
+
+/* Takes the cell of `address` out of the chain at `link`. Returns its index, or 0. */
+ALWAYS_INLINE uint32_t blocks_unchain(const struct blocks *blocks, _Atomic uint32_t *link,
+                                      uintptr_t address)
+{
+    for (uint32_t index; (index = LOAD(link)) != 0;) {
+        struct ledger_cell *cell = blocks_cell(blocks, index);
+        if ((LOAD(&cell->address) & CELL_ADDRESS) == address) {
+            STORE(link, LOAD(&cell->next));
+            return index;
+        }
+        link = &cell->next;
+    }
+    return 0;
+}
+
+ALWAYS_INLINE struct block blocks_read(const struct blocks *blocks, uint32_t index)
+{
+    const struct ledger_cell *cell = blocks_cell(blocks, index);
+    uint64_t address = LOAD(&cell->address);
+    uint64_t record = LOAD(&cell->record);
+    return (struct block){cell_size(address, record), cell_site(record), address & CELL_WATCHED};
+}
+
+/* Takes a block out of the table, so that another thread may get its address, while snapshots
+ * still see it. Returns its cell, or 0 for an unknown address. The cell must go on to
+ * blocks_release, blocks_attach or blocks_replace. */
+ALWAYS_INLINE uint32_t blocks_detach(struct blocks *blocks, uintptr_t address)
+{
+    struct blocks_shard *shard = blocks_shard_of(blocks, address);
+    uint32_t index = 0;
+    lock_take(&shard->lock);
+    if (LIKELY(shard->buckets != NULL))
+        index = blocks_unchain(blocks, blocks_bucket_of(shard, address), address);
+    shard->room += index != 0;
+    lock_release(&shard->lock);
+    return index;
+}
+
+ALWAYS_INLINE bool blocks_in_snapshot(const struct ledger_cell *cell, uint32_t epoch)
+{
+    return UNLIKELY(epoch & 1) && LOAD(&cell->birth) != epoch;
+}
+
+/* Ends the life of a detached block. */
+ALWAYS_INLINE void blocks_release(struct blocks *blocks, struct blocks_stock *stock, uint32_t index)
+{
+    struct ledger_cell *cell = blocks_cell(blocks, index);
+    uint32_t epoch = blocks_epoch(blocks);
+    if (blocks_in_snapshot(cell, epoch)) {
+        blocks_bury(blocks, stock, index, epoch);
+        return;
+    }
+    if (UNLIKELY(stock->free_count == BLOCKS_BATCH))
+        blocks_set_aside(blocks, stock);
+    STORE(&cell->address, 0);
+    STORE(&cell->next, stock->free);
+    stock->free = index;
+    stock->free_count++;
+}
+
+/* Puts a detached block into the table. One already at its address is released, and reported. */
+ALWAYS_INLINE enum blocks_outcome blocks_attach(struct blocks *blocks, struct blocks_stock *stock,
+                                                uint32_t index, uintptr_t address,
+                                                struct block *overwritten)
+{
+    struct blocks_shard *shard = blocks_shard_of(blocks, address);
+    lock_take(&shard->lock);
+    if (UNLIKELY(shard->room == 0) && !blocks_grow(blocks, shard)) {
+        lock_release(&shard->lock);
+        blocks_release(blocks, stock, index);
+        return BLOCKS_FULL;
+    }
+    _Atomic uint32_t *bucket = blocks_bucket_of(shard, address);
+    uint32_t old = blocks_unchain(blocks, bucket, address);
+    STORE(&blocks_cell(blocks, index)->next, LOAD(bucket));
+    STORE(bucket, index);
+    shard->room -= old == 0;
+    lock_release(&shard->lock);
+    if (LIKELY(old == 0))
+        return BLOCKS_ADDED;
+    *overwritten = blocks_read(blocks, old);
+    blocks_release(blocks, stock, old);
+    return BLOCKS_OVERWROTE;
+}
+
+/* Records a new block in place of the detached cell `index`, or of nothing if that is 0. A snapshot
+ * sees exactly one of the two, which is what realloc needs. */
+ALWAYS_INLINE enum blocks_outcome blocks_replace(struct blocks *blocks, struct blocks_stock *stock,
+                                                 uint32_t index, uintptr_t address,
+                                                 struct block block, struct block *overwritten)
+{
+    uint32_t epoch = blocks_epoch(blocks);
+    if (index != 0 && blocks_in_snapshot(blocks_cell(blocks, index), epoch)) {
+        blocks_bury(blocks, stock, index, epoch);
+        index = 0;
+    }
+    if (index == 0) {
+        if (UNLIKELY(stock->free == 0) && !blocks_refill(blocks, stock))
+            return BLOCKS_FULL;
+        index = stock->free;
+        stock->free = LOAD(&blocks_cell(blocks, index)->next);
+        stock->free_count--;
+    }
+    struct ledger_cell *cell = blocks_cell(blocks, index);
+    STORE(&cell->birth, epoch);
+    RELEASE(&cell->record, (uint64_t)block.site << 32 | (uint32_t)block.size);
+    RELEASE(&cell->address, address | (block.size >> 32 << CELL_ADDRESS_BITS & CELL_SIZE_HIGH) |
+                                (block.watched ? CELL_WATCHED : 0));
+    return blocks_attach(blocks, stock, index, address, overwritten);
+}
+
+/* `address` is not 0, and fits in CELL_ADDRESS. */
+ALWAYS_INLINE enum blocks_outcome blocks_insert(struct blocks *blocks, struct blocks_stock *stock,
+                                                uintptr_t address, struct block block,
+                                                struct block *overwritten)
+{
+    return blocks_replace(blocks, stock, 0, address, block, overwritten);
+}
+
+/* Returns false for an unknown address. */
+ALWAYS_INLINE bool blocks_remove(struct blocks *blocks, struct blocks_stock *stock,
+                                 uintptr_t address, struct block *removed)
+{
+    uint32_t index = blocks_detach(blocks, address);
+    if (UNLIKELY(index == 0))
+        return false;
+    *removed = blocks_read(blocks, index);
+    blocks_release(blocks, stock, index);
+    return true;
+}

@@ -1,0 +1,243 @@
+/* The ledger's layout: what the library writes and the command reads.
+ *
+ * A ledger is a header followed by segments. Each table is an array whose segments double in size;
+ * the header says where each lies. Records name each other by index, and index 0 means none. */
+#pragma once
+
+#include "base/compiler.h"
+#include "base/hash.h"
+#include "base/os.h"
+
+#include <stdalign.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/stat.h>
+
+#define LEDGER_MAGIC "HEAPLDGR"
+
+enum {
+    LEDGER_VERSION = 1,
+    LEDGER_FIRST_SEGMENT_BITS = 10,
+    LEDGER_INDEX_BITS = 31,
+    LEDGER_SEGMENTS = LEDGER_INDEX_BITS - LEDGER_FIRST_SEGMENT_BITS + 1,
+    LEDGER_HEADER_SIZE = 8192,
+    LEDGER_BUILD_ID_SIZE = 40,
+    LEDGER_LONGEST_TEXT = 4096,
+};
+
+/* A table's records name only records of the same table or of later ones. */
+enum ledger_table_id {
+    LEDGER_CELLS,
+    LEDGER_SITES,
+    LEDGER_CONTEXTS,
+    LEDGER_FRAMES,
+    LEDGER_MODULES,
+    LEDGER_TEXTS,
+    LEDGER_TABLES,
+};
+
+/* A cell is written birth first and address last, and read in the opposite order. */
+struct ledger_cell {
+    _Atomic uint64_t address; /* 0: free. Otherwise see CELL_*. */
+    _Atomic uint64_t record;  /* the site, above the low half of the size */
+    _Atomic uint32_t next;    /* in its bucket or freelist */
+    _Atomic uint32_t birth;   /* an epoch; at the head of a spare batch, twice the next head */
+};
+
+#define CELL_ADDRESS_BITS 48
+#define CELL_ADDRESS (((uint64_t)1 << CELL_ADDRESS_BITS) - 1)
+#define CELL_SIZE_HIGH ((uint64_t)0x3fff << CELL_ADDRESS_BITS) /* bits 32 to 45 of the size */
+#define CELL_WATCHED ((uint64_t)1 << 62) /* the loader's record of a module: its free unloads it   \
+                                          */
+#define CELL_DEAD ((uint64_t)1 << 63) /* freed during a snapshot: its epoch replaces the address   \
+                                       */
+
+static inline uint64_t cell_size(uint64_t address, uint64_t record)
+{
+    return (address & CELL_SIZE_HIGH) >> (CELL_ADDRESS_BITS - 32) | (uint32_t)record;
+}
+
+static inline uint32_t cell_site(uint64_t record)
+{
+    return (uint32_t)(record >> 32);
+}
+
+/* A stack under one thread name. Each has one writing thread, so its counters need no atomic
+ * instruction; SITE_UNKNOWN is the exception. The reader adds up sites that look alike. */
+struct ledger_site {
+    alignas(CACHE_LINE) _Atomic uint32_t context; /* written last */
+    uint32_t thread;                              /* a text */
+    _Atomic uint64_t objects;
+    _Atomic uint64_t space;
+};
+
+enum { SITE_UNKNOWN = 1 }; /* takes the blocks whose stack found no room */
+
+/* A context is (parent context, frame); a frame is (module, offset of the call). Nodes are found
+ * through tries that branch on the hash of the pair, and are linked in by compare-and-swap. */
+struct ledger_node {
+    uint32_t parent;
+    _Atomic uint32_t key; /* written after the parent */
+    _Atomic uint32_t children;
+    _Atomic uint32_t siblings[2];
+};
+
+/* The first frames are not code. Each is the only frame of the context with the same index. */
+enum ledger_root {
+    ROOT_COMPLETE = 1, /* not shown */
+    ROOT_TRUNCATED,    /* deeper than `depth` */
+    ROOT_INCOMPLETE,   /* a caller could not be found */
+    ROOT_UNKNOWN,      /* no room for the stack */
+    ROOTS_END,
+};
+
+enum module_kind {
+    MODULE_PROGRAM = 1,
+    MODULE_LIBRARY,
+    MODULE_ANONYMOUS, /* generated code, in the 4 GiB from `bias` */
+};
+
+/* A file that is loaded again is the same module, and keeps its first addresses. */
+struct ledger_module {
+    _Atomic uint32_t kind; /* written last */
+    uint32_t path;         /* a text */
+    uint64_t bias;         /* what the loader added to the file's addresses */
+    uint64_t code_start;   /* before the bias */
+    uint64_t code_end;
+    uint64_t code_offset; /* in the file */
+    uint64_t stamp;       /* identifies a file that has no build id: see module_stamp */
+    uint64_t build_id_size;
+    unsigned char build_id[LEDGER_BUILD_ID_SIZE];
+};
+
+enum { MODULE_STAMPED_BYTES = 1024 };
+
+/* Only someone who has read the start of the file can know this, and a rebuild changes it. */
+static inline uint64_t module_stamp(const void *start, const struct stat *file)
+{
+    uint64_t hash = hash_step(hash_bytes(start, MODULE_STAMPED_BYTES), (uint64_t)file->st_size);
+    return hash_step(hash_step(hash, (uint64_t)file->st_mtim.tv_sec),
+                     (uint64_t)file->st_mtim.tv_nsec);
+}
+
+/* The bytes follow, terminated, in as many further records of the same segment as they need. */
+struct ledger_text {
+    _Atomic uint32_t siblings[2];
+    uint32_t hash;
+    uint32_t length;
+};
+
+enum ledger_loss {
+    LOSS_BLOCK,   /* no room for the block's cell */
+    LOSS_STACK,   /* no room for its stack: the block is under SITE_UNKNOWN */
+    LOSS_THREAD,  /* no room for a thread's state */
+    LOSS_REENTRY, /* a signal handler allocated or freed while its thread was recording */
+    LOSS_FREE,    /* an address came back without a free that we saw */
+    LOSS_CAUSES,
+    LOSS_ROOM = 16,
+};
+
+enum notice_state { NOTICE_NONE, NOTICE_POSTED, NOTICE_PRINTING };
+
+enum host_state { HOST_RUNNING, HOST_EXECUTING, HOST_EXITING };
+
+/* Values of `dumper`, beside the id of the thread that serves the ledger and the kernel's
+ * FUTEX_WAITERS and FUTEX_OWNER_DIED bits. */
+enum { DUMPER_EXPECTED = 0, DUMPER_FINISHED = 0x3fffffff };
+
+struct ledger_table {
+    alignas(CACHE_LINE) _Atomic uint32_t count; /* the high-water mark */
+    _Atomic uint32_t ready;                     /* records that have memory behind them */
+    uint64_t segments[LEDGER_SEGMENTS];         /* file offsets, written before `ready` */
+};
+
+struct ledger_header {
+    char magic[8];
+    uint32_t version;
+    uint32_t pid;
+    uint32_t parent;
+    uint32_t forked;
+    int64_t inherited; /* the parent's live bytes at the fork; negative if unknown */
+    uint64_t started;  /* nanoseconds since 1970 */
+    uint64_t interval;
+    uint64_t max_memory;
+    uint32_t unwinder;
+    uint32_t is_root; /* the first process of its tree */
+    uint32_t name;    /* texts, from here on */
+    uint32_t command;
+    uint32_t allocator;
+    _Atomic uint32_t warning; /* why the profile may be empty */
+
+    /* The dumper writes this and every hook reads it. It is odd while a snapshot is taken. */
+    alignas(CACHE_LINE) _Atomic uint32_t epoch;
+
+    alignas(CACHE_LINE) _Atomic uint32_t wake; /* a futex: bumped after anything for the dumper */
+    _Atomic uint32_t signals;                  /* dumps asked for by signal */
+    _Atomic uint32_t state;                    /* enum host_state */
+    _Atomic uint32_t dumper;                   /* a robust futex */
+    _Atomic uint32_t heartbeat;                /* moves while the dumper is at work */
+    _Atomic uint32_t notice_state;             /* enum notice_state */
+    _Atomic uint32_t frame_trie;
+    _Atomic uint32_t text_trie;
+    _Atomic uint64_t extent; /* bytes of the file in use */
+    _Atomic uint64_t unwind_checked;
+    _Atomic uint64_t unwind_mismatches;
+    _Atomic uint64_t losses[LOSS_ROOM];
+
+    struct ledger_table tables[LEDGER_TABLES];
+    char notice[512]; /* the dumper has no standard error, so the host prints these for it */
+    char notice_cause[256];
+};
+
+_Static_assert(sizeof(struct ledger_header) <= LEDGER_HEADER_SIZE, "the header fits its pages");
+
+/* Tells the dumper to look at the header. Safe in a signal handler. */
+static inline void ledger_wake_dumper(struct ledger_header *header)
+{
+    atomic_fetch_add(&header->wake, 1);
+    os_wake(&header->wake);
+}
+
+static inline size_t ledger_record_size(enum ledger_table_id table)
+{
+    static const size_t sizes[LEDGER_TABLES] = {
+        [LEDGER_CELLS] = sizeof(struct ledger_cell),
+        [LEDGER_SITES] = sizeof(struct ledger_site),
+        [LEDGER_CONTEXTS] = sizeof(struct ledger_node),
+        [LEDGER_FRAMES] = sizeof(struct ledger_node),
+        [LEDGER_MODULES] = sizeof(struct ledger_module),
+        [LEDGER_TEXTS] = sizeof(struct ledger_text),
+    };
+    return sizes[table];
+}
+
+ALWAYS_INLINE unsigned ledger_segment_of(uint32_t index)
+{
+    uint32_t first_segment = (1U << LEDGER_FIRST_SEGMENT_BITS) - 1;
+    return (31U ^ (unsigned)__builtin_clz(index | first_segment)) - (LEDGER_FIRST_SEGMENT_BITS - 1);
+}
+
+static inline uint32_t ledger_segment_end(unsigned segment)
+{
+    return 1U << (segment + LEDGER_FIRST_SEGMENT_BITS);
+}
+
+static inline uint32_t ledger_segment_start(unsigned segment)
+{
+    return segment == 0 ? 0 : ledger_segment_end(segment - 1);
+}
+
+/* Where one process has a ledger's tables: for each segment, the address of record 0 as if the
+ * segment reached back that far. */
+struct ledger_view {
+    struct ledger_header *header;
+    uintptr_t origins[LEDGER_TABLES][LEDGER_SEGMENTS];
+};
+
+ALWAYS_INLINE void *ledger_record(const struct ledger_view *view, enum ledger_table_id table,
+                                  uint32_t index)
+{
+    return (void *)(view->origins[table][ledger_segment_of(index)] +
+                    index * ledger_record_size(table));
+}

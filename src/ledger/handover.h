@@ -1,0 +1,17 @@
+/* How a host gives its ledger to the dumper: one message on the tree's abstract Unix socket, with
+ * the ledger's descriptor attached. There is no reply, so a host never waits for the dumper. */
+#pragma once
+
+#include <stdint.h>
+
+/* What a new dumper finds on its descriptors. */
+enum { HANDOVER_LISTENER_FD = 3 };
+
+/* A new dumper is run as `heapledger dumper FOLDER`, with the secret in hexadecimal in the first
+ * variable. The second is set if the user already knows that the folder cannot be written. */
+#define HANDOVER_SECRET_VARIABLE "HEAPLEDGER_SECRET"
+#define HANDOVER_TOLD_VARIABLE "HEAPLEDGER_TOLD"
+
+struct handover {
+    uint64_t secret; /* anyone can see the socket's name, but only the tree knows this */
+};

@@ -1,0 +1,32 @@
+/* Creates a ledger and hands out its records. For hooks, on any thread; never calls malloc.
+ *
+ * The file is sized once and stays sparse. Each segment is mapped when it is first needed, with a
+ * guard page after it, and gets its memory a little at a time. */
+#pragma once
+
+#include "base/budget.h"
+#include "base/lock.h"
+#include "ledger/format.h"
+
+struct ledger {
+    struct ledger_view view;
+    struct budget budget;
+    struct lock growth; /* taken only to give a table more memory */
+    uint64_t file_size;
+    void *frontier;    /* the first unused page of the file: stretching it maps the next segment */
+    _Atomic int error; /* why a table could not grow, as a negative error; -EDQUOT: the budget */
+};
+
+/* Returns the descriptor of a new ledger, locked for as long as it is mapped, or a negative error.
+ * `ledger` must be zeroed. No descriptor is needed afterwards. */
+int ledger_create(struct ledger *ledger, uint64_t max_memory);
+
+void ledger_unmap(struct ledger *ledger);
+
+/* The first of `count` new zeroed records that lie side by side, or 0 when there is no room. */
+uint32_t ledger_append(struct ledger *ledger, enum ledger_table_id table, uint32_t count);
+
+static inline void ledger_count_loss(struct ledger *ledger, enum ledger_loss cause)
+{
+    atomic_fetch_add(&ledger->view.header->losses[cause], 1);
+}

@@ -1,0 +1,134 @@
+#include "ledger/reader.h"
+
+#include "base/os.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+const char *reader_open(struct reader *reader, int fd)
+{
+    *reader = (struct reader){.fd = fd};
+    struct stat file;
+    if (fstat(fd, &file) != 0)
+        return os_error_text(-errno);
+    if (file.st_size < LEDGER_HEADER_SIZE)
+        return "it is too short to be a ledger";
+    reader->file_size = (uint64_t)file.st_size;
+    /* The header has a mapping of its own, which never moves, as threads wait on its futexes. */
+    struct ledger_header *header =
+        mmap(NULL, LEDGER_HEADER_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (header == MAP_FAILED)
+        return os_error_text(-errno);
+    reader->view.header = header;
+    const char *fault = NULL;
+    if (memcmp(header->magic, LEDGER_MAGIC, sizeof header->magic) != 0)
+        fault = "it is not a ledger";
+    else if (header->version != LEDGER_VERSION)
+        fault = "it was written by another version of heapledger";
+    if (fault != NULL)
+        reader_close(reader);
+    return fault;
+}
+
+void reader_close(struct reader *reader)
+{
+    if (reader->mapping != NULL)
+        munmap(reader->mapping, reader->mapped);
+    if (reader->view.header != NULL)
+        munmap(reader->view.header, LEDGER_HEADER_SIZE);
+    *reader = (struct reader){.fd = -1};
+}
+
+static int map_extent(struct reader *reader)
+{
+    size_t size = MIN(ACQUIRE(&reader->view.header->extent), reader->file_size);
+    if (size <= reader->mapped)
+        return 0;
+    char *mapping = reader->mapping == NULL
+                        ? mmap(NULL, size, PROT_READ, MAP_SHARED, reader->fd, 0)
+                        : mremap(reader->mapping, reader->mapped, size, MREMAP_MAYMOVE);
+    if (mapping == MAP_FAILED)
+        return -errno;
+    reader->mapping = mapping;
+    reader->mapped = size;
+    return 0;
+}
+
+/* Returns how many of the table's first `count` records lie inside the mapping. */
+static uint32_t locate_table(struct reader *reader, enum ledger_table_id table, uint32_t count)
+{
+    size_t record_size = ledger_record_size(table);
+    for (unsigned segment = 0; segment < LEDGER_SEGMENTS; segment++) {
+        uint32_t start = ledger_segment_start(segment);
+        if (start >= count)
+            return count;
+        uint64_t offset = UNTRUSTED(reader->view.header->tables[table].segments[segment]);
+        uint64_t size = (ledger_segment_end(segment) - start) * record_size;
+        if (offset < LEDGER_HEADER_SIZE || offset % OS_PAGE != 0 || offset > reader->mapped ||
+            size > reader->mapped - offset)
+            return start;
+        reader->view.origins[table][segment] =
+            (uintptr_t)reader->mapping + offset - start * record_size;
+    }
+    return MIN(count, 1U << LEDGER_INDEX_BITS);
+}
+
+int reader_refresh(struct reader *reader)
+{
+    /* In this order, whatever a finished record names is counted too. */
+    uint32_t counts[LEDGER_TABLES];
+    for (unsigned table = 0; table < LEDGER_TABLES; table++)
+        counts[table] = ACQUIRE(&reader->view.header->tables[table].count);
+    int error = map_extent(reader);
+    if (error < 0)
+        return error;
+    for (unsigned table = 0; table < LEDGER_TABLES; table++) {
+        reader->counts[table] = locate_table(reader, table, counts[table]);
+        reader->damaged |= reader->counts[table] != counts[table];
+    }
+    return 0;
+}
+
+const char *reader_text(const struct reader *reader, uint32_t index,
+                        char buffer[LEDGER_LONGEST_TEXT + 1])
+{
+    const struct ledger_text *text = reader_record(reader, LEDGER_TEXTS, index);
+    size_t length = 0;
+    if (text != NULL) {
+        size_t room = (ledger_segment_end(ledger_segment_of(index)) - index - 1) * sizeof *text;
+        length = UNTRUSTED(text->length);
+        length = length <= MIN(room, (size_t)LEDGER_LONGEST_TEXT) ? length : 0;
+        memcpy(buffer, text + 1, length);
+    }
+    buffer[length] = '\0';
+    return buffer;
+}
+
+static bool read_cell(const struct ledger_cell *cell, uint32_t epoch, struct live_block *block)
+{
+    uint64_t address = ACQUIRE(&cell->address);
+    if (address == 0 || ((address & CELL_DEAD) && (uint32_t)address != epoch))
+        return false;
+    uint64_t record = ACQUIRE(&cell->record);
+    if (LOAD(&cell->birth) == epoch)
+        return false;
+    *block = (struct live_block){cell_size(address, record), cell_site(record)};
+    return block->site != 0;
+}
+
+int reader_snapshot(struct reader *reader, reader_visitor *visit, void *argument)
+{
+    struct ledger_header *header = reader->view.header;
+    uint32_t epoch = (LOAD(&header->epoch) + 1) | 1;
+    atomic_store(&header->epoch, epoch);
+    int error = reader_refresh(reader);
+    for (uint32_t index = 1; error == 0 && index < reader->counts[LEDGER_CELLS]; index++) {
+        struct live_block block;
+        if (read_cell(ledger_record(&reader->view, LEDGER_CELLS, index), epoch, &block))
+            visit(argument, &block);
+    }
+    atomic_store(&header->epoch, epoch + 1);
+    return error;
+}

@@ -1,0 +1,52 @@
+/* Reads a ledger from another process, while its host runs or after it has died.
+ *
+ * The ledger is untrusted. Every index and length is copied out and checked before it is used, so
+ * a scribbled ledger can give wrong figures but never a fault. */
+#pragma once
+
+#include "ledger/format.h"
+
+#include <stddef.h>
+
+/* Reads a field exactly once, so that it cannot change between its check and its use. */
+#define UNTRUSTED(field) (*(const volatile __typeof__(field) *)&(field))
+
+struct reader {
+    struct ledger_view view;
+    int fd;
+    uint64_t file_size;
+    char *mapping; /* the part of the file in use */
+    size_t mapped;
+    uint32_t counts[LEDGER_TABLES]; /* as of the last reader_refresh */
+    bool damaged;
+};
+
+/* Maps the header. Returns NULL, or what is wrong. The descriptor stays the caller's. */
+const char *reader_open(struct reader *reader, int fd);
+void reader_close(struct reader *reader);
+
+/* Takes in the records added so far. Returns 0 or a negative error. */
+int reader_refresh(struct reader *reader);
+
+/* NULL for index 0 and for one beyond the table. */
+static inline const void *reader_record(const struct reader *reader, enum ledger_table_id table,
+                                        uint32_t index)
+{
+    return index != 0 && index < reader->counts[table] ? ledger_record(&reader->view, table, index)
+                                                       : NULL;
+}
+
+/* Copies a text into `buffer` and returns that. No text, or a bad one, is empty. */
+const char *reader_text(const struct reader *reader, uint32_t index,
+                        char buffer[LEDGER_LONGEST_TEXT + 1]);
+
+struct live_block {
+    uint64_t size;
+    uint32_t site;
+};
+
+typedef void reader_visitor(void *argument, const struct live_block *block);
+
+/* Visits the blocks that are live at one moment, without pausing the host. It refreshes the reader
+ * first. One snapshot of a ledger may run at a time. Returns 0 or a negative error. */
+int reader_snapshot(struct reader *reader, reader_visitor *visit, void *argument);

@@ -1,0 +1,216 @@
+#include "preload/start.h"
+
+#include "base/os.h"
+#include "ledger/contexts.h"
+#include "preload/allocator.h"
+#include "preload/ending.h"
+#include "preload/extended.h"
+#include "preload/handover.h"
+#include "preload/record.h"
+#include "preload/settings.h"
+#include "preload/spawn.h"
+#include "preload/warn.h"
+#include "unwind/stepper.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/mman.h>
+
+static void on_signal(int number)
+{
+    (void)number;
+    struct ledger_header *header = gate.header;
+    if (header == NULL || ending_warn_if_dumper_died(header))
+        return;
+    atomic_fetch_add(&header->signals, 1);
+    ledger_wake_dumper(header);
+    warn_for_dumper(header);
+}
+
+static void catch_signal(int number)
+{
+    struct sigaction action;
+    if (number == 0 || sigaction(number, NULL, &action) != 0 || action.sa_handler != SIG_DFL)
+        return;
+    /* Go's runtime insists on SA_ONSTACK. */
+    action = (struct sigaction){.sa_handler = on_signal, .sa_flags = SA_RESTART | SA_ONSTACK};
+    sigaction(number, &action, NULL);
+}
+
+static void describe_host(struct ledger_header *header, uint32_t forked_from)
+{
+    header->pid = host.pid;
+    header->parent = forked_from != 0 ? forked_from : (uint32_t)OS_CALL(getppid);
+    header->forked = forked_from != 0;
+    header->inherited = local.bequest;
+    header->started = os_now(CLOCK_REALTIME);
+    header->interval = host.options.interval;
+    header->unwinder = (uint32_t)host.options.unwinder;
+    header->is_root = host.pid == host.tree.root;
+    header->name = contexts_text(&host.ledger, host.name);
+    header->command = contexts_text(&host.ledger, host.command);
+    header->allocator = contexts_text(&host.ledger, allocator_name(allocator_find()->image));
+    if (host.warning != NULL)
+        STORE(&header->warning, contexts_text(&host.ledger, host.warning));
+}
+
+static bool open_ledger(uint32_t forked_from)
+{
+    int fd = ledger_create(&host.ledger, host.options.max_memory);
+    host.arena.budget = &host.ledger.budget;
+    bool ready =
+        fd >= 0 && blocks_init(&host.blocks, &host.ledger, &host.arena) &&
+        unwinder_init(&host.unwinder, &host.ledger, &host.arena, &host.options, record_watch);
+    if (ready) {
+        describe_host(host.ledger.view.header, forked_from);
+        ready = handover_ledger(&host.tree, fd);
+    } else {
+        WARN_ONCE(WARNING_SETUP, "cannot create a ledger, so ", host.name,
+                  " is not profiled: ", os_error_text(fd < 0 ? fd : -ENOMEM),
+                  fd == -EFBIG ? " (see ulimit -f)" : "");
+    }
+    if (fd >= 0)
+        OS_CALL(close, fd);
+    if (!ready) {
+        ledger_unmap(&host.ledger);
+        arena_unmap(&host.arena);
+    }
+    return ready;
+}
+
+static void begin_program(void)
+{
+    OS_CALL(madvise, &gate, sizeof gate, MADV_WIPEONFORK);
+    /* No other thread can exist yet, as starting one allocates. */
+    bounds_note_main_thread();
+    warn_init();
+    settings_read();
+    if (settings_select_host())
+        spawn_find_command();
+}
+
+static void leave_parent_behind(void)
+{
+    /* The ledger's mappings are not inherited. */
+    memset(&host.ledger, 0, sizeof host.ledger);
+    memset(&host.threads, 0, sizeof host.threads);
+    arena_unmap(&host.arena);
+    stepper_after_fork();
+}
+
+static void start(void)
+{
+    int saved = errno;
+    uint32_t forked_from = host.pid;
+    bool was_profiled = host.ledger.view.header != NULL;
+    host.pid = (uint32_t)OS_CALL(getpid);
+    bool first = host.life++ == 0;
+    if (first)
+        begin_program();
+    else
+        leave_parent_behind();
+    if ((first || was_profiled) && settings_select_host() && open_ledger(forked_from)) {
+        gate.header = host.ledger.view.header;
+        filter_hold_all();
+        if (first)
+            extended_hook();
+    }
+    /* Also where set-up failed: the signal would kill a host that its user thinks is profiled. */
+    if (first && settings_select_host())
+        catch_signal((int)host.options.signal);
+    host_next_generation();
+    errno = saved;
+}
+
+uint32_t start_once(void)
+{
+    if (ACQUIRE(&gate.generation) == 0) {
+        lock_take(&gate.start);
+        if (LOAD(&gate.generation) == 0)
+            start();
+        lock_release(&gate.start);
+    }
+    return ACQUIRE(&gate.generation);
+}
+
+static void before_fork(void)
+{
+    local.bequest = gate.header != NULL ? MAX(threads_live_bytes(), 0) : -1;
+}
+
+static void after_fork_in_parent(void)
+{
+    local.bequest = -1;
+}
+
+/* At once, as the child may lose the right to reach the dumper before it allocates. */
+static void after_fork_in_child(void)
+{
+    /* Emulators accept MADV_WIPEONFORK and ignore it. */
+    if (LOAD(&gate.generation) != 0 && OS_CALL(getpid) != host.pid)
+        memset(&gate, 0, sizeof gate);
+    threads_enter(true);
+    local.bequest = -1;
+}
+
+static void add_modules(void)
+{
+    uint32_t pass = local.pass;
+    host_heed(PASS_RECORDING);
+    for (struct link_map *map = image_of_program(); map != NULL; map = map->l_next)
+        if (map->l_ld != _DYNAMIC)
+            modules_add(&host.unwinder.modules, map);
+    host_heed(pass);
+}
+
+/* A malloc that comes before ours is harmless only if it calls ours. */
+static void warn_if_hidden(void)
+{
+    struct link_map *first = image_defining(image_of_program(), "malloc");
+    if (first == image_of_self())
+        return;
+    void *(*allocate)(size_t) = (void *(*)(size_t))image_function(first, "malloc");
+    void (*release)(void *) = (void (*)(void *))image_function(first, "free");
+    uint32_t ignored = local.ignored;
+    local.countdown = 0;
+    if (release != NULL)
+        release(allocate(1));
+    if (local.ignored != ignored)
+        return;
+
+    static char warning[384];
+    struct text text = TEXT_IN(warning);
+    if (first == image_of_program())
+        TEXT_JOIN(&text, "the allocator is linked statically into ", host.name,
+                  ", so its allocations are not seen; link it dynamically, or build without it");
+    else
+        TEXT_JOIN(&text, text_base_name(first->l_name),
+                  " is loaded ahead of heapledger, so its "
+                  "allocations are not seen; put libheapledger.so first in LD_PRELOAD");
+    gate.header->allocator = contexts_text(&host.ledger, allocator_name(first));
+    warn_of_blindness(warning);
+}
+
+/* What is not safe inside an allocation, or before the C library is ready. */
+__attribute__((constructor)) static void complete_start(void)
+{
+    int saved = errno;
+    struct thread *thread = threads_enter(true);
+    if (host.tree.folder[0] != '\0')
+        tree_export(&host.tree);
+    if (thread != NULL) {
+        add_modules();
+        uint32_t pass = host_ignore();
+        warn_if_hidden();
+        const char *fault = stepper_load();
+        if (fault != NULL)
+            WARN_ONCE(WARNING_UNWINDER, fault, "; profiling will be much slower");
+        pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+        ending_register();
+        host_heed(pass);
+        host_next_generation();
+    }
+    errno = saved;
+}

@@ -1,0 +1,40 @@
+/* What each thread needs in order to record. For hooks.
+ *
+ * No code of ours runs when a thread ends, as it may allocate until its last instruction. Instead a
+ * new thread takes over the state of one that the kernel no longer knows. */
+#pragma once
+
+#include "ledger/blocks.h"
+#include "ledger/sites.h"
+#include "unwind/walker.h"
+
+struct thread {
+    struct blocks_stock stock;
+    uint32_t epoch; /* when it last looked at its name and at the dumper's notice */
+    struct sites sites;
+    uint64_t name_hash;
+    _Atomic int64_t live; /* bytes that it allocated, less those that it freed */
+    struct walker walker;
+    uint32_t name; /* a text */
+    uint32_t id;   /* the kernel's; 0: spare, or never to be taken over */
+    struct thread *next;
+    struct thread *next_spare;
+};
+
+struct threads {
+    struct lock lock;
+    struct thread *_Atomic all; /* only grows, so it can be read without the lock */
+    struct thread *spare;
+    uint32_t count;
+    uint32_t count_to_sweep_at;
+    uint32_t name_count;
+    uint64_t *name_hashes;
+};
+
+/* Readies the calling thread, and the process if need be. NULL: it must not record now. */
+struct thread *threads_enter(bool freeing);
+
+/* Reads the thread's name again, and prints what the dumper has to say. */
+void threads_catch_up(struct thread *thread);
+
+int64_t threads_live_bytes(void);

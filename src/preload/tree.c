@@ -1,0 +1,84 @@
+#include "preload/tree.h"
+
+#include "base/compiler.h"
+#include "base/os.h"
+#include "base/text.h"
+
+#include <elf.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum { NUMBERS = offsetof(struct tree, folder) / sizeof(uint64_t), NUMBER_ROOM = 17 };
+
+static const char *read_number(const char *at, uint64_t *number)
+{
+    size_t length = strspn(at, "0123456789abcdef");
+    for (size_t i = 0; i < length; i++)
+        *number = *number * 16 + (uint64_t)(at[i] <= '9' ? at[i] - '0' : at[i] - 'a' + 10);
+    return length > 0 && at[length] == ':' ? at + length + 1 : NULL;
+}
+
+bool tree_read(struct tree *tree, const char *value)
+{
+    uint64_t numbers[NUMBERS] = {0};
+    for (size_t i = 0; i < NUMBERS && value != NULL; i++)
+        value = read_number(value, &numbers[i]);
+    memset(tree, 0, offsetof(struct tree, folder) + 1);
+    if (value == NULL || value[0] != '/' || strlen(value) >= sizeof tree->folder)
+        return false;
+    memcpy(tree, numbers, sizeof numbers);
+    memcpy(tree->folder, value, strlen(value) + 1);
+    return true;
+}
+
+/* Some runtimes find the auxiliary vector by walking off the end of the environment. */
+static size_t auxiliary_size(char **end_of_environment)
+{
+    extern void *__libc_stack_end; // NOLINT(bugprone-reserved-identifier)
+    const uintptr_t *start = __libc_stack_end;
+    if (environ != (char **)(start + start[0] + 2))
+        return 0;
+    const Elf64_auxv_t *entries = (const Elf64_auxv_t *)(end_of_environment + 1);
+    size_t count = 0;
+    while (entries[count++].a_type != AT_NULL)
+        continue;
+    return count * sizeof *entries;
+}
+
+void tree_export(const struct tree *tree)
+{
+    static char entry[sizeof TREE_VARIABLE + (size_t)NUMBERS * NUMBER_ROOM + sizeof tree->folder];
+    uint64_t numbers[NUMBERS];
+    memcpy(numbers, tree, sizeof numbers);
+    struct text text = TEXT_IN(entry);
+    text_add(&text, TREE_VARIABLE "=");
+    for (size_t i = 0; i < NUMBERS; i++) {
+        text_add_number(&text, numbers[i], 16);
+        text_add(&text, ":");
+    }
+    text_add(&text, tree->folder);
+
+    size_t count = 0;
+    for (; environ != NULL && environ[count] != NULL; count++) {
+        if (text_starts_with(environ[count], TREE_VARIABLE "=")) {
+            /* Programs that retitle themselves count on the strings lying side by side. */
+            if (strcmp(environ[count], entry) != 0)
+                environ[count] = entry;
+            return;
+        }
+    }
+    /* Not setenv, which allocates, and which shells replace with their own. */
+    size_t tail = environ != NULL ? auxiliary_size(environ + count) : 0;
+    long copy = OS_CALL(mmap, 0, (count + 2) * sizeof *environ + tail, PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (copy < 0)
+        return;
+    char **longer = (char **)copy;
+    if (environ != NULL) {
+        memcpy(longer, environ, count * sizeof *environ);
+        memcpy(longer + count + 2, environ + count + 1, tail);
+    }
+    longer[count] = entry;
+    environ = longer;
+}

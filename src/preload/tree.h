@@ -1,0 +1,25 @@
+/* A tree is a profiled program and all that it starts. Its members share a dumper and an output
+ * folder, which they learn of through one environment variable. Never allocates. */
+#pragma once
+
+#include <limits.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define TREE_VARIABLE "HEAPLEDGER_TREE"
+
+struct tree {
+    uint64_t socket; /* its name */
+    uint64_t secret;
+    uint64_t root;     /* the first member's process id */
+    uint64_t settings; /* a hash of the option variables, so that each mistake is reported once */
+    uint64_t dir;      /* a hash of the `dir` option as it was typed */
+    uint64_t told;     /* the user knows that the folder cannot be written */
+    char folder[PATH_MAX]; /* absolute */
+};
+
+/* Reads the variable's value. False, with `tree` zeroed, if that is NULL or damaged. */
+bool tree_read(struct tree *tree, const char *value);
+
+/* Puts the variable into the environment. */
+void tree_export(const struct tree *tree);

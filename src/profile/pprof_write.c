@@ -1,0 +1,169 @@
+/* Protobuf messages may be joined, so each record goes out as a Profile that holds nothing else.
+ * Memory then does not grow with the profile. */
+#include "profile/pprof_write.h"
+
+#include "profile.pb-c.h"
+#include "profile/gzip.h"
+
+enum { BATCH = 256 * 1024 };
+
+struct writer {
+    const struct profile *profile;
+    struct gzip *gzip;
+    VECTOR(uint8_t) pending;
+};
+
+static void flush(struct writer *writer)
+{
+    gzip_write(writer->gzip, writer->pending.at, writer->pending.count);
+    writer->pending.count = 0;
+}
+
+static void put(struct writer *writer, const Pprof__Profile *part)
+{
+    size_t size = pprof__profile__get_packed_size(part);
+    pprof__profile__pack(part, VECTOR_EXTEND(&writer->pending, size));
+    if (writer->pending.count >= BATCH)
+        flush(writer);
+}
+
+#define PUT_ONE(writer, field, record)                                                             \
+    do {                                                                                           \
+        Pprof__Profile part = PPROF__PROFILE__INIT;                                                \
+        __typeof__(record) records[] = {record};                                                   \
+        part.n_##field = 1;                                                                        \
+        part.field = records;                                                                      \
+        put(writer, &part);                                                                        \
+    } while (0)
+
+static Pprof__ValueType value_type(struct value_type type)
+{
+    Pprof__ValueType record = PPROF__VALUE_TYPE__INIT;
+    record.type = type.name;
+    record.unit = type.unit;
+    return record;
+}
+
+static void put_summary(struct writer *writer)
+{
+    const struct profile *profile = writer->profile;
+    for (size_t i = 0; i < profile->types.count; i++) {
+        Pprof__ValueType type = value_type(profile->types.at[i]);
+        PUT_ONE(writer, sample_type, &type);
+    }
+    for (size_t i = 0; i < profile->comments.count; i++)
+        PUT_ONE(writer, comment, (int64_t)profile->comments.at[i]);
+    Pprof__ValueType period_type = value_type(profile->period_type);
+    Pprof__Profile summary = PPROF__PROFILE__INIT;
+    summary.time_nanos = profile->time;
+    summary.duration_nanos = profile->duration;
+    summary.period_type = &period_type;
+    summary.period = profile->period;
+    summary.default_sample_type = profile->default_type;
+    put(writer, &summary);
+}
+
+static void put_mapping(struct writer *writer, size_t index)
+{
+    const struct mapping *mapping = &writer->profile->mappings.at[index];
+    Pprof__Mapping record = PPROF__MAPPING__INIT;
+    record.id = index + 1;
+    record.memory_start = mapping->start;
+    record.memory_limit = mapping->limit;
+    record.file_offset = mapping->file_offset;
+    record.filename = mapping->path;
+    record.build_id = mapping->build_id;
+    /* Without this pprof would look for the binary, and overwrite our names. */
+    record.has_functions = true;
+    record.has_filenames = record.has_line_numbers = record.has_inline_frames = mapping->has_lines;
+    PUT_ONE(writer, mapping, &record);
+}
+
+static void put_location(struct writer *writer, size_t index)
+{
+    const struct location *location = &writer->profile->locations.at[index];
+    Pprof__Line *lines = NEW(Pprof__Line, location->line_count);
+    Pprof__Location record = PPROF__LOCATION__INIT;
+    record.id = index + 1;
+    record.mapping_id = location->mapping;
+    record.address = location->address;
+    record.n_line = location->line_count;
+    record.line = NEW(Pprof__Line *, location->line_count);
+    for (uint32_t i = 0; i < location->line_count; i++) {
+        const struct line *line = &writer->profile->lines.at[location->first_line + i];
+        pprof__line__init(record.line[i] = &lines[i]);
+        lines[i].function_id = line->function;
+        lines[i].line = line->number;
+    }
+    PUT_ONE(writer, location, &record);
+    free(record.line);
+    free(lines);
+}
+
+static void put_function(struct writer *writer, size_t index)
+{
+    const struct function *function = writer->profile->functions.items.at[index].bytes;
+    Pprof__Function record = PPROF__FUNCTION__INIT;
+    record.id = index + 1;
+    record.name = function->name;
+    record.system_name = function->system_name;
+    record.filename = function->file;
+    record.start_line = function->start_line;
+    PUT_ONE(writer, function, &record);
+}
+
+static void put_samples(struct writer *writer)
+{
+    const struct profile *profile = writer->profile;
+    VECTOR(uint64_t) locations = {0};
+    VECTOR(Pprof__Label) labels = {0};
+    VECTOR(Pprof__Label *) pointers = {0};
+    for (size_t i = 0; i < profile->samples.count; i++) {
+        const struct sample *sample = &profile->samples.at[i];
+        locations.count = labels.count = pointers.count = 0;
+        for (uint32_t at = sample->stack; at != 0; at = profile->stacks.at[at].caller)
+            *VECTOR_ADD(&locations) = profile->stacks.at[at].location;
+        const struct interned *set = &profile->label_sets.items.at[sample->labels];
+        size_t count = set->size / sizeof(struct label);
+        VECTOR_RESERVE(&labels, count);
+        for (size_t j = 0; j < count; j++) {
+            const struct label *label = (const struct label *)set->bytes + j;
+            pprof__label__init(*VECTOR_ADD(&pointers) = &labels.at[j]);
+            labels.at[j].key = label->key;
+            labels.at[j].str = label->text;
+            labels.at[j].num = label->number;
+            labels.at[j].num_unit = (int64_t)label->unit;
+        }
+        Pprof__Sample record = PPROF__SAMPLE__INIT;
+        record.n_location_id = locations.count;
+        record.location_id = locations.at;
+        record.n_value = profile->types.count;
+        record.value = profile_values(profile, i);
+        record.n_label = count;
+        record.label = pointers.at;
+        PUT_ONE(writer, sample, &record);
+    }
+    free(locations.at);
+    free(labels.at);
+    free(pointers.at);
+}
+
+int pprof_write(const struct profile *profile, int fd)
+{
+    struct writer writer = {.profile = profile, .gzip = gzip_open(fd)};
+    put_summary(&writer);
+    for (size_t i = 0; i < profile->strings.items.count; i++) {
+        const struct interned *string = &profile->strings.items.at[i];
+        PUT_ONE(&writer, string_table, ((ProtobufCBinaryData){string->size, string->bytes}));
+    }
+    for (size_t i = 0; i < profile->mappings.count; i++)
+        put_mapping(&writer, i);
+    for (size_t i = 0; i < profile->functions.items.count; i++)
+        put_function(&writer, i);
+    for (size_t i = 0; i < profile->locations.count; i++)
+        put_location(&writer, i);
+    put_samples(&writer);
+    flush(&writer);
+    free(writer.pending.at);
+    return gzip_close(writer.gzip);
+}

@@ -1,0 +1,98 @@
+#include "profile/profile.h"
+
+#include "base/text.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+void profile_init(struct profile *profile)
+{
+    *profile = (struct profile){0};
+    interner_add(&profile->strings, "", 0);
+    interner_add(&profile->label_sets, "", 0);
+    *VECTOR_ADD(&profile->stacks) = (struct stack){0};
+}
+
+void profile_free(struct profile *profile)
+{
+    interner_free(&profile->strings);
+    interner_free(&profile->functions);
+    interner_free(&profile->label_sets);
+    free(profile->types.at);
+    free(profile->comments.at);
+    free(profile->mappings.at);
+    free(profile->lines.at);
+    free(profile->locations.at);
+    free(profile->stacks.at);
+    free(profile->samples.at);
+    free(profile->values.at);
+    *profile = (struct profile){0};
+}
+
+static bool is_plain(const char *string, size_t length)
+{
+    unsigned odd = 0;
+    for (size_t i = 0; i < length; i++)
+        odd |= (unsigned char)(string[i] - ' ') > '~' - ' ';
+    return !odd;
+}
+
+text_id profile_text(struct profile *profile, const char *string)
+{
+    size_t length = strlen(string);
+    if (is_plain(string, length))
+        return interner_add(&profile->strings, string, length);
+    size_t room = length * TEXT_ESCAPE_GROWTH + 1;
+    struct text escaped = text_in(NEW(char, room), room);
+    text_add_escaped(&escaped, string, length);
+    text_id text = interner_add(&profile->strings, escaped.start, escaped.length);
+    free(escaped.start);
+    return text;
+}
+
+void profile_add_type(struct profile *profile, const char *name, const char *unit)
+{
+    struct value_type type = {profile_text(profile, name), profile_text(profile, unit)};
+    *VECTOR_ADD(&profile->types) = type;
+}
+
+void profile_comment(struct profile *profile, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    char *comment = memory_format_list(format, arguments);
+    va_end(arguments);
+    *VECTOR_ADD(&profile->comments) = profile_text(profile, comment);
+    free(comment);
+}
+
+uint32_t profile_function(struct profile *profile, struct function function)
+{
+    return interner_add(&profile->functions, &function, sizeof function) + 1;
+}
+
+uint32_t profile_add_location(struct profile *profile, uint32_t mapping, uint64_t address)
+{
+    *VECTOR_ADD(&profile->locations) =
+        (struct location){address, mapping, (uint32_t)profile->lines.count, 0};
+    return (uint32_t)profile->locations.count;
+}
+
+void profile_add_line(struct profile *profile, struct line line)
+{
+    *VECTOR_ADD(&profile->lines) = line;
+    profile->locations.at[profile->locations.count - 1].line_count++;
+}
+
+uint32_t profile_labels(struct profile *profile, const struct label *labels, size_t count)
+{
+    return interner_add(&profile->label_sets, labels, count * sizeof *labels);
+}
+
+int64_t *profile_add_sample(struct profile *profile, uint32_t stack, uint32_t labels)
+{
+    *VECTOR_ADD(&profile->samples) = (struct sample){stack, labels};
+    int64_t *values = VECTOR_EXTEND(&profile->values, profile->types.count);
+    return memset(values, 0, profile->types.count * sizeof *values);
+}

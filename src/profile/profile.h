@@ -1,0 +1,109 @@
+/* The profile: the plain model between every source and every output.
+ *
+ * A text is an index into `strings`, and is always printable UTF-8. Mappings, locations and
+ * functions have ids: one more than their index, with 0 for none. */
+#pragma once
+
+#include "util/interner.h"
+
+#include <stdbool.h>
+
+typedef uint32_t text_id;
+
+struct value_type {
+    text_id name;
+    text_id unit;
+};
+
+struct mapping {
+    uint64_t start;
+    uint64_t limit;
+    uint64_t file_offset;
+    text_id path;
+    text_id build_id;
+    bool has_lines;
+};
+
+struct function {
+    text_id name;
+    text_id system_name;
+    text_id file;
+    uint32_t start_line;
+};
+
+struct line {
+    uint32_t function;
+    uint32_t number;
+};
+
+struct location {
+    uint64_t address;
+    uint32_t mapping;
+    uint32_t first_line; /* innermost first */
+    uint32_t line_count;
+};
+
+/* Stacks form a tree. Stack 0 is empty, and a stack's caller has a lower index. */
+struct stack {
+    uint32_t caller;
+    uint32_t location;
+};
+
+/* It has a text, or else a number with a unit. */
+struct label {
+    text_id key;
+    text_id text;
+    int64_t number;
+    uint64_t unit; /* a text, made wide to leave no padding */
+};
+
+struct sample {
+    uint32_t stack;
+    uint32_t labels; /* an index into `label_sets` */
+};
+
+struct profile {
+    struct interner strings;
+    VECTOR(struct value_type) types;
+    text_id default_type;
+    struct value_type period_type;
+    int64_t period;
+    int64_t time; /* nanoseconds since 1970 */
+    int64_t duration;
+    VECTOR(text_id) comments;
+
+    VECTOR(struct mapping) mappings;
+    struct interner functions; /* of struct function */
+    VECTOR(struct line) lines;
+    VECTOR(struct location) locations;
+    VECTOR(struct stack) stacks;
+    struct interner label_sets; /* of arrays of struct label; set 0 is empty */
+    VECTOR(struct sample) samples;
+    VECTOR(int64_t) values; /* for each sample, one of each type */
+};
+
+void profile_init(struct profile *profile);
+void profile_free(struct profile *profile);
+
+/* Escapes whatever is not printable. */
+text_id profile_text(struct profile *profile, const char *string);
+
+void profile_add_type(struct profile *profile, const char *name, const char *unit);
+void profile_comment(struct profile *profile, const char *format, ...) PRINTF_LIKE(2);
+
+/* Returns the function's id. */
+uint32_t profile_function(struct profile *profile, struct function function);
+
+/* Starts a location, and returns its id. Lines are added to the latest. */
+uint32_t profile_add_location(struct profile *profile, uint32_t mapping, uint64_t address);
+void profile_add_line(struct profile *profile, struct line line);
+
+uint32_t profile_labels(struct profile *profile, const struct label *labels, size_t count);
+
+/* Returns the new sample's values, all 0. They move when the next is added. */
+int64_t *profile_add_sample(struct profile *profile, uint32_t stack, uint32_t labels);
+
+static inline int64_t *profile_values(const struct profile *profile, size_t sample)
+{
+    return &profile->values.at[sample * profile->types.count];
+}

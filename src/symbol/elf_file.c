@@ -1,0 +1,138 @@
+#include "symbol/elf_file.h"
+
+#include "base/text.h"
+#include "util/file.h"
+#include "util/memory.h"
+
+#include <elfutils/libdwelf.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+#include <zlib.h>
+
+#define DEBUG_ROOT "/usr/lib/debug"
+
+const char *identity_build_id_text(const struct identity *identity, char text[BUILD_ID_TEXT_SIZE])
+{
+    text[0] = '\0';
+    for (size_t i = 0; i < identity->build_id_size; i++)
+        snprintf(text + 2 * i, 3, "%02x", identity->build_id[i]);
+    return text;
+}
+
+static void start_libelf(void)
+{
+    elf_version(EV_CURRENT);
+}
+
+static bool open_any(struct elf_file *file, const char *path)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, start_libelf);
+    int fd = file_open_regular(path);
+    if (fd < 0)
+        return false;
+    *file = (struct elf_file){.fd = fd};
+    if (fstat(fd, &file->status) == 0)
+        file->elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
+    if (file->elf == NULL)
+        close(fd);
+    else if (elf_kind(file->elf) != ELF_K_ELF)
+        elf_file_close(file);
+    return file->elf != NULL;
+}
+
+static bool matches(const struct elf_file *file, const struct identity *identity)
+{
+    if (identity->build_id_size > 0) {
+        const void *id;
+        return dwelf_elf_gnu_build_id(file->elf, &id) == (ssize_t)identity->build_id_size &&
+               memcmp(id, identity->build_id, identity->build_id_size) == 0;
+    }
+    char start[MODULE_STAMPED_BYTES];
+    return pread(file->fd, start, sizeof start, 0) == sizeof start &&
+           module_stamp(start, &file->status) == identity->stamp;
+}
+
+bool elf_file_open(struct elf_file *file, const char *path, const struct identity *identity)
+{
+    if (open_any(file, path) && !matches(file, identity))
+        elf_file_close(file);
+    return file->elf != NULL;
+}
+
+static bool has_checksum(const struct elf_file *file, GElf_Word checksum)
+{
+    size_t size;
+    const char *bytes = elf_rawfile(file->elf, &size);
+    return bytes != NULL && crc32_z(0, (const Bytef *)bytes, size) == checksum;
+}
+
+static bool open_by_link(struct elf_file *debug, const struct elf_file *binary, const char *path,
+                         const struct identity *identity)
+{
+    static const char *const places[][2] = {{"", ""}, {"", ".debug/"}, {DEBUG_ROOT, ""}};
+    GElf_Word checksum;
+    const char *name = binary->elf != NULL ? dwelf_elf_gnu_debuglink(binary->elf, &checksum) : NULL;
+    char *real = name != NULL ? realpath(path, NULL) : NULL;
+    path = real != NULL ? real : path;
+    for (size_t i = 0; name != NULL && i < COUNT_OF(places) && debug->elf == NULL; i++) {
+        char *candidate =
+            memory_format("%s%.*s%s%s", places[i][0], (int)(text_base_name(path) - path), path,
+                          places[i][1], name);
+        if (strcmp(candidate, path) != 0 && open_any(debug, candidate) &&
+            !(identity->build_id_size > 0 ? matches(debug, identity)
+                                          : has_checksum(debug, checksum)))
+            elf_file_close(debug);
+        free(candidate);
+    }
+    free(real);
+    return debug->elf != NULL;
+}
+
+bool elf_file_open_debug(struct elf_file *debug, const struct elf_file *binary, const char *path,
+                         const struct identity *identity)
+{
+    if (identity->build_id_size > 1) {
+        char id[BUILD_ID_TEXT_SIZE];
+        identity_build_id_text(identity, id);
+        char *candidate = memory_format(DEBUG_ROOT "/.build-id/%.2s/%s.debug", id, id + 2);
+        elf_file_open(debug, candidate, identity);
+        free(candidate);
+    }
+    return debug->elf != NULL || open_by_link(debug, binary, path, identity);
+}
+
+bool elf_file_has_changed(const struct elf_file *file)
+{
+    struct stat now;
+    return file->elf != NULL &&
+           (fstat(file->fd, &now) != 0 || now.st_size != file->status.st_size ||
+            memcmp(&now.st_mtim, &file->status.st_mtim, sizeof now.st_mtim) != 0);
+}
+
+Elf_Scn *elf_file_section(const struct elf_file *file, const char *name)
+{
+    size_t names;
+    if (file->elf == NULL || elf_getshdrstrndx(file->elf, &names) != 0)
+        return NULL;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section)) != NULL;) {
+        GElf_Shdr header;
+        if (gelf_getshdr(section, &header) == NULL || header.sh_type == SHT_NOBITS)
+            continue;
+        const char *found = elf_strptr(file->elf, names, header.sh_name);
+        if (found != NULL && strcmp(found, name) == 0)
+            return section;
+    }
+    return NULL;
+}
+
+void elf_file_close(struct elf_file *file)
+{
+    if (file->elf != NULL) {
+        elf_end(file->elf);
+        close(file->fd);
+    }
+    *file = (struct elf_file){0};
+}

@@ -1,0 +1,23 @@
+/* The functions in an ELF symbol table, by address. Zeroed memory is an empty table. */
+#pragma once
+
+#include "symbol/elf_file.h"
+#include "symbol/ranges.h"
+
+struct symtab {
+    struct ranges functions;
+    const Elf64_Sym *symbols;
+    const char *names;
+};
+
+/* Takes the fullest table of the two files, which must stay open. Either may be closed. */
+void symtab_load(struct symtab *symtab, const struct elf_file *binary,
+                 const struct elf_file *debug);
+
+/* The function that holds `address`, or NULL: never a neighbour. */
+const char *symtab_find(const struct symtab *symtab, uint64_t address);
+
+/* The first of `names`, which end with NULL, that is a function here; or NULL. */
+const char *symtab_any_of(const struct symtab *symtab, const char *const *names);
+
+void symtab_free(struct symtab *symtab);

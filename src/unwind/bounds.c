@@ -1,0 +1,58 @@
+#include "unwind/bounds.h"
+
+#include "base/os.h"
+
+#include <pthread.h>
+#include <string.h>
+
+extern void *__libc_stack_end; // NOLINT(bugprone-reserved-identifier)
+
+/* Further below the known part than this, an address is taken for another stack unexamined. */
+#define LONGEST_STRIDE (64 * MIB)
+
+static uintptr_t main_thread;
+
+void bounds_note_main_thread(void)
+{
+    main_thread = (uintptr_t)pthread_self();
+}
+
+void bounds_init(struct bounds *bounds)
+{
+    /* glibc keeps a thread's descriptor at the top of its stack. */
+    uintptr_t self = (uintptr_t)pthread_self();
+    uintptr_t top = self == main_thread ? (uintptr_t)__libc_stack_end : self;
+    *bounds = (struct bounds){.low = top - top % OS_PAGE, .top = top};
+}
+
+bool bounds_extend(struct bounds *bounds, uintptr_t sp)
+{
+    uintptr_t first = sp - sp % OS_PAGE;
+    bool own = sp > bounds->floor && sp < bounds->low && bounds->low - sp < LONGEST_STRIDE;
+    /* Upwards, because a probe below the main thread's stack would make it grow. */
+    for (uintptr_t page = first + OS_PAGE; own && page < bounds->low; page += OS_PAGE) {
+        own = os_readable(page);
+        if (!own)
+            bounds->floor = page;
+    }
+    if (own)
+        bounds->low = first;
+    else
+        bounds->proven = first;
+    return own;
+}
+
+bool bounds_read(struct bounds *bounds, uintptr_t address, uintptr_t *value)
+{
+    uintptr_t page = address - address % OS_PAGE;
+    bool own = address >= bounds->low && address <= bounds->top - sizeof *value;
+    bool proven =
+        page != 0 && page == bounds->proven && address % OS_PAGE <= OS_PAGE - sizeof *value;
+    if (!own && !proven) {
+        if (!os_readable(address))
+            return false;
+        bounds->proven = page;
+    }
+    memcpy(value, (const void *)address, sizeof *value);
+    return true;
+}

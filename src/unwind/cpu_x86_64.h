@@ -1,0 +1,20 @@
+/* What the unwinder knows about x86-64. Included through cpu.h. */
+#pragma once
+
+#include <stdint.h>
+
+#define CPU_LIBUNWIND "libunwind-x86_64.so.8"
+
+/* DWARF's register numbers, which are libunwind's too. */
+enum { CPU_FP = 6, CPU_SP = 7, CPU_PC = 16, CPU_REGISTERS = 17 };
+
+/* The caller of the function that this is written in, as at the return from it. */
+#define CPU_CALLER()                                                                               \
+    ((struct registers){                                                                           \
+        .pc = (uintptr_t)__builtin_return_address(0),                                              \
+        .sp = (uintptr_t)__builtin_frame_address(0) + 2 * sizeof(uintptr_t),                       \
+        .fp = *(uintptr_t *)__builtin_frame_address(0),                                            \
+    })
+
+/* Stores the registers that survive a call, as they will be on its return. */
+void cpu_capture(uintptr_t registers[CPU_REGISTERS]);
