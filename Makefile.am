@@ -77,4 +77,26 @@ CLEANFILES = $(generated_sources)
 proto/%.pb-c.c proto/%.pb-c.h: $(srcdir)/proto/%.proto
 	$(AM_V_GEN)$(MKDIR_P) proto && $(PROTOC) --proto_path=$(srcdir)/proto --c_out=proto $<
 
+unit_sources = $(base_sources) $(ledger_sources) test/unit/unit.c test/unit/unit.h \
+	test/unit/blocks_test.c test/unit/ledger_test.c test/unit/values_test.c
+unit_libs = $(CMOCKA_LIBS) -lm
+
+if HAVE_CMOCKA
+check_PROGRAMS = test/unit/plain test/unit/asan test/unit/tsan
+test_unit_plain_SOURCES = $(unit_sources)
+test_unit_plain_LDADD = $(unit_libs)
+test_unit_asan_SOURCES = $(unit_sources)
+test_unit_asan_CFLAGS = $(AM_CFLAGS) -fsanitize=address,undefined -fno-sanitize-recover=all
+test_unit_asan_LDADD = $(unit_libs)
+test_unit_tsan_SOURCES = $(unit_sources)
+test_unit_tsan_CFLAGS = $(AM_CFLAGS) -fsanitize=thread
+test_unit_tsan_LDADD = $(unit_libs)
+
+check-local: all $(check_PROGRAMS)
+	@$(PYTHON) -B -m pytest -q $(srcdir)/test --build-dir=. $(TEST_FLAGS)
+else
+check-local:
+	@echo "make check needs cmocka. On Debian: apt-get install libcmocka-dev" >&2; exit 1
+endif
+
 EXTRA_DIST = LICENSE README.md dev doc proto/profile.proto test

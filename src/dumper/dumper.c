@@ -148,7 +148,7 @@ static void run(int listener)
     }
 }
 
-static void lift_limit(int resource)
+static void lift_limit(unsigned resource)
 {
     struct rlimit limit;
     if (getrlimit(resource, &limit) == 0) {
@@ -164,7 +164,8 @@ static void detach(void)
     sigset_t all;
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, NULL);
-    static const int limits[] = {RLIMIT_NOFILE, RLIMIT_FSIZE, RLIMIT_AS, RLIMIT_DATA, RLIMIT_CPU};
+    static const unsigned limits[] = {RLIMIT_NOFILE, RLIMIT_FSIZE, RLIMIT_AS, RLIMIT_DATA,
+                                      RLIMIT_CPU};
     for (size_t i = 0; i < COUNT_OF(limits); i++)
         lift_limit(limits[i]);
     for (int fd = 0; fd < HANDOVER_LISTENER_FD; fd++)

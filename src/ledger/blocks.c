@@ -41,11 +41,11 @@ static uint32_t depot_pop(struct blocks *blocks, blocks_depot *depot)
 }
 
 /* A batch of cells that died during snapshots which are now over. Its head died last. */
-static uint32_t take_dead_batch(struct blocks *blocks)
+static uint32_t take_dead_batch(struct blocks *blocks, blocks_depot *depot)
 {
-    uint32_t head = depot_pop(blocks, &blocks->dead);
+    uint32_t head = depot_pop(blocks, depot);
     if (head != 0 && (uint32_t)LOAD(&blocks_cell(blocks, head)->address) == blocks_epoch(blocks)) {
-        depot_push(blocks, &blocks->dead, head);
+        depot_push(blocks, depot, head);
         return 0;
     }
     return head;
@@ -68,8 +68,8 @@ bool blocks_refill(struct blocks *blocks, struct blocks_stock *stock)
     stock->full_batch = 0;
     if (head == 0)
         head = depot_pop(blocks, &blocks->free);
-    if (head == 0)
-        head = take_dead_batch(blocks);
+    for (size_t i = 0; head == 0 && i < COUNT_OF(blocks->dead); i++)
+        head = take_dead_batch(blocks, &blocks->dead[i]);
     if (head == 0)
         head = take_new_batch(blocks);
     stock->free = head;
@@ -93,7 +93,7 @@ void blocks_bury(struct blocks *blocks, struct blocks_stock *stock, uint32_t ind
     STORE(&cell->next, stock->dead);
     stock->dead = index;
     if (++stock->dead_count == BLOCKS_BATCH) {
-        depot_push(blocks, &blocks->dead, stock->dead);
+        depot_push(blocks, &blocks->dead[epoch / 2 % 2], stock->dead);
         stock->dead = 0;
         stock->dead_count = 0;
     }

@@ -5,7 +5,8 @@
  * steps. The buckets are private, as a reader only walks the cells.
  *
  * A snapshot needs no lock. Cells carry the epoch of their birth, and one that dies while a
- * snapshot is taken stays readable until that snapshot is over. */
+ * snapshot is taken stays readable until that snapshot is over. A thread that stalls in one change
+ * from one snapshot into the next can make the second miss that block. */
 #pragma once
 
 #include "base/arena.h"
@@ -34,7 +35,7 @@ struct blocks {
     struct arena *arena;
     struct blocks_shard *shards;
     alignas(CACHE_LINE) blocks_depot free;
-    blocks_depot dead;
+    blocks_depot dead[2]; /* snapshots take turns, so that new batches do not cover usable ones */
 };
 
 /* One thread's freelists. Zeroed memory is an empty stock. */

@@ -48,10 +48,12 @@ struct ledger_cell {
 #define CELL_ADDRESS_BITS 48
 #define CELL_ADDRESS (((uint64_t)1 << CELL_ADDRESS_BITS) - 1)
 #define CELL_SIZE_HIGH ((uint64_t)0x3fff << CELL_ADDRESS_BITS) /* bits 32 to 45 of the size */
-#define CELL_WATCHED ((uint64_t)1 << 62) /* the loader's record of a module: its free unloads it   \
-                                          */
-#define CELL_DEAD ((uint64_t)1 << 63) /* freed during a snapshot: its epoch replaces the address   \
-                                       */
+#define CELL_WATCHED                                                                               \
+    ((uint64_t)1 << 62) /* the loader's record of a module: its free unloads it                    \
+                         */
+#define CELL_DEAD                                                                                  \
+    ((uint64_t)1 << 63) /* freed during a snapshot: its epoch replaces the address                 \
+                         */
 
 static inline uint64_t cell_size(uint64_t address, uint64_t record)
 {

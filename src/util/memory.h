@@ -27,20 +27,15 @@ char *memory_format_list(const char *format, va_list arguments)
 void *memory_grow(void *array, size_t *capacity, size_t needed, size_t size)
     __attribute__((returns_nonnull));
 
+#define VECTOR_ITEM_SIZE(vector) sizeof((vector)->at[0]) /* NOLINT(bugprone-sizeof-expression) */
+
 #define VECTOR_RESERVE(vector, more)                                                               \
     (UNLIKELY((vector)->count + (more) > (vector)->capacity)                                       \
          ? (void)((vector)->at = memory_grow((vector)->at, &(vector)->capacity,                    \
-                                             (vector)->count + (more), sizeof *(vector)->at))      \
+                                             (vector)->count + (more), VECTOR_ITEM_SIZE(vector)))  \
          : (void)0)
 
 /* Adds elements that are not initialized, and gives the first. */
 #define VECTOR_EXTEND(vector, more)                                                                \
     (VECTOR_RESERVE(vector, more), &(vector)->at[((vector)->count += (more)) - (more)])
 #define VECTOR_ADD(vector) VECTOR_EXTEND(vector, 1)
-
-#define VECTOR_SORT(vector, compare)                                                               \
-    ((vector)->count > 1 ? qsort((vector)->at, (vector)->count, sizeof *(vector)->at, compare)     \
-                         : (void)0)
-
-/* -1, 0 or 1, for qsort. */
-#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))

@@ -1,0 +1,46 @@
+import os
+from pathlib import Path
+
+import pytest
+from support import paths
+from support.compiler import Compiler
+from support.profiler import Profiler
+
+
+def pytest_addoption(parser):
+    parser.addoption("--build-dir", default=str(paths.ROOT / "build"))
+    parser.addoption("--long", action="store_true", help="run the longer suite instead")
+
+
+def pytest_configure(config):
+    paths.BUILD = Path(config.getoption("--build-dir")).resolve()
+    for name in [name for name in os.environ if name.startswith("HEAPLEDGER_")]:
+        del os.environ[name]
+
+
+def pytest_collection_modifyitems(config, items):
+    wanted = config.getoption("--long")
+    items[:] = [item for item in items if bool(item.get_closest_marker("long")) == wanted]
+
+
+def pytest_unconfigure(config):
+    reporter = config.pluginmanager.get_plugin("terminalreporter")
+    if reporter is None or hasattr(config, "workerinput"):
+        return
+
+    def count(*kinds):
+        return sum(len(reporter.stats.get(kind, [])) for kind in kinds)
+
+    skipped = f", {count('skipped')} skipped" if count("skipped") else ""
+    print(f"{count('passed')} passed, {count('failed', 'error')} failed{skipped}")
+
+
+@pytest.fixture(scope="session")
+def build(tmp_path_factory):
+    return Compiler(tmp_path_factory.mktemp("programs"))
+
+
+@pytest.fixture
+def profiler(tmp_path):
+    with Profiler(tmp_path) as instance:
+        yield instance

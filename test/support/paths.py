@@ -1,0 +1,18 @@
+"""Where things are. conftest.py sets BUILD."""
+
+from pathlib import Path
+
+TESTS = Path(__file__).resolve().parent.parent
+ROOT = TESTS.parent
+BUILD = ROOT / "build"
+
+
+def library():
+    return BUILD / "libheapledger.so"
+
+
+def line_of(source, marker):
+    """The number of the one line in a test program that holds `marker`."""
+    lines = (TESTS / source).read_text().splitlines()
+    [number] = [number for number, line in enumerate(lines, 1) if marker in line]
+    return number

@@ -1,0 +1,26 @@
+"""Runs each cmocka test plainly and under ASan and UBSan, and the threaded ones under TSan."""
+
+import re
+import subprocess
+
+import pytest
+from support import paths
+
+NAMES = [
+    name
+    for source in sorted((paths.TESTS / "unit").glob("*.c"))
+    for name in re.findall(r"^TEST\((\w+)\)", source.read_text(), re.MULTILINE)
+]
+RUNS = [(name, variant) for name in NAMES for variant in ["plain", "asan"]]
+RUNS += [(name, "tsan") for name in NAMES if "thread" in name]
+
+
+@pytest.mark.parametrize("name, variant", RUNS)
+def test_unit(name, variant):
+    command = [paths.BUILD / "test" / "unit" / variant, name]
+    # The sanitizers' fixed addresses clash with the wide randomization of newer kernels.
+    if subprocess.run(["setarch", "-R", "true"], capture_output=True).returncode == 0:
+        command = ["setarch", "-R", *command]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert "[  PASSED  ] 1 test(s)" in result.stderr
