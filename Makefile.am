@@ -25,11 +25,12 @@ unwind_sources = \
 preload_sources = \
 	src/preload/allocator.c src/preload/allocator.h src/preload/ending.c \
 	src/preload/ending.h src/preload/extended.c src/preload/extended.h src/preload/filter.h \
-	src/preload/handover.c src/preload/handover.h src/preload/hooks.c src/preload/hooks.h \
-	src/preload/host.c src/preload/host.h src/preload/record.c src/preload/record.h \
-	src/preload/settings.c src/preload/settings.h src/preload/spawn.c src/preload/spawn.h \
-	src/preload/start.c src/preload/start.h src/preload/threads.c src/preload/threads.h \
-	src/preload/tree.c src/preload/tree.h src/preload/warn.c src/preload/warn.h
+	src/preload/forks.c src/preload/forks.h src/preload/handover.c src/preload/handover.h \
+	src/preload/hooks.c src/preload/hooks.h src/preload/host.c src/preload/host.h \
+	src/preload/record.c src/preload/record.h src/preload/settings.c src/preload/settings.h \
+	src/preload/spawn.c src/preload/spawn.h src/preload/start.c src/preload/start.h \
+	src/preload/threads.c src/preload/threads.h src/preload/tree.c src/preload/tree.h \
+	src/preload/warn.c src/preload/warn.h
 
 util_sources = \
 	src/util/file.c src/util/file.h src/util/interner.c src/util/interner.h src/util/map.c \

@@ -71,6 +71,13 @@ void arena_return_array(struct arena *arena, void *array, unsigned bits)
     lock_release(&arena->lock);
 }
 
+void arena_keep_on_fork(struct arena *arena, bool keep)
+{
+    for (unsigned i = 0; i < arena->chunk_count; i++)
+        OS_CALL(madvise, arena->chunks[i].start, arena->chunks[i].size,
+                keep ? MADV_KEEPONFORK : MADV_WIPEONFORK);
+}
+
 void arena_unmap(struct arena *arena)
 {
     for (unsigned i = 0; i < arena->chunk_count; i++)

@@ -32,4 +32,7 @@ void *arena_take(struct arena *arena, size_t size);
 void *arena_take_array(struct arena *arena, unsigned bits);
 void arena_return_array(struct arena *arena, void *array, unsigned bits);
 
+/* Whether a child gets a copy of the memory after all. */
+void arena_keep_on_fork(struct arena *arena, bool keep);
+
 void arena_unmap(struct arena *arena);

@@ -25,13 +25,19 @@ long os_call6(long number, long a, long b, long c, long d, long e, long f)
 
 void *os_map_private(size_t size)
 {
-    long address = OS_CALL(mmap, 0, size, PROT_READ | PROT_WRITE,
-                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (address < 0)
+    /* One page first, and stretched once unlocked: after mlockall, a whole mapping would count
+     * against the host's limit. */
+    long page = OS_CALL(mmap, 0, OS_PAGE, PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (page < 0)
         return NULL;
-    OS_CALL(madvise, address, size, MADV_WIPEONFORK);
-    OS_CALL(madvise, address, size, MADV_DONTDUMP);
-    return (void *)address;
+    OS_CALL(munlock, page, OS_PAGE);
+    OS_CALL(madvise, page, OS_PAGE, MADV_WIPEONFORK);
+    OS_CALL(madvise, page, OS_PAGE, MADV_DONTDUMP);
+    long address = OS_CALL(mremap, page, OS_PAGE, size, MREMAP_MAYMOVE);
+    if (address < 0)
+        OS_CALL(munmap, page, OS_PAGE);
+    return address < 0 ? NULL : (void *)address;
 }
 
 bool os_readable(uintptr_t address)

@@ -29,6 +29,8 @@ static long map_next(struct ledger *ledger, uint64_t offset, size_t size)
 {
     if (offset + size + 2 * OS_PAGE > ledger->file_size)
         return -EFBIG;
+    /* After mlockall, the new segment would count against the host's limit. */
+    OS_CALL(munlock, ledger->frontier, OS_PAGE);
     long start = OS_CALL(mremap, ledger->frontier, OS_PAGE, size + 2 * OS_PAGE, MREMAP_MAYMOVE);
     if (start < 0)
         return start;
@@ -118,19 +120,27 @@ uint32_t ledger_append(struct ledger *ledger, enum ledger_table_id table, uint32
     }
 }
 
-/* Doubling segments can leave half of each table's part of the file unused. */
-static uint64_t file_size_for(uint64_t max_memory)
+/* Doubling segments can leave half of each table's part of the file unused. The host has one thread
+ * and blocked signals, so it cannot see its soft limit lifted. */
+static long size_file(struct ledger *ledger, int fd)
 {
-    uint64_t size = 2 * max_memory + 2 * MIB;
-    struct rlimit limit;
-    if (OS_CALL(prlimit64, 0, RLIMIT_FSIZE, NULL, &limit) == 0)
-        size = MIN(size, limit.rlim_cur);
-    return size - size % OS_PAGE;
+    struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
+    OS_CALL(prlimit64, 0, RLIMIT_FSIZE, NULL, &limit);
+    bool lifted = limit.rlim_cur < limit.rlim_max &&
+                  OS_CALL(prlimit64, 0, RLIMIT_FSIZE,
+                          (&(struct rlimit){limit.rlim_max, limit.rlim_max}), NULL) == 0;
+    uint64_t size =
+        MIN(2 * ledger->budget.limit + 2 * MIB, lifted ? limit.rlim_max : limit.rlim_cur);
+    ledger->file_size = size - size % OS_PAGE;
+    long result = OS_CALL(ftruncate, fd, ledger->file_size);
+    if (lifted)
+        OS_CALL(prlimit64, 0, RLIMIT_FSIZE, &limit, NULL);
+    return result;
 }
 
 static long map_header(struct ledger *ledger, int fd)
 {
-    long result = OS_CALL(ftruncate, fd, ledger->file_size);
+    long result = size_file(ledger, fd);
     if (result == 0)
         result = OS_CALL(fcntl, fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL);
     if (result == 0)
@@ -164,7 +174,6 @@ static bool add_roots(struct ledger *ledger)
 int ledger_create(struct ledger *ledger, uint64_t max_memory)
 {
     ledger->budget.limit = max_memory;
-    ledger->file_size = file_size_for(max_memory);
     long fd = OS_CALL(memfd_create, "heapledger", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (fd < 0)
         return (int)fd;
@@ -197,4 +206,21 @@ void ledger_unmap(struct ledger *ledger)
     if (ledger->frontier != NULL)
         OS_CALL(munmap, ledger->frontier, OS_PAGE);
     memset(ledger, 0, sizeof *ledger);
+}
+
+static void map_blank(uintptr_t start, size_t size)
+{
+    OS_CALL(mmap, start, size, PROT_READ | PROT_WRITE,
+            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1, 0);
+}
+
+void ledger_map_blank(struct ledger *ledger)
+{
+    STORE(&ledger->error, -EDQUOT);
+    if (ledger->view.header != NULL)
+        map_blank((uintptr_t)ledger->view.header, LEDGER_HEADER_SIZE);
+    for (unsigned table = 0; table < LEDGER_TABLES; table++)
+        for (unsigned segment = 0; segment < LEDGER_SEGMENTS; segment++)
+            if (ledger->view.origins[table][segment] != 0)
+                map_blank(segment_address(ledger, table, segment), segment_size(table, segment));
 }

@@ -23,6 +23,10 @@ int ledger_create(struct ledger *ledger, uint64_t max_memory);
 
 void ledger_unmap(struct ledger *ledger);
 
+/* In a forked child, which inherits no mapping, puts blank memory where the ledger was, so that a
+ * change that is under way can end harmlessly. The ledger then has no room. */
+void ledger_map_blank(struct ledger *ledger);
+
 /* The first of `count` new zeroed records that lie side by side, or 0 when there is no room. */
 uint32_t ledger_append(struct ledger *ledger, enum ledger_table_id table, uint32_t count);
 

@@ -1,6 +1,7 @@
 #include "preload/ending.h"
 
 #include "base/os.h"
+#include "preload/handover.h"
 #include "preload/host.h"
 #include "preload/warn.h"
 
@@ -56,6 +57,11 @@ static void wait_for_dumper(struct ledger_header *header)
         /* The dumper will finish the profile without us. */
         if (now - start >= SECOND / 2 && (pending_signals() & IMPATIENCE))
             return;
+        /* One that died before it took our ledger could not mark it. */
+        word = DUMPER_EXPECTED | FUTEX_WAITERS;
+        if (now - start >= SECOND / 2 && LOAD(&header->dumper) == word &&
+            handover_finds_no_dumper(&host.tree))
+            atomic_compare_exchange_strong(&header->dumper, &word, FUTEX_OWNER_DIED);
         if (LOAD(&header->heartbeat) != heartbeat)
             heard = now;
         heartbeat = LOAD(&header->heartbeat);

@@ -109,3 +109,14 @@ bool handover_ledger(struct tree *tree, int ledger)
                   " is not profiled: ", os_error_text(result));
     return result == 0;
 }
+
+bool handover_finds_no_dumper(const struct tree *tree)
+{
+    long connection = new_socket();
+    if (connection < 0)
+        return false;
+    struct address address = address_of(tree);
+    long result = OS_CALL(connect, connection, &address.name, address.size);
+    OS_CALL(close, connection);
+    return result == -ECONNREFUSED;
+}

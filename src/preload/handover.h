@@ -5,3 +5,5 @@
 
 /* Returns false, after a warning, if no dumper will get it. The tree may get a new socket. */
 bool handover_ledger(struct tree *tree, int ledger);
+
+bool handover_finds_no_dumper(const struct tree *tree);

@@ -122,18 +122,18 @@ EXPORT void *pvalloc(size_t size)
     return record_if_due(block, ROUND_UP(size, OS_PAGE), CPU_CALLER());
 }
 
-/* C23 lets these do what free does. */
+/* C23 lets these call free. That may be one which comes before ours, and owns the block. */
 EXPORT void free_sized(void *block, size_t size);
 EXPORT void free_aligned_sized(void *block, size_t alignment, size_t size);
 
 void free_sized(void *block, size_t size)
 {
     (void)size;
-    hooks_free(block);
+    free(block);
 }
 
 void free_aligned_sized(void *block, size_t alignment, size_t size)
 {
     (void)alignment, (void)size;
-    hooks_free(block);
+    free(block);
 }

@@ -9,8 +9,13 @@
 /* Counts an allocation down. False: it is not to be recorded. */
 ALWAYS_INLINE bool record_is_due(size_t size)
 {
-    /* One more than its size, so that an empty block counts too. */
-    return __builtin_sub_overflow(local.countdown, size + 1, &local.countdown);
+    /* One more than its size, so that an empty block counts too. The countdown is left alone when
+     * it runs out, as a signal handler may allocate before the next is set. */
+    uint64_t left;
+    if (__builtin_sub_overflow(local.countdown, size + 1, &left))
+        return true;
+    local.countdown = left;
+    return false;
 }
 
 /* The allocation that was due failed. */

@@ -86,10 +86,11 @@ static void choose_folder(struct tree *tree)
         error = OS_CALL(faccessat, AT_FDCWD, tree->folder, W_OK | X_OK);
         tree->folder[length] = '\0';
     }
-    tree->told = error < 0;
+    atomic_fetch_and(&tree->told, ~(1U << WARNING_FOLDER));
     if (error < 0)
-        WARN("cannot write profiles to ", tree->folder[0] ? tree->folder : host.options.dir, ": ",
-             os_error_text(error), "; set HEAPLEDGER_DIR to a writable folder");
+        WARN_ONCE(WARNING_FOLDER, "cannot write profiles to ",
+                  tree->folder[0] ? tree->folder : host.options.dir, ": ", os_error_text(error),
+                  "; set HEAPLEDGER_DIR to a writable folder");
 }
 
 void settings_read(void)

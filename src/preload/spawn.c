@@ -119,7 +119,7 @@ static int become_dumper(void *argument)
     const char *arguments[] = {COMMAND, "dumper", launch->tree->folder, NULL};
     const char *environment[4] = {secret};
     size_t count = 1;
-    if (launch->tree->told)
+    if (warn_was_given(WARNING_FOLDER))
         environment[count++] = HANDOVER_TOLD_VARIABLE "=1";
     if (library_path[0] != '\0')
         environment[count] = library_path;

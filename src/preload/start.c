@@ -5,6 +5,7 @@
 #include "preload/allocator.h"
 #include "preload/ending.h"
 #include "preload/extended.h"
+#include "preload/forks.h"
 #include "preload/handover.h"
 #include "preload/record.h"
 #include "preload/settings.h"
@@ -13,7 +14,6 @@
 #include "unwind/stepper.h"
 
 #include <errno.h>
-#include <pthread.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -127,32 +127,14 @@ static void start(void)
 uint32_t start_once(void)
 {
     if (ACQUIRE(&gate.generation) == 0) {
+        uint64_t mask = os_block_signals();
         lock_take(&gate.start);
         if (LOAD(&gate.generation) == 0)
             start();
         lock_release(&gate.start);
+        os_restore_signals(mask);
     }
     return ACQUIRE(&gate.generation);
-}
-
-static void before_fork(void)
-{
-    local.bequest = gate.header != NULL ? MAX(threads_live_bytes(), 0) : -1;
-}
-
-static void after_fork_in_parent(void)
-{
-    local.bequest = -1;
-}
-
-/* At once, as the child may lose the right to reach the dumper before it allocates. */
-static void after_fork_in_child(void)
-{
-    /* Emulators accept MADV_WIPEONFORK and ignore it. */
-    if (LOAD(&gate.generation) != 0 && OS_CALL(getpid) != host.pid)
-        memset(&gate, 0, sizeof gate);
-    threads_enter(true);
-    local.bequest = -1;
 }
 
 static void add_modules(void)
@@ -198,8 +180,6 @@ __attribute__((constructor)) static void complete_start(void)
 {
     int saved = errno;
     struct thread *thread = threads_enter(true);
-    if (host.tree.folder[0] != '\0')
-        tree_export(&host.tree);
     if (thread != NULL) {
         add_modules();
         uint32_t pass = host_ignore();
@@ -207,10 +187,12 @@ __attribute__((constructor)) static void complete_start(void)
         const char *fault = stepper_load();
         if (fault != NULL)
             WARN_ONCE(WARNING_UNWINDER, fault, "; profiling will be much slower");
-        pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+        forks_register();
         ending_register();
         host_heed(pass);
         host_next_generation();
     }
+    if (host.tree.folder[0] != '\0')
+        tree_export(&host.tree);
     errno = saved;
 }

@@ -103,7 +103,7 @@ void threads_catch_up(struct thread *thread)
 {
     thread->epoch = blocks_epoch(&host.blocks);
     read_name(thread);
-    warn_for_dumper(gate.header);
+    warn_for_dumper(host.ledger.view.header);
 }
 
 struct thread *threads_enter(bool freeing)

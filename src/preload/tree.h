@@ -14,7 +14,7 @@ struct tree {
     uint64_t root;     /* the first member's process id */
     uint64_t settings; /* a hash of the option variables, so that each mistake is reported once */
     uint64_t dir;      /* a hash of the `dir` option as it was typed */
-    uint64_t told;     /* the user knows that the folder cannot be written */
+    _Atomic uint64_t told; /* a bit for each kind of warning that has been given */
     char folder[PATH_MAX]; /* absolute */
 };
 

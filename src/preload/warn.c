@@ -19,7 +19,6 @@ enum { LONGEST_WARNING = 768 }; /* it is built on the host's stack */
 static struct {
     dev_t device;
     ino_t inode;
-    _Atomic unsigned given;
 } warnings;
 
 void warn_init(void)
@@ -79,10 +78,14 @@ void warn_all(const char *const *parts)
     write_harmlessly(&line);
 }
 
+bool warn_was_given(enum warning kind)
+{
+    return LOAD(&host.tree.told) >> kind & 1;
+}
+
 bool warn_is_first(enum warning kind)
 {
-    unsigned bit = 1U << kind;
-    return !(LOAD(&warnings.given) & bit) && !(atomic_fetch_or(&warnings.given, bit) & bit);
+    return !warn_was_given(kind) && !(atomic_fetch_or(&host.tree.told, 1U << kind) >> kind & 1);
 }
 
 void warn_of_blindness(const char *warning)

@@ -6,7 +6,14 @@
 
 #include "ledger/format.h"
 
-enum warning { WARNING_SETUP, WARNING_FULL, WARNING_DUMPER, WARNING_UNWINDER, WARNING_EMPTY };
+enum warning {
+    WARNING_FOLDER,
+    WARNING_SETUP,
+    WARNING_FULL,
+    WARNING_DUMPER,
+    WARNING_UNWINDER,
+    WARNING_EMPTY,
+};
 
 /* Remembers which file standard error is. */
 void warn_init(void);
@@ -15,9 +22,11 @@ void warn_init(void);
 #define WARN(...) warn_all((const char *const[]){__VA_ARGS__, NULL})
 void warn_all(const char *const *parts);
 
-/* Once for each kind in a process and the children that it forks afterwards. */
+/* Once for each kind in a process and its later forks. One given during start-up is not repeated by
+ * any program that the process starts. */
 #define WARN_ONCE(kind, ...) (warn_is_first(kind) ? WARN(__VA_ARGS__) : (void)0)
 bool warn_is_first(enum warning kind);
+bool warn_was_given(enum warning kind);
 
 /* Says why allocations go unseen, in every profile too. The text must last. */
 void warn_of_blindness(const char *warning);

@@ -26,6 +26,18 @@ static void start_libelf(void)
     elf_version(EV_CURRENT);
 }
 
+/* Under a low limit, the last descriptors are for ledgers and profiles. The mapping is enough, but
+ * for noticing that the file has been rewritten. */
+static bool keep_open(struct elf_file *file)
+{
+    if (file->elf != NULL && file->fd >= sysconf(_SC_OPEN_MAX) / 2 &&
+        elf_cntl(file->elf, ELF_C_FDREAD) == 0) {
+        close(file->fd);
+        file->fd = -1;
+    }
+    return file->elf != NULL;
+}
+
 static bool open_any(struct elf_file *file, const char *path)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -59,7 +71,7 @@ bool elf_file_open(struct elf_file *file, const char *path, const struct identit
 {
     if (open_any(file, path) && !matches(file, identity))
         elf_file_close(file);
-    return file->elf != NULL;
+    return keep_open(file);
 }
 
 static bool has_checksum(const struct elf_file *file, GElf_Word checksum)
@@ -88,7 +100,7 @@ static bool open_by_link(struct elf_file *debug, const struct elf_file *binary, 
         free(candidate);
     }
     free(real);
-    return debug->elf != NULL;
+    return keep_open(debug);
 }
 
 bool elf_file_open_debug(struct elf_file *debug, const struct elf_file *binary, const char *path,
@@ -107,7 +119,7 @@ bool elf_file_open_debug(struct elf_file *debug, const struct elf_file *binary, 
 bool elf_file_has_changed(const struct elf_file *file)
 {
     struct stat now;
-    return file->elf != NULL &&
+    return file->elf != NULL && file->fd >= 0 &&
            (fstat(file->fd, &now) != 0 || now.st_size != file->status.st_size ||
             memcmp(&now.st_mtim, &file->status.st_mtim, sizeof now.st_mtim) != 0);
 }
@@ -132,7 +144,8 @@ void elf_file_close(struct elf_file *file)
 {
     if (file->elf != NULL) {
         elf_end(file->elf);
-        close(file->fd);
+        if (file->fd >= 0)
+            close(file->fd);
     }
     *file = (struct elf_file){0};
 }

@@ -8,7 +8,11 @@
 #include <unistd.h>
 
 #define HAZARD_MARKER_SIZE 1234567
+#ifdef __clang__
+#define NOIPA __attribute__((noinline))
+#else
 #define NOIPA __attribute__((noipa))
+#endif
 
 #define CHECK(condition)                                                                           \
     do {                                                                                           \

@@ -10,7 +10,7 @@ LIBRARY = [*SHARED, "unwind", "preload"]
 COMMAND = [*SHARED, "util", "profile", "symbol", "dumper", "cli"]
 
 HOOKS = """malloc calloc realloc free posix_memalign aligned_alloc memalign valloc pvalloc
-    free_sized free_aligned_sized _exit _Exit execl execle execlp execv execve execveat execvp
+    free_sized free_aligned_sized _exit _Exit _Fork execl execle execlp execv execve execveat execvp
     execvpe fexecve prctl pthread_setname_np""".split()
 
 

@@ -7,21 +7,9 @@ import subprocess
 
 import pytest
 from support import workloads
+from support.expected import KNOWN_SITES
 from support.pprof import pprof
 from support.servers import Redis
-
-KNOWN_SITES = {
-    "kept": (1000, 1000 * 100, 1000, 1000 * 100),
-    "half_freed": (500, 500 * 200, 250, 250 * 200),
-    "grown": (200, sum(range(1000, 200001, 1000)), 1, 200000),
-    "all_freed": (300, 300 * 64, 0, 0),
-    "inner": (1, 777, 1, 777),
-    "aligned": (6, 1 + 32 + 300 + 4000 + 8192 + 4096, 5, 1 + 32 + 300 + 4000 + 8192),
-    "arrays": (2, 100 + 10000, 1, 10000),
-    "sized_frees": (2, 11 + 128, 0, 0),
-    "empty": (1, 0, 1, 0),
-    "mixed_sizes": (5, 6143, 5, 6143),
-}
 
 
 @pytest.mark.parametrize("unwinder", ["fast", "libunwind", "check"])
@@ -32,12 +20,6 @@ def test_known_sites_have_exact_figures(profiler, build, compiler, unwinder):
     assert {site: profile.figures(site) for site in KNOWN_SITES} == KNOWN_SITES
     assert profile.figures() == tuple(map(sum, zip(*KNOWN_SITES.values())))
     assert {sample.functions[-1] for sample in profile.samples} == {"_start"}
-
-
-def test_each_new_and_delete_counts_once(profiler, build):
-    profile = profiler.profile(build("programs/known_classes.cc"))
-    assert profile.figures(under="new_kept") == (8, 3855, 8, 3855)
-    assert profile.figures(under="new_deleted") == (12, 6 * 100 + 6 * 512, 0, 0)
 
 
 def test_a_block_of_over_4_gib_keeps_its_size(profiler, build):

@@ -1,0 +1,57 @@
+#include "preload/forks.h"
+
+#include "base/os.h"
+#include "preload/host.h"
+
+#include <pthread.h>
+#include <string.h>
+#include <unistd.h>
+
+/* The fork comes from a signal handler, and the child may return into the hook. */
+static bool interrupts_hook(void)
+{
+    return local.pass == PASS_RECORDING;
+}
+
+static void before_fork(void)
+{
+    local.bequest = gate.header != NULL ? MAX(threads_live_bytes(), 0) : -1;
+    if (interrupts_hook())
+        arena_keep_on_fork(&host.arena, true);
+}
+
+static void after_fork_in_parent(void)
+{
+    local.bequest = -1;
+    if (interrupts_hook())
+        arena_keep_on_fork(&host.arena, false);
+}
+
+static void after_fork_in_child(void)
+{
+    /* Emulators accept MADV_WIPEONFORK and ignore it. */
+    if (LOAD(&gate.generation) != 0 && OS_CALL(getpid) != host.pid)
+        memset(&gate, 0, sizeof gate);
+    /* The child may lose the right to reach the dumper before it allocates. */
+    if (interrupts_hook())
+        ledger_map_blank(&host.ledger);
+    else
+        threads_enter(true);
+    local.bequest = -1;
+}
+
+void forks_register(void)
+{
+    pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+}
+
+EXPORT pid_t _Fork(void)
+{
+    before_fork();
+    pid_t child = NEXT(_Fork)();
+    if (child == 0)
+        after_fork_in_child();
+    else
+        after_fork_in_parent();
+    return child;
+}
