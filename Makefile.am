@@ -8,7 +8,8 @@ base_sources = \
 	src/base/arena.c src/base/arena.h src/base/budget.h src/base/compiler.h src/base/hash.h \
 	src/base/image.c src/base/image.h src/base/lock.c src/base/lock.h src/base/options.c \
 	src/base/options.h src/base/os.c src/base/os.h src/base/rebind.c src/base/rebind.h \
-	src/base/text.c src/base/text.h src/base/values.c src/base/values.h
+	src/base/sampling.c src/base/sampling.h src/base/text.c src/base/text.h \
+	src/base/values.c src/base/values.h
 
 ledger_sources = \
 	src/ledger/blocks.c src/ledger/blocks.h src/ledger/contexts.c src/ledger/contexts.h \
@@ -27,10 +28,10 @@ preload_sources = \
 	src/preload/ending.h src/preload/extended.c src/preload/extended.h src/preload/filter.h \
 	src/preload/forks.c src/preload/forks.h src/preload/handover.c src/preload/handover.h \
 	src/preload/hooks.c src/preload/hooks.h src/preload/host.c src/preload/host.h \
-	src/preload/record.c src/preload/record.h src/preload/settings.c src/preload/settings.h \
-	src/preload/spawn.c src/preload/spawn.h src/preload/start.c src/preload/start.h \
-	src/preload/threads.c src/preload/threads.h src/preload/tree.c src/preload/tree.h \
-	src/preload/warn.c src/preload/warn.h
+	src/preload/record.c src/preload/record.h src/preload/sampler.c src/preload/sampler.h \
+	src/preload/settings.c src/preload/settings.h src/preload/spawn.c src/preload/spawn.h \
+	src/preload/start.c src/preload/start.h src/preload/threads.c src/preload/threads.h \
+	src/preload/tree.c src/preload/tree.h src/preload/warn.c src/preload/warn.h
 
 util_sources = \
 	src/util/file.c src/util/file.h src/util/interner.c src/util/interner.h src/util/map.c \
@@ -79,7 +80,8 @@ proto/%.pb-c.c proto/%.pb-c.h: $(srcdir)/proto/%.proto
 	$(AM_V_GEN)$(MKDIR_P) proto && $(PROTOC) --proto_path=$(srcdir)/proto --c_out=proto $<
 
 unit_sources = $(base_sources) $(ledger_sources) test/unit/unit.c test/unit/unit.h \
-	test/unit/blocks_test.c test/unit/ledger_test.c test/unit/values_test.c
+	test/unit/blocks_test.c test/unit/ledger_test.c test/unit/sampling_test.c \
+	test/unit/values_test.c
 unit_libs = $(CMOCKA_LIBS) -lm
 
 if HAVE_CMOCKA

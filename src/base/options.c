@@ -47,6 +47,15 @@ const struct option_spec OPTION_SPECS[] = {
         .highest = INT_MAX,
     },
     {
+        OPTION(sample),
+        .placeholder = "SIZE",
+        .default_value = "0",
+        .help = "Mean bytes between samples. 0: record every block.",
+        .accepts = "0, or a size of up to 1G such as 512k",
+        .parse = values_size,
+        .highest = GIB,
+    },
+    {
         OPTION(depth),
         .placeholder = "N",
         .default_value = "256",
@@ -69,6 +78,12 @@ const struct option_spec OPTION_SPECS[] = {
         .help = "Profile only programs whose name matches this glob.",
         .accepts = "a glob of up to 255 bytes",
         .highest = NAME_MAX,
+    },
+    {
+        OPTION(active),
+        SWITCH,
+        .default_value = "1",
+        .help = "0: stay dormant, and record nothing.",
     },
     {
         OPTION(max_memory),

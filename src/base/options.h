@@ -15,8 +15,10 @@ struct options {
     char only[NAME_MAX + 1];
     uint64_t interval; /* nanoseconds */
     uint64_t signal;
+    uint64_t sample;
     uint64_t depth;
     uint64_t children;
+    uint64_t active;
     uint64_t max_memory;
     uint64_t unwinder; /* enum unwinder_kind */
     uint64_t quiet;

@@ -91,6 +91,11 @@ char *comments_hidden_heap(const struct code *code)
                                found);
 }
 
+bool comments_saw_nothing(const struct profile *profile, const struct ledger_header *header)
+{
+    return profile->samples.count == 0 && header->sample == 0 && LOAD(&header->warning) == 0;
+}
+
 static void add_warnings(struct profile *profile, const struct code *code)
 {
     uint32_t warning = LOAD(&code->reader->view.header->warning);
@@ -98,7 +103,9 @@ static void add_warnings(struct profile *profile, const struct code *code)
     add_text(profile, code->reader, "warning", warning);
     if (hidden != NULL)
         profile_comment(profile, "warning: %s", hidden);
-    else if (warning == 0 && profile->samples.count == 0)
+    else if (code->reader->view.header->dormant)
+        profile_comment(profile, "warning: nothing is recorded, as HEAPLEDGER_ACTIVE is off");
+    else if (comments_saw_nothing(profile, code->reader->view.header))
         profile_comment(profile, "warning: " COMMENTS_NOTHING_SEEN);
     if (code->reader->damaged)
         profile_comment(profile, "warning: the ledger is damaged, so this profile is partial");
@@ -115,6 +122,8 @@ void comments_add(struct profile *profile, const struct code *code, const char *
     add_text(profile, code->reader, "#allocator", header->allocator);
     if (alive)
         add_resident_size(profile, code->pid);
+    if (header->sample != 0)
+        profile_comment(profile, "sample: %" PRIu64 " (figures are estimates, from one sample in about this many bytes)", header->sample);
     add_losses(profile, header);
     if (header->unwinder == UNWINDER_CHECK) {
         profile_comment(profile, "unwind_checked: %" PRIu64, LOAD(&header->unwind_checked));

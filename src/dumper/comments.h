@@ -9,6 +9,9 @@ void comments_add(struct profile *profile, const struct code *code, const char *
 /* Why some of the program's heap cannot be seen, and the cure; or NULL. The caller frees it. */
 char *comments_hidden_heap(const struct code *code);
 
+/* Whether the profile is empty for no known reason. */
+bool comments_saw_nothing(const struct profile *profile, const struct ledger_header *header);
+
 #define COMMENTS_NOTHING_SEEN                                                                      \
     "no allocation was seen; if the program does allocate, make it use malloc from a shared "      \
     "library"

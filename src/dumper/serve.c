@@ -46,7 +46,7 @@ static void report(struct served *host, int error, const char *path)
 static void tell_of_emptiness(struct served *host)
 {
     char *hidden = comments_hidden_heap(&host->code);
-    if (host->header->is_root && hidden == NULL && LOAD(&host->header->warning) == 0)
+    if (host->header->is_root && hidden == NULL)
         presence_tell(&host->presence, COMMENTS_NOTHING_SEEN, "");
     free(hidden);
 }
@@ -62,7 +62,7 @@ static void dump(struct served *host, struct profile *profile, const char *trigg
         error = series_write(&host->series, profile, final, &path);
     }
     report(host, error, path);
-    if (error == 0 && final && profile->samples.count == 0)
+    if (error == 0 && final && comments_saw_nothing(profile, host->header))
         tell_of_emptiness(host);
     free(path);
 }
@@ -166,7 +166,7 @@ bool serve_host(struct service *service, struct reader *reader, pid_t pid)
         .reader = reader,
         .header = header,
         .code = {.reader = reader, .pid = pid},
-        .interval = MIN(UNTRUSTED(header->interval), (uint64_t)INT64_MAX),
+        .interval = header->dormant ? 0 : MIN(UNTRUSTED(header->interval), (uint64_t)INT64_MAX),
         .pause = FIRST_PAUSE,
     };
     if (reader_refresh(reader) != 0 || presence_begin(&host.presence, header, reader->fd) != 0) {
@@ -181,7 +181,7 @@ bool serve_host(struct service *service, struct reader *reader, pid_t pid)
 
     struct profile profile = {0};
     uint32_t state = ACQUIRE(&header->state);
-    if (state != HOST_EXECUTING || (reader_refresh(reader) == 0 && !is_launcher(&host)))
+    if (!header->dormant && (state != HOST_EXECUTING || (reader_refresh(reader) == 0 && !is_launcher(&host))))
         dump(&host, &profile, state == HOST_EXITING ? "exit" : "ended", true);
     atomic_fetch_sub(&service->busy, 1);
     presence_end(&host.presence);

@@ -3,6 +3,7 @@
 #include "dumper/snapshot.h"
 
 #include "base/os.h"
+#include "base/sampling.h"
 
 #include <string.h>
 
@@ -18,6 +19,7 @@ struct snapshot {
     struct reader *reader;
     struct code *code;
     struct profile *profile;
+    uint64_t period; /* of the samples; 0 if every block is recorded */
     uint32_t *first_tallies; /* by site */
     VECTOR(struct tally) tallies;
     uint32_t *locations;              /* by frame */
@@ -25,12 +27,6 @@ struct snapshot {
     VECTOR(uint32_t) earlier_samples; /* by sample: the same, for the one before it at that stack */
     struct map label_sets;
 };
-
-/* 0 for an empty block; otherwise the class holds sizes from 2^(class - 1) to below 2^class. */
-static uint32_t size_class_of(uint64_t size)
-{
-    return size == 0 ? 0 : 64 - (uint32_t)__builtin_clzll(size);
-}
 
 static void tally_block(void *argument, const struct live_block *block)
 {
@@ -53,8 +49,9 @@ static void tally_block(void *argument, const struct live_block *block)
             (struct tally){.next = snapshot->first_tallies[site], .size_class = size_class};
         snapshot->first_tallies[site] = index;
     }
-    snapshot->tallies.at[index].objects++;
-    snapshot->tallies.at[index].space += block->size;
+    uint64_t weight = snapshot->period != 0 ? sampling_weight(block->size, snapshot->period) : 1;
+    snapshot->tallies.at[index].objects += weight;
+    snapshot->tallies.at[index].space += snapshot->period != 0 ? sampling_space(block->size, weight) : block->size;
 }
 
 static uint32_t location_of(struct snapshot *snapshot, uint32_t frame)
@@ -98,10 +95,10 @@ static uint32_t labels_of(struct snapshot *snapshot, uint32_t thread, uint32_t s
     if (*reader_text(snapshot->reader, thread, name) != '\0')
         labels[count++] =
             (struct label){profile_text(profile, "thread"), profile_text(profile, name), 0, 0};
-    if (size_class != UINT32_MAX) {
+    if (size_class != 0) {
         text_id bytes = profile_text(profile, "bytes");
         labels[count++] =
-            (struct label){bytes, 0, (int64_t)((uint64_t)1 << size_class >> 1), bytes};
+            (struct label){bytes, 0, (int64_t)size_class_floor(size_class), bytes};
     }
     *slot = profile_labels(profile, labels, count) + 1;
     return *slot - 1;
@@ -134,7 +131,7 @@ static void add_site(struct snapshot *snapshot, uint32_t index)
         stack = ROOT_UNKNOWN;
     uint64_t objects = LOAD(&site->objects);
     if (objects != 0) {
-        int64_t *values = values_of(snapshot, stack, labels_of(snapshot, thread, UINT32_MAX));
+        int64_t *values = values_of(snapshot, stack, labels_of(snapshot, thread, UNTRUSTED(site->size_class)));
         add_to(&values[ALLOC_OBJECTS], objects);
         add_to(&values[ALLOC_SPACE], LOAD(&site->space));
     }
@@ -148,6 +145,18 @@ static void add_site(struct snapshot *snapshot, uint32_t index)
     }
 }
 
+/* Weights become whole objects by rounding at random, which keeps their sums unbiased. */
+static void round_objects(struct profile *profile, uint64_t seed)
+{
+    for (size_t i = 0; i < profile->samples.count; i++) {
+        int64_t *values = profile_values(profile, i);
+        struct sample sample = profile->samples.at[i];
+        uint64_t dither = hash_word(seed + map_pair(sample.stack, sample.labels)) % WEIGHT_ONE;
+        values[ALLOC_OBJECTS] = (int64_t)(((uint64_t)values[ALLOC_OBJECTS] + dither) >> WEIGHT_BITS);
+        values[INUSE_OBJECTS] = (int64_t)(((uint64_t)values[INUSE_OBJECTS] + dither) >> WEIGHT_BITS);
+    }
+}
+
 static void describe(struct profile *profile, const struct ledger_header *header)
 {
     profile_add_type(profile, "alloc_objects", "count");
@@ -157,7 +166,6 @@ static void describe(struct profile *profile, const struct ledger_header *header
     profile->default_type = profile->types.at[INUSE_SPACE].name;
     profile->period_type =
         (struct value_type){profile_text(profile, "space"), profile_text(profile, "bytes")};
-    profile->period = 1;
     uint64_t now = os_now(CLOCK_REALTIME);
     uint64_t started = UNTRUSTED(header->started);
     profile->time = (int64_t)now;
@@ -169,6 +177,8 @@ int snapshot_take(struct reader *reader, struct code *code, struct profile *prof
     struct snapshot snapshot = {.reader = reader, .code = code, .profile = profile};
     *VECTOR_ADD(&snapshot.tallies) = (struct tally){0};
     describe(profile, reader->view.header);
+    snapshot.period = MIN(UNTRUSTED(reader->view.header->sample), GIB);
+    profile->period = (int64_t)MAX(snapshot.period, (uint64_t)1);
     int error = reader_snapshot(reader, tally_block, &snapshot);
     if (error == 0) {
         code_open_modules(code);
@@ -177,6 +187,8 @@ int snapshot_take(struct reader *reader, struct code *code, struct profile *prof
         snapshot.latest_samples = NEW(uint32_t, profile->stacks.count);
         for (uint32_t index = 1; index < reader->counts[LEDGER_SITES]; index++)
             add_site(&snapshot, index);
+        if (snapshot.period != 0)
+            round_objects(profile, reader->view.header->started);
     }
     free(snapshot.first_tallies);
     free(snapshot.tallies.at);

@@ -70,9 +70,21 @@ static inline uint32_t cell_site(uint64_t record)
 struct ledger_site {
     alignas(CACHE_LINE) _Atomic uint32_t context; /* written last */
     uint32_t thread;                              /* a text */
-    _Atomic uint64_t objects;
+    _Atomic uint64_t objects; /* when sampling, the sum of the weights: see sampling.h */
     _Atomic uint64_t space;
+    uint32_t size_class; /* when sampling, sites are split by it, as the error depends on it; or 0 */
 };
+
+/* Class 1 is the empty block. Class N above that holds sizes from 2^(N - 2) to below twice that. */
+static inline uint32_t size_class_of(uint64_t size)
+{
+    return size == 0 ? 1 : 65 - (uint32_t)__builtin_clzll(size);
+}
+
+static inline uint64_t size_class_floor(uint32_t size_class)
+{
+    return size_class < 2 ? 0 : (uint64_t)1 << (size_class - 2) % 63;
+}
 
 enum { SITE_UNKNOWN = 1 }; /* takes the blocks whose stack found no room */
 
@@ -163,7 +175,9 @@ struct ledger_header {
     int64_t inherited; /* the parent's live bytes at the fork; negative if unknown */
     uint64_t started;  /* nanoseconds since 1970 */
     uint64_t interval;
+    uint64_t sample; /* the period; 0 if every block is recorded */
     uint64_t max_memory;
+    uint32_t dormant;
     uint32_t unwinder;
     uint32_t is_root; /* the first process of its tree */
     uint32_t name;    /* texts, from here on */

@@ -30,17 +30,18 @@ static bool grow(struct sites *sites, struct arena *arena)
 }
 
 uint32_t sites_add(struct sites *sites, struct ledger *ledger, struct arena *arena, uint64_t hash,
-                   uint32_t context, uint32_t thread_name)
+                   struct site_key key)
 {
-    if (context == 0 || (sites->count > sites->mask / 8 * 5 && !grow(sites, arena)))
+    if (key.context == 0 || (sites->count > sites->mask / 8 * 5 && !grow(sites, arena)))
         return 0;
     uint32_t index = ledger_append(ledger, LEDGER_SITES, 1);
     if (index == 0)
         return 0;
     struct ledger_site *site = ledger_record(&ledger->view, LEDGER_SITES, index);
-    site->thread = thread_name;
-    RELEASE(&site->context, context);
-    *sites_find(sites, hash) = (struct sites_entry){hash, index, context};
+    site->thread = key.thread;
+    site->size_class = key.size_class;
+    RELEASE(&site->context, key.context);
+    *sites_find(sites, hash) = (struct sites_entry){hash, index, key.context};
     sites->count++;
     return index;
 }

@@ -31,6 +31,13 @@ ALWAYS_INLINE struct sites_entry *sites_find(const struct sites *sites, uint64_t
     }
 }
 
+/* See struct ledger_site. */
+struct site_key {
+    uint32_t context;
+    uint32_t thread;
+    uint32_t size_class;
+};
+
 /* Adds a site for a hash that sites_find did not know. Returns it, or 0 when there is no room. */
 uint32_t sites_add(struct sites *sites, struct ledger *ledger, struct arena *arena, uint64_t hash,
-                   uint32_t context, uint32_t thread_name);
+                   struct site_key key);

@@ -14,7 +14,19 @@ ALWAYS_INLINE bool filter_may_hold(const void *block)
     return LOAD(filter_counter(block)) != 0;
 }
 
-static inline void filter_hold_all(void)
+static inline void filter_init(bool hold_all)
 {
-    STORE(&gate.filter[0], UINT8_MAX);
+    gate.filter_mask = hold_all ? 0 : (1U << FILTER_BITS) - 1;
+    STORE(&gate.filter[0], hold_all ? UINT8_MAX : 0);
+}
+
+/* `change` is 1 or -1. A counter that has been full stays so, as its true count is lost. */
+ALWAYS_INLINE void filter_count(const void *block, int change)
+{
+    if (gate.exact)
+        return;
+    _Atomic uint8_t *counter = filter_counter(block);
+    for (uint8_t count = LOAD(counter); count != UINT8_MAX;)
+        if (atomic_compare_exchange_weak(counter, &count, (uint8_t)(count + change)))
+            break;
 }

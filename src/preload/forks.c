@@ -1,7 +1,7 @@
 #include "preload/forks.h"
 
 #include "base/os.h"
-#include "preload/host.h"
+#include "preload/sampler.h"
 
 #include <pthread.h>
 #include <string.h>
@@ -32,6 +32,7 @@ static void after_fork_in_child(void)
     /* Emulators accept MADV_WIPEONFORK and ignore it. */
     if (LOAD(&gate.generation) != 0 && OS_CALL(getpid) != host.pid)
         memset(&gate, 0, sizeof gate);
+    sampler_after_fork();
     /* The child may lose the right to reach the dumper before it allocates. */
     if (interrupts_hook())
         ledger_map_blank(&host.ledger);

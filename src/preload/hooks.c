@@ -18,7 +18,7 @@ static NOINLINE void *recorded_malloc(size_t size)
 
 EXPORT void *malloc(size_t size)
 {
-    return UNLIKELY(record_is_due(size)) ? recorded_malloc(size) : allocator.malloc(size);
+    return UNLIKELY(sampler_is_due(size)) ? recorded_malloc(size) : allocator.malloc(size);
 }
 
 static NOINLINE void recorded_free(void *block)
@@ -48,7 +48,7 @@ static NOINLINE void *recorded_calloc(size_t count, size_t size)
 
 EXPORT void *calloc(size_t count, size_t size)
 {
-    return UNLIKELY(record_is_due(count * size)) ? recorded_calloc(count, size)
+    return UNLIKELY(sampler_is_due(count * size)) ? recorded_calloc(count, size)
                                                  : allocator.calloc(count, size);
 }
 
@@ -69,14 +69,14 @@ static NOINLINE void *recorded_realloc(void *block, size_t size, bool due)
 
 EXPORT void *realloc(void *block, size_t size)
 {
-    bool due = record_is_due(size);
+    bool due = sampler_is_due(size);
     return UNLIKELY(due || filter_may_hold(block)) ? recorded_realloc(block, size, due)
                                                    : allocator.realloc(block, size);
 }
 
 void *hooks_realloc(void *block, size_t size, struct registers caller)
 {
-    return reallocate(block, size, record_is_due(size), caller);
+    return reallocate(block, size, sampler_is_due(size), caller);
 }
 
 EXPORT int posix_memalign(void **result, size_t alignment, size_t size)

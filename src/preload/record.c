@@ -1,6 +1,7 @@
 #include "preload/record.h"
 
 #include "base/os.h"
+#include "base/sampling.h"
 #include "preload/warn.h"
 
 #include <errno.h>
@@ -44,44 +45,61 @@ static COLD void lose(enum ledger_loss cause)
                   "the ledger cannot grow, so profiles will be incomplete: ", os_error_text(error));
 }
 
-static NOINLINE uint32_t add_site(struct thread *thread, uint64_t hash)
+/* What one allocation adds to its site. */
+struct charge {
+    uint64_t objects;
+    uint64_t space;
+    uint32_t size_class; /* see struct ledger_site */
+};
+
+static NOINLINE uint32_t add_site(struct thread *thread, uint64_t hash, uint32_t size_class)
 {
-    uint32_t context = walker_context(&thread->walker);
-    return sites_add(&thread->sites, &host.ledger, &host.arena, hash, context, thread->name);
+    struct site_key key = {walker_context(&thread->walker), thread->name, size_class};
+    return sites_add(&thread->sites, &host.ledger, &host.arena, hash, key);
 }
 
-static COLD uint32_t count_as_unknown(uint64_t size)
+static COLD uint32_t count_as_unknown(uint64_t objects, uint64_t space)
 {
     struct ledger_site *site = ledger_record(&host.ledger.view, LEDGER_SITES, SITE_UNKNOWN);
-    atomic_fetch_add(&site->objects, 1);
-    atomic_fetch_add(&site->space, size);
+    atomic_fetch_add(&site->objects, objects);
+    atomic_fetch_add(&site->space, space);
     lose(LOSS_STACK);
     return SITE_UNKNOWN;
 }
 
 /* Adds the allocation to its site's counters, and returns the site. */
-ALWAYS_INLINE uint32_t count(struct thread *thread, uint64_t size, struct registers caller)
+ALWAYS_INLINE uint32_t count(struct thread *thread, struct charge charge, struct registers caller)
 {
-    uint64_t hash =
-        walker_walk(&thread->walker, caller.pc, caller.sp, caller.fp) ^ thread->name_hash;
+    uint64_t hash = walker_walk(&thread->walker, caller.pc, caller.sp, caller.fp) ^
+                    thread->name_hash ^ charge.size_class * HASH_GOLDEN;
+    OWNER_ADD(&thread->live, (int64_t)charge.space);
     uint32_t index = sites_find(&thread->sites, hash)->site;
-    if (UNLIKELY(index == 0) && (index = add_site(thread, hash)) == 0)
-        return count_as_unknown(size);
+    if (UNLIKELY(index == 0) && (index = add_site(thread, hash, charge.size_class)) == 0)
+        return count_as_unknown(charge.objects, charge.space);
     struct ledger_site *site = ledger_record(&host.ledger.view, LEDGER_SITES, index);
-    OWNER_ADD(&site->objects, 1);
-    OWNER_ADD(&site->space, size);
+    OWNER_ADD(&site->objects, charge.objects);
+    OWNER_ADD(&site->space, charge.space);
     return index;
+}
+
+static NOINLINE uint64_t estimated_space(uint64_t size)
+{
+    return sampling_space(size, sampling_weight(size, host.options.sample));
 }
 
 ALWAYS_INLINE void uncount(struct thread *thread, struct block block)
 {
-    OWNER_ADD(&thread->live, -(int64_t)block.size);
+    uint64_t space = LIKELY(gate.exact) || block.size == 0 ? block.size : estimated_space(block.size);
+    OWNER_ADD(&thread->live, -(int64_t)space);
 }
 
-static COLD void settle(struct thread *thread, enum blocks_outcome outcome, struct block added,
-                        const struct block *overwritten)
+/* Follows a block's entry into the table. */
+ALWAYS_INLINE void settle(struct thread *thread, enum blocks_outcome outcome, void *address,
+                          struct block added, const struct block *overwritten)
 {
-    if (outcome == BLOCKS_FULL) {
+    if (LIKELY(outcome == BLOCKS_ADDED)) {
+        filter_count(address, 1);
+    } else if (outcome == BLOCKS_FULL) {
         uncount(thread, added);
         lose(LOSS_BLOCK);
     } else {
@@ -92,13 +110,13 @@ static COLD void settle(struct thread *thread, enum blocks_outcome outcome, stru
 
 void record_nothing(void)
 {
-    local.countdown = 0;
+    if (!gate.exact)
+        sampler_confirm(0);
 }
 
-void record_replacement(void *block, size_t size, uintptr_t pc, uintptr_t sp, uintptr_t fp,
-                        uint32_t cell)
+ALWAYS_INLINE void replace(void *block, size_t size, struct registers caller, uint32_t cell,
+                           struct charge charge)
 {
-    local.countdown = 0;
     struct visit visit = enter(false);
     struct thread *thread = visit.thread;
     if (UNLIKELY(thread == NULL)) {
@@ -107,17 +125,38 @@ void record_replacement(void *block, size_t size, uintptr_t pc, uintptr_t sp, ui
     }
     if (UNLIKELY(thread->epoch != blocks_epoch(&host.blocks)))
         threads_catch_up(thread);
-    struct block added = {.size = size,
-                          .site = count(thread, size, (struct registers){pc, sp, fp})};
-    OWNER_ADD(&thread->live, (int64_t)size);
+    struct block added = {.size = size, .site = count(thread, charge, caller)};
     if (cell != 0)
         uncount(thread, blocks_read(&host.blocks, cell));
     struct block overwritten;
     enum blocks_outcome outcome =
         blocks_replace(&host.blocks, &thread->stock, cell, (uintptr_t)block, added, &overwritten);
-    if (UNLIKELY(outcome != BLOCKS_ADDED))
-        settle(thread, outcome, added, &overwritten);
+    settle(thread, outcome, block, added, &overwritten);
     leave(visit);
+}
+
+static NOINLINE void replace_if_sampled(void *block, size_t size, uintptr_t pc, uintptr_t sp,
+                                        uintptr_t fp, uint32_t cell)
+{
+    if (!sampler_confirm(size)) {
+        record_release(cell);
+        return;
+    }
+    struct charge charge = {1, size, 0};
+    if (!gate.exact) {
+        uint64_t weight = sampling_weight(size, host.options.sample);
+        charge = (struct charge){weight, sampling_space(size, weight), size_class_of(size)};
+    }
+    replace(block, size, (struct registers){pc, sp, fp}, cell, charge);
+}
+
+void record_replacement(void *block, size_t size, uintptr_t pc, uintptr_t sp, uintptr_t fp,
+                        uint32_t cell)
+{
+    if (LIKELY(gate.exact))
+        replace(block, size, (struct registers){pc, sp, fp}, cell, (struct charge){1, size, 0});
+    else
+        replace_if_sampled(block, size, pc, sp, fp, cell);
 }
 
 static COLD void note_unload(void *block)
@@ -133,6 +172,7 @@ void record_free(void *block)
         return;
     struct block removed;
     if (LIKELY(blocks_remove(&host.blocks, &visit.thread->stock, (uintptr_t)block, &removed))) {
+        filter_count(block, -1);
         uncount(visit.thread, removed);
         if (UNLIKELY(removed.watched))
             note_unload(block);
@@ -148,6 +188,8 @@ uint32_t record_detach(void *block)
     if (UNLIKELY(visit.thread == NULL))
         return 0;
     uint32_t cell = blocks_detach(&host.blocks, (uintptr_t)block);
+    if (cell != 0)
+        filter_count(block, -1);
     leave(visit);
     return cell;
 }
@@ -161,8 +203,7 @@ void record_reattach(uint32_t cell, void *block)
     struct block overwritten;
     enum blocks_outcome outcome =
         blocks_attach(&host.blocks, &visit.thread->stock, cell, (uintptr_t)block, &overwritten);
-    if (outcome != BLOCKS_ADDED)
-        settle(visit.thread, outcome, kept, &overwritten);
+    settle(visit.thread, outcome, block, kept, &overwritten);
     leave(visit);
 }
 
@@ -178,5 +219,8 @@ void record_release(uint32_t cell)
 
 bool record_watch(uintptr_t block)
 {
-    return blocks_watch(&host.blocks, &local.thread->stock, block) != BLOCKS_FULL;
+    enum blocks_outcome outcome = blocks_watch(&host.blocks, &local.thread->stock, block);
+    if (outcome == BLOCKS_ADDED)
+        filter_count((void *)block, 1);
+    return outcome != BLOCKS_FULL;
 }

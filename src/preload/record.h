@@ -5,18 +5,7 @@
 #pragma once
 
 #include "preload/filter.h"
-
-/* Counts an allocation down. False: it is not to be recorded. */
-ALWAYS_INLINE bool record_is_due(size_t size)
-{
-    /* One more than its size, so that an empty block counts too. The countdown is left alone when
-     * it runs out, as a signal handler may allocate before the next is set. */
-    uint64_t left;
-    if (__builtin_sub_overflow(local.countdown, size + 1, &left))
-        return true;
-    local.countdown = left;
-    return false;
-}
+#include "preload/sampler.h"
 
 /* The allocation that was due failed. */
 void record_nothing(void);
@@ -37,7 +26,7 @@ ALWAYS_INLINE void *record_allocation(void *block, size_t size, struct registers
 
 ALWAYS_INLINE void *record_if_due(void *block, size_t size, struct registers caller)
 {
-    return block != NULL && record_is_due(size) ? record_allocation(block, size, caller) : block;
+    return block != NULL && sampler_is_due(size) ? record_allocation(block, size, caller) : block;
 }
 
 void record_free(void *block);

@@ -47,6 +47,8 @@ static void describe_host(struct ledger_header *header, uint32_t forked_from)
     header->inherited = local.bequest;
     header->started = os_now(CLOCK_REALTIME);
     header->interval = host.options.interval;
+    header->sample = host.options.sample;
+    header->dormant = !host.options.active;
     header->unwinder = (uint32_t)host.options.unwinder;
     header->is_root = host.pid == host.tree.root;
     header->name = contexts_text(&host.ledger, host.name);
@@ -113,7 +115,9 @@ static void start(void)
         leave_parent_behind();
     if ((first || was_profiled) && settings_select_host() && open_ledger(forked_from)) {
         gate.header = host.ledger.view.header;
-        filter_hold_all();
+        gate.exact = host.options.sample == 0 && host.options.active;
+        filter_init(gate.exact);
+        STORE(&host.seed, os_random());
         if (first)
             extended_hook();
     }
@@ -155,11 +159,14 @@ static void warn_if_hidden(void)
         return;
     void *(*allocate)(size_t) = (void *(*)(size_t))image_function(first, "malloc");
     void (*release)(void *) = (void (*)(void *))image_function(first, "free");
-    uint32_t ignored = local.ignored;
-    local.countdown = 0;
+    /* Our hook counts down, by what it is asked for. */
+    uint64_t countdown = local.countdown;
+    local.countdown = UINT64_MAX;
     if (release != NULL)
         release(allocate(1));
-    if (local.ignored != ignored)
+    bool reached = local.countdown != UINT64_MAX;
+    local.countdown = countdown;
+    if (reached)
         return;
 
     static char warning[384];

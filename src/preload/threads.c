@@ -114,10 +114,8 @@ struct thread *threads_enter(bool freeing)
             ledger_count_loss(&host.ledger, LOSS_REENTRY);
         return NULL;
     }
-    if (pass == PASS_IGNORING && !freeing) {
-        local.ignored++;
+    if (pass == PASS_IGNORING && !freeing)
         return NULL;
-    }
     host_heed(PASS_RECORDING);
     uint32_t generation = start_once();
     if (local.life != host.life || local.thread == NULL) {
@@ -130,8 +128,6 @@ struct thread *threads_enter(bool freeing)
         pass = pass == PASS_IGNORING ? pass : generation;
     } else if (gate.header != NULL) {
         ledger_count_loss(&host.ledger, LOSS_THREAD);
-    } else {
-        local.countdown = UINT64_MAX;
     }
     host_heed(pass);
     return local.thread;

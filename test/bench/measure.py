@@ -1,0 +1,120 @@
+"""Runs one command under one tool, and measures it with everything that it starts."""
+
+import ctypes
+import os
+import resource
+import shutil
+import signal
+import subprocess
+import tempfile
+import threading
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+TIME_CAP = 60
+MEMORY_CAP = 6 << 30
+PR_SET_CHILD_SUBREAPER = 36
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    variables: dict[str, str] = field(default_factory=dict)
+    prefix: tuple[str, ...] = ()
+    baseline: "Tool | None" = None
+
+
+@dataclass
+class Run:
+    wall: float
+    cpu: float
+    memory: int
+    output: int
+    text: str
+
+
+class Capped(Exception):
+    """The command ran out of time or memory."""
+
+
+def descendants(pid: int) -> list[int]:
+    found = []
+    for listing in Path(f"/proc/{pid}/task").glob("*/children"):
+        try:
+            children = [int(child) for child in listing.read_text().split()]
+        except OSError:
+            continue
+        for child in children:
+            found += [child, *descendants(child)]
+    return found
+
+
+def proportional_size(pid: int) -> int:
+    try:
+        rows = Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()
+    except OSError:
+        return 0
+    return sum(int(row.split()[1]) * 1024 for row in rows if row.startswith("Pss:"))
+
+
+class Watch(threading.Thread):
+    """Ends a run at the time cap. If asked, it also follows the memory of all its processes."""
+
+    def __init__(self, follow_memory: bool) -> None:
+        super().__init__()
+        self.pause = 0.01 if follow_memory else TIME_CAP
+        self.over = threading.Event()
+        self.peak = 0
+
+    def run(self) -> None:
+        deadline = time.monotonic() + TIME_CAP
+        while not self.over.wait(self.pause):
+            processes = descendants(os.getpid())
+            self.peak = max(self.peak, sum(map(proportional_size, processes)))
+            if time.monotonic() >= deadline:
+                for pid in processes:
+                    os.kill(pid, signal.SIGKILL)
+                return
+
+
+def reap_all() -> float:
+    """Waits for every orphan, such as the dumper, and returns the CPU time of all children so far."""
+    try:
+        while True:
+            os.wait()
+    except ChildProcessError:
+        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return usage.ru_utime + usage.ru_stime
+
+
+def prepare() -> None:
+    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    resource.setrlimit(resource.RLIMIT_AS, (MEMORY_CAP, MEMORY_CAP))
+
+
+def measure(tool: Tool, command: list[str], follow_memory: bool = False) -> Run:
+    """Following memory slows a run, so its times should not be used."""
+    folder = Path(tempfile.mkdtemp(prefix="bench-"))
+    watch = Watch(follow_memory)
+    cpu = reap_all()
+    watch.start()
+    start = time.perf_counter()
+    result = subprocess.run(
+        [*tool.prefix, *command],
+        cwd=folder,
+        env={**os.environ, **tool.variables},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        text=True,
+    )
+    wall = time.perf_counter() - start
+    cpu = reap_all() - cpu
+    watch.over.set()
+    watch.join()
+    output = sum(path.stat().st_size for path in folder.iterdir())
+    shutil.rmtree(folder)
+    if result.returncode != 0:
+        raise Capped(f"over {TIME_CAP} s" if wall >= TIME_CAP else f"status {result.returncode}")
+    return Run(wall, cpu, watch.peak, output, result.stdout)
