@@ -14,7 +14,8 @@ base_sources = \
 ledger_sources = \
 	src/ledger/blocks.c src/ledger/blocks.h src/ledger/contexts.c src/ledger/contexts.h \
 	src/ledger/format.h src/ledger/handover.h src/ledger/ledger.c src/ledger/ledger.h \
-	src/ledger/reader.c src/ledger/reader.h src/ledger/sites.c src/ledger/sites.h
+	src/ledger/module_file.h src/ledger/reader.c src/ledger/reader.h src/ledger/sites.c \
+	src/ledger/sites.h
 
 unwind_sources = \
 	src/unwind/bounds.c src/unwind/bounds.h src/unwind/cpu.h src/unwind/cpu_x86_64.c \
@@ -28,10 +29,11 @@ preload_sources = \
 	src/preload/ending.h src/preload/extended.c src/preload/extended.h src/preload/filter.h \
 	src/preload/forks.c src/preload/forks.h src/preload/handover.c src/preload/handover.h \
 	src/preload/hooks.c src/preload/hooks.h src/preload/host.c src/preload/host.h \
-	src/preload/record.c src/preload/record.h src/preload/sampler.c src/preload/sampler.h \
-	src/preload/settings.c src/preload/settings.h src/preload/spawn.c src/preload/spawn.h \
-	src/preload/start.c src/preload/start.h src/preload/threads.c src/preload/threads.h \
-	src/preload/tree.c src/preload/tree.h src/preload/warn.c src/preload/warn.h
+	src/preload/parking.c src/preload/parking.h src/preload/record.c src/preload/record.h \
+	src/preload/sampler.c src/preload/sampler.h src/preload/settings.c \
+	src/preload/settings.h src/preload/spawn.c src/preload/spawn.h src/preload/start.c \
+	src/preload/start.h src/preload/threads.c src/preload/threads.h src/preload/tree.c \
+	src/preload/tree.h src/preload/warn.c src/preload/warn.h
 
 util_sources = \
 	src/util/file.c src/util/file.h src/util/interner.c src/util/interner.h src/util/map.c \

@@ -73,3 +73,30 @@ bool rebind_definition(const struct link_map *map, Elf64_Sym *symbol, void *func
 {
     return overwrite(map, &symbol->st_value, (uintptr_t)function - map->l_addr);
 }
+
+/* What follows the public part of glibc's link_map. It is checked before it is used. */
+struct private_map {
+    struct link_map public;
+    const struct link_map *real;
+    long namespace;
+    struct known_name {
+        char *name;
+        struct known_name *next;
+    } * names;
+};
+
+bool rebind_hide_name(const struct link_map *map)
+{
+    const struct private_map *private = (const struct private_map *)map;
+    Elf64_Dyn *entry = map->l_ld;
+    while (entry->d_tag != DT_NULL && entry->d_tag != DT_SONAME)
+        entry++;
+    if (entry->d_tag == DT_NULL || private->real != map || private->namespace != 0 ||
+        !os_readable((uintptr_t) private->names))
+        return false;
+    const char *name = (const char *)image_tag_address(map, DT_STRTAB) + entry->d_un.d_val;
+    if (!os_readable((uintptr_t) private->names->name) || strcmp(private->names->name, name) != 0)
+        return false;
+    private->names->name[0] = '_';
+    return overwrite(map, &entry->d_un.d_val, entry->d_un.d_val + 1);
+}

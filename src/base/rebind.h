@@ -10,5 +10,9 @@ typedef void *rebind_chooser(const char *name, void *current, void *argument);
 /* Offers each of the image's references to other images. */
 bool rebind_references(const struct link_map *map, rebind_chooser *choose, void *argument);
 
+/* Keeps the loader from answering a later request for the image's short name with this image. A
+ * search that ends at the same file still reuses it. */
+bool rebind_hide_name(const struct link_map *map);
+
 /* Makes every later lookup that finds `symbol` yield `function`. */
 bool rebind_definition(const struct link_map *map, Elf64_Sym *symbol, void *function);

@@ -13,24 +13,18 @@
 /* A scribbled count must not have us open files for hours. */
 enum { MOST_MODULES = 1 << 16 };
 
-/* The link to the file behind the module's code, which outlives the file's name. */
-static char *mapped_file_link(pid_t pid, const struct ledger_module *record)
-{
-    uint64_t start = record->bias + record->code_start;
-    return memory_format("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, start - start % OS_PAGE,
-                         ROUND_UP(record->bias + record->code_end, OS_PAGE));
-}
-
+/* The links outlive the file's name. Only root may follow the one to a library. */
 static struct symbols *open_symbols(pid_t pid, const struct code_module *module)
 {
     char *in_root = memory_format("/proc/%d/root/%s", pid, module->path);
-    char *link = LOAD(&module->record.kind) == MODULE_PROGRAM
-                     ? memory_format("/proc/%d/exe", pid)
-                     : mapped_file_link(pid, &module->record);
+    char link[MODULE_LINK_SIZE];
+    if (LOAD(&module->record.kind) == MODULE_PROGRAM)
+        snprintf(link, sizeof link, "/proc/%d/exe", pid);
+    else
+        module_link(link, (uint32_t)pid, &module->record);
     struct symbols *symbols =
         symbols_open(&module->identity, (const char *const[]){module->path, in_root, link, NULL});
     free(in_root);
-    free(link);
     return symbols;
 }
 
@@ -62,7 +56,7 @@ static const struct code_module *read_frame(const struct code *code, uint32_t fr
     const struct ledger_node *node = reader_record(code->reader, LEDGER_FRAMES, frame);
     if (node == NULL || (*offset = ACQUIRE(&node->key)) == 0)
         return NULL;
-    size_t index = (size_t)UNTRUSTED(node->parent) - 1;
+    size_t index = (size_t)(UNTRUSTED(node->parent) & ~FRAME_GUESS) - 1;
     return index < code->modules.count ? &code->modules.at[index] : NULL;
 }
 
@@ -145,6 +139,10 @@ uint32_t code_add_location(const struct code *code, struct profile *profile, uin
         profile->mappings.at[index].has_lines |= line.line != 0;
         add_line(profile, &line);
     }
+    const struct ledger_node *node = ledger_record(&code->reader->view, LEDGER_FRAMES, frame);
+    if (node->parent & FRAME_GUESS)
+        add_line(profile,
+                 &(struct symbol_line){.name = "[guessed]", .system_name = "", .file = ""});
     return location;
 }
 

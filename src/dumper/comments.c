@@ -123,7 +123,10 @@ void comments_add(struct profile *profile, const struct code *code, const char *
     if (alive)
         add_resident_size(profile, code->pid);
     if (header->sample != 0)
-        profile_comment(profile, "sample: %" PRIu64 " (figures are estimates, from one sample in about this many bytes)", header->sample);
+        profile_comment(profile,
+                        "sample: %" PRIu64
+                        " (figures are estimates, from one sample in about this many bytes)",
+                        header->sample);
     add_losses(profile, header);
     if (header->unwinder == UNWINDER_CHECK) {
         profile_comment(profile, "unwind_checked: %" PRIu64, LOAD(&header->unwind_checked));

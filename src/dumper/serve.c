@@ -181,7 +181,8 @@ bool serve_host(struct service *service, struct reader *reader, pid_t pid)
 
     struct profile profile = {0};
     uint32_t state = ACQUIRE(&header->state);
-    if (!header->dormant && (state != HOST_EXECUTING || (reader_refresh(reader) == 0 && !is_launcher(&host))))
+    if (!header->dormant &&
+        (state != HOST_EXECUTING || (reader_refresh(reader) == 0 && !is_launcher(&host))))
         dump(&host, &profile, state == HOST_EXITING ? "exit" : "ended", true);
     atomic_fetch_sub(&service->busy, 1);
     presence_end(&host.presence);

@@ -19,7 +19,7 @@ struct snapshot {
     struct reader *reader;
     struct code *code;
     struct profile *profile;
-    uint64_t period; /* of the samples; 0 if every block is recorded */
+    uint64_t period;         /* of the samples; 0 if every block is recorded */
     uint32_t *first_tallies; /* by site */
     VECTOR(struct tally) tallies;
     uint32_t *locations;              /* by frame */
@@ -51,7 +51,8 @@ static void tally_block(void *argument, const struct live_block *block)
     }
     uint64_t weight = snapshot->period != 0 ? sampling_weight(block->size, snapshot->period) : 1;
     snapshot->tallies.at[index].objects += weight;
-    snapshot->tallies.at[index].space += snapshot->period != 0 ? sampling_space(block->size, weight) : block->size;
+    snapshot->tallies.at[index].space +=
+        snapshot->period != 0 ? sampling_space(block->size, weight) : block->size;
 }
 
 static uint32_t location_of(struct snapshot *snapshot, uint32_t frame)
@@ -97,8 +98,7 @@ static uint32_t labels_of(struct snapshot *snapshot, uint32_t thread, uint32_t s
             (struct label){profile_text(profile, "thread"), profile_text(profile, name), 0, 0};
     if (size_class != 0) {
         text_id bytes = profile_text(profile, "bytes");
-        labels[count++] =
-            (struct label){bytes, 0, (int64_t)size_class_floor(size_class), bytes};
+        labels[count++] = (struct label){bytes, 0, (int64_t)size_class_floor(size_class), bytes};
     }
     *slot = profile_labels(profile, labels, count) + 1;
     return *slot - 1;
@@ -131,7 +131,8 @@ static void add_site(struct snapshot *snapshot, uint32_t index)
         stack = ROOT_UNKNOWN;
     uint64_t objects = LOAD(&site->objects);
     if (objects != 0) {
-        int64_t *values = values_of(snapshot, stack, labels_of(snapshot, thread, UNTRUSTED(site->size_class)));
+        int64_t *values =
+            values_of(snapshot, stack, labels_of(snapshot, thread, UNTRUSTED(site->size_class)));
         add_to(&values[ALLOC_OBJECTS], objects);
         add_to(&values[ALLOC_SPACE], LOAD(&site->space));
     }
@@ -152,8 +153,10 @@ static void round_objects(struct profile *profile, uint64_t seed)
         int64_t *values = profile_values(profile, i);
         struct sample sample = profile->samples.at[i];
         uint64_t dither = hash_word(seed + map_pair(sample.stack, sample.labels)) % WEIGHT_ONE;
-        values[ALLOC_OBJECTS] = (int64_t)(((uint64_t)values[ALLOC_OBJECTS] + dither) >> WEIGHT_BITS);
-        values[INUSE_OBJECTS] = (int64_t)(((uint64_t)values[INUSE_OBJECTS] + dither) >> WEIGHT_BITS);
+        values[ALLOC_OBJECTS] =
+            (int64_t)(((uint64_t)values[ALLOC_OBJECTS] + dither) >> WEIGHT_BITS);
+        values[INUSE_OBJECTS] =
+            (int64_t)(((uint64_t)values[INUSE_OBJECTS] + dither) >> WEIGHT_BITS);
     }
 }
 

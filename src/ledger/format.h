@@ -12,7 +12,6 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
-#include <sys/stat.h>
 
 #define LEDGER_MAGIC "HEAPLDGR"
 
@@ -72,7 +71,8 @@ struct ledger_site {
     uint32_t thread;                              /* a text */
     _Atomic uint64_t objects; /* when sampling, the sum of the weights: see sampling.h */
     _Atomic uint64_t space;
-    uint32_t size_class; /* when sampling, sites are split by it, as the error depends on it; or 0 */
+    uint32_t
+        size_class; /* when sampling, sites are split by it, as the error depends on it; or 0 */
 };
 
 /* Class 1 is the empty block. Class N above that holds sizes from 2^(N - 2) to below twice that. */
@@ -97,6 +97,10 @@ struct ledger_node {
     _Atomic uint32_t siblings[2];
 };
 
+/* Set in a frame's module: it has no unwind information, so its caller was guessed from the frame
+ * pointer, and true callers may be missing in between. */
+#define FRAME_GUESS (1U << 31)
+
 /* The first frames are not code. Each is the only frame of the context with the same index. */
 enum ledger_root {
     ROOT_COMPLETE = 1, /* not shown */
@@ -120,20 +124,10 @@ struct ledger_module {
     uint64_t code_start;   /* before the bias */
     uint64_t code_end;
     uint64_t code_offset; /* in the file */
-    uint64_t stamp;       /* identifies a file that has no build id: see module_stamp */
+    uint64_t stamp;       /* identifies a file that has no build id: see module_file.h */
     uint64_t build_id_size;
     unsigned char build_id[LEDGER_BUILD_ID_SIZE];
 };
-
-enum { MODULE_STAMPED_BYTES = 1024 };
-
-/* Only someone who has read the start of the file can know this, and a rebuild changes it. */
-static inline uint64_t module_stamp(const void *start, const struct stat *file)
-{
-    uint64_t hash = hash_step(hash_bytes(start, MODULE_STAMPED_BYTES), (uint64_t)file->st_size);
-    return hash_step(hash_step(hash, (uint64_t)file->st_mtim.tv_sec),
-                     (uint64_t)file->st_mtim.tv_nsec);
-}
 
 /* The bytes follow, terminated, in as many further records of the same segment as they need. */
 struct ledger_text {

@@ -3,11 +3,13 @@
 #include "base/os.h"
 #include "preload/handover.h"
 #include "preload/host.h"
+#include "preload/parking.h"
 #include "preload/warn.h"
 
 #include <linux/futex.h>
 #include <signal.h>
 #include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -78,17 +80,28 @@ static void finish(void *unused)
         return;
     /* Without us, the process would be gone before any signal that comes during the wait. */
     uint64_t mask = os_block_signals();
+    parking_begin();
     RELEASE(&header->state, HOST_EXITING);
     ledger_wake_dumper(header);
     wait_for_dumper(header);
     warn_for_dumper(header);
-    os_restore_signals(mask | pending_signals());
+    parking_end();
+    os_restore_signals(mask | pending_signals() | (uint64_t)1 << (PARKING_SIGNAL - 1));
+}
+
+/* fcloseall is the flush that exit would do next. It may block, so it needs the host's signals and
+ * threads as they are. */
+static void flush_and_finish(void *unused)
+{
+    if (own_header() != NULL)
+        fcloseall();
+    finish(unused);
 }
 
 void ending_register(void)
 {
     /* Registered before main and for no module, this runs after every destructor. */
-    __cxa_atexit(finish, NULL, NULL);
+    __cxa_atexit(flush_and_finish, NULL, NULL);
     __cxa_at_quick_exit(finish, NULL);
 }
 

@@ -157,9 +157,13 @@ static void *choose(const char *name, void *current, void *argument)
 void extended_hook(void)
 {
     const struct link_map *image = allocator_find()->image;
-    if (image_symbol(image, "gnu_get_libc_version") != NULL ||
-        image_defining(image_of_program(), "malloc") != image_of_self())
+    if (image_defining(image_of_program(), "malloc") != image_of_self())
         return;
+    /* Not for another allocator, which may look itself up, or stand on glibc's. */
+    if (image_symbol(image, "gnu_get_libc_version") != NULL) {
+        hooks_replace_definitions(image);
+        return;
+    }
     void *originals[COUNT_OF(REDIRECTIONS)];
     bool all = true;
     for (size_t i = 0; i < COUNT_OF(REDIRECTIONS); i++) {

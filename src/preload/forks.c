@@ -2,6 +2,7 @@
 
 #include "base/os.h"
 #include "preload/sampler.h"
+#include "unwind/stepper.h"
 
 #include <pthread.h>
 #include <string.h>
@@ -18,10 +19,12 @@ static void before_fork(void)
     local.bequest = gate.header != NULL ? MAX(threads_live_bytes(), 0) : -1;
     if (interrupts_hook())
         arena_keep_on_fork(&host.arena, true);
+    stepper_before_fork();
 }
 
 static void after_fork_in_parent(void)
 {
+    stepper_after_fork_in_parent();
     local.bequest = -1;
     if (interrupts_hook())
         arena_keep_on_fork(&host.arena, false);
@@ -32,6 +35,7 @@ static void after_fork_in_child(void)
     /* Emulators accept MADV_WIPEONFORK and ignore it. */
     if (LOAD(&gate.generation) != 0 && OS_CALL(getpid) != host.pid)
         memset(&gate, 0, sizeof gate);
+    stepper_after_fork_in_child();
     sampler_after_fork();
     /* The child may lose the right to reach the dumper before it allocates. */
     if (interrupts_hook())

@@ -5,6 +5,7 @@
 #include "preload/hooks.h"
 
 #include "base/os.h"
+#include "base/rebind.h"
 #include "preload/allocator.h"
 #include "preload/record.h"
 
@@ -49,7 +50,7 @@ static NOINLINE void *recorded_calloc(size_t count, size_t size)
 EXPORT void *calloc(size_t count, size_t size)
 {
     return UNLIKELY(sampler_is_due(count * size)) ? recorded_calloc(count, size)
-                                                 : allocator.calloc(count, size);
+                                                  : allocator.calloc(count, size);
 }
 
 ALWAYS_INLINE void *reallocate(void *block, size_t size, bool due, struct registers caller)
@@ -136,4 +137,18 @@ void free_aligned_sized(void *block, size_t alignment, size_t size)
 {
     (void)alignment, (void)size;
     free(block);
+}
+
+void hooks_replace_definitions(const struct link_map *allocator_image)
+{
+    static const char *const names[] = {
+        "malloc",        "calloc",   "realloc", "free",    "posix_memalign",
+        "aligned_alloc", "memalign", "valloc",  "pvalloc",
+    };
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        Elf64_Sym *symbol = image_symbol(allocator_image, names[i]);
+        if (symbol != NULL && ELF64_ST_TYPE(symbol->st_info) == STT_FUNC &&
+            image_next_defining(names[i]) == allocator_image)
+            rebind_definition(allocator_image, symbol, image_function(image_of_self(), names[i]));
+    }
 }

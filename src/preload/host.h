@@ -13,7 +13,7 @@ struct gate {
     /* 0 until this process has started. It changes when threads must look at things again. */
     alignas(4096) _Atomic uint32_t generation;
     uint32_t filter_mask;
-    bool exact; /* every allocation is recorded */
+    bool exact;                   /* every allocation is recorded */
     struct ledger_header *header; /* NULL in a process that is not profiled */
     struct lock start;
     alignas(CACHE_LINE) _Atomic uint8_t filter[1U << FILTER_BITS]; /* see filter.h */
@@ -26,11 +26,11 @@ enum { PASS_NEW = 1, PASS_RECORDING, PASS_IGNORING, FIRST_GENERATION };
 struct local {
     uint64_t countdown; /* bytes to allocate before a hook takes a look */
     struct thread *thread;
-    uint32_t pass;    /* equal to the gate's generation: the thread may record at once */
-    uint32_t life;    /* `thread` belongs to this life of the host */
+    uint32_t pass;      /* equal to the gate's generation: the thread may record at once */
+    uint32_t life;      /* `thread` belongs to this life of the host */
     uint32_t seeded_in; /* the life that `random` belongs to; 0 before the first countdown */
     uint64_t random;
-    int64_t bequest;  /* during a fork, the live bytes; otherwise negative */
+    int64_t bequest; /* during a fork, the live bytes; otherwise negative */
 };
 
 struct host {
@@ -43,7 +43,7 @@ struct host {
     uint32_t life; /* 1 in a new program, and one more in each forked child */
     _Atomic uint32_t generations;
     _Atomic uint64_t seed; /* for the next thread that samples */
-    const char *warning; /* why the profile may be empty */
+    const char *warning;   /* why the profile may be empty */
     struct options options;
     struct tree tree;
     char name[NAME_MAX + 1];

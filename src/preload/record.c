@@ -89,7 +89,8 @@ static NOINLINE uint64_t estimated_space(uint64_t size)
 
 ALWAYS_INLINE void uncount(struct thread *thread, struct block block)
 {
-    uint64_t space = LIKELY(gate.exact) || block.size == 0 ? block.size : estimated_space(block.size);
+    uint64_t space =
+        LIKELY(gate.exact) || block.size == 0 ? block.size : estimated_space(block.size);
     OWNER_ADD(&thread->live, -(int64_t)space);
 }
 

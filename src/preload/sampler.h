@@ -9,8 +9,8 @@
 /* Counts an allocation down. False: it is not to be recorded. */
 ALWAYS_INLINE bool sampler_is_due(size_t size)
 {
-    /* The countdown is left alone when it runs out, as a signal handler may allocate before the next
-     * is set. */
+    /* The countdown is left alone when it runs out, as a signal handler may allocate before the
+     * next is set. */
     uint64_t left;
     if (__builtin_sub_overflow(local.countdown, size + 1, &left))
         return true;

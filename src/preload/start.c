@@ -99,7 +99,7 @@ static void leave_parent_behind(void)
     memset(&host.ledger, 0, sizeof host.ledger);
     memset(&host.threads, 0, sizeof host.threads);
     arena_unmap(&host.arena);
-    stepper_after_fork();
+    stepper_after_fork_in_child();
 }
 
 static void start(void)

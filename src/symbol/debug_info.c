@@ -13,6 +13,7 @@ struct unit {
     Dwarf_Die die;     /* has the line table */
     Dwarf_Die content; /* another DIE under split DWARF */
     bool indexed;
+    uint64_t dropped_end; /* lines of code that the linker dropped lie from address 0 to here */
     struct ranges ranges;
     VECTOR(Dwarf_Die) functions;
 };
@@ -82,6 +83,11 @@ static void index_functions(struct unit *unit, Dwarf_Die *parent, unsigned depth
         int tag = dwarf_tag(&die);
         if (tag == DW_TAG_subprogram && add_ranges(&unit->ranges, &die, unit->functions.count))
             *VECTOR_ADD(&unit->functions) = die;
+        Dwarf_Addr start;
+        Dwarf_Addr end_of_code;
+        if (tag == DW_TAG_subprogram && dwarf_lowpc(&die, &start) == 0 && start == 0 &&
+            dwarf_highpc(&die, &end_of_code) == 0)
+            unit->dropped_end = MAX(unit->dropped_end, end_of_code);
         if (may_hold_functions(tag) && depth < DEEPEST_NESTING)
             index_functions(unit, &die, depth + 1);
     }
@@ -149,7 +155,8 @@ static void place_at_call(struct source_frame *frame, struct unit *unit, Dwarf_D
 
 static void place_at_address(struct source_frame *frame, struct unit *unit, uint64_t address)
 {
-    Dwarf_Line *line = dwarf_getsrc_die(&unit->die, address);
+    /* libdw mixes those lines with the true ones, and no line is better than a wrong one. */
+    Dwarf_Line *line = address > unit->dropped_end ? dwarf_getsrc_die(&unit->die, address) : NULL;
     int number;
     if (line != NULL && dwarf_lineno(line, &number) == 0) {
         frame->file = dwarf_linesrc(line, NULL, NULL);

@@ -1,7 +1,7 @@
 /* An ELF file on disk, opened only if it is the one that was asked for. */
 #pragma once
 
-#include "ledger/format.h"
+#include "ledger/module_file.h"
 
 #include <gelf.h>
 #include <sys/stat.h>

@@ -4,6 +4,7 @@
 #include "base/os.h"
 #include "base/text.h"
 #include "ledger/contexts.h"
+#include "ledger/module_file.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -12,21 +13,28 @@
 #include <sys/auxv.h>
 #include <sys/stat.h>
 
-static void add_path(struct text *path, const struct link_map *map)
+static bool add_link_target(struct text *path, const char *link)
+{
+    long length = OS_CALL(readlinkat, AT_FDCWD, link, path->start, path->capacity - 1);
+    if (length > 0)
+        path->start[path->length = (size_t)length] = '\0';
+    return length > 0;
+}
+
+static void add_path(struct text *path, const struct link_map *map,
+                     const struct ledger_module *module)
 {
     const char *name = map->l_name;
     if (map == image_of_program()) {
         /* With no AT_BASE the loader was run as the command, and the link would name that. */
-        long length = getauxval(AT_BASE) == 0
-                          ? -1
-                          : OS_CALL(readlinkat, AT_FDCWD, "/proc/thread-self/exe", path->start,
-                                    path->capacity - 1);
-        if (length > 0) {
-            path->start[path->length = (size_t)length] = '\0';
+        if (getauxval(AT_BASE) != 0 && add_link_target(path, "/proc/thread-self/exe"))
             return;
-        }
         name = (const char *)getauxval(AT_EXECFN);
     }
+    /* The host may have changed its folder since it loaded the module. */
+    char link[MODULE_LINK_SIZE];
+    if (name[0] != '/' && add_link_target(path, module_link(link, 0, module)))
+        return;
     if (strchr(name, '/') == NULL || text_add_absolute(path, name) < 0) {
         *path = text_in(path->start, path->capacity);
         text_add(path, name);
@@ -66,9 +74,9 @@ static void describe(struct modules *modules, struct ledger_module *module,
 {
     char buffer[PATH_MAX];
     struct text path = TEXT_IN(buffer);
-    add_path(&path, map);
-    module->path = contexts_text(modules->ledger, buffer);
     uintptr_t file_start = read_segments(module, map);
+    add_path(&path, map, module);
+    module->path = contexts_text(modules->ledger, buffer);
     struct stat file;
     if (module->build_id_size == 0 && file_start != 0 &&
         OS_CALL(newfstatat, AT_FDCWD, buffer, &file, 0) == 0)
@@ -169,6 +177,13 @@ enum code_kind modules_frame(struct modules *modules, uintptr_t return_address, 
     return map == NULL                        ? CODE_GENERATED
            : map->l_addr == _r_debug.r_ldbase ? CODE_LOADER
                                               : CODE_MODULE;
+}
+
+uint32_t modules_mark_guess(struct modules *modules, uint32_t frame)
+{
+    const struct ledger_node *node = ledger_record(&modules->ledger->view, LEDGER_FRAMES, frame);
+    uint32_t marked = contexts_frame(modules->ledger, node->parent | FRAME_GUESS, LOAD(&node->key));
+    return marked != 0 ? marked : ROOT_UNKNOWN;
 }
 
 bool modules_forget(struct modules *modules, uintptr_t block, uintptr_t *start, uintptr_t *end)

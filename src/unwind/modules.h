@@ -41,6 +41,9 @@ enum code_kind {
 /* Sets `*frame` to 0 for a frame that is not shown. */
 enum code_kind modules_frame(struct modules *modules, uintptr_t return_address, uint32_t *frame);
 
+/* The same frame, marked as one whose caller is a guess. */
+uint32_t modules_mark_guess(struct modules *modules, uint32_t frame);
+
 /* Records a module ahead of need, so that the dumper can open its file while it exists. */
 void modules_add(struct modules *modules, const struct link_map *map);
 

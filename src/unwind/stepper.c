@@ -1,6 +1,7 @@
 #include "unwind/stepper.h"
 
 #include "base/compiler.h"
+#include "base/os.h"
 #include "base/rebind.h"
 
 #include <dlfcn.h>
@@ -27,7 +28,8 @@ static struct {
     FUNCTIONS(DECLARE)
     unw_addr_space_t spaces[2]; /* by whether it caches */
     _Atomic bool ready;
-    _Atomic unsigned inside;
+    _Atomic unsigned inside; /* threads that may hold one of its locks */
+    _Atomic unsigned forks;  /* under way */
 } lib;
 
 /* The start of .eh_frame_hdr, as every linker writes it. */
@@ -154,12 +156,18 @@ static bool create_spaces(const struct link_map *map)
 
 const char *stepper_load(void)
 {
+    struct link_map *last = image_of_program();
+    while (last->l_next != NULL)
+        last = last->l_next;
     struct link_map *map;
     void *handle = dlopen(CPU_LIBUNWIND, RTLD_NOW | RTLD_LOCAL);
     if (handle == NULL || dlinfo(handle, RTLD_DI_LINKMAP, &map) != 0) {
         dlerror();
         return "cannot load " CPU_LIBUNWIND " (Debian package libunwind8)";
     }
+    /* The host may bring its own liblzma, which libunwind needs too. */
+    for (const struct link_map *added = last->l_next; added != NULL; added = added->l_next)
+        rebind_hide_name(added);
     bool found = true;
     FUNCTIONS(FIND)
     if (!found || !create_spaces(map))
@@ -168,8 +176,34 @@ const char *stepper_load(void)
     return NULL;
 }
 
-void stepper_after_fork(void)
+/* Bounded, as a thread that waits for a fork may hold a lock that the fork needs. */
+static void await_zero(_Atomic unsigned *count)
 {
+    enum { NAPS = 2000, NAP_NANOSECONDS = 50000 };
+    for (unsigned naps = 0; naps < NAPS && atomic_load(count) != 0; naps++)
+        os_sleep(NAP_NANOSECONDS);
+}
+
+static void enter(void)
+{
+    await_zero(&lib.forks);
+    atomic_fetch_add(&lib.inside, 1);
+}
+
+void stepper_before_fork(void)
+{
+    atomic_fetch_add(&lib.forks, 1);
+    await_zero(&lib.inside);
+}
+
+void stepper_after_fork_in_parent(void)
+{
+    atomic_fetch_sub(&lib.forks, 1);
+}
+
+void stepper_after_fork_in_child(void)
+{
+    STORE(&lib.forks, 0);
     if (LOAD(&lib.inside) != 0)
         STORE(&lib.ready, false);
 }
@@ -188,7 +222,7 @@ bool stepper_start(struct stepper *stepper, bool cached)
 enum stepper_result stepper_step(struct stepper *stepper)
 {
     stepper->undescribed = false;
-    atomic_fetch_add(&lib.inside, 1);
+    enter();
     int result = lib.unw_step(&stepper->cursor);
     atomic_fetch_sub(&lib.inside, 1);
     if (result >= 0)

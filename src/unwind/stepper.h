@@ -26,8 +26,11 @@ enum stepper_result { STEPPER_STEPPED, STEPPER_OUTERMOST, STEPPER_UNDESCRIBED, S
 /* Call once, from a constructor. Returns NULL, or why libunwind is not there. */
 const char *stepper_load(void);
 
-/* In a forked child, gives libunwind up if another thread was inside it and may hold its lock. */
-void stepper_after_fork(void);
+/* A fork waits for threads to leave libunwind. If one is inside all the same, and may hold a lock,
+ * the child gives libunwind up. */
+void stepper_before_fork(void);
+void stepper_after_fork_in_parent(void);
+void stepper_after_fork_in_child(void);
 
 bool stepper_is_ready(void);
 

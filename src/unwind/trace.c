@@ -49,6 +49,8 @@ void trace_with_libunwind(struct trace *trace, struct modules *modules, struct b
         if (!trace_add(trace, frame) || code == CODE_NONE || code == CODE_UNRECORDED)
             return;
         enum stepper_result result = stepper_step(&walk.stepper);
+        if (result == STEPPER_UNDESCRIBED && code == CODE_MODULE)
+            trace->frames[trace->count - 1] = modules_mark_guess(modules, frame);
         if (result == STEPPER_OUTERMOST || (result == STEPPER_UNDESCRIBED && code == CODE_LOADER)) {
             trace->root = ROOT_COMPLETE;
             return;
@@ -81,4 +83,12 @@ void trace_with_libgcc(struct trace *trace, struct modules *modules)
 {
     trace_clear(trace);
     _Unwind_Backtrace(add_frame, &(struct early_walk){trace, modules});
+}
+
+void trace_caller_alone(struct trace *trace, struct modules *modules, uintptr_t caller)
+{
+    uint32_t frame;
+    modules_frame(modules, caller, &frame);
+    trace_clear(trace);
+    trace_add(trace, frame);
 }

@@ -38,5 +38,8 @@ void trace_with_libunwind(struct trace *trace, struct modules *modules, struct b
                           const uintptr_t registers[CPU_REGISTERS]);
 
 /* Walks from here with a private copy of libgcc's unwinder, while libunwind is not available:
- * chiefly before our constructor, when loading a library is not yet safe. */
+ * chiefly before our constructor, when loading a library is not yet safe. It reads unchecked, so
+ * it is only for the thread's own stack. */
 void trace_with_libgcc(struct trace *trace, struct modules *modules);
+
+void trace_caller_alone(struct trace *trace, struct modules *modules, uintptr_t caller);

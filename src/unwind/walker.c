@@ -76,6 +76,8 @@ struct errand {
     struct walker *walker;
     struct trace *trace;
     rule learnt;
+    uintptr_t caller;
+    bool on_own_stack;
     uintptr_t registers[CPU_REGISTERS];
 };
 
@@ -105,6 +107,8 @@ static void learn_aside(void *argument)
     /* The loader's entry point has no unwind information, and no caller either. */
     if (code == CODE_LOADER && rule_kind(learnt) == RULE_GUESS)
         learnt = RULE_OUTERMOST;
+    if (code == CODE_MODULE && rule_kind(learnt) == RULE_GUESS)
+        frame = modules_mark_guess(&unwinder->modules, frame);
     errand->learnt = (uint64_t)frame << 32 | learnt;
     /* What is not code now may be code later. */
     if (code != CODE_NONE)
@@ -141,15 +145,17 @@ static void trace_aside(void *argument)
     struct modules *modules = &errand->walker->unwinder->modules;
     if (stepper_is_ready())
         trace_with_libunwind(errand->trace, modules, &errand->walker->bounds, errand->registers);
-    else
+    else if (errand->on_own_stack)
         trace_with_libgcc(errand->trace, modules);
+    else
+        trace_caller_alone(errand->trace, modules, errand->caller);
 }
 
-static NOINLINE void trace_slowly(struct walker *walker, struct trace *trace)
+static NOINLINE void trace_slowly(struct walker *walker, struct trace *trace, uintptr_t caller)
 {
-    struct errand errand = {.walker = walker, .trace = trace};
+    struct errand errand = {.walker = walker, .trace = trace, .caller = caller};
     cpu_capture(errand.registers);
-    bounds_enter(&walker->bounds, errand.registers[CPU_SP]);
+    errand.on_own_stack = bounds_enter(&walker->bounds, errand.registers[CPU_SP]);
     run_aside(trace_aside, &errand);
 }
 
@@ -176,7 +182,7 @@ static bool trace_by_rules(struct walker *walker, struct registers at)
 static NOINLINE uint64_t walk_whole(struct walker *walker, uintptr_t pc, uintptr_t sp, uintptr_t fp)
 {
     if (!walker->by_rules || !trace_by_rules(walker, (struct registers){pc, sp, fp}))
-        trace_slowly(walker, &walker->trace);
+        trace_slowly(walker, &walker->trace, pc);
     bounds_leave(&walker->bounds);
     walker->traced = true;
     uint64_t hash = hash_word(walker->trace.root);
@@ -328,7 +334,7 @@ static COLD void check(struct walker *walker)
             trace_add(ours, walker->levels[i].frame);
     }
     struct trace *theirs = &walker->reference;
-    trace_slowly(walker, theirs);
+    trace_slowly(walker, theirs, 0);
     bounds_leave(&walker->bounds);
     struct ledger_header *header = walker->unwinder->modules.ledger->view.header;
     atomic_fetch_add(&header->unwind_checked, 1);

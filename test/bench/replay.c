@@ -1,10 +1,12 @@
-/* Prints the nanoseconds for each event of a trace: in our table, std::map and std::unordered_map. */
+/* Prints the nanoseconds for each event of a trace: in our table, std::map and std::unordered_map.
+ */
 #include "ledger/blocks.h"
 #include "trace.h"
 
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 
 static uint64_t replay_in_blocks(const struct event *events, size_t count)
 {
@@ -18,7 +20,8 @@ static uint64_t replay_in_blocks(const struct event *events, size_t count)
     for (const struct event *at = events; at != events + count; at++) {
         struct block old;
         if (at->size != TRACE_FREE)
-            blocks_insert(&blocks, &stock, at->address, (struct block){.size = at->size, .site = 1}, &old);
+            blocks_insert(&blocks, &stock, at->address, (struct block){.size = at->size, .site = 1},
+                          &old);
         else if (blocks_remove(&blocks, &stock, at->address, &old))
             freed += old.size;
     }
@@ -27,7 +30,8 @@ static uint64_t replay_in_blocks(const struct event *events, size_t count)
 
 int main(int argc, char **argv)
 {
-    static uint64_t (*const tables[])(const struct event *, size_t) = {replay_in_blocks, replay_in_map, replay_in_unordered_map};
+    static uint64_t (*const tables[])(const struct event *, size_t) = {
+        replay_in_blocks, replay_in_map, replay_in_unordered_map};
     int fd = open(argv[argc - 1], O_RDONLY);
     struct stat file;
     if (fd < 0 || fstat(fd, &file) != 0)

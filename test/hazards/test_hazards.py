@@ -34,6 +34,7 @@ SITES = {
     },
     "locked_memory": {"hold_blocks": (80000, 1280000, 80000, 1280000)},
     "low_limits": {"hold_blocks": (100000, 1600000, 100000, 1600000)},
+    "private_plugin": {"give_away": (1, 100, 0, 0), "plugin_trade": (1, 5000, 1, 5000)},
     "remote_free": {
         "trade": (400000, 400000 * 48, 64, 64 * 48),
         "discard": (4 * 33334, 4 * 33334 * 2000, 0, 0),
@@ -49,6 +50,9 @@ def hazard(build):
         build.library(f"hazards/{name}_lib.c", f"lib{name}.so")
     build.library("hazards/dlopen_reuse_lib.c", "libdlopen_reuse_wide.so", "-DWIDE")
     build.library("hazards/plugin_unwind_lib.c", "libplugin_unwind.so", "-fexceptions")
+    plugin = "hazards/private_plugin_lib.c"
+    lzma = build.library(plugin, "liblzma.so.5", "-DOWN_LZMA", "-Wl,-soname,liblzma.so.5")
+    build.library(plugin, "libprivate_plugin.so", lzma)
     libraries = {
         "early_late": [f"-L{build.folder}", "-learly_late"],
         "own_libunwind": ["-lunwind-generic", "-lunwind"],
@@ -121,6 +125,13 @@ def test_after_dlclose_a_block_belongs_to_the_library_that_made_it(profiler, haz
         for sample in profile.select(f"{site}_allocate"):
             assert profile.mappings[sample.frames[0].mapping][0].endswith(library)
         assert profile.total("inuse_objects", leaf=f"{site}_allocate", under="main") == 100
+
+
+def test_a_library_opened_by_a_relative_path_keeps_its_folder(profiler, hazard):
+    program = hazard("private_plugin")
+    _, profile, _ = survive(profiler, program)
+    path = profile.mappings[profile.stack("plugin_trade")[0].mapping][0]
+    assert path == str(program.parent / "libprivate_plugin.so")
 
 
 def test_allocations_before_our_constructor_and_after_our_destructor_count(profiler, hazard):

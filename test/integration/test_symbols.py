@@ -148,3 +148,18 @@ def test_a_binary_deleted_or_upgraded_while_it_runs_keeps_its_names(profiler, bu
     host.ask("hold 3 100")
     host.send_signal(signal.SIGUSR2)
     assert profiler.wait(host.pid, "0001").total(leaf="hold") == 300
+
+
+def test_the_lines_of_a_dropped_function_are_never_shown(profiler, build):
+    source = profiler.folder / "dropped.c"
+    dropped = "void dropped(volatile int *p) {\n" + "*p += 12345;\n" * 1500 + "}\n"
+    source.write_text(dropped + "void *malloc(unsigned long);\nint main() { return !malloc(9); }\n")
+    program = build(source, "-O0", "-ffunction-sections", "-Wl,--gc-sections")
+    assert profiler.profile(program).stack("main")[0].line in (0, 1504)
+
+
+@pytest.mark.parametrize("unwinder", ["fast", "libunwind"])
+def test_a_caller_found_by_frame_pointer_is_marked_as_guessed(profiler, build, unwinder):
+    program = build(SITES, "-O0", "-fno-asynchronous-unwind-tables", "-fno-omit-frame-pointer")
+    frames = profiler.profile(program, unwinder=unwinder).stack("kept")
+    assert [frame.function for frame in frames[:3]] == ["kept", "[guessed]", "main"]

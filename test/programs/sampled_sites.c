@@ -85,7 +85,8 @@ int main(void)
         other_quarters();
         shrunk(seeded());
         pthread_t thread;
-        if (pthread_create(&thread, NULL, short_thread, NULL) != 0 || pthread_join(thread, NULL) != 0)
+        if (pthread_create(&thread, NULL, short_thread, NULL) != 0 ||
+            pthread_join(thread, NULL) != 0)
             return 1;
     }
     for (int i = 0; i < 4; i++) {

@@ -1,0 +1,57 @@
+#include "preload/parking.h"
+
+#include "base/compiler.h"
+#include "base/os.h"
+
+#include <sys/single_threaded.h>
+
+#define GRACE (100 * MILLISECOND)
+
+/* The signal is queued, and each copy goes to a thread that does not yet block it. So threads park
+ * each other, and no list of them is needed. */
+enum { FIRST_COPIES = 16, FURTHER_COPIES = 2 };
+
+struct kernel_action {
+    void (*handler)(int);
+    unsigned long flags;
+    void (*restorer)(void);
+    uint64_t mask;
+};
+
+static _Atomic uint64_t release_time;
+
+static void send(int copies)
+{
+    for (long pid = OS_CALL(getpid); copies > 0; copies--)
+        OS_CALL(kill, pid, PARKING_SIGNAL);
+}
+
+static void park(int number)
+{
+    (void)number;
+    if (LOAD(&release_time) == OS_FOREVER)
+        send(FURTHER_COPIES);
+    while (os_now(CLOCK_MONOTONIC) < LOAD(&release_time))
+        os_sleep(GRACE);
+}
+
+void parking_begin(void)
+{
+    /* glibc's sigaction refuses this signal. Its own action has the flags and restorer that we
+     * need, from the first thread on. */
+    struct kernel_action action;
+    if (__libc_single_threaded ||
+        OS_CALL(rt_sigaction, PARKING_SIGNAL, NULL, &action, sizeof action.mask) < 0 ||
+        action.restorer == NULL)
+        return;
+    STORE(&release_time, OS_FOREVER);
+    action.handler = park;
+    action.mask = UINT64_MAX;
+    if (OS_CALL(rt_sigaction, PARKING_SIGNAL, &action, NULL, sizeof action.mask) == 0)
+        send(FIRST_COPIES);
+}
+
+void parking_end(void)
+{
+    STORE(&release_time, os_now(CLOCK_MONOTONIC) + GRACE);
+}
