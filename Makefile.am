@@ -40,8 +40,9 @@ util_sources = \
 	src/util/map.h src/util/memory.c src/util/memory.h
 
 profile_sources = \
-	src/profile/gzip.c src/profile/gzip.h src/profile/pprof_write.c \
-	src/profile/pprof_write.h src/profile/profile.c src/profile/profile.h
+	src/profile/gzip.c src/profile/gzip.h src/profile/pprof_samples.c \
+	src/profile/pprof_samples.h src/profile/pprof_write.c src/profile/pprof_write.h \
+	src/profile/profile.c src/profile/profile.h
 
 symbol_sources = \
 	src/symbol/debug_info.c src/symbol/debug_info.h src/symbol/demangle.c \
@@ -59,12 +60,13 @@ cli_sources = \
 	src/cli/main.c
 
 # The library is built as a program, as nothing links against it and libtool would only hide it.
-# Its unwind tables let exceptions and cancellation pass through the hooks.
+# Its unwind tables let exceptions and cancellation pass through the hooks. Merging two loads
+# into one vector load stalls the walker on the stores that it has just made.
 preloaddir = $(libdir)
 preload_PROGRAMS = libheapledger.so
 libheapledger_so_SOURCES = $(base_sources) $(ledger_sources) $(unwind_sources) $(preload_sources)
 libheapledger_so_CFLAGS = $(AM_CFLAGS) -fPIC -fvisibility=hidden -fasynchronous-unwind-tables \
-	-fno-plt -ffunction-sections
+	-fno-plt -ffunction-sections -fno-tree-slp-vectorize
 libheapledger_so_LDFLAGS = -shared -static-libgcc -Wl,-soname,libheapledger.so \
 	-Wl,-z,now,-z,relro,-z,defs,-z,nodelete,--gc-sections,--exclude-libs,ALL
 

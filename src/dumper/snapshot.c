@@ -187,6 +187,10 @@ int snapshot_take(struct reader *reader, struct code *code, struct profile *prof
         code_open_modules(code);
         code_add_mappings(code, profile);
         add_stacks(&snapshot);
+        size_t most = reader->counts[LEDGER_SITES] + snapshot.tallies.count;
+        VECTOR_RESERVE(&profile->samples, most);
+        VECTOR_RESERVE(&profile->values, most * profile->types.count);
+        VECTOR_RESERVE(&snapshot.earlier_samples, most);
         snapshot.latest_samples = NEW(uint32_t, profile->stacks.count);
         for (uint32_t index = 1; index < reader->counts[LEDGER_SITES]; index++)
             add_site(&snapshot, index);

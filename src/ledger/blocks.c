@@ -3,16 +3,21 @@
 enum {
     FIRST_BUCKET_BITS = 6,
     SMALL_BUCKET_BITS = 12, /* below this, memory matters less than rehashing */
-    /* With this many buckets, two blocks of one region never share one. */
-    PERFECT_BUCKET_BITS = BLOCKS_REGION_BITS - BLOCKS_GRAIN_BITS,
+    GRAIN_BITS = 5,         /* glibc's blocks are at least this far apart */
+    FINEST_GRAIN_BITS = 3,
+    /* With this many buckets, no two grains of a region share one. More make the grain finer. */
+    PERFECT_BUCKET_BITS = BLOCKS_REGION_BITS - GRAIN_BITS,
     BUCKET_SIZE_BITS = 2,
+    WORTH_REUSING = 8, /* free cells in a group */
+    DEAD_BATCH = 128,
 };
 
 bool blocks_init(struct blocks *blocks, struct ledger *ledger, struct arena *arena)
 {
     *blocks = (struct blocks){.ledger = ledger, .arena = arena};
     blocks->shards = arena_take(arena, sizeof *blocks->shards << BLOCKS_SHARD_BITS);
-    return blocks->shards != NULL;
+    /* Groups start at multiples of their size. */
+    return blocks->shards != NULL && ledger_append(ledger, LEDGER_CELLS, BLOCKS_GROUP - 1) != 0;
 }
 
 static uint64_t depot_after(uint64_t top, uint32_t head)
@@ -40,50 +45,47 @@ static uint32_t depot_pop(struct blocks *blocks, blocks_depot *depot)
     return (uint32_t)top;
 }
 
-/* A batch of cells that died during snapshots which are now over. Its head died last. */
-static uint32_t take_dead_batch(struct blocks *blocks, blocks_depot *depot)
+/* Only the call that makes a group worth reusing pushes it, and only its taker empties the mask. */
+void blocks_return(struct blocks *blocks, uint32_t index)
+{
+    uint32_t group = index - index % BLOCKS_GROUP;
+    _Atomic uint64_t *mask = &blocks_cell(blocks, group)->record;
+    uint64_t bit = (uint64_t)1 << index % BLOCKS_GROUP;
+    uint64_t before = LOAD(mask);
+    if (__libc_single_threaded)
+        STORE(mask, before + bit);
+    else
+        before = atomic_fetch_add(mask, bit);
+    if (__builtin_popcountll(before) == WORTH_REUSING - 1)
+        depot_push(blocks, &blocks->free, group);
+}
+
+/* Frees a batch of cells that died during snapshots which are now over. Its head died last. */
+static bool free_dead_batch(struct blocks *blocks, blocks_depot *depot)
 {
     uint32_t head = depot_pop(blocks, depot);
     if (head != 0 && (uint32_t)LOAD(&blocks_cell(blocks, head)->address) == blocks_epoch(blocks)) {
         depot_push(blocks, depot, head);
-        return 0;
+        return false;
     }
-    return head;
-}
-
-static uint32_t take_new_batch(struct blocks *blocks)
-{
-    uint32_t head = ledger_append(blocks->ledger, LEDGER_CELLS, BLOCKS_BATCH);
-    if (head != 0) {
-        struct ledger_cell *cells = blocks_cell(blocks, head);
-        for (uint32_t i = 0; i + 1 < BLOCKS_BATCH; i++)
-            STORE(&cells[i].next, head + i + 1);
+    for (uint32_t index = head, next; index != 0; index = next) {
+        next = LOAD(&blocks_cell(blocks, index)->next);
+        blocks_return(blocks, index);
     }
-    return head;
+    return head != 0;
 }
 
 bool blocks_refill(struct blocks *blocks, struct blocks_stock *stock)
 {
-    uint32_t head = stock->full_batch;
-    stock->full_batch = 0;
-    if (head == 0)
-        head = depot_pop(blocks, &blocks->free);
-    for (size_t i = 0; head == 0 && i < COUNT_OF(blocks->dead); i++)
-        head = take_dead_batch(blocks, &blocks->dead[i]);
-    if (head == 0)
-        head = take_new_batch(blocks);
-    stock->free = head;
-    stock->free_count = head != 0 ? BLOCKS_BATCH : 0;
-    return head != 0;
-}
-
-void blocks_set_aside(struct blocks *blocks, struct blocks_stock *stock)
-{
-    if (stock->full_batch != 0)
-        depot_push(blocks, &blocks->free, stock->full_batch);
-    stock->full_batch = stock->free;
-    stock->free = 0;
-    stock->free_count = 0;
+    do
+        stock->group = depot_pop(blocks, &blocks->free);
+    while (stock->group == 0 && (free_dead_batch(blocks, &blocks->dead[0]) ||
+                                 free_dead_batch(blocks, &blocks->dead[1])));
+    if (stock->group != 0)
+        stock->group_mask = atomic_exchange(&blocks_cell(blocks, stock->group)->record, 0);
+    else if ((stock->group = ledger_append(blocks->ledger, LEDGER_CELLS, BLOCKS_GROUP)) != 0)
+        stock->group_mask = ~(uint64_t)1;
+    return stock->group != 0;
 }
 
 void blocks_bury(struct blocks *blocks, struct blocks_stock *stock, uint32_t index, uint32_t epoch)
@@ -92,7 +94,7 @@ void blocks_bury(struct blocks *blocks, struct blocks_stock *stock, uint32_t ind
     RELEASE(&cell->address, CELL_DEAD | (LOAD(&cell->address) & CELL_SIZE_HIGH) | epoch);
     STORE(&cell->next, stock->dead);
     stock->dead = index;
-    if (++stock->dead_count == BLOCKS_BATCH) {
+    if (++stock->dead_count == DEAD_BATCH) {
         depot_push(blocks, &blocks->dead[epoch / 2 % 2], stock->dead);
         stock->dead = 0;
         stock->dead_count = 0;
@@ -135,6 +137,8 @@ bool blocks_grow(struct blocks *blocks, struct blocks_shard *shard)
     shard->buckets = buckets;
     shard->bits = bits;
     shard->mask = (1U << bits) - 1;
+    shard->grain_bits =
+        (uint32_t)MAX(MIN(BLOCKS_REGION_BITS - (int)bits, GRAIN_BITS), FINEST_GRAIN_BITS);
     uint32_t count = 0;
     if (old != NULL) {
         count = rehash(blocks, shard, old, (size_t)1 << old_bits);

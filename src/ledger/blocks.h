@@ -13,10 +13,10 @@
 #include "ledger/ledger.h"
 
 enum {
-    BLOCKS_GRAIN_BITS = 4,
     BLOCKS_REGION_BITS = 20,
     BLOCKS_SHARD_BITS = 12,
-    BLOCKS_BATCH = 128, /* cells move between threads in batches of this many */
+    BLOCKS_GROUP = 64,
+    BLOCKS_RECENT = 32,
 };
 
 struct blocks_shard {
@@ -24,10 +24,12 @@ struct blocks_shard {
     uint32_t room; /* how many more blocks fit before the buckets grow */
     uint32_t bits;
     uint32_t mask;
+    uint32_t grain_bits; /* addresses that differ only in these low bits share a bucket */
     _Atomic uint32_t *buckets;
 };
 
-/* A lock-free stack of batches: the first head's index, under a count that defeats ABA. */
+/* A lock-free stack of groups or batches: the first head's index, under a count that defeats ABA.
+ */
 typedef _Atomic uint64_t blocks_depot;
 
 struct blocks {
@@ -38,13 +40,18 @@ struct blocks {
     blocks_depot dead[2]; /* snapshots take turns, so that new batches do not cover usable ones */
 };
 
-/* One thread's freelists. Zeroed memory is an empty stock. */
+/* One thread's free cells. Zeroed memory is an empty stock.
+ *
+ * Beyond the few freed last, a cell goes back to its group of neighbours, whose first cell holds
+ * the mask of free ones. Blocks allocated together then get cells that lie together, and as they
+ * tend to be freed together too, that saves a cache miss on each. */
 struct blocks_stock {
-    uint32_t free;
-    uint32_t free_count;
-    uint32_t full_batch;
+    uint32_t recent_count;
+    uint32_t group;
+    uint64_t group_mask;
     uint32_t dead;
     uint32_t dead_count;
+    uint32_t recent[BLOCKS_RECENT];
 };
 
 struct block {
@@ -63,7 +70,7 @@ enum blocks_outcome blocks_watch(struct blocks *blocks, struct blocks_stock *sto
 
 /* The slow halves of what follows. */
 bool blocks_refill(struct blocks *blocks, struct blocks_stock *stock);
-void blocks_set_aside(struct blocks *blocks, struct blocks_stock *stock);
+void blocks_return(struct blocks *blocks, uint32_t index);
 void blocks_bury(struct blocks *blocks, struct blocks_stock *stock, uint32_t index, uint32_t epoch);
 bool blocks_grow(struct blocks *blocks, struct blocks_shard *shard);
 
@@ -90,8 +97,16 @@ ALWAYS_INLINE _Atomic uint32_t *blocks_bucket_of(const struct blocks_shard *shar
 {
     /* Neighbours get neighbouring buckets. Each lap round the buckets starts somewhere else, so
      * that no stride piles blocks up. */
-    uintptr_t grain = address >> BLOCKS_GRAIN_BITS;
+    uintptr_t grain = address >> shard->grain_bits;
     return &shard->buckets[(grain + ((grain >> shard->bits) * HASH_GOLDEN >> 32)) & shard->mask];
+}
+
+/* Starts fetching the bucket that an insertion will need. It takes no lock, so it may guess wrong.
+ */
+ALWAYS_INLINE void blocks_prefetch(const struct blocks *blocks, uintptr_t address)
+{
+    __builtin_prefetch((const void *)blocks_bucket_of(blocks_shard_of(blocks, address), address),
+                       1);
 }
 
 /* Takes the cell of `address` out of the chain at `link`. Returns its index, or 0. */
@@ -146,12 +161,23 @@ ALWAYS_INLINE void blocks_release(struct blocks *blocks, struct blocks_stock *st
         blocks_bury(blocks, stock, index, epoch);
         return;
     }
-    if (UNLIKELY(stock->free_count == BLOCKS_BATCH))
-        blocks_set_aside(blocks, stock);
     STORE(&cell->address, 0);
-    STORE(&cell->next, stock->free);
-    stock->free = index;
-    stock->free_count++;
+    if (stock->recent_count < BLOCKS_RECENT)
+        stock->recent[stock->recent_count++] = index;
+    else
+        blocks_return(blocks, index);
+}
+
+/* A free cell, or 0. */
+ALWAYS_INLINE uint32_t blocks_take(struct blocks *blocks, struct blocks_stock *stock)
+{
+    if (stock->recent_count > 0)
+        return stock->recent[--stock->recent_count];
+    if (UNLIKELY(stock->group_mask == 0) && !blocks_refill(blocks, stock))
+        return 0;
+    uint32_t index = stock->group + (uint32_t)__builtin_ctzll(stock->group_mask);
+    stock->group_mask &= stock->group_mask - 1;
+    return index;
 }
 
 /* Puts a detached block into the table. One already at its address is released, and reported. */
@@ -190,13 +216,8 @@ ALWAYS_INLINE enum blocks_outcome blocks_replace(struct blocks *blocks, struct b
         blocks_bury(blocks, stock, index, epoch);
         index = 0;
     }
-    if (index == 0) {
-        if (UNLIKELY(stock->free == 0) && !blocks_refill(blocks, stock))
-            return BLOCKS_FULL;
-        index = stock->free;
-        stock->free = LOAD(&blocks_cell(blocks, index)->next);
-        stock->free_count--;
-    }
+    if (index == 0 && UNLIKELY((index = blocks_take(blocks, stock)) == 0))
+        return BLOCKS_FULL;
     struct ledger_cell *cell = blocks_cell(blocks, index);
     STORE(&cell->birth, epoch);
     RELEASE(&cell->record, (uint64_t)block.site << 32 | (uint32_t)block.size);

@@ -40,8 +40,8 @@ enum ledger_table_id {
 struct ledger_cell {
     _Atomic uint64_t address; /* 0: free. Otherwise see CELL_*. */
     _Atomic uint64_t record;  /* the site, above the low half of the size */
-    _Atomic uint32_t next;    /* in its bucket or freelist */
-    _Atomic uint32_t birth;   /* an epoch; at the head of a spare batch, twice the next head */
+    _Atomic uint32_t next;    /* in its bucket, or batch of dead cells */
+    _Atomic uint32_t birth;   /* an epoch; at the head of a group or batch, twice the next head */
 };
 
 #define CELL_ADDRESS_BITS 48

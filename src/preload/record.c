@@ -126,6 +126,7 @@ ALWAYS_INLINE void replace(void *block, size_t size, struct registers caller, ui
     }
     if (UNLIKELY(thread->epoch != blocks_epoch(&host.blocks)))
         threads_catch_up(thread);
+    blocks_prefetch(&host.blocks, (uintptr_t)block);
     struct block added = {.size = size, .site = count(thread, charge, caller)};
     if (cell != 0)
         uncount(thread, blocks_read(&host.blocks, cell));

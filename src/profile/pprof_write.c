@@ -1,21 +1,20 @@
-/* Protobuf messages may be joined, so each record goes out as a Profile that holds nothing else.
- * Memory then does not grow with the profile. */
+/* Protobuf messages may be joined, so each record goes out as a Profile that holds nothing else. */
 #include "profile/pprof_write.h"
 
 #include "profile.pb-c.h"
-#include "profile/gzip.h"
+#include "profile/pprof_samples.h"
 
 enum { BATCH = 256 * 1024 };
 
 struct writer {
     const struct profile *profile;
-    struct gzip *gzip;
+    struct gzip_part *part;
     VECTOR(uint8_t) pending;
 };
 
 static void flush(struct writer *writer)
 {
-    gzip_write(writer->gzip, writer->pending.at, writer->pending.count);
+    gzip_part_add(writer->part, writer->pending.at, writer->pending.count);
     writer->pending.count = 0;
 }
 
@@ -112,45 +111,9 @@ static void put_function(struct writer *writer, size_t index)
     PUT_ONE(writer, function, &record);
 }
 
-static void put_samples(struct writer *writer)
-{
-    const struct profile *profile = writer->profile;
-    VECTOR(uint64_t) locations = {0};
-    VECTOR(Pprof__Label) labels = {0};
-    VECTOR(Pprof__Label *) pointers = {0};
-    for (size_t i = 0; i < profile->samples.count; i++) {
-        const struct sample *sample = &profile->samples.at[i];
-        locations.count = labels.count = pointers.count = 0;
-        for (uint32_t at = sample->stack; at != 0; at = profile->stacks.at[at].caller)
-            *VECTOR_ADD(&locations) = profile->stacks.at[at].location;
-        const struct interned *set = &profile->label_sets.items.at[sample->labels];
-        size_t count = set->size / sizeof(struct label);
-        VECTOR_RESERVE(&labels, count);
-        for (size_t j = 0; j < count; j++) {
-            const struct label *label = (const struct label *)set->bytes + j;
-            pprof__label__init(*VECTOR_ADD(&pointers) = &labels.at[j]);
-            labels.at[j].key = label->key;
-            labels.at[j].str = label->text;
-            labels.at[j].num = label->number;
-            labels.at[j].num_unit = (int64_t)label->unit;
-        }
-        Pprof__Sample record = PPROF__SAMPLE__INIT;
-        record.n_location_id = locations.count;
-        record.location_id = locations.at;
-        record.n_value = profile->types.count;
-        record.value = profile_values(profile, i);
-        record.n_label = count;
-        record.label = pointers.at;
-        PUT_ONE(writer, sample, &record);
-    }
-    free(locations.at);
-    free(labels.at);
-    free(pointers.at);
-}
-
 int pprof_write(const struct profile *profile, int fd)
 {
-    struct writer writer = {.profile = profile, .gzip = gzip_open(fd)};
+    struct writer writer = {.profile = profile, .part = gzip_part_new()};
     put_summary(&writer);
     for (size_t i = 0; i < profile->strings.items.count; i++) {
         const struct interned *string = &profile->strings.items.at[i];
@@ -162,8 +125,8 @@ int pprof_write(const struct profile *profile, int fd)
         put_function(&writer, i);
     for (size_t i = 0; i < profile->locations.count; i++)
         put_location(&writer, i);
-    put_samples(&writer);
     flush(&writer);
     free(writer.pending.at);
-    return gzip_close(writer.gzip);
+    struct gzip_part *parts[PPROF_MOST_PARTS] = {writer.part};
+    return gzip_write(fd, parts, pprof_samples_encode(profile, parts));
 }

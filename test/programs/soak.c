@@ -50,8 +50,20 @@ static void run_round(size_t round, const char *plugin_path)
         pthread_join(threads[i], NULL);
 }
 
+/* Slow snapshots can hold back up to twice as many cells as are live. Starting with that many spare
+ * means that any later growth is a leak. */
+static void reach_high_water(void)
+{
+    static void *blocks[3 * SLOTS];
+    for (int i = 0; i < 3 * SLOTS; i++)
+        blocks[i] = keep(malloc(1));
+    for (int i = 0; i < 3 * SLOTS; i++)
+        free(blocks[i]);
+}
+
 int main(int argc, char **argv)
 {
+    reach_high_water();
     for (size_t round = 0; poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, 0) <= 0; round++)
         run_round(round, argv[argc - 1]);
     size_t live = 0;
