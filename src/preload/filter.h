@@ -11,7 +11,9 @@ ALWAYS_INLINE _Atomic uint8_t *filter_counter(const void *block)
 
 ALWAYS_INLINE bool filter_may_hold(const void *block)
 {
-    return LOAD(filter_counter(block)) != 0;
+    /* A plain read saves `free` an instruction. A count that matters here was made before the
+     * caller could know the block. */
+    return *(const uint8_t *)filter_counter(block) != 0;
 }
 
 static inline void filter_init(bool hold_all)

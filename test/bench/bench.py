@@ -128,11 +128,13 @@ def scale(rounds: int) -> None:
     hoard = build("hoard", workloads.FOLDER / "hoard.c")
     latency = build("latency", HERE / "latency.c")
     blocks = 20_000_000
-    growth = [
-        measure(EXACT, [hoard, str(blocks)]).wall / measure(EXACT, [hoard, str(blocks // 10)]).wall
-        for _ in range(rounds)
-    ]
-    rows = [["Time for 20 million blocks, against 2 million", spread(growth)]]
+    rows = []
+    for tool in [NATIVE, EXACT]:
+        growth = [
+            measure(tool, [hoard, str(blocks)]).wall / measure(tool, [hoard, str(blocks // 10)]).wall
+            for _ in range(rounds)
+        ]
+        rows.append([f"Time against 2 million, {tool.name}", spread(growth)])
     resident = []
     for tool in [NATIVE, ours("heapledger", interval="250ms")]:
         runs = [measure(tool, [latency, str(blocks)]).text.split() for _ in range(rounds)]

@@ -8,6 +8,7 @@ import subprocess
 import pytest
 from support import workloads
 from support.expected import KNOWN_SITES
+from support.paths import TESTS
 from support.pprof import pprof
 from support.servers import Redis
 
@@ -101,6 +102,32 @@ def test_check_mode_finds_no_mismatch(profiler, name):
 @pytest.mark.parametrize("name", workloads.NAMES)
 def test_check_mode_finds_no_mismatch_at_full_length(profiler, name):
     assert_no_mismatch(profiler, workloads.command(name))
+
+
+VARIED = {
+    "node": ["/usr/bin/node", "-e", "for (let i = 0; i < 3e4; i++) Buffer.alloc(9000 + i % 9)"],
+    "java": ["/usr/bin/java", "--list-modules"],
+    "rustc": ["/usr/bin/rustc", "-O", "--emit=asm", TESTS / "programs/known_crate.rs"],
+    "openssl": ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-noenc", "-subj", "/CN=test"],
+    "git": ["git", "diff", "--no-index", "--exit-code", TESTS / "hazards", TESTS / "hazards"],
+    "bash": ["bash", "-c", "f() { (($1 > 0)) && f $(($1 - 1)); }; for i in {1..40}; do f $i; done; :"],
+}
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("name", [*VARIED, "perl", "gawk", "ruby", "jq", "xmllint", "g++"])
+def test_check_mode_finds_no_mismatch_on_varied_programs(profiler, name):
+    command = {**VARIED, **workloads.other_commands(profiler.folder, 3000)}[name]
+    profiler.run(*command, unwinder="check", interval=0, patience=1800)
+    comments = "".join(pprof("-comments", path) for path in profiler.files())
+    assert sum(map(int, re.findall(r"unwind_checked: (\d+)", comments))) > 100
+    assert set(re.findall(r"unwind_mismatches: (\d+)", comments)) == {"0"}
+
+
+@pytest.mark.long
+def test_a_hoard_of_blocks_is_counted_exactly(profiler, build):
+    profile = profiler.profile(build("workloads/hoard.c"), 20_000_000)
+    assert profile.figures("hoard_block") == (20_000_000, 640_000_000) * 2
 
 
 def test_redis_answers_the_signal_with_its_own_used_memory(profiler):
