@@ -1,21 +1,23 @@
 AM_MAKEFLAGS = --no-print-directory
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/src -Iproto $(UNWIND_CFLAGS) $(DW_CFLAGS) \
 	$(PROTOBUF_CFLAGS) $(ZLIB_CFLAGS) \
-	-DBINDIR_FROM_LIBDIR='"$(shell realpath -ms --relative-to='$(libdir)' '$(bindir)')"'
+	-DBINDIR_FROM_LIBDIR='"$(shell realpath -ms --relative-to='$(libdir)' '$(bindir)')"' \
+	-DLIBDIR_FROM_BINDIR='"$(shell realpath -ms --relative-to='$(bindir)' '$(libdir)')"' \
+	-DPAGE_FOLDER='"$(srcdir)/src/report/page"'
 AM_CFLAGS = -std=gnu11 -pthread $(WARNING_FLAGS)
 
 base_sources = \
 	src/base/arena.c src/base/arena.h src/base/budget.h src/base/compiler.h src/base/hash.h \
 	src/base/image.c src/base/image.h src/base/lock.c src/base/lock.h src/base/options.c \
 	src/base/options.h src/base/os.c src/base/os.h src/base/rebind.c src/base/rebind.h \
-	src/base/sampling.c src/base/sampling.h src/base/text.c src/base/text.h \
-	src/base/values.c src/base/values.h
+	src/base/sampling.c src/base/sampling.h src/base/text.c src/base/text.h src/base/tree.c \
+	src/base/tree.h src/base/values.c src/base/values.h
 
 ledger_sources = \
 	src/ledger/blocks.c src/ledger/blocks.h src/ledger/contexts.c src/ledger/contexts.h \
 	src/ledger/format.h src/ledger/handover.h src/ledger/ledger.c src/ledger/ledger.h \
-	src/ledger/module_file.h src/ledger/reader.c src/ledger/reader.h src/ledger/sites.c \
-	src/ledger/sites.h
+	src/ledger/module_file.h src/ledger/peak.h src/ledger/reader.c src/ledger/reader.h \
+	src/ledger/sites.c src/ledger/sites.h
 
 unwind_sources = \
 	src/unwind/bounds.c src/unwind/bounds.h src/unwind/cpu.h src/unwind/cpu_x86_64.c \
@@ -29,35 +31,51 @@ preload_sources = \
 	src/preload/ending.h src/preload/extended.c src/preload/extended.h src/preload/filter.h \
 	src/preload/forks.c src/preload/forks.h src/preload/handover.c src/preload/handover.h \
 	src/preload/hooks.c src/preload/hooks.h src/preload/host.c src/preload/host.h \
-	src/preload/parking.c src/preload/parking.h src/preload/record.c src/preload/record.h \
-	src/preload/sampler.c src/preload/sampler.h src/preload/settings.c \
-	src/preload/settings.h src/preload/spawn.c src/preload/spawn.h src/preload/start.c \
-	src/preload/start.h src/preload/threads.c src/preload/threads.h src/preload/tree.c \
-	src/preload/tree.h src/preload/warn.c src/preload/warn.h
+	src/preload/level.c src/preload/level.h src/preload/parking.c src/preload/parking.h \
+	src/preload/record.c src/preload/record.h src/preload/sampler.c src/preload/sampler.h \
+	src/preload/settings.c src/preload/settings.h src/preload/spawn.c src/preload/spawn.h \
+	src/preload/start.c src/preload/start.h src/preload/threads.c src/preload/threads.h \
+	src/preload/warn.c src/preload/warn.h
 
 util_sources = \
 	src/util/file.c src/util/file.h src/util/interner.c src/util/interner.h src/util/map.c \
-	src/util/map.h src/util/memory.c src/util/memory.h
+	src/util/map.h src/util/memory.c src/util/memory.h src/util/terminal.c \
+	src/util/terminal.h
 
 profile_sources = \
-	src/profile/gzip.c src/profile/gzip.h src/profile/pprof_samples.c \
+	src/profile/filter.c src/profile/filter.h src/profile/gunzip.c src/profile/gunzip.h \
+	src/profile/gzip.c src/profile/gzip.h src/profile/merge.c src/profile/merge.h \
+	src/profile/pprof_read.c src/profile/pprof_read.h src/profile/pprof_samples.c \
 	src/profile/pprof_samples.h src/profile/pprof_write.c src/profile/pprof_write.h \
 	src/profile/profile.c src/profile/profile.h
 
 symbol_sources = \
 	src/symbol/debug_info.c src/symbol/debug_info.h src/symbol/demangle.c \
-	src/symbol/demangle.h src/symbol/elf_file.c src/symbol/elf_file.h src/symbol/ranges.c \
-	src/symbol/ranges.h src/symbol/symbols.c src/symbol/symbols.h src/symbol/symtab.c \
-	src/symbol/symtab.h
+	src/symbol/demangle.h src/symbol/elf_file.c src/symbol/elf_file.h src/symbol/place.c \
+	src/symbol/place.h src/symbol/ranges.c src/symbol/ranges.h src/symbol/search.c \
+	src/symbol/search.h src/symbol/symbolize.c src/symbol/symbolize.h src/symbol/symbols.c \
+	src/symbol/symbols.h src/symbol/symtab.c src/symbol/symtab.h
 
 dumper_sources = \
 	src/dumper/code.c src/dumper/code.h src/dumper/comments.c src/dumper/comments.h \
-	src/dumper/dumper.c src/dumper/dumper.h src/dumper/intake.c src/dumper/intake.h \
-	src/dumper/presence.c src/dumper/presence.h src/dumper/series.c src/dumper/series.h \
-	src/dumper/serve.c src/dumper/serve.h src/dumper/snapshot.c src/dumper/snapshot.h
+	src/dumper/dumper.c src/dumper/dumper.h src/dumper/history.c src/dumper/history.h \
+	src/dumper/intake.c src/dumper/intake.h src/dumper/presence.c src/dumper/presence.h \
+	src/dumper/series.c src/dumper/series.h src/dumper/serve.c src/dumper/serve.h \
+	src/dumper/snapshot.c src/dumper/snapshot.h
+
+report_sources = \
+	src/report/amount.c src/report/amount.h src/report/blame.c src/report/blame.h \
+	src/report/calls.c src/report/calls.h src/report/collapsed.c src/report/flame.c \
+	src/report/flame.h src/report/html.c src/report/json.c src/report/lists.c \
+	src/report/lists.h src/report/markup.c src/report/markup.h src/report/report.c \
+	src/report/report.h src/report/rows.c src/report/rows.h src/report/svg.c \
+	src/report/text.c src/report/text.h src/report/tree.c
 
 cli_sources = \
-	src/cli/main.c
+	src/cli/child.c src/cli/child.h src/cli/commands.h src/cli/diff.c src/cli/flags.c \
+	src/cli/flags.h src/cli/main.c src/cli/outcome.c src/cli/outcome.h src/cli/output.c \
+	src/cli/output.h src/cli/preloads.c src/cli/preloads.h src/cli/report.c src/cli/run.c \
+	src/cli/sources.c src/cli/sources.h src/cli/symbolize.c src/cli/view.c src/cli/view.h
 
 # The library is built as a program, as nothing links against it and libtool would only hide it.
 # Its unwind tables let exceptions and cancellation pass through the hooks. Merging two loads
@@ -72,9 +90,11 @@ libheapledger_so_LDFLAGS = -shared -static-libgcc -Wl,-soname,libheapledger.so \
 
 bin_PROGRAMS = heapledger
 heapledger_SOURCES = $(base_sources) $(ledger_sources) $(util_sources) $(profile_sources) \
-	$(symbol_sources) $(dumper_sources) $(cli_sources)
+	$(symbol_sources) $(dumper_sources) $(report_sources) $(cli_sources)
 nodist_heapledger_SOURCES = $(generated_sources)
 heapledger_LDADD = $(DW_LIBS) $(PROTOBUF_LIBS) $(ZLIB_LIBS) -liberty -lm
+
+src/report/html.$(OBJEXT): $(wildcard $(srcdir)/src/report/page/*)
 
 generated_sources = proto/profile.pb-c.c proto/profile.pb-c.h
 BUILT_SOURCES = $(generated_sources)
@@ -106,4 +126,4 @@ check-local:
 	@echo "make check needs cmocka. On Debian: apt-get install libcmocka-dev" >&2; exit 1
 endif
 
-EXTRA_DIST = LICENSE README.md dev doc proto/profile.proto test
+EXTRA_DIST = LICENSE README.md dev doc proto/profile.proto src/report/page test

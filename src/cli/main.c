@@ -1,38 +1,43 @@
 /* The heapledger command: picks a subcommand. */
-#include "base/options.h"
+#include "cli/commands.h"
 #include "config.h"
 #include "dumper/dumper.h"
+#include "util/terminal.h"
 
-#include <stdio.h>
 #include <string.h>
+
+static int command_version(int argc, char **argv)
+{
+    if (argc == 1)
+        puts(PACKAGE_STRING);
+    else if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0)
+        puts("Usage: heapledger version\n\nPrints the version.\n\nExample:\n  heapledger version");
+    else
+        return terminal_complain("version takes no arguments");
+    return 0;
+}
+
+static const struct command {
+    const char *name;
+    int (*run)(int argc, char **argv);
+    const char *job;
+} COMMANDS[] = {
+    {"run", command_run, "Profile a program, and show where its memory went"},
+    {"report", command_report, "Show profiles as text, a page, a flame graph, JSON and more"},
+    {"diff", command_diff, "Show what grew and what shrank between two profiles"},
+    {"symbolize", command_symbolize, "Add names to the profile of a stripped program"},
+    {"version", command_version, "Print the version"},
+};
 
 static void print_help(FILE *output)
 {
-    fputs(
-        "Usage: heapledger version\n"
-        "\n"
-        "heapledger is a heap profiler. Preload its library into a program, and read the profiles\n"
-        "with pprof. The library starts this command by itself to write them.\n"
-        "\n"
-        "  LD_PRELOAD=/usr/local/lib/libheapledger.so ./server &\n"
-        "  sleep 5; kill -USR2 $!\n"
-        "  go tool pprof -top heap.server.*.0001.pb.gz\n"
-        "\n"
-        "Variables:\n",
-        output);
-    for (size_t i = 0; i < OPTION_COUNT; i++) {
-        const struct option_spec *spec = &OPTION_SPECS[i];
-        char name[64];
-        struct text variable = TEXT_IN(name);
-        options_add_variable_name(&variable, spec);
-        fprintf(output, "  %s=%s (default %s)\n      %s\n", name, spec->placeholder,
-                spec->default_value, spec->help);
-    }
-}
-
-static bool is_either(const char *word, const char *first, const char *second)
-{
-    return strcmp(word, first) == 0 || strcmp(word, second) == 0;
+    fputs("Usage: heapledger COMMAND [OPTIONS]\n\nA heap profiler for Linux.\n\nCommands:\n",
+          output);
+    for (size_t i = 0; i < COUNT_OF(COMMANDS); i++)
+        fprintf(output, "  %-11s%s\n", COMMANDS[i].name, COMMANDS[i].job);
+    fputs("\nExample:\n  heapledger run -- ./server --port 8080\n\nEach command has its own "
+          "--help.\n",
+          output);
 }
 
 int main(int argc, char **argv)
@@ -41,19 +46,15 @@ int main(int argc, char **argv)
         return dumper_main(argv[2]);
     if (argc < 2) {
         print_help(stderr);
-        return 2;
+        return STATUS_BAD_INPUT;
     }
-    if (is_either(argv[argc - 1], "--help", "-h") || strcmp(argv[1], "help") == 0) {
+    const char *name = strcmp(argv[1], "--version") == 0 ? "version" : argv[1];
+    if (strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0 || strcmp(name, "help") == 0) {
         print_help(stdout);
         return 0;
     }
-    if (is_either(argv[1], "version", "--version")) {
-        puts(PACKAGE_STRING);
-        return 0;
-    }
-    char buffer[256];
-    struct text word = TEXT_IN(buffer);
-    text_add_escaped(&word, argv[1], strlen(argv[1]));
-    fprintf(stderr, "heapledger: there is no command '%s'; see heapledger --help\n", buffer);
-    return 2;
+    for (size_t i = 0; i < COUNT_OF(COMMANDS); i++)
+        if (strcmp(name, COMMANDS[i].name) == 0)
+            return COMMANDS[i].run(argc - 1, argv + 1);
+    return terminal_complain("there is no command '%s'; see heapledger --help", name);
 }

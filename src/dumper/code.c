@@ -2,6 +2,7 @@
 
 #include "base/os.h"
 #include "base/text.h"
+#include "symbol/place.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -94,24 +95,13 @@ void code_add_mappings(const struct code *code, struct profile *profile)
     }
 }
 
-static void add_line(struct profile *profile, const struct symbol_line *line)
-{
-    struct function function = {
-        .name = profile_text(profile, line->name),
-        .system_name = profile_text(profile, line->system_name),
-        .file = profile_text(profile, line->file),
-        .start_line = line->start_line,
-    };
-    profile_add_line(profile, (struct line){profile_function(profile, function), line->line});
-}
-
 static uint32_t add_root(struct profile *profile, uint32_t frame)
 {
     const char *name = frame == ROOT_TRUNCATED    ? "[truncated]"
                        : frame == ROOT_INCOMPLETE ? "[incomplete]"
                                                   : "[unknown]";
     uint32_t location = profile_add_location(profile, 0, 0);
-    add_line(profile, &(struct symbol_line){.name = name, .system_name = "", .file = ""});
+    profile_add_line(profile, place_marker(profile, name));
     return location;
 }
 
@@ -137,12 +127,11 @@ uint32_t code_add_location(const struct code *code, struct profile *profile, uin
             line.name = name;
         }
         profile->mappings.at[index].has_lines |= line.line != 0;
-        add_line(profile, &line);
+        profile_add_line(profile, place_line(profile, &line));
     }
     const struct ledger_node *node = ledger_record(&code->reader->view, LEDGER_FRAMES, frame);
     if (node->parent & FRAME_GUESS)
-        add_line(profile,
-                 &(struct symbol_line){.name = "[guessed]", .system_name = "", .file = ""});
+        profile_add_line(profile, place_marker(profile, PLACE_GUESSED));
     return location;
 }
 

@@ -1,6 +1,7 @@
 #include "dumper/dumper.h"
 
 #include "base/os.h"
+#include "base/tree.h"
 #include "dumper/intake.h"
 #include "dumper/serve.h"
 #include "ledger/handover.h"
@@ -189,6 +190,7 @@ int dumper_main(const char *folder)
     detach();
     dumper.secret = strtoull(secret, NULL, 16);
     dumper.service.folder = folder;
+    dumper.service.tree = tree_id(dumper.secret);
     dumper.service.on_busy = ring;
     STORE(&dumper.service.told_of_failure, getenv(HANDOVER_TOLD_VARIABLE) != NULL);
     dumper.bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);

@@ -72,6 +72,5 @@ void presence_tell(struct presence *presence, const char *notice, const char *ca
     text_add(&first, notice);
     text_add(&second, cause);
     RELEASE(&header->notice_state, NOTICE_POSTED);
-    /* Hooks look at the notice when the epoch changes. */
-    atomic_fetch_add(&header->epoch, 2);
+    atomic_fetch_add(&header->attention, 1);
 }

@@ -2,11 +2,12 @@
 
 #include "base/os.h"
 #include "dumper/comments.h"
+#include "dumper/history.h"
 #include "dumper/presence.h"
 #include "dumper/series.h"
 #include "dumper/snapshot.h"
 
-#include <string.h>
+#include <inttypes.h>
 
 /* While new frames keep coming, they are named ahead of the dump that will need them. */
 #define FIRST_PAUSE (10 * MILLISECOND)
@@ -22,6 +23,7 @@ struct served {
     struct presence presence;
     struct code code;
     struct series series;
+    struct history history;
     uint32_t signals;
     uint64_t interval;
     uint64_t next_interval;
@@ -58,9 +60,13 @@ static void dump(struct served *host, struct profile *profile, const char *trigg
     char *path = NULL;
     int error = snapshot_take(host->reader, &host->code, profile);
     if (error == 0) {
+        history_add_to(&host->history, profile);
         comments_add(profile, &host->code, trigger, !ACQUIRE(&host->presence.host_ended));
+        profile_comment(profile, "#tree: %" PRIx64, host->service->tree);
         error = series_write(&host->series, profile, final, &path);
     }
+    /* A thread may have been renamed behind our back. */
+    atomic_fetch_add(&host->header->attention, 1);
     report(host, error, path);
     if (error == 0 && final && comments_saw_nothing(profile, host->header))
         tell_of_emptiness(host);
@@ -117,6 +123,8 @@ static void sleep_until_needed(struct served *host, uint32_t wake, uint64_t now)
     uint64_t time = host->pause <= LAST_PAUSE ? host->pause : OS_FOREVER;
     if (host->interval != 0)
         time = MIN(time, host->next_interval - MIN(now, host->next_interval));
+    if (!host->header->dormant)
+        time = MIN(time, host->history.due - MIN(now, host->history.due));
     atomic_fetch_sub(&host->service->busy, 1);
     os_wait(&host->header->wake, wake, time);
     become_busy(host->service);
@@ -142,6 +150,8 @@ static void serve_until_over(struct served *host)
             dump_numbered(host, "interval");
             uint64_t late = os_now(CLOCK_MONOTONIC) - host->next_interval;
             host->next_interval += (late / host->interval + 1) * host->interval;
+        } else if (now >= host->history.due && !host->header->dormant) {
+            history_observe(&host->history, host->reader);
         } else {
             sleep_until_needed(host, wake, now);
         }
@@ -176,6 +186,7 @@ bool serve_host(struct service *service, struct reader *reader, pid_t pid)
     char name[LEDGER_LONGEST_TEXT + 1];
     series_init(&host.series, service->folder, reader_text(reader, header->name, name), pid);
     host.next_interval = os_now(CLOCK_MONOTONIC) + host.interval;
+    host.history.due = os_now(CLOCK_MONOTONIC) + FIRST_PAUSE;
     become_busy(service);
     serve_until_over(&host);
 
@@ -187,6 +198,7 @@ bool serve_host(struct service *service, struct reader *reader, pid_t pid)
     atomic_fetch_sub(&service->busy, 1);
     presence_end(&host.presence);
     profile_free(&profile);
+    history_free(&host.history);
     code_free(&host.code);
     return state == HOST_EXECUTING;
 }

@@ -8,6 +8,7 @@
 /* What the threads that serve one tree share. */
 struct service {
     const char *folder;
+    uint64_t tree;                /* see tree_id */
     _Atomic bool told_of_failure; /* until a write succeeds */
     _Atomic bool told_of_hidden_heap;
     _Atomic unsigned busy; /* threads that are awake, and so may be keeping a host waiting */

@@ -4,6 +4,7 @@
 
 #include "base/os.h"
 #include "base/sampling.h"
+#include "ledger/peak.h"
 
 #include <string.h>
 
@@ -11,6 +12,7 @@
 struct tally {
     uint64_t objects;
     uint64_t space;
+    uint64_t space_at_peak;
     uint32_t next; /* of the same site */
     uint32_t size_class;
 };
@@ -19,7 +21,7 @@ struct snapshot {
     struct reader *reader;
     struct code *code;
     struct profile *profile;
-    uint64_t period;         /* of the samples; 0 if every block is recorded */
+    bool peak_is_now;
     uint32_t *first_tallies; /* by site */
     VECTOR(struct tally) tallies;
     uint32_t *locations;              /* by frame */
@@ -31,14 +33,7 @@ struct snapshot {
 static void tally_block(void *argument, const struct live_block *block)
 {
     struct snapshot *snapshot = argument;
-    uint32_t site_count = snapshot->reader->counts[LEDGER_SITES];
-    if (UNLIKELY(snapshot->first_tallies == NULL))
-        snapshot->first_tallies = NEW(uint32_t, MAX(site_count, SITE_UNKNOWN + 1U));
     uint32_t site = block->site;
-    if (UNLIKELY(site >= site_count)) {
-        snapshot->reader->damaged = true;
-        site = SITE_UNKNOWN;
-    }
     uint32_t size_class = size_class_of(block->size);
     uint32_t index = snapshot->first_tallies[site];
     while (index != 0 && snapshot->tallies.at[index].size_class != size_class)
@@ -49,10 +44,10 @@ static void tally_block(void *argument, const struct live_block *block)
             (struct tally){.next = snapshot->first_tallies[site], .size_class = size_class};
         snapshot->first_tallies[site] = index;
     }
-    uint64_t weight = snapshot->period != 0 ? sampling_weight(block->size, snapshot->period) : 1;
-    snapshot->tallies.at[index].objects += weight;
-    snapshot->tallies.at[index].space +=
-        snapshot->period != 0 ? sampling_space(block->size, weight) : block->size;
+    struct tally *tally = &snapshot->tallies.at[index];
+    tally->objects += block->objects;
+    tally->space += block->space;
+    tally->space_at_peak += block->at_peak ? block->space : 0;
 }
 
 static uint32_t location_of(struct snapshot *snapshot, uint32_t frame)
@@ -130,20 +125,53 @@ static void add_site(struct snapshot *snapshot, uint32_t index)
     if (stack <= ROOT_COMPLETE || stack >= snapshot->profile->stacks.count)
         stack = ROOT_UNKNOWN;
     uint64_t objects = LOAD(&site->objects);
-    if (objects != 0) {
-        int64_t *values =
-            values_of(snapshot, stack, labels_of(snapshot, thread, UNTRUSTED(site->size_class)));
-        add_to(&values[ALLOC_OBJECTS], objects);
-        add_to(&values[ALLOC_SPACE], LOAD(&site->space));
-    }
-    uint32_t at = snapshot->first_tallies != NULL ? snapshot->first_tallies[index] : 0;
-    for (; at != 0; at = snapshot->tallies.at[at].next) {
+    if (objects == 0)
+        return;
+    int64_t *values =
+        values_of(snapshot, stack, labels_of(snapshot, thread, UNTRUSTED(site->size_class)));
+    size_t whole = (size_t)(values - snapshot->profile->values.at);
+    uint64_t peak = peak_freed(site, snapshot->reader->peak, snapshot->reader->snapshot);
+    add_to(&values[ALLOC_OBJECTS], objects);
+    add_to(&values[ALLOC_SPACE], LOAD(&site->space));
+    add_to(&values[TEMP_OBJECTS], MIN(LOAD(&site->temporaries), objects));
+    uint64_t live = 0;
+    for (uint32_t at = snapshot->first_tallies[index]; at != 0;
+         at = snapshot->tallies.at[at].next) {
         const struct tally *tally = &snapshot->tallies.at[at];
-        int64_t *values =
-            values_of(snapshot, stack, labels_of(snapshot, thread, tally->size_class));
+        values = values_of(snapshot, stack, labels_of(snapshot, thread, tally->size_class));
         add_to(&values[INUSE_OBJECTS], tally->objects);
         add_to(&values[INUSE_SPACE], tally->space);
+        peak += tally->space_at_peak;
+        live += tally->space;
     }
+    add_to(&snapshot->profile->values.at[whole + PEAK_SPACE], snapshot->peak_is_now ? live : peak);
+}
+
+/* The host declares a peak only in steps, so the heap may stand a little above the last. */
+static bool is_above_peak(const struct snapshot *snapshot)
+{
+    const struct reader *reader = snapshot->reader;
+    uint64_t born = 0;
+    for (size_t i = 0; i < snapshot->tallies.count; i++)
+        born += snapshot->tallies.at[i].space - snapshot->tallies.at[i].space_at_peak;
+    uint64_t freed = 0;
+    for (uint32_t index = 1; index < reader->counts[LEDGER_SITES] && freed < born; index++)
+        freed += peak_freed(ledger_record(&reader->view, LEDGER_SITES, index), reader->peak,
+                            reader->snapshot);
+    return born > freed;
+}
+
+static void add_sites(struct snapshot *snapshot)
+{
+    struct profile *profile = snapshot->profile;
+    size_t most = snapshot->reader->counts[LEDGER_SITES] + snapshot->tallies.count;
+    VECTOR_RESERVE(&profile->samples, most);
+    VECTOR_RESERVE(&profile->values, most * profile->types.count);
+    VECTOR_RESERVE(&snapshot->earlier_samples, most);
+    snapshot->latest_samples = NEW(uint32_t, profile->stacks.count);
+    for (uint32_t index = 1; index < snapshot->reader->counts[LEDGER_SITES]; index++)
+        add_site(snapshot, index);
+    free(snapshot->latest_samples);
 }
 
 /* Weights become whole objects by rounding at random, which keeps their sums unbiased. */
@@ -153,10 +181,9 @@ static void round_objects(struct profile *profile, uint64_t seed)
         int64_t *values = profile_values(profile, i);
         struct sample sample = profile->samples.at[i];
         uint64_t dither = hash_word(seed + map_pair(sample.stack, sample.labels)) % WEIGHT_ONE;
-        values[ALLOC_OBJECTS] =
-            (int64_t)(((uint64_t)values[ALLOC_OBJECTS] + dither) >> WEIGHT_BITS);
-        values[INUSE_OBJECTS] =
-            (int64_t)(((uint64_t)values[INUSE_OBJECTS] + dither) >> WEIGHT_BITS);
+        static const int counts[] = {ALLOC_OBJECTS, INUSE_OBJECTS, TEMP_OBJECTS};
+        for (size_t j = 0; j < COUNT_OF(counts); j++)
+            values[counts[j]] = (int64_t)(((uint64_t)values[counts[j]] + dither) >> WEIGHT_BITS);
     }
 }
 
@@ -166,6 +193,8 @@ static void describe(struct profile *profile, const struct ledger_header *header
     profile_add_type(profile, "alloc_space", "bytes");
     profile_add_type(profile, "inuse_objects", "count");
     profile_add_type(profile, "inuse_space", "bytes");
+    profile_add_type(profile, "peak_space", "bytes");
+    profile_add_type(profile, "temp_objects", "count");
     profile->default_type = profile->types.at[INUSE_SPACE].name;
     profile->period_type =
         (struct value_type){profile_text(profile, "space"), profile_text(profile, "bytes")};
@@ -180,27 +209,24 @@ int snapshot_take(struct reader *reader, struct code *code, struct profile *prof
     struct snapshot snapshot = {.reader = reader, .code = code, .profile = profile};
     *VECTOR_ADD(&snapshot.tallies) = (struct tally){0};
     describe(profile, reader->view.header);
-    snapshot.period = MIN(UNTRUSTED(reader->view.header->sample), GIB);
-    profile->period = (int64_t)MAX(snapshot.period, (uint64_t)1);
-    int error = reader_snapshot(reader, tally_block, &snapshot);
+    profile->period = (int64_t)MAX(reader->period, (uint64_t)1);
+    int error = reader_begin_snapshot(reader);
     if (error == 0) {
+        snapshot.first_tallies =
+            NEW(uint32_t, MAX(reader->counts[LEDGER_SITES], SITE_UNKNOWN + 1U));
+        reader_visit_blocks(reader, tally_block, &snapshot);
+        snapshot.peak_is_now = is_above_peak(&snapshot);
         code_open_modules(code);
         code_add_mappings(code, profile);
         add_stacks(&snapshot);
-        size_t most = reader->counts[LEDGER_SITES] + snapshot.tallies.count;
-        VECTOR_RESERVE(&profile->samples, most);
-        VECTOR_RESERVE(&profile->values, most * profile->types.count);
-        VECTOR_RESERVE(&snapshot.earlier_samples, most);
-        snapshot.latest_samples = NEW(uint32_t, profile->stacks.count);
-        for (uint32_t index = 1; index < reader->counts[LEDGER_SITES]; index++)
-            add_site(&snapshot, index);
-        if (snapshot.period != 0)
-            round_objects(profile, reader->view.header->started);
+        add_sites(&snapshot);
     }
+    reader_end_snapshot(reader);
+    if (reader->period != 0)
+        round_objects(profile, reader->view.header->started);
     free(snapshot.first_tallies);
     free(snapshot.tallies.at);
     free(snapshot.locations);
-    free(snapshot.latest_samples);
     free(snapshot.earlier_samples.at);
     map_free(&snapshot.label_sets);
     return error;

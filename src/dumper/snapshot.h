@@ -3,7 +3,7 @@
 
 #include "dumper/code.h"
 
-enum { ALLOC_OBJECTS, ALLOC_SPACE, INUSE_OBJECTS, INUSE_SPACE, HEAP_TYPES };
+enum { ALLOC_OBJECTS, ALLOC_SPACE, INUSE_OBJECTS, INUSE_SPACE, PEAK_SPACE, TEMP_OBJECTS };
 
 /* Fills a new profile, all but its comments. Returns 0 or a negative error. */
 int snapshot_take(struct reader *reader, struct code *code, struct profile *profile);

@@ -25,24 +25,32 @@ static uint64_t depot_after(uint64_t top, uint32_t head)
     return ((top >> 32) + 1) << 32 | head;
 }
 
-/* The link is stored doubled, so that no snapshot can take it for its own epoch, which is odd. */
-static void depot_push(struct blocks *blocks, blocks_depot *depot, uint32_t head)
+static void depot_push(struct blocks *blocks, blocks_depot *depot, uint32_t head, uint32_t tail)
 {
     uint64_t top = LOAD(depot);
     do
-        STORE(&blocks_cell(blocks, head)->birth, (uint32_t)top * 2);
+        STORE(&blocks_cell(blocks, tail)->next, (uint32_t)top);
     while (!atomic_compare_exchange_weak(depot, &top, depot_after(top, head)));
 }
 
+static bool is_needed_by_snapshot(const struct blocks *blocks, const struct ledger_cell *cell)
+{
+    uint64_t address = ACQUIRE(&cell->address);
+    return (address & CELL_DEAD) && (blocks_epoch(blocks) & 1) &&
+           (uint32_t)address >= LOAD(&blocks->ledger->view.header->snapshot_start);
+}
+
+/* 0 if it is empty, or its first cell must stay. */
 static uint32_t depot_pop(struct blocks *blocks, blocks_depot *depot)
 {
-    uint64_t top = ACQUIRE(depot);
-    while ((uint32_t)top != 0) {
-        uint32_t next = LOAD(&blocks_cell(blocks, (uint32_t)top)->birth) / 2;
-        if (atomic_compare_exchange_weak(depot, &top, depot_after(top, next)))
+    for (uint64_t top = ACQUIRE(depot); (uint32_t)top != 0;) {
+        const struct ledger_cell *cell = blocks_cell(blocks, (uint32_t)top);
+        if (is_needed_by_snapshot(blocks, cell))
             break;
+        if (atomic_compare_exchange_weak(depot, &top, depot_after(top, LOAD(&cell->next))))
+            return (uint32_t)top;
     }
-    return (uint32_t)top;
+    return 0;
 }
 
 /* Only the call that makes a group worth reusing pushes it, and only its taker empties the mask. */
@@ -57,22 +65,16 @@ void blocks_return(struct blocks *blocks, uint32_t index)
     else
         before = atomic_fetch_add(mask, bit);
     if (__builtin_popcountll(before) == WORTH_REUSING - 1)
-        depot_push(blocks, &blocks->free, group);
+        depot_push(blocks, &blocks->free, group, group);
 }
 
-/* Frees a batch of cells that died during snapshots which are now over. Its head died last. */
+/* Frees some cells that died during snapshots which are now over. */
 static bool free_dead_batch(struct blocks *blocks, blocks_depot *depot)
 {
-    uint32_t head = depot_pop(blocks, depot);
-    if (head != 0 && (uint32_t)LOAD(&blocks_cell(blocks, head)->address) == blocks_epoch(blocks)) {
-        depot_push(blocks, depot, head);
-        return false;
-    }
-    for (uint32_t index = head, next; index != 0; index = next) {
-        next = LOAD(&blocks_cell(blocks, index)->next);
+    unsigned count = 0;
+    for (uint32_t index; count < DEAD_BATCH && (index = depot_pop(blocks, depot)) != 0; count++)
         blocks_return(blocks, index);
-    }
-    return head != 0;
+    return count > 0;
 }
 
 bool blocks_refill(struct blocks *blocks, struct blocks_stock *stock)
@@ -94,9 +96,11 @@ void blocks_bury(struct blocks *blocks, struct blocks_stock *stock, uint32_t ind
     RELEASE(&cell->address, CELL_DEAD | (LOAD(&cell->address) & CELL_SIZE_HIGH) | epoch);
     STORE(&cell->next, stock->dead);
     stock->dead = index;
-    if (++stock->dead_count == DEAD_BATCH) {
-        depot_push(blocks, &blocks->dead[epoch / 2 % 2], stock->dead);
-        stock->dead = 0;
+    if (stock->dead_count++ == 0)
+        stock->dead_first = index;
+    if (stock->dead_count == DEAD_BATCH) {
+        uint32_t turn = LOAD(&blocks->ledger->view.header->snapshot_number) % 2;
+        depot_push(blocks, &blocks->dead[turn], stock->dead, stock->dead_first);
         stock->dead_count = 0;
     }
 }

@@ -28,7 +28,7 @@ struct blocks_shard {
     _Atomic uint32_t *buckets;
 };
 
-/* A lock-free stack of groups or batches: the first head's index, under a count that defeats ABA.
+/* A lock-free stack of cells: the first one's index, under a count that defeats ABA.
  */
 typedef _Atomic uint64_t blocks_depot;
 
@@ -49,7 +49,8 @@ struct blocks_stock {
     uint32_t recent_count;
     uint32_t group;
     uint64_t group_mask;
-    uint32_t dead;
+    uint32_t dead; /* the latest of a batch that goes to a depot together */
+    uint32_t dead_first;
     uint32_t dead_count;
     uint32_t recent[BLOCKS_RECENT];
 };
@@ -58,6 +59,8 @@ struct block {
     uint64_t size;
     uint32_t site; /* 0: only watched, and in no profile */
     bool watched;
+    uint32_t birth; /* these two are only read back */
+    uintptr_t address;
 };
 
 enum blocks_outcome { BLOCKS_ADDED, BLOCKS_OVERWROTE, BLOCKS_FULL };
@@ -129,7 +132,8 @@ ALWAYS_INLINE struct block blocks_read(const struct blocks *blocks, uint32_t ind
     const struct ledger_cell *cell = blocks_cell(blocks, index);
     uint64_t address = LOAD(&cell->address);
     uint64_t record = LOAD(&cell->record);
-    return (struct block){cell_size(address, record), cell_site(record), address & CELL_WATCHED};
+    return (struct block){cell_size(address, record), cell_site(record), address & CELL_WATCHED,
+                          LOAD(&cell->birth), address & CELL_ADDRESS};
 }
 
 /* Takes a block out of the table, so that another thread may get its address, while snapshots
@@ -147,9 +151,11 @@ ALWAYS_INLINE uint32_t blocks_detach(struct blocks *blocks, uintptr_t address)
     return index;
 }
 
-ALWAYS_INLINE bool blocks_in_snapshot(const struct ledger_cell *cell, uint32_t epoch)
+ALWAYS_INLINE bool blocks_in_snapshot(const struct blocks *blocks, const struct ledger_cell *cell,
+                                      uint32_t epoch)
 {
-    return UNLIKELY(epoch & 1) && LOAD(&cell->birth) != epoch;
+    return UNLIKELY(epoch & 1) &&
+           LOAD(&cell->birth) < LOAD(&blocks->ledger->view.header->snapshot_start);
 }
 
 /* Ends the life of a detached block. */
@@ -157,7 +163,7 @@ ALWAYS_INLINE void blocks_release(struct blocks *blocks, struct blocks_stock *st
 {
     struct ledger_cell *cell = blocks_cell(blocks, index);
     uint32_t epoch = blocks_epoch(blocks);
-    if (blocks_in_snapshot(cell, epoch)) {
+    if (blocks_in_snapshot(blocks, cell, epoch)) {
         blocks_bury(blocks, stock, index, epoch);
         return;
     }
@@ -212,7 +218,7 @@ ALWAYS_INLINE enum blocks_outcome blocks_replace(struct blocks *blocks, struct b
                                                  struct block block, struct block *overwritten)
 {
     uint32_t epoch = blocks_epoch(blocks);
-    if (index != 0 && blocks_in_snapshot(blocks_cell(blocks, index), epoch)) {
+    if (index != 0 && blocks_in_snapshot(blocks, blocks_cell(blocks, index), epoch)) {
         blocks_bury(blocks, stock, index, epoch);
         index = 0;
     }

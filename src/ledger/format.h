@@ -40,8 +40,8 @@ enum ledger_table_id {
 struct ledger_cell {
     _Atomic uint64_t address; /* 0: free. Otherwise see CELL_*. */
     _Atomic uint64_t record;  /* the site, above the low half of the size */
-    _Atomic uint32_t next;    /* in its bucket, or batch of dead cells */
-    _Atomic uint32_t birth;   /* an epoch; at the head of a group or batch, twice the next head */
+    _Atomic uint32_t next;    /* in its bucket or depot */
+    _Atomic uint32_t birth;   /* an epoch */
 };
 
 #define CELL_ADDRESS_BITS 48
@@ -71,8 +71,10 @@ struct ledger_site {
     uint32_t thread;                              /* a text */
     _Atomic uint64_t objects; /* when sampling, the sum of the weights: see sampling.h */
     _Atomic uint64_t space;
-    uint32_t
-        size_class; /* when sampling, sites are split by it, as the error depends on it; or 0 */
+    _Atomic uint64_t temporaries;      /* counted like `objects` */
+    _Atomic uint64_t freed_since_peak; /* any thread writes these two: see peak.h */
+    _Atomic uint64_t freed_before_snapshot;
+    uint32_t size_class; /* 0 unless sampling, whose error depends on it */
 };
 
 /* Class 1 is the empty block. Class N above that holds sizes from 2^(N - 2) to below twice that. */
@@ -179,8 +181,14 @@ struct ledger_header {
     uint32_t allocator;
     _Atomic uint32_t warning; /* why the profile may be empty */
 
-    /* The dumper writes this and every hook reads it. It is odd while a snapshot is taken. */
+    /* Every hook reads these. The epoch is odd during a snapshot, and moves by two at a new peak.
+     */
     alignas(CACHE_LINE) _Atomic uint32_t epoch;
+    _Atomic uint32_t attention;      /* moves when threads should read their names and the notice */
+    _Atomic uint64_t peak;           /* see peak.h */
+    _Atomic uint32_t snapshot_start; /* the latest snapshot's first epoch, number and peak */
+    _Atomic uint32_t snapshot_number;
+    _Atomic uint64_t snapshot_peak;
 
     alignas(CACHE_LINE) _Atomic uint32_t wake; /* a futex: bumped after anything for the dumper */
     _Atomic uint32_t signals;                  /* dumps asked for by signal */

@@ -1,6 +1,8 @@
 #include "ledger/reader.h"
 
 #include "base/os.h"
+#include "base/sampling.h"
+#include "ledger/peak.h"
 
 #include <errno.h>
 #include <string.h>
@@ -22,6 +24,8 @@ const char *reader_open(struct reader *reader, int fd)
     if (header == MAP_FAILED)
         return os_error_text(-errno);
     reader->view.header = header;
+    uint64_t period = UNTRUSTED(header->sample);
+    reader->period = MIN(period, GIB);
     const char *fault = NULL;
     if (memcmp(header->magic, LEDGER_MAGIC, sizeof header->magic) != 0)
         fault = "it is not a ledger";
@@ -106,29 +110,68 @@ const char *reader_text(const struct reader *reader, uint32_t index,
     return buffer;
 }
 
-static bool read_cell(const struct ledger_cell *cell, uint32_t epoch, struct live_block *block)
+static bool read_cell(struct reader *reader, const struct ledger_cell *cell,
+                      struct live_block *block)
 {
     uint64_t address = ACQUIRE(&cell->address);
-    if (address == 0 || ((address & CELL_DEAD) && (uint32_t)address != epoch))
+    if (address == 0 || ((address & CELL_DEAD) && (uint32_t)address < reader->epoch))
         return false;
     uint64_t record = ACQUIRE(&cell->record);
-    if (LOAD(&cell->birth) == epoch)
+    uint32_t birth = LOAD(&cell->birth);
+    if (birth >= reader->epoch || cell_site(record) == 0)
         return false;
-    *block = (struct live_block){cell_size(address, record), cell_site(record)};
-    return block->site != 0;
+    uint64_t size = cell_size(address, record);
+    *block = (struct live_block){size, cell_site(record), peak_held(reader->peak, birth), 1, size};
+    if (UNLIKELY(block->site >= reader->counts[LEDGER_SITES])) {
+        block->site = SITE_UNKNOWN;
+        reader->damaged = true;
+    }
+    if (reader->period != 0) {
+        block->objects = sampling_weight(size, reader->period);
+        block->space = sampling_space(size, block->objects);
+    }
+    return true;
+}
+
+int reader_begin_snapshot(struct reader *reader)
+{
+    enum { MOST_TRIES = 10000 };
+    struct ledger_header *header = reader->view.header;
+    reader->snapshot++;
+    /* The exchange fails, or the peak differs, if the host declares a peak meanwhile. */
+    for (unsigned tries = 0; tries < MOST_TRIES; tries++, reader->snapshot += 2) {
+        reader_end_snapshot(reader);
+        uint32_t epoch = atomic_load(&header->epoch);
+        atomic_store(&header->snapshot_start, reader->epoch = epoch | 1);
+        atomic_store(&header->snapshot_number, reader->snapshot);
+        atomic_store(&header->snapshot_peak, reader->peak = atomic_load(&header->peak));
+        if (atomic_compare_exchange_strong(&header->epoch, &epoch, reader->epoch) &&
+            atomic_load(&header->peak) == reader->peak)
+            return reader_refresh(reader);
+    }
+    return -EBUSY;
+}
+
+void reader_visit_blocks(struct reader *reader, reader_visitor *visit, void *argument)
+{
+    for (uint32_t index = 1; index < reader->counts[LEDGER_CELLS]; index++) {
+        struct live_block block;
+        if (read_cell(reader, ledger_record(&reader->view, LEDGER_CELLS, index), &block))
+            visit(argument, &block);
+    }
+}
+
+void reader_end_snapshot(struct reader *reader)
+{
+    if (atomic_load(&reader->view.header->epoch) & 1)
+        atomic_fetch_add(&reader->view.header->epoch, 1);
 }
 
 int reader_snapshot(struct reader *reader, reader_visitor *visit, void *argument)
 {
-    struct ledger_header *header = reader->view.header;
-    uint32_t epoch = (LOAD(&header->epoch) + 1) | 1;
-    atomic_store(&header->epoch, epoch);
-    int error = reader_refresh(reader);
-    for (uint32_t index = 1; error == 0 && index < reader->counts[LEDGER_CELLS]; index++) {
-        struct live_block block;
-        if (read_cell(ledger_record(&reader->view, LEDGER_CELLS, index), epoch, &block))
-            visit(argument, &block);
-    }
-    atomic_store(&header->epoch, epoch + 1);
+    int error = reader_begin_snapshot(reader);
+    if (error == 0)
+        reader_visit_blocks(reader, visit, argument);
+    reader_end_snapshot(reader);
     return error;
 }

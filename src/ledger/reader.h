@@ -19,6 +19,10 @@ struct reader {
     size_t mapped;
     uint32_t counts[LEDGER_TABLES]; /* as of the last reader_refresh */
     bool damaged;
+    uint64_t period; /* of the samples; 0 if every block is recorded */
+    uint32_t epoch;  /* the latest snapshot's first, its number and its peak */
+    uint32_t snapshot;
+    uint64_t peak;
 };
 
 /* Maps the header. Returns NULL, or what is wrong. The descriptor stays the caller's. */
@@ -42,11 +46,20 @@ const char *reader_text(const struct reader *reader, uint32_t index,
 
 struct live_block {
     uint64_t size;
-    uint32_t site;
+    uint32_t site; /* one of the sites; SITE_UNKNOWN in a damaged ledger */
+    bool at_peak;
+    uint64_t objects; /* what it stands for, counted as in struct ledger_site */
+    uint64_t space;
 };
 
 typedef void reader_visitor(void *argument, const struct live_block *block);
 
-/* Visits the blocks that are live at one moment, without pausing the host. It refreshes the reader
- * first. One snapshot of a ledger may run at a time. Returns 0 or a negative error. */
+/* A snapshot holds one moment still, without pausing the host. One of a ledger may run at a time.
+ * Beginning refreshes the reader, and returns 0 or a negative error. Either way it must be ended.
+ */
+int reader_begin_snapshot(struct reader *reader);
+void reader_visit_blocks(struct reader *reader, reader_visitor *visit, void *argument);
+void reader_end_snapshot(struct reader *reader);
+
+/* All three in one. */
 int reader_snapshot(struct reader *reader, reader_visitor *visit, void *argument);

@@ -65,7 +65,7 @@ static void *hook_rallocx(void *block, size_t size, int flags)
 {
     uint32_t cell = record_detach(block);
     void *moved = real.rallocx(block, size, flags);
-    record_move(cell, block, moved, MAX(size, (size_t)1), sampler_is_due(size), CPU_CALLER());
+    record_move(cell, block, moved, MAX(size, (size_t)1), CPU_CALLER());
     return moved;
 }
 
@@ -74,7 +74,7 @@ static size_t hook_xallocx(void *block, size_t size, size_t extra, int flags)
     size_t usable = real.xallocx(block, size, extra, flags);
     if (usable >= size) {
         size += MIN(extra, usable - size);
-        record_move(record_detach(block), block, block, size, sampler_is_due(size), CPU_CALLER());
+        record_move(record_detach(block), block, block, size, CPU_CALLER());
     }
     return usable;
 }

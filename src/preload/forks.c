@@ -16,7 +16,7 @@ static bool interrupts_hook(void)
 
 static void before_fork(void)
 {
-    local.bequest = gate.header != NULL ? MAX(threads_live_bytes(), 0) : -1;
+    local.bequest = gate.header != NULL ? MAX(level_now(), 0) : -1;
     if (interrupts_hook())
         arena_keep_on_fork(&host.arena, true);
     stepper_before_fork();

@@ -9,24 +9,8 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 
 enum { MOST_TRIES = 200, ALREADY_WARNED = -EALREADY };
-
-struct address {
-    struct sockaddr_un name;
-    size_t size;
-};
-
-static struct address address_of(const struct tree *tree)
-{
-    struct address address = {.name.sun_family = AF_UNIX};
-    struct text name = text_in(address.name.sun_path + 1, sizeof address.name.sun_path - 1);
-    text_add(&name, "heapledger-");
-    text_add_number(&name, tree->socket, 16);
-    address.size = offsetof(struct sockaddr_un, sun_path) + 1 + name.length;
-    return address;
-}
 
 static long new_socket(void)
 {
@@ -64,7 +48,7 @@ static long deliver(const struct tree *tree, int ledger)
     long connection = new_socket();
     if (connection < 0)
         return connection;
-    struct address address = address_of(tree);
+    struct tree_address address = tree_address(tree);
     long result = OS_CALL(connect, connection, &address.name, address.size);
     if (result == 0)
         result = is_trusted(connection) ? send_ledger(connection, tree, ledger) : -EPERM;
@@ -78,7 +62,7 @@ static long deliver_to_new_dumper(const struct tree *tree, int ledger)
     long listener = new_socket();
     if (listener < 0)
         return listener;
-    struct address address = address_of(tree);
+    struct tree_address address = tree_address(tree);
     long result = OS_CALL(bind, listener, &address.name, address.size);
     if (result == 0)
         result = OS_CALL(listen, listener, SOMAXCONN);
@@ -115,7 +99,7 @@ bool handover_finds_no_dumper(const struct tree *tree)
     long connection = new_socket();
     if (connection < 0)
         return false;
-    struct address address = address_of(tree);
+    struct tree_address address = tree_address(tree);
     long result = OS_CALL(connect, connection, &address.name, address.size);
     OS_CALL(close, connection);
     return result == -ECONNREFUSED;

@@ -1,7 +1,7 @@
 /* Gives a ledger to the tree's dumper, and starts one if none answers. Never allocates. */
 #pragma once
 
-#include "preload/tree.h"
+#include "base/tree.h"
 
 /* Returns false, after a warning, if no dumper will get it. The tree may get a new socket. */
 bool handover_ledger(struct tree *tree, int ledger);

@@ -53,31 +53,31 @@ EXPORT void *calloc(size_t count, size_t size)
                                                   : allocator.calloc(count, size);
 }
 
-ALWAYS_INLINE void *reallocate(void *block, size_t size, bool due, struct registers caller)
+ALWAYS_INLINE void *reallocate(void *block, size_t size, struct registers caller)
 {
     uint32_t cell = record_detach(block);
     uint32_t pass = host_ignore();
     void *moved = allocator.realloc(block, size);
     host_heed(pass);
-    record_move(cell, block, moved, size, due, caller);
+    record_move(cell, block, moved, size, caller);
     return moved;
 }
 
-static NOINLINE void *recorded_realloc(void *block, size_t size, bool due)
+static NOINLINE void *recorded_realloc(void *block, size_t size)
 {
-    return reallocate(block, size, due, CPU_CALLER());
+    return reallocate(block, size, CPU_CALLER());
 }
 
 EXPORT void *realloc(void *block, size_t size)
 {
-    bool due = sampler_is_due(size);
-    return UNLIKELY(due || filter_may_hold(block)) ? recorded_realloc(block, size, due)
-                                                   : allocator.realloc(block, size);
+    return UNLIKELY(filter_may_hold(block) || sampler_is_due(size))
+               ? recorded_realloc(block, size)
+               : allocator.realloc(block, size);
 }
 
 void *hooks_realloc(void *block, size_t size, struct registers caller)
 {
-    return reallocate(block, size, sampler_is_due(size), caller);
+    return reallocate(block, size, caller);
 }
 
 EXPORT int posix_memalign(void **result, size_t alignment, size_t size)

@@ -1,9 +1,9 @@
 /* The library's state: all of its globals but the allocator's functions. */
 #pragma once
 
+#include "base/tree.h"
 #include "ledger/blocks.h"
 #include "preload/threads.h"
-#include "preload/tree.h"
 
 enum { FILTER_BITS = 17, FILTER_GRAIN_BITS = 5 };
 
@@ -39,6 +39,7 @@ struct host {
     struct unwinder unwinder;
     struct arena arena;
     struct threads threads;
+    struct heap_level level;
     uint32_t pid;
     uint32_t life; /* 1 in a new program, and one more in each forked child */
     _Atomic uint32_t generations;

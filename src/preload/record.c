@@ -2,6 +2,7 @@
 
 #include "base/os.h"
 #include "base/sampling.h"
+#include "ledger/peak.h"
 #include "preload/warn.h"
 
 #include <errno.h>
@@ -72,7 +73,6 @@ ALWAYS_INLINE uint32_t count(struct thread *thread, struct charge charge, struct
 {
     uint64_t hash = walker_walk(&thread->walker, caller.pc, caller.sp, caller.fp) ^
                     thread->name_hash ^ charge.size_class * HASH_GOLDEN;
-    OWNER_ADD(&thread->live, (int64_t)charge.space);
     uint32_t index = sites_find(&thread->sites, hash)->site;
     if (UNLIKELY(index == 0) && (index = add_site(thread, hash, charge.size_class)) == 0)
         return count_as_unknown(charge.objects, charge.space);
@@ -82,31 +82,61 @@ ALWAYS_INLINE uint32_t count(struct thread *thread, struct charge charge, struct
     return index;
 }
 
-static NOINLINE uint64_t estimated_space(uint64_t size)
+static NOINLINE struct charge estimate(uint64_t size)
 {
-    return sampling_space(size, sampling_weight(size, host.options.sample));
+    uint64_t weight = sampling_weight(size, host.options.sample);
+    return (struct charge){weight, sampling_space(size, weight), size_class_of(size)};
 }
 
+ALWAYS_INLINE struct charge charge_for(uint64_t size)
+{
+    return LIKELY(gate.exact) ? (struct charge){1, size, 0} : estimate(size);
+}
+
+static NOINLINE void count_as_freed_since(uint64_t peak, uint32_t site, uint64_t space)
+{
+    peak_count_free(host.ledger.view.header, ledger_record(&host.ledger.view, LEDGER_SITES, site),
+                    peak, space);
+}
+
+/* An allocation that was not sampled leaves no trace but in the countdown. */
+ALWAYS_INLINE void check_last_block(struct thread *thread)
+{
+    if (UNLIKELY(thread->last_countdown != local.countdown))
+        thread->last_block = 0;
+}
+
+/* Accounts for the end of a block that was in the table. */
 ALWAYS_INLINE void uncount(struct thread *thread, struct block block)
 {
-    uint64_t space =
-        LIKELY(gate.exact) || block.size == 0 ? block.size : estimated_space(block.size);
-    OWNER_ADD(&thread->live, -(int64_t)space);
+    if (UNLIKELY(block.site == 0))
+        return;
+    struct charge charge = charge_for(block.size);
+    /* A site has one thread, so no other's block at that address can pass for the last. */
+    if (block.address == thread->last_block && block.site == thread->last_site &&
+        block.site != SITE_UNKNOWN) {
+        struct ledger_site *site = ledger_record(&host.ledger.view, LEDGER_SITES, block.site);
+        OWNER_ADD(&site->temporaries, charge.objects);
+    }
+    uint64_t peak = ACQUIRE(&host.ledger.view.header->peak);
+    if (peak_held(peak, block.birth))
+        count_as_freed_since(peak, block.site, charge.space);
+    level_fall(&thread->share, charge.space);
 }
 
-/* Follows a block's entry into the table. */
-ALWAYS_INLINE void settle(struct thread *thread, enum blocks_outcome outcome, void *address,
-                          struct block added, const struct block *overwritten)
+/* Follows a block's entry into the table. Returns whether it is there. */
+ALWAYS_INLINE bool settle(struct thread *thread, enum blocks_outcome outcome, void *address,
+                          const struct block *overwritten)
 {
     if (LIKELY(outcome == BLOCKS_ADDED)) {
         filter_count(address, 1);
     } else if (outcome == BLOCKS_FULL) {
-        uncount(thread, added);
         lose(LOSS_BLOCK);
     } else {
         uncount(thread, *overwritten);
         ledger_count_loss(&host.ledger, LOSS_FREE);
     }
+    return outcome != BLOCKS_FULL;
 }
 
 void record_nothing(void)
@@ -124,7 +154,7 @@ ALWAYS_INLINE void replace(void *block, size_t size, struct registers caller, ui
         record_release(cell);
         return;
     }
-    if (UNLIKELY(thread->epoch != blocks_epoch(&host.blocks)))
+    if (UNLIKELY(thread->attention != LOAD(&host.ledger.view.header->attention)))
         threads_catch_up(thread);
     blocks_prefetch(&host.blocks, (uintptr_t)block);
     struct block added = {.size = size, .site = count(thread, charge, caller)};
@@ -133,7 +163,11 @@ ALWAYS_INLINE void replace(void *block, size_t size, struct registers caller, ui
     struct block overwritten;
     enum blocks_outcome outcome =
         blocks_replace(&host.blocks, &thread->stock, cell, (uintptr_t)block, added, &overwritten);
-    settle(thread, outcome, block, added, &overwritten);
+    if (LIKELY(settle(thread, outcome, block, &overwritten)))
+        level_rise(&thread->share, charge.space);
+    thread->last_block = (uintptr_t)block;
+    thread->last_site = added.site;
+    thread->last_countdown = local.countdown;
     leave(visit);
 }
 
@@ -144,12 +178,7 @@ static NOINLINE void replace_if_sampled(void *block, size_t size, uintptr_t pc, 
         record_release(cell);
         return;
     }
-    struct charge charge = {1, size, 0};
-    if (!gate.exact) {
-        uint64_t weight = sampling_weight(size, host.options.sample);
-        charge = (struct charge){weight, sampling_space(size, weight), size_class_of(size)};
-    }
-    replace(block, size, (struct registers){pc, sp, fp}, cell, charge);
+    replace(block, size, (struct registers){pc, sp, fp}, cell, charge_for(size));
 }
 
 void record_replacement(void *block, size_t size, uintptr_t pc, uintptr_t sp, uintptr_t fp,
@@ -175,6 +204,7 @@ void record_free(void *block)
     struct block removed;
     if (LIKELY(blocks_remove(&host.blocks, &visit.thread->stock, (uintptr_t)block, &removed))) {
         filter_count(block, -1);
+        check_last_block(visit.thread);
         uncount(visit.thread, removed);
         if (UNLIKELY(removed.watched))
             note_unload(block);
@@ -189,6 +219,7 @@ uint32_t record_detach(void *block)
     struct visit visit = enter(true);
     if (UNLIKELY(visit.thread == NULL))
         return 0;
+    check_last_block(visit.thread);
     uint32_t cell = blocks_detach(&host.blocks, (uintptr_t)block);
     if (cell != 0)
         filter_count(block, -1);
@@ -205,7 +236,8 @@ void record_reattach(uint32_t cell, void *block)
     struct block overwritten;
     enum blocks_outcome outcome =
         blocks_attach(&host.blocks, &visit.thread->stock, cell, (uintptr_t)block, &overwritten);
-    settle(visit.thread, outcome, block, kept, &overwritten);
+    if (!settle(visit.thread, outcome, block, &overwritten))
+        uncount(visit.thread, kept);
     leave(visit);
 }
 

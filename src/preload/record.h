@@ -37,15 +37,16 @@ void record_reattach(uint32_t cell, void *block);
 void record_release(uint32_t cell);
 
 /* Records what a call like realloc did. NULL is a failure, unless the size is 0. */
-ALWAYS_INLINE void record_move(uint32_t cell, void *block, void *moved, size_t size, bool due,
+ALWAYS_INLINE void record_move(uint32_t cell, void *block, void *moved, size_t size,
                                struct registers caller)
 {
-    if (LIKELY(moved != NULL && due)) {
-        record_replacement(moved, size, caller.pc, caller.sp, caller.fp, cell);
-        return;
-    }
-    if (due)
+    if (sampler_is_due(size)) {
+        if (LIKELY(moved != NULL)) {
+            record_replacement(moved, size, caller.pc, caller.sp, caller.fp, cell);
+            return;
+        }
         record_nothing();
+    }
     if (moved == NULL && size != 0)
         record_reattach(cell, block);
     else

@@ -4,7 +4,6 @@
 #include "preload/host.h"
 #include "preload/warn.h"
 
-#include <fcntl.h>
 #include <fnmatch.h>
 #include <string.h>
 #include <sys/auxv.h>
@@ -71,21 +70,7 @@ const char *settings_variable(const char *prefix)
 /* Another folder needs another dumper. */
 static void choose_folder(struct tree *tree)
 {
-    tree->socket = os_random();
-    tree->secret = os_random();
-    struct text folder = TEXT_IN(tree->folder);
-    long error = text_add_absolute(&folder, host.options.dir);
-    if (error == 0)
-        error = os_make_folders(tree->folder);
-    else
-        tree->folder[0] = '\0';
-    if (error == 0) {
-        /* The dot makes a file in the folder's place an error. */
-        size_t length = folder.length;
-        text_add(&folder, "/.");
-        error = OS_CALL(faccessat, AT_FDCWD, tree->folder, W_OK | X_OK);
-        tree->folder[length] = '\0';
-    }
+    int error = tree_plant(tree, host.options.dir);
     atomic_fetch_and(&tree->told, ~(1U << WARNING_FOLDER));
     if (error < 0)
         WARN_ONCE(WARNING_FOLDER, "cannot write profiles to ",
@@ -110,12 +95,10 @@ void settings_read(void)
         apply_variables(entries, true);
     tree->settings = refused;
 
-    uint64_t dir = hash_bytes(host.options.dir, strlen(host.options.dir));
     if (!joined)
         tree->root = host.pid;
-    if (!joined || dir != tree->dir)
+    if (!joined || !tree_has_dir(tree, host.options.dir))
         choose_folder(tree);
-    tree->dir = dir;
     name_matches = fnmatch(host.options.only, host.name, 0) == 0;
 }
 

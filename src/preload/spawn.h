@@ -2,7 +2,7 @@
  * none of the host's descriptors and is not profiled. Never allocates. */
 #pragma once
 
-#include "preload/tree.h"
+#include "base/tree.h"
 
 /* Returns false, after a warning, if it could not. The listener stays the caller's to close. */
 bool spawn_dumper(const struct tree *tree, int listener);

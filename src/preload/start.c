@@ -98,6 +98,7 @@ static void leave_parent_behind(void)
     /* The ledger's mappings are not inherited. */
     memset(&host.ledger, 0, sizeof host.ledger);
     memset(&host.threads, 0, sizeof host.threads);
+    memset(&host.level, 0, sizeof host.level);
     arena_unmap(&host.arena);
     stepper_after_fork_in_child();
 }

@@ -62,8 +62,10 @@ static struct thread *acquire(struct threads *threads)
     if (thread != NULL)
         thread->id = id;
     lock_release(&threads->lock);
-    if (thread != NULL)
+    if (thread != NULL) {
+        thread->last_block = 0;
         walker_adopt(&thread->walker);
+    }
     return thread;
 }
 
@@ -101,7 +103,7 @@ static void read_name(struct thread *thread)
 
 void threads_catch_up(struct thread *thread)
 {
-    thread->epoch = blocks_epoch(&host.blocks);
+    thread->attention = ACQUIRE(&host.ledger.view.header->attention);
     read_name(thread);
     warn_for_dumper(host.ledger.view.header);
 }
@@ -131,14 +133,6 @@ struct thread *threads_enter(bool freeing)
     }
     host_heed(pass);
     return local.thread;
-}
-
-int64_t threads_live_bytes(void)
-{
-    int64_t live = 0;
-    for (struct thread *thread = ACQUIRE(&host.threads.all); thread != NULL; thread = thread->next)
-        live += LOAD(&thread->live);
-    return live;
 }
 
 static void note_renaming(void)

@@ -6,14 +6,18 @@
 
 #include "ledger/blocks.h"
 #include "ledger/sites.h"
+#include "preload/level.h"
 #include "unwind/walker.h"
 
 struct thread {
     struct blocks_stock stock;
-    uint32_t epoch; /* when it last looked at its name and at the dumper's notice */
+    uint32_t attention; /* the header's, when it last read its name and the notice */
     struct sites sites;
     uint64_t name_hash;
-    _Atomic int64_t live; /* bytes that it allocated, less those that it freed */
+    struct level_share share;
+    uintptr_t last_block; /* the last that it recorded, with its site and the countdown after it */
+    uint32_t last_site;
+    uint64_t last_countdown;
     struct walker walker;
     uint32_t name; /* a text */
     uint32_t id;   /* the kernel's; 0: spare, or never to be taken over */
@@ -25,7 +29,7 @@ struct threads {
     struct lock lock;
     struct thread *_Atomic all; /* only grows, so it can be read without the lock */
     struct thread *spare;
-    uint32_t count;
+    _Atomic uint32_t count;
     uint32_t count_to_sweep_at;
     uint32_t name_count;
     uint64_t *name_hashes;
@@ -36,5 +40,3 @@ struct thread *threads_enter(bool freeing);
 
 /* Reads the thread's name again, and prints what the dumper has to say. */
 void threads_catch_up(struct thread *thread);
-
-int64_t threads_live_bytes(void);

@@ -111,6 +111,64 @@ static void put_function(struct writer *writer, size_t index)
     PUT_ONE(writer, function, &record);
 }
 
+static Pprof__Sample *new_history_stack(const struct profile *profile, uint32_t stack)
+{
+    VECTOR(uint64_t) locations = {0};
+    for (; stack != 0; stack = profile->stacks.at[stack].caller)
+        *VECTOR_ADD(&locations) = profile->stacks.at[stack].location;
+    Pprof__Sample *record = NEW(Pprof__Sample, 1);
+    pprof__sample__init(record);
+    record->n_location_id = locations.count;
+    record->location_id = locations.at;
+    return record;
+}
+
+static void put_history(struct writer *writer)
+{
+    const struct profile *profile = writer->profile;
+    Pprof__History history = PPROF__HISTORY__INIT;
+    history.stack = NEW(Pprof__Sample *, profile->shares.count);
+    history.moment = NEW(Pprof__Moment *, profile->moments.count);
+    Pprof__Moment *records = NEW(Pprof__Moment, profile->moments.count);
+    uint32_t *stacks = NEW(uint32_t, profile->shares.count);
+    int64_t *bytes = NEW(int64_t, profile->shares.count);
+    struct map numbers = {0};
+    for (size_t i = 0; i < profile->shares.count; i++) {
+        uint32_t *number = map_slot(&numbers, profile->shares.at[i].stack);
+        if (*number == 0) {
+            history.stack[history.n_stack] =
+                new_history_stack(profile, profile->shares.at[i].stack);
+            *number = (uint32_t)++history.n_stack;
+        }
+        stacks[i] = *number - 1;
+        bytes[i] = profile->shares.at[i].bytes;
+    }
+    for (size_t i = 0; i < profile->moments.count; i++) {
+        const struct moment *moment = &profile->moments.at[i];
+        pprof__moment__init(history.moment[history.n_moment++] = &records[i]);
+        records[i].time_nanos = moment->time;
+        records[i].total = moment->total;
+        records[i].process = moment->process;
+        records[i].n_stack = records[i].n_bytes = moment->share_count;
+        records[i].stack = stacks + moment->first_share;
+        records[i].bytes = bytes + moment->first_share;
+    }
+    Pprof__Profile part = PPROF__PROFILE__INIT;
+    part.history = history.n_moment > 0 ? &history : NULL;
+    put(writer, &part);
+
+    for (size_t i = 0; i < history.n_stack; i++) {
+        free(history.stack[i]->location_id);
+        free(history.stack[i]);
+    }
+    map_free(&numbers);
+    free(history.stack);
+    free(history.moment);
+    free(records);
+    free(stacks);
+    free(bytes);
+}
+
 int pprof_write(const struct profile *profile, int fd)
 {
     struct writer writer = {.profile = profile, .part = gzip_part_new()};
@@ -125,6 +183,7 @@ int pprof_write(const struct profile *profile, int fd)
         put_function(&writer, i);
     for (size_t i = 0; i < profile->locations.count; i++)
         put_location(&writer, i);
+    put_history(&writer);
     flush(&writer);
     free(writer.pending.at);
     struct gzip_part *parts[PPROF_MOST_PARTS] = {writer.part};

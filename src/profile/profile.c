@@ -27,6 +27,8 @@ void profile_free(struct profile *profile)
     free(profile->stacks.at);
     free(profile->samples.at);
     free(profile->values.at);
+    free(profile->moments.at);
+    free(profile->shares.at);
     *profile = (struct profile){0};
 }
 
@@ -40,7 +42,13 @@ static bool is_plain(const char *string, size_t length)
 
 text_id profile_text(struct profile *profile, const char *string)
 {
-    size_t length = strlen(string);
+    return profile_text_of(profile, string, strlen(string));
+}
+
+text_id profile_text_of(struct profile *profile, const char *string, size_t length)
+{
+    if (length == 0)
+        return 0;
     if (is_plain(string, length))
         return interner_add(&profile->strings, string, length);
     size_t room = length * TEXT_ESCAPE_GROWTH + 1;
@@ -95,4 +103,59 @@ int64_t *profile_add_sample(struct profile *profile, uint32_t stack, uint32_t la
     *VECTOR_ADD(&profile->samples) = (struct sample){stack, labels};
     int64_t *values = VECTOR_EXTEND(&profile->values, profile->types.count);
     return memset(values, 0, profile->types.count * sizeof *values);
+}
+
+void profile_add_moment(struct profile *profile, int64_t time, int64_t total, uint32_t process)
+{
+    *VECTOR_ADD(&profile->moments) =
+        (struct moment){time, total, process, (uint32_t)profile->shares.count, 0};
+}
+
+void profile_add_share(struct profile *profile, struct share share)
+{
+    *VECTOR_ADD(&profile->shares) = share;
+    profile->moments.at[profile->moments.count - 1].share_count++;
+}
+
+int profile_find_type(const struct profile *profile, const char *name)
+{
+    for (size_t i = 0; i < profile->types.count; i++)
+        if (strcmp(profile_string(profile, profile->types.at[i].name), name) == 0)
+            return (int)i;
+    return -1;
+}
+
+int64_t profile_total(const struct profile *profile, int type)
+{
+    int64_t total = 0;
+    for (size_t i = 0; type >= 0 && i < profile->samples.count; i++)
+        total = profile_sum(total, profile_values(profile, i)[type]);
+    return total;
+}
+
+const char *profile_comment_value(const char *comment, const char *key)
+{
+    comment += comment[0] == '#';
+    return text_starts_with(comment, key) && text_starts_with(comment + strlen(key), ": ")
+               ? comment + strlen(key) + 2
+               : NULL;
+}
+
+const char *profile_find_comment(const struct profile *profile, const char *key)
+{
+    const char *value = NULL;
+    for (size_t i = 0; i < profile->comments.count && value == NULL; i++)
+        value = profile_comment_value(profile_string(profile, profile->comments.at[i]), key);
+    return value;
+}
+
+const struct label *profile_find_label(const struct profile *profile, uint32_t labels,
+                                       const char *key)
+{
+    size_t count;
+    const struct label *set = profile_label_set(profile, labels, &count);
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(profile_string(profile, set[i].key), key) == 0)
+            return &set[i];
+    return NULL;
 }

@@ -1,7 +1,7 @@
 /* The profile: the plain model between every source and every output.
  *
  * A text is an index into `strings`, and is always printable UTF-8. Mappings, locations and
- * functions have ids: one more than their index, with 0 for none. */
+ * functions have ids: one more than their index, with 0 for none. Every location has a line. */
 #pragma once
 
 #include "util/interner.h"
@@ -62,6 +62,20 @@ struct sample {
     uint32_t labels; /* an index into `label_sets` */
 };
 
+/* A moment of a process's history: its live bytes, and the shares of its largest stacks. */
+struct moment {
+    int64_t time;
+    int64_t total;
+    uint32_t process;
+    uint32_t first_share;
+    uint32_t share_count;
+};
+
+struct share {
+    uint32_t stack;
+    int64_t bytes;
+};
+
 struct profile {
     struct interner strings;
     VECTOR(struct value_type) types;
@@ -80,6 +94,8 @@ struct profile {
     struct interner label_sets; /* of arrays of struct label; set 0 is empty */
     VECTOR(struct sample) samples;
     VECTOR(int64_t) values; /* for each sample, one of each type */
+    VECTOR(struct moment) moments;
+    VECTOR(struct share) shares;
 };
 
 void profile_init(struct profile *profile);
@@ -87,6 +103,7 @@ void profile_free(struct profile *profile);
 
 /* Escapes whatever is not printable. */
 text_id profile_text(struct profile *profile, const char *string);
+text_id profile_text_of(struct profile *profile, const char *string, size_t length);
 
 void profile_add_type(struct profile *profile, const char *name, const char *unit);
 void profile_comment(struct profile *profile, const char *format, ...) PRINTF_LIKE(2);
@@ -102,6 +119,58 @@ uint32_t profile_labels(struct profile *profile, const struct label *labels, siz
 
 /* Returns the new sample's values, all 0. They move when the next is added. */
 int64_t *profile_add_sample(struct profile *profile, uint32_t stack, uint32_t labels);
+
+/* Shares are added to the latest moment. */
+void profile_add_moment(struct profile *profile, int64_t time, int64_t total, uint32_t process);
+void profile_add_share(struct profile *profile, struct share share);
+
+/* The index of the sample type with this name, or -1. */
+int profile_find_type(const struct profile *profile, const char *name);
+
+/* The sum over all samples; 0 for type -1. */
+int64_t profile_total(const struct profile *profile, int type);
+
+/* The value of a `key: value` comment, hidden or not; or NULL. */
+const char *profile_find_comment(const struct profile *profile, const char *key);
+const char *profile_comment_value(const char *comment, const char *key);
+
+/* The set's label with this key, or NULL. */
+const struct label *profile_find_label(const struct profile *profile, uint32_t labels,
+                                       const char *key);
+
+static inline const char *profile_string(const struct profile *profile, text_id text)
+{
+    return profile->strings.items.at[text].bytes;
+}
+
+static inline const struct function *profile_function_at(const struct profile *profile, uint32_t id)
+{
+    return profile->functions.items.at[id - 1].bytes;
+}
+
+static inline const struct label *profile_label_set(const struct profile *profile, uint32_t labels,
+                                                    size_t *count)
+{
+    *count = profile->label_sets.items.at[labels].size / sizeof(struct label);
+    return profile->label_sets.items.at[labels].bytes;
+}
+
+/* Wraps round as pprof does, where a damaged file's values overflow. */
+static inline int64_t profile_sum(int64_t a, int64_t b)
+{
+    return (int64_t)((uint64_t)a + (uint64_t)b);
+}
+
+/* When the process started. */
+static inline int64_t profile_start(const struct profile *profile)
+{
+    return (int64_t)((uint64_t)profile->time - (uint64_t)profile->duration);
+}
+
+static inline double profile_seconds_at(const struct profile *profile, int64_t time)
+{
+    return (double)(int64_t)((uint64_t)time - (uint64_t)profile_start(profile)) / 1e9;
+}
 
 static inline int64_t *profile_values(const struct profile *profile, size_t sample)
 {

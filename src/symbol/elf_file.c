@@ -11,8 +11,6 @@
 #include <unistd.h>
 #include <zlib.h>
 
-#define DEBUG_ROOT "/usr/lib/debug"
-
 const char *identity_build_id_text(const struct identity *identity, char text[BUILD_ID_TEXT_SIZE])
 {
     text[0] = '\0';

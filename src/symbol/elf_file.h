@@ -6,6 +6,8 @@
 #include <gelf.h>
 #include <sys/stat.h>
 
+#define DEBUG_ROOT "/usr/lib/debug"
+
 /* A build id, or else a stamp: see module_stamp. */
 struct identity {
     uint64_t stamp;

@@ -26,6 +26,15 @@ const char *interner_string(struct interner *interner, const char *string)
     return interner->items.at[index].bytes;
 }
 
+bool interner_has(const struct interner *interner, const char *string)
+{
+    uint64_t hash = hash_bytes(string, strlen(string));
+    for (uint32_t slot; (slot = map_find(&interner->by_hash, hash)) != 0; hash++)
+        if (strcmp(interner->items.at[slot - 1].bytes, string) == 0)
+            return true;
+    return false;
+}
+
 void interner_free(struct interner *interner)
 {
     for (size_t i = 0; i < interner->items.count; i++)

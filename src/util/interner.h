@@ -4,6 +4,8 @@
 #include "util/map.h"
 #include "util/memory.h"
 
+#include <stdbool.h>
+
 struct interned {
     void *bytes; /* aligned, followed by a zero byte, and never moved */
     size_t size;
@@ -18,5 +20,7 @@ uint32_t interner_add(struct interner *interner, const void *bytes, size_t size)
 
 /* Returns the interner's copy. */
 const char *interner_string(struct interner *interner, const char *string);
+
+bool interner_has(const struct interner *interner, const char *string);
 
 void interner_free(struct interner *interner);

@@ -38,6 +38,11 @@ uint32_t *map_slot(struct map *map, uint64_t key)
     return &entry->index;
 }
 
+uint32_t map_find(const struct map *map, uint64_t key)
+{
+    return map->capacity > 0 ? find(map, key)->index : 0;
+}
+
 void map_free(struct map *map)
 {
     free(map->entries);

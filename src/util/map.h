@@ -13,6 +13,9 @@ struct map {
 /* Where the key's index is kept, until the next call. If it holds 0, the caller must fill it. */
 uint32_t *map_slot(struct map *map, uint64_t key);
 
+/* 0 for an unknown key. */
+uint32_t map_find(const struct map *map, uint64_t key);
+
 void map_free(struct map *map);
 
 static inline uint64_t map_pair(uint32_t first, uint32_t second)

@@ -39,3 +39,6 @@ void *memory_grow(void *array, size_t *capacity, size_t needed, size_t size)
 #define VECTOR_EXTEND(vector, more)                                                                \
     (VECTOR_RESERVE(vector, more), &(vector)->at[((vector)->count += (more)) - (more)])
 #define VECTOR_ADD(vector) VECTOR_EXTEND(vector, 1)
+
+/* -1, 0 or 1, for qsort. */
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))

@@ -1,10 +1,13 @@
 /* The block table against a model: an array with one entry for each address in play. */
+#include "ledger/peak.h"
 #include "unit.h"
 
 #include <pthread.h>
 #include <stdlib.h>
 
 #define BASE ((uintptr_t)0x550000000000)
+
+enum { SITES = 500 };
 
 struct summary {
     uint64_t count;
@@ -32,6 +35,8 @@ static void summarize(void *argument, const struct live_block *block)
 static struct model model_open(struct fixture *fixture, size_t slots, uintptr_t stride,
                                uint64_t seed)
 {
+    if (fixture_count(fixture, LEDGER_SITES) < SITES)
+        ledger_append(&fixture->ledger, LEDGER_SITES, SITES);
     return (struct model){
         .fixture = fixture,
         .blocks = calloc(slots, sizeof(struct block)),
@@ -52,7 +57,8 @@ static void model_summarize(const struct model *model, struct summary *summary)
 {
     for (size_t i = 0; i < model->slots; i++)
         if (model->blocks[i].site != 0)
-            summarize(summary, &(struct live_block){model->blocks[i].size, model->blocks[i].site});
+            summarize(summary, &(struct live_block){.size = model->blocks[i].size,
+                                                    .site = model->blocks[i].site});
 }
 
 static void assert_snapshot_is(struct fixture *fixture, struct summary expected)
@@ -79,7 +85,8 @@ static bool same_block(struct block a, struct block b)
 static bool model_insert(struct model *model, size_t slot)
 {
     uint64_t random = unit_random(&model->random);
-    struct block block = {.size = random >> 18 >> random % 46, .site = (uint32_t)random | 1};
+    struct block block = {.size = random >> 18 >> random % 46,
+                          .site = 1 + (uint32_t)random % SITES};
     struct block old = model->blocks[slot];
     struct block overwritten = {0};
     enum blocks_outcome outcome =
@@ -194,6 +201,8 @@ static void summarize_and_churn(void *argument, const struct live_block *block)
     struct busy_walk *walk = argument;
     summarize(&walk->seen, block);
     assert_true(model_churn(walk->model, 5));
+    if (walk->seen.count % 500 == 0)
+        peak_declare(walk->model->fixture->ledger.view.header);
 }
 
 TEST(a_walk_during_changes_sees_the_moment_it_began)

@@ -5,6 +5,8 @@
 #include <limits.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 
 #define TREE_VARIABLE "HEAPLEDGER_TREE"
 
@@ -21,5 +23,21 @@ struct tree {
 /* Reads the variable's value. False, with `tree` zeroed, if that is NULL or damaged. */
 bool tree_read(struct tree *tree, const char *value);
 
+/* Gives the tree a socket of its own and the folder `dir`, which it creates. Returns 0, or a
+ * negative error if that cannot be written. The folder is empty if it has no absolute path. */
+int tree_plant(struct tree *tree, const char *dir);
+
+bool tree_has_dir(const struct tree *tree, const char *dir);
+
 /* Puts the variable into the environment. */
 void tree_export(const struct tree *tree);
+
+/* Names the tree in its profiles, with too few bits to give the secret away. */
+uint64_t tree_id(uint64_t secret);
+
+struct tree_address {
+    struct sockaddr_un name;
+    socklen_t size;
+};
+
+struct tree_address tree_address(const struct tree *tree);

@@ -1,10 +1,12 @@
-#include "preload/tree.h"
+#include "base/tree.h"
 
 #include "base/compiler.h"
+#include "base/hash.h"
 #include "base/os.h"
 #include "base/text.h"
 
 #include <elf.h>
+#include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -30,6 +32,30 @@ bool tree_read(struct tree *tree, const char *value)
     memcpy(tree, numbers, sizeof numbers);
     memcpy(tree->folder, value, strlen(value) + 1);
     return true;
+}
+
+bool tree_has_dir(const struct tree *tree, const char *dir)
+{
+    return tree->dir == hash_bytes(dir, strlen(dir));
+}
+
+int tree_plant(struct tree *tree, const char *dir)
+{
+    tree->socket = os_random();
+    tree->secret = os_random();
+    tree->dir = hash_bytes(dir, strlen(dir));
+    struct text folder = TEXT_IN(tree->folder);
+    int error = text_add_absolute(&folder, dir);
+    if (error < 0)
+        tree->folder[0] = '\0';
+    if (error < 0 || (error = os_make_folders(tree->folder)) < 0)
+        return error;
+    /* The dot makes a file in the folder's place an error. */
+    size_t length = folder.length;
+    text_add(&folder, "/.");
+    error = (int)OS_CALL(faccessat, AT_FDCWD, tree->folder, W_OK | X_OK);
+    tree->folder[length] = '\0';
+    return error;
 }
 
 /* Some runtimes find the auxiliary vector by walking off the end of the environment. */
@@ -81,4 +107,19 @@ void tree_export(const struct tree *tree)
     }
     longer[count] = entry;
     environ = longer;
+}
+
+uint64_t tree_id(uint64_t secret)
+{
+    return hash_word(secret) >> 40;
+}
+
+struct tree_address tree_address(const struct tree *tree)
+{
+    struct tree_address address = {.name.sun_family = AF_UNIX};
+    struct text name = text_in(address.name.sun_path + 1, sizeof address.name.sun_path - 1);
+    text_add(&name, "heapledger-");
+    text_add_number(&name, tree->socket, 16);
+    address.size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + name.length);
+    return address;
 }

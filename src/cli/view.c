@@ -1,0 +1,204 @@
+#include "cli/view.h"
+
+#include "base/text.h"
+#include "base/values.h"
+#include "cli/flags.h"
+#include "cli/output.h"
+#include "profile/filter.h"
+#include "util/terminal.h"
+
+#include <string.h>
+#include <unistd.h>
+
+enum { FORMAT = 256, TYPE, FOCUS, IGNORE, TAG, BY, TOP, WRAPPER, NO_WRAPPERS };
+
+static const struct option FLAGS[] = {
+    {"format", required_argument, NULL, FORMAT},   {"output", required_argument, NULL, 'o'},
+    {"type", required_argument, NULL, TYPE},       {"focus", required_argument, NULL, FOCUS},
+    {"ignore", required_argument, NULL, IGNORE},   {"tag", required_argument, NULL, TAG},
+    {"by", required_argument, NULL, BY},           {"top", required_argument, NULL, TOP},
+    {"wrapper", required_argument, NULL, WRAPPER}, {"no-wrappers", no_argument, NULL, NO_WRAPPERS},
+    {"help", no_argument, NULL, FLAGS_HELP},       {0},
+};
+
+static const char HELP[] =
+    "Options:\n"
+    "  --format FORMAT    text, tree, collapsed, json, pprof, svg or html. The default is\n"
+    "                     text, or what the output's extension names.\n"
+    "  -o, --output FILE  Write to this file.\n"
+    "  --type TYPE        inuse_space (the default), inuse_objects, alloc_space,\n"
+    "                     alloc_objects, peak_space or temp_objects.\n"
+    "  --focus REGEX      Keep only stacks with a function or file that matches.\n"
+    "  --ignore REGEX     Drop those stacks.\n"
+    "  --tag KEY=VALUE    Keep only samples with this label: thread=worker, bytes=1k:64k.\n"
+    "  --by LABEL         Group by a label: thread, bytes or process.\n"
+    "  --top N            Entries in each list; 0 for all. The default is 10, or 100 in JSON.\n"
+    "  --wrapper GLOB     Blame the callers of these functions, as for operator new.\n"
+    "  --no-wrappers      Look through none of the built-in wrappers.\n";
+
+static bool choose_format(struct view *view, const char *name)
+{
+    char buffer[256];
+    struct text names = TEXT_IN(buffer);
+    for (size_t i = 0; i < FORMAT_COUNT; i++) {
+        if (strcasecmp(name, FORMATS[i].name) == 0)
+            return (view->format = &FORMATS[i]) != NULL;
+        TEXT_JOIN(&names, i > 0 ? ", " : "", FORMATS[i].name);
+    }
+    return !terminal_complain("there is no format '%s'; the formats are %s", name, buffer);
+}
+
+static const struct format *format_for(const char *path)
+{
+    const char *extension = path != NULL ? strrchr(path, '.') : NULL;
+    for (size_t i = 0; extension != NULL && i < FORMAT_COUNT; i++)
+        if (strcasecmp(extension, FORMATS[i].extension) == 0)
+            return &FORMATS[i];
+    return &FORMATS[0];
+}
+
+static bool take_flag(struct view *view, int flag)
+{
+    switch (flag) {
+    case FORMAT:
+        return choose_format(view, optarg);
+    case 'o':
+        view->path = optarg;
+        return true;
+    case TYPE:
+        view->type = optarg;
+        return true;
+    case BY:
+        view->by = optarg;
+        return true;
+    case FOCUS:
+        *VECTOR_ADD(&view->focus) = optarg;
+        return true;
+    case IGNORE:
+        *VECTOR_ADD(&view->ignore) = optarg;
+        return true;
+    case WRAPPER:
+        *VECTOR_ADD(&view->blame.wrappers) = optarg;
+        return true;
+    case NO_WRAPPERS:
+        view->blame.off = true;
+        return true;
+    case TAG:
+        *VECTOR_ADD(&view->tags) = optarg;
+        return strchr(optarg, '=') != NULL ||
+               !terminal_complain("--tag %s is not valid: expected KEY=VALUE", optarg);
+    case TOP:
+        if (!values_count(optarg, &view->top))
+            return !terminal_complain("--top %s is not valid: expected a whole number", optarg);
+        view->top = view->top != 0 ? view->top : INT64_MAX;
+        return true;
+    default:
+        return false;
+    }
+}
+
+int view_parse(struct view *view, int argc, char **argv, const char *usage, const char *examples)
+{
+    for (int flag; (flag = flags_next(argc, argv, ":ho:", FLAGS)) != FLAGS_END;) {
+        if (flag == FLAGS_HELP) {
+            printf("%s\n%s\nExamples:\n%s", usage, HELP, examples);
+            return 0;
+        }
+        if (!take_flag(view, flag))
+            return STATUS_BAD_INPUT;
+    }
+    if (view->format == NULL)
+        view->format = format_for(view->path);
+    if (view->top == 0)
+        view->top = view->format->write == format_json ? 100 : 10;
+    if (view->path == NULL && strcmp(view->format->name, "pprof") == 0 && isatty(STDOUT_FILENO))
+        return terminal_complain("the pprof format is binary; give -o FILE");
+    return VIEW_GO_ON;
+}
+
+static int choose_type(const struct view *view, const struct profile *profile)
+{
+    int type = profile_find_type(
+        profile, view->type != NULL ? view->type : profile_string(profile, profile->default_type));
+    if (type >= 0 || view->type == NULL)
+        return type >= 0 ? type : (int)profile->types.count - 1;
+    char buffer[512];
+    struct text names = TEXT_IN(buffer);
+    for (size_t i = 0; i < profile->types.count; i++)
+        TEXT_JOIN(&names, i > 0 ? ", " : "", profile_string(profile, profile->types.at[i].name));
+    terminal_complain("there is no sample type '%s'; this profile has %s", view->type, buffer);
+    return -1;
+}
+
+static bool apply_pattern(struct profile *profile, const char *flag, const char *text,
+                          bool keep_matches)
+{
+    regex_t pattern;
+    int error = regcomp(&pattern, text, REG_EXTENDED | REG_NOSUB);
+    if (error != 0) {
+        char cause[128];
+        regerror(error, &pattern, cause, sizeof cause);
+        return !terminal_complain("%s %s is not a valid regular expression: %s", flag, text, cause);
+    }
+    filter_by_frame(profile, &pattern, keep_matches);
+    regfree(&pattern);
+    profile_comment(profile, "filter: %s %s", flag, text);
+    return true;
+}
+
+static bool check_label(const struct profile *profile, const char *key)
+{
+    return profile->samples.count == 0 || filter_knows_label(profile, key) ||
+           !terminal_complain("no sample has a label '%s'", key);
+}
+
+static bool apply_tag(struct profile *profile, const char *tag)
+{
+    char *key = memory_copy_string(tag);
+    char *value = key + strcspn(key, "=");
+    *value++ = '\0';
+    bool known = check_label(profile, key);
+    filter_by_label(profile, key, value);
+    profile_comment(profile, "filter: --tag %s", tag);
+    free(key);
+    return known;
+}
+
+static bool apply_filters(const struct view *view, struct profile *profile)
+{
+    bool applied = view->by == NULL || check_label(profile, view->by);
+    for (size_t i = 0; applied && i < view->tags.count; i++)
+        applied = apply_tag(profile, view->tags.at[i]);
+    for (size_t i = 0; applied && i < view->focus.count; i++)
+        applied = apply_pattern(profile, "--focus", view->focus.at[i], true);
+    for (size_t i = 0; applied && i < view->ignore.count; i++)
+        applied = apply_pattern(profile, "--ignore", view->ignore.at[i], false);
+    return applied;
+}
+
+int view_show(const struct view *view, struct profile *profile)
+{
+    int type = choose_type(view, profile);
+    struct output output;
+    if (type < 0 || !apply_filters(view, profile) || !output_open(&output, view->path))
+        return STATUS_BAD_INPUT;
+    struct report report;
+    report_init(&report, profile, type, &view->blame);
+    report.by = view->by;
+    report.top = view->top;
+    report.is_diff = view->is_diff;
+    report.ignores_lines = view->ignores_lines;
+    report.output = output.file;
+    report.colour = terminal_has_colour(output.file);
+    int error = view->format->write(&report);
+    report_free(&report);
+    return output_close(&output, error);
+}
+
+void view_free(struct view *view)
+{
+    free(view->focus.at);
+    free(view->ignore.at);
+    free(view->tags.at);
+    free(view->blame.wrappers.at);
+}

@@ -1,0 +1,13 @@
+/* Reads a whole file into memory, and unpacks it if it is gzipped. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+struct bytes {
+    uint8_t *at;
+    size_t size;
+};
+
+/* Returns NULL, or the cause of failure. The caller frees `content->at` either way. */
+const char *gunzip_file(const char *path, struct bytes *content);

@@ -1,0 +1,151 @@
+'use strict';
+// The summary and the controls, and the wiring between them and the views.
+
+const typeMenu = /** @type {HTMLSelectElement} */ (byId('type'));
+const searchBox = /** @type {HTMLInputElement} */ (byId('search'));
+const invertBox = /** @type {HTMLInputElement} */ (byId('invert'));
+
+let shownRows = chosenRows();
+let flame = new FlameGraph(shownRows, false);
+const timeline = data.history.length > 1 ? new Timeline() : null;
+
+/** @param {string} key */
+function comment(key) {
+  const found = data.comments.map(([text]) => text.replace(/^#/, '')).find((text) => text.startsWith(`${key}: `));
+  return found?.slice(key.length + 2);
+}
+
+function drawHeading() {
+  document.title = `${data.title} – heapledger`;
+  byId('title').textContent = data.title;
+  const resident = comment('rss');
+  byId('facts').textContent = [
+    comment('pid') && `pid ${comment('pid')}`,
+    comment('trigger') && `${comment('trigger')} after ${figure(data.seconds * 1e9, 'nanoseconds')}`,
+    comment('allocator'),
+    resident && `${figure(Number(resident), 'bytes')} resident`,
+    data.period > 0 && `estimates from one sample in about ${figure(data.period, 'bytes')}; ± gives 95% bounds`,
+  ].filter(Boolean).join(' · ');
+  const notices = data.comments.filter(([text, shown]) => shown && !text.startsWith('sample: '));
+  byId('notices').append(...notices.map(([text]) => make('li', {}, text)));
+  byId('pruned').textContent = data.pruned === 0 ? '' :
+    `${figure(data.pruned, 'count')} of ${figure(data.stacks, 'count')} stacks were pruned: calls under ` +
+    `${(100 * data.threshold).toPrecision(2)}% of every total are folded into [pruned]. Totals and sites are whole.`;
+}
+
+function drawSummary() {
+  byId('summary').replaceChildren(...TYPE_ORDER.map((type) => {
+    const { name, unit, values, variances } = data.types[type];
+    const total = sumOver(values, shownRows);
+    const [value, error] = amount(total, unit, sumOver(variances, shownRows)).split(' ± ');
+    const attributes = { type: 'button', class: 'card', id: `total-${type}`, 'data-type': name, 'data-value': String(total), 'aria-pressed': String(type === choices.type) };
+    const card = make('button', attributes, make('span', { class: 'faint' }, titleOf(type)), make('b', {}, value));
+    if (error) card.append(make('span', { class: 'faint' }, `± ${error}`));
+    card.addEventListener('click', () => {
+      chooseType(type);
+      byId(attributes.id).focus();
+    });
+    return card;
+  }));
+}
+
+function redraw() {
+  shownRows = chosenRows();
+  flame = new FlameGraph(shownRows, invertBox.checked);
+  drawSummary();
+  flame.draw();
+  drawSites(shownRows);
+  drawSizes(shownRows);
+}
+
+/** @param {number} type */
+function chooseType(type) {
+  choices.type = table.column = type;
+  table.descending = true;
+  typeMenu.value = String(type);
+  redraw();
+}
+
+function addFilters() {
+  /** @type {Map<string, Set<string | number>>} */
+  const keys = new Map();
+  for (const [key, value] of data.labelSets.flat()) keys.set(key, (keys.get(key) ?? new Set()).add(value));
+  keys.delete('pprof::base');
+  for (const [key, found] of keys) {
+    const values = [...found].sort((a, b) => String(a).localeCompare(String(b), 'en', { numeric: true }));
+    const options = values.map((value) => make('option', {}, key === 'bytes' ? figure(Number(value), 'bytes') : String(value)));
+    const menu = /** @type {HTMLSelectElement} */ (make('select', { 'data-label': key }, make('option', {}, 'all'), ...options));
+    menu.addEventListener('change', () => {
+      if (menu.selectedIndex === 0) choices.labels.delete(key);
+      else choices.labels.set(key, String(values[menu.selectedIndex - 1]));
+      redraw();
+    });
+    byId('filters').append(make('label', {}, key, menu));
+  }
+}
+
+function wireFlame() {
+  const frameAt = (/** @type {Event} */ event) => flame.drawn.get(/** @type {Element} */ (event.target));
+  byId('flame').addEventListener('click', (event) => flame.zoom(frameAt(event) ?? flame.zoomed));
+  byId('flame').addEventListener('mouseover', (event) => {
+    byId('detail').textContent = flame.describe(frameAt(event) ?? flame.chosen);
+  });
+  byId('flame').addEventListener('keydown', (event) => flame.press(event.key) && event.preventDefault());
+  byId('reset').addEventListener('click', () => flame.zoom(flame.root));
+  invertBox.addEventListener('change', redraw);
+}
+
+/** @param {Timeline} chart */
+function wireTimeline(chart) {
+  const panel = byId('timeline');
+  panel.addEventListener('mousemove', (event) => chart.readAt(event.clientX - panel.getBoundingClientRect().left));
+  panel.addEventListener('keydown', (event) => {
+    if (event.key === 'ArrowLeft' || event.key === 'ArrowRight') chart.read(chart.position + (event.key === 'ArrowLeft' ? -1 : 1));
+  });
+  chart.draw();
+}
+
+function wireControls() {
+  typeMenu.append(...TYPE_ORDER.map((type) => {
+    const { name } = data.types[type];
+    return make('option', { value: String(type) }, titleOf(type) === name ? name : `${titleOf(type)} (${name})`);
+  }));
+  typeMenu.addEventListener('change', () => chooseType(Number(typeMenu.value)));
+  byId('controls').addEventListener('submit', (event) => event.preventDefault());
+  searchBox.addEventListener('input', () => {
+    choices.search = searchBox.value.trim();
+    flame.draw();
+    drawSites(shownRows);
+  });
+  document.addEventListener('keydown', (event) => {
+    if (event.key !== '/' || event.target === searchBox) return;
+    event.preventDefault();
+    searchBox.focus();
+  });
+  byId('more').addEventListener('click', () => {
+    table.shown *= 4;
+    drawSites(shownRows);
+  });
+  window.addEventListener('resize', () => {
+    flame.draw();
+    timeline?.draw();
+  });
+}
+
+function wireTheme() {
+  const { dataset } = document.documentElement;
+  const preference = matchMedia('(prefers-color-scheme: dark)');
+  const follow = () => (dataset.theme = preference.matches ? 'dark' : 'light');
+  follow();
+  preference.addEventListener('change', follow);
+  byId('theme').addEventListener('click', () => (dataset.theme = dataset.theme === 'dark' ? 'light' : 'dark'));
+}
+
+wireTheme();
+drawHeading();
+addFilters();
+wireControls();
+wireFlame();
+byId('timeline-panel').hidden = timeline === null;
+chooseType(data.type);
+if (timeline !== null) wireTimeline(timeline);

@@ -1,0 +1,180 @@
+'use strict';
+// The profile, the reader's choices, and how figures are written. Text from the profile only ever
+// reaches the page through textContent and attributes.
+
+/**
+ * @typedef {object} SampleType
+ * @property {string} name
+ * @property {string} unit
+ * @property {number[]} values by row
+ * @property {number[]} variances by row; empty unless the profile is sampled
+ *
+ * @typedef {object} Moment
+ * @property {number} process
+ * @property {number} seconds
+ * @property {number} total
+ * @property {[number, number][]} shares a site and its bytes
+ *
+ * @typedef {object} Data
+ * @property {string} title
+ * @property {boolean} isDiff
+ * @property {number} period 0 unless the profile is sampled
+ * @property {number} seconds
+ * @property {number} type the one to show first
+ * @property {[string, boolean][]} comments each with whether it must be shown
+ * @property {number} stacks
+ * @property {number} pruned
+ * @property {number} threshold
+ * @property {SampleType[]} types
+ * @property {[string, string | number][][]} labelSets
+ * @property {Moment[]} history
+ * @property {[number, number, number][]} rows a call, a site and a label set
+ * @property {[number, number][]} calls a parent, which comes earlier, and a name
+ * @property {[number, string, number][]} sites a name, a file and a line
+ * @property {[string, string][]} names in full, and shortened
+ */
+
+/**
+ * @param {string} id
+ * @returns {HTMLElement}
+ */
+function byId(id) {
+  return /** @type {HTMLElement} */ (document.getElementById(id));
+}
+
+/**
+ * @param {string} tag
+ * @param {Record<string, string>} attributes
+ * @param {...(Node | string)} children
+ * @returns {HTMLElement}
+ */
+function make(tag, attributes = {}, ...children) {
+  const element = document.createElement(tag);
+  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
+  element.append(...children);
+  return element;
+}
+
+/** @type {Data} */
+const data = JSON.parse(byId('data').textContent ?? '');
+
+const choices = {
+  type: data.type,
+  /** @type {Map<string, string>} */
+  labels: new Map(),
+  search: '',
+};
+
+/** @returns {number[]} the rows that pass the filters */
+function chosenRows() {
+  const passes = data.labelSets.map((set) =>
+    [...choices.labels].every(([key, value]) => set.some((label) => label[0] === key && String(label[1]) === value)));
+  return [...data.rows.keys()].filter((row) => passes[data.rows[row][2]]);
+}
+
+/** @returns {boolean[]} by name: whether it matches the search */
+function matchingNames() {
+  const wanted = choices.search.toLowerCase();
+  return data.names.map(([name]) => wanted !== '' && name.toLowerCase().includes(wanted));
+}
+
+/**
+ * @param {number[]} values
+ * @param {number[]} rows
+ */
+function sumOver(values, rows) {
+  return rows.reduce((sum, row) => sum + (values[row] ?? 0), 0);
+}
+
+/**
+ * @template K
+ * @param {Map<K, number>} sums
+ * @param {K} key
+ * @param {number} value
+ */
+function addTo(sums, key, value) {
+  sums.set(key, (sums.get(key) ?? 0) + value);
+}
+
+/**
+ * @template K
+ * @param {Map<K, number>} sums
+ */
+function largestFirst(sums) {
+  return [...sums].filter((entry) => entry[1] !== 0).sort((a, b) => Math.abs(b[1]) - Math.abs(a[1]));
+}
+
+/**
+ * The call at which a row's site lies, above any wrappers.
+ * @param {number} row
+ */
+function siteCall(row) {
+  const [leaf, site] = data.rows[row];
+  let call = leaf;
+  while (call !== 0 && data.calls[call][1] !== data.sites[site][0]) call = data.calls[call][0];
+  return call || leaf;
+}
+
+/** @type {Record<string, [number, string[]]>} */
+const SCALES = {
+  bytes: [1024, ['B', 'KiB', 'MiB', 'GiB', 'TiB', 'PiB']],
+  nanoseconds: [1000, ['ns', 'µs', 'ms', 's']],
+};
+
+/**
+ * @param {number} value
+ * @param {string} unit
+ */
+function figure(value, unit) {
+  if (unit !== 'bytes' && unit !== 'nanoseconds') return Math.round(value).toLocaleString('en-US');
+  const [step, units] = SCALES[unit];
+  let size = Math.abs(value);
+  let scale = 0;
+  for (; size >= step && scale + 1 < units.length; scale++) size /= step;
+  const digits = scale === 0 || size >= 99.95 ? 0 : size >= 9.995 ? 1 : 2;
+  return `${value < 0 ? '-' : ''}${size.toFixed(digits)} ${units[scale]}`;
+}
+
+/**
+ * A figure with its sign if it is a change, and its 95% bounds if it is an estimate.
+ * @param {number} value
+ * @param {string} unit
+ */
+function amount(value, unit, variance = 0) {
+  const error = variance >= 0.01 ? ` ± ${figure(Math.ceil(1.96 * Math.sqrt(variance)), unit)}` : '';
+  return (data.isDiff && value > 0 ? '+' : '') + figure(value, unit) + error;
+}
+
+/**
+ * @param {number} part
+ * @param {number} whole
+ */
+function percent(part, whole) {
+  return `${(whole === 0 ? 0 : (100 * part) / whole).toFixed(1)}%`;
+}
+
+/** @param {number} site */
+function placeOf(site) {
+  const [, file, line] = data.sites[site];
+  return file.slice(file.lastIndexOf('/') + 1) + (line > 0 ? `:${line}` : '');
+}
+
+const TYPE_TITLES = new Map([
+  ['peak_space', 'At the peak'],
+  ['inuse_space', 'Live'],
+  ['inuse_objects', 'Live blocks'],
+  ['alloc_space', 'Allocated'],
+  ['alloc_objects', 'Allocations'],
+  ['temp_objects', 'Temporaries'],
+]);
+
+/** @param {number} type */
+function titleOf(type) {
+  return TYPE_TITLES.get(data.types[type].name) ?? data.types[type].name;
+}
+
+/** The sample types in the order in which they are shown. */
+const TYPE_ORDER = [...data.types.keys()].sort((a, b) => {
+  const known = [...TYPE_TITLES.keys()];
+  return known.indexOf(data.types[a].name) - known.indexOf(data.types[b].name);
+});

@@ -1,0 +1,18 @@
+/* The parts of a report for a terminal. */
+#pragma once
+
+#include "report/lists.h"
+
+/* The title, the heap's totals and the notices. */
+void text_summary(struct report *report);
+void text_totals(struct report *report);
+
+/* The top sites, under a heading. */
+void text_sites(struct report *report, const char *heading);
+
+/* Escape codes, or nothing where there is no colour. */
+enum style { STYLE_PLAIN, STYLE_BOLD, STYLE_FAINT, STYLE_GREW, STYLE_SHRANK, STYLE_NOTICE };
+const char *text_style(const struct report *report, enum style style);
+
+/* An amount and its share of `whole`, or in a difference its old and new values, in columns. */
+void text_amount(const struct report *report, struct amount amount, int64_t whole);

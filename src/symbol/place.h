@@ -1,0 +1,12 @@
+/* Writes what is known of an address into a profile. */
+#pragma once
+
+#include "profile/profile.h"
+#include "symbol/symbols.h"
+
+#define PLACE_GUESSED "[guessed]"
+
+struct line place_line(struct profile *profile, const struct symbol_line *line);
+
+/* A line that is only a name, such as `[truncated]`. */
+struct line place_marker(struct profile *profile, const char *name);
