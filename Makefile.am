@@ -21,10 +21,10 @@ ledger_sources = \
 
 unwind_sources = \
 	src/unwind/bounds.c src/unwind/bounds.h src/unwind/cpu.h src/unwind/cpu_x86_64.c \
-	src/unwind/cpu_x86_64.h src/unwind/learn.c src/unwind/learn.h src/unwind/modules.c \
-	src/unwind/modules.h src/unwind/rule.c src/unwind/rule.h src/unwind/rules.c \
-	src/unwind/rules.h src/unwind/stepper.c src/unwind/stepper.h src/unwind/trace.c \
-	src/unwind/trace.h src/unwind/walker.c src/unwind/walker.h
+	src/unwind/cpu_x86_64.h src/unwind/learn.c src/unwind/learn.h src/unwind/memo.h \
+	src/unwind/modules.c src/unwind/modules.h src/unwind/rule.c src/unwind/rule.h \
+	src/unwind/rules.c src/unwind/rules.h src/unwind/stepper.c src/unwind/stepper.h \
+	src/unwind/trace.c src/unwind/trace.h src/unwind/walker.c src/unwind/walker.h
 
 preload_sources = \
 	src/preload/allocator.c src/preload/allocator.h src/preload/ending.c \

@@ -36,7 +36,7 @@ size_t walker_size(const struct unwinder *unwinder)
 {
     size_t per_frame = sizeof(struct level) + sizeof(struct new_frame) + 2 * sizeof(uint32_t) +
                        WITNESSES_PER_LEVEL * sizeof(struct witness);
-    return SIDE_STACK_SIZE + (unwinder->depth + 2) * per_frame;
+    return SIDE_STACK_SIZE + sizeof(struct memos) + (unwinder->depth + 2) * per_frame;
 }
 
 bool walker_init(struct walker *walker, struct unwinder *unwinder, struct arena *arena)
@@ -47,7 +47,8 @@ bool walker_init(struct walker *walker, struct unwinder *unwinder, struct arena 
         return false;
     walker->unwinder = unwinder;
     walker->side_stack_top = memory + SIDE_STACK_SIZE;
-    walker->levels = (void *)walker->side_stack_top;
+    walker->memos = (void *)walker->side_stack_top;
+    walker->levels = (void *)(walker->memos + 1);
     walker->new_frames = (void *)(walker->levels + depth + 2);
     walker->witnesses = (void *)(walker->new_frames + depth);
     uint32_t *frames = (void *)(walker->witnesses + depth * WITNESSES_PER_LEVEL);
@@ -66,6 +67,7 @@ void walker_refresh(struct walker *walker)
 {
     walker->levels[0].sp = UINTPTR_MAX;
     walker->levels[1].sp = 0;
+    memset(walker->memos->heads, 0, sizeof walker->memos->heads);
     walker->leaf = 0;
     walker->witness_count = 0;
     walker->traced = false;
@@ -324,7 +326,7 @@ ALWAYS_INLINE struct level *walk_and_join(struct walker *walker, struct register
     return save(walker, level, next);
 }
 
-static COLD void check(struct walker *walker)
+static void check(struct walker *walker, bool memo_agreed)
 {
     struct trace *ours = &walker->trace;
     if (!walker->traced) {
@@ -338,26 +340,79 @@ static COLD void check(struct walker *walker)
     bounds_leave(&walker->bounds);
     struct ledger_header *header = walker->unwinder->modules.ledger->view.header;
     atomic_fetch_add(&header->unwind_checked, 1);
-    if (ours->root != theirs->root || ours->count != theirs->count ||
+    if (!memo_agreed || ours->root != theirs->root || ours->count != theirs->count ||
         memcmp(ours->frames, theirs->frames, ours->count * sizeof *ours->frames) != 0)
         atomic_fetch_add(&header->unwind_mismatches, 1);
 }
 
-uint64_t walker_walk(struct walker *walker, uintptr_t pc, uintptr_t sp, uintptr_t fp)
+/* Copies the saved stack into a memo, if it fits. */
+static NOINLINE void memorize(struct walker *walker, size_t index)
 {
+    size_t count = ROUND_UP((size_t)walker->leaf + walker->witness_count, 2);
+    if (count > MEMO_WORDS)
+        return;
+    struct memo_word *word = walker->memos->words[index];
+    const struct level *leaf = &walker->levels[walker->leaf];
+    for (const struct level *level = leaf; level != walker->levels; level--)
+        *word++ = (struct memo_word){(const uintptr_t *)level->sp - 1, level->pc};
+    for (uint32_t i = 0; i < walker->witness_count; i++)
+        *word++ = (struct memo_word){walker->witnesses[i].slot, walker->witnesses[i].value};
+    if (word != walker->memos->words[index] + count)
+        *word = word[-1];
+    walker->memos->heads[index] =
+        (struct memo){leaf->sp, leaf->fp, leaf->hash, 0, (uint16_t)count, leaf->needs_fp};
+}
+
+static NOINLINE uint64_t walk(struct walker *walker, uintptr_t pc, uintptr_t sp, uintptr_t fp,
+                              size_t index)
+{
+    walker->recalled.sp = 0;
     /* After one cut stack the next is likely to be cut too. */
     bool cut = UNLIKELY(walker->traced) && walker->trace.root == ROOT_TRUNCATED;
     struct level *leaf = NULL;
     if (bounds_enter(&walker->bounds, sp) && LIKELY(walker->by_rules && !cut))
         leaf = walk_and_join(walker, (struct registers){pc, sp, fp});
-    uint64_t hash = LIKELY(leaf != NULL) ? leaf->hash : walk_whole(walker, pc, sp, fp);
-    if (UNLIKELY(walker->unwinder->kind == UNWINDER_CHECK) && walker->by_rules)
-        check(walker);
+    if (UNLIKELY(leaf == NULL))
+        return walk_whole(walker, pc, sp, fp);
+    struct memo *memo = &walker->memos->heads[index];
+    memo->sp = 0;
+    memo->streak = (memo->streak + 1) * (memo->hash == leaf->hash);
+    memo->hash = leaf->hash;
+    if (UNLIKELY(memo->streak == MEMO_STREAK))
+        memorize(walker, index);
+    return leaf->hash;
+}
+
+static COLD uint64_t walk_and_check(struct walker *walker, uintptr_t pc, uintptr_t sp, uintptr_t fp,
+                                    size_t index)
+{
+    bool held = memo_holds(walker->memos, index, (struct registers){pc, sp, fp});
+    struct memo memo = walker->memos->heads[index];
+    uint64_t hash = walk(walker, pc, sp, fp, index);
+    if (held)
+        walker->memos->heads[index] = memo;
+    if (walker->by_rules)
+        check(walker, !held || memo.hash == hash);
     return hash;
+}
+
+uint64_t walker_walk(struct walker *walker, uintptr_t pc, uintptr_t sp, uintptr_t fp)
+{
+    struct registers at = {pc, sp, fp};
+    size_t index = memo_index(at);
+    if (UNLIKELY(walker->unwinder->kind == UNWINDER_CHECK))
+        return walk_and_check(walker, pc, sp, fp, index);
+    if (!memo_holds(walker->memos, index, at))
+        return walk(walker, pc, sp, fp, index);
+    walker->recalled = at;
+    return walker->memos->heads[index].hash;
 }
 
 uint32_t walker_context(struct walker *walker)
 {
+    struct registers at = walker->recalled;
+    if (at.sp != 0)
+        walk(walker, at.pc, at.sp, at.fp, memo_index(at));
     struct ledger *ledger = walker->unwinder->modules.ledger;
     if (walker->traced) {
         uint32_t context = walker->trace.root;

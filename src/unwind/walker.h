@@ -8,6 +8,7 @@
 #pragma once
 
 #include "base/options.h"
+#include "unwind/memo.h"
 #include "unwind/rules.h"
 #include "unwind/trace.h"
 
@@ -52,6 +53,8 @@ struct walker {
     uint32_t witness_count;
     bool by_rules;
     bool traced; /* the last stack is in `trace`, not in the levels */
+    struct memos *memos;
+    struct registers recalled; /* of the last stack if a memo gave it; otherwise sp is 0 */
     struct trace trace;
     struct trace reference;
     char *side_stack_top;
