@@ -52,6 +52,11 @@ static void print_site(const struct report *report, struct site site)
     fputc('\n', report->output);
 }
 
+static void print_group(const struct report *report, struct site group)
+{
+    fprintf(report->output, "%s\n", profile_string(report->profile, group.function));
+}
+
 static void print_heading(const struct report *report, const char *heading, const char *subject)
 {
     fprintf(report->output, "\n%s%s%s%s\n", text_style(report, STYLE_BOLD), heading, subject,
@@ -120,7 +125,7 @@ void text_summary(struct report *report)
 }
 
 /* Prints the top entries whose sign is `sign`, or all for 0, and then the sum of the rest. */
-static void print_entries(struct report *report, const struct list *list, int sign)
+static void print_entries(struct report *report, const struct list *list, int sign, void (*print_entry)(const struct report *, struct site))
 {
     int64_t whole = profile_total(report->profile, report->gauge.type);
     struct amount rest = {0};
@@ -134,7 +139,7 @@ static void print_entries(struct report *report, const struct list *list, int si
             continue;
         }
         text_amount(report, entry->amount, whole);
-        print_site(report, entry->site);
+        print_entry(report, entry->site);
     }
     if (count > report->top) {
         text_amount(report, rest, whole);
@@ -152,10 +157,10 @@ void text_sites(struct report *report, const char *heading)
                   : report->is_diff ? "Sites that grew, by "
                                     : "Top sites by ",
                   heading != NULL ? "" : report->gauge.name);
-    print_entries(report, &sites, report->is_diff);
+    print_entries(report, &sites, report->is_diff, print_site);
     if (report->is_diff) {
         print_heading(report, "Sites that shrank", "");
-        print_entries(report, &sites, -1);
+        print_entries(report, &sites, -1, print_site);
     }
     free(sites.entries.at);
 }
@@ -211,7 +216,7 @@ int format_text(struct report *report)
     if (report->by != NULL) {
         struct list groups = lists_groups(report);
         print_heading(report, "By ", report->by);
-        print_entries(report, &groups, 0);
+        print_entries(report, &groups, 0, print_group);
         free(groups.entries.at);
     }
     text_sites(report, NULL);

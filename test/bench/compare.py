@@ -1,17 +1,18 @@
 """Runs tools in turn on the same programs, and gives each one's time as a ratio within its round."""
 
 import statistics
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from measure import Capped, Run, Tool, measure
 
-SLOW_SECONDS = 10  # a tool that takes longer is run once
+SLOW_SECONDS = 15  # a tool that takes longer is run once
 
 
 @dataclass
 class Result:
     wall: list[float]
     cpu: list[float]
+    best: list[float] = field(default_factory=list)
     memory: int = 0
     output: int = 0
     fault: str = ""
@@ -39,6 +40,9 @@ def compare(tools: list[Tool], command: list[str], rounds: int, memory: bool) ->
             result.wall.append(run.wall / base.wall)
             result.cpu.append(run.cpu / base.cpu)
             result.output = run.output
+        if result.wall:
+            own, bases = runs[tool.name], runs[(tool.baseline or tool).name]
+            result.best = [min(run.wall for run in own) / min(run.wall for run in bases)]
         if memory and goes_on(tool):
             result.memory = measure(tool, command, follow_memory=True).memory
     return results
@@ -68,13 +72,17 @@ def print_table(title: str, heads: list[str], rows: list[list[str]]) -> None:
 
 
 def print_comparison(tools: list[Tool], table: dict[str, dict[str, Result]]) -> None:
-    for kind, title in [("wall", "Wall time"), ("cpu", "CPU time")]:
+    for kind, title in [
+        ("wall", "Wall time, as a ratio: median (range)"),
+        ("best", "Wall time, fastest run against fastest run"),
+        ("cpu", "CPU time, as a ratio: median (range)"),
+    ]:
         rows = []
         for tool in filter(lambda tool: tool.baseline, tools):
             results = [row[tool.name] for row in table.values()]
             cells = [result.fault or spread(getattr(result, kind)) for result in results]
             rows.append([tool.name, *cells, mean_of(results, kind)])
-        print_table(f"{title}, as a ratio: median (range)", ["", *table, "Geometric mean"], rows)
+        print_table(title, ["", *table, "Geometric mean"], rows)
     if any(result.memory for row in table.values() for result in row.values()):
         rows = []
         for tool in tools:

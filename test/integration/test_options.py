@@ -1,5 +1,6 @@
 """Each option does its job, and a mistake gets one clear warning."""
 
+import re
 import signal
 import subprocess
 
@@ -129,8 +130,8 @@ def test_quiet_silences_warnings(profiler, puppet):
 
 
 def test_the_manual_and_the_help_list_every_option():
-    text = subprocess.check_output([paths.BUILD / "heapledger", "--help"], text=True)
-    names = [row.split("=")[0].strip() for row in text.splitlines() if "  HEAPLEDGER_" in row]
+    text = subprocess.check_output([paths.BUILD / "heapledger", "run", "--help"], text=True)
+    names = re.findall(r"(HEAPLEDGER_\w+)=", text)
     manual = (paths.ROOT / "doc/options.md").read_text()
     assert "HEAPLEDGER_MAX_MEMORY" in names
     assert [name for name in names if f"`{name}`" not in manual] == []

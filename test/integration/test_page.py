@@ -1,0 +1,169 @@
+"""The page, clicked, searched and typed at in Chromium."""
+
+import re
+
+import pytest
+from selenium import webdriver
+from selenium.webdriver.chrome.service import Service
+from selenium.webdriver.common.by import By
+from selenium.webdriver.common.keys import Keys
+from selenium.webdriver.support.select import Select
+from support import handmade, workloads
+from support.command import heapledger, on_terminal
+
+
+class Page:
+    def __init__(self, browser, folder):
+        self.browser, self.folder = browser, folder
+
+    def open(self, *arguments):
+        heapledger(*arguments, "-o", self.folder / "page.html")
+        self.browser.get((self.folder / "page.html").as_uri())
+
+    def one(self, selector):
+        return self.browser.find_element(By.CSS_SELECTOR, selector)
+
+    def texts(self, selector):
+        script = "return [...document.querySelectorAll(arguments[0])].map(each => each.textContent)"
+        return self.browser.execute_script(script, selector)
+
+    def frame(self, name):
+        return self.one(f'.frame[title^="{name}: "]')
+
+    def total(self, kind):
+        return int(self.one(f'.card[data-type="{kind}"]').get_attribute("data-value"))
+
+    def sites(self):
+        return self.texts("#sites td button")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    options = webdriver.ChromeOptions()
+    for flag in "headless no-sandbox disable-dev-shm-usage window-size=1400,1600 no-proxy-server".split():
+        options.add_argument(f"--{flag}")
+    options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND")
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    with webdriver.Chrome(service=Service("/usr/bin/chromedriver"), options=options) as driver:
+        yield driver
+
+
+@pytest.fixture
+def page(browser, tmp_path):
+    yield Page(browser, tmp_path)
+    assert browser.get_log("browser") == []
+
+
+@pytest.fixture
+def known(page, profiler, build):
+    profile = profiler.profile(build("programs/known_sites.c"))
+    page.open("report", profile.path)
+    return profile
+
+
+def test_the_summary_has_pprofs_totals(page, known):
+    assert {kind: page.total(kind) for kind in known.types} == {kind: known.total(kind) for kind in known.types}
+    assert not re.search(r"""(src|href)=["']?\w+:""", (page.folder / "page.html").read_text())
+
+
+def test_a_click_zooms_and_a_button_resets(page, known):
+    narrow = page.frame("kept").size["width"]
+    page.frame("kept").click()
+    assert page.frame("kept").size["width"] == page.frame("all").size["width"] > 3 * narrow
+    assert "grown" not in page.texts(".frame")
+    page.one("#reset").click()
+    assert page.frame("kept").size["width"] == narrow
+
+
+def test_a_search_marks_frames_sums_them_and_narrows_the_table(page, known):
+    page.one("body").send_keys("/")
+    page.browser.switch_to.active_element.send_keys("KEPT")
+    assert page.texts(".frame.match") == page.sites() == ["kept"]
+    assert page.one("#matched").text == f"Matched 97.7 KiB ({100 * 100000 / known.total():.1f}%)"
+
+
+def test_the_inverted_graph_starts_at_the_sites(page, known):
+    assert page.frame("kept").location["y"] > page.frame("main").location["y"]
+    page.one("#invert").click()
+    assert page.frame("kept").location["y"] < page.frame("main").location["y"]
+    assert page.frame("kept").get_attribute("title").startswith("kept: 97.7 KiB")
+
+
+def test_the_flame_graph_works_by_keyboard(page, known):
+    page.one("#flame").send_keys(Keys.DOWN * 5, Keys.RIGHT)
+    assert page.one("#detail").text.startswith("kept: 97.7 KiB")
+    page.one("#flame").send_keys(Keys.ENTER)
+    assert "grown" not in page.texts(".frame")
+    page.one("#flame").send_keys(Keys.ESCAPE)
+    assert "grown" in page.texts(".frame")
+
+
+def test_the_type_switches_and_the_table_sorts_and_shows_callers(page, known):
+    assert page.sites()[:3] == ["grown", "kept", "half_freed"]
+    Select(page.one("#type")).select_by_visible_text("Allocations (alloc_objects)")
+    assert page.sites()[:3] == ["kept", "half_freed", "all_freed"]
+    assert page.frame("kept").get_attribute("title").startswith("kept: 1,000,")
+    page.one("#sort-name").send_keys(Keys.ENTER)
+    assert page.sites() == sorted(page.sites())
+    page.one('td button[title="inner"]').click()
+    assert page.texts(".callers li")[0].startswith("1← middle ← outer ← main")
+
+
+def test_the_histogram_has_each_size_class(page, known):
+    cells = page.texts("#sizes span")
+    sizes = dict(zip(cells[::2], cells[1::2]))
+    assert (sizes["64 B"], sizes["128 B"], sizes["128 KiB"]) == ("97.7 KiB", "48.8 KiB", "195 KiB")
+
+
+def test_filters_by_thread_and_label(page, profiler, build):
+    host = profiler.start(build("programs/puppet.c"))
+    for command in ["thread w1", "thread w2", "thread w2", "hold 3 40"]:
+        host.ask(command)
+    host.finish()
+    page.open("report", profiler.read(host.pid).path)
+    Select(page.one('[data-label="thread"]')).select_by_visible_text("w2")
+    assert (page.total("inuse_space"), page.sites()) == (10000, ["hold"])
+    Select(page.one('[data-label="thread"]')).select_by_visible_text("all")
+    Select(page.one('[data-label="bytes"]')).select_by_visible_text("32 B")
+    assert page.total("inuse_space") == 120
+
+
+def test_the_timeline_is_stacked_by_site_and_read_by_keyboard(page, known):
+    assert page.texts("#legend li")[0].startswith("grown known_sites.c:")
+    assert len(page.texts("#timeline polygon")) == len(page.texts("#legend li")) == 8
+    page.one("#timeline").send_keys(Keys.LEFT * 20)
+    assert page.one("#timeline-readout").text.startswith("0 B after 0")
+
+
+def test_the_theme_switches(page, known):
+    before = page.one("body").value_of_css_property("background-color")
+    page.one("#theme").click()
+    assert page.one("body").value_of_css_property("background-color") != before
+
+
+def test_a_difference_has_two_colours(page, tmp_path):
+    old = handmade.write(tmp_path / "old", [([b"up"], 100, b"t"), ([b"down"], 300, b"t")])
+    new = handmade.write(tmp_path / "new", [([b"up"], 600, b"t")])
+    page.open("diff", old, new)
+    assert (page.texts(".frame.grew"), page.texts(".frame.shrank")) == (["all", "up"], ["down"])
+    assert page.frame("down").get_attribute("title") == "down: -300 B"
+
+
+def test_hostile_text_stays_text(page, tmp_path):
+    page.open("report", handmade.write(tmp_path / "a", [([handmade.HOSTILE] * 2, 5, handmade.HOSTILE)]))
+    page.one("td button").click()
+    assert page.one("td button").get_attribute("title") == handmade.HOSTILE_AS_TEXT
+    assert handmade.HOSTILE_AS_TEXT in page.texts("option")
+    assert page.texts("img") == []
+
+
+def test_pythons_half_million_stacks_are_pruned_with_totals_intact(page, profiler):
+    host = profiler.run(*workloads.command("python"), env=workloads.ENVIRONMENT)
+    [path] = profiler.files(f"heap.*.{host.pid}.final.pb.gz")
+    summary = on_terminal("report", "--type=alloc_objects", path, NO_COLOR="1")
+    assert re.search(r"Reading \d+%", summary)
+    page.open("report", "--type=alloc_objects", path)
+    assert f"allocations   {page.total('alloc_objects'):,}," in summary
+    assert re.match(r"[\d,]+ of [4-7]\d\d,\d\d\d stacks were pruned", page.one("#pruned").text)
+    page.one("#search").send_keys("[pruned]")
+    assert re.match(r"Matched at least [1-9]", page.one("#matched").text)

@@ -1,0 +1,142 @@
+"""`heapledger run` stands in for the program, then says where its memory went."""
+
+import os
+import shlex
+import shutil
+import signal
+import subprocess
+
+import pytest
+from support import paths
+from support.command import command_line, heapledger
+from support.pprof import Profile
+from support.profiler import wait_for
+
+
+@pytest.fixture
+def run(tmp_path):
+    return lambda *arguments, **options: heapledger("run", *arguments, cwd=tmp_path, **options)
+
+
+def test_the_summary_fits_a_screen_and_its_next_command_works(run, build, tmp_path):
+    result = run("--dir", "my out", "--", build("programs/peaks.c"), 1)
+    lines = result.stderr.splitlines()
+    words = " ".join(result.stderr.split())
+    assert result.stdout == "" and len(lines) <= 24
+    assert "peak 11.4 MiB live at exit 4.77 MiB in 2 blocks allocations 190,003," in words
+    assert f"at_peak peaks.c:{paths.line_of('programs/peaks.c', 'malloc(250)')}" in words
+    [advice] = [shlex.split(line)[2:] for line in lines if line.startswith("Next:")]
+    heapledger(*advice, cwd=tmp_path)
+    assert "at_peak" in (tmp_path / "heap.html").read_text()
+
+
+def test_input_output_and_status_are_passed_on(run):
+    result = run("sh", "-c", "cat; echo problem >&2; exit 7", input="hello\n", status=7)
+    assert result.stdout == "hello\n" and result.stderr.startswith("problem\n")
+
+
+def test_death_by_a_signal_is_passed_on_after_the_summary(run, build):
+    result = run(build("hazards/sudden_end.c"), "kill", status=-signal.SIGKILL)
+    assert "hazard_marker" in result.stderr and "ended after" in result.stderr
+
+
+def test_signals_reach_the_program_even_at_its_very_start(profiler, build):
+    host = profiler.start(*command_line("run", build("programs/puppet.c")), preload="")
+    children = f"/proc/{host.pid}/task/{host.pid}/children"
+    while not open(children).read():
+        pass
+    host.send_signal(signal.SIGUSR2)
+    assert profiler.wait("*", "0001").comment("trigger") == "signal"
+    host.ask("hold 1 5000000")
+    host.terminate()
+    assert host.wait() == -signal.SIGTERM
+    assert "hold" in host.stderr.read()
+
+
+def test_an_existing_preload_is_kept(run):
+    result = run("--quiet", "sh", "-c", "echo $LD_PRELOAD", env={"LD_PRELOAD": "libm.so.6"})
+    assert (result.stdout, result.stderr) == (f"{paths.library()}:libm.so.6\n", "")
+
+
+def test_in_a_tree_it_names_the_process_that_matters(run, build, tmp_path):
+    run(build("workloads/hoard.c"), 5000000)
+    (tmp_path / "Makefile").write_text(f"all:\n\t@{build('programs/peaks.c')} 1\n\t@/bin/echo done\n")
+    summary = run("bash", "-c", "make -s; true").stderr
+    assert "4 processes made" in summary and "at_peak" in summary
+    assert "Profile: heap.peaks." in summary and "hoard" not in summary
+
+
+def test_it_does_not_wait_for_a_daemon(profiler):
+    script = "mkfifo gate; cat gate >/dev/null 2>&1 & sleep 0.1"
+    host = profiler.run(*command_line("run", "bash", "-c", script), preload="", warns=True)
+    (profiler.folder / "gate").write_text("")
+    assert "still running" in host.errors
+    wait_for(lambda: not profiler.dumpers(), "the dumper's end")
+
+
+def test_a_static_program_is_reported_and_still_run(run, build):
+    result = run(build("workloads/hoard.c", "-static"), 1)
+    assert result.stdout == "ok\n" and "it is statically linked" in result.stderr
+
+
+def test_a_setuid_program_is_reported(run, tmp_path):
+    if os.getuid() != 0 or os.statvfs(tmp_path).f_flag & os.ST_NOSUID:
+        pytest.skip("making a setuid program needs root, and a file system that allows it")
+    program = shutil.copy("/bin/true", tmp_path)
+    os.chown(program, 65534, -1)
+    os.chmod(program, 0o4755)
+    assert "it is setuid" in run(program).stderr
+
+
+@pytest.mark.parametrize("name", ["jemalloc", "tcmalloc", "mimalloc"])
+def test_it_can_run_the_program_on_another_allocator(run, build, tmp_path, name):
+    run("--allocator", name, "--", build("programs/known_sites.c"))
+    profile = Profile(*tmp_path.glob("heap.*"))
+    assert (profile.comment("allocator"), profile.total(leaf="kept")) == (name, 100000)
+
+
+@pytest.mark.parametrize(
+    "flags", [["--children", "0"], ["--children=off"], ["--children", "No", "--max-memory", "1.5G", "--"]]
+)
+def test_options_are_flags(run, tmp_path, flags):
+    run(*flags, "bash", "-c", "/bin/echo; true")
+    assert [path.name.split(".")[1] for path in tmp_path.iterdir()] == ["bash"]
+
+
+@pytest.mark.parametrize(
+    "arguments, env, status, message",
+    [
+        (["--depth", "deep", "true"], {}, 2, "--depth deep is not valid: expected a whole number"),
+        (["--children", "maybe", "--", "true"], {}, 2, "--children maybe is not valid"),
+        (["true"], {"HEAPLEDGER_SAMPLE": "1,5k"}, 2, "HEAPLEDGER_SAMPLE=1,5k is not valid"),
+        (["--colour", "true"], {}, 2, "--colour is not an option"),
+        (["--dir"], {}, 2, "--dir needs a value"),
+        (["--dir", "/dev/null/x", "true"], {}, 2, "cannot write profiles to /dev/null/x"),
+        (["--allocator", "best", "true"], {}, 2, "expected jemalloc"),
+        ([], {}, 2, "run needs a program"),
+        (["no-such-program"], {}, 127, "cannot run no-such-program: No such file"),
+        (["/dev/null"], {}, 126, "Permission denied"),
+    ],
+)
+def test_bad_usage_is_refused(run, tmp_path, arguments, env, status, message):
+    [line] = run(*arguments, env=env, status=status).stderr.splitlines()
+    assert message in line and list(tmp_path.iterdir()) == []
+
+
+def test_it_finds_its_library_in_a_folder_with_a_space(tmp_path, build):
+    for source, folder in [(paths.library(), "a b/lib"), (paths.BUILD / "heapledger", "a b/bin")]:
+        (tmp_path / folder).mkdir(parents=True)
+        shutil.copy(source, tmp_path / folder)
+    command = ["a b/bin/heapledger", "run", build("programs/known_sites.c")]
+    assert b"grown" in subprocess.run(command, cwd=tmp_path, capture_output=True).stderr
+
+
+@pytest.mark.parametrize("command", ["run", "report", "diff", "symbolize", "version"])
+def test_every_command_has_help_with_an_example(command):
+    assert f"\n  heapledger {command}" in heapledger(command, "--help").stdout.split("Example")[1]
+    assert f"\n  {command} " in heapledger("--help").stdout
+
+
+def test_version_and_an_unknown_command():
+    assert heapledger("version").stdout.startswith("heapledger 0.")
+    assert "no command 'x\\x1b'" in heapledger("x\x1b", status=2).stderr

@@ -1,0 +1,75 @@
+"""`symbolize` names a stripped program's frames later, from the right debug file alone."""
+
+import re
+import shutil
+import socket
+import subprocess
+import urllib.error
+import urllib.request
+
+import pytest
+from support.command import heapledger
+from support.paths import line_of
+from support.pprof import Profile
+from support.profiler import wait_for
+
+SITES = "programs/known_sites.c"
+
+
+@pytest.fixture
+def stripped(profiler, build):
+    """The profile of a program that is gone, and whose debug file is in debug/."""
+    program = shutil.copy(build(SITES), profiler.folder)
+    (profiler.folder / "debug/below").mkdir(parents=True)
+    subprocess.run(["objcopy", "--only-keep-debug", program, profiler.folder / "debug/below/x.debug"], check=True)
+    subprocess.run(["strip", program], check=True)
+    profile = profiler.profile(program)
+    (profiler.folder / "known_sites").unlink()
+    assert profile.select("kept") == []
+    return profile
+
+
+def symbolize(profile, *arguments, status=0, **env):
+    folder = profile.path.parent
+    env = {"DEBUGINFOD_URLS": "", "DEBUGINFOD_CACHE_PATH": str(folder / "cache"), "no_proxy": "*", **env}
+    return heapledger("symbolize", profile.path, "-o", "named", *arguments, cwd=folder, env=env, status=status)
+
+
+def assert_named(stripped):
+    named = Profile(stripped.path.parent / "named")
+    assert [(frame.function, frame.line) for frame in named.stack("inner")[:3]] == [
+        (name, line_of(SITES, f"line of {name}")) for name in ["inner", "middle", "outer"]
+    ]
+    assert named.total(leaf="kept") == 100000
+    assert (named.figures(), named.comments) == (stripped.figures(), stripped.comments)
+
+
+def test_names_come_from_a_debug_folder(stripped):
+    symbolize(stripped, "--debug-dir", "debug")
+    assert_named(stripped)
+
+
+def test_a_debug_file_of_another_build_is_refused(stripped, build):
+    result = symbolize(stripped, "--debug-dir", build(SITES, "-O1").parent, status=2)
+    assert re.search(r"refused .*known_sites: its build id differs", result.stderr)
+    assert not (stripped.path.parent / "named").exists()
+
+
+def serves(url):
+    try:
+        return urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url).status == 200
+    except urllib.error.URLError:
+        return False
+
+
+def test_names_come_from_a_debuginfod_server(stripped, profiler, build):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    arguments = ["-F", "-d", ":memory:", "-p", port, profiler.folder / "debug"]
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    shim = build.library("programs/loopback_only.c", "libloopback_only.so")
+    profiler.start("debuginfod", *arguments, preload=shim, env={"DEBUGINFOD_URLS": ""}, popen=quiet)
+    url = f"http://127.0.0.1:{port}"
+    wait_for(lambda: serves(f"{url}/buildid/{stripped.mappings[1][1]}/debuginfo"), "debuginfod")
+    symbolize(stripped, DEBUGINFOD_URLS=url)
+    assert_named(stripped)
