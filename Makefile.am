@@ -47,7 +47,8 @@ profile_sources = \
 	src/profile/gzip.c src/profile/gzip.h src/profile/merge.c src/profile/merge.h \
 	src/profile/pprof_read.c src/profile/pprof_read.h src/profile/pprof_samples.c \
 	src/profile/pprof_samples.h src/profile/pprof_write.c src/profile/pprof_write.h \
-	src/profile/profile.c src/profile/profile.h
+	src/profile/profile.c src/profile/profile.h src/profile/wrappers.c \
+	src/profile/wrappers.h
 
 symbol_sources = \
 	src/symbol/debug_info.c src/symbol/debug_info.h src/symbol/demangle.c \

@@ -2,6 +2,7 @@
 
 #include "base/os.h"
 #include "base/text.h"
+#include "profile/wrappers.h"
 #include "symbol/place.h"
 
 #include <inttypes.h>
@@ -70,6 +71,19 @@ bool code_name_next_frame(struct code *code)
     if (module != NULL && module->symbols != NULL)
         symbols_find(module->symbols, offset);
     return true;
+}
+
+bool code_is_wrapper(const struct code *code, uint32_t frame)
+{
+    uint32_t offset;
+    const struct code_module *module = read_frame(code, frame, &offset);
+    if (module == NULL || module->symbols == NULL)
+        return false;
+    const struct symbol_place *place = symbols_find(module->symbols, offset);
+    for (size_t i = 0; i < place->count; i++)
+        if (!wrappers_include(place->lines[i].name, place->lines[i].file))
+            return false;
+    return place->count > 0 || wrappers_include(text_base_name(module->path), "");
 }
 
 struct symbols *code_program(const struct code *code)

@@ -26,6 +26,9 @@ void code_open_modules(struct code *code);
 /* Looks up the name of one new frame, so that a dump need not. False if there was none. */
 bool code_name_next_frame(struct code *code);
 
+/* Whether the frame lies wholly in functions that only allocate for their caller. */
+bool code_is_wrapper(const struct code *code, uint32_t frame);
+
 /* The program's own symbols, or NULL. */
 struct symbols *code_program(const struct code *code);
 

@@ -8,16 +8,58 @@
 #define SHORTEST_GAP (10 * MILLISECOND)
 enum { GAPS_IN_AGE = 100, GAP_PER_COST = 50 };
 
+enum frame_kind { FRAME_UNSEEN, FRAME_WRAPPER, FRAME_CALLER };
+enum { LONGEST_ORIGIN = 64 };
+
+static uint32_t *entry_of(index_list *list, uint32_t index)
+{
+    if (UNLIKELY(index >= list->count)) {
+        size_t more = index + 1 - list->count;
+        memset(VECTOR_EXTEND(list, more), 0, more * sizeof *list->at);
+    }
+    return &list->at[index];
+}
+
+static bool is_wrapper(struct history *history, uint32_t frame)
+{
+    uint32_t *kind = entry_of(&history->kind_of_frame, frame);
+    if (*kind == FRAME_UNSEEN)
+        *kind = code_is_wrapper(history->code, frame) ? FRAME_WRAPPER : FRAME_CALLER;
+    return *kind == FRAME_WRAPPER;
+}
+
+static uint32_t origin_of(struct history *history, uint32_t context)
+{
+    const struct reader *reader = history->code->reader;
+    uint32_t frames[LONGEST_ORIGIN];
+    size_t count = 0;
+    for (const struct ledger_node *node;
+         count < LONGEST_ORIGIN && context != ROOT_COMPLETE &&
+         (node = reader_record(reader, LEDGER_CONTEXTS, context)) != NULL;
+         context = node->parent) {
+        uint32_t frame = ACQUIRE(&node->key);
+        frames[count++] = frame < reader->counts[LEDGER_FRAMES] ? frame : ROOT_UNKNOWN;
+        if (!is_wrapper(history, frames[count - 1]))
+            break;
+    }
+    uint32_t origin = interner_add(&history->origins, frames, count * sizeof *frames);
+    if (origin == history->bytes.count)
+        *VECTOR_ADD(&history->bytes) = 0;
+    return origin;
+}
+
 static void tally_block(void *argument, const struct live_block *block)
 {
     struct history *history = argument;
-    if (UNLIKELY(block->site >= history->by_site.count)) {
-        size_t more = block->site + 1 - history->by_site.count;
-        memset(VECTOR_EXTEND(&history->by_site, more), 0, more * sizeof(uint64_t));
+    uint32_t *origin = entry_of(&history->origin_of_site, block->site);
+    if (UNLIKELY(*origin == 0)) {
+        const struct ledger_site *site =
+            reader_record(history->code->reader, LEDGER_SITES, block->site);
+        code_open_modules(history->code);
+        *origin = 1 + origin_of(history, site != NULL ? ACQUIRE(&site->context) : ROOT_UNKNOWN);
     }
-    if (history->by_site.at[block->site] == 0 && block->space != 0)
-        *VECTOR_ADD(&history->live_sites) = block->site;
-    history->by_site.at[block->site] += block->space;
+    history->bytes.at[*origin - 1] =
+        profile_sum(history->bytes.at[*origin - 1], (int64_t)block->space);
 }
 
 /* Keeps the shares sorted, largest first. */
@@ -32,6 +74,16 @@ static void offer(struct history_point *point, struct share share)
     for (; at > 0 && point->shares[at - 1].bytes < share.bytes; at--)
         point->shares[at] = point->shares[at - 1];
     point->shares[at] = share;
+}
+
+static struct history_point collect(struct history *history, int64_t time)
+{
+    struct history_point point = {.time = time};
+    for (uint32_t origin = 0; origin < history->bytes.count; origin++) {
+        offer(&point, (struct share){origin, history->bytes.at[origin]});
+        history->bytes.at[origin] = 0;
+    }
+    return point;
 }
 
 /* Drops one of the two points that lie closest, and keeps the higher. */
@@ -49,18 +101,9 @@ static void thin(struct history *history)
 void history_observe(struct history *history, struct reader *reader)
 {
     uint64_t start = os_now(CLOCK_THREAD_CPUTIME_ID);
-    struct history_point point = {.time = (int64_t)os_now(CLOCK_REALTIME)};
-    int error = reader_snapshot(reader, tally_block, history);
-    for (size_t i = 0; i < history->live_sites.count; i++) {
-        uint32_t index = history->live_sites.at[i];
-        const struct ledger_site *site = reader_record(reader, LEDGER_SITES, index);
-        offer(&point, (struct share){site != NULL ? ACQUIRE(&site->context) : 0,
-                                     (int64_t)history->by_site.at[index]});
-        history->by_site.at[index] = 0;
-    }
-    history->live_sites.count = 0;
-    if (error == 0)
-        *VECTOR_ADD(&history->points) = point;
+    int64_t time = (int64_t)os_now(CLOCK_REALTIME);
+    if (reader_snapshot(reader, tally_block, history) == 0)
+        *VECTOR_ADD(&history->points) = collect(history, time);
     if (history->points.count > HISTORY_POINTS)
         thin(history);
 
@@ -71,37 +114,51 @@ void history_observe(struct history *history, struct reader *reader)
         now + MAX(MAX(SHORTEST_GAP, (now - history->started) / GAPS_IN_AGE), cost * GAP_PER_COST);
 }
 
-static void add_point(struct profile *profile, const struct history_point *point)
+static uint32_t add_stack(const struct history *history, struct profile *profile, uint32_t origin)
 {
-    profile_add_moment(profile, point->time, point->total, 0);
-    for (size_t i = 0; i < point->count; i++)
-        if (point->shares[i].stack > ROOT_COMPLETE &&
-            point->shares[i].stack < profile->stacks.count)
-            profile_add_share(profile, point->shares[i]);
+    const struct interned *frames = &history->origins.items.at[origin];
+    uint32_t stack = 0;
+    for (size_t i = frames->size / sizeof(uint32_t); i-- > 0;) {
+        uint32_t location =
+            code_add_location(history->code, profile, ((const uint32_t *)frames->bytes)[i]);
+        *VECTOR_ADD(&profile->stacks) = (struct stack){stack, location};
+        stack = (uint32_t)profile->stacks.count - 1;
+    }
+    return stack;
 }
 
-void history_add_to(const struct history *history, struct profile *profile)
+void history_add_to(struct history *history, struct profile *profile)
 {
-    add_point(profile, &(struct history_point){.time = profile_start(profile)});
-    for (size_t i = 0; i < history->points.count; i++)
-        add_point(profile, &history->points.at[i]);
-    /* A site's samples follow each other, one for each size class. */
-    struct history_point now = {.time = profile->time};
-    struct share share = {0};
+    /* A snapshot's stacks have the indices of their contexts. */
     for (size_t i = 0; i < profile->samples.count; i++) {
-        if (profile->samples.at[i].stack != share.stack) {
-            offer(&now, share);
-            share = (struct share){profile->samples.at[i].stack, 0};
+        int64_t bytes = profile_values(profile, i)[INUSE_SPACE];
+        if (bytes != 0) {
+            uint32_t origin = origin_of(history, profile->samples.at[i].stack);
+            history->bytes.at[origin] = profile_sum(history->bytes.at[origin], bytes);
         }
-        share.bytes = profile_sum(share.bytes, profile_values(profile, i)[INUSE_SPACE]);
     }
-    offer(&now, share);
-    add_point(profile, &now);
+    struct history_point now = collect(history, profile->time);
+    uint32_t *stacks = NEW(uint32_t, history->bytes.count);
+    profile_add_moment(profile, profile_start(profile), 0, 0);
+    for (size_t i = 0; i <= history->points.count; i++) {
+        const struct history_point *point =
+            i < history->points.count ? &history->points.at[i] : &now;
+        profile_add_moment(profile, point->time, point->total, 0);
+        for (const struct share *share = point->shares; share != point->shares + point->count;
+             share++) {
+            if (stacks[share->stack] == 0)
+                stacks[share->stack] = add_stack(history, profile, share->stack);
+            profile_add_share(profile, (struct share){stacks[share->stack], share->bytes});
+        }
+    }
+    free(stacks);
 }
 
 void history_free(struct history *history)
 {
     free(history->points.at);
-    free(history->by_site.at);
-    free(history->live_sites.at);
+    free(history->origin_of_site.at);
+    free(history->kind_of_frame.at);
+    free(history->bytes.at);
+    interner_free(&history->origins);
 }

@@ -1,9 +1,8 @@
 /* A bounded history of a host's live bytes, in all and at its largest sites. The dumper takes it
- * from snapshots of its own, so it costs the hooks nothing. Zeroed memory is an empty history. */
+ * from snapshots of its own, so it costs the hooks nothing. It starts zeroed, but for `code`. */
 #pragma once
 
-#include "ledger/reader.h"
-#include "profile/profile.h"
+#include "dumper/code.h"
 
 enum { HISTORY_POINTS = 200, HISTORY_SITES = 24 };
 
@@ -11,15 +10,23 @@ struct history_point {
     int64_t time;
     int64_t total;
     size_t count;
-    struct share shares[HISTORY_SITES]; /* of contexts */
+    struct share shares[HISTORY_SITES]; /* of origins, not stacks */
 };
+
+typedef VECTOR(uint32_t) index_list;
 
 struct history {
     VECTOR(struct history_point) points;
     uint64_t started; /* this and `due` are on the monotonic clock */
     uint64_t due;
-    VECTOR(uint64_t) by_site; /* all 0 between snapshots */
-    VECTOR(uint32_t) live_sites;
+
+    /* An origin is the frames from a leaf up to its first caller that is no wrapper. Many stacks
+     * share one, so a few origins hold most of a heap. */
+    struct interner origins;
+    index_list origin_of_site; /* one more than the index; 0 until it is needed */
+    index_list kind_of_frame;
+    VECTOR(int64_t) bytes; /* by origin; all 0 between points */
+    struct code *code;
 };
 
 /* Adds a point, and sets when the next is due. */
@@ -27,6 +34,6 @@ void history_observe(struct history *history, struct reader *reader);
 
 /* Gives its points to the profile of a later snapshot, and one more for that profile's own moment.
  */
-void history_add_to(const struct history *history, struct profile *profile);
+void history_add_to(struct history *history, struct profile *profile);
 
 void history_free(struct history *history);

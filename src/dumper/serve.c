@@ -186,6 +186,7 @@ bool serve_host(struct service *service, struct reader *reader, pid_t pid)
     char name[LEDGER_LONGEST_TEXT + 1];
     series_init(&host.series, service->folder, reader_text(reader, header->name, name), pid);
     host.next_interval = os_now(CLOCK_MONOTONIC) + host.interval;
+    host.history.code = &host.code;
     host.history.due = os_now(CLOCK_MONOTONIC) + FIRST_PAUSE;
     become_busy(service);
     serve_until_over(&host);

@@ -1,53 +1,19 @@
 #include "report/blame.h"
 
 #include "base/text.h"
+#include "profile/wrappers.h"
 
-#include <fnmatch.h>
 #include <string.h>
 
 enum { LONGEST_ARGUMENTS = 14 };
-
-// clang-format off
-static const char *const WRAPPERS[] = {
-    "operator new*", "std::*", "__gnu_cxx::*", "libstdc++.so*", "libc++.so*",
-    "alloc::*", "core::*", "hashbrown::*", "<alloc::*", "<core::*", "<std::*", "<hashbrown::*",
-    "<* as alloc::*", "__rust_*alloc*", "__rdl_*",
-    "malloc", "calloc", "realloc", "reallocarray", "strdup", "strndup", "wcsdup", "asprintf",
-    "vasprintf", "__asprintf_chk", "__vasprintf_*", "getline", "getdelim",
-    "xmalloc", "xcalloc", "xrealloc", "xreallocarray", "xzalloc", "xmallocz", "xnmalloc", "xmemdup*",
-    "xstrdup", "xstrndup",
-    "zmalloc*", "zcalloc*", "zrealloc*", "ztrymalloc*", "ztrycalloc*", "ztryrealloc*", "zstrdup",
-    "PyMem_*", "_PyMem_*", "PyObject_[MC]alloc", "PyObject_Realloc", "_PyObject_[MC]alloc",
-    "_PyObject_Realloc",
-    "g_malloc*", "g_realloc*", "g_try_malloc*", "g_try_realloc*", "g_slice_alloc*", "g_strdup*",
-    "g_strndup", "g_memdup*",
-    "CRYPTO_malloc", "CRYPTO_zalloc", "CRYPTO_realloc", "sqlite3Malloc", "sqlite3_malloc*",
-    "sqlite3_realloc*", "ngx_alloc", "ngx_calloc", "ngx_memalign", "ruby_x*alloc*",
-    "runtime.mallocgc", "runtime.newobject", "runtime.makeslice", "runtime.growslice",
-    "\\[guessed\\]",
-};
-// clang-format on
-
-/* An inlined function may have only the last part of its name, so its file has to tell. */
-static const char *const LIBRARY_FILES[] = {"*/include/c++/*", "*/library/alloc/src/*",
-                                            "*/library/core/src/*"};
-
-static bool matches_any(const char *const *globs, size_t count, const char *text)
-{
-    for (size_t i = 0; i < count; i++)
-        if (fnmatch(globs[i], text, 0) == 0)
-            return true;
-    return false;
-}
 
 static bool is_wrapper(const struct profile *profile, uint32_t id,
                        const struct blame_options *options)
 {
     const char *name = profile_string(profile, profile_function_at(profile, id)->name);
     const char *file = profile_string(profile, profile_function_at(profile, id)->file);
-    return matches_any(options->wrappers.at, options->wrappers.count, name) ||
-           (!options->off && (matches_any(WRAPPERS, COUNT_OF(WRAPPERS), name) ||
-                              matches_any(LIBRARY_FILES, COUNT_OF(LIBRARY_FILES), file)));
+    return wrappers_match(options->wrappers.at, options->wrappers.count, name) ||
+           (!options->off && wrappers_include(name, file));
 }
 
 void blame_init(struct blame *blame, const struct profile *profile,

@@ -10,6 +10,7 @@ int format_collapsed(struct report *report)
     flame_build(&flame, report, true);
     size_t *ends = NEW(size_t, flame.calls.list.count);
     VECTOR(char) line = {0};
+    VECTOR_RESERVE(&line, 1);
     for (uint32_t node = 0; (node = flame_next(&flame, node, 0)) != 0;) {
         line.count = ends[flame.calls.list.at[node].parent];
         if (line.count > 0)

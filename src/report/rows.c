@@ -73,7 +73,8 @@ static void prune(struct rows *rows, const struct source *source, struct profile
         rows->stack_count += !seen[sample.stack];
         rows->pruned_count += !seen[sample.stack] && small;
         seen[sample.stack] = true;
-        uint32_t *slot = map_slot(&numbers, hash_bytes(&row, sizeof row));
+        uint32_t *slot =
+            map_slot(&numbers, hash_step(hash_word(row.call), map_pair(row.site, row.labels)));
         if (*slot == 0) {
             *VECTOR_ADD(&rows->list) = row;
             *slot = (uint32_t)rows->list.count;

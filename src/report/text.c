@@ -125,7 +125,8 @@ void text_summary(struct report *report)
 }
 
 /* Prints the top entries whose sign is `sign`, or all for 0, and then the sum of the rest. */
-static void print_entries(struct report *report, const struct list *list, int sign, void (*print_entry)(const struct report *, struct site))
+static void print_entries(struct report *report, const struct list *list, int sign,
+                          void (*print_entry)(const struct report *, struct site))
 {
     int64_t whole = profile_total(report->profile, report->gauge.type);
     struct amount rest = {0};

@@ -160,7 +160,7 @@ def main() -> None:
     parts = {part.__name__: part for part in [exact, sampled, others, instructions, threads, table, scale, start]}
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument("part", nargs="*", help=f"any of {', '.join(parts)}; or quick: exact with no peers")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=6)
     arguments = parser.parse_args()
     chosen = arguments.part or list(parts)
     parts["quick"] = quick

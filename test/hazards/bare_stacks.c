@@ -35,7 +35,7 @@ static void on_signal(int number)
 {
     (void)number;
     while (!stop)
-        allocate(); // NOLINT(bugprone-signal-handler)
+        allocate();
 }
 
 static void *use_stacks_below(void *area)

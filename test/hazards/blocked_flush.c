@@ -7,7 +7,7 @@
 static void on_alarm(int number)
 {
     (void)number;
-    _exit(hazard_ok()); // NOLINT(bugprone-signal-handler)
+    _exit(hazard_ok());
 }
 
 int main(void)

@@ -22,7 +22,7 @@ NOIPA static void between_turns(void)
     opaque(malloc(10));
 }
 
-static void run_on(char *stack)
+static void run_on(void *stack)
 {
     CHECK(getcontext(&coroutine) == 0);
     coroutine.uc_stack = (stack_t){.ss_sp = stack, .ss_size = STACK};

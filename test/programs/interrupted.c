@@ -11,7 +11,7 @@ static volatile sig_atomic_t calls;
 SITE static void on_timer(int number)
 {
     (void)number;
-    keep(malloc(8)); // NOLINT(bugprone-signal-handler)
+    keep(malloc(8));
     calls++;
 }
 

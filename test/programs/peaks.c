@@ -61,7 +61,7 @@ int main(int argc, char **argv)
 {
     before_peak();
     through_peak();
-    pthread_t threads[MOST_THREADS];
+    pthread_t threads[MOST_THREADS] = {0};
     thread_count = strtoul(argv[argc - 1], NULL, 10);
     for (size_t i = 1; i < thread_count; i++)
         pthread_create(&threads[i], NULL, at_peak, (void *)i);

@@ -117,7 +117,7 @@ function drawSizes(rows) {
   const type = sizesOf(choices.type, rows).length > 0 || live < 0 ? choices.type : live;
   const sizes = sizesOf(type, rows);
   const largest = Math.abs(sizes[0]?.[1] ?? 0);
-  byId('sizes-note').textContent = sizes.length === 0 ? 'No block has a known size.' : `${titleOf(type)}, by size from`;
+  byId('sizes-note').textContent = sizes.length === 0 ? 'No block has a known size.' : `${titleOf(type)}, by size rounded down`;
   byId('sizes').replaceChildren(...sizes.sort((a, b) => a[0] - b[0]).flatMap(([size, value]) => [
     make('span', { class: 'faint' }, figure(size, 'bytes').replace(/\.0+/, '')),
     make('i', { style: `width: max(1px, ${percent(Math.abs(value), largest)})` }),

@@ -111,15 +111,18 @@ class Timeline {
   /** @param {number} position */
   read(position) {
     this.position = Math.max(0, Math.min(position, this.moments.length - 1));
-    const { seconds, total } = this.moments[this.position];
+    const { seconds, total, shares } = this.moments[this.position];
+    const whole = shares.reduce((sum, share) => sum + share[1], 0) === total;
     for (const end of ['x1', 'x2']) this.cursor.setAttribute(end, String(this.x(seconds)));
     const about = data.period > 0 ? 'about ' : '';
     byId('timeline-readout').textContent = `${about}${figure(total, 'bytes')} after ${figure(seconds * 1e9, 'nanoseconds')}`;
     byId('legend').replaceChildren(...this.bands[this.position].map((bytes, band) => {
       const site = this.sites[band];
-      const name = site === undefined ? 'other sites and small stacks' : `${data.names[data.sites[site][0]][1]} ${placeOf(site)}`;
+      const name = site === undefined ? 'other' : `${data.names[data.sites[site][0]][1]} ${placeOf(site)}`;
       const swatch = make('i', { style: `background: ${this.colourOf(band)}` });
-      return make('li', {}, swatch, `${name} `, make('span', { class: 'faint' }, figure(bytes, 'bytes')));
+      // A moment keeps only its largest shares, so a part of a site may be under "other".
+      const bound = whole ? '' : site === undefined ? '≤ ' : '≥ ';
+      return make('li', {}, swatch, `${name} `, make('span', { class: 'faint' }, bound + figure(bytes, 'bytes')));
     }));
   }
 
