@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -38,7 +39,7 @@ static void pass_on(const struct child *child, const siginfo_t *signal, int dump
      * own group. A hang-up goes to the session's leader alone. */
     bool from_terminal =
         signal->si_code == SI_KERNEL && !(signal->si_signo == SIGHUP && getsid(0) == getpid());
-    if (from_terminal || signal->si_pid == child->pid)
+    if ((from_terminal && getpgid(child->pid) == getpgrp()) || signal->si_pid == child->pid)
         return;
     /* It would kill a program that has yet to load the library. */
     for (int waited = 0;
@@ -46,16 +47,56 @@ static void pass_on(const struct child *child, const siginfo_t *signal, int dump
          !catches(child->pid, dump_signal);
          waited++)
         os_sleep(MILLISECOND);
-    kill(child->pid, signal->si_signo);
+    bool whole_group = signal->si_signo == SIGCONT && getpgid(child->pid) == child->pid;
+    kill(whole_group ? -child->pid : child->pid, signal->si_signo);
 }
 
 static void fill_with_passed_signals(sigset_t *signals)
 {
-    static const int own[] = {SIGTSTP, SIGTTIN, SIGTTOU, SIGSEGV, SIGBUS,
-                              SIGFPE,  SIGILL,  SIGSYS,  SIGTRAP};
+    static const int own[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGSYS, SIGTRAP};
     sigfillset(signals);
     for (size_t i = 0; i < COUNT_OF(own); i++)
         sigdelset(signals, own[i]);
+}
+
+/* Moves the terminal between process groups, if `from` has it. SIGTTOU must be blocked. */
+static bool hand_terminal(pid_t from, pid_t to)
+{
+    int terminal = open("/dev/tty", O_RDWR | O_CLOEXEC);
+    bool handed =
+        terminal >= 0 && from != to && tcgetpgrp(terminal) == from && tcsetpgrp(terminal, to) == 0;
+    if (terminal >= 0)
+        close(terminal);
+    return handed;
+}
+
+/* The shell watches us, so we stop with the program. SIGSTOP is left out: it comes from tools that
+ * will continue the program alone. */
+static void follow_stop(const struct child *child)
+{
+    int number = WSTOPSIG(child->status);
+    if (number == SIGSTOP)
+        return;
+    /* It has made a group of its own, which without us would have had the terminal. */
+    if (number != SIGTSTP && hand_terminal(getpgrp(), child->pid))
+        kill(-child->pid, SIGCONT);
+    else
+        raise(SIGSTOP);
+}
+
+static void attend(struct child *child, const sigset_t *passed, int dump_signal)
+{
+    for (pid_t changed;
+         (changed = waitpid(child->pid, &child->status, WNOHANG | WUNTRACED)) >= 0;) {
+        siginfo_t signal;
+        if (changed != 0 && !WIFSTOPPED(child->status))
+            break;
+        if (changed != 0)
+            follow_stop(child);
+        else if (sigwaitinfo(passed, &signal) > 0 && signal.si_signo != SIGCHLD)
+            pass_on(child, &signal, dump_signal);
+    }
+    hand_terminal(child->pid, getpgrp());
 }
 
 int child_run(struct child *child, char **command, struct tree *tree, int dump_signal)
@@ -69,8 +110,12 @@ int child_run(struct child *child, char **command, struct tree *tree, int dump_s
     sigprocmask(SIG_BLOCK, &passed, &original);
     /* If it were ignored, there would be no status to wait for. */
     sighandler_t on_child = signal(SIGCHLD, SIG_DFL);
+    pid_t self = getpid();
     int error = (child->pid = fork()) < 0 ? -errno : 0;
     if (child->pid == 0) {
+        /* SIGKILL is the one signal that we cannot pass on. */
+        if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() != self)
+            raise(SIGKILL);
         tree->root = (uint64_t)getpid();
         tree_export(tree);
         signal(SIGCHLD, on_child);
@@ -87,11 +132,9 @@ int child_run(struct child *child, char **command, struct tree *tree, int dump_s
     int null = open("/dev/null", O_RDWR | O_CLOEXEC);
     dup2(null, STDIN_FILENO);
     dup2(null, STDOUT_FILENO);
-    while (child->pid > 0 && waitpid(child->pid, &child->status, WNOHANG) == 0) {
-        siginfo_t signal;
-        if (sigwaitinfo(&passed, &signal) > 0 && signal.si_signo != SIGCHLD)
-            pass_on(child, &signal, dump_signal);
-    }
+    OS_CALL(close_range, STDERR_FILENO + 1, ~0U, 0);
+    if (child->pid > 0)
+        attend(child, &passed, dump_signal);
     /* What was meant for the program must not end us, but a new interrupt may. */
     while (sigtimedwait(&passed, NULL, &(struct timespec){0}) > 0)
         continue;

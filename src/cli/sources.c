@@ -108,6 +108,32 @@ void sources_copy_notices(struct profile *into, const struct profile *from, cons
     }
 }
 
+static bool is_derived(const struct profile *profile)
+{
+    return profile_find_comment(profile, "processes") || profile_find_comment(profile, "filter") ||
+           profile_find_comment(profile, "old");
+}
+
+/* A report that was saved beside its sources would count them again. */
+static void drop_derived(struct profile *profiles, path_list *paths)
+{
+    bool any_original = false;
+    for (size_t i = 0; i < paths->count; i++)
+        any_original |= !is_derived(&profiles[i]);
+    size_t count = 0;
+    for (size_t i = 0; i < paths->count; i++) {
+        if (any_original && is_derived(&profiles[i])) {
+            terminal_complain("leaving out %s, which was made from other profiles", paths->at[i]);
+            profile_free(&profiles[i]);
+            free(paths->at[i]);
+        } else {
+            profiles[count] = profiles[i];
+            paths->at[count++] = paths->at[i];
+        }
+    }
+    paths->count = count;
+}
+
 /* Files that were renamed or copied still show which process they are of. */
 static bool is_superseded(const struct profile *profiles, size_t count, size_t index)
 {
@@ -182,6 +208,8 @@ bool sources_load(char *const *sources, size_t count, struct profile *profile)
         if (fault != NULL)
             loaded = !terminal_complain("cannot read %s: %s", paths.at[i], fault);
     }
+    if (loaded)
+        drop_derived(profiles, &paths);
     loaded = loaded && combine(profiles, &paths, profile);
     terminal_end_progress();
     for (size_t i = 0; i < paths.count; i++)

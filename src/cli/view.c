@@ -28,7 +28,7 @@ static const char HELP[] =
     "  -o, --output FILE  Write to this file.\n"
     "  --type TYPE        inuse_space (the default), inuse_objects, alloc_space,\n"
     "                     alloc_objects, peak_space or temp_objects.\n"
-    "  --focus REGEX      Keep only stacks with a function or file that matches.\n"
+    "  --focus REGEX      Keep only stacks with a function, file or module that matches.\n"
     "  --ignore REGEX     Drop those stacks.\n"
     "  --tag KEY=VALUE    Keep only samples with this label: thread=worker, bytes=1k:64k.\n"
     "  --by LABEL         Group by a label: thread, bytes or process.\n"
@@ -126,7 +126,9 @@ static int choose_type(const struct view *view, const struct profile *profile)
     struct text names = TEXT_IN(buffer);
     for (size_t i = 0; i < profile->types.count; i++)
         TEXT_JOIN(&names, i > 0 ? ", " : "", profile_string(profile, profile->types.at[i].name));
-    terminal_complain("there is no sample type '%s'; this profile has %s", view->type, buffer);
+    terminal_complain("there is no sample type '%s'; %s %s", view->type,
+                      view->tags.count > 0 ? "with that --tag there are only" : "this profile has",
+                      buffer);
     return -1;
 }
 
@@ -157,8 +159,10 @@ static bool apply_tag(struct profile *profile, const char *tag)
     char *key = memory_copy_string(tag);
     char *value = key + strcspn(key, "=");
     *value++ = '\0';
-    bool known = check_label(profile, key);
-    filter_by_label(profile, key, value);
+    bool known = check_label(profile, key) &&
+                 (filter_by_label(profile, key, value) ||
+                  !terminal_complain(
+                      "--tag %s is not valid: expected a size or a range such as 1k:64k", tag));
     profile_comment(profile, "filter: --tag %s", tag);
     free(key);
     return known;
@@ -178,9 +182,9 @@ static bool apply_filters(const struct view *view, struct profile *profile)
 
 int view_show(const struct view *view, struct profile *profile)
 {
-    int type = choose_type(view, profile);
+    int type = apply_filters(view, profile) ? choose_type(view, profile) : -1;
     struct output output;
-    if (type < 0 || !apply_filters(view, profile) || !output_open(&output, view->path))
+    if (type < 0 || !output_open(&output, view->path))
         return STATUS_BAD_INPUT;
     struct report report;
     report_init(&report, profile, type, &view->blame);

@@ -24,7 +24,7 @@ static inline bool peak_held(uint64_t peak, uint32_t birth)
 static inline void peak_declare(struct ledger_header *header)
 {
     uint32_t epoch = atomic_fetch_add(&header->epoch, 2) + 2;
-    RELEASE(&header->peak, (uint64_t)(peak_number(LOAD(&header->peak)) + 1) << 32 | epoch);
+    atomic_store(&header->peak, (uint64_t)(peak_number(LOAD(&header->peak)) + 1) << 32 | epoch);
 }
 
 /* A site's counts are bytes under a tag, which says what peak or snapshot they belong to. */

@@ -22,7 +22,8 @@ void level_report(struct level_share *share)
         bytes = LOAD(&level->bytes);
         if (is_new_peak(bytes)) {
             peak_declare(host.ledger.view.header);
-            STORE(&level->peak, bytes);
+            int64_t after = atomic_load(&level->bytes);
+            STORE(&level->peak, MIN(bytes, after));
         }
         lock_release(&level->lock);
     }

@@ -118,10 +118,12 @@ ALWAYS_INLINE void uncount(struct thread *thread, struct block block)
         struct ledger_site *site = ledger_record(&host.ledger.view, LEDGER_SITES, block.site);
         OWNER_ADD(&site->temporaries, charge.objects);
     }
+    /* In this order, a peak that another thread declares has the block in both its level and its
+     * sites, or in neither. */
+    level_fall(&thread->share, charge.space);
     uint64_t peak = ACQUIRE(&host.ledger.view.header->peak);
     if (peak_held(peak, block.birth))
         count_as_freed_since(peak, block.site, charge.space);
-    level_fall(&thread->share, charge.space);
 }
 
 /* Follows a block's entry into the table. Returns whether it is there. */

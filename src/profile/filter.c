@@ -34,11 +34,14 @@ void filter_by_frame(struct profile *profile, const regex_t *pattern, bool keep_
         functions[id] = text_matches(profile, pattern, function->name) ||
                         text_matches(profile, pattern, function->file);
     }
+    bool *mappings = NEW(bool, profile->mappings.count + 1);
+    for (size_t i = 0; i < profile->mappings.count; i++)
+        mappings[i + 1] = text_matches(profile, pattern, profile->mappings.at[i].path);
     bool *stacks = NEW(bool, profile->stacks.count);
     for (size_t i = 1; i < profile->stacks.count; i++) {
         const struct location *location =
             &profile->locations.at[profile->stacks.at[i].location - 1];
-        stacks[i] = stacks[profile->stacks.at[i].caller];
+        stacks[i] = stacks[profile->stacks.at[i].caller] || mappings[location->mapping];
         for (uint32_t j = 0; j < location->line_count; j++)
             stacks[i] |= functions[profile->lines.at[location->first_line + j].function];
     }
@@ -46,38 +49,71 @@ void filter_by_frame(struct profile *profile, const regex_t *pattern, bool keep_
         stacks[i] = stacks[i] == keep_matches;
     keep(profile, stacks, true);
     free(stacks);
+    free(mappings);
     free(functions);
 }
 
-static bool number_matches(int64_t number, const char *value)
+static bool read_range(const char *value, uint64_t *least, uint64_t *most)
 {
     char *low = memory_copy_string(value);
     char *colon = strchr(low, ':');
     const char *high = colon != NULL ? colon + 1 : low;
     if (colon != NULL)
         *colon = '\0';
-    uint64_t least = 0;
-    uint64_t most = INT64_MAX;
     bool valid =
-        (*low == '\0' || values_size(low, &least)) && (*high == '\0' || values_size(high, &most));
+        (*low == '\0' || values_size(low, least)) && (*high == '\0' || values_size(high, most));
     free(low);
-    return valid && number >= (int64_t)least && number <= (int64_t)most;
+    return valid;
 }
 
-void filter_by_label(struct profile *profile, const char *key, const char *value)
+/* An exact profile knows the size of live blocks alone, and a total of 0 for the rest would
+ * mislead. */
+static void drop_unlabelled_types(struct profile *profile, const bool *is_labelled)
 {
-    bool *sets = NEW(bool, profile->label_sets.items.count);
+    bool *kept = NEW(bool, profile->types.count);
+    bool any = false;
+    for (size_t type = 0; type < profile->types.count; type++) {
+        bool unlabelled = false;
+        for (size_t i = 0; i < profile->samples.count && !kept[type]; i++) {
+            if (profile_values(profile, i)[type] != 0)
+                *(is_labelled[profile->samples.at[i].labels] ? &kept[type] : &unlabelled) = true;
+        }
+        kept[type] |= !unlabelled;
+        any |= kept[type];
+    }
+    if (any)
+        profile_keep_types(profile, kept);
+    free(kept);
+}
+
+bool filter_by_label(struct profile *profile, const char *key, const char *value)
+{
+    uint64_t least = 0;
+    uint64_t most = INT64_MAX;
+    bool is_range = read_range(value, &least, &most);
+    bool has_texts = false;
+    bool *labelled = NEW(bool, profile->label_sets.items.count);
+    bool *wanted = NEW(bool, profile->label_sets.items.count);
     for (uint32_t i = 0; i < profile->label_sets.items.count; i++) {
         size_t count;
         for (const struct label *label = profile_label_set(profile, i, &count); count-- > 0;
-             label++)
-            if (strcmp(profile_string(profile, label->key), key) == 0)
-                sets[i] |= label->text != 0
-                               ? strcmp(profile_string(profile, label->text), value) == 0
-                               : number_matches(label->number, value);
+             label++) {
+            if (strcmp(profile_string(profile, label->key), key) != 0)
+                continue;
+            labelled[i] = true;
+            has_texts |= label->text != 0;
+            wanted[i] |= label->text != 0 ? strcmp(profile_string(profile, label->text), value) == 0
+                                          : is_range && label->number >= (int64_t)least &&
+                                                label->number <= (int64_t)most;
+        }
     }
-    keep(profile, sets, false);
-    free(sets);
+    bool valid = has_texts || is_range || profile->samples.count == 0;
+    if (!has_texts)
+        drop_unlabelled_types(profile, labelled);
+    keep(profile, wanted, false);
+    free(wanted);
+    free(labelled);
+    return valid;
 }
 
 bool filter_knows_label(const struct profile *profile, const char *key)

@@ -11,25 +11,17 @@ struct merge {
 static bool keep_common_types(struct merge *merge, int *columns)
 {
     struct profile *into = merge->into;
-    size_t before = into->types.count;
-    size_t *kept = NEW(size_t, before);
+    bool *kept = NEW(bool, into->types.count);
     size_t count = 0;
-    for (size_t i = 0; i < before; i++) {
+    for (size_t i = 0; i < into->types.count; i++) {
         int column = profile_find_type(merge->from, profile_string(into, into->types.at[i].name));
-        if (column >= 0 &&
-            merge->texts[merge->from->types.at[column].unit] == into->types.at[i].unit) {
-            columns[count] = column;
-            kept[count++] = i;
-        }
+        kept[i] = column >= 0 &&
+                  merge->texts[merge->from->types.at[column].unit] == into->types.at[i].unit;
+        if (kept[i])
+            columns[count++] = column;
     }
-    if (count > 0 && count < before) {
-        for (size_t i = 0; i < into->samples.count * count; i++)
-            into->values.at[i] = into->values.at[i / count * before + kept[i % count]];
-        for (size_t i = 0; i < count; i++)
-            into->types.at[i] = into->types.at[kept[i]];
-        into->types.count = count;
-        into->values.count = into->samples.count * count;
-    }
+    if (count > 0)
+        profile_keep_types(into, kept);
     free(kept);
     return count > 0;
 }

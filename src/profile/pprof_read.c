@@ -20,11 +20,14 @@ enum {
     LARGEST_TEXT = 1 << 26
 };
 enum { SAMPLE_TYPE = 1, SAMPLE, MAPPING, LOCATION, FUNCTION, STRING, DOC_URL = 15, HISTORY = 1000 };
+enum { MOST_TREE_FRAMES = 50000000, MOST_RECORD_MEMORY = 1 << 27 };
 enum pass { STRINGS, HEADS, LOCATIONS, STACKS, PASSES };
 
 struct reading {
     struct profile *profile;
     const char *fault;
+    size_t frames; /* of the tree of stacks, with inlined ones */
+    size_t spent;  /* by protobuf-c on this record */
     VECTOR(text_id) texts;
     struct map mappings, functions, locations; /* from the file's ids to ours */
     struct map stacks;                         /* by caller and location */
@@ -132,6 +135,11 @@ static uint32_t read_stack(struct reading *reading, const Pprof__Sample *record)
             profile->stacks.at[reading->path.at[depth]].location != location) {
             uint32_t *slot = map_slot(&reading->stacks, map_pair(stack, location));
             if (*slot == 0) {
+                if ((reading->frames += profile->locations.at[location - 1].line_count) >
+                    MOST_TREE_FRAMES)
+                    return fail(
+                        reading,
+                        "its stacks have more than the limit of 50 million distinct frames");
                 *slot = (uint32_t)profile->stacks.count;
                 *VECTOR_ADD(&profile->stacks) = (struct stack){stack, location};
             }
@@ -199,9 +207,27 @@ static void read_summary(struct reading *reading, const Pprof__Profile *part)
     profile->period = part->period != 0 ? part->period : profile->period;
 }
 
+/* Two bytes in the file can take a hundred once unpacked. */
+static void *allocate(void *argument, size_t size)
+{
+    struct reading *reading = argument;
+    void *memory = (reading->spent += size) <= MOST_RECORD_MEMORY ? malloc(size) : NULL;
+    if (memory == NULL)
+        fail(reading, "a record is larger than the limit");
+    return memory;
+}
+
+static void release(void *argument, void *memory)
+{
+    (void)argument;
+    free(memory);
+}
+
 static void read_record(struct reading *reading, const uint8_t *start, size_t size)
 {
-    Pprof__Profile *part = pprof__profile__unpack(NULL, size, start);
+    reading->spent = 0;
+    Pprof__Profile *part =
+        pprof__profile__unpack(&(ProtobufCAllocator){allocate, release, reading}, size, start);
     if (part == NULL) {
         fail(reading, FOREIGN);
         return;
@@ -288,11 +314,10 @@ static void read_content(struct reading *reading, struct bytes content)
             if (pass == STACKS && done % 4096 == 0)
                 terminal_progress("Reading", done, count);
         }
-        if (reading->texts.count == 0 || reading->texts.at[0] != 0)
+        if (reading->texts.count == 0 || reading->texts.at[0] != 0 ||
+            (pass == HEADS && reading->profile->types.count == 0))
             fail(reading, "it is cut short, or is not a pprof profile");
     }
-    if (reading->profile->types.count == 0)
-        fail(reading, "it has no sample types");
 }
 
 const char *pprof_read(const char *path, struct profile *profile)

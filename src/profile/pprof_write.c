@@ -43,13 +43,17 @@ static Pprof__ValueType value_type(struct value_type type)
     return record;
 }
 
+static void put_types(struct writer *writer)
+{
+    for (size_t i = 0; i < writer->profile->types.count; i++) {
+        Pprof__ValueType type = value_type(writer->profile->types.at[i]);
+        PUT_ONE(writer, sample_type, &type);
+    }
+}
+
 static void put_summary(struct writer *writer)
 {
     const struct profile *profile = writer->profile;
-    for (size_t i = 0; i < profile->types.count; i++) {
-        Pprof__ValueType type = value_type(profile->types.at[i]);
-        PUT_ONE(writer, sample_type, &type);
-    }
     for (size_t i = 0; i < profile->comments.count; i++)
         PUT_ONE(writer, comment, (int64_t)profile->comments.at[i]);
     Pprof__ValueType period_type = value_type(profile->period_type);
@@ -185,7 +189,12 @@ int pprof_write(const struct profile *profile, int fd)
         put_location(&writer, i);
     put_history(&writer);
     flush(&writer);
-    free(writer.pending.at);
     struct gzip_part *parts[PPROF_MOST_PARTS] = {writer.part};
-    return gzip_write(fd, parts, pprof_samples_encode(profile, parts));
+    size_t count = pprof_samples_encode(profile, parts);
+    /* Last, so that an unpacked copy that is cut between two samples does not pass for whole. */
+    writer.part = parts[count - 1];
+    put_types(&writer);
+    flush(&writer);
+    free(writer.pending.at);
+    return gzip_write(fd, parts, count);
 }

@@ -117,6 +117,22 @@ void profile_add_share(struct profile *profile, struct share share)
     profile->moments.at[profile->moments.count - 1].share_count++;
 }
 
+void profile_keep_types(struct profile *profile, const bool *kept)
+{
+    size_t before = profile->types.count;
+    profile->types.count = 0;
+    for (size_t i = 0; i < before; i++)
+        if (kept[i])
+            profile->types.at[profile->types.count++] = profile->types.at[i];
+    if (profile->types.count == before)
+        return;
+    size_t count = 0;
+    for (size_t i = 0; i < profile->values.count; i++)
+        if (kept[i % before])
+            profile->values.at[count++] = profile->values.at[i];
+    profile->values.count = count;
+}
+
 int profile_find_type(const struct profile *profile, const char *name)
 {
     for (size_t i = 0; i < profile->types.count; i++)

@@ -124,6 +124,9 @@ int64_t *profile_add_sample(struct profile *profile, uint32_t stack, uint32_t la
 void profile_add_moment(struct profile *profile, int64_t time, int64_t total, uint32_t process);
 void profile_add_share(struct profile *profile, struct share share);
 
+/* Drops the sample types for which `kept` is false. */
+void profile_keep_types(struct profile *profile, const bool *kept);
+
 /* The index of the sample type with this name, or -1. */
 int profile_find_type(const struct profile *profile, const char *name);
 

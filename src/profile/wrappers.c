@@ -7,7 +7,12 @@
 // clang-format off
 static const char *const WRAPPERS[] = {
     "operator new*", "std::*", "__gnu_cxx::*", "libstdc++.so*", "libc++.so*",
-    "alloc::*", "core::*", "hashbrown::*", "<alloc::*", "<core::*", "<std::*", "<hashbrown::*",
+    /* C++ programs have namespaces `alloc` and `core` too, so Rust's go by module. */
+    "alloc::alloc::*", "alloc::boxed::*", "alloc::collections::*", "alloc::fmt::*", "alloc::raw_vec::*",
+    "alloc::rc::*", "alloc::slice::*", "alloc::str::*", "alloc::string::*", "alloc::sync::*",
+    "alloc::vec::*", "core::fmt::*", "core::iter::*", "core::ops::*", "core::option::*",
+    "core::result::*",
+    "hashbrown::*", "<alloc::*", "<core::*", "<std::*", "<hashbrown::*",
     "<* as alloc::*", "__rust_*alloc*", "__rdl_*",
     "malloc", "calloc", "realloc", "reallocarray", "strdup", "strndup", "wcsdup", "asprintf",
     "vasprintf", "__asprintf_chk", "__vasprintf_*", "getline", "getdelim",

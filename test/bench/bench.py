@@ -34,9 +34,15 @@ DORMANT = ours("heapledger, active=0", active="0")
 EXACT_PEERS = [
     Tool("heaptrack", prefix=("heaptrack", "-o", "out"), baseline=NATIVE),
     Tool("gperftools", {"LD_PRELOAD": "libtcmalloc.so.4", "HEAPPROFILE": "out"}, baseline=NATIVE),
-    Tool("jemalloc, exact", {**JEMALLOC, "MALLOC_CONF": f"{PROFILING},lg_prof_sample:0"}, baseline=ON_JEMALLOC),
+    Tool(
+        "jemalloc, exact",
+        {**JEMALLOC, "MALLOC_CONF": f"{PROFILING},lg_prof_sample:0"},
+        baseline=ON_JEMALLOC,
+    ),
 ]
-SAMPLED_PEER = Tool("jemalloc, sampled", {**JEMALLOC, "MALLOC_CONF": PROFILING}, baseline=ON_JEMALLOC)
+SAMPLED_PEER = Tool(
+    "jemalloc, sampled", {**JEMALLOC, "MALLOC_CONF": PROFILING}, baseline=ON_JEMALLOC
+)
 REAL = {name: workloads.command(name) for name in workloads.NAMES}
 
 
@@ -116,11 +122,19 @@ def table(rounds: int) -> None:
     trace, rows = OUT / "trace", []
     for name in ["python", "lua"]:
         measure(Tool("recorder", {"LD_PRELOAD": recorder, "TRACE": str(trace)}), REAL[name])
-        times = [[float(word) for word in measure(NATIVE, [replay, str(trace)]).text.split()] for _ in range(rounds)]
+        times = [
+            [float(word) for word in measure(NATIVE, [replay, str(trace)]).text.split()]
+            for _ in range(rounds)
+        ]
         ratios = [spread([row[column] / row[1] for row in times]) for column in (0, 2)]
         rows.append([name, f"{statistics.median(row[1] for row in times):.0f} ns", *ratios])
     trace.unlink()
-    heads = ["Trace", "std::map, each operation", "heapledger, as a ratio", "std::unordered_map, as a ratio"]
+    heads = [
+        "Trace",
+        "std::map, each operation",
+        "heapledger, as a ratio",
+        "std::unordered_map, as a ratio",
+    ]
     print_table("The block table alone", heads, rows)
 
 
@@ -131,7 +145,8 @@ def scale(rounds: int) -> None:
     rows = []
     for tool in [NATIVE, EXACT]:
         growth = [
-            measure(tool, [hoard, str(blocks)]).wall / measure(tool, [hoard, str(blocks // 10)]).wall
+            measure(tool, [hoard, str(blocks)]).wall
+            / measure(tool, [hoard, str(blocks // 10)]).wall
             for _ in range(rounds)
         ]
         rows.append([f"Time against 2 million, {tool.name}", spread(growth)])
@@ -151,15 +166,22 @@ def start(rounds: int) -> None:
         ("/bin/echo alone", ["/bin/echo"], 1, 20 * rounds),
         ("Each of 1,000 in a shell loop", loop, 1000, rounds),
     ]:
-        added = [measure(EXACT, command).wall - measure(NATIVE, command).wall for _ in range(repeats)]
+        added = [
+            measure(EXACT, command).wall - measure(NATIVE, command).wall for _ in range(repeats)
+        ]
         rows.append([name, spread([time * 1000 / count for time in added])])
     print_table("Time added to a small program", ["", "Milliseconds"], rows)
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in [exact, sampled, others, instructions, threads, table, scale, start]}
+    parts = {
+        part.__name__: part
+        for part in [exact, sampled, others, instructions, threads, table, scale, start]
+    }
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
-    parser.add_argument("part", nargs="*", help=f"any of {', '.join(parts)}; or quick: exact with no peers")
+    parser.add_argument(
+        "part", nargs="*", help=f"any of {', '.join(parts)}; or quick: exact with no peers"
+    )
     parser.add_argument("--rounds", type=int, default=6)
     arguments = parser.parse_args()
     chosen = arguments.part or list(parts)

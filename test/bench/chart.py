@@ -14,7 +14,9 @@ def label(x: float, y: float, text: str, style: str = "") -> str:
 
 
 def draw(table: dict[str, dict[str, Result]], tools: list[str]) -> str:
-    parts = [label(12, 24, "Wall time against no profiler (shorter is better)", 'font-weight="bold"')]
+    parts = [
+        label(12, 24, "Wall time against no profiler (shorter is better)", 'font-weight="bold"')
+    ]
     y = 30
     for program, results in table.items():
         y += 10
@@ -25,7 +27,9 @@ def draw(table: dict[str, dict[str, Result]], tools: list[str]) -> str:
             width = min(ratio, LONGEST) * UNIT
             colour = "#1a73c8" if tool == tools[0] else "#aab2bd"
             parts.append(label(LEFT - 8, y + 13, tool, 'text-anchor="end"'))
-            parts.append(f'<rect x="{LEFT}" y="{y + 2}" width="{width:.0f}" height="14" fill="{colour}"/>')
+            parts.append(
+                f'<rect x="{LEFT}" y="{y + 2}" width="{width:.0f}" height="14" fill="{colour}"/>'
+            )
             text = result.fault or f"{ratio:.2f}×" + (" (bar cut)" if ratio > LONGEST else "")
             parts.append(label(LEFT + width + 6, y + 13, text))
             y += ROW

@@ -21,7 +21,9 @@ def puppet(build):
 
 def assert_all_whole(profiler, folder="."):
     for path in profiler.files(f"{folder}/*"):
-        assert path.name.startswith("heap.") and b"inuse_space" in gzip.decompress(path.read_bytes())
+        assert path.name.startswith("heap.") and b"inuse_space" in gzip.decompress(
+            path.read_bytes()
+        )
 
 
 def test_a_storm_of_signals_under_load_leaves_every_dump_consistent(profiler, build):
@@ -88,7 +90,9 @@ def test_the_dumper_outlives_the_signals_that_end_a_service(profiler, puppet):
 def test_without_the_command_a_whole_tree_runs_on_after_one_warning(profiler, puppet):
     library = shutil.copy(paths.library(), profiler.folder)
     script = f"{puppet}; {puppet}; kill -USR2 $$; echo done"
-    host = profiler.run("/bin/bash", "-c", script, preload=library, env={"PATH": "/none"}, warns=True)
+    host = profiler.run(
+        "/bin/bash", "-c", script, preload=library, env={"PATH": "/none"}, warns=True
+    )
     [warning] = host.errors.splitlines()
     assert "cannot find the heapledger command" in warning
     assert host.output == "done\n"
@@ -175,4 +179,7 @@ def test_a_host_that_scribbles_on_its_ledger_cannot_harm_the_dumper(profiler, bu
     host = profiler.run("bash", "-c", script)
     assert profiler.read(host.pid).comment("trigger") == "exit"
     for path in profiler.files("heap.scribbler.*"):
-        assert subprocess.run(["go", "tool", "pprof", "-top", path], capture_output=True).returncode == 0
+        assert (
+            subprocess.run(["go", "tool", "pprof", "-top", path], capture_output=True).returncode
+            == 0
+        )

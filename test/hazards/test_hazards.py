@@ -206,7 +206,9 @@ def test_a_program_started_under_a_low_limit_is_profiled(profiler, hazard, limit
     survive(profiler, *command, hazard("cxx_new"), preload="")
 
 
-@pytest.mark.parametrize("limit, cause", [("--nofile=4", "Too many open"), ("--fsize=0", "ulimit -f")])
+@pytest.mark.parametrize(
+    "limit, cause", [("--nofile=4", "Too many open"), ("--fsize=0", "ulimit -f")]
+)
 def test_under_too_low_a_limit_it_runs_on_after_one_warning(profiler, hazard, limit, cause):
     command = ["prlimit", limit, "env", f"LD_PRELOAD={paths.library()}"]
     host = profiler.run(*command, hazard("alloc_edges"), preload="", warns=True)

@@ -70,7 +70,9 @@ def test_a_failing_new_behaves_as_it_does_without_us(allocator, profiler, source
     host = allocator.start(source)
     output, _ = host.communicate()
     alone = allocator.preload.split(" ", 1)[1]
-    native = subprocess.run(host.args, env={**os.environ, "LD_PRELOAD": alone}, capture_output=True, text=True)
+    native = subprocess.run(
+        host.args, env={**os.environ, "LD_PRELOAD": alone}, capture_output=True, text=True
+    )
     assert (host.returncode, output) == (native.returncode, native.stdout)
     assert host.returncode == 0 or allocator.name == "mimalloc"
     if host.returncode == 0 and "second_try" in source:
@@ -131,6 +133,8 @@ def test_seeing_no_allocation_is_reported(profiler):
 def test_gos_own_heap_is_reported_as_unseen(profiler):
     (profiler.folder / "main.go").write_text('package main\nimport "C"\nfunc main() {}\n')
     cache = {"GOCACHE": str(profiler.folder / "cache")}
-    subprocess.run(["go", "build", "main.go"], cwd=profiler.folder, env={**os.environ, **cache}, check=True)
+    subprocess.run(
+        ["go", "build", "main.go"], cwd=profiler.folder, env={**os.environ, **cache}, check=True
+    )
     host = profiler.run("./main", warns=True)
     assert "Go's own heap is not seen" in profiler.wait(host.pid, "final").comment("warning")

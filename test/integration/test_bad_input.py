@@ -2,6 +2,7 @@
 
 import gzip
 import random
+import re
 import resource
 import subprocess
 import zlib
@@ -19,7 +20,9 @@ def cap_memory():
 
 def refusal(tmp_path, content):
     (tmp_path / "bad.pb.gz").write_bytes(content)
-    result = heapledger("report", "bad.pb.gz", "-o", "out", cwd=tmp_path, status=2, preexec_fn=cap_memory)
+    result = heapledger(
+        "report", "bad.pb.gz", "-o", "out", cwd=tmp_path, status=2, preexec_fn=cap_memory
+    )
     assert not (tmp_path / "out").exists()
     [line] = result.stderr.splitlines()
     return line.removeprefix("heapledger: cannot read bad.pb.gz: ")
@@ -27,13 +30,22 @@ def refusal(tmp_path, content):
 
 @pytest.mark.parametrize(
     "content",
-    [GOOD, gzip.compress(GOOD), gzip.compress(GOOD[:30]) + gzip.compress(GOOD[30:]), GOOD + field(77, b"new")],
+    [
+        GOOD,
+        gzip.compress(GOOD),
+        gzip.compress(GOOD[:30]) + gzip.compress(GOOD[30:]),
+        GOOD + field(77, b"new"),
+    ],
     ids=["plain", "gzipped", "two members", "unknown field"],
 )
 def test_every_valid_form_is_read(tmp_path, content):
     (tmp_path / "good").write_bytes(content)
     sites = as_json("report", tmp_path / "good")["sites"]
-    assert [(each["function"], each["value"]) for each in sites] == [("main", 7), ("leaf", 5), ("[no stack]", 1)]
+    assert [(each["function"], each["value"]) for each in sites] == [
+        ("main", 7),
+        ("leaf", 5),
+        ("[no stack]", 1),
+    ]
 
 
 BAD = {
@@ -44,11 +56,21 @@ BAD = {
     "wrong checksum": (gzip.compress(GOOD)[:-8] + b"12345678", "its compressed data is corrupt"),
     "json": (b'{"samples": []}\n', "it is not a pprof profile"),
     "program": (b"\x7fELF" + bytes(100), "it is not a pprof profile"),
-    "no location": (GOOD + field(2, field(1, 99) + field(2, 1)), "it is corrupt: a location is missing"),
+    "no location": (
+        GOOD + field(2, field(1, 99) + field(2, 1)),
+        "it is corrupt: a location is missing",
+    ),
     "no string": (GOOD + field(13, 999), "it is corrupt: a string is missing"),
-    "two values": (GOOD + field(2, field(2, 1) * 2), "it is corrupt: a sample has the wrong number"),
+    "two values": (
+        GOOD + field(2, field(2, 1) * 2),
+        "it is corrupt: a sample has the wrong number",
+    ),
     "too deep": (encode([([b"f"] * 65537, 1, b"t")]), "a stack is deeper than the limit"),
-    "far too deep": (gzip.compress(GOOD + field(2, field(1, b"\1" * 50000000))), "a stack is deeper"),
+    "huge history": (GOOD + field(1000, field(2, b"") * 5000000), "a record is larger than"),
+    "far too deep": (
+        gzip.compress(GOOD + field(2, field(1, b"\1" * 50000000))),
+        "a stack is deeper",
+    ),
 }
 
 
@@ -56,6 +78,12 @@ BAD = {
 def test_a_bad_file_is_refused_with_its_cause(tmp_path, name):
     content, cause = BAD[name]
     assert refusal(tmp_path, content).startswith(cause)
+
+
+def test_an_unpacked_profile_of_ours_is_refused_wherever_it_is_cut(profiler, build):
+    whole = gzip.decompress(profiler.profile(build("programs/known_sites.c")).path.read_bytes())
+    for size in range(len(whole) - 150, len(whole)):
+        assert re.search("cut short|corrupt", refusal(profiler.folder, whole[:size]))
 
 
 def test_a_gzip_bomb_is_refused_under_a_memory_cap(tmp_path):
@@ -74,13 +102,17 @@ def test_an_empty_folder_is_refused(tmp_path):
 
 
 def test_seeded_damage_never_crashes_a_report(profiler, build):
-    whole = gzip.decompress(profiler.profile(build("programs/peaks.c"), 2, sample=4096).path.read_bytes())
+    whole = gzip.decompress(
+        profiler.profile(build("programs/peaks.c"), 2, sample=4096).path.read_bytes()
+    )
     generator = random.Random(1)
     statuses = set()
     for attempt in range(300):
         content = bytearray(whole)
         for _ in range(generator.randint(1, 3)):
-            content[generator.randrange(len(content))] = generator.choice([0, 1, 127, 255, generator.randrange(256)])
+            content[generator.randrange(len(content))] = generator.choice(
+                [0, 1, 127, 255, generator.randrange(256)]
+            )
         (profiler.folder / "damaged").write_bytes(content)
         form = ["text", "tree", "collapsed", "json", "svg", "html", "pprof"][attempt % 7]
         command = command_line("report", "--format", form, profiler.folder / "damaged")

@@ -20,7 +20,9 @@ def pair(profiler, build):
 
 def test_only_what_changed_between_two_builds_is_listed(pair):
     change = as_json("diff", *pair)
-    assert [(each["function"], each["old"], each["new"], each["value"]) for each in change["sites"]] == [
+    assert [
+        (each["function"], each["old"], each["new"], each["value"]) for each in change["sites"]
+    ] == [
         ("kept", 100000, 150000, 50000),
         ("inner", 777, 700, -77),
     ]

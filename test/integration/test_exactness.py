@@ -110,7 +110,11 @@ VARIED = {
     "rustc": ["/usr/bin/rustc", "-O", "--emit=asm", TESTS / "programs/known_crate.rs"],
     "openssl": ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-noenc", "-subj", "/CN=test"],
     "git": ["git", "diff", "--no-index", "--exit-code", TESTS / "hazards", TESTS / "hazards"],
-    "bash": ["bash", "-c", "f() { (($1 > 0)) && f $(($1 - 1)); }; for i in {1..40}; do f $i; done; :"],
+    "bash": [
+        "bash",
+        "-c",
+        "f() { (($1 > 0)) && f $(($1 - 1)); }; for i in {1..40}; do f $i; done; :",
+    ],
 }
 
 

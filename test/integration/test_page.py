@@ -40,7 +40,9 @@ class Page:
 @pytest.fixture(scope="module")
 def browser():
     options = webdriver.ChromeOptions()
-    for flag in "headless no-sandbox disable-dev-shm-usage window-size=1400,1600 no-proxy-server".split():
+    for (
+        flag
+    ) in "headless no-sandbox disable-dev-shm-usage window-size=1400,1600 no-proxy-server".split():
         options.add_argument(f"--{flag}")
     options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND")
     options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
@@ -62,7 +64,9 @@ def known(page, profiler, build):
 
 
 def test_the_summary_has_pprofs_totals(page, known):
-    assert {kind: page.total(kind) for kind in known.types} == {kind: known.total(kind) for kind in known.types}
+    assert {kind: page.total(kind) for kind in known.types} == {
+        kind: known.total(kind) for kind in known.types
+    }
     assert not re.search(r"""(src|href)=["']?\w+:""", (page.folder / "page.html").read_text())
 
 
@@ -126,6 +130,7 @@ def test_filters_by_thread_and_label(page, profiler, build):
     Select(page.one('[data-label="thread"]')).select_by_visible_text("all")
     Select(page.one('[data-label="bytes"]')).select_by_visible_text("32 B")
     assert page.total("inuse_space") == 120
+    assert page.texts('[data-type="peak_space"] b') == ["–"]
 
 
 def test_the_timeline_is_stacked_by_site_and_read_by_keyboard(page, known):
@@ -133,6 +138,13 @@ def test_the_timeline_is_stacked_by_site_and_read_by_keyboard(page, known):
     assert len(page.texts("#timeline polygon")) == len(page.texts("#legend li")) == 8
     page.one("#timeline").send_keys(Keys.LEFT * 20)
     assert page.one("#timeline-readout").text.startswith("0 B after 0")
+
+
+def test_a_merged_timeline_keeps_a_short_process(page, profiler, build):
+    profiler.run("bash", "-c", f"sleep 1; {build('workloads/hoard.c')} 32768; sleep 1; true")
+    page.open("report", profiler.folder)
+    assert page.texts("#legend li")[0].startswith("hoard_block")
+    assert "1.00 MiB" in page.texts("#timeline text")
 
 
 def test_the_theme_switches(page, known):
@@ -150,7 +162,9 @@ def test_a_difference_has_two_colours(page, tmp_path):
 
 
 def test_hostile_text_stays_text(page, tmp_path):
-    page.open("report", handmade.write(tmp_path / "a", [([handmade.HOSTILE] * 2, 5, handmade.HOSTILE)]))
+    page.open(
+        "report", handmade.write(tmp_path / "a", [([handmade.HOSTILE] * 2, 5, handmade.HOSTILE)])
+    )
     page.one("td button").click()
     assert page.one("td button").get_attribute("title") == handmade.HOSTILE_AS_TEXT
     assert handmade.HOSTILE_AS_TEXT in page.texts("option")

@@ -53,7 +53,9 @@ def test_the_history_shows_a_site_that_has_come_and_gone(profiler, build):
 
     def moments_of_holding(path):
         sites = [moment["sites"] for moment in history(path)]
-        return sum([(s["function"], s["value"]) for s in each[:1]] == [("hold", 7000000)] for each in sites)
+        return sum(
+            [(s["function"], s["value"]) for s in each[:1]] == [("hold", 7000000)] for each in sites
+        )
 
     wait_for(lambda: profiler.files() and moments_of_holding(profiler.files()[-1]) > 1, "history")
     host.ask("release 100")

@@ -45,7 +45,9 @@ def test_redis_saves_in_the_background_under_load(profiler):
     assert redis.ask("llen", "mylist") == "220000"
     redis.ask("shutdown", "nosave")
     assert redis.host.finish() == ""
-    subprocess.run(["redis-check-rdb", profiler.folder / "dump.rdb"], check=True, capture_output=True)
+    subprocess.run(
+        ["redis-check-rdb", profiler.folder / "dump.rdb"], check=True, capture_output=True
+    )
     saver = re.search(r"saving started by pid (\d+)", (profiler.folder / "log").read_text())[1]
     child = profiler.read(saver)
     assert child.total("alloc_objects", under="rdbSave") > 0
@@ -165,12 +167,16 @@ def test_a_parallel_build_with_gcc(profiler):
     sources = [shutil.copy(path, profiler.folder) for path in (paths.ROOT / "src/base").glob("*.c")]
     objects = " ".join(Path(source).stem + ".o" for source in sources)
     flags = f"-O2 -D_GNU_SOURCE -I{paths.ROOT}/src"
-    run_both_ways(profiler, "sh", "-c", f"make -sB -j4 CC=gcc CFLAGS='{flags}' {objects} && cksum *.o")
+    run_both_ways(
+        profiler, "sh", "-c", f"make -sB -j4 CC=gcc CFLAGS='{flags}' {objects} && cksum *.o"
+    )
     assert programs_profiled(profiler).count("cc1") == len(sources)
 
 
 def ledgers_held_by(pid):
-    return [link for link in Path(f"/proc/{pid}/fd").iterdir() if "memfd:" in os.path.realpath(link)]
+    return [
+        link for link in Path(f"/proc/{pid}/fd").iterdir() if "memfd:" in os.path.realpath(link)
+    ]
 
 
 @pytest.mark.parametrize("count", [100, pytest.param(1000, marks=pytest.mark.long)])
@@ -199,7 +205,11 @@ def test_ten_minutes_of_threads_forks_dlopen_and_dumps(profiler, build):
         time.sleep(1)
         host.send_signal(signal.SIGUSR2)
         sizes.append(
-            [kilobytes(pid, field) for pid in (host.pid, dumper) for field in ("RssShmem", "RssAnon")]
+            [
+                kilobytes(pid, field)
+                for pid in (host.pid, dumper)
+                for field in ("RssShmem", "RssAnon")
+            ]
         )
         for path in profiler.files():
             path.unlink()

@@ -54,7 +54,10 @@ def totals_by_format(path, kind, folder, *filters):
     [page] = [each for each in page_data(report("html"))["types"] if each["name"] == kind]
     return {
         "json": data["total"],
-        **{key: sum(entry["value"] for entry in data[key]) for key in ["sites", "stacks", "functions"]},
+        **{
+            key: sum(entry["value"] for entry in data[key])
+            for key in ["sites", "stacks", "functions"]
+        },
         "collapsed": sum(int(row.rsplit(" ", 1)[1]) for row in report("collapsed").splitlines()),
         "svg": frames_of(report("svg"))["all"],
         "html": sum(page["values"]),
@@ -62,7 +65,9 @@ def totals_by_format(path, kind, folder, *filters):
     }
 
 
-@pytest.mark.parametrize("kind", ["alloc_objects", "alloc_space", "inuse_space", "peak_space", "temp_objects"])
+@pytest.mark.parametrize(
+    "kind", ["alloc_objects", "alloc_space", "inuse_space", "peak_space", "temp_objects"]
+)
 def test_every_format_gives_pprofs_total(sqlite, tmp_path, kind):
     totals = totals_by_format(sqlite.path, kind, tmp_path)
     assert totals == dict.fromkeys(totals, sqlite.total(kind))
@@ -77,28 +82,40 @@ def test_the_formats_for_people_give_pprofs_total(sqlite, form):
 
 
 def test_the_flat_list_is_pprofs_when_wrappers_are_off(sqlite):
-    table = pprof("-top", "-sample_index=alloc_objects", "-nodefraction=0", "-nodecount=99999", sqlite.path)
+    table = pprof(
+        "-top", "-sample_index=alloc_objects", "-nodefraction=0", "-nodecount=99999", sqlite.path
+    )
     rows = re.findall(r"^ *(\d+) +\S+% +\S+% +(\d+) +\S+% +(\S+)", table, re.MULTILINE)
     ours = as_json("report", "--type=alloc_objects", "--no-wrappers", "--top=0", sqlite.path)
     assert len(rows) > 100
-    assert {each["function"]: (each["value"], each["cumulative"]) for each in ours["functions"]} == {
-        name: (int(flat), int(cumulative)) for flat, cumulative, name in rows
-    }
+    assert {
+        each["function"]: (each["value"], each["cumulative"]) for each in ours["functions"]
+    } == {name: (int(flat), int(cumulative)) for flat, cumulative, name in rows}
 
 
 @pytest.mark.parametrize(
     "ours, theirs",
     [
         (["--focus", "Vdbe(Exec|Sorter)"], ["-focus=Vdbe(Exec|Sorter)"]),
+        (["--ignore", "libsqlite3.so"], ["-ignore=libsqlite3.so"]),
         (["--ignore", "sqlite3_step"], ["-ignore=sqlite3_step"]),
         (["--focus=prepare", "--ignore=Parser"], ["-focus=prepare", "-ignore=Parser"]),
     ],
 )
 def test_focus_and_ignore_keep_what_pprof_keeps(sqlite, tmp_path, ours, theirs):
-    table = pprof("-top", "-sample_index=alloc_objects", "-nodefraction=0", "-nodecount=99999", *theirs, sqlite.path)
+    table = pprof(
+        "-top",
+        "-sample_index=alloc_objects",
+        "-nodefraction=0",
+        "-nodecount=99999",
+        *theirs,
+        sqlite.path,
+    )
     expected = int(re.search(r"accounting for (\d+)", table)[1])
     totals = totals_by_format(sqlite.path, "alloc_objects", tmp_path, *ours)
-    assert 0 < expected < sqlite.total("alloc_objects") and totals == dict.fromkeys(totals, expected)
+    assert 0 < expected < sqlite.total("alloc_objects") and totals == dict.fromkeys(
+        totals, expected
+    )
 
 
 def test_labels_filter_and_group(profiler, build):
@@ -109,10 +126,17 @@ def test_labels_filter_and_group(profiler, build):
     source = ["--focus=^hold$", profiler.folder]
     tags = {"thread=w2": 10000, "bytes=32": 120, "bytes=1k:1M": 15000, "bytes=1MiB:": 3000000}
     assert {tag: as_json("report", "--tag", tag, *source)["total"] for tag in tags} == tags
+    assert "alloc_space" not in as_json("report", "--tag=bytes=32", *source)["totals"]
     groups = as_json("report", "--by=thread", "--top=2", *source)["groups"]
-    assert [(each["name"], each["value"]) for each in groups] == [("puppet", 3000120), ("w2", 10000)]
+    assert [(each["name"], each["value"]) for each in groups] == [
+        ("puppet", 3000120),
+        ("w2", 10000),
+    ]
     assert re.search(r"9.77 KiB +0.3%  w2\n", heapledger("report", "--by=thread", *source).stdout)
-    assert frames_of(heapledger("report", "--by=thread", "--format=svg", *source).stdout)["thread=w2"] == 10000
+    assert (
+        frames_of(heapledger("report", "--by=thread", "--format=svg", *source).stdout)["thread=w2"]
+        == 10000
+    )
 
 
 def test_a_series_means_its_latest_profile_and_processes_are_merged(profiler, build):
@@ -132,8 +156,13 @@ def test_a_series_means_its_latest_profile_and_processes_are_merged(profiler, bu
     host.ask("release 5")
     host.finish()
     groups = as_json("report", "--focus=^hold$", "--by=process", profiler.folder)["groups"]
-    assert {each["name"]: each["value"] for each in groups} == {f"puppet.{host.pid}": 15000, f"puppet.{child}": 7000}
+    assert {each["name"]: each["value"] for each in groups} == {
+        f"puppet.{host.pid}": 15000,
+        f"puppet.{child}": 7000,
+    }
     assert "upper bound" in heapledger("report", profiler.folder).stdout
+    heapledger("report", "-o", profiler.folder / "all.pb.gz", profiler.folder)
+    assert held(profiler.folder) == held(profiler.folder / "all.pb.gz") == 22000
 
 
 def test_sampled_figures_show_the_error_of_the_theory(profiler, build):
@@ -142,14 +171,18 @@ def test_sampled_figures_show_the_error_of_the_theory(profiler, build):
     deviation = 32 * math.sqrt(2000000 / math.expm1(33 / 16384))
     assert site["error"] == pytest.approx(1.96 * deviation, rel=0.1)
     for form in ["text", "tree", "svg"]:
-        assert re.search(r"MiB ± [12]\.\d\d MiB", heapledger("report", "--format", form, profiler.folder).stdout)
+        assert re.search(
+            r"MiB ± [12]\.\d\d MiB", heapledger("report", "--format", form, profiler.folder).stdout
+        )
 
 
 def test_a_profile_from_gos_runtime_is_read(tmp_path):
     (tmp_path / "main.go").write_text(GO)
     environment = {**os.environ, "GOCACHE": str(tmp_path / "cache"), "CGO_ENABLED": "0"}
     path = tmp_path / "go.pprof"
-    path.write_bytes(subprocess.check_output(["go", "run", "main.go"], cwd=tmp_path, env=environment))
+    path.write_bytes(
+        subprocess.check_output(["go", "run", "main.go"], cwd=tmp_path, env=environment)
+    )
     totals = totals_by_format(path, "inuse_space", tmp_path)
     assert totals == dict.fromkeys(totals, Profile(path).total())
     assert as_json("report", path)["sites"][0]["function"] == "main.hoard"
@@ -178,6 +211,12 @@ def test_rusts_containers_are_looked_through(profiler, build):
     assert blamed("--type=alloc_space", path)[0] == "known_crate::shop::make"
 
 
+def test_a_cxx_namespace_called_core_is_no_wrapper(tmp_path):
+    stacks = [[b"core::Cache::grow", b"main"], [b"core::iter::collect", b"rust_main"]]
+    path = handmade.write(tmp_path / "a", [(stacks[0], 2, b"t"), (stacks[1], 1, b"t")])
+    assert blamed(path) == ["core::Cache::grow", "rust_main"]
+
+
 def test_colour_is_only_for_a_terminal_that_wants_it(sqlite):
     assert "\x1b[1m" in on_terminal("report", sqlite.path)
     assert not re.search(r"\x1b\[\d*m", on_terminal("report", sqlite.path, NO_COLOR="1"))
@@ -187,7 +226,9 @@ def test_colour_is_only_for_a_terminal_that_wants_it(sqlite):
 
 def test_hostile_text_stays_text_in_every_format(tmp_path):
     text = handmade.HOSTILE_AS_TEXT
-    path = handmade.write(tmp_path / "a.pb.gz", [([handmade.HOSTILE, b"main"], 5, handmade.HOSTILE)])
+    path = handmade.write(
+        tmp_path / "a.pb.gz", [([handmade.HOSTILE, b"main"], 5, handmade.HOSTILE)]
+    )
     outputs = {
         form: heapledger("report", "--by=thread", "--format", form, path).stdout
         for form in ["text", "tree", "collapsed", "json", "svg", "html"]
@@ -209,6 +250,8 @@ def test_hostile_text_stays_text_in_every_format(tmp_path):
         (["--type=size"], "this profile has alloc_objects, alloc_space"),
         (["--focus=("], "--focus ( is not a valid regular expression"),
         (["--tag=thread"], "expected KEY=VALUE"),
+        (["--tag=bytes=abc"], "expected a size or a range"),
+        (["--tag=bytes=64", "--type=peak_space"], "with that --tag there are only inuse_objects"),
         (["--by=colour"], "no sample has a label 'colour'"),
         (["--top=-1"], "expected a whole number"),
         (["-o", "/dev/full"], "cannot write /dev/full: No space left on device"),

@@ -1,10 +1,13 @@
 """`heapledger run` stands in for the program, then says where its memory went."""
 
 import os
+import pty
+import select
 import shlex
 import shutil
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 from support import paths
@@ -60,7 +63,9 @@ def test_an_existing_preload_is_kept(run):
 
 def test_in_a_tree_it_names_the_process_that_matters(run, build, tmp_path):
     run(build("workloads/hoard.c"), 5000000)
-    (tmp_path / "Makefile").write_text(f"all:\n\t@{build('programs/peaks.c')} 1\n\t@/bin/echo done\n")
+    (tmp_path / "Makefile").write_text(
+        f"all:\n\t@{build('programs/peaks.c')} 1\n\t@/bin/echo done\n"
+    )
     summary = run("bash", "-c", "make -s; true").stderr
     assert "4 processes made" in summary and "at_peak" in summary
     assert "Profile: heap.peaks." in summary and "hoard" not in summary
@@ -96,7 +101,8 @@ def test_it_can_run_the_program_on_another_allocator(run, build, tmp_path, name)
 
 
 @pytest.mark.parametrize(
-    "flags", [["--children", "0"], ["--children=off"], ["--children", "No", "--max-memory", "1.5G", "--"]]
+    "flags",
+    [["--children", "0"], ["--children=off"], ["--children", "No", "--max-memory", "1.5G", "--"]],
 )
 def test_options_are_flags(run, tmp_path, flags):
     run(*flags, "bash", "-c", "/bin/echo; true")
@@ -140,3 +146,55 @@ def test_every_command_has_help_with_an_example(command):
 def test_version_and_an_unknown_command():
     assert heapledger("version").stdout.startswith("heapledger 0.")
     assert "no command 'x\\x1b'" in heapledger("x\x1b", status=2).stderr
+
+
+def state_of(pid):
+    """Empty once the process has gone."""
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rsplit(") ", 1)[1][0].strip("Z")
+    except OSError:
+        return ""
+
+
+def test_the_program_stops_continues_and_is_killed_with_run(profiler):
+    command = command_line("run", "sh", "-c", "echo $$; read line")
+    host = profiler.start(*command, preload="", popen={"process_group": 0})
+    program = int(host.stdout.readline())
+    host.send_signal(signal.SIGTSTP)
+    wait_for(lambda: state_of(program) == state_of(host.pid) == "T", "both to stop")
+    host.send_signal(signal.SIGCONT)
+    wait_for(lambda: state_of(program) == "S", "the program to go on")
+    host.kill()
+    wait_for(lambda: not state_of(program), "the program's end")
+
+
+def test_a_pipe_that_the_program_closes_reaches_its_end(profiler):
+    ours, theirs = os.pipe()
+    command = command_line("run", "bash", "-c", f"exec {theirs}>&-; read; true")
+    host = profiler.start(*command, preload="", popen={"pass_fds": [theirs]})
+    os.close(theirs)
+    with open(ours) as pipe:
+        assert pipe.read() == "" and host.poll() is None
+    host.finish()
+
+
+@pytest.mark.parametrize(
+    "start", ["", "import os; os.setpgid(0, 0);"], ids=["our group", "its own"]
+)
+def test_the_program_gets_the_terminals_input_and_interrupt(tmp_path, start):
+    script = start + "import time; print(input().upper(), flush=True); time.sleep(100)"
+    pid, terminal = pty.fork()
+    if pid == 0:
+        os.chdir(tmp_path)
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        os.execv(
+            command_line()[0], command_line("run", "--quiet", "/usr/bin/python3", "-c", script)
+        )
+    os.write(terminal, b"hello\n")
+    seen = b""
+    while b"HELLO" not in seen:
+        assert select.select([terminal], [], [], 60)[0], seen
+        seen += os.read(terminal, 1000)
+    os.write(terminal, b"\x03")
+    assert os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) == -signal.SIGINT
+    os.close(terminal)

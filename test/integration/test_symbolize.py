@@ -21,7 +21,10 @@ def stripped(profiler, build):
     """The profile of a program that is gone, and whose debug file is in debug/."""
     program = shutil.copy(build(SITES), profiler.folder)
     (profiler.folder / "debug/below").mkdir(parents=True)
-    subprocess.run(["objcopy", "--only-keep-debug", program, profiler.folder / "debug/below/x.debug"], check=True)
+    subprocess.run(
+        ["objcopy", "--only-keep-debug", program, profiler.folder / "debug/below/x.debug"],
+        check=True,
+    )
     subprocess.run(["strip", program], check=True)
     profile = profiler.profile(program)
     (profiler.folder / "known_sites").unlink()
@@ -31,8 +34,15 @@ def stripped(profiler, build):
 
 def symbolize(profile, *arguments, status=0, **env):
     folder = profile.path.parent
-    env = {"DEBUGINFOD_URLS": "", "DEBUGINFOD_CACHE_PATH": str(folder / "cache"), "no_proxy": "*", **env}
-    return heapledger("symbolize", profile.path, "-o", "named", *arguments, cwd=folder, env=env, status=status)
+    env = {
+        "DEBUGINFOD_URLS": "",
+        "DEBUGINFOD_CACHE_PATH": str(folder / "cache"),
+        "no_proxy": "*",
+        **env,
+    }
+    return heapledger(
+        "symbolize", profile.path, "-o", "named", *arguments, cwd=folder, env=env, status=status
+    )
 
 
 def assert_named(stripped):

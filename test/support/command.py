@@ -34,7 +34,10 @@ def on_terminal(*arguments, **env):
     ours, theirs = pty.openpty()
     variables = {name: value for name, value in os.environ.items() if name != "NO_COLOR"}
     process = subprocess.Popen(
-        command_line(*arguments), stdout=theirs, stderr=theirs, env={**variables, "TERM": "xterm", **env}
+        command_line(*arguments),
+        stdout=theirs,
+        stderr=theirs,
+        env={**variables, "TERM": "xterm", **env},
     )
     os.close(theirs)
     text = b""

@@ -43,9 +43,13 @@ def short_command(name, folder):
 
 def other_commands(folder, size=200000):
     """Allocation-heavy programs that nothing was tuned to. Their input files go in `folder`."""
-    records = [{"id": n, "name": f"item{n}", "tags": [f"t{n % 97}", f"u{n % 13}"]} for n in range(size)]
+    records = [
+        {"id": n, "name": f"item{n}", "tags": [f"t{n % 97}", f"u{n % 13}"]} for n in range(size)
+    ]
     (folder / "items.json").write_text(json.dumps(records))
-    items = "".join(f'<item id="{n}"><name>item{n}</name><tag>t{n % 97}</tag></item>' for n in range(2 * size))
+    items = "".join(
+        f'<item id="{n}"><name>item{n}</name><tag>t{n % 97}</tag></item>' for n in range(2 * size)
+    )
     (folder / "items.xml").write_text(f"<items>{items}</items>")
     perl = f'my %h; $h{{"key$_"}} = [split /e/, "one three seven $_"] for 1..{3 * size}; print scalar(keys %h)'
     awk = f'BEGIN {{ for (i = 0; i < {5 * size}; i++) {{ split("a b " i, w); h[w[3] w[1]] = toupper(w[2]) i }} print length(h) }}'
@@ -54,7 +58,11 @@ def other_commands(folder, size=200000):
         "perl": ["perl", "-e", perl],
         "gawk": ["gawk", awk],
         "ruby": ["ruby", "-e", ruby],
-        "jq": ["jq", "group_by(.tags[0]) | map(map(.name) | length) | add", str(folder / "items.json")],
+        "jq": [
+            "jq",
+            "group_by(.tags[0]) | map(map(.name) | length) | add",
+            str(folder / "items.json"),
+        ],
         "xmllint": ["xmllint", "--xpath", 'count(//item[tag="t5"])', str(folder / "items.xml")],
         "g++": ["g++", "-O1", "-S", "-o", "/dev/null", str(FOLDER / SOURCES["clang"])],
     }

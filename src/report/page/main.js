@@ -37,7 +37,7 @@ function drawSummary() {
   byId('summary').replaceChildren(...TYPE_ORDER.map((type) => {
     const { name, unit, values, variances } = data.types[type];
     const total = sumOver(values, shownRows);
-    const [value, error] = amount(total, unit, sumOver(variances, shownRows)).split(' ± ');
+    const [value, error] = isKnown(type) ? amount(total, unit, sumOver(variances, shownRows)).split(' ± ') : ['–'];
     const attributes = { type: 'button', class: 'card', id: `total-${type}`, 'data-type': name, 'data-value': String(total), 'aria-pressed': String(type === choices.type) };
     const card = make('button', attributes, make('span', { class: 'faint' }, titleOf(type)), make('b', {}, value));
     if (error) card.append(make('span', { class: 'faint' }, `± ${error}`));
@@ -51,6 +51,7 @@ function drawSummary() {
 
 function redraw() {
   shownRows = chosenRows();
+  table.known = data.types.map((_, type) => isKnown(type));
   flame = new FlameGraph(shownRows, invertBox.checked);
   drawSummary();
   flame.draw();

@@ -72,6 +72,17 @@ function chosenRows() {
   return [...data.rows.keys()].filter((row) => passes[data.rows[row][2]]);
 }
 
+/**
+ * An exact profile knows the size of live blocks alone, so a filter by size says nothing of the rest.
+ * @param {number} type
+ */
+function isKnown(type) {
+  const { values } = data.types[type];
+  const sized = data.labelSets.map((set) => set.some(([key]) => key === 'bytes'));
+  return !choices.labels.has('bytes') || values.every((value) => value === 0) ||
+    values.some((value, row) => value !== 0 && sized[data.rows[row][2]]);
+}
+
 /** @returns {boolean[]} by name: whether it matches the search */
 function matchingNames() {
   const wanted = choices.search.toLowerCase();

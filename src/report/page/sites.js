@@ -6,7 +6,7 @@ const CALLER_PATHS = 8;
 const CALLER_DEPTH = 5;
 const BY_NAME = -1;
 
-const table = { column: data.type, descending: true, shown: SITES_AT_FIRST };
+const table = { column: data.type, descending: true, shown: SITES_AT_FIRST, known: data.types.map(() => true) };
 
 /**
  * @param {number[]} rows those of one site
@@ -41,7 +41,7 @@ function siteRow({ site, rows, values }, largest) {
   const row = make('tr', {}, make('td', {}, opener, place), ...TYPE_ORDER.map((type) => {
     const current = type === choices.type;
     const text = amount(values[type], data.types[type].unit, current ? sumOver(data.types[type].variances, rows) : 0);
-    return make('td', current ? { class: 'current', style: `--share: ${percent(Math.abs(values[type]), largest)}` } : {}, text);
+    return make('td', current ? { class: 'current', style: `--share: ${percent(Math.abs(values[type]), largest)}` } : {}, table.known[type] ? text : '–');
   }));
   opener.addEventListener('click', () => {
     const open = opener.getAttribute('aria-expanded') === 'true';
@@ -117,7 +117,7 @@ function drawSizes(rows) {
   const type = sizesOf(choices.type, rows).length > 0 || live < 0 ? choices.type : live;
   const sizes = sizesOf(type, rows);
   const largest = Math.abs(sizes[0]?.[1] ?? 0);
-  byId('sizes-note').textContent = sizes.length === 0 ? 'No block has a known size.' : `${titleOf(type)}, by size rounded down`;
+  byId('sizes-note').textContent = sizes.length === 0 ? 'No block has a known size.' : titleOf(type);
   byId('sizes').replaceChildren(...sizes.sort((a, b) => a[0] - b[0]).flatMap(([size, value]) => [
     make('span', { class: 'faint' }, figure(size, 'bytes').replace(/\.0+/, '')),
     make('i', { style: `width: max(1px, ${percent(Math.abs(value), largest)})` }),

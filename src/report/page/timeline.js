@@ -6,7 +6,8 @@ const PLOT = { left: 66, right: 10, top: 16, bottom: 22, height: 190 };
 const MERGED_STEPS = 300;
 
 /**
- * The moments of all processes as one series. Each process counts from its start to its end.
+ * The moments of all processes as one series. Each counts with its highest moment in each step, so
+ * that a short one is not missed.
  * @returns {Moment[]}
  */
 function mergedHistory() {
@@ -19,9 +20,13 @@ function mergedHistory() {
   if (processes.size < 2) return data.history;
   return Array.from({ length: MERGED_STEPS + 1 }, (_, step) => {
     const seconds = (data.seconds * step) / MERGED_STEPS;
-    const current = [...processes.values()]
-      .filter((moments) => seconds <= moments[moments.length - 1].seconds + 1e-6)
-      .flatMap((moments) => moments.filter((moment) => moment.seconds <= seconds + 1e-6).slice(-1));
+    const before = (data.seconds * (step - 1)) / MERGED_STEPS;
+    const current = [...processes.values()].flatMap((moments) => {
+      if (moments[moments.length - 1].seconds <= before) return [];
+      const past = moments.filter((moment) => moment.seconds <= seconds + 1e-6);
+      const recent = past.filter((moment, index) => moment.seconds > before || index === past.length - 1);
+      return recent.sort((a, b) => b.total - a.total).slice(0, 1);
+    });
     const total = current.reduce((sum, moment) => sum + moment.total, 0);
     return { process: 0, seconds, total, shares: current.flatMap((moment) => moment.shares) };
   });
@@ -43,7 +48,9 @@ class Timeline {
     this.moments = mergedHistory();
     /** @type {Map<number, number>} */
     const weights = new Map();
-    for (const moment of this.moments) for (const [site, bytes] of moment.shares) addTo(weights, site, bytes);
+    for (const [site, bytes] of this.moments.flatMap((moment) => moment.shares)) {
+      weights.set(site, Math.max(weights.get(site) ?? 0, bytes));
+    }
     this.sites = largestFirst(weights).slice(0, BAND_COLOURS.length).map(([site]) => site);
     /** For each moment, the bytes of each of those sites and then of the rest. */
     this.bands = this.moments.map((moment) => {
@@ -114,7 +121,7 @@ class Timeline {
     const { seconds, total, shares } = this.moments[this.position];
     const whole = shares.reduce((sum, share) => sum + share[1], 0) === total;
     for (const end of ['x1', 'x2']) this.cursor.setAttribute(end, String(this.x(seconds)));
-    const about = data.period > 0 ? 'about ' : '';
+    const about = this.moments !== data.history ? 'up to ' : data.period > 0 ? 'about ' : '';
     byId('timeline-readout').textContent = `${about}${figure(total, 'bytes')} after ${figure(seconds * 1e9, 'nanoseconds')}`;
     byId('legend').replaceChildren(...this.bands[this.position].map((bytes, band) => {
       const site = this.sites[band];
@@ -122,7 +129,7 @@ class Timeline {
       const swatch = make('i', { style: `background: ${this.colourOf(band)}` });
       // A moment keeps only its largest shares, so a part of a site may be under "other".
       const bound = whole ? '' : site === undefined ? '≤ ' : '≥ ';
-      return make('li', {}, swatch, `${name} `, make('span', { class: 'faint' }, bound + figure(bytes, 'bytes')));
+      return make('li', {}, swatch, `${name} `, make('span', { class: 'faint' }, whole || bytes > 0 ? bound + figure(bytes, 'bytes') : '–'));
     }));
   }
 
