@@ -20,7 +20,8 @@ struct Guard {
 };
 
 struct Error {
-    std::string text = std::string(100, 'e');
+    std::string text =
+        std::string(100, 'e'); // NOLINT(misc-non-private-member-variables-in-classes)
     Error()
     {
         errors_alive++;
@@ -60,6 +61,7 @@ int main()
 {
     int received = 0;
     std::vector<std::future<void>> results;
+    results.reserve(kThreads);
     for (int i = 0; i < kThreads; i++)
         results.push_back(std::async(std::launch::async, worker));
     for (auto &result : results) {

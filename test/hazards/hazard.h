@@ -25,11 +25,7 @@
 static void *volatile hazard_block;
 
 /* Called once by the main process. The block stays live until exit. */
-#ifdef __cplusplus
-extern "C"
-#endif
-    NOIPA void
-    hazard_marker(void)
+NOIPA static void hazard_marker(void)
 {
     hazard_block = malloc(HAZARD_MARKER_SIZE);
     CHECK(hazard_block != NULL);

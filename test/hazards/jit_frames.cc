@@ -7,8 +7,8 @@
 #include <unwind.h>
 
 #ifdef __x86_64__
-extern "C" void __register_frame(void *);
-extern "C" void __deregister_frame(void *);
+extern "C" void __register_frame(void *);   // NOLINT(bugprone-reserved-identifier)
+extern "C" void __deregister_frame(void *); // NOLINT(bugprone-reserved-identifier)
 
 static const uint8_t kCode[] = {
     0x48, 0x83, 0xec, 0x08, // sub $8, %rsp
