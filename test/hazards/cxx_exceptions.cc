@@ -20,8 +20,8 @@ struct Guard {
 };
 
 struct Error {
-    std::string text =
-        std::string(100, 'e'); // NOLINT(misc-non-private-member-variables-in-classes)
+    // NOLINTNEXTLINE(misc-non-private-member-variables-in-classes)
+    std::string text = std::string(100, 'e');
     Error()
     {
         errors_alive++;
