@@ -22,7 +22,7 @@ static const char *const WRAPPERS[] = {
     "PyMem_*", "_PyMem_*", "PyObject_[MC]alloc", "PyObject_Realloc", "_PyObject_[MC]alloc",
     "_PyObject_Realloc",
     "g_malloc*", "g_realloc*", "g_try_malloc*", "g_try_realloc*", "g_slice_alloc*", "g_strdup*",
-    "g_strndup", "g_memdup*",
+    "g_strndup", "g_memdup*", "Perl_safesys*alloc",
     "CRYPTO_malloc", "CRYPTO_zalloc", "CRYPTO_realloc", "sqlite3Malloc", "sqlite3_malloc*",
     "sqlite3_realloc*", "ngx_alloc", "ngx_calloc", "ngx_memalign", "ruby_x*alloc*",
     "runtime.mallocgc", "runtime.newobject", "runtime.makeslice", "runtime.growslice",

@@ -1,6 +1,7 @@
 """What the library exports and needs, and which folder may include which."""
 
 import re
+import shutil
 import subprocess
 
 from support import paths
@@ -36,8 +37,11 @@ def test_the_library_needs_only_glibc():
 
 
 def test_configure_names_the_package_that_is_missing(tmp_path):
+    # A copy, as configure refuses to work from a source folder that is itself configured.
+    for folder in ["build-aux", "src"]:
+        shutil.copytree(paths.ROOT / folder, tmp_path / folder)
     result = subprocess.run(
-        [paths.ROOT / "configure", f"PKG_CONFIG_LIBDIR={tmp_path}"],
+        [shutil.copy(paths.ROOT / "configure", tmp_path), f"PKG_CONFIG_LIBDIR={tmp_path}"],
         cwd=tmp_path,
         capture_output=True,
         text=True,

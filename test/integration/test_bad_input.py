@@ -9,7 +9,9 @@ import zlib
 
 import pytest
 from support.command import as_json, command_line, heapledger
+from support.expected import KNOWN_SITES
 from support.handmade import encode, field
+from support.paths import TESTS
 
 GOOD = encode([([b"leaf", b"main"], 5, b"t"), ([b"main"], 7, b"t"), ([], 1, b"t")])
 
@@ -118,3 +120,12 @@ def test_seeded_damage_never_crashes_a_report(profiler, build):
         command = command_line("report", "--format", form, profiler.folder / "damaged")
         statuses.add(subprocess.run(command, capture_output=True, timeout=60).returncode)
     assert statuses == {0, 2}
+
+
+def test_a_profile_of_format_version_1_opens_whole():
+    """It is of programs/known_sites.c."""
+    data = as_json("report", TESTS / "data/profile-1.pb.gz")
+    sites = {each["function"]: each["value"] for each in data["sites"]}
+    assert sites == {name: figures[3] for name, figures in KNOWN_SITES.items() if figures[3]}
+    assert data["totals"]["alloc_objects"] == sum(figures[0] for figures in KNOWN_SITES.values())
+    assert data["history"][-1]["total"] == data["total"]
