@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,11 @@ def pytest_configure(config):
     paths.BUILD = Path(config.getoption("--build-dir")).resolve()
     for name in [name for name in os.environ if name.startswith("HEAPLEDGER_")]:
         del os.environ[name]
+    # Hosts would inherit what nohup or a background job ignores.
+    signal.pthread_sigmask(signal.SIG_SETMASK, [])
+    for number in signal.valid_signals() - {signal.SIGPIPE, signal.SIGXFSZ}:
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, signal.SIG_DFL)
 
 
 def pytest_collection_modifyitems(config, items):
