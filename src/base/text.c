@@ -82,6 +82,14 @@ void text_add_escaped(struct text *text, const char *bytes, size_t length)
     }
 }
 
+size_t text_fitting(const char *string, size_t room)
+{
+    size_t length = strnlen(string, room);
+    while ((string[length] & 0xc0) == 0x80)
+        length--;
+    return length;
+}
+
 int text_add_absolute(struct text *text, const char *path)
 {
     if (path[0] != '/') {

@@ -32,6 +32,9 @@ void text_add_escaped(struct text *text, const char *bytes, size_t length);
 /* The length of the printable UTF-8 character at the start, or 0 if there is none. */
 size_t text_printable(const char *bytes, size_t length);
 
+/* The length of the longest start of a UTF-8 string that fits and splits no character. */
+size_t text_fitting(const char *string, size_t room);
+
 /* Adds `path`, after the current folder if it is relative. Returns 0 or a negative error. */
 int text_add_absolute(struct text *text, const char *path);
 

@@ -41,7 +41,7 @@ uint32_t sites_add(struct sites *sites, struct ledger *ledger, struct arena *are
     site->thread = key.thread;
     site->size_class = key.size_class;
     RELEASE(&site->context, key.context);
-    *sites_find(sites, hash) = (struct sites_entry){hash, index, key.context};
+    *sites_find(sites, hash) = (struct sites_entry){hash, index};
     sites->count++;
     return index;
 }

@@ -10,7 +10,6 @@
 struct sites_entry {
     uint64_t hash;
     uint32_t site; /* 0: empty */
-    uint32_t context;
 };
 
 struct sites {

@@ -131,11 +131,6 @@ struct figure amount_figure(int64_t value, const char *unit)
     return amount_describe((struct amount){.value = value}, unit, false);
 }
 
-struct figure amount_change(int64_t value, const char *unit)
-{
-    return amount_describe((struct amount){.value = value}, unit, true);
-}
-
 char *amount_label(const struct profile *profile, const struct label *label)
 {
     if (label == NULL)

@@ -46,11 +46,10 @@ struct figure {
     char text[64];
 };
 
-/* "3.91 MiB", "1,234" or "2.50 s". A change has its sign. */
+/* "3.91 MiB", "1,234" or "2.50 s". */
 struct figure amount_figure(int64_t value, const char *unit);
-struct figure amount_change(int64_t value, const char *unit);
 
-/* The value or change, and its error if it has one. */
+/* The value, or the change with its sign, and its error if it has one. */
 struct figure amount_describe(struct amount amount, const char *unit, bool is_change);
 
 /* The label's value. The caller frees it. */

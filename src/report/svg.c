@@ -1,5 +1,6 @@
 /* A flame graph with no script: callers on top, and each frame's figures in its tooltip. */
 #include "base/hash.h"
+#include "base/text.h"
 #include "report/flame.h"
 #include "report/markup.h"
 
@@ -29,9 +30,7 @@ static void put_colour(const struct report *report, const struct flame *flame, u
 static void put_label(FILE *output, const char *name, double x, double y, double width)
 {
     char *shortened = blame_short_name(name);
-    size_t length = strnlen(shortened, (size_t)fmax((width - 6) / LETTER_WIDTH, 0));
-    while ((shortened[length] & 0xc0) == 0x80)
-        length--;
+    size_t length = text_fitting(shortened, (size_t)fmax((width - 6) / LETTER_WIDTH, 0));
     if (length >= 3 || shortened[length] == '\0') {
         fprintf(output, "<text x=\"%.1f\" y=\"%.0f\">", x + 3, y + 12);
         markup_xml(output, shortened, length);

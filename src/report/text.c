@@ -109,9 +109,7 @@ void text_totals(struct report *report)
 void text_summary(struct report *report)
 {
     char *title = report_title(report);
-    size_t length = strnlen(title, LONGEST_TITLE);
-    while ((title[length] & 0xc0) == 0x80)
-        length--;
+    size_t length = text_fitting(title, LONGEST_TITLE);
     fprintf(report->output, "%s%.*s%s%s", text_style(report, STYLE_BOLD), (int)length, title,
             title[length] != '\0' ? "..." : "", text_style(report, STYLE_PLAIN));
     free(title);

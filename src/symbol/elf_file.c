@@ -19,6 +19,13 @@ const char *identity_build_id_text(const struct identity *identity, char text[BU
     return text;
 }
 
+char *identity_debug_path(const struct identity *identity, const char *root)
+{
+    char id[BUILD_ID_TEXT_SIZE];
+    identity_build_id_text(identity, id);
+    return memory_format("%s/.build-id/%.2s/%s.debug", root, id, id + 2);
+}
+
 static void start_libelf(void)
 {
     elf_version(EV_CURRENT);
@@ -105,9 +112,7 @@ bool elf_file_open_debug(struct elf_file *debug, const struct elf_file *binary, 
                          const struct identity *identity)
 {
     if (identity->build_id_size > 1) {
-        char id[BUILD_ID_TEXT_SIZE];
-        identity_build_id_text(identity, id);
-        char *candidate = memory_format(DEBUG_ROOT "/.build-id/%.2s/%s.debug", id, id + 2);
+        char *candidate = identity_debug_path(identity, DEBUG_ROOT);
         elf_file_open(debug, candidate, identity);
         free(candidate);
     }

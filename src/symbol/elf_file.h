@@ -18,6 +18,9 @@ struct identity {
 enum { BUILD_ID_TEXT_SIZE = 2 * LEDGER_BUILD_ID_SIZE + 1 };
 const char *identity_build_id_text(const struct identity *identity, char text[BUILD_ID_TEXT_SIZE]);
 
+/* Where a folder of debug files keeps this build id's. The caller frees it. */
+char *identity_debug_path(const struct identity *identity, const char *root);
+
 /* Zeroed memory is a closed file. */
 struct elf_file {
     Elf *elf;

@@ -58,7 +58,7 @@ char *search_folder(const char *folder, const struct identity *identity, const c
     char id[BUILD_ID_TEXT_SIZE];
     identity_build_id_text(identity, id);
     char *by_build_id = memory_format("/%.2s/%s.debug", id, id + 2);
-    char *best = memory_format("%s/.build-id%s", folder, by_build_id);
+    char *best = identity_debug_path(identity, folder);
     enum worth best_worth = worth_of(best, identity);
     char *roots[] = {memory_copy_string(folder), NULL};
     FTS *walk = fts_open(roots, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, NULL);
@@ -86,9 +86,7 @@ char *search_folder(const char *folder, const struct identity *identity, const c
 
 char *search_system(const struct identity *identity, const char *module)
 {
-    char id[BUILD_ID_TEXT_SIZE];
-    identity_build_id_text(identity, id);
-    char *path = memory_format(DEBUG_ROOT "/.build-id/%.2s/%s.debug", id, id + 2);
+    char *path = identity_debug_path(identity, DEBUG_ROOT);
     if (worth_of(path, identity) == WORTH_LINES)
         return path;
     free(path);

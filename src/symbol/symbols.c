@@ -134,13 +134,6 @@ static bool load(struct symbols *symbols)
     return true;
 }
 
-void symbols_prepare(struct symbols *symbols)
-{
-    pthread_mutex_lock(&symbols->lock);
-    load(symbols);
-    pthread_mutex_unlock(&symbols->lock);
-}
-
 static const char *keep(struct symbols *symbols, char *text)
 {
     const char *kept = interner_string(&symbols->texts, text);

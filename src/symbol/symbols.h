@@ -26,9 +26,6 @@ struct symbol_place {
 struct symbols *symbols_open(const struct identity *identity, const char *const *paths);
 void symbols_close(struct symbols *symbols);
 
-/* Reads the tables now, so that the first lookup need not. */
-void symbols_prepare(struct symbols *symbols);
-
 /* The result lasts until symbols_close. It has no lines if nothing is known of the address. */
 const struct symbol_place *symbols_find(struct symbols *symbols, uint64_t address);
 
