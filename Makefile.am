@@ -7,11 +7,12 @@ AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/src -Iproto $(UNWIND_CFLAGS) $(DW_CFLAGS
 AM_CFLAGS = -std=gnu11 -pthread $(WARNING_FLAGS)
 
 base_sources = \
-	src/base/arena.c src/base/arena.h src/base/budget.h src/base/compiler.h src/base/hash.h \
-	src/base/image.c src/base/image.h src/base/lock.c src/base/lock.h src/base/options.c \
-	src/base/options.h src/base/os.c src/base/os.h src/base/rebind.c src/base/rebind.h \
-	src/base/sampling.c src/base/sampling.h src/base/text.c src/base/text.h src/base/tree.c \
-	src/base/tree.h src/base/values.c src/base/values.h
+	src/base/address.c src/base/address.h src/base/arena.c src/base/arena.h \
+	src/base/budget.h src/base/compiler.h src/base/hash.h src/base/image.c src/base/image.h \
+	src/base/lock.c src/base/lock.h src/base/options.c src/base/options.h src/base/os.c \
+	src/base/os.h src/base/rebind.c src/base/rebind.h src/base/sampling.c \
+	src/base/sampling.h src/base/text.c src/base/text.h src/base/tree.c src/base/tree.h \
+	src/base/values.c src/base/values.h
 
 ledger_sources = \
 	src/ledger/blocks.c src/ledger/blocks.h src/ledger/contexts.c src/ledger/contexts.h \
@@ -38,8 +39,9 @@ preload_sources = \
 	src/preload/warn.c src/preload/warn.h
 
 util_sources = \
-	src/util/file.c src/util/file.h src/util/interner.c src/util/interner.h src/util/map.c \
-	src/util/map.h src/util/memory.c src/util/memory.h src/util/terminal.c \
+	src/util/file.c src/util/file.h src/util/interner.c src/util/interner.h \
+	src/util/library.c src/util/library.h src/util/listener.c src/util/listener.h \
+	src/util/map.c src/util/map.h src/util/memory.c src/util/memory.h src/util/terminal.c \
 	src/util/terminal.h
 
 profile_sources = \
@@ -72,11 +74,20 @@ report_sources = \
 	src/report/report.h src/report/rows.c src/report/rows.h src/report/svg.c \
 	src/report/text.c src/report/text.h src/report/tree.c
 
+source_sources = \
+	src/source/feed.c src/source/feed.h src/source/sources.c src/source/sources.h
+
+control_sources =
+
+http_sources =
+
+top_sources =
+
 cli_sources = \
 	src/cli/child.c src/cli/child.h src/cli/commands.h src/cli/diff.c src/cli/flags.c \
 	src/cli/flags.h src/cli/main.c src/cli/outcome.c src/cli/outcome.h src/cli/output.c \
 	src/cli/output.h src/cli/preloads.c src/cli/preloads.h src/cli/report.c src/cli/run.c \
-	src/cli/sources.c src/cli/sources.h src/cli/symbolize.c src/cli/view.c src/cli/view.h
+	src/cli/symbolize.c src/cli/view.c src/cli/view.h
 
 # The library is built as a program, as nothing links against it and libtool would only hide it.
 # Its unwind tables let exceptions and cancellation pass through the hooks. Merging two loads
@@ -91,7 +102,8 @@ libheapledger_so_LDFLAGS = -shared -static-libgcc -Wl,-soname,libheapledger.so \
 
 bin_PROGRAMS = heapledger
 heapledger_SOURCES = $(base_sources) $(ledger_sources) $(util_sources) $(profile_sources) \
-	$(symbol_sources) $(dumper_sources) $(report_sources) $(cli_sources)
+	$(symbol_sources) $(control_sources) $(dumper_sources) $(report_sources) $(source_sources) \
+	$(http_sources) $(top_sources) $(cli_sources)
 nodist_heapledger_SOURCES = $(generated_sources)
 heapledger_LDADD = $(DW_LIBS) $(PROTOBUF_LIBS) $(ZLIB_LIBS) -liberty -lm
 

@@ -27,6 +27,9 @@ PKG_CHECK_MODULES([UNWIND], [libunwind-generic], [], [MISSING([libunwind], [libu
 PKG_CHECK_MODULES([DW], [libdw >= 0.175 libelf], [], [MISSING([libdw], [libdw-dev])])
 PKG_CHECK_MODULES([PROTOBUF], [libprotobuf-c], [], [MISSING([protobuf-c], [libprotobuf-c-dev])])
 PKG_CHECK_MODULES([ZLIB], [zlib], [], [MISSING([zlib], [zlib1g-dev])])
+dnl The command loads these two only when it needs them.
+PKG_CHECK_MODULES([HTTP], [libmicrohttpd >= 0.9.71], [], [MISSING([libmicrohttpd], [libmicrohttpd-dev])])
+PKG_CHECK_MODULES([CURSES], [ncursesw], [], [MISSING([ncurses], [libncurses-dev])])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
 AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
 

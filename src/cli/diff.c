@@ -1,5 +1,5 @@
 #include "cli/commands.h"
-#include "cli/sources.h"
+#include "source/sources.h"
 #include "cli/view.h"
 #include "profile/merge.h"
 #include "util/terminal.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/child.h"
-#include "cli/sources.h"
+#include "source/sources.h"
 
 struct outcome {
     const struct tree *tree;

@@ -2,9 +2,9 @@
 
 #include "base/os.h"
 #include "base/text.h"
+#include "util/library.h"
 #include "util/memory.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <fts.h>
 #include <string.h>
@@ -95,22 +95,23 @@ char *search_system(const struct identity *identity, const char *module)
 
 char *search_servers(const struct identity *identity, const char **fault)
 {
-    /* Loaded only now, as it brings in curl, which would slow the dumper's start. */
-    void *library = dlopen("libdebuginfod.so.1", RTLD_NOW);
-    if (library == NULL) {
+    static const char *const names[] = {"debuginfod_begin", "debuginfod_end",
+                                        "debuginfod_find_debuginfo", NULL};
+    struct {
+        void *(*begin)(void);
+        void (*end)(void *);
+        int (*find)(void *, const unsigned char *, int, char **);
+    } library;
+    if (library_load("libdebuginfod.so.1", names, &library) != NULL) {
         *fault = "libdebuginfod.so.1 is missing (Debian package libdebuginfod1)";
         return NULL;
     }
-    void *(*begin)(void) = (void *(*)(void))dlsym(library, "debuginfod_begin");
-    void (*end)(void *) = (void (*)(void *))dlsym(library, "debuginfod_end");
-    int (*find)(void *, const unsigned char *, int, char **) =
-        (int (*)(void *, const unsigned char *, int, char **))dlsym(library,
-                                                                    "debuginfod_find_debuginfo");
-    void *client = begin();
+    void *client = library.begin();
     char *path = NULL;
-    int fd = client != NULL ? find(client, identity->build_id, (int)identity->build_id_size, &path)
-                            : -ENOMEM;
-    end(client);
+    int fd = client != NULL
+                 ? library.find(client, identity->build_id, (int)identity->build_id_size, &path)
+                 : -ENOMEM;
+    library.end(client);
     if (fd < 0) {
         *fault = fd == -ENOENT ? NULL : os_error_text(fd);
         return NULL;

@@ -53,6 +53,13 @@ int terminal_complain(const char *format, ...)
     return STATUS_BAD_INPUT;
 }
 
+int terminal_fail(char *fault)
+{
+    int status = fault != NULL ? terminal_complain("%s", fault) : 0;
+    free(fault);
+    return status;
+}
+
 static bool is_capable_terminal(FILE *output)
 {
     const char *kind = getenv("TERM");
@@ -79,7 +86,13 @@ void terminal_progress(const char *activity, size_t done, size_t total)
 
 void terminal_end_progress(void)
 {
-    if (progress.shown)
-        fputs(CLEAR_LINE, stderr);
+    if (!progress.shown)
+        return;
+    fputs(CLEAR_LINE, stderr);
     progress.shown = false;
+}
+
+void terminal_forbid_progress(void)
+{
+    progress.due = OS_FOREVER;
 }

@@ -13,7 +13,11 @@ void sources_keep_latest(path_list *paths);
 
 void sources_free(path_list *paths);
 
-/* Returns false after a complaint. Either way the profile must be freed. */
+/* Returns NULL, or the cause of failure, which the caller frees. Either way the profile must be
+ * freed. */
+char *sources_read(char *const *sources, size_t count, struct profile *profile);
+
+/* The same, but it complains, and then returns false. */
 bool sources_load(char *const *sources, size_t count, struct profile *profile);
 
 /* Copies the comments that a reader must see, each once, with `prefix` before them. */

@@ -1,4 +1,4 @@
-#include "cli/sources.h"
+#include "source/sources.h"
 
 #include "base/os.h"
 #include "base/text.h"
@@ -81,17 +81,16 @@ void sources_free(path_list *paths)
     *paths = (path_list){0};
 }
 
-static bool add_source(const char *source, path_list *paths)
+static char *add_source(const char *source, path_list *paths)
 {
     size_t before = paths->count;
     int error = sources_list(source, paths);
     if (error == -ENOTDIR)
         *VECTOR_ADD(paths) = memory_copy_string(source);
-    else if (error < 0)
-        terminal_complain("cannot read %s: %s", source, os_error_text(error));
-    else if (paths->count == before)
-        terminal_complain("cannot read %s: the folder has no profiles (*.pb.gz)", source);
-    return paths->count > before;
+    if (paths->count > before)
+        return NULL;
+    return memory_format("cannot read %s: %s", source,
+                         error < 0 ? os_error_text(error) : "the folder has no profiles (*.pb.gz)");
 }
 
 void sources_copy_notices(struct profile *into, const struct profile *from, const char *prefix)
@@ -150,7 +149,7 @@ static bool is_superseded(const struct profile *profiles, size_t count, size_t i
     return false;
 }
 
-static bool merge_process(struct profile *merged, const struct profile *profile, const char *path)
+static char *merge_process(struct profile *merged, const struct profile *profile, const char *path)
 {
     const char *name = text_base_name(path);
     size_t shared = series_length(name);
@@ -163,58 +162,65 @@ static bool merge_process(struct profile *merged, const struct profile *profile,
     const char *warning = profile_find_comment(profile, "warning");
     if (warning == NULL || !text_starts_with(warning, "no allocation"))
         sources_copy_notices(merged, profile, "");
-    if (!compatible)
-        terminal_complain("cannot merge %s: it shares no sample type with the other profiles",
-                          path);
+
     free(process);
-    return compatible;
+    return compatible
+               ? NULL
+               : memory_format("cannot merge %s: it shares no sample type with the other profiles",
+                               path);
 }
 
-static bool combine(struct profile *profiles, const path_list *paths, struct profile *merged)
+static char *combine(struct profile *profiles, const path_list *paths, struct profile *merged)
 {
     VECTOR(size_t) latest = {0};
     for (size_t i = 0; i < paths->count; i++)
         if (!is_superseded(profiles, paths->count, i))
             *VECTOR_ADD(&latest) = i;
-    bool combined = true;
+    char *fault = NULL;
     if (latest.count == 1) {
         profile_free(merged);
         *merged = profiles[latest.at[0]];
         profiles[latest.at[0]] = (struct profile){0};
     } else {
-        for (size_t i = 0; combined && i < latest.count; i++)
-            combined = merge_process(merged, &profiles[latest.at[i]], paths->at[latest.at[i]]);
+        for (size_t i = 0; fault == NULL && i < latest.count; i++)
+            fault = merge_process(merged, &profiles[latest.at[i]], paths->at[latest.at[i]]);
         profile_comment(merged, "processes: %zu, merged%s", latest.count,
                         profile_find_type(merged, "peak_space") >= 0
                             ? "; their peaks are added, which gives an upper bound"
                             : "");
     }
     free(latest.at);
-    return combined;
+    return fault;
 }
 
-bool sources_load(char *const *sources, size_t count, struct profile *profile)
+char *sources_read(char *const *sources, size_t count, struct profile *profile)
 {
     profile_init(profile);
     path_list paths = {0};
-    bool loaded = true;
-    for (size_t i = 0; loaded && i < count; i++)
-        loaded = add_source(sources[i], &paths);
+    char *fault = NULL;
+    for (size_t i = 0; fault == NULL && i < count; i++)
+        fault = add_source(sources[i], &paths);
     sources_keep_latest(&paths);
     struct profile *profiles = NEW(struct profile, paths.count);
-    for (size_t i = 0; loaded && i < paths.count; i++) {
+    for (size_t i = 0; fault == NULL && i < paths.count; i++) {
         terminal_progress("Reading profiles", i, paths.count);
-        const char *fault = pprof_read(paths.at[i], &profiles[i]);
-        if (fault != NULL)
-            loaded = !terminal_complain("cannot read %s: %s", paths.at[i], fault);
+        const char *cause = pprof_read(paths.at[i], &profiles[i]);
+        if (cause != NULL)
+            fault = memory_format("cannot read %s: %s", paths.at[i], cause);
     }
-    if (loaded)
+    if (fault == NULL) {
         drop_derived(profiles, &paths);
-    loaded = loaded && combine(profiles, &paths, profile);
+        fault = combine(profiles, &paths, profile);
+    }
     terminal_end_progress();
     for (size_t i = 0; i < paths.count; i++)
         profile_free(&profiles[i]);
     free(profiles);
     sources_free(&paths);
-    return loaded;
+    return fault;
+}
+
+bool sources_load(char *const *sources, size_t count, struct profile *profile)
+{
+    return terminal_fail(sources_read(sources, count, profile)) == 0;
 }

@@ -1,0 +1,15 @@
+/* Where a live view gets its profiles from, again and again. */
+#pragma once
+
+#include "profile/profile.h"
+
+struct feed {
+    /* Fills a new profile with the present moment. Returns NULL, or the cause of failure, which the
+     * caller frees; either way the profile must be freed. For one thread at a time. */
+    char *(*load)(const struct feed *feed, struct profile *profile);
+    char *const *sources;
+    size_t count;
+};
+
+/* Of SOURCE arguments: files, folders and the ids of running processes. */
+struct feed feed_of_sources(char *const *sources, size_t count);
