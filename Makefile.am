@@ -17,8 +17,8 @@ base_sources = \
 ledger_sources = \
 	src/ledger/blocks.c src/ledger/blocks.h src/ledger/contexts.c src/ledger/contexts.h \
 	src/ledger/format.h src/ledger/handover.h src/ledger/ledger.c src/ledger/ledger.h \
-	src/ledger/module_file.h src/ledger/peak.h src/ledger/reader.c src/ledger/reader.h \
-	src/ledger/sites.c src/ledger/sites.h
+	src/ledger/marker.h src/ledger/module_file.h src/ledger/peak.h src/ledger/reader.c \
+	src/ledger/reader.h src/ledger/recording.h src/ledger/sites.c src/ledger/sites.h
 
 unwind_sources = \
 	src/unwind/bounds.c src/unwind/bounds.h src/unwind/cpu.h src/unwind/cpu_x86_64.c \
@@ -32,17 +32,19 @@ preload_sources = \
 	src/preload/ending.h src/preload/extended.c src/preload/extended.h src/preload/filter.h \
 	src/preload/forks.c src/preload/forks.h src/preload/handover.c src/preload/handover.h \
 	src/preload/hooks.c src/preload/hooks.h src/preload/host.c src/preload/host.h \
-	src/preload/level.c src/preload/level.h src/preload/parking.c src/preload/parking.h \
-	src/preload/record.c src/preload/record.h src/preload/sampler.c src/preload/sampler.h \
-	src/preload/settings.c src/preload/settings.h src/preload/spawn.c src/preload/spawn.h \
-	src/preload/start.c src/preload/start.h src/preload/threads.c src/preload/threads.h \
-	src/preload/warn.c src/preload/warn.h
+	src/preload/level.c src/preload/level.h src/preload/opening.c src/preload/opening.h \
+	src/preload/parking.c src/preload/parking.h src/preload/record.c src/preload/record.h \
+	src/preload/sampler.c src/preload/sampler.h src/preload/settings.c \
+	src/preload/settings.h src/preload/spawn.c src/preload/spawn.h src/preload/start.c \
+	src/preload/start.h src/preload/threads.c src/preload/threads.h src/preload/warn.c \
+	src/preload/warn.h
 
 util_sources = \
 	src/util/file.c src/util/file.h src/util/interner.c src/util/interner.h \
 	src/util/library.c src/util/library.h src/util/listener.c src/util/listener.h \
-	src/util/map.c src/util/map.h src/util/memory.c src/util/memory.h src/util/terminal.c \
-	src/util/terminal.h
+	src/util/map.c src/util/map.h src/util/memory.c src/util/memory.h src/util/process.c \
+	src/util/process.h src/util/terminal.c src/util/terminal.h src/util/threads.c \
+	src/util/threads.h
 
 profile_sources = \
 	src/profile/filter.c src/profile/filter.h src/profile/gunzip.c src/profile/gunzip.h \
@@ -60,34 +62,46 @@ symbol_sources = \
 	src/symbol/symbols.h src/symbol/symtab.c src/symbol/symtab.h
 
 dumper_sources = \
-	src/dumper/code.c src/dumper/code.h src/dumper/comments.c src/dumper/comments.h \
+	src/dumper/answer.c src/dumper/answer.h src/dumper/audit.c src/dumper/audit.h \
+	src/dumper/cgroup.c src/dumper/cgroup.h src/dumper/code.c src/dumper/code.h \
+	src/dumper/comments.c src/dumper/comments.h src/dumper/custody.c src/dumper/custody.h \
 	src/dumper/dumper.c src/dumper/dumper.h src/dumper/history.c src/dumper/history.h \
-	src/dumper/intake.c src/dumper/intake.h src/dumper/presence.c src/dumper/presence.h \
-	src/dumper/series.c src/dumper/series.h src/dumper/serve.c src/dumper/serve.h \
-	src/dumper/snapshot.c src/dumper/snapshot.h
+	src/dumper/intake.c src/dumper/intake.h src/dumper/jobs.c src/dumper/jobs.h \
+	src/dumper/journal.c src/dumper/journal.h src/dumper/presence.c src/dumper/presence.h \
+	src/dumper/pressure.c src/dumper/pressure.h src/dumper/recovery.c src/dumper/recovery.h \
+	src/dumper/roster.c src/dumper/roster.h src/dumper/series.c src/dumper/series.h \
+	src/dumper/serve.c src/dumper/serve.h src/dumper/served.c src/dumper/served.h \
+	src/dumper/service.h src/dumper/snapshot.c src/dumper/snapshot.h src/dumper/subject.c \
+	src/dumper/subject.h src/dumper/thinning.c src/dumper/thinning.h src/dumper/web.c \
+	src/dumper/web.h
 
 report_sources = \
 	src/report/amount.c src/report/amount.h src/report/blame.c src/report/blame.h \
 	src/report/calls.c src/report/calls.h src/report/collapsed.c src/report/flame.c \
 	src/report/flame.h src/report/html.c src/report/json.c src/report/lists.c \
 	src/report/lists.h src/report/markup.c src/report/markup.h src/report/report.c \
-	src/report/report.h src/report/rows.c src/report/rows.h src/report/svg.c \
-	src/report/text.c src/report/text.h src/report/tree.c
+	src/report/report.h src/report/rows.c src/report/rows.h src/report/status.c \
+	src/report/status.h src/report/svg.c src/report/text.c src/report/text.h \
+	src/report/tree.c
 
 source_sources = \
-	src/source/feed.c src/source/feed.h src/source/sources.c src/source/sources.h
+	src/source/feed.c src/source/feed.h src/source/folder.c src/source/folder.h \
+	src/source/parts.c src/source/parts.h src/source/sources.c src/source/sources.h
 
-control_sources =
+control_sources = \
+	src/control/finder.c src/control/finder.h src/control/message.c src/control/message.h \
+	src/control/protocol.h src/control/remote.c src/control/remote.h
 
 http_sources =
 
 top_sources =
 
 cli_sources = \
-	src/cli/child.c src/cli/child.h src/cli/commands.h src/cli/diff.c src/cli/flags.c \
-	src/cli/flags.h src/cli/main.c src/cli/outcome.c src/cli/outcome.h src/cli/output.c \
-	src/cli/output.h src/cli/preloads.c src/cli/preloads.h src/cli/report.c src/cli/run.c \
-	src/cli/symbolize.c src/cli/view.c src/cli/view.h
+	src/cli/child.c src/cli/child.h src/cli/commands.h src/cli/diff.c src/cli/dump.c \
+	src/cli/flags.c src/cli/flags.h src/cli/list.c src/cli/main.c src/cli/outcome.c \
+	src/cli/outcome.h src/cli/output.c src/cli/output.h src/cli/preloads.c \
+	src/cli/preloads.h src/cli/recording.c src/cli/recover.c src/cli/report.c src/cli/run.c \
+	src/cli/status.c src/cli/symbolize.c src/cli/view.c src/cli/view.h
 
 # The library is built as a program, as nothing links against it and libtool would only hide it.
 # Its unwind tables let exceptions and cancellation pass through the hooks. Merging two loads

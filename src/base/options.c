@@ -1,5 +1,6 @@
 #include "base/options.h"
 
+#include "base/address.h"
 #include "base/compiler.h"
 #include "base/values.h"
 
@@ -12,19 +13,30 @@ static bool parse_unwinder(const char *text, uint64_t *result)
     return values_choice(text, (const char *const[]){"fast", "libunwind", "check", NULL}, result);
 }
 
+static bool parse_keep(const char *text, uint64_t *result)
+{
+    return values_choice(text, (const char *const[]){"all", NULL}, result) ||
+           values_count(text, result);
+}
+
+static bool is_address(const char *text)
+{
+    return address_read(text, &(union address){0});
+}
+
+#define FOLDER                                                                                     \
+    .placeholder = "FOLDER", .accepts = "a folder's path of up to 3800 bytes", .highest = 3800
 #define OPTION(field) .name = #field, .offset = offsetof(struct options, field)
 #define SWITCH                                                                                     \
     .placeholder = "SWITCH", .accepts = "1 or 0, true or false, yes or no, on or off",             \
-    .parse = values_switch, .highest = 1
+    .parse = values_switch, .highest = 1, .is_switch = true
 
 const struct option_spec OPTION_SPECS[] = {
     {
         OPTION(dir),
-        .placeholder = "FOLDER",
+        FOLDER,
         .default_value = ".",
         .help = "Where profiles go. Created if missing.",
-        .accepts = "a folder's path of up to 3800 bytes",
-        .highest = 3800,
     },
     {
         OPTION(interval),
@@ -66,6 +78,15 @@ const struct option_spec OPTION_SPECS[] = {
         .highest = 16384,
     },
     {
+        OPTION(keep),
+        .placeholder = "N",
+        .default_value = "20",
+        .help = "Automatic dumps kept for each process. They thin out with age. 0: all.",
+        .accepts = "a whole number up to 100000, or 0 for all",
+        .parse = parse_keep,
+        .highest = 100000,
+    },
+    {
         OPTION(children),
         SWITCH,
         .default_value = "1",
@@ -83,7 +104,7 @@ const struct option_spec OPTION_SPECS[] = {
         OPTION(active),
         SWITCH,
         .default_value = "1",
-        .help = "0: stay dormant, and record nothing.",
+        .help = "0: stay dormant until heapledger start.",
     },
     {
         OPTION(max_memory),
@@ -105,6 +126,52 @@ const struct option_spec OPTION_SPECS[] = {
         .highest = UNWINDER_CHECK,
     },
     {
+        OPTION(growth),
+        .placeholder = "SIZE",
+        .default_value = "off",
+        .help = "Dump each time the live heap passes its last such mark by this size.",
+        .accepts = "off, or a size of at least 4k such as 100M",
+        .parse = values_size,
+        .lowest = 4 * KIB,
+        .highest = KIB * KIB * GIB,
+        .zero_is_off = true,
+    },
+    {
+        OPTION(near_limit),
+        .placeholder = "SHARE",
+        .default_value = "90%",
+        .help = "Dump when the cgroup's memory use passes this share of its limit.",
+        .accepts = "off, or a share from 2% to 100% such as 90%",
+        .parse = values_share,
+        .lowest = VALUES_WHOLE / 50,
+        .highest = VALUES_WHOLE,
+        .zero_is_off = true,
+    },
+    {
+        OPTION(cgroup),
+        FOLDER,
+        .default_value = "auto",
+        .help = "The folder to read that limit and use from. auto: the program's own.",
+        .is_optional = true,
+    },
+    {
+        OPTION(ledger_dir),
+        FOLDER,
+        .default_value = "none",
+        .help = "Keep the ledger in a file here, for heapledger recover.",
+        .is_optional = true,
+    },
+    {
+        OPTION(listen),
+        .placeholder = "ADDRESS",
+        .default_value = "none",
+        .help = "Serve HTTP on this address. A bare port means loopback.",
+        .accepts = ADDRESS_FORMS,
+        .highest = NAME_MAX,
+        .is_optional = true,
+        .check = is_address,
+    },
+    {
         OPTION(quiet),
         SWITCH,
         .default_value = "0",
@@ -114,26 +181,47 @@ const struct option_spec OPTION_SPECS[] = {
 
 const size_t OPTION_COUNT = COUNT_OF(OPTION_SPECS);
 
+const struct option_spec *options_find(const char *name)
+{
+    for (size_t i = 0; i < OPTION_COUNT; i++)
+        if (strcmp(OPTION_SPECS[i].name, name) == 0)
+            return &OPTION_SPECS[i];
+    return NULL;
+}
+
 void options_set_defaults(struct options *options)
 {
     for (size_t i = 0; i < OPTION_COUNT; i++)
         options_set(options, &OPTION_SPECS[i], OPTION_SPECS[i].default_value);
 }
 
+static bool means_off(const char *value)
+{
+    return values_choice(value, (const char *const[]){"off", "none", NULL}, &(uint64_t){0});
+}
+
+static bool set_text(char *field, const struct option_spec *spec, const char *value)
+{
+    size_t length;
+    value = values_trim(value, &length);
+    if (spec->is_optional &&
+        values_choice(value, (const char *const[]){spec->default_value, NULL}, &(uint64_t){0}))
+        length = 0;
+    else if (length == 0 || length > spec->highest || (spec->check != NULL && !spec->check(value)))
+        return false;
+    memcpy(field, value, length);
+    field[length] = '\0';
+    return true;
+}
+
 bool options_set(struct options *options, const struct option_spec *spec, const char *value)
 {
     char *field = (char *)options + spec->offset;
-    if (spec->parse == NULL) {
-        size_t length;
-        value = values_trim(value, &length);
-        if (length == 0 || length > spec->highest)
-            return false;
-        memcpy(field, value, length);
-        field[length] = '\0';
-        return true;
-    }
-    uint64_t number;
-    if (!spec->parse(value, &number) || number > spec->highest)
+    if (spec->parse == NULL)
+        return set_text(field, spec, value);
+    uint64_t number = 0;
+    if (!(spec->zero_is_off && means_off(value)) &&
+        (!spec->parse(value, &number) || number > spec->highest))
         return false;
     if (number < spec->lowest && !(number == 0 && spec->zero_is_off))
         return false;
@@ -179,7 +267,8 @@ static void add_quote(struct text *text, const char *bytes, size_t length)
         text_add(text, "...");
 }
 
-bool options_set_variable(struct options *options, const char *entry, struct text *complaint)
+enum option_outcome options_set_variable(struct options *options, const char *entry,
+                                         const struct option_spec **spec, struct text *complaint)
 {
     const char *name = entry + strlen(OPTIONS_PREFIX);
     size_t length = strcspn(name, "=");
@@ -193,17 +282,19 @@ bool options_set_variable(struct options *options, const char *entry, struct tex
             nearest = &OPTION_SPECS[i];
         }
     }
+    *spec = fewest == 0 ? nearest : NULL;
     size_t value_length;
     values_trim(value, &value_length);
     /* An empty variable is the usual way to unset one in a unit file or a container. */
     if (fewest == 0 && (value_length == 0 || options_set(options, nearest, value)))
-        return true;
+        return OPTION_SET;
 
     add_quote(complaint, entry, strlen(entry));
     if (fewest == 0) {
-        TEXT_JOIN(complaint, " is not valid: expected ", nearest->accepts, "; using ",
-                  nearest->default_value);
-    } else if (nearest != NULL) {
+        TEXT_JOIN(complaint, " is not valid: expected ", nearest->accepts);
+        return OPTION_INVALID;
+    }
+    if (nearest != NULL) {
         text_add(complaint, " is not an option and is ignored; did you mean ");
         options_add_variable_name(complaint, nearest);
         text_add(complaint, "?");
@@ -212,5 +303,5 @@ bool options_set_variable(struct options *options, const char *entry, struct tex
         for (size_t i = 0; i < OPTION_COUNT; i++)
             TEXT_JOIN(complaint, i == 0 ? " " : ", ", OPTION_SPECS[i].name);
     }
-    return false;
+    return OPTION_UNKNOWN;
 }

@@ -13,7 +13,13 @@ enum unwinder_kind { UNWINDER_FAST, UNWINDER_LIBUNWIND, UNWINDER_CHECK };
 struct options {
     char dir[PATH_MAX];
     char only[NAME_MAX + 1];
+    char cgroup[PATH_MAX]; /* these three are empty unless set */
+    char ledger_dir[PATH_MAX];
+    char listen[NAME_MAX + 1];
     uint64_t interval; /* nanoseconds */
+    uint64_t keep;
+    uint64_t growth;
+    uint64_t near_limit; /* see values_share */
     uint64_t signal;
     uint64_t sample;
     uint64_t depth;
@@ -35,19 +41,29 @@ struct option_spec {
                   uint64_t *result); /* NULL: text, of `lowest` to `highest` bytes */
     uint64_t lowest;
     uint64_t highest;
-    bool zero_is_off; /* 0 is valid although it is below `lowest` */
+    bool zero_is_off; /* 0 is valid although it is below `lowest`, and so is `off` */
+    bool is_switch;
+    bool is_optional;                /* a text that its default leaves empty */
+    bool (*check)(const char *text); /* of a text; may be NULL */
 };
 
 extern const struct option_spec OPTION_SPECS[];
 extern const size_t OPTION_COUNT;
+
+/* NULL for an unknown name. */
+const struct option_spec *options_find(const char *name);
 
 void options_set_defaults(struct options *options);
 
 /* Returns false, and changes nothing, if the option does not accept the value. */
 bool options_set(struct options *options, const struct option_spec *spec, const char *value);
 
-/* Applies one NAME=VALUE entry that starts with OPTIONS_PREFIX. On failure, says why. */
-bool options_set_variable(struct options *options, const char *entry, struct text *complaint);
+enum option_outcome { OPTION_SET, OPTION_INVALID, OPTION_UNKNOWN };
+
+/* Applies one NAME=VALUE entry that starts with OPTIONS_PREFIX. `*spec` gets its option, unless
+ * that is unknown. On failure, says why. */
+enum option_outcome options_set_variable(struct options *options, const char *entry,
+                                         const struct option_spec **spec, struct text *complaint);
 
 /* Adds the option's variable, such as HEAPLEDGER_MAX_MEMORY. */
 void options_add_variable_name(struct text *text, const struct option_spec *spec);

@@ -99,6 +99,17 @@ uint64_t os_random(void)
     return hash_step(hash_word(os_now(CLOCK_MONOTONIC)), (uintptr_t)&value);
 }
 
+uint64_t os_boot_id(void)
+{
+    char text[64];
+    long fd = OS_CALL(openat, AT_FDCWD, "/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return 0;
+    long size = OS_CALL(read, fd, text, sizeof text);
+    OS_CALL(close, fd);
+    return size > 0 ? hash_bytes(text, (size_t)size) : 0;
+}
+
 int os_make_folders(char *path)
 {
     long result = OS_CALL(mkdirat, AT_FDCWD, path, 0777);

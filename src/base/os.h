@@ -41,6 +41,9 @@ void os_restore_signals(uint64_t mask);
 
 uint64_t os_random(void);
 
+/* Differs after each restart of the machine; 0 if that cannot be told. */
+uint64_t os_boot_id(void);
+
 /* Creates a folder and its parents. `path` is changed and then restored. */
 int os_make_folders(char *path);
 

@@ -1,5 +1,6 @@
 #include "base/text.h"
 
+#include "base/compiler.h"
 #include "base/os.h"
 
 #include <errno.h>
@@ -90,9 +91,42 @@ size_t text_fitting(const char *string, size_t room)
     return length;
 }
 
+void text_add_file_name(struct text *text, const char *name, size_t room)
+{
+    size_t start = text->length;
+    for (size_t left = strlen(name), size; left > 0; name += size, left -= size) {
+        size = text_printable(name, left);
+        bool is_letter = (unsigned)((*name | ' ') - 'a') < 26;
+        bool kept = size > 1 || is_letter || strchr("0123456789._+-", *name) != NULL;
+        size = MAX(size, (size_t)1);
+        if (text->length - start + size > room)
+            break;
+        text_add_bytes(text, kept ? name : "_", size);
+    }
+    if (text->length == start)
+        text_add(text, "_");
+}
+
+static void add_relative(struct text *text, const char *path)
+{
+    while (text_starts_with(path, "./"))
+        path += 1 + strspn(path + 1, "/");
+    if (path[0] != '\0' && strcmp(path, ".") != 0)
+        TEXT_JOIN(text, text->start[text->length - 1] == '/' ? "" : "/", path);
+}
+
+void text_add_under(struct text *text, const char *folder, const char *path)
+{
+    text_add(text, path[0] == '/' ? path : folder);
+    if (path[0] != '/')
+        add_relative(text, path);
+}
+
 int text_add_absolute(struct text *text, const char *path)
 {
-    if (path[0] != '/') {
+    if (path[0] == '/') {
+        text_add(text, path);
+    } else {
         char *end = text->start + text->length;
         long size = OS_CALL(getcwd, end, text->capacity - text->length);
         if (size < 0 || end[0] != '/') {
@@ -100,14 +134,8 @@ int text_add_absolute(struct text *text, const char *path)
             return size < 0 ? (int)size : -ENOENT;
         }
         text->length += (size_t)size - 1;
-        while (text_starts_with(path, "./"))
-            path += 1 + strspn(path + 1, "/");
-        if (path[0] == '\0' || strcmp(path, ".") == 0)
-            return 0;
-        if (end[1] != '\0')
-            text_add(text, "/");
+        add_relative(text, path);
     }
-    text_add(text, path);
     return text->cut ? -ENAMETOOLONG : 0;
 }
 

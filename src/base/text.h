@@ -35,8 +35,14 @@ size_t text_printable(const char *bytes, size_t length);
 /* The length of the longest start of a UTF-8 string that fits and splits no character. */
 size_t text_fitting(const char *string, size_t room);
 
+/* Adds at most `room` bytes of foreign text, made safe for a file name and never empty. */
+void text_add_file_name(struct text *text, const char *name, size_t room);
+
 /* Adds `path`, after the current folder if it is relative. Returns 0 or a negative error. */
 int text_add_absolute(struct text *text, const char *path);
+
+/* Adds `path`, after the absolute `folder` if it is relative. */
+void text_add_under(struct text *text, const char *folder, const char *path);
 
 /* The part of a path after its last slash. */
 const char *text_base_name(const char *path);

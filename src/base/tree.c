@@ -11,7 +11,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { NUMBERS = offsetof(struct tree, folder) / sizeof(uint64_t), NUMBER_ROOM = 17 };
+enum { NUMBERS = offsetof(struct tree, origin) / sizeof(uint64_t), NUMBER_ROOM = 17 };
 
 static const char *read_number(const char *at, uint64_t *number)
 {
@@ -26,26 +26,47 @@ bool tree_read(struct tree *tree, const char *value)
     uint64_t numbers[NUMBERS] = {0};
     for (size_t i = 0; i < NUMBERS && value != NULL; i++)
         value = read_number(value, &numbers[i]);
-    memset(tree, 0, offsetof(struct tree, folder) + 1);
-    if (value == NULL || value[0] != '/' || strlen(value) >= sizeof tree->folder)
+    memset(tree, 0, offsetof(struct tree, origin) + 1);
+    tree->folder[0] = '\0';
+    if (value == NULL || value[0] != '/' || strlen(value) >= sizeof tree->origin)
         return false;
     memcpy(tree, numbers, sizeof numbers);
-    memcpy(tree->folder, value, strlen(value) + 1);
+    memcpy(tree->origin, value, strlen(value) + 1);
     return true;
 }
 
-bool tree_has_dir(const struct tree *tree, const char *dir)
+static uint64_t hash_service(const struct options *options)
 {
-    return tree->dir == hash_bytes(dir, strlen(dir));
+    const char *const values[] = {options->dir, options->cgroup, options->ledger_dir,
+                                  options->listen};
+    uint64_t hash = 0;
+    for (size_t i = 0; i < COUNT_OF(values); i++)
+        hash = hash_step(hash, hash_bytes(values[i], strlen(values[i])));
+    return hash;
 }
 
-int tree_plant(struct tree *tree, const char *dir)
+void tree_add_path(const struct tree *tree, struct text *text, const char *path)
+{
+    text_add_under(text, tree->origin, path);
+}
+
+bool tree_join(struct tree *tree, const struct options *options)
+{
+    struct text folder = TEXT_IN(tree->folder);
+    tree_add_path(tree, &folder, options->dir);
+    return tree->service == hash_service(options) && !folder.cut;
+}
+
+int tree_plant(struct tree *tree, const struct options *options)
 {
     tree->socket = os_random();
     tree->secret = os_random();
-    tree->dir = hash_bytes(dir, strlen(dir));
+    tree->service = hash_service(options);
+    struct text origin = TEXT_IN(tree->origin);
+    if (text_add_absolute(&origin, ".") < 0)
+        memcpy(tree->origin, "/", sizeof "/");
     struct text folder = TEXT_IN(tree->folder);
-    int error = text_add_absolute(&folder, dir);
+    int error = text_add_absolute(&folder, options->dir);
     if (error < 0)
         tree->folder[0] = '\0';
     if (error < 0 || (error = os_make_folders(tree->folder)) < 0)
@@ -74,7 +95,7 @@ static size_t auxiliary_size(char **end_of_environment)
 
 void tree_export(const struct tree *tree)
 {
-    static char entry[sizeof TREE_VARIABLE + (size_t)NUMBERS * NUMBER_ROOM + sizeof tree->folder];
+    static char entry[sizeof TREE_VARIABLE + (size_t)NUMBERS * NUMBER_ROOM + sizeof tree->origin];
     uint64_t numbers[NUMBERS];
     memcpy(numbers, tree, sizeof numbers);
     struct text text = TEXT_IN(entry);
@@ -83,7 +104,7 @@ void tree_export(const struct tree *tree)
         text_add_number(&text, numbers[i], 16);
         text_add(&text, ":");
     }
-    text_add(&text, tree->folder);
+    text_add(&text, tree->origin);
 
     size_t count = 0;
     for (; environ != NULL && environ[count] != NULL; count++) {
@@ -114,12 +135,12 @@ uint64_t tree_id(uint64_t secret)
     return hash_word(secret) >> 40;
 }
 
-struct tree_address tree_address(const struct tree *tree)
+struct tree_address tree_address(uint64_t socket)
 {
     struct tree_address address = {.name.sun_family = AF_UNIX};
     struct text name = text_in(address.name.sun_path + 1, sizeof address.name.sun_path - 1);
     text_add(&name, "heapledger-");
-    text_add_number(&name, tree->socket, 16);
+    text_add_number(&name, socket, 16);
     address.size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + name.length);
     return address;
 }

@@ -2,6 +2,8 @@
  * folder, which they learn of through one environment variable. Never allocates. */
 #pragma once
 
+#include "base/options.h"
+
 #include <limits.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -15,19 +17,24 @@ struct tree {
     uint64_t secret;
     uint64_t root;     /* the first member's process id */
     uint64_t settings; /* a hash of the option variables, so that each mistake is reported once */
-    uint64_t dir;      /* a hash of the `dir` option as it was typed */
+    uint64_t service;  /* a hash of the options that the dumper acts on, as they were typed */
     _Atomic uint64_t told; /* a bit for each kind of warning that has been given */
-    char folder[PATH_MAX]; /* absolute */
+    char origin[PATH_MAX]; /* the folder that relative paths in those options start from */
+    char folder[PATH_MAX]; /* the `dir` option, made absolute; not in the variable */
 };
 
 /* Reads the variable's value. False, with `tree` zeroed, if that is NULL or damaged. */
 bool tree_read(struct tree *tree, const char *value);
 
-/* Gives the tree a socket of its own and the folder `dir`, which it creates. Returns 0, or a
+/* Gives the tree a socket of its own and the folder of `options`, which it creates. Returns 0, or a
  * negative error if that cannot be written. The folder is empty if it has no absolute path. */
-int tree_plant(struct tree *tree, const char *dir);
+int tree_plant(struct tree *tree, const struct options *options);
 
-bool tree_has_dir(const struct tree *tree, const char *dir);
+/* Sets the folder of a tree that was read. False if `options` need another dumper. */
+bool tree_join(struct tree *tree, const struct options *options);
+
+/* Adds the absolute form of a path in the options. */
+void tree_add_path(const struct tree *tree, struct text *text, const char *path);
 
 /* Puts the variable into the environment. */
 void tree_export(const struct tree *tree);
@@ -40,4 +47,4 @@ struct tree_address {
     socklen_t size;
 };
 
-struct tree_address tree_address(const struct tree *tree);
+struct tree_address tree_address(uint64_t socket);

@@ -97,6 +97,16 @@ bool values_time(const char *text, uint64_t *result)
     return scaled(text, units, COUNT_OF(units), result);
 }
 
+bool values_share(const char *text, uint64_t *result)
+{
+    static const struct unit units[] = {{"", VALUES_WHOLE / 100}, {"%", VALUES_WHOLE / 100}};
+    uint64_t fraction;
+    if (!scaled(text, &(struct unit){"", VALUES_WHOLE}, 1, &fraction) || fraction > VALUES_WHOLE)
+        return scaled(text, units, COUNT_OF(units), result);
+    *result = fraction;
+    return true;
+}
+
 bool values_count(const char *text, uint64_t *result)
 {
     return scaled(text, &(struct unit){"", 1}, 1, result);

@@ -12,6 +12,10 @@ bool values_size(const char *text, uint64_t *result);
 /* 250ms, 30s, 5m, 1h or 30, as nanoseconds. */
 bool values_time(const char *text, uint64_t *result);
 
+/* 90%, 90 or 0.9, in parts of VALUES_WHOLE. */
+enum { VALUES_WHOLE = 10000 };
+bool values_share(const char *text, uint64_t *result);
+
 bool values_count(const char *text, uint64_t *result);
 bool values_switch(const char *text, uint64_t *result);
 

@@ -1,7 +1,7 @@
 #include "cli/commands.h"
-#include "source/sources.h"
 #include "cli/view.h"
 #include "profile/merge.h"
+#include "source/sources.h"
 #include "util/terminal.h"
 
 #include <getopt.h>
@@ -9,8 +9,8 @@
 static const char USAGE[] =
     "Usage: heapledger diff [OPTIONS] OLD NEW\n"
     "\n"
-    "Shows what grew and what shrank. OLD and NEW are pprof files or folders of them. Stacks\n"
-    "are matched by name, so they may come from different runs and builds.\n";
+    "Shows what grew and what shrank. OLD and NEW are pprof files, folders of them, or ids of\n"
+    "running processes. Stacks are matched by name, so they may come from different builds.\n";
 
 static const char EXAMPLES[] =
     "  heapledger diff heap.server.4242.0001.pb.gz heap.server.4242.0002.pb.gz\n"
@@ -43,9 +43,9 @@ static int show_difference(struct view *view, char **sources, const struct profi
         merge_profile(&change, old, (struct merge_options){MERGE_BASE_LABEL, "true", true})) {
         change.moments.count = change.shares.count = 0;
         profile_comment(&change, "old: %s", sources[0]);
-        sources_copy_notices(&change, old, "old ");
+        parts_copy_notices(&change, old, "old ");
         profile_comment(&change, "new: %s", sources[1]);
-        sources_copy_notices(&change, new, "new ");
+        parts_copy_notices(&change, new, "new ");
         view->is_diff = true;
         view->ignores_lines = !has_builds_of(new, old) || !has_builds_of(old, new);
         status = view_show(view, &change);

@@ -1,6 +1,8 @@
 #include "cli/flags.h"
 
 #include "base/text.h"
+#include "base/values.h"
+#include "util/process.h"
 #include "util/terminal.h"
 
 int flags_next(int argc, char **argv, const char *letters, const struct option *options)
@@ -14,4 +16,34 @@ int flags_next(int argc, char **argv, const char *letters, const struct option *
         terminal_complain("%s is not an option; see heapledger %s --help", argv[optind - 1],
                           argv[0]);
     return flag == ':' ? FLAGS_BAD : flag;
+}
+
+bool flags_format(const char *value, bool *json)
+{
+    uint64_t choice = 0;
+    bool known = values_choice(value, (const char *const[]){"text", "json", NULL}, &choice);
+    *json = choice == 1;
+    return known ||
+           !terminal_complain("there is no format '%s' here; the formats are text and json", value);
+}
+
+int flags_plain(int argc, char **argv, const char *help, bool *json)
+{
+    static const struct option flags[] = {
+        {"format", required_argument, NULL, 'f'}, {"help", no_argument, NULL, FLAGS_HELP}, {0}};
+    for (int flag; (flag = flags_next(argc, argv, ":h", flags + (json == NULL))) != FLAGS_END;) {
+        if (flag == FLAGS_HELP)
+            return fputs(help, stdout) < 0;
+        if (flag == FLAGS_BAD || json == NULL || !flags_format(optarg, json))
+            return STATUS_BAD_INPUT;
+    }
+    return FLAGS_GO_ON;
+}
+
+bool flags_process(int argc, char **argv, pid_t *pid)
+{
+    if (argc - optind != 1)
+        return !terminal_complain("%s needs one process id; see heapledger list", argv[0]);
+    return process_parse_id(argv[optind], pid) ||
+           !terminal_complain("'%s' is not a process id; see heapledger list", argv[optind]);
 }

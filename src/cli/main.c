@@ -26,6 +26,13 @@ static const struct command {
     {"report", command_report, "Show profiles as text, a page, a flame graph, JSON and more"},
     {"diff", command_diff, "Show what grew and what shrank between two profiles"},
     {"symbolize", command_symbolize, "Add names to the profile of a stripped program"},
+    {"list", command_list, "List the processes that are being profiled"},
+    {"status", command_status, "Show a process's figures, settings and losses"},
+    {"dump", command_dump, "Write a profile of a running process now"},
+    {"start", command_start, "Clear a process's figures, and record"},
+    {"stop", command_stop, "Pause recording"},
+    {"resume", command_resume, "Go on recording, without clearing"},
+    {"recover", command_recover, "Turn the ledger files of dead processes into profiles"},
     {"version", command_version, "Print the version"},
 };
 

@@ -30,7 +30,7 @@ struct findings {
 static path_list new_files(const struct outcome *outcome)
 {
     path_list paths = {0};
-    sources_list(outcome->folder, &paths);
+    folder_list(outcome->folder, &paths);
     size_t count = 0;
     for (size_t i = 0; i < paths.count; i++) {
         if (interner_has(&outcome->earlier, paths.at[i]))
@@ -48,12 +48,12 @@ void outcome_begin(struct outcome *outcome, const struct tree *tree, const char 
     path_list paths = new_files(outcome);
     for (size_t i = 0; i < paths.count; i++)
         interner_string(&outcome->earlier, paths.at[i]);
-    sources_free(&paths);
+    folder_free(&paths);
 }
 
 static bool dumper_lives(const struct tree *tree)
 {
-    struct tree_address address = tree_address(tree);
+    struct tree_address address = tree_address(tree->socket);
     int probe = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
     bool taken =
         bind(probe, (struct sockaddr *)&address.name, address.size) != 0 && errno == EADDRINUSE;
@@ -68,7 +68,7 @@ static bool has_final_profile(const struct outcome *outcome, pid_t pid)
     bool found = false;
     for (size_t i = 0; i < paths.count; i++)
         found |= fnmatch(glob, paths.at[i], FNM_EXTMATCH) == 0;
-    sources_free(&paths);
+    folder_free(&paths);
     free(glob);
     return found;
 }
@@ -153,7 +153,7 @@ void outcome_print(struct outcome *outcome, const struct child *child)
 {
     bool complete = await_dumper(outcome, child);
     path_list paths = new_files(outcome);
-    sources_keep_latest(&paths);
+    folder_keep_latest(&paths);
     struct findings findings = {.has_strangers = outcome->earlier.items.count > 0};
     for (size_t i = 0; i < paths.count; i++) {
         terminal_progress("Reading profiles", i, paths.count);
@@ -168,6 +168,6 @@ void outcome_print(struct outcome *outcome, const struct child *child)
         terminal_complain("some of its processes are still running; their profiles will be in %s",
                           outcome->tree->folder);
     profile_free(&findings.largest);
-    sources_free(&paths);
+    folder_free(&paths);
     interner_free(&outcome->earlier);
 }

@@ -2,7 +2,8 @@
 #pragma once
 
 #include "cli/child.h"
-#include "source/sources.h"
+#include "source/folder.h"
+#include "util/interner.h"
 
 struct outcome {
     const struct tree *tree;

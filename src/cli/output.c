@@ -30,7 +30,8 @@ bool output_open(struct output *output, const char *path)
 int output_close(struct output *output, int error)
 {
     bool failed = ferror(output->file);
-    if ((fclose(output->file) != 0 || failed) && error == 0)
+    if (((output->path != NULL ? fclose(output->file) : fflush(output->file)) != 0 || failed) &&
+        error == 0)
         error = errno != 0 ? -errno : -EIO;
     if (output->temporary != NULL && error == 0 && rename(output->temporary, output->path) != 0)
         error = -errno;

@@ -1,8 +1,8 @@
 #include "cli/commands.h"
-#include "source/sources.h"
 #include "cli/view.h"
 #include "profile/filter.h"
 #include "profile/merge.h"
+#include "source/sources.h"
 #include "util/terminal.h"
 
 #include <getopt.h>
@@ -10,8 +10,8 @@
 static const char USAGE[] =
     "Usage: heapledger report [OPTIONS] SOURCE...\n"
     "\n"
-    "Shows where memory goes. A SOURCE is a pprof file or a folder of them. Each process's\n"
-    "latest profile is used, and several processes are merged.\n";
+    "Shows where memory goes. A SOURCE is a pprof file, a folder of them, or the id of a running\n"
+    "process. Each process's latest profile is used, and several processes are merged.\n";
 
 static const char EXAMPLES[] = "  heapledger report heap.server.4242.final.pb.gz\n"
                                "  heapledger report --type peak_space -o heap.html profiles/\n";
@@ -22,8 +22,8 @@ int command_report(int argc, char **argv)
     struct profile profile = {0};
     int status = view_parse(&view, argc, argv, USAGE, EXAMPLES);
     if (status == VIEW_GO_ON && optind == argc)
-        status =
-            terminal_complain("report needs a profile or a folder; see heapledger report --help");
+        status = terminal_complain(
+            "report needs a profile, a folder or a process id; see heapledger report --help");
     if (status == VIEW_GO_ON && !sources_load(argv + optind, (size_t)(argc - optind), &profile))
         status = STATUS_BAD_INPUT;
     if (status == VIEW_GO_ON) {

@@ -20,11 +20,6 @@ struct request {
     struct option flags[MOST_OPTIONS + 3];
 };
 
-static bool is_switch(const struct option_spec *spec)
-{
-    return strcmp(spec->placeholder, "SWITCH") == 0;
-}
-
 static void make_flags(struct request *request)
 {
     for (size_t i = 0; i < OPTION_COUNT; i++) {
@@ -32,9 +27,9 @@ static void make_flags(struct request *request)
         snprintf(name, NAME_SIZE, "%s", OPTION_SPECS[i].name);
         for (char *mark = name; (mark = strchr(mark, '_')) != NULL;)
             *mark = '-';
-        request->flags[i] = (struct option){
-            name, is_switch(&OPTION_SPECS[i]) ? optional_argument : required_argument, NULL,
-            FIRST_OPTION + (int)i};
+        request->flags[i] =
+            (struct option){name, OPTION_SPECS[i].is_switch ? optional_argument : required_argument,
+                            NULL, FIRST_OPTION + (int)i};
     }
     request->flags[OPTION_COUNT] = (struct option){"allocator", required_argument, NULL, ALLOCATOR};
     request->flags[OPTION_COUNT + 1] = (struct option){"help", no_argument, NULL, FLAGS_HELP};
@@ -54,7 +49,7 @@ static void print_help(const struct request *request)
         struct text variable = TEXT_IN(buffer);
         options_add_variable_name(&variable, spec);
         int used =
-            printf("  --%s %s", request->names[i], is_switch(spec) ? "[1|0]" : spec->placeholder);
+            printf("  --%s %s", request->names[i], spec->is_switch ? "[1|0]" : spec->placeholder);
         printf("%*s%s=%s\n      %s\n", MAX(24 - used, 1), "", buffer, spec->default_value,
                spec->help);
     }
@@ -98,12 +93,10 @@ static bool take_variables(struct options *options)
     for (char **entry = environ; *entry != NULL; entry++) {
         char buffer[512];
         struct text complaint = TEXT_IN(buffer);
+        const struct option_spec *spec;
         if (text_starts_with(*entry, OPTIONS_PREFIX) &&
-            !options_set_variable(options, *entry, &complaint)) {
-            char *fallback = strstr(buffer, "; using ");
-            if (fallback != NULL)
-                return !terminal_complain("%.*s", (int)(fallback - buffer), buffer);
-        }
+            options_set_variable(options, *entry, &spec, &complaint) == OPTION_INVALID)
+            return !terminal_complain("%s", buffer);
     }
     return true;
 }
@@ -139,7 +132,7 @@ int command_run(int argc, char **argv)
     static struct tree tree;
     if (!preloads_set(request.allocator))
         return STATUS_BAD_INPUT;
-    int error = tree_plant(&tree, request.options.dir);
+    int error = tree_plant(&tree, &request.options);
     if (error < 0)
         return terminal_complain("cannot write profiles to %s: %s", request.options.dir,
                                  os_error_text(error));

@@ -3,8 +3,8 @@
 #include "cli/commands.h"
 #include "cli/flags.h"
 #include "cli/output.h"
-#include "profile/pprof_read.h"
 #include "profile/pprof_write.h"
+#include "source/sources.h"
 #include "symbol/search.h"
 #include "util/terminal.h"
 
@@ -131,9 +131,8 @@ static int run(int argc, char **argv, folder_list *folders, struct profile *prof
     if (argc - optind != 1 || path == NULL)
         return terminal_complain(
             "symbolize needs one profile and -o FILE; see heapledger symbolize --help");
-    const char *fault = pprof_read(argv[optind], profile);
-    return fault != NULL ? terminal_complain("cannot read %s: %s", argv[optind], fault)
-                         : symbolize(profile, folders, path);
+    return sources_load(argv + optind, 1, profile) ? symbolize(profile, folders, path)
+                                                   : STATUS_BAD_INPUT;
 }
 
 int command_symbolize(int argc, char **argv)

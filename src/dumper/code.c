@@ -25,7 +25,8 @@ static struct symbols *open_symbols(pid_t pid, const struct code_module *module)
     else
         module_link(link, (uint32_t)pid, &module->record);
     struct symbols *symbols =
-        symbols_open(&module->identity, (const char *const[]){module->path, in_root, link, NULL});
+        symbols_open(&module->identity,
+                     (const char *const[]){module->path, pid != 0 ? in_root : NULL, link, NULL});
     free(in_root);
     return symbols;
 }

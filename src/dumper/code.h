@@ -15,7 +15,7 @@ struct code_module {
 
 struct code {
     const struct reader *reader;
-    pid_t pid;
+    pid_t pid;                          /* 0 for a host that is long dead */
     VECTOR(struct code_module) modules; /* by their index in the ledger, less one */
     uint32_t frames_named;
 };

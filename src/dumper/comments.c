@@ -3,6 +3,7 @@
 #include "base/options.h"
 #include "base/os.h"
 #include "base/text.h"
+#include "util/process.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -33,8 +34,7 @@ static void add_parent(struct profile *profile, const struct ledger_header *head
 static void add_resident_size(struct profile *profile, pid_t pid)
 {
     char line[128];
-    snprintf(line, sizeof line, "/proc/%d/statm", pid);
-    FILE *file = fopen(line, "re");
+    FILE *file = process_open(pid, "statm");
     if (file == NULL)
         return;
     char *second = line;
@@ -93,7 +93,8 @@ char *comments_hidden_heap(const struct code *code)
 
 bool comments_saw_nothing(const struct profile *profile, const struct ledger_header *header)
 {
-    return profile->samples.count == 0 && header->sample == 0 && LOAD(&header->warning) == 0;
+    return profile->samples.count == 0 && header->sample == 0 && LOAD(&header->warning) == 0 &&
+           LOAD(&header->round) == 0 && !LOAD(&header->paused);
 }
 
 static void add_warnings(struct profile *profile, const struct code *code)
@@ -104,7 +105,9 @@ static void add_warnings(struct profile *profile, const struct code *code)
     if (hidden != NULL)
         profile_comment(profile, "warning: %s", hidden);
     else if (code->reader->view.header->dormant)
-        profile_comment(profile, "warning: nothing is recorded, as HEAPLEDGER_ACTIVE is off");
+        profile_comment(
+            profile,
+            "warning: nothing is recorded, as HEAPLEDGER_ACTIVE is off; use heapledger start");
     else if (comments_saw_nothing(profile, code->reader->view.header))
         profile_comment(profile, "warning: " COMMENTS_NOTHING_SEEN);
     if (code->reader->damaged)
@@ -112,21 +115,39 @@ static void add_warnings(struct profile *profile, const struct code *code)
     free(hidden);
 }
 
-void comments_add(struct profile *profile, const struct code *code, const char *trigger, bool alive)
+static void add_recording(struct profile *profile, const struct ledger_header *header)
 {
+    if (LOAD(&header->dormant))
+        return;
+    if (LOAD(&header->round) != 0)
+        profile_comment(
+            profile,
+            "recording: started %.1f s into the process's life; earlier blocks are left out",
+            (double)(int64_t)(LOAD(&header->round_started) - header->started) / 1e9);
+    if (LOAD(&header->pauses) != 0)
+        profile_comment(profile, "stopped: %s; what was allocated meanwhile is left out",
+                        LOAD(&header->paused) ? "recording is paused"
+                                              : "recording was paused for a while");
+}
+
+void comments_add(struct profile *profile, const struct subject *subject, struct occasion occasion)
+{
+    const struct code *code = &subject->code;
     const struct ledger_header *header = code->reader->view.header;
     add_text(profile, code->reader, "command", header->command);
-    profile_comment(profile, "#pid: %d", code->pid);
+    profile_comment(profile, "#pid: %d", subject->pid);
+    add_text(profile, code->reader, "#name", header->name);
     add_parent(profile, header);
-    profile_comment(profile, "trigger: %s", trigger);
+    profile_comment(profile, "trigger: %s", occasion.trigger);
     add_text(profile, code->reader, "#allocator", header->allocator);
-    if (alive)
+    if (occasion.alive)
         add_resident_size(profile, code->pid);
     if (header->sample != 0)
         profile_comment(profile,
                         "sample: %" PRIu64
                         " (figures are estimates, from one sample in about this many bytes)",
                         header->sample);
+    add_recording(profile, header);
     add_losses(profile, header);
     if (header->unwinder == UNWINDER_CHECK) {
         profile_comment(profile, "unwind_checked: %" PRIu64, LOAD(&header->unwind_checked));

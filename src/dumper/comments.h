@@ -1,10 +1,9 @@
 /* A profile's comments: what process it shows, and every reason why it may be incomplete. */
 #pragma once
 
-#include "dumper/code.h"
+#include "dumper/subject.h"
 
-void comments_add(struct profile *profile, const struct code *code, const char *trigger,
-                  bool alive);
+void comments_add(struct profile *profile, const struct subject *subject, struct occasion occasion);
 
 /* Why some of the program's heap cannot be seen, and the cure; or NULL. The caller frees it. */
 char *comments_hidden_heap(const struct code *code);

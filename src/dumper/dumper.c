@@ -2,10 +2,13 @@
 
 #include "base/os.h"
 #include "base/tree.h"
+#include "dumper/answer.h"
 #include "dumper/intake.h"
 #include "dumper/serve.h"
 #include "ledger/handover.h"
+#include "util/file.h"
 #include "util/memory.h"
+#include "util/threads.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -14,13 +17,13 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/eventfd.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 enum {
-    SERVER_STACK = 2 * 1024 * 1024,
     HEARTBEAT_MILLISECONDS = 1000,
     LINGER_MILLISECONDS = 100, /* for the program that the last host has executed */
     RETRY_MILLISECONDS = 100,
@@ -34,7 +37,6 @@ struct connection {
 
 static struct {
     struct service service;
-    uint64_t secret;
     int bell;             /* wakes the main thread */
     pthread_mutex_t lock; /* for the rest; no other is taken under it */
     struct connection *connections;
@@ -69,16 +71,17 @@ static void drop(struct connection *connection, bool executed)
 static void *attend(void *argument)
 {
     struct connection *connection = argument;
-    struct reader reader;
-    pid_t pid;
+    struct arrival arrival;
+    enum arrival_kind kind = intake_receive(connection->socket, &dumper.service, &arrival);
+    if (kind == ARRIVAL_REQUEST)
+        answer_request(connection->socket, &dumper.service, arrival.request);
+    close(connection->socket);
     bool executed = false;
-    if (intake_ledger(connection->socket, dumper.secret, &reader, &pid)) {
-        int ledger = reader.fd;
-        set_header(connection, reader.view.header);
-        executed = serve_host(&dumper.service, &reader, pid);
+    if (kind == ARRIVAL_LEDGER) {
+        set_header(connection, arrival.reader.view.header);
+        executed = serve_host(&dumper.service, &arrival.reader, arrival.pid);
         set_header(connection, NULL);
-        reader_close(&reader);
-        close(ledger);
+        intake_close_ledger(&arrival);
     }
     drop(connection, executed);
     return NULL;
@@ -92,16 +95,11 @@ static void start_thread(int socket)
     dumper.connections = connection;
     pthread_mutex_unlock(&dumper.lock);
 
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, SERVER_STACK);
-    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-    pthread_t thread;
-    if (pthread_create(&thread, &attributes, attend, connection) != 0) {
-        intake_refuse(socket, dumper.secret);
+    if (!threads_detach(attend, connection)) {
+        intake_refuse(socket, &dumper.service);
+        close(socket);
         drop(connection, false);
     }
-    pthread_attr_destroy(&attributes);
 }
 
 static void accept_all(int listener)
@@ -165,6 +163,7 @@ static void detach(void)
     sigset_t all;
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, NULL);
+    file_survive_shrinking();
     static const unsigned limits[] = {RLIMIT_NOFILE, RLIMIT_FSIZE, RLIMIT_AS, RLIMIT_DATA,
                                       RLIMIT_CPU};
     for (size_t i = 0; i < COUNT_OF(limits); i++)
@@ -175,6 +174,14 @@ static void detach(void)
     OS_CALL(chdir, "/");
     /* Each further arena would reserve 64 MiB of an address space that may be limited. */
     mallopt(M_ARENA_MAX, 1);
+}
+
+static uint64_t socket_name(int listener)
+{
+    struct sockaddr_un name = {0};
+    getsockname(listener, (struct sockaddr *)&name, &(socklen_t){sizeof name - 1});
+    const char *dash = strchr(name.sun_path + 1, '-');
+    return dash != NULL ? strtoull(dash + 1, NULL, 16) : 0;
 }
 
 int dumper_main(const char *folder)
@@ -188,9 +195,12 @@ int dumper_main(const char *folder)
         return 2;
     }
     detach();
-    dumper.secret = strtoull(secret, NULL, 16);
+    dumper.service.secret = strtoull(secret, NULL, 16);
+    dumper.service.socket = socket_name(HANDOVER_LISTENER_FD);
     dumper.service.folder = folder;
-    dumper.service.tree = tree_id(dumper.secret);
+    dumper.service.ledger_folder = getenv(HANDOVER_LEDGERS_VARIABLE);
+    dumper.service.cgroup = getenv(HANDOVER_CGROUP_VARIABLE);
+    dumper.service.listen = getenv(HANDOVER_LISTEN_VARIABLE);
     dumper.service.on_busy = ring;
     STORE(&dumper.service.told_of_failure, getenv(HANDOVER_TOLD_VARIABLE) != NULL);
     dumper.bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);

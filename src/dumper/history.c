@@ -32,6 +32,7 @@ static uint32_t origin_of(struct history *history, uint32_t context)
 {
     const struct reader *reader = history->code->reader;
     uint32_t frames[LONGEST_ORIGIN];
+    uint32_t leaf = context;
     size_t count = 0;
     for (const struct ledger_node *node;
          count < LONGEST_ORIGIN && context != ROOT_COMPLETE &&
@@ -43,8 +44,10 @@ static uint32_t origin_of(struct history *history, uint32_t context)
             break;
     }
     uint32_t origin = interner_add(&history->origins, frames, count * sizeof *frames);
-    if (origin == history->bytes.count)
+    if (origin == history->bytes.count) {
         *VECTOR_ADD(&history->bytes) = 0;
+        *VECTOR_ADD(&history->context_of_origin) = leaf;
+    }
     return origin;
 }
 
@@ -98,18 +101,34 @@ static void thin(struct history *history)
     memmove(&points[best], &points[best + 1], (--history->points.count - best) * sizeof *points);
 }
 
+void history_init(struct history *history, struct code *code)
+{
+    uint64_t now = os_now(CLOCK_MONOTONIC);
+    *history = (struct history){.code = code, .started = now, .due = now + SHORTEST_GAP};
+}
+
+static void follow_round(struct history *history)
+{
+    if (history->round == history->code->reader->round)
+        return;
+    history->round = history->code->reader->round;
+    history->points.count = 0;
+    history->started = os_now(CLOCK_MONOTONIC);
+}
+
 void history_observe(struct history *history, struct reader *reader)
 {
     uint64_t start = os_now(CLOCK_THREAD_CPUTIME_ID);
     int64_t time = (int64_t)os_now(CLOCK_REALTIME);
-    if (reader_snapshot(reader, tally_block, history) == 0)
+    int error = reader_snapshot(reader, tally_block, history);
+    follow_round(history);
+    if (error == 0)
         *VECTOR_ADD(&history->points) = collect(history, time);
     if (history->points.count > HISTORY_POINTS)
         thin(history);
 
     uint64_t cost = os_now(CLOCK_THREAD_CPUTIME_ID) - start;
     uint64_t now = os_now(CLOCK_MONOTONIC);
-    history->started = history->started != 0 ? history->started : now;
     history->due =
         now + MAX(MAX(SHORTEST_GAP, (now - history->started) / GAPS_IN_AGE), cost * GAP_PER_COST);
 }
@@ -129,6 +148,7 @@ static uint32_t add_stack(const struct history *history, struct profile *profile
 
 void history_add_to(struct history *history, struct profile *profile)
 {
+    follow_round(history);
     /* A snapshot's stacks have the indices of their contexts. */
     for (size_t i = 0; i < profile->samples.count; i++) {
         int64_t bytes = profile_values(profile, i)[INUSE_SPACE];
@@ -154,8 +174,44 @@ void history_add_to(struct history *history, struct profile *profile)
     free(stacks);
 }
 
+_Static_assert((int)JOURNAL_SHARES == (int)HISTORY_SITES, "a point fits its record");
+
+void history_save(const struct history *history, struct journal *journal)
+{
+    journal->round = history->round;
+    struct journal_point *records =
+        journal_add(journal, JOURNAL_POINTS, history->points.count, sizeof *records);
+    for (size_t i = 0; i < history->points.count; i++) {
+        const struct history_point *point = &history->points.at[i];
+        records[i].time = point->time;
+        records[i].total = point->total;
+        for (size_t j = 0; j < point->count; j++) {
+            records[i].contexts[j] = history->context_of_origin.at[point->shares[j].stack];
+            records[i].bytes[j] = point->shares[j].bytes;
+        }
+    }
+}
+
+void history_restore(struct history *history, const struct journal *journal)
+{
+    history->round = journal->round;
+    code_open_modules(history->code);
+    size_t count;
+    const struct journal_point *records =
+        journal_find(journal, JOURNAL_POINTS, &count, sizeof *records);
+    for (size_t i = 0; i < MIN(count, (size_t)HISTORY_POINTS); i++) {
+        struct history_point point = {.time = records[i].time, .total = records[i].total};
+        for (; point.count < HISTORY_SITES && records[i].bytes[point.count] > 0; point.count++)
+            point.shares[point.count] =
+                (struct share){origin_of(history, records[i].contexts[point.count]),
+                               records[i].bytes[point.count]};
+        *VECTOR_ADD(&history->points) = point;
+    }
+}
+
 void history_free(struct history *history)
 {
+    free(history->context_of_origin.at);
     free(history->points.at);
     free(history->origin_of_site.at);
     free(history->kind_of_frame.at);

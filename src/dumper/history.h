@@ -1,8 +1,9 @@
 /* A bounded history of a host's live bytes, in all and at its largest sites. The dumper takes it
- * from snapshots of its own, so it costs the hooks nothing. It starts zeroed, but for `code`. */
+ * from snapshots of its own, so it costs the hooks nothing. */
 #pragma once
 
 #include "dumper/code.h"
+#include "dumper/journal.h"
 
 enum { HISTORY_POINTS = 200, HISTORY_SITES = 24 };
 
@@ -19,15 +20,19 @@ struct history {
     VECTOR(struct history_point) points;
     uint64_t started; /* this and `due` are on the monotonic clock */
     uint64_t due;
+    uint32_t round;
 
     /* An origin is the frames from a leaf up to its first caller that is no wrapper. Many stacks
      * share one, so a few origins hold most of a heap. */
     struct interner origins;
-    index_list origin_of_site; /* one more than the index; 0 until it is needed */
+    index_list context_of_origin; /* one that leads to it */
+    index_list origin_of_site;    /* one more than the index; 0 until it is needed */
     index_list kind_of_frame;
     VECTOR(int64_t) bytes; /* by origin; all 0 between points */
     struct code *code;
 };
+
+void history_init(struct history *history, struct code *code);
 
 /* Adds a point, and sets when the next is due. */
 void history_observe(struct history *history, struct reader *reader);
@@ -35,5 +40,9 @@ void history_observe(struct history *history, struct reader *reader);
 /* Gives its points to the profile of a later snapshot, and one more for that profile's own moment.
  */
 void history_add_to(struct history *history, struct profile *profile);
+
+/* Its points, with contexts for origins; and back again, once the reader is refreshed. */
+void history_save(const struct history *history, struct journal *journal);
+void history_restore(struct history *history, const struct journal *journal);
 
 void history_free(struct history *history);

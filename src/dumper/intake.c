@@ -1,52 +1,22 @@
 #include "dumper/intake.h"
 
+#include "control/message.h"
+#include "dumper/custody.h"
 #include "dumper/presence.h"
 #include "ledger/handover.h"
 #include "util/file.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <string.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 enum { PATIENCE_SECONDS = 5 };
 
-/* Returns the descriptor that came with the secret, or -1. */
-static int receive(int socket, uint64_t secret)
-{
-    struct timeval patience = {.tv_sec = PATIENCE_SECONDS};
-    setsockopt(socket, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
-    struct handover handover = {0};
-    int fd = -1;
-    /* No padding, so that there is no room for a second descriptor. */
-    alignas(struct cmsghdr) char control[CMSG_LEN(sizeof fd)];
-    struct msghdr message = {
-        .msg_iov = &(struct iovec){&handover, sizeof handover},
-        .msg_iovlen = 1,
-        .msg_control = control,
-        .msg_controllen = sizeof control,
-    };
-    ssize_t size;
-    do
-        size = recvmsg(socket, &message, MSG_CMSG_CLOEXEC);
-    while (size < 0 && errno == EINTR);
-    const struct cmsghdr *rights = size >= 0 ? CMSG_FIRSTHDR(&message) : NULL;
-    if (rights != NULL && rights->cmsg_type == SCM_RIGHTS && rights->cmsg_len == sizeof control)
-        memcpy(&fd, control + CMSG_LEN(0), sizeof fd);
-    if (fd >= 0 && (size != sizeof handover || handover.secret != secret)) {
-        close(fd);
-        fd = -1;
-    }
-    return fd;
-}
-
-/* Only a memfd has seals. This one cannot shrink under us, and is no file that the host could have
- * us write for it. */
-static bool is_sealed(int fd)
+/* It must be no file that the host could have us write or delete for it. Only a memfd has seals. */
+static bool is_acceptable(int fd, const struct service *service)
 {
     int seals = fcntl(fd, F_GET_SEALS);
-    return seals >= 0 && (seals & F_SEAL_SHRINK) && (fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDWR;
+    return (fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDWR &&
+           ((seals >= 0 && (seals & F_SEAL_SHRINK)) || custody_is_in(fd, service->ledger_folder));
 }
 
 static void refuse(int fd)
@@ -58,39 +28,57 @@ static void refuse(int fd)
     }
 }
 
-bool intake_ledger(int socket, uint64_t secret, struct reader *reader, pid_t *pid)
+static bool open_ledger(int sent, const struct service *service, struct reader *reader)
 {
-    struct ucred peer = {0};
-    socklen_t size = sizeof peer;
-    getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size);
-    int sent = receive(socket, secret);
-    close(socket);
-    if (sent < 0)
+    if (!is_acceptable(sent, service))
         return false;
-    bool sealed = is_sealed(sent);
-    int own = sealed ? file_reopen(sent, O_RDWR) : -1;
-    if (sealed && own < 0)
+    int own = file_reopen(sent, O_RDWR);
+    if (own < 0) {
         refuse(sent);
-    close(sent);
-    if (own < 0)
-        return false;
-    if (reader_open(reader, own) != NULL) {
-        close(own);
         return false;
     }
-    /* The kernel's word is 0 for a host outside our PID namespace. */
-    *pid = peer.pid != 0 ? peer.pid : (pid_t)(reader->view.header->pid & INT32_MAX);
-    return true;
+    if (reader_open(reader, own) == NULL)
+        return true;
+    close(own);
+    return false;
 }
 
-void intake_refuse(int socket, uint64_t secret)
+enum arrival_kind intake_receive(int socket, const struct service *service, struct arrival *arrival)
 {
-    struct reader reader;
-    pid_t pid;
-    if (intake_ledger(socket, secret, &reader, &pid)) {
-        int ledger = reader.fd;
-        presence_refuse(reader.view.header);
-        reader_close(&reader);
-        close(ledger);
+    union {
+        struct handover handover;
+        struct control_request request;
+    } message = {0};
+    int sent;
+    message_set_patience(socket, PATIENCE_SECONDS);
+    ssize_t size = message_receive(socket, &message, sizeof message, &sent);
+    if (sent < 0) {
+        arrival->request = message.request;
+        return size >= (ssize_t)sizeof message.request ? ARRIVAL_REQUEST : ARRIVAL_NOTHING;
+    }
+    bool opened = size == sizeof message.handover && message.handover.secret == service->secret &&
+                  open_ledger(sent, service, &arrival->reader);
+    close(sent);
+    if (!opened)
+        return ARRIVAL_NOTHING;
+    /* The kernel's word is 0 for a host outside our PID namespace. */
+    pid_t pid = message_peer(socket).pid;
+    arrival->pid = pid != 0 ? pid : (pid_t)(arrival->reader.view.header->pid & INT32_MAX);
+    return ARRIVAL_LEDGER;
+}
+
+void intake_close_ledger(struct arrival *arrival)
+{
+    int ledger = arrival->reader.fd;
+    reader_close(&arrival->reader);
+    close(ledger);
+}
+
+void intake_refuse(int socket, const struct service *service)
+{
+    struct arrival arrival;
+    if (intake_receive(socket, service, &arrival) == ARRIVAL_LEDGER) {
+        presence_refuse(arrival.reader.view.header);
+        intake_close_ledger(&arrival);
     }
 }

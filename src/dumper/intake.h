@@ -1,13 +1,23 @@
-/* The dumper's side of a handover. Anyone can connect, so nothing is taken on trust. */
+/* The dumper's side of a new connection. Anyone can connect, so nothing is taken on trust. */
 #pragma once
 
+#include "control/protocol.h"
+#include "dumper/service.h"
 #include "ledger/reader.h"
 
 #include <sys/types.h>
 
-/* Opens the ledger that a member of the tree sends, on a descriptor that does not share the host's
- * lock. The caller closes that. Closes the socket. */
-bool intake_ledger(int socket, uint64_t secret, struct reader *reader, pid_t *pid);
+enum arrival_kind { ARRIVAL_NOTHING, ARRIVAL_LEDGER, ARRIVAL_REQUEST };
 
-/* Takes the ledger only to tell its host that nobody will serve it. */
-void intake_refuse(int socket, uint64_t secret);
+struct arrival {
+    struct control_request request;
+    struct reader reader; /* on a descriptor that does not share the host's lock */
+    pid_t pid;
+};
+
+enum arrival_kind intake_receive(int socket, const struct service *service,
+                                 struct arrival *arrival);
+void intake_close_ledger(struct arrival *arrival);
+
+/* Takes a ledger only to tell its host that nobody will serve it. */
+void intake_refuse(int socket, const struct service *service);

@@ -4,6 +4,7 @@
 #include "base/text.h"
 
 #include <errno.h>
+#include <string.h>
 #include <sys/file.h>
 #include <unistd.h>
 
@@ -62,14 +63,17 @@ void presence_refuse(struct ledger_header *header)
     os_wake(&header->dumper);
 }
 
-void presence_tell(struct presence *presence, const char *notice, const char *cause)
+void presence_tell(struct ledger_header *header, const char *notice)
 {
-    struct ledger_header *header = presence->header;
-    if (ACQUIRE(&header->notice_state) != NOTICE_NONE)
+    uint32_t none = NOTICE_NONE;
+    if (!atomic_compare_exchange_strong(&header->notice_state, &none, NOTICE_PRINTING))
         return;
+    /* The host shortens a long part, which must not cost the cause at the end. */
+    const char *cause = strrchr(notice, ':');
+    cause = cause != NULL ? cause : notice + strlen(notice);
     struct text first = TEXT_IN(header->notice);
     struct text second = TEXT_IN(header->notice_cause);
-    text_add(&first, notice);
+    text_add_bytes(&first, notice, (size_t)(cause - notice));
     text_add(&second, cause);
     RELEASE(&header->notice_state, NOTICE_POSTED);
     atomic_fetch_add(&header->attention, 1);

@@ -27,5 +27,5 @@ void presence_end(struct presence *presence);
 /* Tells a host that it will not be served, so that it need not wait. */
 void presence_refuse(struct ledger_header *header);
 
-/* Has the host print both texts at its next allocation, or at exit. */
-void presence_tell(struct presence *presence, const char *notice, const char *cause);
+/* Has the host print this at its next allocation, or at exit. For any thread. */
+void presence_tell(struct ledger_header *header, const char *notice);

@@ -5,7 +5,6 @@
 #include "profile/pprof_write.h"
 #include "util/file.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
@@ -13,20 +12,20 @@
 
 enum { FINAL = 0 };
 
-void series_init(struct series *series, const char *folder, const char *name, pid_t pid)
+void series_init(struct series *series, const char *folder, const struct reader *reader, pid_t pid)
 {
-    *series = (struct series){.folder = folder, .pid = pid};
+    const struct ledger_header *header = reader->view.header;
+    *series =
+        (struct series){.folder = folder, .pid = pid, .thinning.keep = UNTRUSTED(header->keep)};
+    char name[LEDGER_LONGEST_TEXT + 1];
     struct text safe = TEXT_IN(series->name);
-    for (size_t left = strlen(name), size; left > 0; name += size, left -= size) {
-        size = text_printable(name, left);
-        bool kept = size > 1 || isalnum((unsigned char)*name) || strchr("._+-", *name) != NULL;
-        size = MAX(size, (size_t)1);
-        if (safe.length + size > SERIES_LONGEST_NAME)
-            break;
-        text_add_bytes(&safe, kept ? name : "_", size);
-    }
-    if (safe.length == 0)
-        text_add(&safe, "_");
+    text_add_file_name(&safe, reader_text(reader, header->name, name), SERIES_LONGEST_NAME);
+}
+
+void series_free(struct series *series)
+{
+    thinning_free(&series->thinning);
+    free(series->latest);
 }
 
 static char *path_of(const struct series *series, unsigned repeat, unsigned number)
@@ -70,25 +69,45 @@ static int open_in_folder(struct draft *draft, const char *folder)
     return error < 0 ? error : draft_open(draft, folder);
 }
 
-int series_write(struct series *series, const struct profile *profile, bool final, char **path)
+static int publish(struct series *series, struct draft *draft, unsigned number, char **path)
 {
-    unsigned number = final ? FINAL : series->count + 1;
+    unsigned repeat = series->repeat != 0 ? series->repeat : unused_repeat(series, 1);
+    for (;; repeat = unused_repeat(series, repeat + 1)) {
+        free(*path);
+        *path = path_of(series, repeat, number);
+        int error = draft_publish(draft, *path);
+        if (error == 0)
+            series->repeat = repeat;
+        if (error != -EEXIST)
+            return error;
+    }
+}
+
+char *series_write(struct series *series, const struct profile *profile, enum series_kind kind)
+{
+    unsigned number = kind == SERIES_FINAL ? FINAL : series->count + 1;
+    bool must_last = kind == SERIES_FINAL && series->has_file;
+    char *path = path_of(series, series->repeat, number);
     struct draft draft;
     int error = open_in_folder(&draft, series->folder);
     if (error == 0)
         error = pprof_write(profile, draft.fd);
-    unsigned repeat = series->repeat != 0 ? series->repeat : unused_repeat(series, 1);
-    *path = path_of(series, repeat, number);
-    while (error == 0 && (error = draft_publish(&draft, *path)) == -EEXIST) {
-        free(*path);
-        repeat = unused_repeat(series, repeat + 1);
-        *path = path_of(series, repeat, number);
-        error = 0;
-    }
+    if (error == 0 && must_last)
+        error = file_sync(draft.fd);
+    if (error == 0)
+        error = publish(series, &draft, number, &path);
+    if (error == 0 && must_last)
+        error = file_sync_folder(series->folder);
     draft_close(&draft);
-    if (error == 0) {
-        series->repeat = repeat;
-        series->count += !final;
+    if (error < 0) {
+        char *fault = memory_format("cannot write %s: %s", path, os_error_text(error));
+        free(path);
+        return fault;
     }
-    return error;
+    series->count += kind != SERIES_FINAL;
+    if (kind == SERIES_ROUTINE || kind == SERIES_ALARM)
+        thinning_add(&series->thinning, path, number == 1, kind == SERIES_ALARM);
+    free(series->latest);
+    series->latest = path;
+    return NULL;
 }

@@ -1,6 +1,8 @@
 /* The files of one host. Each appears whole or not at all, and never replaces another. */
 #pragma once
 
+#include "dumper/thinning.h"
+#include "ledger/reader.h"
 #include "profile/profile.h"
 
 #include <sys/types.h>
@@ -13,9 +15,15 @@ struct series {
     pid_t pid;
     unsigned repeat; /* 2 for PID-2; 0 until the first file */
     unsigned count;  /* of numbered files */
+    bool has_file;   /* the ledger is one, and may go once the final profile is on disk */
+    struct thinning thinning;
+    char *latest; /* its path, or NULL */
 };
 
-void series_init(struct series *series, const char *folder, const char *name, pid_t pid);
+void series_init(struct series *series, const char *folder, const struct reader *reader, pid_t pid);
+void series_free(struct series *series);
 
-/* Returns 0 or a negative error. Either way it gives the path, which the caller frees. */
-int series_write(struct series *series, const struct profile *profile, bool final, char **path);
+enum series_kind { SERIES_ROUTINE, SERIES_ALARM, SERIES_REQUESTED, SERIES_FINAL };
+
+/* Returns NULL, or a message that the caller frees. */
+char *series_write(struct series *series, const struct profile *profile, enum series_kind kind);

@@ -1,83 +1,55 @@
 #include "dumper/serve.h"
 
-#include "base/os.h"
 #include "dumper/comments.h"
-#include "dumper/history.h"
-#include "dumper/presence.h"
-#include "dumper/series.h"
-#include "dumper/snapshot.h"
-
-#include <inttypes.h>
+#include "dumper/custody.h"
+#include "dumper/jobs.h"
+#include "dumper/web.h"
 
 /* While new frames keep coming, they are named ahead of the dump that will need them. */
 #define FIRST_PAUSE (10 * MILLISECOND)
 #define LAST_PAUSE (2 * SECOND)
 
+#define JOURNAL_PAUSE (250 * MILLISECOND)
+
 /* A program that allocates less before it executes another is only a launcher. */
 #define LAUNCHER_SPACE MIB
 
-struct served {
-    struct service *service;
-    struct reader *reader;
-    struct ledger_header *header;
-    struct presence presence;
-    struct code code;
-    struct series series;
-    struct history history;
+/* Times are on the monotonic clock. */
+struct duties {
     uint32_t signals;
+    uint32_t growths;
     uint64_t interval;
     uint64_t next_interval;
+    uint64_t next_journal;
     uint64_t pause;
     bool program_examined;
 };
 
-static void report(struct served *host, int error, const char *path)
+/* Frees the fault, and returns whether there was none. */
+static bool report(struct served *host, char *fault)
 {
-    if (error == 0) {
-        STORE(&host->service->told_of_failure, false);
-    } else if (!atomic_exchange(&host->service->told_of_failure, true)) {
-        char *notice = memory_format("cannot write %s", path != NULL ? path : "a profile");
-        char *cause = memory_format(": %s", os_error_text(error));
-        presence_tell(&host->presence, notice, cause);
-        free(notice);
-        free(cause);
-    }
+    bool told = atomic_exchange(&host->service->told_of_failure, fault != NULL);
+    if (fault != NULL && !told)
+        presence_tell(host->header, fault);
+    bool fine = fault == NULL;
+    free(fault);
+    return fine;
 }
 
-/* Of all the empty profiles in a tree, only the first program's is a surprise. */
-static void tell_of_emptiness(struct served *host)
-{
-    char *hidden = comments_hidden_heap(&host->code);
-    if (host->header->is_root && hidden == NULL)
-        presence_tell(&host->presence, COMMENTS_NOTHING_SEEN, "");
-    free(hidden);
-}
-
-/* The caller frees the profile, which takes a while that a waiting host need not spend. */
-static void dump(struct served *host, struct profile *profile, const char *trigger, bool final)
-{
-    profile_init(profile);
-    char *path = NULL;
-    int error = snapshot_take(host->reader, &host->code, profile);
-    if (error == 0) {
-        history_add_to(&host->history, profile);
-        comments_add(profile, &host->code, trigger, !ACQUIRE(&host->presence.host_ended));
-        profile_comment(profile, "#tree: %" PRIx64, host->service->tree);
-        error = series_write(&host->series, profile, final, &path);
-    }
-    /* A thread may have been renamed behind our back. */
-    atomic_fetch_add(&host->header->attention, 1);
-    report(host, error, path);
-    if (error == 0 && final && comments_saw_nothing(profile, host->header))
-        tell_of_emptiness(host);
-    free(path);
-}
-
-static void dump_numbered(struct served *host, const char *trigger)
+static void dump_numbered(struct served *host, const char *trigger, enum series_kind kind)
 {
     struct profile profile;
-    dump(host, &profile, trigger, false);
+    report(host, served_dump(host, trigger, kind, &profile));
     profile_free(&profile);
+}
+
+/* All the hosts of a cgroup are asked at once, when there is little memory to do it in. */
+static void dump_near_limit(struct served *host)
+{
+    static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&turn);
+    dump_numbered(host, "near_limit", SERIES_ALARM);
+    pthread_mutex_unlock(&turn);
 }
 
 static bool is_over(struct served *host)
@@ -85,31 +57,67 @@ static bool is_over(struct served *host)
     return ACQUIRE(&host->header->state) == HOST_EXITING || ACQUIRE(&host->presence.host_ended);
 }
 
-static bool is_asked(struct served *host)
+/* One dump answers all that came before it began. */
+static bool take_count(_Atomic uint32_t *count, uint32_t *answered)
 {
-    return ACQUIRE(&host->header->signals) != host->signals;
+    uint32_t before = *answered;
+    *answered = ACQUIRE(count);
+    return *answered != before;
 }
 
 static void examine_program(struct served *host)
 {
-    host->program_examined = true;
-    char *hidden = host->header->forked ? NULL : comments_hidden_heap(&host->code);
+    char *hidden = host->header->forked ? NULL : comments_hidden_heap(&host->subject.code);
     if (hidden != NULL && !atomic_exchange(&host->service->told_of_hidden_heap, true))
-        presence_tell(&host->presence, hidden, "");
+        presence_tell(host->header, hidden);
     free(hidden);
 }
 
-static void look_ahead(struct served *host)
+static void open_modules(struct served *host, struct duties *duties)
 {
-    if (reader_refresh(host->reader) != 0)
+    struct code *code = &host->subject.code;
+    if (reader_refresh(host->subject.reader) != 0)
         return;
-    code_open_modules(&host->code);
-    if (!host->program_examined && code_program(&host->code) != NULL)
+    code_open_modules(code);
+    if (!duties->program_examined && code_program(code) != NULL) {
+        duties->program_examined = true;
         examine_program(host);
+    }
+}
+
+static void name_frames(struct served *host, struct duties *duties, uint32_t wake)
+{
     bool any = false;
-    while (!is_asked(host) && !is_over(host) && code_name_next_frame(&host->code))
+    while (ACQUIRE(&host->header->wake) == wake && code_name_next_frame(&host->subject.code))
         any = true;
-    host->pause = any ? FIRST_PAUSE : MIN(2 * host->pause, 2 * LAST_PAUSE);
+    bool interrupted = ACQUIRE(&host->header->wake) != wake;
+    duties->pause = any || interrupted ? FIRST_PAUSE : MIN(2 * duties->pause, 2 * LAST_PAUSE);
+}
+
+static void observe(struct served *host, struct duties *duties, uint64_t now)
+{
+    history_observe(&host->subject.history, host->subject.reader);
+    if (!host->series.has_file || now < duties->next_journal)
+        return;
+    struct journal journal = {0};
+    history_save(&host->subject.history, &journal);
+    journal_write(&journal, host->subject.reader->fd, host->subject.reader->file_size);
+    journal_free(&journal);
+    duties->next_journal = now + JOURNAL_PAUSE;
+}
+
+static void do_timed_duties(struct served *host, struct duties *duties)
+{
+    uint64_t now = os_now(CLOCK_MONOTONIC);
+    if (duties->interval != 0 && now >= duties->next_interval) {
+        dump_numbered(host, "interval", SERIES_ROUTINE);
+        uint64_t late = os_now(CLOCK_MONOTONIC) - duties->next_interval;
+        duties->next_interval += (late / duties->interval + 1) * duties->interval;
+    }
+    if (now >= host->pressure.due)
+        pressure_follow(&host->pressure, host->header, host->subject.pid, host->service->cgroup);
+    if (now >= host->subject.history.due)
+        observe(host, duties, now);
 }
 
 static void become_busy(struct service *service)
@@ -118,88 +126,122 @@ static void become_busy(struct service *service)
         service->on_busy();
 }
 
-static void sleep_until_needed(struct served *host, uint32_t wake, uint64_t now)
+static void sleep_until_needed(struct served *host, const struct duties *duties, uint32_t wake)
 {
-    uint64_t time = host->pause <= LAST_PAUSE ? host->pause : OS_FOREVER;
-    if (host->interval != 0)
-        time = MIN(time, host->next_interval - MIN(now, host->next_interval));
-    if (!host->header->dormant)
-        time = MIN(time, host->history.due - MIN(now, host->history.due));
+    uint64_t now = os_now(CLOCK_MONOTONIC);
+    uint64_t until = duties->pause <= LAST_PAUSE ? now + duties->pause : OS_FOREVER;
+    if (!LOAD(&host->header->dormant)) {
+        until = MIN(until, MIN(host->subject.history.due, host->pressure.due));
+        until = duties->interval != 0 ? MIN(until, duties->next_interval) : until;
+        /* A recovered profile takes its time from `seen`. */
+        until = host->series.has_file ? MIN(until, now + SECOND) : until;
+    }
     atomic_fetch_sub(&host->service->busy, 1);
-    os_wait(&host->header->wake, wake, time);
+    os_wait(&host->header->wake, wake, until == OS_FOREVER ? until : until - MIN(now, until));
     become_busy(host->service);
 }
 
 static void serve_until_over(struct served *host)
 {
-    for (;;) {
-        uint32_t wake = ACQUIRE(&host->header->wake);
-        look_ahead(host);
+    struct ledger_header *header = host->header;
+    uint64_t interval = UNTRUSTED(header->interval);
+    struct duties duties = {.interval = MIN(interval, (uint64_t)INT64_MAX), .pause = FIRST_PAUSE};
+    duties.next_interval = os_now(CLOCK_MONOTONIC) + duties.interval;
+    for (bool was_dormant = false;;) {
+        uint32_t wake = ACQUIRE(&header->wake);
         bool over = is_over(host);
-        uint64_t now = os_now(CLOCK_MONOTONIC);
-        /* One dump answers all the signals that came before it began. */
-        if (is_asked(host)) {
-            host->signals = ACQUIRE(&host->header->signals);
-            dump_numbered(host, "signal");
-            if (!over)
-                continue;
-        }
+        STORE(&header->seen, os_now(CLOCK_REALTIME));
+        open_modules(host, &duties);
+        if (take_count(&header->signals, &duties.signals))
+            dump_numbered(host, "signal", SERIES_REQUESTED);
+        if (atomic_exchange(&host->pressure.alarm, false))
+            dump_near_limit(host);
+        if (take_count(&header->growths, &duties.growths))
+            dump_numbered(host, "growth", SERIES_ROUTINE);
         if (over)
             return;
-        if (host->interval != 0 && now >= host->next_interval) {
-            dump_numbered(host, "interval");
-            uint64_t late = os_now(CLOCK_MONOTONIC) - host->next_interval;
-            host->next_interval += (late / host->interval + 1) * host->interval;
-        } else if (now >= host->history.due && !host->header->dormant) {
-            history_observe(&host->history, host->reader);
+        if (is_over(host))
+            continue;
+        if (was_dormant)
+            duties.next_interval = os_now(CLOCK_MONOTONIC) + duties.interval;
+        was_dormant = LOAD(&header->dormant);
+        if (!was_dormant)
+            do_timed_duties(host, &duties);
+        struct job *job = roster_next_job(&host->entry);
+        if (job != NULL) {
+            jobs_run(host, job);
         } else {
-            sleep_until_needed(host, wake, now);
+            name_frames(host, &duties, wake);
+            sleep_until_needed(host, &duties, wake);
         }
     }
 }
 
 static bool is_launcher(struct served *host)
 {
+    const struct reader *reader = host->subject.reader;
     uint64_t space = 0;
-    for (uint32_t index = 1; index < host->reader->counts[LEDGER_SITES]; index++) {
-        const struct ledger_site *site = ledger_record(&host->reader->view, LEDGER_SITES, index);
+    for (uint32_t index = 1; index < reader->counts[LEDGER_SITES]; index++) {
+        const struct ledger_site *site = ledger_record(&reader->view, LEDGER_SITES, index);
         space += LOAD(&site->space);
     }
     return host->series.count == 0 && (host->header->forked || space < LAUNCHER_SPACE);
 }
 
+/* Of all the empty profiles in a tree, only the first program's is a surprise. */
+static void tell_of_emptiness(struct served *host)
+{
+    char *hidden = comments_hidden_heap(&host->subject.code);
+    if (host->header->is_root && hidden == NULL)
+        presence_tell(host->header, COMMENTS_NOTHING_SEEN);
+    free(hidden);
+}
+
+/* Returns whether the ledger is needed no more. */
+static bool dump_final(struct served *host, uint32_t state, struct profile *profile)
+{
+    if (LOAD(&host->header->dormant) || (state == HOST_EXECUTING && is_launcher(host)))
+        return true;
+    if (!report(host,
+                served_dump(host, state == HOST_EXITING ? "exit" : "ended", SERIES_FINAL, profile)))
+        return false;
+    if (comments_saw_nothing(profile, host->header))
+        tell_of_emptiness(host);
+    return true;
+}
+
 bool serve_host(struct service *service, struct reader *reader, pid_t pid)
 {
     struct ledger_header *header = reader->view.header;
-    struct served host = {
-        .service = service,
-        .reader = reader,
-        .header = header,
-        .code = {.reader = reader, .pid = pid},
-        .interval = header->dormant ? 0 : MIN(UNTRUSTED(header->interval), (uint64_t)INT64_MAX),
-        .pause = FIRST_PAUSE,
-    };
-    if (reader_refresh(reader) != 0 || presence_begin(&host.presence, header, reader->fd) != 0) {
+    struct served host = {.service = service, .header = header};
+    bool has_file = custody_is_in(reader->fd, service->ledger_folder);
+    if ((has_file && !custody_take(reader->fd)) || reader_refresh(reader) != 0 ||
+        presence_begin(&host.presence, header, reader->fd) != 0) {
         presence_refuse(header);
         return false;
     }
-    char name[LEDGER_LONGEST_TEXT + 1];
-    series_init(&host.series, service->folder, reader_text(reader, header->name, name), pid);
-    host.next_interval = os_now(CLOCK_MONOTONIC) + host.interval;
-    host.history.code = &host.code;
-    host.history.due = os_now(CLOCK_MONOTONIC) + FIRST_PAUSE;
+    subject_init(&host.subject, reader, pid, true);
+    series_init(&host.series, service->folder, reader, pid);
+    host.series.has_file = has_file;
+    /* Most processes are gone before their cgroup could matter. */
+    host.pressure.due = os_now(CLOCK_MONOTONIC) + FIRST_PAUSE;
     become_busy(service);
+    roster_join(&host.entry, header, pid);
+    web_attach(service);
     serve_until_over(&host);
+    roster_close(&host.entry);
+    web_detach(service);
 
     struct profile profile = {0};
     uint32_t state = ACQUIRE(&header->state);
-    if (!header->dormant &&
-        (state != HOST_EXECUTING || (reader_refresh(reader) == 0 && !is_launcher(&host))))
-        dump(&host, &profile, state == HOST_EXITING ? "exit" : "ended", true);
+    if (dump_final(&host, state, &profile) && has_file)
+        custody_remove(reader->fd);
+    pressure_leave(&host.pressure);
     atomic_fetch_sub(&service->busy, 1);
     presence_end(&host.presence);
+    roster_leave(&host.entry);
     profile_free(&profile);
-    history_free(&host.history);
-    code_free(&host.code);
+    series_free(&host.series);
+    subject_free(&host.subject);
     return state == HOST_EXECUTING;
 }

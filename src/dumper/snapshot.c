@@ -119,7 +119,9 @@ static void add_to(int64_t *value, uint64_t amount)
 
 static void add_site(struct snapshot *snapshot, uint32_t index)
 {
-    const struct ledger_site *site = ledger_record(&snapshot->reader->view, LEDGER_SITES, index);
+    const struct ledger_site *site = reader_site(snapshot->reader, index);
+    if (site == NULL)
+        return;
     uint32_t stack = ACQUIRE(&site->context);
     uint32_t thread = UNTRUSTED(site->thread);
     if (stack <= ROOT_COMPLETE || stack >= snapshot->profile->stacks.count)
@@ -155,9 +157,10 @@ static bool is_above_peak(const struct snapshot *snapshot)
     for (size_t i = 0; i < snapshot->tallies.count; i++)
         born += snapshot->tallies.at[i].space - snapshot->tallies.at[i].space_at_peak;
     uint64_t freed = 0;
-    for (uint32_t index = 1; index < reader->counts[LEDGER_SITES] && freed < born; index++)
-        freed += peak_freed(ledger_record(&reader->view, LEDGER_SITES, index), reader->peak,
-                            reader->snapshot);
+    for (uint32_t index = 1; index < reader->counts[LEDGER_SITES] && freed < born; index++) {
+        const struct ledger_site *site = reader_site(reader, index);
+        freed += site != NULL ? peak_freed(site, reader->peak, reader->snapshot) : 0;
+    }
     return born > freed;
 }
 
@@ -187,7 +190,7 @@ static void round_objects(struct profile *profile, uint64_t seed)
     }
 }
 
-static void describe(struct profile *profile, const struct ledger_header *header)
+static void describe(struct profile *profile)
 {
     profile_add_type(profile, "alloc_objects", "count");
     profile_add_type(profile, "alloc_space", "bytes");
@@ -198,17 +201,13 @@ static void describe(struct profile *profile, const struct ledger_header *header
     profile->default_type = profile->types.at[INUSE_SPACE].name;
     profile->period_type =
         (struct value_type){profile_text(profile, "space"), profile_text(profile, "bytes")};
-    uint64_t now = os_now(CLOCK_REALTIME);
-    uint64_t started = UNTRUSTED(header->started);
-    profile->time = (int64_t)now;
-    profile->duration = (int64_t)(now - MIN(now, started));
 }
 
 int snapshot_take(struct reader *reader, struct code *code, struct profile *profile)
 {
     struct snapshot snapshot = {.reader = reader, .code = code, .profile = profile};
     *VECTOR_ADD(&snapshot.tallies) = (struct tally){0};
-    describe(profile, reader->view.header);
+    describe(profile);
     profile->period = (int64_t)MAX(reader->period, (uint64_t)1);
     int error = reader_begin_snapshot(reader);
     if (error == 0) {

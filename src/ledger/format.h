@@ -14,6 +14,7 @@
 #include <stdint.h>
 
 #define LEDGER_MAGIC "HEAPLDGR"
+#define LEDGER_EXTENSION ".ledger"
 
 enum {
     LEDGER_VERSION = 1,
@@ -47,12 +48,10 @@ struct ledger_cell {
 #define CELL_ADDRESS_BITS 48
 #define CELL_ADDRESS (((uint64_t)1 << CELL_ADDRESS_BITS) - 1)
 #define CELL_SIZE_HIGH ((uint64_t)0x3fff << CELL_ADDRESS_BITS) /* bits 32 to 45 of the size */
-#define CELL_WATCHED                                                                               \
-    ((uint64_t)1 << 62) /* the loader's record of a module: its free unloads it                    \
-                         */
-#define CELL_DEAD                                                                                  \
-    ((uint64_t)1 << 63) /* freed during a snapshot: its epoch replaces the address                 \
-                         */
+/* The loader's record of a module: its free unloads it. */
+#define CELL_WATCHED ((uint64_t)1 << 62)
+/* Freed during a snapshot: its epoch replaces the address. */
+#define CELL_DEAD ((uint64_t)1 << 63)
 
 static inline uint64_t cell_size(uint64_t address, uint64_t record)
 {
@@ -74,7 +73,8 @@ struct ledger_site {
     _Atomic uint64_t temporaries;      /* counted like `objects` */
     _Atomic uint64_t freed_since_peak; /* any thread writes these two: see peak.h */
     _Atomic uint64_t freed_before_snapshot;
-    uint32_t size_class; /* 0 unless sampling, whose error depends on it */
+    uint32_t size_class;    /* 0 unless sampling, whose error depends on it */
+    _Atomic uint32_t round; /* see recording.h */
 };
 
 /* Class 1 is the empty block. Class N above that holds sizes from 2^(N - 2) to below twice that. */
@@ -162,6 +162,14 @@ struct ledger_table {
     uint64_t segments[LEDGER_SEGMENTS];         /* file offsets, written before `ready` */
 };
 
+/* The live bytes of one round, as far as threads have reported them: see preload/level.h. */
+struct ledger_level {
+    alignas(CACHE_LINE) _Atomic int64_t bytes;
+    _Atomic int64_t peak;
+    _Atomic uint32_t round;
+    _Atomic uint32_t threads;
+};
+
 struct ledger_header {
     char magic[8];
     uint32_t version;
@@ -170,16 +178,28 @@ struct ledger_header {
     uint32_t forked;
     int64_t inherited; /* the parent's live bytes at the fork; negative if unknown */
     uint64_t started;  /* nanoseconds since 1970 */
+    uint64_t boot;     /* see os_boot_id; 0 unless the ledger is a file */
+    uint64_t capacity; /* the file's size, before the journal: see journal.h */
+    uint64_t key;      /* see marker.h */
     uint64_t interval;
     uint64_t sample; /* the period; 0 if every block is recorded */
     uint64_t max_memory;
-    uint32_t dormant;
+    uint32_t keep;
+    uint32_t near_limit;
     uint32_t unwinder;
     uint32_t is_root; /* the first process of its tree */
-    uint32_t name;    /* texts, from here on */
+    uint32_t name;    /* three texts */
     uint32_t command;
-    uint32_t allocator;
+    uint32_t settings;        /* the option variables that were accepted, one on each line */
+    uint32_t checksum;        /* of all the above, which never changes */
+    uint32_t allocator;       /* two texts */
     _Atomic uint32_t warning; /* why the profile may be empty */
+
+    _Atomic uint32_t dormant;       /* it has never recorded */
+    _Atomic uint32_t pauses;        /* in this round */
+    _Atomic uint64_t round_started; /* this and `seen` are like `started` */
+    _Atomic uint64_t seen;          /* when the dumper last knew the host to be alive */
+    _Atomic uint32_t repeat; /* of the PID in the names of its profiles; 0 before the first */
 
     /* Every hook reads these. The epoch is odd during a snapshot, and moves by two at a new peak.
      */
@@ -189,9 +209,14 @@ struct ledger_header {
     _Atomic uint32_t snapshot_start; /* the latest snapshot's first epoch, number and peak */
     _Atomic uint32_t snapshot_number;
     _Atomic uint64_t snapshot_peak;
+    _Atomic uint32_t round; /* these two: see recording.h */
+    _Atomic uint8_t paused;
+
+    struct ledger_level level;
 
     alignas(CACHE_LINE) _Atomic uint32_t wake; /* a futex: bumped after anything for the dumper */
     _Atomic uint32_t signals;                  /* dumps asked for by signal */
+    _Atomic uint32_t growths;                  /* and by the `growth` option */
     _Atomic uint32_t state;                    /* enum host_state */
     _Atomic uint32_t dumper;                   /* a robust futex */
     _Atomic uint32_t heartbeat;                /* moves while the dumper is at work */
@@ -209,6 +234,11 @@ struct ledger_header {
 };
 
 _Static_assert(sizeof(struct ledger_header) <= LEDGER_HEADER_SIZE, "the header fits its pages");
+
+static inline uint32_t ledger_checksum(const struct ledger_header *header)
+{
+    return (uint32_t)hash_bytes(header, offsetof(struct ledger_header, checksum));
+}
 
 /* Tells the dumper to look at the header. Safe in a signal handler. */
 static inline void ledger_wake_dumper(struct ledger_header *header)

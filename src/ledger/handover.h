@@ -8,9 +8,14 @@
 enum { HANDOVER_LISTENER_FD = 3 };
 
 /* A new dumper is run as `heapledger dumper FOLDER`, with the secret in hexadecimal in the first
- * variable. The second is set if the user already knows that the folder cannot be written. */
+ * variable. The second is set if the user already knows that the folder cannot be written. The rest
+ * are those options, with absolute paths: it takes none of them from a ledger, whose host may have
+ * fewer rights. */
 #define HANDOVER_SECRET_VARIABLE "HEAPLEDGER_SECRET"
 #define HANDOVER_TOLD_VARIABLE "HEAPLEDGER_TOLD"
+#define HANDOVER_CGROUP_VARIABLE "HEAPLEDGER_CGROUP"
+#define HANDOVER_LEDGERS_VARIABLE "HEAPLEDGER_LEDGER_DIR"
+#define HANDOVER_LISTEN_VARIABLE "HEAPLEDGER_LISTEN"
 
 struct handover {
     uint64_t secret; /* anyone can see the socket's name, but only the tree knows this */

@@ -59,6 +59,17 @@ static long add_segment(struct ledger *ledger, enum ledger_table_id table, unsig
     return 0;
 }
 
+/* A full disk is an error here, where a fault would be SIGBUS. */
+static long populate(const struct ledger *ledger, uintptr_t start, size_t size)
+{
+    long result =
+        OS_CALL(madvise, start - start % OS_PAGE, start % OS_PAGE + size, MADV_POPULATE_WRITE);
+    /* EINVAL is a kernel before 5.14, where the pages come by faults. */
+    if (result == -EINVAL)
+        return ledger->is_file ? -ENOSYS : 0;
+    return result == -EFAULT ? -ENOSPC : result;
+}
+
 /* Makes some more records ready, all in one segment. */
 static long grow(struct ledger *ledger, enum ledger_table_id table)
 {
@@ -75,13 +86,9 @@ static long grow(struct ledger *ledger, enum ledger_table_id table)
         return -EDQUOT;
 
     long result = state->segments[segment] == 0 ? add_segment(ledger, table, segment) : 0;
-    if (result == 0) {
-        uintptr_t start = (uintptr_t)ledger_record(&ledger->view, table, ready);
-        result =
-            OS_CALL(madvise, start - start % OS_PAGE, start % OS_PAGE + size, MADV_POPULATE_WRITE);
-    }
-    /* EINVAL is a kernel before 5.14, where the pages come by faults. */
-    if (result < 0 && result != -EINVAL) {
+    if (result == 0)
+        result = populate(ledger, (uintptr_t)ledger_record(&ledger->view, table, ready), size);
+    if (result < 0) {
         budget_return(&ledger->budget, size);
         return result;
     }
@@ -92,7 +99,8 @@ static long grow(struct ledger *ledger, enum ledger_table_id table)
 static COLD bool make_ready(struct ledger *ledger, enum ledger_table_id table, uint32_t end)
 {
     /* A full ledger is asked again on every allocation, so that answer must be quick. */
-    if (LOAD(&ledger->error) == -EDQUOT || LOAD(&ledger->error) == -EFBIG)
+    int error = LOAD(&ledger->error);
+    if (error == -EDQUOT || error == -EFBIG || error == -ENOSPC)
         return false;
     struct ledger_table *state = &ledger->view.header->tables[table];
     long result = 0;
@@ -140,11 +148,11 @@ static long size_file(struct ledger *ledger, int fd)
 
 static long map_header(struct ledger *ledger, int fd)
 {
-    long result = size_file(ledger, fd);
+    long result = OS_CALL(flock, fd, LOCK_EX);
     if (result == 0)
+        result = size_file(ledger, fd);
+    if (result == 0 && !ledger->is_file)
         result = OS_CALL(fcntl, fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL);
-    if (result == 0)
-        result = OS_CALL(flock, fd, LOCK_EX);
     if (result == 0)
         result = OS_CALL(mmap, 0, OS_PAGE, PROT_NONE, MAP_SHARED, fd, 0);
     if (result < 0)
@@ -153,7 +161,12 @@ static long map_header(struct ledger *ledger, int fd)
     ledger->frontier = (void *)result;
     OS_CALL(madvise, ledger->frontier, OS_PAGE, MADV_DONTFORK);
     OS_CALL(madvise, ledger->frontier, OS_PAGE, MADV_DONTDUMP);
-    return map_next(ledger, 0, LEDGER_HEADER_SIZE);
+    long start = map_next(ledger, 0, LEDGER_HEADER_SIZE);
+    result =
+        start >= 0 && ledger->is_file ? populate(ledger, (uintptr_t)start, LEDGER_HEADER_SIZE) : 0;
+    if (result < 0)
+        OS_CALL(munmap, start, LEDGER_HEADER_SIZE + OS_PAGE);
+    return result < 0 ? result : start;
 }
 
 static bool add_roots(struct ledger *ledger)
@@ -171,18 +184,18 @@ static bool add_roots(struct ledger *ledger)
     return true;
 }
 
-int ledger_create(struct ledger *ledger, uint64_t max_memory)
+static int create(struct ledger *ledger, uint64_t max_memory, long fd)
 {
-    ledger->budget.limit = max_memory;
-    long fd = OS_CALL(memfd_create, "heapledger", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (fd < 0)
         return (int)fd;
+    ledger->budget.limit = max_memory;
     long result = map_header(ledger, (int)fd);
     if (result >= 0) {
         struct ledger_header *header = ledger->view.header = (struct ledger_header *)result;
         memcpy(header->magic, LEDGER_MAGIC, sizeof header->magic);
         header->version = LEDGER_VERSION;
         header->max_memory = max_memory;
+        header->capacity = ledger->file_size;
         STORE(&header->extent, LEDGER_HEADER_SIZE + OS_PAGE);
         if (add_roots(ledger))
             return (int)fd;
@@ -191,6 +204,22 @@ int ledger_create(struct ledger *ledger, uint64_t max_memory)
     OS_CALL(close, fd);
     ledger_unmap(ledger);
     return (int)result;
+}
+
+int ledger_create(struct ledger *ledger, uint64_t max_memory)
+{
+    return create(ledger, max_memory,
+                  OS_CALL(memfd_create, "heapledger", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+}
+
+int ledger_create_file(struct ledger *ledger, uint64_t max_memory, const char *path)
+{
+    long fd = OS_CALL(openat, AT_FDCWD, path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    ledger->is_file = fd >= 0;
+    int result = create(ledger, max_memory, fd);
+    if (fd >= 0 && result < 0)
+        OS_CALL(unlinkat, AT_FDCWD, path, 0);
+    return result;
 }
 
 void ledger_unmap(struct ledger *ledger)

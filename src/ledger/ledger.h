@@ -12,6 +12,7 @@ struct ledger {
     struct ledger_view view;
     struct budget budget;
     struct lock growth; /* taken only to give a table more memory */
+    bool is_file;
     uint64_t file_size;
     void *frontier;    /* the first unused page of the file: stretching it maps the next segment */
     _Atomic int error; /* why a table could not grow, as a negative error; -EDQUOT: the budget */
@@ -20,6 +21,9 @@ struct ledger {
 /* Returns the descriptor of a new ledger, locked for as long as it is mapped, or a negative error.
  * `ledger` must be zeroed. No descriptor is needed afterwards. */
 int ledger_create(struct ledger *ledger, uint64_t max_memory);
+
+/* The same in a new file, which only its owner can open. */
+int ledger_create_file(struct ledger *ledger, uint64_t max_memory, const char *path);
 
 void ledger_unmap(struct ledger *ledger);
 

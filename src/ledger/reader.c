@@ -9,7 +9,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-const char *reader_open(struct reader *reader, int fd)
+static const char *open_as(struct reader *reader, int fd, int sharing)
 {
     *reader = (struct reader){.fd = fd};
     struct stat file;
@@ -20,12 +20,13 @@ const char *reader_open(struct reader *reader, int fd)
     reader->file_size = (uint64_t)file.st_size;
     /* The header has a mapping of its own, which never moves, as threads wait on its futexes. */
     struct ledger_header *header =
-        mmap(NULL, LEDGER_HEADER_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+        mmap(NULL, LEDGER_HEADER_SIZE, PROT_READ | PROT_WRITE, sharing, fd, 0);
     if (header == MAP_FAILED)
         return os_error_text(-errno);
     reader->view.header = header;
     uint64_t period = UNTRUSTED(header->sample);
     reader->period = MIN(period, GIB);
+    reader->snapshot = LOAD(&header->snapshot_number);
     const char *fault = NULL;
     if (memcmp(header->magic, LEDGER_MAGIC, sizeof header->magic) != 0)
         fault = "it is not a ledger";
@@ -34,6 +35,16 @@ const char *reader_open(struct reader *reader, int fd)
     if (fault != NULL)
         reader_close(reader);
     return fault;
+}
+
+const char *reader_open(struct reader *reader, int fd)
+{
+    return open_as(reader, fd, MAP_SHARED);
+}
+
+const char *reader_open_copy(struct reader *reader, int fd)
+{
+    return open_as(reader, fd, MAP_PRIVATE);
 }
 
 void reader_close(struct reader *reader)
@@ -70,11 +81,12 @@ static uint32_t locate_table(struct reader *reader, enum ledger_table_id table, 
             return count;
         uint64_t offset = UNTRUSTED(reader->view.header->tables[table].segments[segment]);
         uint64_t size = (ledger_segment_end(segment) - start) * record_size;
-        if (offset < LEDGER_HEADER_SIZE || offset % OS_PAGE != 0 || offset > reader->mapped ||
-            size > reader->mapped - offset)
+        if (offset < LEDGER_HEADER_SIZE || offset % OS_PAGE != 0 || offset > reader->mapped)
             return start;
         reader->view.origins[table][segment] =
             (uintptr_t)reader->mapping + offset - start * record_size;
+        if (size > reader->mapped - offset)
+            return MIN(count, start + (uint32_t)((reader->mapped - offset) / record_size));
     }
     return MIN(count, 1U << LEDGER_INDEX_BITS);
 }
@@ -89,7 +101,8 @@ int reader_refresh(struct reader *reader)
     if (error < 0)
         return error;
     for (unsigned table = 0; table < LEDGER_TABLES; table++) {
-        reader->counts[table] = locate_table(reader, table, counts[table]);
+        uint32_t ready = ACQUIRE(&reader->view.header->tables[table].ready);
+        reader->counts[table] = locate_table(reader, table, MIN(counts[table], ready));
         reader->damaged |= reader->counts[table] != counts[table];
     }
     return 0;
@@ -101,7 +114,9 @@ const char *reader_text(const struct reader *reader, uint32_t index,
     const struct ledger_text *text = reader_record(reader, LEDGER_TEXTS, index);
     size_t length = 0;
     if (text != NULL) {
-        size_t room = (ledger_segment_end(ledger_segment_of(index)) - index - 1) * sizeof *text;
+        uint32_t end =
+            MIN(ledger_segment_end(ledger_segment_of(index)), reader->counts[LEDGER_TEXTS]);
+        size_t room = (end - index - 1) * sizeof *text;
         length = UNTRUSTED(text->length);
         length = length <= MIN(room, (size_t)LEDGER_LONGEST_TEXT) ? length : 0;
         memcpy(buffer, text + 1, length);
@@ -118,7 +133,7 @@ static bool read_cell(struct reader *reader, const struct ledger_cell *cell,
         return false;
     uint64_t record = ACQUIRE(&cell->record);
     uint32_t birth = LOAD(&cell->birth);
-    if (birth >= reader->epoch || cell_site(record) == 0)
+    if (birth >= reader->epoch || birth < reader->round || cell_site(record) == 0)
         return false;
     uint64_t size = cell_size(address, record);
     *block = (struct live_block){size, cell_site(record), peak_held(reader->peak, birth), 1, size};
@@ -141,6 +156,7 @@ int reader_begin_snapshot(struct reader *reader)
     /* The exchange fails, or the peak differs, if the host declares a peak meanwhile. */
     for (unsigned tries = 0; tries < MOST_TRIES; tries++, reader->snapshot += 2) {
         reader_end_snapshot(reader);
+        reader->round = atomic_load(&header->round);
         uint32_t epoch = atomic_load(&header->epoch);
         atomic_store(&header->snapshot_start, reader->epoch = epoch | 1);
         atomic_store(&header->snapshot_number, reader->snapshot);
@@ -165,6 +181,8 @@ void reader_end_snapshot(struct reader *reader)
 {
     if (atomic_load(&reader->view.header->epoch) & 1)
         atomic_fetch_add(&reader->view.header->epoch, 1);
+    struct stat file;
+    reader->damaged |= fstat(reader->fd, &file) == 0 && (uint64_t)file.st_size < reader->mapped;
 }
 
 int reader_snapshot(struct reader *reader, reader_visitor *visit, void *argument)

@@ -20,13 +20,18 @@ struct reader {
     uint32_t counts[LEDGER_TABLES]; /* as of the last reader_refresh */
     bool damaged;
     uint64_t period; /* of the samples; 0 if every block is recorded */
-    uint32_t epoch;  /* the latest snapshot's first, its number and its peak */
+    uint32_t epoch;  /* the latest snapshot's first, its round, its number and its peak */
+    uint32_t round;
     uint32_t snapshot;
     uint64_t peak;
 };
 
 /* Maps the header. Returns NULL, or what is wrong. The descriptor stays the caller's. */
 const char *reader_open(struct reader *reader, int fd);
+
+/* The same for the file of a dead host, which stays as it is. */
+const char *reader_open_copy(struct reader *reader, int fd);
+
 void reader_close(struct reader *reader);
 
 /* Takes in the records added so far. Returns 0 or a negative error. */
@@ -43,6 +48,13 @@ static inline const void *reader_record(const struct reader *reader, enum ledger
 /* Copies a text into `buffer` and returns that. No text, or a bad one, is empty. */
 const char *reader_text(const struct reader *reader, uint32_t index,
                         char buffer[LEDGER_LONGEST_TEXT + 1]);
+
+/* A site of the latest snapshot's round, or NULL. */
+static inline const struct ledger_site *reader_site(const struct reader *reader, uint32_t index)
+{
+    const struct ledger_site *site = reader_record(reader, LEDGER_SITES, index);
+    return site != NULL && LOAD(&site->round) == reader->round ? site : NULL;
+}
 
 struct live_block {
     uint64_t size;

@@ -35,6 +35,7 @@ struct site_key {
     uint32_t context;
     uint32_t thread;
     uint32_t size_class;
+    uint32_t round;
 };
 
 /* Adds a site for a hash that sites_find did not know. Returns it, or 0 when there is no room. */

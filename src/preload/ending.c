@@ -33,7 +33,8 @@ bool ending_warn_if_dumper_died(struct ledger_header *header)
     bool died = ACQUIRE(&header->dumper) & FUTEX_OWNER_DIED;
     if (died)
         WARN_ONCE(WARNING_DUMPER, "the dumper process has died or failed, so no more profiles of ",
-                  host.name, " will be written");
+                  host.name, " will be written",
+                  host.ledger.is_file ? "; once it has ended, run heapledger recover" : "");
     return died;
 }
 

@@ -16,10 +16,17 @@ ALWAYS_INLINE bool filter_may_hold(const void *block)
     return *(const uint8_t *)filter_counter(block) != 0;
 }
 
-static inline void filter_init(bool hold_all)
+static inline void filter_init(void)
 {
-    gate.filter_mask = hold_all ? 0 : (1U << FILTER_BITS) - 1;
-    STORE(&gate.filter[0], hold_all ? UINT8_MAX : 0);
+    gate.filter_mask = (1U << FILTER_BITS) - 1;
+}
+
+/* Other threads may be using the filter. */
+static inline void filter_hold_all(void)
+{
+    atomic_store(&gate.filter[0], UINT8_MAX);
+    gate.filter_mask = 0;
+    atomic_thread_fence(memory_order_release);
 }
 
 /* `change` is 1 or -1. A counter that has been full stays so, as its true count is lost. */

@@ -17,6 +17,8 @@ static bool interrupts_hook(void)
 static void before_fork(void)
 {
     local.bequest = gate.header != NULL ? MAX(level_now(), 0) : -1;
+    if (gate.header != NULL)
+        host.options.active = !LOAD(&gate.header->paused);
     if (interrupts_hook())
         arena_keep_on_fork(&host.arena, true);
     stepper_before_fork();

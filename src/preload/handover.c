@@ -48,7 +48,7 @@ static long deliver(const struct tree *tree, int ledger)
     long connection = new_socket();
     if (connection < 0)
         return connection;
-    struct tree_address address = tree_address(tree);
+    struct tree_address address = tree_address(tree->socket);
     long result = OS_CALL(connect, connection, &address.name, address.size);
     if (result == 0)
         result = is_trusted(connection) ? send_ledger(connection, tree, ledger) : -EPERM;
@@ -62,7 +62,7 @@ static long deliver_to_new_dumper(const struct tree *tree, int ledger)
     long listener = new_socket();
     if (listener < 0)
         return listener;
-    struct tree_address address = tree_address(tree);
+    struct tree_address address = tree_address(tree->socket);
     long result = OS_CALL(bind, listener, &address.name, address.size);
     if (result == 0)
         result = OS_CALL(listen, listener, SOMAXCONN);
@@ -99,7 +99,7 @@ bool handover_finds_no_dumper(const struct tree *tree)
     long connection = new_socket();
     if (connection < 0)
         return false;
-    struct tree_address address = tree_address(tree);
+    struct tree_address address = tree_address(tree->socket);
     long result = OS_CALL(connect, connection, &address.name, address.size);
     OS_CALL(close, connection);
     return result == -ECONNREFUSED;

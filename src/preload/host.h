@@ -15,6 +15,8 @@ struct gate {
     uint32_t filter_mask;
     bool exact;                   /* every allocation is recorded */
     struct ledger_header *header; /* NULL in a process that is not profiled */
+    /* From this field to the header's `paused`. 0 when sampling, which asks only at each sample. */
+    intptr_t to_paused;
     struct lock start;
     alignas(CACHE_LINE) _Atomic uint8_t filter[1U << FILTER_BITS]; /* see filter.h */
 };
@@ -49,6 +51,7 @@ struct host {
     struct tree tree;
     char name[NAME_MAX + 1];
     char command[LEDGER_LONGEST_TEXT];
+    char settings[LEDGER_LONGEST_TEXT]; /* see struct ledger_header */
 };
 
 #pragma GCC visibility push(hidden)

@@ -14,13 +14,17 @@ enum { LEVEL_SHARED_BATCH = 512 };
 struct level_share {
     _Atomic int64_t change; /* not yet reported */
     int64_t batch;
+    _Atomic uint32_t round; /* the one that its thread records for */
 };
 
+/* The figures are in struct ledger_level. */
 struct heap_level {
-    alignas(CACHE_LINE) _Atomic int64_t bytes;
-    _Atomic int64_t peak;
-    struct lock lock; /* for declaring a peak; no other is taken under it */
+    struct lock lock;     /* for declaring a peak or a round; no other is taken under it */
+    _Atomic int64_t mark; /* of the `growth` option */
 };
+
+/* Moves a thread on to the header's round. */
+void level_enter_round(struct level_share *share, uint32_t round);
 
 void level_report(struct level_share *share);
 

@@ -26,6 +26,8 @@ ALWAYS_INLINE struct visit enter(bool freeing)
     }
     local.pass = PASS_RECORDING;
     atomic_signal_fence(memory_order_seq_cst);
+    if (UNLIKELY(visit.thread->attention != LOAD(&host.ledger.view.header->attention)))
+        threads_catch_up(visit.thread);
     return visit;
 }
 
@@ -55,7 +57,8 @@ struct charge {
 
 static NOINLINE uint32_t add_site(struct thread *thread, uint64_t hash, uint32_t size_class)
 {
-    struct site_key key = {walker_context(&thread->walker), thread->name, size_class};
+    struct site_key key = {walker_context(&thread->walker), thread->name, size_class,
+                           LOAD(&thread->share.round)};
     return sites_add(&thread->sites, &host.ledger, &host.arena, hash, key);
 }
 
@@ -71,8 +74,8 @@ static COLD uint32_t count_as_unknown(uint64_t objects, uint64_t space)
 /* Adds the allocation to its site's counters, and returns the site. */
 ALWAYS_INLINE uint32_t count(struct thread *thread, struct charge charge, struct registers caller)
 {
-    uint64_t hash = walker_walk(&thread->walker, caller.pc, caller.sp, caller.fp) ^
-                    thread->name_hash ^ charge.size_class * HASH_GOLDEN;
+    uint64_t hash = walker_walk(&thread->walker, caller.pc, caller.sp, caller.fp) ^ thread->salt ^
+                    charge.size_class * HASH_GOLDEN;
     uint32_t index = sites_find(&thread->sites, hash)->site;
     if (UNLIKELY(index == 0) && (index = add_site(thread, hash, charge.size_class)) == 0)
         return count_as_unknown(charge.objects, charge.space);
@@ -109,7 +112,7 @@ ALWAYS_INLINE void check_last_block(struct thread *thread)
 /* Accounts for the end of a block that was in the table. */
 ALWAYS_INLINE void uncount(struct thread *thread, struct block block)
 {
-    if (UNLIKELY(block.site == 0))
+    if (UNLIKELY(block.site == 0 || block.birth < LOAD(&thread->share.round)))
         return;
     struct charge charge = charge_for(block.size);
     /* A site has one thread, so no other's block at that address can pass for the last. */
@@ -156,8 +159,6 @@ ALWAYS_INLINE void replace(void *block, size_t size, struct registers caller, ui
         record_release(cell);
         return;
     }
-    if (UNLIKELY(thread->attention != LOAD(&host.ledger.view.header->attention)))
-        threads_catch_up(thread);
     blocks_prefetch(&host.blocks, (uintptr_t)block);
     struct block added = {.size = size, .site = count(thread, charge, caller)};
     if (cell != 0)

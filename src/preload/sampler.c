@@ -1,6 +1,7 @@
 #include "preload/sampler.h"
 
 #include "base/sampling.h"
+#include "preload/filter.h"
 #include "preload/start.h"
 
 static void draw(void)
@@ -10,6 +11,24 @@ static void draw(void)
         local.random = hash_word(atomic_fetch_add(&host.seed, 1));
     }
     local.countdown = sampling_gap(&local.random, host.options.sample);
+}
+
+/* Until then the filter is empty, which keeps `free` cheap in a dormant host. */
+static void become_exact(void)
+{
+    filter_hold_all();
+    gate.exact = true;
+}
+
+void sampler_init(void)
+{
+    STORE(&host.seed, os_random());
+    filter_init();
+    if (host.options.sample != 0)
+        return;
+    gate.to_paused = (intptr_t)((uintptr_t)&gate.header->paused - (uintptr_t)&gate.to_paused);
+    if (!LOAD(&gate.header->paused))
+        become_exact();
 }
 
 bool sampler_confirm(size_t size)
@@ -22,21 +41,24 @@ bool sampler_confirm(size_t size)
     }
     if (ACQUIRE(&gate.generation) == 0)
         return false;
-    if (gate.header == NULL || !host.options.active) {
+    if (gate.header == NULL) {
         local.countdown = UINT64_MAX;
         return false;
     }
-    if (gate.exact)
-        return true;
+    bool paused = ACQUIRE(&gate.header->paused);
+    if (host.options.sample == 0) {
+        if (!paused)
+            become_exact();
+        return !paused;
+    }
     /* A new thread's countdown ran out only because it had none. */
     bool had_none = local.seeded_in == 0;
     draw();
-    if (!had_none)
-        return true;
-    if (!sampler_is_due(size))
+    if (had_none && !sampler_is_due(size))
         return false;
-    draw();
-    return true;
+    if (had_none)
+        draw();
+    return !paused;
 }
 
 void sampler_after_fork(void)

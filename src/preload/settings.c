@@ -42,13 +42,23 @@ static bool is_option(const char *entry)
 static uint64_t apply_variables(char **entries, bool complain)
 {
     uint64_t refused = 0;
+    struct text accepted = TEXT_IN(host.settings);
     for (; *entries != NULL; entries++) {
+        if (!is_option(*entries))
+            continue;
         char buffer[384];
         struct text complaint = TEXT_IN(buffer);
-        if (!is_option(*entries) || options_set_variable(&host.options, *entries, &complaint))
+        const struct option_spec *spec;
+        enum option_outcome outcome =
+            options_set_variable(&host.options, *entries, &spec, &complaint);
+        if (outcome == OPTION_SET) {
+            TEXT_JOIN(&accepted, *entries, "\n");
             continue;
+        }
         refused += hash_bytes(*entries, strlen(*entries));
-        if (complain)
+        if (complain && outcome == OPTION_INVALID)
+            WARN(buffer, "; using ", spec->default_value);
+        else if (complain)
             WARN(buffer);
     }
     return refused;
@@ -67,11 +77,10 @@ const char *settings_variable(const char *prefix)
     return NULL;
 }
 
-/* Another folder needs another dumper. */
 static void choose_folder(struct tree *tree)
 {
-    int error = tree_plant(tree, host.options.dir);
-    atomic_fetch_and(&tree->told, ~(1U << WARNING_FOLDER));
+    int error = tree_plant(tree, &host.options);
+    atomic_fetch_and(&tree->told, ~(1U << WARNING_FOLDER | 1U << WARNING_LEDGER_FILE));
     if (error < 0)
         WARN_ONCE(WARNING_FOLDER, "cannot write profiles to ",
                   tree->folder[0] ? tree->folder : host.options.dir, ": ", os_error_text(error),
@@ -97,7 +106,7 @@ void settings_read(void)
 
     if (!joined)
         tree->root = host.pid;
-    if (!joined || !tree_has_dir(tree, host.options.dir))
+    if (!joined || !tree_join(tree, &host.options))
         choose_folder(tree);
     name_matches = fnmatch(host.options.only, host.name, 0) == 0;
 }

@@ -101,6 +101,20 @@ static void close_from(int first)
             OS_CALL(close, fd);
 }
 
+/* Adds the option's variable to `environment`, if it is set. */
+static const char **pass_on(const char **environment, struct text variable, const char *name,
+                            const char *value, const struct tree *path_in)
+{
+    TEXT_JOIN(&variable, name, "=");
+    if (path_in != NULL)
+        tree_add_path(path_in, &variable, value);
+    else
+        text_add(&variable, value);
+    if (value[0] != '\0')
+        *environment++ = variable.start;
+    return environment;
+}
+
 static int become_dumper(void *argument)
 {
     struct launch *launch = argument;
@@ -117,12 +131,18 @@ static int become_dumper(void *argument)
     text_add(&variable, HANDOVER_SECRET_VARIABLE "=");
     text_add_number(&variable, launch->tree->secret, 16);
     const char *arguments[] = {COMMAND, "dumper", launch->tree->folder, NULL};
-    const char *environment[4] = {secret};
-    size_t count = 1;
+    static char buffers[3][PATH_MAX + VARIABLE_SIZE];
+    const char *environment[COUNT_OF(buffers) + 4] = {secret};
+    const char **next = environment + 1;
+    next = pass_on(next, TEXT_IN(buffers[0]), HANDOVER_CGROUP_VARIABLE, host.options.cgroup,
+                   launch->tree);
+    next = pass_on(next, TEXT_IN(buffers[1]), HANDOVER_LEDGERS_VARIABLE, host.options.ledger_dir,
+                   launch->tree);
+    next = pass_on(next, TEXT_IN(buffers[2]), HANDOVER_LISTEN_VARIABLE, host.options.listen, NULL);
     if (warn_was_given(WARNING_FOLDER))
-        environment[count++] = HANDOVER_TOLD_VARIABLE "=1";
+        *next++ = HANDOVER_TOLD_VARIABLE "=1";
     if (library_path[0] != '\0')
-        environment[count] = library_path;
+        *next = library_path;
     launch->error = OS_CALL(execve, command, arguments, environment);
     return 1;
 }

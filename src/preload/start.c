@@ -6,7 +6,7 @@
 #include "preload/ending.h"
 #include "preload/extended.h"
 #include "preload/forks.h"
-#include "preload/handover.h"
+#include "preload/opening.h"
 #include "preload/record.h"
 #include "preload/settings.h"
 #include "preload/spawn.h"
@@ -37,49 +37,6 @@ static void catch_signal(int number)
     /* Go's runtime insists on SA_ONSTACK. */
     action = (struct sigaction){.sa_handler = on_signal, .sa_flags = SA_RESTART | SA_ONSTACK};
     sigaction(number, &action, NULL);
-}
-
-static void describe_host(struct ledger_header *header, uint32_t forked_from)
-{
-    header->pid = host.pid;
-    header->parent = forked_from != 0 ? forked_from : (uint32_t)OS_CALL(getppid);
-    header->forked = forked_from != 0;
-    header->inherited = local.bequest;
-    header->started = os_now(CLOCK_REALTIME);
-    header->interval = host.options.interval;
-    header->sample = host.options.sample;
-    header->dormant = !host.options.active;
-    header->unwinder = (uint32_t)host.options.unwinder;
-    header->is_root = host.pid == host.tree.root;
-    header->name = contexts_text(&host.ledger, host.name);
-    header->command = contexts_text(&host.ledger, host.command);
-    header->allocator = contexts_text(&host.ledger, allocator_name(allocator_find()->image));
-    if (host.warning != NULL)
-        STORE(&header->warning, contexts_text(&host.ledger, host.warning));
-}
-
-static bool open_ledger(uint32_t forked_from)
-{
-    int fd = ledger_create(&host.ledger, host.options.max_memory);
-    host.arena.budget = &host.ledger.budget;
-    bool ready =
-        fd >= 0 && blocks_init(&host.blocks, &host.ledger, &host.arena) &&
-        unwinder_init(&host.unwinder, &host.ledger, &host.arena, &host.options, record_watch);
-    if (ready) {
-        describe_host(host.ledger.view.header, forked_from);
-        ready = handover_ledger(&host.tree, fd);
-    } else {
-        WARN_ONCE(WARNING_SETUP, "cannot create a ledger, so ", host.name,
-                  " is not profiled: ", os_error_text(fd < 0 ? fd : -ENOMEM),
-                  fd == -EFBIG ? " (see ulimit -f)" : "");
-    }
-    if (fd >= 0)
-        OS_CALL(close, fd);
-    if (!ready) {
-        ledger_unmap(&host.ledger);
-        arena_unmap(&host.arena);
-    }
-    return ready;
 }
 
 static void begin_program(void)
@@ -114,11 +71,9 @@ static void start(void)
         begin_program();
     else
         leave_parent_behind();
-    if ((first || was_profiled) && settings_select_host() && open_ledger(forked_from)) {
+    if ((first || was_profiled) && settings_select_host() && opening_ledger(forked_from)) {
         gate.header = host.ledger.view.header;
-        gate.exact = host.options.sample == 0 && host.options.active;
-        filter_init(gate.exact);
-        STORE(&host.seed, os_random());
+        sampler_init();
         if (first)
             extended_hook();
     }

@@ -43,7 +43,7 @@ static struct thread *create(struct threads *threads)
         return NULL;
     thread->next = LOAD(&threads->all);
     RELEASE(&threads->all, thread);
-    threads->count++;
+    STORE(&host.ledger.view.header->level.threads, ++threads->count);
     return thread;
 }
 
@@ -105,6 +105,10 @@ void threads_catch_up(struct thread *thread)
 {
     thread->attention = ACQUIRE(&host.ledger.view.header->attention);
     read_name(thread);
+    uint32_t round = ACQUIRE(&host.ledger.view.header->round);
+    if (round != LOAD(&thread->share.round))
+        level_enter_round(&thread->share, round);
+    thread->salt = hash_step(thread->name_hash, round);
     warn_for_dumper(host.ledger.view.header);
 }
 

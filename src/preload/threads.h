@@ -13,12 +13,13 @@ struct thread {
     struct blocks_stock stock;
     uint32_t attention; /* the header's, when it last read its name and the notice */
     struct sites sites;
-    uint64_t name_hash;
+    uint64_t salt; /* sets apart the sites of one stack: by name and round */
     struct level_share share;
     uintptr_t last_block; /* the last that it recorded, with its site and the countdown after it */
     uint32_t last_site;
     uint64_t last_countdown;
     struct walker walker;
+    uint64_t name_hash;
     uint32_t name; /* a text */
     uint32_t id;   /* the kernel's; 0: spare, or never to be taken over */
     struct thread *next;
@@ -29,7 +30,7 @@ struct threads {
     struct lock lock;
     struct thread *_Atomic all; /* only grows, so it can be read without the lock */
     struct thread *spare;
-    _Atomic uint32_t count;
+    uint32_t count;
     uint32_t count_to_sweep_at;
     uint32_t name_count;
     uint64_t *name_hashes;
@@ -38,5 +39,5 @@ struct threads {
 /* Readies the calling thread, and the process if need be. NULL: it must not record now. */
 struct thread *threads_enter(bool freeing);
 
-/* Reads the thread's name again, and prints what the dumper has to say. */
+/* Reads the thread's name and the round again, and prints what the dumper has to say. */
 void threads_catch_up(struct thread *thread);

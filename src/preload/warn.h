@@ -13,6 +13,7 @@ enum warning {
     WARNING_DUMPER,
     WARNING_UNWINDER,
     WARNING_EMPTY,
+    WARNING_LEDGER_FILE,
 };
 
 /* Remembers which file standard error is. */

@@ -5,7 +5,6 @@
 #include "util/terminal.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -65,14 +64,10 @@ static const char *unpack(struct bytes packed, struct bytes *plain)
     return result == Z_STREAM_END ? NULL : "its compressed data is corrupt";
 }
 
-const char *gunzip_file(const char *path, struct bytes *content)
+const char *gunzip_file(int fd, struct bytes *content)
 {
     *content = (struct bytes){0};
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return os_error_text(-errno);
     const char *fault = read_all(fd, content);
-    close(fd);
     if (fault != NULL || content->size < 2 || content->at[0] != 0x1f || content->at[1] != 0x8b)
         return fault;
     struct bytes packed = *content;

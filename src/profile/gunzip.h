@@ -10,4 +10,4 @@ struct bytes {
 };
 
 /* Returns NULL, or the cause of failure. The caller frees `content->at` either way. */
-const char *gunzip_file(const char *path, struct bytes *content);
+const char *gunzip_file(int fd, struct bytes *content);

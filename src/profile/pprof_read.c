@@ -2,13 +2,17 @@
  * which they name each other. protobuf-c unpacks one record at a time, which bounds its memory. */
 #include "profile/pprof_read.h"
 
+#include "base/os.h"
 #include "base/text.h"
 #include "profile.pb-c.h"
 #include "profile/gunzip.h"
 #include "util/terminal.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
+#include <unistd.h>
 
 #define FOREIGN "it is not a pprof profile, or it is corrupt"
 #define TOO_DEEP "a stack is deeper than the limit of 65,536 frames"
@@ -320,11 +324,11 @@ static void read_content(struct reading *reading, struct bytes content)
     }
 }
 
-const char *pprof_read(const char *path, struct profile *profile)
+const char *pprof_read_from(int fd, struct profile *profile)
 {
     profile_init(profile);
     struct bytes content;
-    struct reading reading = {.profile = profile, .fault = gunzip_file(path, &content)};
+    struct reading reading = {.profile = profile, .fault = gunzip_file(fd, &content)};
     if (reading.fault == NULL)
         read_content(&reading, content);
     free(content.at);
@@ -336,4 +340,17 @@ const char *pprof_read(const char *path, struct profile *profile)
     map_free(&reading.locations);
     map_free(&reading.stacks);
     return reading.fault;
+}
+
+const char *pprof_read(const char *path, struct profile *profile)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0) {
+        const char *fault = os_error_text(-errno);
+        profile_init(profile);
+        return fault;
+    }
+    const char *fault = pprof_read_from(fd, profile);
+    close(fd);
+    return fault;
 }

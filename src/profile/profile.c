@@ -133,6 +133,23 @@ void profile_keep_types(struct profile *profile, const bool *kept)
     profile->values.count = count;
 }
 
+void profile_drop_stacks(struct profile *profile)
+{
+    size_t width = profile->types.count;
+    int64_t *sums = NEW(int64_t, profile->label_sets.items.count * width);
+    for (size_t i = 0; i < profile->samples.count * width; i++) {
+        int64_t *sum = &sums[profile->samples.at[i / width].labels * width + i % width];
+        *sum = profile_sum(*sum, profile->values.at[i]);
+    }
+    profile->samples.count = profile->values.count = 0;
+    profile->locations.count = profile->lines.count = 0;
+    profile->moments.count = profile->shares.count = 0;
+    profile->stacks.count = 1;
+    for (uint32_t labels = 0; labels < profile->label_sets.items.count; labels++)
+        memcpy(profile_add_sample(profile, 0, labels), &sums[labels * width], width * sizeof *sums);
+    free(sums);
+}
+
 int profile_find_type(const struct profile *profile, const char *name)
 {
     for (size_t i = 0; i < profile->types.count; i++)

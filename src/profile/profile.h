@@ -127,6 +127,9 @@ void profile_add_share(struct profile *profile, struct share share);
 /* Drops the sample types for which `kept` is false. */
 void profile_keep_types(struct profile *profile, const bool *kept);
 
+/* Leaves one sample for each set of labels, and no code or history. */
+void profile_drop_stacks(struct profile *profile);
+
 /* The index of the sample type with this name, or -1. */
 int profile_find_type(const struct profile *profile, const char *name);
 

@@ -1,6 +1,7 @@
 /* Where a live view gets its profiles from, again and again. */
 #pragma once
 
+#include "control/remote.h"
 #include "profile/profile.h"
 
 struct feed {
@@ -9,7 +10,11 @@ struct feed {
     char *(*load)(const struct feed *feed, struct profile *profile);
     char *const *sources;
     size_t count;
+    struct remote tree;
 };
 
 /* Of SOURCE arguments: files, folders and the ids of running processes. */
 struct feed feed_of_sources(char *const *sources, size_t count);
+
+/* Of all the hosts that one dumper serves. */
+struct feed feed_of_tree(uint64_t socket, uint64_t secret);

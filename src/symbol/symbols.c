@@ -20,7 +20,8 @@ struct symbols {
 
     pthread_mutex_t lock;
     bool is_c_library;
-    bool loaded;
+    bool has_symtab;
+    bool has_info;
     struct elf_file binary;
     struct elf_file debug;
     struct symtab symtab;
@@ -34,6 +35,7 @@ struct symbols {
 static struct {
     pthread_mutex_t lock;
     struct symbols *first;
+    _Atomic int sparing; /* not under the lock */
 } cache = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static void destroy(struct symbols *symbols)
@@ -53,8 +55,8 @@ static void destroy(struct symbols *symbols)
 
 static bool is_readable(const struct symbols *symbols)
 {
-    return (symbols->binary.elf != NULL || symbols->debug.elf != NULL) &&
-           !elf_file_has_changed(&symbols->binary) && !elf_file_has_changed(&symbols->debug);
+    return symbols_has_file(symbols) && !elf_file_has_changed(&symbols->binary) &&
+           !elf_file_has_changed(&symbols->debug);
 }
 
 static struct symbols *create(const struct identity *identity, const char *const *paths)
@@ -107,8 +109,7 @@ void symbols_close(struct symbols *symbols)
     symbols->users--;
     size_t idle = 0;
     for (struct symbols **link = &cache.first, *at; (at = *link) != NULL;) {
-        bool useless = at->binary.elf == NULL && at->debug.elf == NULL;
-        if (at->users == 0 && (useless || ++idle > MOST_IDLE)) {
+        if (at->users == 0 && (!symbols_has_file(at) || ++idle > MOST_IDLE)) {
             *link = at->next;
             destroy(at);
         } else {
@@ -123,13 +124,15 @@ static bool load(struct symbols *symbols)
 {
     if (!is_readable(symbols))
         return false;
-    if (!symbols->loaded) {
+    if (!symbols->has_symtab)
         symtab_load(&symbols->symtab, &symbols->binary, &symbols->debug);
+    symbols->has_symtab = true;
+    if (!symbols->has_info && LOAD(&cache.sparing) == 0) {
         symbols->info = debug_info_open(&symbols->binary);
         /* Unpacking glibc's debug file would add a tenth of a second to every program's exit. */
         if (symbols->info == NULL && !symbols->is_c_library)
             symbols->info = debug_info_open(&symbols->debug);
-        symbols->loaded = true;
+        symbols->has_info = true;
     }
     return true;
 }
@@ -161,7 +164,8 @@ static struct symbol_place *look_up(struct symbols *symbols, uint64_t address)
 {
     struct source_frame frames[MOST_INLINED];
     size_t count = 0;
-    if (load(symbols)) {
+    bool readable = load(symbols);
+    if (readable) {
         if (symbols->info != NULL)
             count = debug_info_find(symbols->info, address, frames);
         /* The symbol is fully qualified, even where DWARF has only the last part of the name. */
@@ -172,6 +176,7 @@ static struct symbol_place *look_up(struct symbols *symbols, uint64_t address)
             frames[count - 1].symbol = symbol;
     }
     struct symbol_place *place = memory_new(1, sizeof *place + count * sizeof *place->lines);
+    place->provisional = readable && !symbols->has_info;
     for (; place->count < count; place->count++)
         place->lines[place->count] = describe(symbols, &frames[place->count]);
     return place;
@@ -181,7 +186,7 @@ const struct symbol_place *symbols_find(struct symbols *symbols, uint64_t addres
 {
     pthread_mutex_lock(&symbols->lock);
     uint32_t *slot = map_slot(&symbols->by_address, address);
-    if (*slot == 0) {
+    if (*slot == 0 || (symbols->places.at[*slot - 1]->provisional && LOAD(&cache.sparing) == 0)) {
         *VECTOR_ADD(&symbols->places) = look_up(symbols, address);
         *slot = (uint32_t)symbols->places.count;
     }
@@ -198,10 +203,20 @@ const char *symbols_any_of(struct symbols *symbols, const char *const *names)
     return found;
 }
 
+bool symbols_has_file(const struct symbols *symbols)
+{
+    return symbols->binary.elf != NULL || symbols->debug.elf != NULL;
+}
+
 bool symbols_has_section(struct symbols *symbols, const char *name)
 {
     pthread_mutex_lock(&symbols->lock);
     bool found = is_readable(symbols) && elf_file_section(&symbols->binary, name) != NULL;
     pthread_mutex_unlock(&symbols->lock);
     return found;
+}
+
+void symbols_spare_memory(bool spare)
+{
+    atomic_fetch_add(&cache.sparing, spare ? 1 : -1);
 }

@@ -18,6 +18,7 @@ struct symbol_line {
 /* What lies at one address: a function, after those inlined into it. */
 struct symbol_place {
     size_t count;
+    bool provisional; /* see symbols_spare_memory */
     struct symbol_line lines[];
 };
 
@@ -32,4 +33,9 @@ const struct symbol_place *symbols_find(struct symbols *symbols, uint64_t addres
 /* See symtab_any_of. */
 const char *symbols_any_of(struct symbols *symbols, const char *const *names);
 
+bool symbols_has_file(const struct symbols *symbols);
 bool symbols_has_section(struct symbols *symbols, const char *name);
+
+/* While more calls have said true than false, no more DWARF is loaded, as that can take hundreds of
+ * megabytes. Addresses that had only a symbol meanwhile are looked up again afterwards. */
+void symbols_spare_memory(bool spare);

@@ -1,6 +1,9 @@
-/* What the unwinder knows about x86-64. Included through cpu.h. */
+/* What the library knows about x86-64. Included through cpu.h. */
 #pragma once
 
+#include "base/compiler.h"
+
+#include <stdbool.h>
 #include <stdint.h>
 
 #define CPU_LIBUNWIND "libunwind-x86_64.so.8"
@@ -15,6 +18,22 @@ enum { CPU_FP = 6, CPU_SP = 7, CPU_PC = 16, CPU_REGISTERS = 17 };
         .sp = (uintptr_t)__builtin_frame_address(0) + 2 * sizeof(uintptr_t),                       \
         .fp = *(uintptr_t *)__builtin_frame_address(0),                                            \
     })
+
+/* Takes `size` + 1 from a thread's own count, unless that would make it negative. Compilers need
+ * three more instructions for this. The last jump is for a signal handler that has lowered the
+ * count in between; it leaves the count wrapped round. */
+ALWAYS_INLINE bool cpu_count_down(uint64_t *count,
+                                  uint64_t size) // NOLINT(readability-non-const-parameter)
+{
+    __asm__ goto("cmp %0, %1\n\tjae %l[out]\n\tsbb %1, %0\n\tjc %l[out]"
+                 :
+                 : "m"(*count), "r"(size)
+                 : "cc", "memory"
+                 : out);
+    return true;
+out:
+    return false;
+}
 
 /* Stores the registers that survive a call, as they will be on its return. */
 void cpu_capture(uintptr_t registers[CPU_REGISTERS]);

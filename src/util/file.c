@@ -6,7 +6,9 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <signal.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -52,6 +54,50 @@ int file_write_all(int fd, const void *bytes, size_t size)
         size -= (size_t)MAX(written, 0);
     }
     return 0;
+}
+
+int file_sync(int fd)
+{
+    return fsync(fd) == 0 || errno == EINVAL ? 0 : -errno;
+}
+
+int file_sync_folder(const char *path)
+{
+    /* A folder can be writable and not readable. */
+    int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0)
+        return errno == EACCES ? 0 : -errno;
+    int error = file_sync(fd);
+    close(fd);
+    return error;
+}
+
+char *file_path_of(int fd)
+{
+    char link[LINK_SIZE];
+    return realpath(link_to(fd, link), NULL);
+}
+
+static void replace_page(int number, siginfo_t *fault, void *context)
+{
+    (void)context;
+    uintptr_t page = (uintptr_t)fault->si_addr / OS_PAGE * OS_PAGE;
+    /* One that was sent, as to a whole group, is no fault. */
+    if (fault->si_code > 0 && OS_CALL(mmap, page, OS_PAGE, PROT_READ | PROT_WRITE,
+                                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) < 0)
+        sigaction(number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
+}
+
+void file_survive_shrinking(void)
+{
+    sigaction(
+        SIGBUS,
+        &(struct sigaction){.sa_sigaction = replace_page, .sa_flags = SA_SIGINFO | SA_RESTART},
+        NULL);
+    sigset_t bus;
+    sigemptyset(&bus);
+    sigaddset(&bus, SIGBUS);
+    sigprocmask(SIG_UNBLOCK, &bus, NULL);
 }
 
 int draft_open(struct draft *draft, const char *folder)

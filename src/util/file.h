@@ -9,7 +9,17 @@ int file_open_regular(const char *path);
 /* Opens the same file again, with a description and locks of its own. */
 int file_reopen(int fd, int flags);
 
+/* The path that a descriptor was opened by, or NULL. The caller frees it. */
+char *file_path_of(int fd);
+
+/* From now on, the lost part of a mapped file that shrinks reads as zeros, and raises no SIGBUS. */
+void file_survive_shrinking(void);
+
 int file_write_all(int fd, const void *bytes, size_t size);
+
+/* Return once the content, or the folder's names, are on disk. */
+int file_sync(int fd);
+int file_sync_folder(const char *path);
 
 /* A file that gets its name only once it is whole. */
 struct draft {

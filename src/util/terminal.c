@@ -24,6 +24,14 @@ char *terminal_escape(const char *string)
     return escaped.start;
 }
 
+void terminal_print_path(const char *path)
+{
+    char *escaped = terminal_escape(path);
+    puts(escaped);
+    fflush(stdout);
+    free(escaped);
+}
+
 char *terminal_quote(const char *word)
 {
     char *escaped = terminal_escape(word);

@@ -29,3 +29,6 @@ char *terminal_escape(const char *string);
 
 /* The same, and quoted if a shell would need that. */
 char *terminal_quote(const char *word);
+
+/* Prints a line on standard output, escaped. */
+void terminal_print_path(const char *path);

@@ -1,0 +1,40 @@
+/* How a command speaks to a dumper: one request on the tree's socket, and then replies until the
+ * last. The dumper sends CONTROL_WORKING at once and every second, so that silence means trouble.
+ */
+#pragma once
+
+#include <limits.h>
+#include <stdint.h>
+
+enum { CONTROL_VERSION = 1 };
+
+enum control_verb {
+    CONTROL_FETCH = 1, /* a profile comes back as a descriptor */
+    CONTROL_STATUS,    /* the same without stacks, and with more comments */
+    CONTROL_DUMP,      /* the text is the new file's path */
+    CONTROL_START,
+    CONTROL_STOP,
+    CONTROL_RESUME,
+    CONTROL_MEMBERS, /* the key is the tree's secret; a descriptor holds the key of each host */
+    CONTROL_VERBS,
+};
+
+struct control_request {
+    uint32_t version;
+    uint32_t verb;
+    uint64_t key; /* see ledger/marker.h */
+    uint64_t flags;
+};
+
+enum control_outcome {
+    CONTROL_WORKING,
+    CONTROL_DONE,
+    CONTROL_FAILED,
+    CONTROL_ENDED,
+    CONTROL_UNKNOWN
+};
+
+struct control_reply {
+    uint32_t outcome;
+    char text[PATH_MAX + 256]; /* after a failure, its cause */
+};

@@ -1,0 +1,8 @@
+/* Checks that the parts of a ledger agree with each other. Its host must be dead, and may have died
+ * in the middle of a change, which is no fault. */
+#pragma once
+
+#include "ledger/reader.h"
+
+/* Returns NULL, or the first fault, which the caller frees. */
+char *audit_ledger(struct reader *reader);

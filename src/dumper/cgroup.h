@@ -1,0 +1,23 @@
+/* Reads the memory limit and use of a cgroup, of version 1 or 2. It never writes. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+
+struct cgroup {
+    char *folder;
+    size_t top; /* its ancestors count too, as far as the folder of this length */
+};
+
+/* Finds a process's own, from its /proc/PID/cgroup and our mountinfo. The caller frees the folder.
+ */
+bool cgroup_locate(struct cgroup *cgroup, FILE *memberships, FILE *mounts);
+
+struct cgroup_use {
+    uint64_t used;  /* without the cache that the kernel would drop before it kills */
+    uint64_t limit; /* 0: none */
+};
+
+/* Gives the fullest of the cgroup and its ancestors. False if none could be read. */
+bool cgroup_read(const struct cgroup *cgroup, struct cgroup_use *use);

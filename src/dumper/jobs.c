@@ -1,0 +1,76 @@
+#include "dumper/jobs.h"
+
+#include "ledger/recording.h"
+#include "util/file.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
+
+static uint64_t ledger_size(const struct ledger_header *header)
+{
+    uint64_t size = LEDGER_HEADER_SIZE;
+    for (unsigned table = 0; table < LEDGER_TABLES; table++)
+        size += LOAD(&header->tables[table].ready) * ledger_record_size(table);
+    return size;
+}
+
+static void add_status(const struct served *host, struct profile *profile)
+{
+    const struct ledger_header *header = host->header;
+    profile_comment(profile, "#state: %s",
+                    LOAD(&header->dormant)  ? "dormant"
+                    : LOAD(&header->paused) ? "stopped"
+                                            : "recording");
+    profile_comment(profile, "#dumper: %d", getpid());
+    profile_comment(profile, "#folder: %s", host->service->folder);
+    profile_comment(profile, "#dumps: %u", host->series.count);
+    if (host->series.latest != NULL)
+        profile_comment(profile, "#latest: %s", host->series.latest);
+    profile_comment(profile, "#ledger: %" PRIu64, ledger_size(header));
+    char *path = host->series.has_file ? file_path_of(host->subject.reader->fd) : NULL;
+    if (path != NULL)
+        profile_comment(profile, "#ledger_file: %s", path);
+    free(path);
+    char settings[LEDGER_LONGEST_TEXT + 1];
+    reader_text(host->subject.reader, header->settings, settings);
+    for (char *rest = settings, *entry; (entry = strsep(&rest, "\n")) != NULL && rest != NULL;)
+        profile_comment(profile, "#setting: %s", entry);
+}
+
+static char *obey(struct served *host, struct job *job)
+{
+    char *fault = NULL;
+    switch (job->request.verb) {
+    case CONTROL_FETCH:
+        return served_profile(host, "request", &job->profile);
+    case CONTROL_STATUS:
+        fault = served_profile(host, "request", &job->profile);
+        profile_drop_stacks(&job->profile);
+        add_status(host, &job->profile);
+        break;
+    case CONTROL_DUMP:
+        fault = served_dump(host, "request", SERIES_REQUESTED, &job->profile);
+        profile_free(&job->profile);
+        job->text = fault == NULL ? memory_copy_string(host->series.latest) : NULL;
+        break;
+    case CONTROL_START:
+        recording_start(host->header);
+        break;
+    case CONTROL_STOP:
+        recording_stop(host->header);
+        break;
+    default:
+        recording_resume(host->header);
+    }
+    return fault;
+}
+
+void jobs_run(struct served *host, struct job *job)
+{
+    char *fault = obey(host, job);
+    job->outcome = fault == NULL ? CONTROL_DONE : CONTROL_FAILED;
+    if (fault != NULL)
+        job->text = fault;
+    roster_finish(job);
+}

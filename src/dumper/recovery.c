@@ -1,0 +1,142 @@
+#include "dumper/recovery.h"
+
+#include "dumper/audit.h"
+#include "dumper/custody.h"
+#include "dumper/series.h"
+#include "dumper/subject.h"
+#include "util/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <stdio.h>
+#include <unistd.h>
+
+enum { MOST_REPEATS = 1 << 20 };
+
+static struct recovery failure(const char *path, const char *cause)
+{
+    return (struct recovery){.remark = memory_format("cannot recover %s: %s", path, cause),
+                             .failed = true};
+}
+
+/* The first module whose frames have no names for want of its file, or NULL. */
+static const char *missing_module(const struct code *code, const struct profile *profile)
+{
+    for (size_t i = 0; i < profile->locations.count; i++) {
+        uint32_t mapping = profile->locations.at[i].mapping;
+        const struct code_module *module = mapping != 0 ? &code->modules.at[mapping - 1] : NULL;
+        if (module != NULL && module->symbols != NULL && module->path[0] == '/' &&
+            !symbols_has_file(module->symbols))
+            return module->path;
+    }
+    return NULL;
+}
+
+static int make_profile(struct subject *subject, const char *damage, struct profile *profile)
+{
+    const struct ledger_header *header = subject->reader->view.header;
+    struct journal journal;
+    journal_read(&journal, subject->reader->fd, header->capacity);
+    history_restore(&subject->history, &journal);
+    journal_free(&journal);
+    subject->reader->damaged |= damage != NULL;
+    uint64_t time = MAX(LOAD(&header->seen), LOAD(&header->round_started));
+    int error =
+        subject_profile(subject, (struct occasion){.trigger = "recovered", .time = time}, profile);
+    if (damage != NULL)
+        profile_comment(profile, "damage: %s", damage);
+    if (header->boot != os_boot_id())
+        profile_comment(profile, "warning: recovered after a restart or on another machine; if the "
+                                 "machine crashed, the last changes may be missing");
+    return error;
+}
+
+static char *dispose(const char *path, int fd, const char *damage, const char *missing)
+{
+    if (damage != NULL) {
+        char *kept = memory_format("%s" RECOVERY_DAMAGED_EXTENSION, path);
+        bool renamed = fnmatch("*" LEDGER_EXTENSION, path, 0) == 0 &&
+                       renameat2(AT_FDCWD, path, AT_FDCWD, kept, RENAME_NOREPLACE) == 0;
+        char *remark =
+            memory_format("the profile is partial, as the ledger is damaged: %s; it is kept as %s",
+                          damage, renamed ? kept : path);
+        free(kept);
+        return remark;
+    }
+    int error = custody_remove(fd);
+    if (error < 0)
+        return memory_format("cannot remove %s: %s", path, os_error_text(error));
+    return missing == NULL ? NULL
+                           : memory_format("%s is gone or is another build, so its frames have no "
+                                           "names; add them with heapledger symbolize",
+                                           missing);
+}
+
+static struct recovery recover(struct reader *reader, const char *path, const char *folder)
+{
+    const struct ledger_header *header = reader->view.header;
+    char *damage = audit_ledger(reader);
+    pid_t pid = (pid_t)(header->pid & INT32_MAX);
+    struct subject subject;
+    struct series series;
+    struct profile profile;
+    subject_init(&subject, reader, pid, false);
+    series_init(&series, folder, reader, pid);
+    series.repeat = LOAD(&header->repeat) % MOST_REPEATS;
+    series.has_file = true;
+    int error = make_profile(&subject, damage, &profile);
+    char *fault = error < 0 ? memory_copy_string(os_error_text(error))
+                  : damage != NULL && profile.samples.count == 0
+                      ? memory_copy_string(damage)
+                      : series_write(&series, &profile, SERIES_FINAL);
+    struct recovery recovery = fault != NULL
+                                   ? failure(path, fault)
+                                   : (struct recovery){
+                                         .profile = memory_copy_string(series.latest),
+                                         .remark = dispose(path, reader->fd, damage,
+                                                           missing_module(&subject.code, &profile)),
+                                     };
+    free(fault);
+    free(damage);
+    profile_free(&profile);
+    series_free(&series);
+    subject_free(&subject);
+    return recovery;
+}
+
+/* To write if it can, as custody needs that. */
+static int open_ledger(const char *path, bool *writable)
+{
+    int readable = file_open_regular(path);
+    int fd = readable >= 0 ? file_reopen(readable, O_RDWR) : readable;
+    *writable = fd >= 0;
+    if (!*writable)
+        return readable;
+    close(readable);
+    return fd;
+}
+
+struct recovery recovery_run(const char *path, const char *folder)
+{
+    bool writable;
+    int fd = open_ledger(path, &writable);
+    if (fd < 0)
+        return failure(path, fd == -EINVAL ? "it is not a regular file" : os_error_text(fd));
+    struct recovery recovery = {0};
+    struct reader reader;
+    const char *fault = NULL;
+    if (custody_host_lives(fd)) {
+        recovery.remark = memory_format("leaving %s alone: its process is running", path);
+    } else if (writable && !custody_take(fd)) {
+        recovery.remark =
+            memory_format("leaving %s alone: its final profile is being written", path);
+    } else if ((fault = reader_open_copy(&reader, fd)) != NULL) {
+        recovery = failure(path, fault);
+    } else {
+        recovery = recover(&reader, path, folder);
+        reader_close(&reader);
+    }
+    close(fd);
+    return recovery;
+}

@@ -1,0 +1,25 @@
+/* One host as its serving thread holds it, and the making of its dumps. */
+#pragma once
+
+#include "dumper/presence.h"
+#include "dumper/pressure.h"
+#include "dumper/roster.h"
+#include "dumper/series.h"
+#include "dumper/service.h"
+#include "dumper/subject.h"
+
+struct served {
+    struct service *service;
+    struct ledger_header *header;
+    struct subject subject;
+    struct series series;
+    struct presence presence;
+    struct pressure pressure;
+    struct roster_entry entry;
+};
+
+/* Each fills a new profile, which the caller frees: that takes a while that a waiting host need not
+ * spend. Each returns NULL, or a message that the caller frees too. */
+char *served_profile(struct served *host, const char *trigger, struct profile *profile);
+char *served_dump(struct served *host, const char *trigger, enum series_kind kind,
+                  struct profile *profile);

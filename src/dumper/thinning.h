@@ -1,0 +1,27 @@
+/* Bounds the number of a host's automatic dumps. The gaps between those that stay grow with their
+ * age. The first and the latest always stay. */
+#pragma once
+
+#include "util/memory.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+struct kept_dump {
+    char *path;
+    ino_t inode;
+    uint64_t serial;
+    bool is_first; /* of the whole series */
+    bool is_alarm; /* it goes last */
+};
+
+struct thinning {
+    size_t keep; /* 0: all */
+    uint64_t serial;
+    VECTOR(struct kept_dump) dumps;
+};
+
+/* Takes in a new file, and deletes an older one if there are then too many. */
+void thinning_add(struct thinning *thinning, const char *path, bool is_first, bool is_alarm);
+void thinning_free(struct thinning *thinning);

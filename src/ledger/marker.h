@@ -1,0 +1,7 @@
+/* How a command finds a host's dumper. Each host maps one empty page whose name, in /proc/PID/maps,
+ * holds the dumper's socket and the key that the dumper knows the host by. The kernel shows that
+ * only to the host's owner and to root, and it means the same in every PID namespace. */
+#pragma once
+
+/* Then the socket, the key, and 1 for the root of a tree: in hexadecimal, with colons between. */
+#define MARKER_PREFIX "heapledger-host:"

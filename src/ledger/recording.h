@@ -1,0 +1,35 @@
+/* Starting, stopping and resuming a host's recording, from any process or thread.
+ *
+ * A start erases nothing, as other threads may be in the middle of a change. It begins a round,
+ * which is named by its first epoch. Threads make new sites for it, and readers pass over the sites
+ * and cells of earlier rounds. */
+#pragma once
+
+#include "ledger/format.h"
+
+static inline void recording_stop(struct ledger_header *header)
+{
+    if (atomic_exchange(&header->paused, 1) == 0)
+        atomic_fetch_add(&header->pauses, 1);
+}
+
+static inline void recording_start(struct ledger_header *header)
+{
+    atomic_store(&header->paused, 1);
+    for (size_t cause = 0; cause < LOSS_ROOM; cause++)
+        STORE(&header->losses[cause], 0);
+    STORE(&header->pauses, 0);
+    STORE(&header->round_started, os_now(CLOCK_REALTIME));
+    atomic_store(&header->round, atomic_fetch_add(&header->epoch, 2) + 2);
+    atomic_fetch_add(&header->attention, 1);
+    atomic_store(&header->dormant, 0);
+    atomic_store(&header->paused, 0);
+    ledger_wake_dumper(header);
+}
+
+static inline void recording_resume(struct ledger_header *header)
+{
+    if (atomic_load(&header->dormant))
+        recording_start(header);
+    atomic_store(&header->paused, 0);
+}
