@@ -16,6 +16,11 @@ ASSET(page_body, FILE_OF("body.html"));
 ASSET(page_script, FILE_OF("model.js") FILE_OF("flame.js") FILE_OF("timeline.js")
                        FILE_OF("sites.js") FILE_OF("main.js"));
 
+extern const char page_offline[], page_live_style[], page_live_script[];
+ASSET(page_offline, FILE_OF("offline.html"));
+ASSET(page_live_style, FILE_OF("live.css"));
+ASSET(page_live_script, FILE_OF("live.js"));
+
 struct page {
     struct report *report;
     FILE *output;
@@ -157,13 +162,13 @@ static void put_tables(struct page *page)
     fputc(']', page->output);
 }
 
-int format_html(struct report *report)
+static void put_data(struct report *report, bool live)
 {
     struct page page = {.report = report, .output = report->output};
     rows_build(&page.rows, report);
-    fprintf(page.output, "%s<style>\n%s</style>\n%s<script id=\"data\" type=\"application/json\">",
-            page_head, page_style, page_body);
     put_summary(&page);
+    if (live)
+        fprintf(page.output, ",\"time\":%" PRId64, report->profile->time / (int64_t)SECOND);
     fputs(",\n\"types\":[", page.output);
     for (size_t i = 0; i < report->profile->types.count; i++) {
         markup_comma(page.output, i);
@@ -173,9 +178,38 @@ int format_html(struct report *report)
     put_label_sets(&page);
     put_history(&page);
     put_tables(&page);
-    fprintf(page.output, "}</script>\n<script>\n%s</script>\n", page_script);
+    fputc('}', page.output);
     rows_free(&page.rows);
     map_free(&page.name_numbers);
     free(page.names.at);
+}
+
+/* The live page's security policy comes from the server, and lets it fetch its data. */
+static void put_page(struct report *report, bool live)
+{
+    fprintf(report->output,
+            "%s%s<style>\n%s%s</style>\n%s<script id=\"data\" type=\"application/json\">",
+            page_head, live ? "" : page_offline, page_style, live ? page_live_style : "",
+            page_body);
+    put_data(report, live);
+    fprintf(report->output, "</script>\n<script>\n%s%s</script>\n", page_script,
+            live ? page_live_script : "");
+}
+
+int format_html(struct report *report)
+{
+    put_page(report, false);
+    return 0;
+}
+
+int format_live_page(struct report *report)
+{
+    put_page(report, true);
+    return 0;
+}
+
+int format_live_data(struct report *report)
+{
+    put_data(report, true);
     return 0;
 }

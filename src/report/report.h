@@ -47,3 +47,7 @@ int format_collapsed(struct report *report);
 int format_json(struct report *report);
 int format_svg(struct report *report);
 int format_html(struct report *report);
+
+/* The page for a server, and the data that it keeps fetching from `page.json` beside it. */
+int format_live_page(struct report *report);
+int format_live_data(struct report *report);

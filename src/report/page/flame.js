@@ -18,9 +18,14 @@
 const FRAME_HEIGHT = 20;
 const NARROWEST_FRAME = 1.5;
 
-/** @type {number[][]} */
-const callees = data.calls.map(() => []);
-data.calls.forEach(([parent], call) => call > 0 && callees[parent].push(call));
+function listCallees() {
+  /** @type {number[][]} */
+  const lists = data.calls.map(() => []);
+  data.calls.forEach(([parent], call) => call > 0 && lists[parent].push(call));
+  return lists;
+}
+
+let callees = listCallees();
 
 class FlameGraph {
   /**

@@ -7,7 +7,8 @@ const invertBox = /** @type {HTMLInputElement} */ (byId('invert'));
 
 let shownRows = chosenRows();
 let flame = new FlameGraph(shownRows, false);
-const timeline = data.history.length > 1 ? new Timeline() : null;
+/** @type {Timeline | null} */
+let timeline = null;
 
 /** @param {string} key */
 function comment(key) {
@@ -27,14 +28,14 @@ function drawHeading() {
     data.period > 0 && `estimates from one sample in about ${figure(data.period, 'bytes')}; ± gives 95% bounds`,
   ].filter(Boolean).join(' · ');
   const notices = data.comments.filter(([text, shown]) => shown && !text.startsWith('sample: '));
-  byId('notices').append(...notices.map(([text]) => make('li', {}, text)));
+  byId('notices').replaceChildren(...notices.map(([text]) => make('li', {}, text)));
   byId('pruned').textContent = data.pruned === 0 ? '' :
     `${figure(data.pruned, 'count')} of ${figure(data.stacks, 'count')} stacks were pruned: calls under ` +
     `${(100 * data.threshold).toPrecision(2)}% of every total are folded into [pruned]. Totals and sites are whole.`;
 }
 
 function drawSummary() {
-  byId('summary').replaceChildren(...TYPE_ORDER.map((type) => {
+  byId('summary').replaceChildren(...typeOrder.map((type) => {
     const { name, unit, values, variances } = data.types[type];
     const total = sumOver(values, shownRows);
     const [value, error] = isKnown(type) ? amount(total, unit, sumOver(variances, shownRows)).split(' ± ') : ['–'];
@@ -67,15 +68,22 @@ function chooseType(type) {
   redraw();
 }
 
-function addFilters() {
+function drawFilters() {
   /** @type {Map<string, Set<string | number>>} */
   const keys = new Map();
   for (const [key, value] of data.labelSets.flat()) keys.set(key, (keys.get(key) ?? new Set()).add(value));
   keys.delete('pprof::base');
+  // A served page may be filtered by a value that has since gone.
+  for (const [key, value] of choices.labels) {
+    const found = keys.get(key) ?? new Set();
+    if (![...found].map(String).includes(value)) keys.set(key, found.add(value));
+  }
+  byId('filters').replaceChildren();
   for (const [key, found] of keys) {
     const values = [...found].sort((a, b) => String(a).localeCompare(String(b), 'en', { numeric: true }));
     const options = values.map((value) => make('option', {}, key === 'bytes' ? figure(Number(value), 'bytes') : String(value)));
     const menu = /** @type {HTMLSelectElement} */ (make('select', { 'data-label': key }, make('option', {}, 'all'), ...options));
+    menu.selectedIndex = 1 + values.findIndex((value) => String(value) === choices.labels.get(key));
     menu.addEventListener('change', () => {
       if (menu.selectedIndex === 0) choices.labels.delete(key);
       else choices.labels.set(key, String(values[menu.selectedIndex - 1]));
@@ -96,21 +104,29 @@ function wireFlame() {
   invertBox.addEventListener('change', redraw);
 }
 
-/** @param {Timeline} chart */
-function wireTimeline(chart) {
-  const panel = byId('timeline');
-  panel.addEventListener('mousemove', (event) => chart.readAt(event.clientX - panel.getBoundingClientRect().left));
-  panel.addEventListener('keydown', (event) => {
-    if (event.key === 'ArrowLeft' || event.key === 'ArrowRight') chart.read(chart.position + (event.key === 'ArrowLeft' ? -1 : 1));
-  });
-  chart.draw();
+function drawTimeline() {
+  timeline = data.history.length > 1 ? new Timeline() : null;
+  byId('timeline-panel').hidden = timeline === null;
+  timeline?.draw();
 }
 
-function wireControls() {
-  typeMenu.append(...TYPE_ORDER.map((type) => {
+function wireTimeline() {
+  const panel = byId('timeline');
+  panel.addEventListener('mousemove', (event) => timeline?.readAt(event.clientX - panel.getBoundingClientRect().left));
+  panel.addEventListener('keydown', (event) => {
+    if (event.key === 'ArrowLeft' || event.key === 'ArrowRight') timeline?.read(timeline.position + (event.key === 'ArrowLeft' ? -1 : 1));
+  });
+}
+
+function drawTypeMenu() {
+  typeMenu.replaceChildren(...typeOrder.map((type) => {
     const { name } = data.types[type];
     return make('option', { value: String(type) }, titleOf(type) === name ? name : `${titleOf(type)} (${name})`);
   }));
+  typeMenu.value = String(choices.type);
+}
+
+function wireControls() {
   typeMenu.addEventListener('change', () => chooseType(Number(typeMenu.value)));
   byId('controls').addEventListener('submit', (event) => event.preventDefault());
   searchBox.addEventListener('input', () => {
@@ -144,9 +160,10 @@ function wireTheme() {
 
 wireTheme();
 drawHeading();
-addFilters();
+drawFilters();
+drawTypeMenu();
 wireControls();
 wireFlame();
-byId('timeline-panel').hidden = timeline === null;
+wireTimeline();
 chooseType(data.type);
-if (timeline !== null) wireTimeline(timeline);
+drawTimeline();

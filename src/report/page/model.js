@@ -20,6 +20,7 @@
  * @property {boolean} isDiff
  * @property {number} period 0 unless the profile is sampled
  * @property {number} seconds
+ * @property {number} [time] in the served page: seconds since 1970, or 0
  * @property {number} type the one to show first
  * @property {[string, boolean][]} comments each with whether it must be shown
  * @property {number} stacks
@@ -56,7 +57,7 @@ function make(tag, attributes = {}, ...children) {
 }
 
 /** @type {Data} */
-const data = JSON.parse(byId('data').textContent ?? '');
+let data = JSON.parse(byId('data').textContent ?? '');
 
 const choices = {
   type: data.type,
@@ -185,7 +186,9 @@ function titleOf(type) {
 }
 
 /** The sample types in the order in which they are shown. */
-const TYPE_ORDER = [...data.types.keys()].sort((a, b) => {
+function orderTypes() {
   const known = [...TYPE_TITLES.keys()];
-  return known.indexOf(data.types[a].name) - known.indexOf(data.types[b].name);
-});
+  return [...data.types.keys()].sort((a, b) => known.indexOf(data.types[a].name) - known.indexOf(data.types[b].name));
+}
+
+let typeOrder = orderTypes();

@@ -38,7 +38,7 @@ function siteRow({ site, rows, values }, largest) {
   const [name, shortName] = data.names[data.sites[site][0]];
   const opener = make('button', { type: 'button', title: name, 'aria-expanded': 'false' }, shortName);
   const place = make('span', { class: 'faint', title: data.sites[site][1] }, placeOf(site));
-  const row = make('tr', {}, make('td', {}, opener, place), ...TYPE_ORDER.map((type) => {
+  const row = make('tr', {}, make('td', {}, opener, place), ...typeOrder.map((type) => {
     const current = type === choices.type;
     const text = amount(values[type], data.types[type].unit, current ? sumOver(data.types[type].variances, rows) : 0);
     return make('td', current ? { class: 'current', style: `--share: ${percent(Math.abs(values[type]), largest)}` } : {}, table.known[type] ? text : '–');
@@ -83,7 +83,7 @@ function drawSites(rows) {
     : a.values[table.column] - b.values[table.column]));
   const largest = entries.reduce((most, entry) => Math.max(most, Math.abs(entry.values[choices.type])), 0);
   const [head, body] = byId('sites').children;
-  head.replaceChildren(make('tr', {}, ...[BY_NAME, ...TYPE_ORDER].map((column) => headCell(column, rows))));
+  head.replaceChildren(make('tr', {}, ...[BY_NAME, ...typeOrder].map((column) => headCell(column, rows))));
   body.replaceChildren(...entries.slice(0, table.shown).map((entry) => siteRow(entry, largest)));
   if (entries.length === 0) body.append(make('tr', {}, make('td', { class: 'faint' }, 'No site matches.')));
   byId('more').hidden = entries.length <= table.shown;
@@ -91,10 +91,14 @@ function drawSites(rows) {
 }
 
 /** By label set: the power of two at or below its block size, or null. */
-const SIZE_CLASSES = data.labelSets.map((set) => {
-  const size = set.find(([key]) => key === 'bytes')?.[1];
-  return typeof size === 'number' ? (size < 1 ? 0 : 2 ** Math.floor(Math.log2(size))) : null;
-});
+function listSizeClasses() {
+  return data.labelSets.map((set) => {
+    const size = set.find(([key]) => key === 'bytes')?.[1];
+    return typeof size === 'number' ? (size < 1 ? 0 : 2 ** Math.floor(Math.log2(size))) : null;
+  });
+}
+
+let sizeClasses = listSizeClasses();
 
 /**
  * @param {number} type
@@ -104,7 +108,7 @@ function sizesOf(type, rows) {
   /** @type {Map<number, number>} */
   const sizes = new Map();
   for (const row of rows) {
-    const size = SIZE_CLASSES[data.rows[row][2]];
+    const size = sizeClasses[data.rows[row][2]];
     if (size !== null) addTo(sizes, size, data.types[type].values[row]);
   }
   return largestFirst(sizes);
