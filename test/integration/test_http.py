@@ -337,8 +337,9 @@ def test_stalled_and_oversized_requests_keep_nobody_out(simple):
     simple.get("/metrics", headers={"Content-Length": str(2**40)})
 
 
+@pytest.mark.long
 def test_replies_that_nobody_reads_are_not_kept_without_limit(serve, tmp_path):
-    samples = [([b"%d" % number + b"x" * 4000], 1, b"t") for number in range(2000)]
+    samples = [([b"f"], 1, b"x" * 22 * 2**20)]
     server = serve(handmade.write(tmp_path / "large", samples))
     readers = [server.send("/page.json").getresponse() for _ in range(4)]
     assert 64 * 2**20 / 3 < readers[0].length < 64 * 2**20 / 2
