@@ -92,16 +92,20 @@ control_sources = \
 	src/control/finder.c src/control/finder.h src/control/message.c src/control/message.h \
 	src/control/protocol.h src/control/remote.c src/control/remote.h
 
-http_sources =
+http_sources = \
+	src/http/clients.c src/http/clients.h src/http/compact.c src/http/compact.h \
+	src/http/delta.c src/http/delta.h src/http/metrics.c src/http/metrics.h src/http/queue.c \
+	src/http/queue.h src/http/reply.c src/http/reply.h src/http/request.c src/http/request.h \
+	src/http/routes.c src/http/routes.h src/http/server.c src/http/server.h
 
 top_sources =
 
 cli_sources = \
 	src/cli/child.c src/cli/child.h src/cli/commands.h src/cli/diff.c src/cli/dump.c \
-	src/cli/flags.c src/cli/flags.h src/cli/list.c src/cli/main.c src/cli/outcome.c \
-	src/cli/outcome.h src/cli/output.c src/cli/output.h src/cli/preloads.c \
+	src/cli/flags.c src/cli/flags.h src/cli/list.c src/cli/listener.c src/cli/main.c \
+	src/cli/outcome.c src/cli/outcome.h src/cli/output.c src/cli/output.h src/cli/preloads.c \
 	src/cli/preloads.h src/cli/recording.c src/cli/recover.c src/cli/report.c src/cli/run.c \
-	src/cli/status.c src/cli/symbolize.c src/cli/view.c src/cli/view.h
+	src/cli/serve.c src/cli/status.c src/cli/symbolize.c src/cli/view.c src/cli/view.h
 
 # The library is built as a program, as nothing links against it and libtool would only hide it.
 # Its unwind tables let exceptions and cancellation pass through the hooks. Merging two loads
@@ -130,7 +134,8 @@ CLEANFILES = $(generated_sources)
 proto/%.pb-c.c proto/%.pb-c.h: $(srcdir)/proto/%.proto
 	$(AM_V_GEN)$(MKDIR_P) proto && $(PROTOC) --proto_path=$(srcdir)/proto --c_out=proto $<
 
-unit_sources = $(base_sources) $(ledger_sources) test/unit/unit.c test/unit/unit.h \
+unit_sources = $(base_sources) $(ledger_sources) $(util_sources) src/dumper/cgroup.c \
+	test/unit/unit.c test/unit/unit.h test/unit/cgroup_test.c \
 	test/unit/blocks_test.c test/unit/ledger_test.c test/unit/sampling_test.c \
 	test/unit/values_test.c
 unit_libs = $(CMOCKA_LIBS) -lm

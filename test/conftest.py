@@ -50,3 +50,15 @@ def build(tmp_path_factory):
 def profiler(tmp_path):
     with Profiler(tmp_path) as instance:
         yield instance
+
+
+@pytest.fixture
+def start_puppet(profiler, build):
+    """Starts programs/puppet.c, and returns once it obeys."""
+
+    def start(*prefix, **options):
+        host = profiler.start(*prefix, build("programs/puppet.c"), **options)
+        host.ask("release 0")
+        return host
+
+    return start

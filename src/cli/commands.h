@@ -11,4 +11,8 @@ int command_dump(int argc, char **argv);
 int command_start(int argc, char **argv);
 int command_stop(int argc, char **argv);
 int command_resume(int argc, char **argv);
+int command_serve(int argc, char **argv);
 int command_recover(int argc, char **argv);
+
+/* Only for the dumper to run: see dumper/web.h. */
+int command_listener(void);

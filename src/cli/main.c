@@ -32,6 +32,7 @@ static const struct command {
     {"start", command_start, "Clear a process's figures, and record"},
     {"stop", command_stop, "Pause recording"},
     {"resume", command_resume, "Go on recording, without clearing"},
+    {"serve", command_serve, "Serve a live page, pprof profiles and metrics over HTTP"},
     {"recover", command_recover, "Turn the ledger files of dead processes into profiles"},
     {"version", command_version, "Print the version"},
 };
@@ -51,6 +52,8 @@ int main(int argc, char **argv)
 {
     if (argc == 3 && strcmp(argv[1], "dumper") == 0)
         return dumper_main(argv[2]);
+    if (argc == 2 && strcmp(argv[1], "listener") == 0)
+        return command_listener();
     if (argc < 2) {
         print_help(stderr);
         return STATUS_BAD_INPUT;

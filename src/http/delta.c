@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 #include "http/compact.h"
-#include "source/sources.h"
+#include "source/parts.h"
 
 #include <string.h>
 
@@ -143,7 +143,7 @@ char *delta_between(struct profile *into, const struct profile *before, const st
         const char *command = profile_find_comment(now, "command");
         if (command != NULL)
             profile_comment(&both, "command: %s", command);
-        sources_copy_notices(&both, now, "");
+        parts_copy_notices(&both, now, "");
         take_difference(&both, has_other_start(before, now));
         fault = compact_profile(into, &both);
         into->duration = (int64_t)((uint64_t)now->time - (uint64_t)before->time);

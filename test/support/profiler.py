@@ -1,6 +1,7 @@
 """Runs programs under the library, in a folder of the test's own."""
 
 import os
+import signal
 import subprocess
 import time
 from pathlib import Path
@@ -17,6 +18,13 @@ def wait_for(condition, what):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(0.01)
     return result
+
+
+def has_ended(pid):
+    try:
+        return len(os.listdir(f"/proc/{pid}/task")) == 1 and not os.listdir(f"/proc/{pid}/fd")
+    except OSError:
+        return True
 
 
 class Host(subprocess.Popen):
@@ -88,6 +96,11 @@ class Profiler:
     def profile(self, *command, **settings):
         """The final profile, which must be there as soon as the program has ended."""
         return self.read(self.run(*command, **settings).pid)
+
+    def kill_dumper(self):
+        [dumper] = wait_for(self.dumpers, "the dumper")
+        os.kill(dumper, signal.SIGKILL)
+        wait_for(lambda: has_ended(dumper), "the dumper's end")
 
     def dumpers(self):
         """The ids of the dumpers that this test's hosts have started."""

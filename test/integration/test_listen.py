@@ -1,0 +1,79 @@
+"""The `listen` option. test_http.py covers the server itself."""
+
+import os
+import signal
+import socket
+import subprocess
+import urllib.request
+
+import pytest
+from support.command import as_json, heapledger
+from support.pprof import pprof
+from support.profiler import PATIENCE, wait_for
+
+DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+@pytest.fixture
+def port():
+    """Stays bound, so that no other test gets it, in a way that still lets a server listen."""
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        yield holder.getsockname()[1]
+
+
+def metrics(port):
+    try:
+        return DIRECT.open(f"http://127.0.0.1:{port}/metrics", timeout=PATIENCE).read().decode()
+    except OSError:
+        return None
+
+
+def test_a_tree_is_served_merged_on_loopback_until_it_ends(profiler, build, port):
+    shell = profiler.start("bash", "-c", f"{build('programs/puppet.c')}; true", listen=port)
+    shell.ask("hold 100 10240")
+    text = wait_for(lambda: (text := metrics(port)) and 'process="puppet.' in text and text, "both")
+    subprocess.run(["promtool", "check", "metrics"], input=text, text=True, check=True)
+    top = pprof("-top", "-unit=kB", "-focus=^hold$", f"http://127.0.0.1:{port}/debug/pprof/heap")
+    assert "accounting for 1000kB" in top
+    assert f"0100007F:{port:04X} 00000000:0000 0A" in open("/proc/net/tcp").read()
+    assert shell.finish() == ""
+    wait_for(lambda: metrics(port) is None, "the port to close")
+
+
+def test_the_host_has_no_socket_and_a_restart_finds_the_port_free(start_puppet, port):
+    for _ in range(5):
+        host = start_puppet(listen=f"localhost:{port}")
+        assert "heapledger_live_bytes " in wait_for(lambda: metrics(port), "the server")
+        assert len(os.listdir(f"/proc/{host.pid}/fd")) == 3
+        assert host.finish() == ""
+
+
+def test_a_busy_port_gets_one_warning_and_is_taken_once_it_is_free(profiler, start_puppet, port):
+    with socket.create_server(("127.0.0.1", port)):
+        host = start_puppet(listen=port)
+        host.ask("hold 5 100")
+        heapledger("dump", host.pid)
+    wait_for(lambda: metrics(port), "the server")
+    errors = host.finish()
+    assert errors.count("\n") == 1 and "Address already in use" in errors
+    assert profiler.read(host.pid).total(leaf="hold") == 500
+
+
+def test_a_server_that_is_stuck_or_killed_delays_nothing_and_is_replaced(start_puppet, port):
+    host = start_puppet(listen=port)
+    dumper = as_json("status", host.pid)["dumper"]
+    server = int(subprocess.check_output(["pgrep", "-P", str(dumper)]))
+    os.kill(server, signal.SIGSTOP)
+    heapledger("dump", host.pid)
+    os.kill(server, signal.SIGKILL)
+    wait_for(lambda: metrics(port), "a new server")
+    assert host.finish() == ""
+
+
+def test_the_server_ends_with_a_killed_dumper(profiler, start_puppet, port):
+    start_puppet(listen=port)
+    wait_for(lambda: metrics(port), "the server")
+    profiler.kill_dumper()
+    wait_for(lambda: metrics(port) is None, "the port to close")

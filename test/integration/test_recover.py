@@ -1,0 +1,272 @@
+"""What is left of a host that is killed, with its dumper or without."""
+
+import os
+import random
+import shutil
+import signal
+import stat
+import struct
+import subprocess
+import time
+
+import pytest
+from support import busy, paths
+from support.command import as_json, heapledger
+from support.namespaces import unshare
+from support.pprof import Profile
+from support.profiler import wait_for
+
+HEADER_SIZE = 8192
+
+
+def ledgers(profiler):
+    return profiler.files("ledgers/*")
+
+
+def kill_both(profiler, host):
+    profiler.kill_dumper()
+    host.kill()
+    host.wait()
+
+
+def recover(profiler, *arguments, **options):
+    return heapledger("recover", *(arguments or ["ledgers"]), cwd=profiler.folder, **options)
+
+
+@pytest.fixture
+def orphan(profiler, start_puppet):
+    """The ledger of a killed host that held 300 blocks of 1,000 bytes, and one of 999 far down."""
+    host = start_puppet(ledger_dir="ledgers", max_memory="1M")
+    host.ask("hold 300 1000")
+    host.ask("descend 40")
+    kill_both(profiler, host)
+    [ledger] = ledgers(profiler)
+    return ledger
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_busy_host_killed_at_twenty_random_moments_leaves_its_own_count(profiler, build, seed):
+    moments = random.Random(seed)
+    for _ in range(20):
+        # Frequent dumps put some of the kills in the middle of a snapshot.
+        host = busy.start(profiler, build, interval=moments.choice(["10ms", "0"]))
+        time.sleep(moments.uniform(0, 0.05))
+        host.kill()
+        profile = profiler.wait(host.pid, "final")
+        assert profile.comment("trigger") == "ended"
+        busy.check(profiler, profile)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_so_does_one_that_is_killed_after_its_dumper(profiler, build, seed):
+    moments = random.Random(seed)
+    for _ in range(10):
+        host = busy.start(profiler, build, ledger_dir="ledgers", interval="10ms")
+        time.sleep(moments.uniform(0, 0.05))
+        kill_both(profiler, host)
+        assert recover(profiler).stderr == ""
+        profile = profiler.read(host.pid)
+        assert profile.comment("trigger") == "recovered"
+        busy.check(profiler, profile)
+        assert ledgers(profiler) == []
+
+
+@pytest.mark.parametrize("number", [signal.SIGSEGV, signal.SIGABRT, signal.SIGTERM])
+def test_a_crash_leaves_a_final_profile_and_no_ledger(profiler, start_puppet, number):
+    host = start_puppet("prlimit", "--core=0", ledger_dir="ledgers")
+    host.ask("hold 5 100")
+    host.send_signal(number)
+    profile = profiler.wait(host.pid, "final")
+    assert (profile.comment("trigger"), profile.total(leaf="hold")) == ("ended", 500)
+    wait_for(lambda: not ledgers(profiler), "the ledger to go")
+
+
+def test_a_recovered_profile_is_what_the_dumper_would_have_written(profiler, start_puppet):
+    host = start_puppet(ledger_dir="ledgers")
+    for command in ["hold 900 1000", "release 600", "descend 9", "thread helper"]:
+        host.ask(command)
+    wait_for(lambda: len(as_json("report", host.pid)["history"]) > 40, "some history")
+    before = Profile(heapledger("dump", host.pid).stdout.strip())
+    kill_both(profiler, host)
+    path = recover(profiler, "--dir", ".", "ledgers").stdout.strip()
+    assert path == f"./heap.puppet.{host.pid}.final.pb.gz"
+    after = Profile(profiler.folder / path)
+    assert before.figures("hold") == (902, 905999, 302, 305999)
+    assert sorted(map(repr, after.samples)) == sorted(map(repr, before.samples))
+    history = as_json("report", after.path)["history"]
+    assert len(history) > 3 and history[-2]["sites"][0]["function"] == "hold"
+
+
+def test_a_container_whose_first_process_is_killed_is_recovered_after_each_restart(profiler, build):
+    for count in (1, 2):
+        inside = ["env", f"LD_PRELOAD={paths.library()}", build("programs/puppet.c")]
+        outer = profiler.start(
+            *unshare("-Urpf", "--mount-proc"), *inside, preload="", ledger_dir="ledgers"
+        )
+        outer.ask(f"hold {count} 1000")
+        first = int(open(f"/proc/{outer.pid}/task/{outer.pid}/children").read())
+        assert as_json("status", first)["state"] == "recording"
+        os.kill(first, signal.SIGKILL)
+        outer.wait()
+    assert profiler.files() == []
+    recover(profiler)
+    assert sorted(profiler.read(name).total(leaf="hold") for name in ("1", "1-2")) == [1000, 2000]
+
+
+def test_a_ledger_is_private_and_a_clean_exit_removes_it(profiler, start_puppet):
+    host = start_puppet(ledger_dir="ledgers", popen={"umask": 0})
+    [ledger] = ledgers(profiler)
+    assert stat.S_IMODE(ledger.stat().st_mode) == 0o600
+    host.ask("fork")
+    assert host.finish() == "" and ledgers(profiler) == []
+    assert profiler.read(host.pid).comment("trigger") == "exit"
+
+
+def test_children_that_change_folder_keep_their_ledgers_in_the_same_place(profiler, build):
+    (profiler.folder / "elsewhere").mkdir()
+    script = f"cd elsewhere; {build('programs/puppet.c')}; true"
+    host = profiler.start("bash", "-c", script, ledger_dir="ledgers")
+    host.ask("hold 1 10")
+    assert profiler.files("ledgers/puppet.*.ledger") and not profiler.files("elsewhere/*")
+    host.finish()
+    wait_for(lambda: not ledgers(profiler), "the ledgers to go")
+
+
+@pytest.mark.parametrize("dumper_lives", [True, False])
+def test_a_running_hosts_ledger_is_left_alone(profiler, start_puppet, dumper_lives):
+    host = start_puppet(ledger_dir="ledgers")
+    if not dumper_lives:
+        profiler.kill_dumper()
+    result = recover(profiler)
+    assert result.stdout == "" and "its process is running" in result.stderr
+    assert len(ledgers(profiler)) == 1 and profiler.files() == []
+    host.ask("hold 3 100")
+    assert ("run heapledger recover" in host.finish()) != dumper_lives
+    recover(profiler)
+    assert profiler.read(host.pid).total(leaf="hold") == 300
+
+
+def test_a_ledger_that_its_dumper_has_yet_to_finish_is_not_recovered_twice(profiler, start_puppet):
+    host = start_puppet(ledger_dir="ledgers")
+    dumper = as_json("status", host.pid)["dumper"]
+    os.kill(dumper, signal.SIGSTOP)
+    host.kill()
+    host.wait()
+    result = recover(profiler)
+    os.kill(dumper, signal.SIGCONT)
+    assert "is being written" in result.stderr
+    assert profiler.wait(host.pid, "final").comment("trigger") == "ended"
+
+
+def test_a_ledger_stays_until_its_profile_is_written(profiler, start_puppet):
+    host = start_puppet(ledger_dir="ledgers", dir="out")
+    host.ask("hold 3 100")
+    (profiler.folder / "out").rmdir()
+    (profiler.folder / "out").touch()
+    assert "cannot write" in host.finish()
+    wait_for(lambda: not profiler.dumpers(), "the dumper's end")
+    assert "Not a directory" in recover(profiler, "--dir", "out", "ledgers", status=2).stderr
+    recover(profiler, env={"HEAPLEDGER_DIR": "new/folder"})
+    assert profiler.read(host.pid, folder="new/folder").total(leaf="hold") == 300
+
+
+def test_a_folder_that_cannot_hold_ledgers_costs_only_the_recovery(profiler, build):
+    (profiler.folder / "ledgers").touch()
+    script = f"{build('programs/puppet.c')}; true"
+    host = profiler.run("bash", "-c", script, ledger_dir="ledgers", warns=True)
+    assert host.errors.count("\n") == 1 and "cannot keep a ledger in" in host.errors
+    assert len(profiler.files("heap.puppet.*.final.pb.gz")) == 1
+
+
+def test_a_full_ledger_folder_loses_records_and_not_the_host(profiler, build):
+    (profiler.folder / "ledgers").mkdir()
+    script = f'mount -t tmpfs -o size=512k none ledgers && LD_PRELOAD={paths.library()} exec "$0"'
+    command = [*unshare("-Urm"), "sh", "-c", script, build("programs/puppet.c")]
+    host = profiler.start(*command, preload="", ledger_dir="ledgers")
+    assert host.ask("hold 100000 16") == "100000"
+    assert "No space left on device" in host.finish()
+    profile = profiler.read(host.pid)
+    lost = int(profile.comment("lost_records").split()[0])
+    assert lost > 0 and 100000 <= profile.total("inuse_objects", leaf="hold") + lost < 100010
+
+
+def test_a_program_that_was_replaced_keeps_its_figures_and_can_be_named_later(profiler, build):
+    program = shutil.copy(build("programs/puppet.c"), profiler.folder)
+    host = profiler.start(program, ledger_dir="ledgers")
+    host.ask("hold 3 100")
+    kill_both(profiler, host)
+    shutil.copy("/bin/true", program)
+    assert "heapledger symbolize" in recover(profiler).stderr
+    unnamed = profiler.read(host.pid)
+    assert unnamed.select("hold") == []
+    heapledger(
+        "symbolize", "--debug-dir", build("programs/puppet.c"), unnamed.path, "-o", unnamed.path
+    )
+    assert profiler.read(host.pid).total(leaf="hold") == 300
+
+
+@pytest.mark.parametrize(
+    "change, message",
+    [
+        (lambda ledger: b"", "too short"),
+        (lambda ledger: ledger[:5000], "too short"),
+        (lambda ledger: ledger[:9000], "cut short"),
+        (lambda ledger: open("/bin/ls", "rb").read(), "not a ledger"),
+        (lambda ledger: ledger[:8] + struct.pack("I", 99) + ledger[12:], "another version"),
+    ],
+)
+def test_a_cut_or_foreign_file_is_refused_and_kept(profiler, orphan, change, message):
+    content = change(orphan.read_bytes())
+    orphan.write_bytes(content)
+    assert message in recover(profiler, status=2).stderr
+    assert orphan.read_bytes() == content and profiler.files() == []
+
+
+def used_words(content):
+    """The offsets of the words of a ledger's tables that are not 0."""
+    words = struct.iter_unpack("I", content[: 2 << 20])
+    return [4 * at for at, (word,) in enumerate(words) if word and 4 * at >= HEADER_SIZE]
+
+
+def test_a_scribbled_or_cut_ledger_is_refused_or_marked_as_partial(profiler, orphan):
+    whole = orphan.read_bytes()
+    used = used_words(whole)
+    choices = random.Random(1)
+    outcomes = set()
+    for turn in range(60):
+        content = bytearray(whole)
+        start = choices.choice(used)
+        if turn % 3 == 0:
+            del content[start:]
+        elif turn % 3 == 1:
+            content[start : start + 256] = choices.randbytes(256)
+        else:
+            content[start // 4096 * 4096 : start // 4096 * 4096 + 4096] = bytes(4096)
+        folder = profiler.folder / str(turn)
+        folder.mkdir()
+        (folder / "x.ledger").write_bytes(content)
+        result = subprocess.run(
+            [paths.BUILD / "heapledger", "recover", "x.ledger"], cwd=folder, capture_output=True
+        )
+        assert result.returncode in (0, 2)
+        if result.returncode == 2:
+            outcomes.add("refused")
+            assert b"cannot recover" in result.stderr and (folder / "x.ledger").exists()
+            continue
+        profile = Profile(folder / result.stdout.decode().strip())
+        if profile.comment("damage") is None:
+            # Only spare room or links were hit.
+            assert profile.total(leaf="hold") == 300999
+        else:
+            outcomes.add("partial")
+            assert "partial" in " ".join(profile.comments)
+            assert (folder / "x.ledger.damaged").read_bytes() == content
+    assert outcomes == {"refused", "partial"}
+
+
+def test_nothing_to_recover_is_no_failure_and_a_missing_path_is(profiler):
+    (profiler.folder / "ledgers").mkdir()
+    assert "nothing to recover" in recover(profiler).stderr
+    assert "No such file" in recover(profiler, "absent", status=2).stderr
+    os.mkfifo(profiler.folder / "ledgers/pipe.ledger")
+    assert "not a regular file" in recover(profiler, status=2).stderr
