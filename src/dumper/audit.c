@@ -1,12 +1,13 @@
 #include "dumper/audit.h"
 
+#include "base/sampling.h"
 #include "util/memory.h"
 
 #include <inttypes.h>
 #include <string.h>
 
 /* What preload/level.h lets threads hold back, with room to spare. */
-enum { SLACK_STEPS = 128, SLACK_PER_THREAD = 64 * 1024 };
+enum { SLACK_STEPS = 256, SLACK_PER_THREAD = 1024 };
 enum { LONGEST_SEARCH = 128, SIZE_BITS = 46 };
 
 struct live {
@@ -154,6 +155,7 @@ static char *check_sites(struct audit *audit)
     const struct ledger_level *level = &reader->view.header->level;
     reader_snapshot(reader, tally_block, audit);
     uint64_t found = 0;
+    uint64_t in_flight = 0; /* about the largest block that a thread may have been freeing */
     for (uint32_t index = 1; index < reader->counts[LEDGER_SITES]; index++) {
         const struct ledger_site *site = reader_record(reader, LEDGER_SITES, index);
         if (LOAD(&site->round) > reader->round)
@@ -161,11 +163,17 @@ static char *check_sites(struct audit *audit)
         char *fault = LOAD(&site->round) == reader->round ? check_site(audit, index, site) : NULL;
         if (fault != NULL)
             return fault;
-        found += audit->live[index].space;
+        struct live live = audit->live[index];
+        found += live.space;
+        uint64_t freed = LOAD(&site->objects) - live.objects;
+        if (freed != 0)
+            in_flight = MAX(in_flight,
+                            (LOAD(&site->space) - live.space) /
+                                MAX(freed >> (reader->period != 0 ? WEIGHT_BITS : 0), (uint64_t)1));
     }
     int64_t counted = LOAD(&level->round) == reader->round ? LOAD(&level->bytes) : 0;
     uint64_t slack = (uint64_t)LOAD(&level->peak) / SLACK_STEPS +
-                     LOAD(&level->threads) * (SLACK_PER_THREAD + 2 * reader->period);
+                     LOAD(&level->threads) * (SLACK_PER_THREAD + 2 * (reader->period + in_flight));
     if (counted > 0 && (uint64_t)counted > found + slack)
         return memory_format("its cells hold %" PRIu64
                              " bytes, where its host counted about %" PRId64,
