@@ -10,7 +10,7 @@
 static struct figure clock_figure(int64_t nanoseconds)
 {
     struct figure figure;
-    uint64_t seconds = (uint64_t)MAX(nanoseconds, 0) / SECOND;
+    uint64_t seconds = ((uint64_t)MAX(nanoseconds, 0) + SECOND / 2) / SECOND;
     snprintf(figure.text, sizeof figure.text, "%" PRIu64 ":%02" PRIu64 ":%02" PRIu64,
              seconds / 3600, seconds / 60 % 60, seconds % 60);
     return figure;
@@ -66,13 +66,13 @@ struct header header_make(const struct news *news, uint64_t busy_time)
         memory_format("Live %s in %s blocks; growth %s in %s", total(reading, MEASURE_LIVE).text,
                       total(reading, MEASURE_BLOCKS).text, total(reading, MEASURE_GROWTH).text,
                       clock_figure(reading->watched).text);
-    header.totals[1] = reading->span == 0
-                           ? memory_copy_string("Rates need a second profile")
-                           : memory_format("Last %s: growth %s/s; %s allocations/s, of %s/s",
-                                           amount_figure(reading->span, "nanoseconds").text,
-                                           total(reading, MEASURE_GROWTH_RATE).text,
-                                           total(reading, MEASURE_ALLOCATION_RATE).text,
-                                           total(reading, MEASURE_BYTE_RATE).text);
+    header.totals[1] =
+        reading->span == 0
+            ? memory_copy_string("Rates need a second profile")
+            : memory_format("Last %.2f s: growth %s/s; %s allocations/s, of %s/s",
+                            (double)reading->span / 1e9, total(reading, MEASURE_GROWTH_RATE).text,
+                            total(reading, MEASURE_ALLOCATION_RATE).text,
+                            total(reading, MEASURE_BYTE_RATE).text);
     add_notices(&header, news, busy_time);
     return header;
 }

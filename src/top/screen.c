@@ -200,7 +200,7 @@ static wchar_t next_character(const char **text)
         return size == 1 ? (wchar_t)code : L'?';
     code &= 0x7fU >> size;
     while (--size > 0)
-        code = code << 6 | (*(*text)++ & 0x3fU);
+        code = code << 6 | ((unsigned char)*(*text)++ & 0x3fU);
     return or_else((wchar_t)code, L'?');
 }
 

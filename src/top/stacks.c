@@ -6,12 +6,16 @@
 
 enum { MOST_STACKS = 20 };
 
-static void add_heading(stack_lines *lines, char *text)
+PRINTF_LIKE(2) static void add_heading(stack_lines *lines, const char *format, ...)
 {
     if (lines->count > 0)
         *VECTOR_ADD(lines) =
             (struct stack_line){STACK_HEADING, memory_copy_string(""), memory_copy_string("")};
-    *VECTOR_ADD(lines) = (struct stack_line){STACK_HEADING, text, memory_copy_string("")};
+    va_list arguments;
+    va_start(arguments, format);
+    *VECTOR_ADD(lines) = (struct stack_line){STACK_HEADING, memory_format_list(format, arguments),
+                                             memory_copy_string("")};
+    va_end(arguments);
 }
 
 static void add_frames(stack_lines *lines, const struct reading *reading, uint32_t stack)
@@ -48,15 +52,15 @@ void stacks_describe(stack_lines *lines, const struct reading *reading, struct s
             rest += bytes;
             continue;
         }
-        add_heading(lines, memory_format("Stack %zu: %s %s", count,
-                                         table_figure(reading, MEASURE_LIVE, bytes).text, meaning));
+        add_heading(lines, "Stack %zu: %s %s", count,
+                    table_figure(reading, MEASURE_LIVE, bytes).text, meaning);
         add_frames(lines, reading, entry->stack);
     }
     if (count > MOST_STACKS)
-        add_heading(lines, memory_format("%zu more: %s %s", count - MOST_STACKS,
-                                         table_figure(reading, MEASURE_LIVE, rest).text, meaning));
+        add_heading(lines, "%zu more: %s %s", count - MOST_STACKS,
+                    table_figure(reading, MEASURE_LIVE, rest).text, meaning);
     if (count == 0)
-        add_heading(lines, memory_format("Nothing %s", meaning));
+        add_heading(lines, "Nothing %s", meaning);
 }
 
 void stacks_free(stack_lines *lines)
