@@ -5,3 +5,14 @@ int command_run(int argc, char **argv);
 int command_report(int argc, char **argv);
 int command_diff(int argc, char **argv);
 int command_symbolize(int argc, char **argv);
+int command_list(int argc, char **argv);
+int command_status(int argc, char **argv);
+int command_dump(int argc, char **argv);
+int command_start(int argc, char **argv);
+int command_stop(int argc, char **argv);
+int command_resume(int argc, char **argv);
+int command_serve(int argc, char **argv);
+int command_recover(int argc, char **argv);
+
+/* Only for the dumper to run: see dumper/web.h. */
+int command_listener(void);
