@@ -20,7 +20,7 @@
 
 // clang-format off
 #define FUNCTIONS(F) \
-    F(setupterm) F(tigetstr) F(initscr) F(endwin) F(cbreak) F(noecho) \
+    F(setupterm) F(tigetstr) F(initscr) F(endwin) F(isendwin) F(cbreak) F(noecho) \
     F(keypad) F(nodelay) F(set_escdelay) F(curs_set) F(start_color) F(use_default_colors) \
     F(init_pair) F(wgetch) F(getmaxx) F(getmaxy) F(werase) F(wrefresh) F(clearok) F(wattr_set) \
     F(mvwaddnwstr)
@@ -28,7 +28,8 @@
 
 enum { ESCAPE_MILLISECONDS = 50, CONTROL_L = 12, COLOUR_STEP = LOOK_GREW };
 
-static const int ENDING_SIGNALS[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
+/* ncurses has a handler for SIGTSTP, but loses the signal if it comes during a refresh. */
+static const int SIGNALS[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGTSTP};
 
 static struct {
     FUNCTIONS(LIBRARY_POINTER)
@@ -40,24 +41,27 @@ static struct {
     int errors; /* standard error, while it is kept off the screen; or -1 */
     sigset_t mask;
     volatile sig_atomic_t ending;
+    volatile sig_atomic_t suspending;
 } screen;
 
-static void note_ending(int number)
+static void note_signal(int number)
 {
-    screen.ending = number;
+    if (number == SIGTSTP)
+        screen.suspending = true;
+    else
+        screen.ending = number;
 }
 
-/* Handlers run only within screen_wait, also those that ncurses has for Ctrl-Z and resizing. */
+/* Handlers run only within screen_wait, also the one that ncurses has for resizing. */
 static void take_signals(void)
 {
     sigset_t held;
     sigemptyset(&held);
-    sigaddset(&held, SIGTSTP);
     sigaddset(&held, SIGWINCH);
-    for (size_t i = 0; i < COUNT_OF(ENDING_SIGNALS); i++) {
-        sigaddset(&held, ENDING_SIGNALS[i]);
-        if (signal(ENDING_SIGNALS[i], note_ending) == SIG_IGN)
-            signal(ENDING_SIGNALS[i], SIG_IGN);
+    for (size_t i = 0; i < COUNT_OF(SIGNALS); i++) {
+        sigaddset(&held, SIGNALS[i]);
+        if (signal(SIGNALS[i], note_signal) == SIG_IGN)
+            signal(SIGNALS[i], SIG_IGN);
     }
     pthread_sigmask(SIG_BLOCK, &held, &screen.mask);
 }
@@ -131,7 +135,8 @@ char *screen_open(void)
 
 void screen_close(void)
 {
-    curses.endwin();
+    if (!curses.isendwin())
+        curses.endwin();
     if (screen.errors >= 0) {
         dup2(screen.errors, STDERR_FILENO);
         close(screen.errors);
@@ -143,6 +148,20 @@ void screen_close(void)
     pthread_sigmask(SIG_SETMASK, &screen.mask, NULL);
 }
 
+static void suspend(void)
+{
+    sigset_t held;
+    screen.suspending = false;
+    curses.endwin();
+    signal(SIGTSTP, SIG_DFL);
+    pthread_sigmask(SIG_SETMASK, &screen.mask, &held);
+    raise(SIGTSTP);
+    pthread_sigmask(SIG_SETMASK, &held, NULL);
+    signal(SIGTSTP, note_signal);
+    if (screen.ending == 0)
+        screen_show();
+}
+
 bool screen_wait(int descriptor)
 {
     struct pollfd events[] = {
@@ -151,6 +170,8 @@ bool screen_wait(int descriptor)
         {.fd = descriptor, .events = POLLIN},
     };
     ppoll(events, COUNT_OF(events), &(struct timespec){.tv_nsec = SECOND / 2}, &screen.mask);
+    if (screen.suspending)
+        suspend();
     return screen.ending == 0 && ((events[0].revents | events[1].revents) & ~POLLIN) == 0;
 }
 

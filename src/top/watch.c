@@ -2,9 +2,10 @@
 
 #include "base/os.h"
 #include "base/values.h"
+#include "util/process.h"
 
 #include <poll.h>
-#include <string.h>
+#include <unistd.h>
 
 enum { REST_PER_LOAD = 4, DYING_MILLISECONDS = 1000 };
 
@@ -35,11 +36,8 @@ static bool is_final(const struct profile *profile)
                          &index);
 }
 
-struct news watch_load(struct watch *watch)
+static struct news load(struct watch *watch)
 {
-    /* Its id may be another process's by now. */
-    if (ends_within(watch, 0))
-        return (struct news){.ended = true};
     uint64_t began = os_now(CLOCK_MONOTONIC);
     struct profile profile = {0};
     struct news news = {.fault = watch->feed.load(&watch->feed, &profile)};
@@ -52,6 +50,15 @@ struct news watch_load(struct watch *watch)
     profile_free(&profile);
     watch->took[1] = watch->took[0];
     watch->took[0] = os_now(CLOCK_MONOTONIC) - began;
+    return news;
+}
+
+struct news watch_load(struct watch *watch)
+{
+    /* Its id may be another process's by now. */
+    if (ends_within(watch, 0))
+        return (struct news){.ended = true};
+    struct news news = load(watch);
     /* A host stops answering a moment before it is gone. */
     if (news.fault != NULL && ends_within(watch, DYING_MILLISECONDS)) {
         free(news.fault);
@@ -64,13 +71,11 @@ struct news watch_begin(struct watch *watch, struct feed feed, const struct blam
                         uint64_t delay)
 {
     *watch = (struct watch){.feed = feed, .meter.blame = blame, .delay = delay, .process = -1};
-    struct news news = watch_load(watch);
-    if (news.reading == NULL || feed.count != 1)
-        return news;
-    const char *pid = profile_find_comment(&news.reading->profile, "pid");
-    if (pid != NULL && strcmp(pid, feed.sources[0]) == 0)
-        watch->process = (int)OS_CALL(pidfd_open, strtol(pid, NULL, 10), 0);
-    return news;
+    pid_t pid;
+    if (feed.count == 1 && process_parse_id(feed.sources[0], &pid) &&
+        access(feed.sources[0], F_OK) != 0)
+        watch->process = (int)OS_CALL(pidfd_open, pid, 0);
+    return load(watch);
 }
 
 /* One slow load does not set the pace: it may be the first, or have been stopped by Ctrl-Z. */

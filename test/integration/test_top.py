@@ -89,6 +89,18 @@ def test_a_running_host_is_followed_to_its_end(terminal, puppet):
     expect_shell(terminal, 0)
 
 
+def test_stopping_and_starting_a_host_are_shown(terminal, puppet):
+    host = puppet()
+    terminal.heapledger("top", *QUICK, host.pid)
+    terminal.wait("1000 KiB 100")
+    heapledger("stop", host.pid)
+    terminal.wait("stopped")
+    heapledger("start", host.pid)
+    terminal.wait("counters were cleared", without="stopped")
+    host.ask("hold 3 1024")
+    terminal.wait("3.00 KiB 3 +3.00 KiB")
+
+
 def test_growth_and_its_rate_come_from_the_profiles_own_times(watching, publish):
     terminal = watching()
     publish({"gamma": 50 * KIB, "alpha": 30 * KIB}, time=11)
@@ -259,6 +271,15 @@ def test_ctrl_z_suspends_and_fg_resumes_at_the_new_size(watching):
     terminal.until(lambda lines: "q quit" in lines[-1])
     terminal.press("Down")
     wait_for_selection(terminal, "beta")
+
+
+def test_a_suspended_top_can_be_killed(watching):
+    terminal = watching()
+    process = Path(f"/proc/{terminal.job()}")
+    terminal.press("C-z")
+    terminal.wait("Stopped")
+    terminal.enter("kill %1")
+    wait_for(lambda: not process.exists(), "top to end")
 
 
 def test_it_ends_with_its_terminal_even_if_hangups_are_ignored(watching):
