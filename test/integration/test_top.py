@@ -67,6 +67,16 @@ def wait_for_selection(terminal, name):
     terminal.until(lambda lines: any(map(inverse.search, lines)), styled=True)
 
 
+def wait_for_end(pid):
+    def has_ended():
+        try:
+            return "zombie" in Path(f"/proc/{pid}/status").read_text()
+        except OSError:
+            return True
+
+    wait_for(has_ended, "top to end")
+
+
 def expect_shell(terminal, status):
     """The shell has its screen back, and the terminal's settings are a shell's."""
     wait_for(lambda: terminal.property("pane_current_command") == "bash", "the shell")
@@ -275,25 +285,18 @@ def test_ctrl_z_suspends_and_fg_resumes_at_the_new_size(watching):
 
 def test_a_suspended_top_can_be_killed(watching):
     terminal = watching()
-    process = Path(f"/proc/{terminal.job()}")
+    pid = terminal.job()
     terminal.press("C-z")
     terminal.wait("Stopped")
     terminal.enter("kill %1")
-    wait_for(lambda: not process.exists(), "top to end")
+    wait_for_end(pid)
 
 
 def test_it_ends_with_its_terminal_even_if_hangups_are_ignored(watching):
     terminal = watching(before="trap '' HUP;")
-    status = Path(f"/proc/{terminal.job()}/status")
+    pid = terminal.job()
     terminal.tmux("kill-server")
-
-    def has_ended():
-        try:
-            return "zombie" in status.read_text()
-        except OSError:
-            return True
-
-    wait_for(has_ended, "top to end")
+    wait_for_end(pid)
 
 
 @pytest.mark.parametrize(
