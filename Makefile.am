@@ -98,14 +98,20 @@ http_sources = \
 	src/http/queue.h src/http/reply.c src/http/reply.h src/http/request.c src/http/request.h \
 	src/http/routes.c src/http/routes.h src/http/server.c src/http/server.h
 
-top_sources =
+top_sources = \
+	src/top/browser.c src/top/browser.h src/top/draw.c src/top/draw.h src/top/header.c \
+	src/top/header.h src/top/loader.c src/top/loader.h src/top/margins.c src/top/margins.h \
+	src/top/print.c src/top/print.h src/top/reading.c src/top/reading.h src/top/screen.c \
+	src/top/screen.h src/top/stacks.c src/top/stacks.h src/top/table.c src/top/table.h \
+	src/top/top.c src/top/top.h src/top/watch.c src/top/watch.h
 
 cli_sources = \
 	src/cli/child.c src/cli/child.h src/cli/commands.h src/cli/diff.c src/cli/dump.c \
 	src/cli/flags.c src/cli/flags.h src/cli/list.c src/cli/listener.c src/cli/main.c \
 	src/cli/outcome.c src/cli/outcome.h src/cli/output.c src/cli/output.h src/cli/preloads.c \
 	src/cli/preloads.h src/cli/recording.c src/cli/recover.c src/cli/report.c src/cli/run.c \
-	src/cli/serve.c src/cli/status.c src/cli/symbolize.c src/cli/view.c src/cli/view.h
+	src/cli/serve.c src/cli/status.c src/cli/symbolize.c src/cli/top.c src/cli/view.c \
+	src/cli/view.h
 
 # The library is built as a program, as nothing links against it and libtool would only hide it.
 # Its unwind tables let exceptions and cancellation pass through the hooks. Merging two loads

@@ -11,6 +11,7 @@ int command_dump(int argc, char **argv);
 int command_start(int argc, char **argv);
 int command_stop(int argc, char **argv);
 int command_resume(int argc, char **argv);
+int command_top(int argc, char **argv);
 int command_serve(int argc, char **argv);
 int command_recover(int argc, char **argv);
 

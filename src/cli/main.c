@@ -32,6 +32,7 @@ static const struct command {
     {"start", command_start, "Clear a process's figures, and record"},
     {"stop", command_stop, "Pause recording"},
     {"resume", command_resume, "Go on recording, without clearing"},
+    {"top", command_top, "Watch a running program's heap, live in the terminal"},
     {"serve", command_serve, "Serve a live page, pprof profiles and metrics over HTTP"},
     {"recover", command_recover, "Turn the ledger files of dead processes into profiles"},
     {"version", command_version, "Print the version"},
