@@ -18,7 +18,8 @@ ledger_sources = \
 	src/ledger/blocks.c src/ledger/blocks.h src/ledger/contexts.c src/ledger/contexts.h \
 	src/ledger/format.h src/ledger/handover.h src/ledger/ledger.c src/ledger/ledger.h \
 	src/ledger/marker.h src/ledger/module_file.h src/ledger/peak.h src/ledger/reader.c \
-	src/ledger/reader.h src/ledger/recording.h src/ledger/sites.c src/ledger/sites.h
+	src/ledger/reader.h src/ledger/recording.h src/ledger/scan.h src/ledger/sites.c \
+	src/ledger/sites.h src/ledger/statistics.h
 
 unwind_sources = \
 	src/unwind/bounds.c src/unwind/bounds.h src/unwind/cpu.h src/unwind/cpu_x86_64.c \
@@ -34,9 +35,10 @@ preload_sources = \
 	src/preload/hooks.c src/preload/hooks.h src/preload/host.c src/preload/host.h \
 	src/preload/level.c src/preload/level.h src/preload/opening.c src/preload/opening.h \
 	src/preload/parking.c src/preload/parking.h src/preload/record.c src/preload/record.h \
-	src/preload/sampler.c src/preload/sampler.h src/preload/settings.c \
-	src/preload/settings.h src/preload/spawn.c src/preload/spawn.h src/preload/start.c \
-	src/preload/start.h src/preload/threads.c src/preload/threads.h src/preload/warn.c \
+	src/preload/sampler.c src/preload/sampler.h src/preload/scanning.c \
+	src/preload/scanning.h src/preload/settings.c src/preload/settings.h src/preload/spawn.c \
+	src/preload/spawn.h src/preload/start.c src/preload/start.h src/preload/statistics.c \
+	src/preload/statistics.h src/preload/threads.c src/preload/threads.h src/preload/warn.c \
 	src/preload/warn.h
 
 util_sources = \
@@ -67,13 +69,13 @@ dumper_sources = \
 	src/dumper/comments.c src/dumper/comments.h src/dumper/custody.c src/dumper/custody.h \
 	src/dumper/dumper.c src/dumper/dumper.h src/dumper/history.c src/dumper/history.h \
 	src/dumper/intake.c src/dumper/intake.h src/dumper/jobs.c src/dumper/jobs.h \
-	src/dumper/journal.c src/dumper/journal.h src/dumper/presence.c src/dumper/presence.h \
-	src/dumper/pressure.c src/dumper/pressure.h src/dumper/recovery.c src/dumper/recovery.h \
-	src/dumper/roster.c src/dumper/roster.h src/dumper/series.c src/dumper/series.h \
-	src/dumper/serve.c src/dumper/serve.h src/dumper/served.c src/dumper/served.h \
-	src/dumper/service.h src/dumper/snapshot.c src/dumper/snapshot.h src/dumper/subject.c \
-	src/dumper/subject.h src/dumper/thinning.c src/dumper/thinning.h src/dumper/web.c \
-	src/dumper/web.h
+	src/dumper/journal.c src/dumper/journal.h src/dumper/labels.c src/dumper/labels.h \
+	src/dumper/presence.c src/dumper/presence.h src/dumper/pressure.c src/dumper/pressure.h \
+	src/dumper/recovery.c src/dumper/recovery.h src/dumper/roster.c src/dumper/roster.h \
+	src/dumper/series.c src/dumper/series.h src/dumper/serve.c src/dumper/serve.h \
+	src/dumper/served.c src/dumper/served.h src/dumper/service.h src/dumper/snapshot.c \
+	src/dumper/snapshot.h src/dumper/subject.c src/dumper/subject.h src/dumper/thinning.c \
+	src/dumper/thinning.h src/dumper/web.c src/dumper/web.h
 
 report_sources = \
 	src/report/amount.c src/report/amount.h src/report/blame.c src/report/blame.h \
@@ -105,6 +107,14 @@ top_sources = \
 	src/top/screen.h src/top/stacks.c src/top/stacks.h src/top/table.c src/top/table.h \
 	src/top/top.c src/top/top.h src/top/watch.c src/top/watch.h
 
+scan_sources = \
+	src/scan/scan.c src/scan/scan.h
+
+resident_sources = \
+	src/resident/resident.c src/resident/resident.h
+
+analyze_sources =
+
 cli_sources = \
 	src/cli/child.c src/cli/child.h src/cli/commands.h src/cli/diff.c src/cli/dump.c \
 	src/cli/flags.c src/cli/flags.h src/cli/list.c src/cli/listener.c src/cli/main.c \
@@ -126,8 +136,8 @@ libheapledger_so_LDFLAGS = -shared -static-libgcc -Wl,-soname,libheapledger.so \
 
 bin_PROGRAMS = heapledger
 heapledger_SOURCES = $(base_sources) $(ledger_sources) $(util_sources) $(profile_sources) \
-	$(symbol_sources) $(control_sources) $(dumper_sources) $(report_sources) $(source_sources) \
-	$(http_sources) $(top_sources) $(cli_sources)
+	$(symbol_sources) $(control_sources) $(scan_sources) $(resident_sources) $(analyze_sources) \
+	$(dumper_sources) $(report_sources) $(source_sources) $(http_sources) $(top_sources) $(cli_sources)
 nodist_heapledger_SOURCES = $(generated_sources)
 heapledger_LDADD = $(DW_LIBS) $(PROTOBUF_LIBS) $(ZLIB_LIBS) -liberty -lm
 

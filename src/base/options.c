@@ -172,6 +172,12 @@ const struct option_spec OPTION_SPECS[] = {
         .check = is_address,
     },
     {
+        OPTION(scan),
+        SWITCH,
+        .default_value = "0",
+        .help = "Find unreachable blocks at exit.",
+    },
+    {
         OPTION(quiet),
         SWITCH,
         .default_value = "0",

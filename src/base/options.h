@@ -27,6 +27,7 @@ struct options {
     uint64_t active;
     uint64_t max_memory;
     uint64_t unwinder; /* enum unwinder_kind */
+    uint64_t scan;
     uint64_t quiet;
 };
 

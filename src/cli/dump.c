@@ -8,11 +8,12 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { TREE = 256 };
+enum { TREE = 256, SCAN };
 
 static const struct option FLAGS[] = {
     {"output", required_argument, NULL, 'o'},
     {"tree", no_argument, NULL, TREE},
+    {"scan", no_argument, NULL, SCAN},
     {"help", no_argument, NULL, FLAGS_HELP},
     {0},
 };
@@ -25,6 +26,8 @@ static const char HELP[] =
     "Options:\n"
     "  -o, --output FILE  Write it here, and not to the process's folder. - is standard output.\n"
     "  --tree             Also the processes that it has started. With -o, they are merged.\n"
+    "  --scan             Pause the process, and find which blocks are lost and who holds the "
+    "rest.\n"
     "\n"
     "Example:\n"
     "  go tool pprof -top $(heapledger dump 4242)\n";
@@ -65,12 +68,14 @@ int command_dump(int argc, char **argv)
 {
     const char *path = NULL;
     bool whole_tree = false;
+    uint64_t flags = 0;
     for (int flag; (flag = flags_next(argc, argv, ":ho:", FLAGS)) != FLAGS_END;) {
         if (flag == FLAGS_BAD)
             return STATUS_BAD_INPUT;
         if (flag == FLAGS_HELP)
             return fputs(HELP, stdout) < 0;
         whole_tree |= flag == TREE;
+        flags |= flag == SCAN ? CONTROL_SCAN : 0;
         path = flag == 'o' ? optarg : path;
     }
     pid_t pid;
@@ -78,6 +83,8 @@ int command_dump(int argc, char **argv)
         return STATUS_BAD_INPUT;
     remote_list remotes = {0};
     int status = terminal_fail(finder_find(pid, whole_tree, &remotes));
+    for (size_t i = 0; i < remotes.count; i++)
+        remotes.at[i].flags = flags;
     if (status == 0 && path != NULL)
         status = dump_to(&remotes, path);
     for (size_t i = 0; path == NULL && i < remotes.count; i++)

@@ -19,6 +19,8 @@ enum control_verb {
     CONTROL_VERBS,
 };
 
+enum { CONTROL_SCAN = 1 }; /* a flag of fetch and dump */
+
 struct control_request {
     uint32_t version;
     uint32_t verb;

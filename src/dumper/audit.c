@@ -8,7 +8,7 @@
 
 /* What preload/level.h lets threads hold back, with room to spare. */
 enum { SLACK_STEPS = 256, SLACK_PER_THREAD = 1024 };
-enum { LONGEST_SEARCH = 128, SIZE_BITS = 46 };
+enum { LONGEST_SEARCH = 128, SIZE_BITS = 44 };
 
 struct live {
     uint64_t objects;

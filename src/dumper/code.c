@@ -87,6 +87,31 @@ bool code_is_wrapper(const struct code *code, uint32_t frame)
     return place->count > 0 || wrappers_include(text_base_name(module->path), "");
 }
 
+char *code_site_name(const struct code *code, uint32_t context)
+{
+    const struct ledger_node *node;
+    for (; (node = reader_record(code->reader, LEDGER_CONTEXTS, context)) != NULL;
+         context = node->parent < context ? node->parent : 0) {
+        uint32_t frame = ACQUIRE(&node->key);
+        uint32_t offset;
+        const struct code_module *module =
+            frame >= ROOTS_END ? read_frame(code, frame, &offset) : NULL;
+        if (module == NULL || (code_is_wrapper(code, frame) && node->parent >= ROOTS_END))
+            continue;
+        const struct symbol_place *place =
+            module->symbols != NULL ? symbols_find(module->symbols, offset) : NULL;
+        for (size_t i = 0; place != NULL && i < place->count; i++) {
+            const struct symbol_line *line = &place->lines[i];
+            if (line->name[0] != '\0' &&
+                (i + 1 == place->count || !wrappers_include(line->name, line->file)))
+                return memory_format("%s%s", line->name,
+                                     strchr(line->name, '(') != NULL ? "" : "()");
+        }
+        return memory_format("%s+0x%" PRIx32 "()", text_base_name(module->path), offset);
+    }
+    return memory_copy_string("[unknown]");
+}
+
 struct symbols *code_program(const struct code *code)
 {
     for (size_t i = 0; i < code->modules.count; i++)

@@ -29,6 +29,9 @@ bool code_name_next_frame(struct code *code);
 /* Whether the frame lies wholly in functions that only allocate for their caller. */
 bool code_is_wrapper(const struct code *code, uint32_t frame);
 
+/* `FUNCTION()` for the first function of a stack that is no wrapper. The caller frees it. */
+char *code_site_name(const struct code *code, uint32_t context);
+
 /* The program's own symbols, or NULL. */
 struct symbols *code_program(const struct code *code);
 

@@ -40,17 +40,19 @@ static void add_status(const struct served *host, struct profile *profile)
 
 static char *obey(struct served *host, struct job *job)
 {
+    struct occasion occasion = {.trigger = "request",
+                                .scan = job->request.flags & CONTROL_SCAN ? SCAN_NOW : SCAN_NOT};
     char *fault = NULL;
     switch (job->request.verb) {
     case CONTROL_FETCH:
-        return served_profile(host, "request", &job->profile);
+        return served_profile(host, occasion, &job->profile);
     case CONTROL_STATUS:
-        fault = served_profile(host, "request", &job->profile);
+        fault = served_profile(host, occasion, &job->profile);
         profile_drop_stacks(&job->profile);
         add_status(host, &job->profile);
         break;
     case CONTROL_DUMP:
-        fault = served_dump(host, "request", SERIES_REQUESTED, &job->profile);
+        fault = served_dump(host, occasion, SERIES_REQUESTED, &job->profile);
         profile_free(&job->profile);
         job->text = fault == NULL ? memory_copy_string(host->series.latest) : NULL;
         break;

@@ -33,7 +33,7 @@ static const char *missing_module(const struct code *code, const struct profile 
     return NULL;
 }
 
-static int make_profile(struct subject *subject, const char *damage, struct profile *profile)
+static char *make_profile(struct subject *subject, const char *damage, struct profile *profile)
 {
     const struct ledger_header *header = subject->reader->view.header;
     struct journal journal;
@@ -42,14 +42,14 @@ static int make_profile(struct subject *subject, const char *damage, struct prof
     journal_free(&journal);
     subject->reader->damaged |= damage != NULL;
     uint64_t time = MAX(LOAD(&header->seen), LOAD(&header->round_started));
-    int error =
+    char *fault =
         subject_profile(subject, (struct occasion){.trigger = "recovered", .time = time}, profile);
     if (damage != NULL)
         profile_comment(profile, "damage: %s", damage);
     if (header->boot != os_boot_id())
         profile_comment(profile, "warning: recovered after a restart or on another machine; if the "
                                  "machine crashed, the last changes may be missing");
-    return error;
+    return fault;
 }
 
 static char *dispose(const char *path, int fd, const char *damage, const char *missing)
@@ -85,11 +85,11 @@ static struct recovery recover(struct reader *reader, const char *path, const ch
     series_init(&series, folder, reader, pid);
     series.repeat = LOAD(&header->repeat) % MOST_REPEATS;
     series.has_file = true;
-    int error = make_profile(&subject, damage, &profile);
-    char *fault = error < 0 ? memory_copy_string(os_error_text(error))
-                  : damage != NULL && profile.samples.count == 0
-                      ? memory_copy_string(damage)
-                      : series_write(&series, &profile, SERIES_FINAL);
+    char *fault = make_profile(&subject, damage, &profile);
+    if (fault == NULL)
+        fault = damage != NULL && profile.samples.count == 0
+                    ? memory_copy_string(damage)
+                    : series_write(&series, &profile, SERIES_FINAL);
     struct recovery recovery = fault != NULL
                                    ? failure(path, fault)
                                    : (struct recovery){

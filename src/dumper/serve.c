@@ -5,6 +5,8 @@
 #include "dumper/jobs.h"
 #include "dumper/web.h"
 
+#include <string.h>
+
 /* While new frames keep coming, they are named ahead of the dump that will need them. */
 #define FIRST_PAUSE (10 * MILLISECOND)
 #define LAST_PAUSE (2 * SECOND)
@@ -39,7 +41,7 @@ static bool report(struct served *host, char *fault)
 static void dump_numbered(struct served *host, const char *trigger, enum series_kind kind)
 {
     struct profile profile;
-    report(host, served_dump(host, trigger, kind, &profile));
+    report(host, served_dump(host, (struct occasion){.trigger = trigger}, kind, &profile));
     profile_free(&profile);
 }
 
@@ -97,6 +99,7 @@ static void name_frames(struct served *host, struct duties *duties, uint32_t wak
 static void observe(struct served *host, struct duties *duties, uint64_t now)
 {
     history_observe(&host->subject.history, host->subject.reader);
+    resident_observe(&host->subject.resident, host->subject.reader, host->subject.pid);
     if (!host->series.has_file || now < duties->next_journal)
         return;
     struct journal journal = {0};
@@ -202,9 +205,17 @@ static bool dump_final(struct served *host, uint32_t state, struct profile *prof
 {
     if (LOAD(&host->header->dormant) || (state == HOST_EXECUTING && is_launcher(host)))
         return true;
-    if (!report(host,
-                served_dump(host, state == HOST_EXITING ? "exit" : "ended", SERIES_FINAL, profile)))
+    struct occasion occasion = {.trigger = state == HOST_EXITING ? "exit" : "ended",
+                                .scan = host->header->scan ? SCAN_AT_EXIT : SCAN_NOT};
+    if (!report(host, served_dump(host, occasion, SERIES_FINAL, profile)))
         return false;
+    const char *scan = profile_find_comment(profile, "scan");
+    if (state == HOST_EXITING && scan != NULL && strcmp(scan, "done") != 0 &&
+        !atomic_exchange(&host->service->told_of_refusal, true)) {
+        char *notice = memory_format("the scan at exit was %s", scan);
+        presence_tell(host->header, notice);
+        free(notice);
+    }
     if (comments_saw_nothing(profile, host->header))
         tell_of_emptiness(host);
     return true;

@@ -20,6 +20,6 @@ struct served {
 
 /* Each fills a new profile, which the caller frees: that takes a while that a waiting host need not
  * spend. Each returns NULL, or a message that the caller frees too. */
-char *served_profile(struct served *host, const char *trigger, struct profile *profile);
-char *served_dump(struct served *host, const char *trigger, enum series_kind kind,
+char *served_profile(struct served *host, struct occasion occasion, struct profile *profile);
+char *served_dump(struct served *host, struct occasion occasion, enum series_kind kind,
                   struct profile *profile);

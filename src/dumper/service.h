@@ -14,6 +14,7 @@ struct service {
     uint64_t secret;
     _Atomic bool told_of_failure; /* until a write succeeds */
     _Atomic bool told_of_hidden_heap;
-    _Atomic unsigned busy; /* threads that are awake, and so may be keeping a host waiting */
-    void (*on_busy)(void); /* called when there were none */
+    _Atomic bool told_of_refusal; /* to scan */
+    _Atomic unsigned busy;        /* threads that are awake, and so may be keeping a host waiting */
+    void (*on_busy)(void);        /* called when there were none */
 };

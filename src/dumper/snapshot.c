@@ -4,17 +4,18 @@
 
 #include "base/os.h"
 #include "base/sampling.h"
+#include "dumper/labels.h"
 #include "ledger/peak.h"
 
 #include <string.h>
 
-/* The live blocks of one site and size class. */
+/* The live blocks of one site that have the same labels. */
 struct tally {
     uint64_t objects;
     uint64_t space;
     uint64_t space_at_peak;
-    uint32_t next; /* of the same site */
-    uint32_t size_class;
+    uint32_t next;        /* of the same site */
+    struct label_key key; /* but for the thread and the trend */
 };
 
 struct snapshot {
@@ -27,27 +28,38 @@ struct snapshot {
     uint32_t *locations;              /* by frame */
     uint32_t *latest_samples;         /* by stack: one more than the index */
     VECTOR(uint32_t) earlier_samples; /* by sample: the same, for the one before it at that stack */
-    struct map label_sets;
+    struct snapshot_notes notes;
+    struct labels labels;
+    uint64_t *mapped; /* by site */
 };
 
 static void tally_block(void *argument, const struct live_block *block)
 {
     struct snapshot *snapshot = argument;
     uint32_t site = block->site;
-    uint32_t size_class = size_class_of(block->size);
+    struct label_key key = {
+        .mark = snapshot->notes.scan != NULL ? snapshot->notes.scan->mark_of_cell[block->cell] : 0,
+        .size_class = (uint16_t)size_class_of(block->size),
+    };
     uint32_t index = snapshot->first_tallies[site];
-    while (index != 0 && snapshot->tallies.at[index].size_class != size_class)
+    while (index != 0 && memcmp(&snapshot->tallies.at[index].key, &key, sizeof key) != 0)
         index = snapshot->tallies.at[index].next;
     if (index == 0) {
         index = (uint32_t)snapshot->tallies.count;
         *VECTOR_ADD(&snapshot->tallies) =
-            (struct tally){.next = snapshot->first_tallies[site], .size_class = size_class};
+            (struct tally){.next = snapshot->first_tallies[site], .key = key};
         snapshot->first_tallies[site] = index;
     }
     struct tally *tally = &snapshot->tallies.at[index];
     tally->objects += block->objects;
     tally->space += block->space;
     tally->space_at_peak += block->at_peak ? block->space : 0;
+}
+
+static void tally_mapping(void *argument, const struct live_block *mapping)
+{
+    struct snapshot *snapshot = argument;
+    snapshot->mapped[mapping->site] += mapping->size;
 }
 
 static uint32_t location_of(struct snapshot *snapshot, uint32_t frame)
@@ -79,26 +91,6 @@ static void add_stacks(struct snapshot *snapshot)
     }
 }
 
-static uint32_t labels_of(struct snapshot *snapshot, uint32_t thread, uint32_t size_class)
-{
-    uint32_t *slot = map_slot(&snapshot->label_sets, map_pair(thread, size_class));
-    if (*slot != 0)
-        return *slot - 1;
-    struct profile *profile = snapshot->profile;
-    struct label labels[2];
-    size_t count = 0;
-    char name[LEDGER_LONGEST_TEXT + 1];
-    if (*reader_text(snapshot->reader, thread, name) != '\0')
-        labels[count++] =
-            (struct label){profile_text(profile, "thread"), profile_text(profile, name), 0, 0};
-    if (size_class != 0) {
-        text_id bytes = profile_text(profile, "bytes");
-        labels[count++] = (struct label){bytes, 0, (int64_t)size_class_floor(size_class), bytes};
-    }
-    *slot = profile_labels(profile, labels, count) + 1;
-    return *slot - 1;
-}
-
 /* Threads of one name have a site each, and share their samples. */
 static int64_t *values_of(struct snapshot *snapshot, uint32_t stack, uint32_t labels)
 {
@@ -127,20 +119,25 @@ static void add_site(struct snapshot *snapshot, uint32_t index)
     if (stack <= ROOT_COMPLETE || stack >= snapshot->profile->stacks.count)
         stack = ROOT_UNKNOWN;
     uint64_t objects = LOAD(&site->objects);
-    if (objects == 0)
+    if (objects == 0 && snapshot->mapped[index] == 0)
         return;
-    int64_t *values =
-        values_of(snapshot, stack, labels_of(snapshot, thread, UNTRUSTED(site->size_class)));
+    struct label_key key = {.thread = thread, .size_class = (uint16_t)site->size_class};
+    int64_t *values = values_of(snapshot, stack, labels_for(&snapshot->labels, key));
     size_t whole = (size_t)(values - snapshot->profile->values.at);
     uint64_t peak = peak_freed(site, snapshot->reader->peak, snapshot->reader->snapshot);
     add_to(&values[ALLOC_OBJECTS], objects);
     add_to(&values[ALLOC_SPACE], LOAD(&site->space));
     add_to(&values[TEMP_OBJECTS], MIN(LOAD(&site->temporaries), objects));
+    add_to(&values[MAPPED_SPACE], snapshot->mapped[index]);
+    add_to(&values[PINNED_SPACE],
+           snapshot->notes.pinned != NULL ? snapshot->notes.pinned[index] : 0);
     uint64_t live = 0;
     for (uint32_t at = snapshot->first_tallies[index]; at != 0;
          at = snapshot->tallies.at[at].next) {
         const struct tally *tally = &snapshot->tallies.at[at];
-        values = values_of(snapshot, stack, labels_of(snapshot, thread, tally->size_class));
+        key = tally->key;
+        key.thread = thread;
+        values = values_of(snapshot, stack, labels_for(&snapshot->labels, key));
         add_to(&values[INUSE_OBJECTS], tally->objects);
         add_to(&values[INUSE_SPACE], tally->space);
         peak += tally->space_at_peak;
@@ -198,35 +195,41 @@ static void describe(struct profile *profile)
     profile_add_type(profile, "inuse_space", "bytes");
     profile_add_type(profile, "peak_space", "bytes");
     profile_add_type(profile, "temp_objects", "count");
+    profile_add_type(profile, "mapped_space", "bytes");
+    profile_add_type(profile, "pinned_space", "bytes");
     profile->default_type = profile->types.at[INUSE_SPACE].name;
     profile->period_type =
         (struct value_type){profile_text(profile, "space"), profile_text(profile, "bytes")};
 }
 
-int snapshot_take(struct reader *reader, struct code *code, struct profile *profile)
+void snapshot_take(struct subject *subject, struct snapshot_notes notes, struct profile *profile)
 {
-    struct snapshot snapshot = {.reader = reader, .code = code, .profile = profile};
+    struct reader *reader = subject->reader;
+    size_t site_count = MAX(reader->counts[LEDGER_SITES], SITE_UNKNOWN + 1U);
+    struct snapshot snapshot = {
+        .reader = reader,
+        .code = &subject->code,
+        .profile = profile,
+        .notes = notes,
+        .labels = {.subject = subject, .profile = profile, .scan = notes.scan},
+        .first_tallies = NEW(uint32_t, site_count),
+        .mapped = NEW(uint64_t, site_count),
+    };
     *VECTOR_ADD(&snapshot.tallies) = (struct tally){0};
     describe(profile);
     profile->period = (int64_t)MAX(reader->period, (uint64_t)1);
-    int error = reader_begin_snapshot(reader);
-    if (error == 0) {
-        snapshot.first_tallies =
-            NEW(uint32_t, MAX(reader->counts[LEDGER_SITES], SITE_UNKNOWN + 1U));
-        reader_visit_blocks(reader, tally_block, &snapshot);
-        snapshot.peak_is_now = is_above_peak(&snapshot);
-        code_open_modules(code);
-        code_add_mappings(code, profile);
-        add_stacks(&snapshot);
-        add_sites(&snapshot);
-    }
-    reader_end_snapshot(reader);
+    reader_visit_blocks(reader, CELL_HEAP, tally_block, &snapshot);
+    reader_visit_blocks(reader, CELL_MAPPING, tally_mapping, &snapshot);
+    snapshot.peak_is_now = is_above_peak(&snapshot);
+    code_add_mappings(&subject->code, profile);
+    add_stacks(&snapshot);
+    add_sites(&snapshot);
     if (reader->period != 0)
         round_objects(profile, reader->view.header->started);
     free(snapshot.first_tallies);
     free(snapshot.tallies.at);
     free(snapshot.locations);
     free(snapshot.earlier_samples.at);
-    map_free(&snapshot.label_sets);
-    return error;
+    free(snapshot.mapped);
+    labels_free(&snapshot.labels);
 }

@@ -1,9 +1,26 @@
 /* Turns one pass over a ledger into a profile's samples, stacks and locations. */
 #pragma once
 
-#include "dumper/code.h"
+#include "dumper/subject.h"
+#include "scan/scan.h"
 
-enum { ALLOC_OBJECTS, ALLOC_SPACE, INUSE_OBJECTS, INUSE_SPACE, PEAK_SPACE, TEMP_OBJECTS };
+enum {
+    ALLOC_OBJECTS,
+    ALLOC_SPACE,
+    INUSE_OBJECTS,
+    INUSE_SPACE,
+    PEAK_SPACE,
+    TEMP_OBJECTS,
+    MAPPED_SPACE,
+    PINNED_SPACE
+};
 
-/* Fills a new profile, all but its time, history and comments. Returns 0 or a negative error. */
-int snapshot_take(struct reader *reader, struct code *code, struct profile *profile);
+/* What else has been found out during this snapshot. Either may be NULL. */
+struct snapshot_notes {
+    const struct scan_result *scan;
+    const uint64_t *pinned; /* by site */
+};
+
+/* Fills a profile that has only its time and some comments. The reader's snapshot must have begun.
+ */
+void snapshot_take(struct subject *subject, struct snapshot_notes notes, struct profile *profile);

@@ -13,20 +13,75 @@ void subject_init(struct subject *subject, struct reader *reader, pid_t pid, boo
 void subject_free(struct subject *subject)
 {
     history_free(&subject->history);
+    resident_free(&subject->resident);
     code_free(&subject->code);
 }
 
-int subject_profile(struct subject *subject, struct occasion occasion, struct profile *profile)
+static char *run_scan(struct subject *subject, struct scan *scan, struct profile *profile,
+                      struct scan_result *result)
+{
+    struct scan_module *modules = NEW(struct scan_module, subject->code.modules.count);
+    for (size_t i = 0; i < subject->code.modules.count; i++) {
+        const struct code_module *module = &subject->code.modules.at[i];
+        modules[i] = (struct scan_module){&module->record, module->path, module->symbols};
+    }
+    char *refusal =
+        scan_run(scan, subject->reader, modules, subject->code.modules.count, profile, result);
+    free(modules);
+    return refusal;
+}
+
+/* Returns 0 or a negative error. */
+static int take(struct subject *subject, struct occasion occasion, struct profile *profile,
+                char **refusal)
+{
+    struct scan *scan =
+        occasion.scan != SCAN_NOT
+            ? scan_begin(subject->reader, subject->pid, occasion.scan == SCAN_AT_EXIT, refusal)
+            : NULL;
+    struct scan_result result = {0};
+    int error = reader_begin_snapshot(subject->reader);
+    code_open_modules(&subject->code);
+    if (scan != NULL && error == 0)
+        *refusal = run_scan(subject, scan, profile, &result);
+    if (scan != NULL)
+        scan_end(scan);
+    if (error == 0) {
+        uint64_t *pinned = resident_measure(&subject->resident, subject->reader,
+                                            occasion.alive ? subject->pid : 0, profile);
+        snapshot_take(
+            subject,
+            (struct snapshot_notes){scan != NULL && *refusal == NULL ? &result : NULL, pinned},
+            profile);
+        free(pinned);
+    }
+    reader_end_snapshot(subject->reader);
+    scan_free_result(&result);
+    return error;
+}
+
+char *subject_profile(struct subject *subject, struct occasion occasion, struct profile *profile)
 {
     profile_init(profile);
     uint64_t time = occasion.time != 0 ? occasion.time : os_now(CLOCK_REALTIME);
     uint64_t started = LOAD(&subject->reader->view.header->round_started);
     profile->time = (int64_t)time;
     profile->duration = (int64_t)(time - MIN(time, started));
-    int error = snapshot_take(subject->reader, &subject->code, profile);
-    if (error == 0) {
+    char *refusal = NULL;
+    int error = take(subject, occasion, profile, &refusal);
+    char *fault = NULL;
+    if (error < 0) {
+        fault = memory_format("cannot make a profile: %s", os_error_text(error));
+    } else if (refusal != NULL && occasion.scan == SCAN_NOW) {
+        fault = memory_format("cannot scan it: %s", refusal);
+    } else {
         history_add_to(&subject->history, profile);
         comments_add(profile, subject, occasion);
+        if (refusal != NULL)
+            profile_comment(profile, "scan: refused: %s", refusal);
+        else if (occasion.scan != SCAN_NOT)
+            profile_comment(profile, "#scan: done");
     }
-    return error;
+    free(refusal);
+    return fault;
 }

@@ -3,11 +3,13 @@
 #pragma once
 
 #include "dumper/history.h"
+#include "resident/resident.h"
 
 struct subject {
     struct reader *reader;
     struct code code;
     struct history history;
+    struct resident resident;
     pid_t pid;
 };
 
@@ -15,11 +17,18 @@ struct subject {
 void subject_init(struct subject *subject, struct reader *reader, pid_t pid, bool alive);
 void subject_free(struct subject *subject);
 
+enum scan_wish {
+    SCAN_NOT,
+    SCAN_AT_EXIT, /* a refusal goes into the profile */
+    SCAN_NOW,     /* a refusal is a failure */
+};
+
 struct occasion {
     const char *trigger;
     bool alive;
+    enum scan_wish scan;
     uint64_t time; /* nanoseconds since 1970; 0 for now */
 };
 
-/* Fills a new profile. Returns 0 or a negative error; either way the profile must be freed. */
-int subject_profile(struct subject *subject, struct occasion occasion, struct profile *profile);
+/* Fills a new profile. Returns NULL, or a message; the caller frees both. */
+char *subject_profile(struct subject *subject, struct occasion occasion, struct profile *profile);

@@ -93,7 +93,8 @@ bool blocks_refill(struct blocks *blocks, struct blocks_stock *stock)
 void blocks_bury(struct blocks *blocks, struct blocks_stock *stock, uint32_t index, uint32_t epoch)
 {
     struct ledger_cell *cell = blocks_cell(blocks, index);
-    RELEASE(&cell->address, CELL_DEAD | (LOAD(&cell->address) & CELL_SIZE_HIGH) | epoch);
+    RELEASE(&cell->address,
+            CELL_DEAD | (LOAD(&cell->address) & (CELL_SIZE_HIGH | CELL_KIND)) | epoch);
     STORE(&cell->next, stock->dead);
     stock->dead = index;
     if (stock->dead_count++ == 0)

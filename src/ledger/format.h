@@ -7,6 +7,8 @@
 #include "base/compiler.h"
 #include "base/hash.h"
 #include "base/os.h"
+#include "ledger/scan.h"
+#include "ledger/statistics.h"
 
 #include <stdalign.h>
 #include <stdatomic.h>
@@ -47,11 +49,16 @@ struct ledger_cell {
 
 #define CELL_ADDRESS_BITS 48
 #define CELL_ADDRESS (((uint64_t)1 << CELL_ADDRESS_BITS) - 1)
-#define CELL_SIZE_HIGH ((uint64_t)0x3fff << CELL_ADDRESS_BITS) /* bits 32 to 45 of the size */
+#define CELL_SIZE_HIGH ((uint64_t)0xfff << CELL_ADDRESS_BITS) /* bits 32 to 43 of the size */
+#define CELL_KIND_SHIFT 60
+#define CELL_KIND ((uint64_t)3 << CELL_KIND_SHIFT)
 /* The loader's record of a module: its free unloads it. */
 #define CELL_WATCHED ((uint64_t)1 << 62)
 /* Freed during a snapshot: its epoch replaces the address. */
 #define CELL_DEAD ((uint64_t)1 << 63)
+
+/* Only the heap's cells are in the table of blocks, and count in their sites' counters. */
+enum cell_kind { CELL_HEAP, CELL_MAPPING };
 
 static inline uint64_t cell_size(uint64_t address, uint64_t record)
 {
@@ -187,6 +194,8 @@ struct ledger_header {
     uint32_t keep;
     uint32_t near_limit;
     uint32_t unwinder;
+    uint32_t scan;
+    uint32_t unused;
     uint32_t is_root; /* the first process of its tree */
     uint32_t name;    /* three texts */
     uint32_t command;
@@ -227,6 +236,9 @@ struct ledger_header {
     _Atomic uint64_t unwind_checked;
     _Atomic uint64_t unwind_mismatches;
     _Atomic uint64_t losses[LOSS_ROOM];
+
+    struct ledger_scan scanning;
+    struct ledger_statistics statistics;
 
     struct ledger_table tables[LEDGER_TABLES];
     char notice[512]; /* the dumper has no standard error, so the host prints these for it */

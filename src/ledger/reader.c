@@ -125,23 +125,32 @@ const char *reader_text(const struct reader *reader, uint32_t index,
     return buffer;
 }
 
-static bool read_cell(struct reader *reader, const struct ledger_cell *cell,
+static bool read_cell(struct reader *reader, uint32_t index, enum cell_kind kind,
                       struct live_block *block)
 {
+    const struct ledger_cell *cell = ledger_record(&reader->view, LEDGER_CELLS, index);
     uint64_t address = ACQUIRE(&cell->address);
-    if (address == 0 || ((address & CELL_DEAD) && (uint32_t)address < reader->epoch))
+    if (address == 0 || (address & CELL_KIND) >> CELL_KIND_SHIFT != kind ||
+        ((address & CELL_DEAD) && (uint32_t)address < reader->epoch))
         return false;
     uint64_t record = ACQUIRE(&cell->record);
     uint32_t birth = LOAD(&cell->birth);
     if (birth >= reader->epoch || birth < reader->round || cell_site(record) == 0)
         return false;
     uint64_t size = cell_size(address, record);
-    *block = (struct live_block){size, cell_site(record), peak_held(reader->peak, birth), 1, size};
+    *block = (struct live_block){address & CELL_DEAD ? 0 : address & CELL_ADDRESS,
+                                 size,
+                                 index,
+                                 birth,
+                                 cell_site(record),
+                                 peak_held(reader->peak, birth),
+                                 1,
+                                 size};
     if (UNLIKELY(block->site >= reader->counts[LEDGER_SITES])) {
         block->site = SITE_UNKNOWN;
         reader->damaged = true;
     }
-    if (reader->period != 0) {
+    if (reader->period != 0 && kind == CELL_HEAP) {
         block->objects = sampling_weight(size, reader->period);
         block->space = sampling_space(size, block->objects);
     }
@@ -168,11 +177,12 @@ int reader_begin_snapshot(struct reader *reader)
     return -EBUSY;
 }
 
-void reader_visit_blocks(struct reader *reader, reader_visitor *visit, void *argument)
+void reader_visit_blocks(struct reader *reader, enum cell_kind kind, reader_visitor *visit,
+                         void *argument)
 {
     for (uint32_t index = 1; index < reader->counts[LEDGER_CELLS]; index++) {
         struct live_block block;
-        if (read_cell(reader, ledger_record(&reader->view, LEDGER_CELLS, index), &block))
+        if (read_cell(reader, index, kind, &block))
             visit(argument, &block);
     }
 }
@@ -189,7 +199,7 @@ int reader_snapshot(struct reader *reader, reader_visitor *visit, void *argument
 {
     int error = reader_begin_snapshot(reader);
     if (error == 0)
-        reader_visit_blocks(reader, visit, argument);
+        reader_visit_blocks(reader, CELL_HEAP, visit, argument);
     reader_end_snapshot(reader);
     return error;
 }

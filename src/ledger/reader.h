@@ -57,7 +57,10 @@ static inline const struct ledger_site *reader_site(const struct reader *reader,
 }
 
 struct live_block {
+    uintptr_t address; /* 0 if it has been freed since the snapshot began */
     uint64_t size;
+    uint32_t cell;
+    uint32_t birth;
     uint32_t site; /* one of the sites; SITE_UNKNOWN in a damaged ledger */
     bool at_peak;
     uint64_t objects; /* what it stands for, counted as in struct ledger_site */
@@ -70,8 +73,9 @@ typedef void reader_visitor(void *argument, const struct live_block *block);
  * Beginning refreshes the reader, and returns 0 or a negative error. Either way it must be ended.
  */
 int reader_begin_snapshot(struct reader *reader);
-void reader_visit_blocks(struct reader *reader, reader_visitor *visit, void *argument);
+void reader_visit_blocks(struct reader *reader, enum cell_kind kind, reader_visitor *visit,
+                         void *argument);
 void reader_end_snapshot(struct reader *reader);
 
-/* All three in one. */
+/* All three in one, for the heap. */
 int reader_snapshot(struct reader *reader, reader_visitor *visit, void *argument);

@@ -4,6 +4,8 @@
 #include "preload/handover.h"
 #include "preload/host.h"
 #include "preload/parking.h"
+#include "preload/scanning.h"
+#include "preload/statistics.h"
 #include "preload/warn.h"
 
 #include <linux/futex.h>
@@ -82,6 +84,7 @@ static void finish(void *unused)
     /* Without us, the process would be gone before any signal that comes during the wait. */
     uint64_t mask = os_block_signals();
     parking_begin();
+    scanning_before_exit(header);
     RELEASE(&header->state, HOST_EXITING);
     ledger_wake_dumper(header);
     wait_for_dumper(header);
@@ -94,8 +97,11 @@ static void finish(void *unused)
  * threads as they are. */
 static void flush_and_finish(void *unused)
 {
-    if (own_header() != NULL)
+    struct ledger_header *header = own_header();
+    if (header != NULL) {
         fcloseall();
+        statistics_before_exit(header);
+    }
     finish(unused);
 }
 

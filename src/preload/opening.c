@@ -94,6 +94,7 @@ static void describe_host(struct ledger_header *header, uint32_t forked_from)
     header->key = os_random();
     header->keep = (uint32_t)host.options.keep;
     header->near_limit = (uint32_t)host.options.near_limit;
+    header->scan = (uint32_t)host.options.scan;
     header->unwinder = (uint32_t)host.options.unwinder;
     header->is_root = host.pid == host.tree.root;
     header->name = contexts_text(&host.ledger, host.name);

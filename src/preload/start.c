@@ -8,6 +8,7 @@
 #include "preload/forks.h"
 #include "preload/opening.h"
 #include "preload/record.h"
+#include "preload/scanning.h"
 #include "preload/settings.h"
 #include "preload/spawn.h"
 #include "preload/warn.h"
@@ -74,6 +75,7 @@ static void start(void)
     if ((first || was_profiled) && settings_select_host() && opening_ledger(forked_from)) {
         gate.header = host.ledger.view.header;
         sampler_init();
+        scanning_init(gate.header);
         if (first)
             extended_hook();
     }

@@ -1,0 +1,23 @@
+/* The label sets of one snapshot's samples. It starts zeroed, but for its first three fields. */
+#pragma once
+
+#include "dumper/subject.h"
+#include "scan/scan.h"
+
+struct label_key {
+    uint32_t thread;     /* a text of the ledger */
+    uint32_t mark;       /* see struct scan_result */
+    uint16_t size_class; /* each of these is 0 for no label */
+    uint8_t age_class;
+    uint8_t trend;
+};
+
+struct labels {
+    struct subject *subject;
+    struct profile *profile;
+    const struct scan_result *scan;
+    struct map by_key;
+};
+
+uint32_t labels_for(struct labels *labels, struct label_key key);
+void labels_free(struct labels *labels);

@@ -1,0 +1,7 @@
+#pragma once
+
+#include <stdint.h>
+
+struct ledger_scan {
+    uint64_t reserved;
+};

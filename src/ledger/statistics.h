@@ -1,0 +1,7 @@
+#pragma once
+
+#include <stdint.h>
+
+struct ledger_statistics {
+    uint64_t reserved;
+};
