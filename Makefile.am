@@ -43,10 +43,10 @@ preload_sources = \
 
 util_sources = \
 	src/util/file.c src/util/file.h src/util/interner.c src/util/interner.h \
-	src/util/library.c src/util/library.h src/util/listener.c src/util/listener.h \
-	src/util/map.c src/util/map.h src/util/memory.c src/util/memory.h src/util/process.c \
-	src/util/process.h src/util/terminal.c src/util/terminal.h src/util/threads.c \
-	src/util/threads.h
+	src/util/library.c src/util/library.h src/util/lines.c src/util/lines.h \
+	src/util/listener.c src/util/listener.h src/util/map.c src/util/map.h src/util/memory.c \
+	src/util/memory.h src/util/process.c src/util/process.h src/util/terminal.c \
+	src/util/terminal.h src/util/threads.c src/util/threads.h
 
 profile_sources = \
 	src/profile/filter.c src/profile/filter.h src/profile/gunzip.c src/profile/gunzip.h \
@@ -64,27 +64,30 @@ symbol_sources = \
 	src/symbol/symbols.h src/symbol/symtab.c src/symbol/symtab.h
 
 dumper_sources = \
-	src/dumper/answer.c src/dumper/answer.h src/dumper/audit.c src/dumper/audit.h \
-	src/dumper/cgroup.c src/dumper/cgroup.h src/dumper/code.c src/dumper/code.h \
-	src/dumper/comments.c src/dumper/comments.h src/dumper/custody.c src/dumper/custody.h \
-	src/dumper/dumper.c src/dumper/dumper.h src/dumper/history.c src/dumper/history.h \
-	src/dumper/intake.c src/dumper/intake.h src/dumper/jobs.c src/dumper/jobs.h \
-	src/dumper/journal.c src/dumper/journal.h src/dumper/labels.c src/dumper/labels.h \
-	src/dumper/presence.c src/dumper/presence.h src/dumper/pressure.c src/dumper/pressure.h \
-	src/dumper/recovery.c src/dumper/recovery.h src/dumper/roster.c src/dumper/roster.h \
-	src/dumper/series.c src/dumper/series.h src/dumper/serve.c src/dumper/serve.h \
-	src/dumper/served.c src/dumper/served.h src/dumper/service.h src/dumper/snapshot.c \
-	src/dumper/snapshot.h src/dumper/subject.c src/dumper/subject.h src/dumper/thinning.c \
-	src/dumper/thinning.h src/dumper/web.c src/dumper/web.h
+	src/dumper/ages.c src/dumper/ages.h src/dumper/answer.c src/dumper/answer.h \
+	src/dumper/audit.c src/dumper/audit.h src/dumper/cgroup.c src/dumper/cgroup.h \
+	src/dumper/code.c src/dumper/code.h src/dumper/comments.c src/dumper/comments.h \
+	src/dumper/custody.c src/dumper/custody.h src/dumper/dumper.c src/dumper/dumper.h \
+	src/dumper/history.c src/dumper/history.h src/dumper/intake.c src/dumper/intake.h \
+	src/dumper/jobs.c src/dumper/jobs.h src/dumper/journal.c src/dumper/journal.h \
+	src/dumper/labels.c src/dumper/labels.h src/dumper/presence.c src/dumper/presence.h \
+	src/dumper/pressure.c src/dumper/pressure.h src/dumper/recovery.c src/dumper/recovery.h \
+	src/dumper/roster.c src/dumper/roster.h src/dumper/series.c src/dumper/series.h \
+	src/dumper/serve.c src/dumper/serve.h src/dumper/served.c src/dumper/served.h \
+	src/dumper/service.h src/dumper/snapshot.c src/dumper/snapshot.h src/dumper/subject.c \
+	src/dumper/subject.h src/dumper/thinning.c src/dumper/thinning.h src/dumper/tracks.c \
+	src/dumper/tracks.h src/dumper/verdicts.c src/dumper/verdicts.h src/dumper/web.c \
+	src/dumper/web.h
 
 report_sources = \
 	src/report/amount.c src/report/amount.h src/report/blame.c src/report/blame.h \
 	src/report/calls.c src/report/calls.h src/report/collapsed.c src/report/flame.c \
-	src/report/flame.h src/report/html.c src/report/json.c src/report/lists.c \
+	src/report/flame.h src/report/html.c src/report/json.c src/report/json.h \
+	src/report/leaks.h src/report/leaks_json.c src/report/leaks_text.c src/report/lists.c \
 	src/report/lists.h src/report/markup.c src/report/markup.h src/report/report.c \
 	src/report/report.h src/report/rows.c src/report/rows.h src/report/status.c \
-	src/report/status.h src/report/svg.c src/report/text.c src/report/text.h \
-	src/report/tree.c
+	src/report/status.h src/report/suspects.c src/report/suspects.h src/report/svg.c \
+	src/report/text.c src/report/text.h src/report/tree.c
 
 source_sources = \
 	src/source/feed.c src/source/feed.h src/source/folder.c src/source/folder.h \
@@ -113,15 +116,18 @@ scan_sources = \
 resident_sources = \
 	src/resident/resident.c src/resident/resident.h
 
-analyze_sources =
+analyze_sources = \
+	src/analyze/suppressions.c src/analyze/suppressions.h src/analyze/trend.c \
+	src/analyze/trend.h
 
 cli_sources = \
-	src/cli/child.c src/cli/child.h src/cli/commands.h src/cli/diff.c src/cli/dump.c \
-	src/cli/flags.c src/cli/flags.h src/cli/list.c src/cli/listener.c src/cli/main.c \
-	src/cli/outcome.c src/cli/outcome.h src/cli/output.c src/cli/output.h src/cli/preloads.c \
-	src/cli/preloads.h src/cli/recording.c src/cli/recover.c src/cli/report.c src/cli/run.c \
-	src/cli/serve.c src/cli/status.c src/cli/symbolize.c src/cli/top.c src/cli/view.c \
-	src/cli/view.h
+	src/cli/check.c src/cli/child.c src/cli/child.h src/cli/commands.h src/cli/diff.c \
+	src/cli/dump.c src/cli/flags.c src/cli/flags.h src/cli/gate.c src/cli/gate.h \
+	src/cli/launch.c src/cli/launch.h src/cli/leaks.c src/cli/list.c src/cli/listener.c \
+	src/cli/main.c src/cli/outcome.c src/cli/outcome.h src/cli/output.c src/cli/output.h \
+	src/cli/preloads.c src/cli/preloads.h src/cli/recording.c src/cli/recover.c \
+	src/cli/report.c src/cli/run.c src/cli/serve.c src/cli/status.c src/cli/summary.c \
+	src/cli/summary.h src/cli/symbolize.c src/cli/top.c src/cli/view.c src/cli/view.h
 
 # The library is built as a program, as nothing links against it and libtool would only hide it.
 # Its unwind tables let exceptions and cancellation pass through the hooks. Merging two loads

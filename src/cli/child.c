@@ -131,7 +131,8 @@ int child_run(struct child *child, char **command, struct tree *tree, int dump_s
     /* Whoever is at the other end of these must see them close when the program closes them. */
     int null = open("/dev/null", O_RDWR | O_CLOEXEC);
     dup2(null, STDIN_FILENO);
-    dup2(null, STDOUT_FILENO);
+    if (!child->keeps_output)
+        dup2(null, STDOUT_FILENO);
     OS_CALL(close_range, STDERR_FILENO + 1, ~0U, 0);
     if (child->pid > 0)
         attend(child, &passed, dump_signal);

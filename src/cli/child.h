@@ -5,7 +5,8 @@
 
 struct child {
     pid_t pid;
-    int status; /* as from wait */
+    int status;        /* as from wait */
+    bool keeps_output; /* we will write to standard output too */
 };
 
 /* The program becomes the root of `tree`. Returns 0, or a negative error if it could not be run. */

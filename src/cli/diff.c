@@ -41,7 +41,7 @@ static int show_difference(struct view *view, char **sources, const struct profi
     int status;
     if (merge_profile(&change, new, (struct merge_options){0}) &&
         merge_profile(&change, old, (struct merge_options){MERGE_BASE_LABEL, "true", true})) {
-        change.moments.count = change.shares.count = 0;
+        profile_drop_history(&change);
         profile_comment(&change, "old: %s", sources[0]);
         parts_copy_notices(&change, old, "old ");
         profile_comment(&change, "new: %s", sources[1]);

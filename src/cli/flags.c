@@ -27,6 +27,14 @@ bool flags_format(const char *value, bool *json)
            !terminal_complain("there is no format '%s' here; the formats are text and json", value);
 }
 
+bool flags_top(const char *value, uint64_t *top)
+{
+    if (!values_count(value, top))
+        return !terminal_complain("--top %s is not valid: expected a whole number", value);
+    *top = *top != 0 ? *top : INT64_MAX;
+    return true;
+}
+
 int flags_plain(int argc, char **argv, const char *help, bool *json)
 {
     static const struct option flags[] = {

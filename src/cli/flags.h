@@ -3,6 +3,7 @@
 
 #include <getopt.h>
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 enum { FLAGS_END = -1, FLAGS_BAD = '?', FLAGS_HELP = 'h' };
@@ -18,6 +19,9 @@ int flags_plain(int argc, char **argv, const char *help, bool *json);
 
 /* Reads the value of --format. Each of these returns false after a complaint. */
 bool flags_format(const char *value, bool *json);
+
+/* Reads the value of --top, where 0 means all. */
+bool flags_top(const char *value, uint64_t *top);
 
 /* Reads the one argument that is left, as a process id. */
 bool flags_process(int argc, char **argv, pid_t *pid);

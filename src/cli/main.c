@@ -25,6 +25,8 @@ static const struct command {
     {"run", command_run, "Profile a program, and show where its memory went"},
     {"report", command_report, "Show profiles as text, a page, a flame graph, JSON and more"},
     {"diff", command_diff, "Show what grew and what shrank between two profiles"},
+    {"leaks", command_leaks, "Show what is growing or lost, with the evidence"},
+    {"check", command_check, "Fail if a program leaks or passes other limits, for CI"},
     {"symbolize", command_symbolize, "Add names to the profile of a stripped program"},
     {"list", command_list, "List the processes that are being profiled"},
     {"status", command_status, "Show a process's figures, settings and losses"},

@@ -1,17 +1,28 @@
-/* What `run` prints once the program has ended. */
+/* The profiles that one run of a program leaves in a folder. */
 #pragma once
 
 #include "cli/child.h"
+#include "profile/profile.h"
 #include "source/folder.h"
-#include "util/interner.h"
 
 struct outcome {
     const struct tree *tree;
     const char *folder;      /* as the user gave it */
     struct interner earlier; /* the paths that were there before the run */
+    bool has_strangers;      /* the folder has other profiles too */
 };
 
 void outcome_begin(struct outcome *outcome, const struct tree *tree, const char *folder);
 
-/* Waits for the tree's last profiles, then prints the summary on standard error. */
-void outcome_print(struct outcome *outcome, const struct child *child);
+/* Waits for the tree's last profiles. Returns false if some of its processes run on for longer than
+ * `patience`, in nanoseconds. */
+bool outcome_await(const struct outcome *outcome, const struct child *child, uint64_t patience);
+
+bool outcome_has_final_profile(const struct outcome *outcome, pid_t pid);
+
+/* It may take the profile over, and leave a zeroed one or another in its place. */
+typedef void outcome_visitor(void *argument, const char *path, struct profile *profile);
+
+/* Visits the latest profile of each process, and ends the outcome. False if one could not be read.
+ */
+bool outcome_visit(struct outcome *outcome, outcome_visitor *visit, void *argument);

@@ -27,11 +27,12 @@ static const char HELP[] =
     "                     text, or what the output's extension names.\n"
     "  -o, --output FILE  Write to this file.\n"
     "  --type TYPE        inuse_space (the default), inuse_objects, alloc_space,\n"
-    "                     alloc_objects, peak_space or temp_objects.\n"
+    "                     alloc_objects, peak_space, temp_objects, mapped_space or\n"
+    "                     pinned_space.\n"
     "  --focus REGEX      Keep only stacks with a function, file or module that matches.\n"
     "  --ignore REGEX     Drop those stacks.\n"
     "  --tag KEY=VALUE    Keep only samples with this label: thread=worker, bytes=1k:64k.\n"
-    "  --by LABEL         Group by a label: thread, bytes or process.\n"
+    "  --by LABEL         Group by a label: thread, bytes, age, trend, held_by, process...\n"
     "  --top N            Entries in each list; 0 for all. The default is 10, or 100 in JSON.\n"
     "  --wrapper GLOB     Blame the callers of these functions, as for operator new.\n"
     "  --no-wrappers      Look through none of the built-in wrappers.\n";
@@ -88,10 +89,7 @@ static bool take_flag(struct view *view, int flag)
         return strchr(optarg, '=') != NULL ||
                !terminal_complain("--tag %s is not valid: expected KEY=VALUE", optarg);
     case TOP:
-        if (!values_count(optarg, &view->top))
-            return !terminal_complain("--top %s is not valid: expected a whole number", optarg);
-        view->top = view->top != 0 ? view->top : INT64_MAX;
-        return true;
+        return flags_top(optarg, &view->top);
     default:
         return false;
     }
@@ -161,8 +159,9 @@ static bool apply_tag(struct profile *profile, const char *tag)
     *value++ = '\0';
     bool known = check_label(profile, key) &&
                  (filter_by_label(profile, key, value) ||
-                  !terminal_complain(
-                      "--tag %s is not valid: expected a size or a range such as 1k:64k", tag));
+                  !terminal_complain("--tag %s is not valid: expected a number or a range, such as "
+                                     "bytes=1k:64k or age=10s:",
+                                     tag));
     profile_comment(profile, "filter: --tag %s", tag);
     free(key);
     return known;
@@ -180,12 +179,23 @@ static bool apply_filters(const struct view *view, struct profile *profile)
     return applied;
 }
 
+static void show_if_unmeasured(struct profile *profile, const char *type)
+{
+    for (size_t i = 0, count = profile->comments.count; i < count; i++) {
+        const char *value = profile_comment_value(profile_string(profile, profile->comments.at[i]), "unmeasured");
+        const char *reason = value != NULL ? profile_comment_value(value, type) : NULL;
+        if (reason != NULL)
+            profile_comment(profile, "warning: %s is not measured: %s", type, reason);
+    }
+}
+
 int view_show(const struct view *view, struct profile *profile)
 {
     int type = apply_filters(view, profile) ? choose_type(view, profile) : -1;
     struct output output;
     if (type < 0 || !output_open(&output, view->path))
         return STATUS_BAD_INPUT;
+    show_if_unmeasured(profile, profile_string(profile, profile->types.at[type].name));
     struct report report;
     report_init(&report, profile, type, &view->blame);
     report.by = view->by;

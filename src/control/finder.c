@@ -82,8 +82,8 @@ static char *explain_absence(const struct process *process, enum sighting sighti
                              const remote_list *below)
 {
     if (sighting == SEEN_FORBIDDEN)
-        return memory_format("cannot look into process %d: only its owner and root may, and only "
-                             "root once it has changed its user",
+        return memory_format("cannot look into process %d: only its owner and root may, and mostly "
+                             "root alone once it has changed its user",
                              process->pid);
     if (process->state == 'Z')
         return memory_format("process %d has ended", process->pid);

@@ -94,7 +94,7 @@ char *comments_hidden_heap(const struct code *code)
 bool comments_saw_nothing(const struct profile *profile, const struct ledger_header *header)
 {
     return profile->samples.count == 0 && header->sample == 0 && LOAD(&header->warning) == 0 &&
-           LOAD(&header->round) == 0 && !LOAD(&header->paused);
+           LOAD(&header->round) == 0 && !LOAD(&header->paused) && LOAD(&header->pauses) == 0;
 }
 
 static void add_warnings(struct profile *profile, const struct code *code)
@@ -137,6 +137,8 @@ void comments_add(struct profile *profile, const struct subject *subject, struct
     add_text(profile, code->reader, "command", header->command);
     profile_comment(profile, "#pid: %d", subject->pid);
     add_text(profile, code->reader, "#name", header->name);
+    if (LOAD(&header->state) == HOST_EXECUTING && !occasion.alive)
+        profile_comment(profile, "#executed: another program");
     add_parent(profile, header);
     profile_comment(profile, "trigger: %s", occasion.trigger);
     add_text(profile, code->reader, "#allocator", header->allocator);

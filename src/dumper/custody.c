@@ -2,10 +2,10 @@
 
 #include "base/text.h"
 #include "util/file.h"
+#include "util/memory.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -23,30 +23,29 @@ bool custody_host_lives(int ledger)
     return flock(ledger, LOCK_SH | LOCK_NB) != 0;
 }
 
-static bool is_same_file(const struct stat *a, const struct stat *b)
+static bool is_at(int ledger, const char *path)
 {
-    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
-}
-
-bool custody_is_in(int ledger, const char *folder)
-{
-    char *path = folder != NULL ? file_path_of(ledger) : NULL;
-    int parent = path != NULL ? open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
-    struct stat open_file;
+    struct stat opened;
     struct stat named;
-    bool inside = parent >= 0 && fstat(ledger, &open_file) == 0 && S_ISREG(open_file.st_mode) &&
-                  fstatat(parent, text_base_name(path), &named, AT_SYMLINK_NOFOLLOW) == 0 &&
-                  is_same_file(&open_file, &named);
-    if (parent >= 0)
-        close(parent);
-    free(path);
-    return inside;
+    return fstat(ledger, &opened) == 0 && lstat(path, &named) == 0 && S_ISREG(named.st_mode) &&
+           opened.st_dev == named.st_dev && opened.st_ino == named.st_ino;
 }
 
-int custody_remove(int ledger)
+char *custody_path_in(int ledger, const char *folder)
 {
-    char *path = file_path_of(ledger);
-    int error = path != NULL && unlink(path) == 0 ? 0 : -errno;
+    char *opened_as = folder != NULL ? file_path_of(ledger) : NULL;
+    char *path =
+        opened_as != NULL ? memory_format("%s/%s", folder, text_base_name(opened_as)) : NULL;
+    free(opened_as);
+    if (path != NULL && is_at(ledger, path))
+        return path;
     free(path);
-    return error;
+    return NULL;
+}
+
+int custody_remove(int ledger, const char *path)
+{
+    if (!is_at(ledger, path))
+        return -ENOENT;
+    return unlink(path) == 0 ? 0 : -errno;
 }

@@ -1,5 +1,8 @@
 /* Whoever will turn a ledger file into its final profile has custody of it: the dumper, or else
- * `recover`. It is a lock beside the host's, and ends when the descriptor is closed. */
+ * `recover`. It is a lock beside the host's, and ends when the descriptor is closed.
+ *
+ * Others may be able to write to the folder, so a ledger is known by its name there, and no link is
+ * followed. */
 #pragma once
 
 #include <stdbool.h>
@@ -9,8 +12,9 @@ bool custody_take(int ledger);
 
 bool custody_host_lives(int ledger);
 
-/* Whether the file lies directly in `folder`, which may be NULL. */
-bool custody_is_in(int ledger, const char *folder);
+/* The file's path if it lies directly in `folder`, which may be NULL; or else NULL. The caller
+ * frees it. */
+char *custody_path_in(int ledger, const char *folder);
 
-/* Deletes the file. Returns 0 or a negative error. */
-int custody_remove(int ledger);
+/* Deletes the path if that is still the file. Returns 0 or a negative error. */
+int custody_remove(int ledger, const char *path);

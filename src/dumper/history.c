@@ -6,6 +6,7 @@
 
 /* Points come less often as the host ages, and never take more than a small part of a core. */
 #define SHORTEST_GAP (10 * MILLISECOND)
+#define LONGEST_GAP (30 * SECOND)
 enum { GAPS_IN_AGE = 100, GAP_PER_COST = 50 };
 
 enum frame_kind { FRAME_UNSEEN, FRAME_WRAPPER, FRAME_CALLER };
@@ -28,7 +29,7 @@ static bool is_wrapper(struct history *history, uint32_t frame)
     return *kind == FRAME_WRAPPER;
 }
 
-static uint32_t origin_of(struct history *history, uint32_t context)
+uint32_t history_origin_of(struct history *history, uint32_t context)
 {
     const struct reader *reader = history->code->reader;
     uint32_t frames[LONGEST_ORIGIN];
@@ -54,15 +55,31 @@ static uint32_t origin_of(struct history *history, uint32_t context)
 static void tally_block(void *argument, const struct live_block *block)
 {
     struct history *history = argument;
-    uint32_t *origin = entry_of(&history->origin_of_site, block->site);
-    if (UNLIKELY(*origin == 0)) {
-        const struct ledger_site *site =
-            reader_record(history->code->reader, LEDGER_SITES, block->site);
-        code_open_modules(history->code);
-        *origin = 1 + origin_of(history, site != NULL ? ACQUIRE(&site->context) : ROOT_UNKNOWN);
+    if (UNLIKELY(block->site >= history->bytes_of_site.count)) {
+        size_t more = block->site + 1 - history->bytes_of_site.count;
+        memset(VECTOR_EXTEND(&history->bytes_of_site, more), 0, more * sizeof(uint64_t));
     }
-    history->bytes.at[*origin - 1] =
-        profile_sum(history->bytes.at[*origin - 1], (int64_t)block->space);
+    history->bytes_of_site.at[block->site] += block->space;
+}
+
+static void tally_sites(struct history *history)
+{
+    code_open_modules(history->code);
+    for (uint32_t index = 1; index < history->bytes_of_site.count; index++) {
+        uint64_t bytes = history->bytes_of_site.at[index];
+        const struct ledger_site *site =
+            bytes != 0 ? reader_site(history->code->reader, index) : NULL;
+        history->bytes_of_site.at[index] = 0;
+        if (site == NULL)
+            continue;
+        uint32_t context = ACQUIRE(&site->context);
+        uint32_t *origin = entry_of(&history->origin_of_site, index);
+        if (*origin == 0)
+            *origin = 1 + history_origin_of(history, context);
+        history->bytes.at[*origin - 1] =
+            profile_sum(history->bytes.at[*origin - 1], (int64_t)bytes);
+        tracks_count(&history->tracks, context, bytes);
+    }
 }
 
 /* Keeps the shares sorted, largest first. */
@@ -107,12 +124,13 @@ void history_init(struct history *history, struct code *code)
     *history = (struct history){.code = code, .started = now, .due = now + SHORTEST_GAP};
 }
 
-static void follow_round(struct history *history)
+void history_follow_round(struct history *history)
 {
     if (history->round == history->code->reader->round)
         return;
     history->round = history->code->reader->round;
     history->points.count = 0;
+    tracks_free(&history->tracks);
     history->started = os_now(CLOCK_MONOTONIC);
 }
 
@@ -121,16 +139,20 @@ void history_observe(struct history *history, struct reader *reader)
     uint64_t start = os_now(CLOCK_THREAD_CPUTIME_ID);
     int64_t time = (int64_t)os_now(CLOCK_REALTIME);
     int error = reader_snapshot(reader, tally_block, history);
-    follow_round(history);
-    if (error == 0)
+    history_follow_round(history);
+    if (error == 0) {
+        tally_sites(history);
         *VECTOR_ADD(&history->points) = collect(history, time);
+        tracks_close_point(&history->tracks, time);
+    }
     if (history->points.count > HISTORY_POINTS)
         thin(history);
 
     uint64_t cost = os_now(CLOCK_THREAD_CPUTIME_ID) - start;
     uint64_t now = os_now(CLOCK_MONOTONIC);
     history->due =
-        now + MAX(MAX(SHORTEST_GAP, (now - history->started) / GAPS_IN_AGE), cost * GAP_PER_COST);
+        now + MAX(MIN(MAX(SHORTEST_GAP, (now - history->started) / GAPS_IN_AGE), LONGEST_GAP),
+                  cost * GAP_PER_COST);
 }
 
 static uint32_t add_stack(const struct history *history, struct profile *profile, uint32_t origin)
@@ -148,12 +170,11 @@ static uint32_t add_stack(const struct history *history, struct profile *profile
 
 void history_add_to(struct history *history, struct profile *profile)
 {
-    follow_round(history);
     /* A snapshot's stacks have the indices of their contexts. */
     for (size_t i = 0; i < profile->samples.count; i++) {
         int64_t bytes = profile_values(profile, i)[INUSE_SPACE];
         if (bytes != 0) {
-            uint32_t origin = origin_of(history, profile->samples.at[i].stack);
+            uint32_t origin = history_origin_of(history, profile->samples.at[i].stack);
             history->bytes.at[origin] = profile_sum(history->bytes.at[origin], bytes);
         }
     }
@@ -179,6 +200,8 @@ _Static_assert((int)JOURNAL_SHARES == (int)HISTORY_SITES, "a point fits its reco
 void history_save(const struct history *history, struct journal *journal)
 {
     journal->round = history->round;
+    tracks_save(&history->tracks, journal);
+    ages_save(&history->ages, journal);
     struct journal_point *records =
         journal_add(journal, JOURNAL_POINTS, history->points.count, sizeof *records);
     for (size_t i = 0; i < history->points.count; i++) {
@@ -195,6 +218,8 @@ void history_save(const struct history *history, struct journal *journal)
 void history_restore(struct history *history, const struct journal *journal)
 {
     history->round = journal->round;
+    tracks_restore(&history->tracks, journal);
+    ages_restore(&history->ages, journal);
     code_open_modules(history->code);
     size_t count;
     const struct journal_point *records =
@@ -203,7 +228,7 @@ void history_restore(struct history *history, const struct journal *journal)
         struct history_point point = {.time = records[i].time, .total = records[i].total};
         for (; point.count < HISTORY_SITES && records[i].bytes[point.count] > 0; point.count++)
             point.shares[point.count] =
-                (struct share){origin_of(history, records[i].contexts[point.count]),
+                (struct share){history_origin_of(history, records[i].contexts[point.count]),
                                records[i].bytes[point.count]};
         *VECTOR_ADD(&history->points) = point;
     }
@@ -213,6 +238,9 @@ void history_free(struct history *history)
 {
     free(history->context_of_origin.at);
     free(history->points.at);
+    free(history->bytes_of_site.at);
+    free(history->ages.ticks.at);
+    tracks_free(&history->tracks);
     free(history->origin_of_site.at);
     free(history->kind_of_frame.at);
     free(history->bytes.at);

@@ -2,8 +2,10 @@
  * from snapshots of its own, so it costs the hooks nothing. */
 #pragma once
 
+#include "dumper/ages.h"
 #include "dumper/code.h"
 #include "dumper/journal.h"
+#include "dumper/tracks.h"
 
 enum { HISTORY_POINTS = 200, HISTORY_SITES = 24 };
 
@@ -21,6 +23,8 @@ struct history {
     uint64_t started; /* this and `due` are on the monotonic clock */
     uint64_t due;
     uint32_t round;
+    struct tracks tracks;
+    struct ages ages;
 
     /* An origin is the frames from a leaf up to its first caller that is no wrapper. Many stacks
      * share one, so a few origins hold most of a heap. */
@@ -28,7 +32,8 @@ struct history {
     index_list context_of_origin; /* one that leads to it */
     index_list origin_of_site;    /* one more than the index; 0 until it is needed */
     index_list kind_of_frame;
-    VECTOR(int64_t) bytes; /* by origin; all 0 between points */
+    VECTOR(uint64_t) bytes_of_site; /* all 0 between points */
+    VECTOR(int64_t) bytes;          /* by origin; all 0 between points */
     struct code *code;
 };
 
@@ -36,6 +41,12 @@ void history_init(struct history *history, struct code *code);
 
 /* Adds a point, and sets when the next is due. */
 void history_observe(struct history *history, struct reader *reader);
+
+/* The number of a stack's origin. */
+uint32_t history_origin_of(struct history *history, uint32_t context);
+
+/* Forgets an earlier round than the reader's. */
+void history_follow_round(struct history *history);
 
 /* Gives its points to the profile of a later snapshot, and one more for that profile's own moment.
  */

@@ -7,6 +7,7 @@
 #include "util/file.h"
 
 #include <fcntl.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 enum { PATIENCE_SECONDS = 5 };
@@ -15,8 +16,10 @@ enum { PATIENCE_SECONDS = 5 };
 static bool is_acceptable(int fd, const struct service *service)
 {
     int seals = fcntl(fd, F_GET_SEALS);
-    return (fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDWR &&
-           ((seals >= 0 && (seals & F_SEAL_SHRINK)) || custody_is_in(fd, service->ledger_folder));
+    char *path = custody_path_in(fd, service->ledger_folder);
+    bool known = path != NULL || (seals >= 0 && (seals & F_SEAL_SHRINK));
+    free(path);
+    return known && (fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDWR;
 }
 
 static void refuse(int fd)

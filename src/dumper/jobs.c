@@ -1,7 +1,6 @@
 #include "dumper/jobs.h"
 
 #include "ledger/recording.h"
-#include "util/file.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -28,10 +27,8 @@ static void add_status(const struct served *host, struct profile *profile)
     if (host->series.latest != NULL)
         profile_comment(profile, "#latest: %s", host->series.latest);
     profile_comment(profile, "#ledger: %" PRIu64, ledger_size(header));
-    char *path = host->series.has_file ? file_path_of(host->subject.reader->fd) : NULL;
-    if (path != NULL)
-        profile_comment(profile, "#ledger_file: %s", path);
-    free(path);
+    if (host->file != NULL)
+        profile_comment(profile, "#ledger_file: %s", host->file);
     char settings[LEDGER_LONGEST_TEXT + 1];
     reader_text(host->subject.reader, header->settings, settings);
     for (char *rest = settings, *entry; (entry = strsep(&rest, "\n")) != NULL && rest != NULL;)

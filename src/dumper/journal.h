@@ -20,7 +20,13 @@ struct journal_section {
     uint32_t size; /* a multiple of 8 */
 };
 
-enum journal_kind { JOURNAL_POINTS = 1 };
+enum journal_kind {
+    JOURNAL_POINTS = 1,
+    JOURNAL_TICKS,
+    JOURNAL_SPANS,
+    JOURNAL_TRACKS, /* the context of each, as uint32_t */
+    JOURNAL_FLOORS, /* a float for each span and track, span by span */
+};
 enum { JOURNAL_SHARES = 24 };
 
 struct journal_point {
@@ -28,6 +34,16 @@ struct journal_point {
     int64_t total;
     int64_t bytes[JOURNAL_SHARES]; /* largest first */
     uint32_t contexts[JOURNAL_SHARES];
+};
+
+struct journal_tick {
+    int64_t time;
+    uint64_t epoch;
+};
+
+struct journal_span {
+    int64_t from;
+    int64_t to;
 };
 
 /* Zeroed memory is an empty one. */

@@ -44,6 +44,9 @@ uint32_t labels_for(struct labels *labels, struct label_key key)
     add_text(&list, "thread", reader_text(labels->subject->reader, key.thread, name));
     if (key.size_class != 0)
         add_number(&list, "bytes", size_class_floor(key.size_class), "bytes");
+    if (key.age_class != 0)
+        add_number(&list, "age", ages_seconds(key.age_class), "seconds");
+    add_text(&list, "trend", profile_trend_name(key.trend));
     if (key.mark != 0)
         add_mark(&list, labels->subject, &labels->scan->marks.at[key.mark - 1]);
     *slot = profile_labels(labels->profile, list.at, list.count) + 1;

@@ -10,6 +10,7 @@
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum { MOST_REPEATS = 1 << 20 };
@@ -64,7 +65,7 @@ static char *dispose(const char *path, int fd, const char *damage, const char *m
         free(kept);
         return remark;
     }
-    int error = custody_remove(fd);
+    int error = custody_remove(fd, path);
     if (error < 0)
         return memory_format("cannot remove %s: %s", path, os_error_text(error));
     return missing == NULL ? NULL
@@ -77,6 +78,11 @@ static struct recovery recover(struct reader *reader, const char *path, const ch
 {
     const struct ledger_header *header = reader->view.header;
     char *damage = audit_ledger(reader);
+    if (damage == NULL && LOAD(&header->dormant))
+        return (struct recovery){
+            .remark = custody_remove(reader->fd, path) == 0
+                          ? memory_format("removed %s, whose process never recorded", path)
+                          : NULL};
     pid_t pid = (pid_t)(header->pid & INT32_MAX);
     struct subject subject;
     struct series series;
@@ -108,7 +114,14 @@ static struct recovery recover(struct reader *reader, const char *path, const ch
 /* To write if it can, as custody needs that. */
 static int open_ledger(const char *path, bool *writable)
 {
-    int readable = file_open_regular(path);
+    int handle = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    if (handle < 0)
+        return -errno;
+    struct stat file;
+    int readable = fstat(handle, &file) == 0 && S_ISREG(file.st_mode)
+                       ? file_reopen(handle, O_RDONLY)
+                       : -EINVAL;
+    close(handle);
     int fd = readable >= 0 ? file_reopen(readable, O_RDWR) : readable;
     *writable = fd >= 0;
     if (!*writable)
@@ -119,10 +132,11 @@ static int open_ledger(const char *path, bool *writable)
 
 struct recovery recovery_run(const char *path, const char *folder)
 {
-    bool writable;
+    bool writable = false;
     int fd = open_ledger(path, &writable);
     if (fd < 0)
-        return failure(path, fd == -EINVAL ? "it is not a regular file" : os_error_text(fd));
+        return failure(path, fd == -EINVAL ? "it is not a regular file, and links are not followed"
+                                           : os_error_text(fd));
     struct recovery recovery = {0};
     struct reader reader;
     const char *fault = NULL;

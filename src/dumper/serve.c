@@ -12,6 +12,7 @@
 #define LAST_PAUSE (2 * SECOND)
 
 #define JOURNAL_PAUSE (250 * MILLISECOND)
+enum { PAUSE_PER_COST = 200 };
 
 /* A program that allocates less before it executes another is only a launcher. */
 #define LAUNCHER_SPACE MIB
@@ -102,11 +103,13 @@ static void observe(struct served *host, struct duties *duties, uint64_t now)
     resident_observe(&host->subject.resident, host->subject.reader, host->subject.pid);
     if (!host->series.has_file || now < duties->next_journal)
         return;
+    uint64_t start = os_now(CLOCK_THREAD_CPUTIME_ID);
     struct journal journal = {0};
     history_save(&host->subject.history, &journal);
     journal_write(&journal, host->subject.reader->fd, host->subject.reader->file_size);
     journal_free(&journal);
-    duties->next_journal = now + JOURNAL_PAUSE;
+    duties->next_journal =
+        now + MAX(JOURNAL_PAUSE, PAUSE_PER_COST * (os_now(CLOCK_THREAD_CPUTIME_ID) - start));
 }
 
 static void do_timed_duties(struct served *host, struct duties *duties)
@@ -119,6 +122,8 @@ static void do_timed_duties(struct served *host, struct duties *duties)
     }
     if (now >= host->pressure.due)
         pressure_follow(&host->pressure, host->header, host->subject.pid, host->service->cgroup);
+    if (now >= host->subject.history.ages.due)
+        ages_tick(&host->subject.history.ages, host->header);
     if (now >= host->subject.history.due)
         observe(host, duties, now);
 }
@@ -136,8 +141,7 @@ static void sleep_until_needed(struct served *host, const struct duties *duties,
     if (!LOAD(&host->header->dormant)) {
         until = MIN(until, MIN(host->subject.history.due, host->pressure.due));
         until = duties->interval != 0 ? MIN(until, duties->next_interval) : until;
-        /* A recovered profile takes its time from `seen`. */
-        until = host->series.has_file ? MIN(until, now + SECOND) : until;
+        until = MIN(until, host->subject.history.ages.due);
     }
     atomic_fetch_sub(&host->service->busy, 1);
     os_wait(&host->header->wake, wake, until == OS_FOREVER ? until : until - MIN(now, until));
@@ -225,10 +229,12 @@ bool serve_host(struct service *service, struct reader *reader, pid_t pid)
 {
     struct ledger_header *header = reader->view.header;
     struct served host = {.service = service, .header = header};
-    bool has_file = custody_is_in(reader->fd, service->ledger_folder);
+    host.file = custody_path_in(reader->fd, service->ledger_folder);
+    bool has_file = host.file != NULL;
     if ((has_file && !custody_take(reader->fd)) || reader_refresh(reader) != 0 ||
         presence_begin(&host.presence, header, reader->fd) != 0) {
         presence_refuse(header);
+        free(host.file);
         return false;
     }
     subject_init(&host.subject, reader, pid, true);
@@ -241,12 +247,12 @@ bool serve_host(struct service *service, struct reader *reader, pid_t pid)
     web_attach(service);
     serve_until_over(&host);
     roster_close(&host.entry);
-    web_detach(service);
+    uint32_t state = ACQUIRE(&header->state);
+    web_detach(service, state == HOST_EXECUTING);
 
     struct profile profile = {0};
-    uint32_t state = ACQUIRE(&header->state);
     if (dump_final(&host, state, &profile) && has_file)
-        custody_remove(reader->fd);
+        custody_remove(reader->fd, host.file);
     pressure_leave(&host.pressure);
     atomic_fetch_sub(&service->busy, 1);
     presence_end(&host.presence);
@@ -254,5 +260,6 @@ bool serve_host(struct service *service, struct reader *reader, pid_t pid)
     profile_free(&profile);
     series_free(&host.series);
     subject_free(&host.subject);
+    free(host.file);
     return state == HOST_EXECUTING;
 }

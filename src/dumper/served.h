@@ -11,6 +11,7 @@
 struct served {
     struct service *service;
     struct ledger_header *header;
+    char *file; /* the ledger's path, or NULL */
     struct subject subject;
     struct series series;
     struct presence presence;

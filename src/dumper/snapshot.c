@@ -1,12 +1,14 @@
-/* A stack under one thread name gets a sample for what it has allocated, and one for each size
- * class of its live blocks. */
+/* A stack under one thread name gets a sample for what it has allocated, and one for each set
+ * of labels among its live blocks. */
 #include "dumper/snapshot.h"
 
 #include "base/os.h"
 #include "base/sampling.h"
 #include "dumper/labels.h"
+#include "dumper/verdicts.h"
 #include "ledger/peak.h"
 
+#include <math.h>
 #include <string.h>
 
 /* The live blocks of one site that have the same labels. */
@@ -14,6 +16,7 @@ struct tally {
     uint64_t objects;
     uint64_t space;
     uint64_t space_at_peak;
+    uint64_t born[TREND_GENERATIONS];
     uint32_t next;        /* of the same site */
     struct label_key key; /* but for the thread and the trend */
 };
@@ -30,6 +33,8 @@ struct snapshot {
     VECTOR(uint32_t) earlier_samples; /* by sample: the same, for the one before it at that stack */
     struct snapshot_notes notes;
     struct labels labels;
+    struct age_scale ages;
+    struct verdicts verdicts;
     uint64_t *mapped; /* by site */
 };
 
@@ -40,6 +45,7 @@ static void tally_block(void *argument, const struct live_block *block)
     struct label_key key = {
         .mark = snapshot->notes.scan != NULL ? snapshot->notes.scan->mark_of_cell[block->cell] : 0,
         .size_class = (uint16_t)size_class_of(block->size),
+        .age_class = ages_class_of(&snapshot->ages, block->birth),
     };
     uint32_t index = snapshot->first_tallies[site];
     while (index != 0 && memcmp(&snapshot->tallies.at[index].key, &key, sizeof key) != 0)
@@ -53,6 +59,7 @@ static void tally_block(void *argument, const struct live_block *block)
     struct tally *tally = &snapshot->tallies.at[index];
     tally->objects += block->objects;
     tally->space += block->space;
+    tally->born[verdicts_generation_of(&snapshot->verdicts, block->birth)] += block->space;
     tally->space_at_peak += block->at_peak ? block->space : 0;
 }
 
@@ -109,15 +116,49 @@ static void add_to(int64_t *value, uint64_t amount)
     *value = (int64_t)((uint64_t)*value + amount);
 }
 
+static uint32_t stack_of(const struct snapshot *snapshot, const struct ledger_site *site)
+{
+    uint32_t stack = ACQUIRE(&site->context);
+    return stack > ROOT_COMPLETE && stack < snapshot->profile->stacks.count ? stack : ROOT_UNKNOWN;
+}
+
+static void add_holding(struct holding *holding, const struct tally *tally, uint64_t period)
+{
+    double space = (double)tally->space;
+    double blocks = (double)tally->objects / (period != 0 ? (double)WEIGHT_ONE : 1);
+    holding->live += space;
+    holding->freed -= space;
+    holding->blocks += blocks;
+    holding->variance +=
+        period != 0 ? space * space / blocks / expm1((space / blocks + 1) / (double)period) : 0;
+    for (size_t i = 0; i < TREND_GENERATIONS; i++)
+        holding->born[i] += (double)tally->born[i];
+}
+
+static void judge_stacks(struct snapshot *snapshot)
+{
+    const struct reader *reader = snapshot->reader;
+    for (uint32_t index = 1; index < reader->counts[LEDGER_SITES]; index++) {
+        const struct ledger_site *site =
+            snapshot->first_tallies[index] != 0 ? reader_site(reader, index) : NULL;
+        if (site == NULL)
+            continue;
+        struct holding *holding = verdicts_holding(&snapshot->verdicts, stack_of(snapshot, site));
+        holding->freed += (double)LOAD(&site->space);
+        for (uint32_t at = snapshot->first_tallies[index]; at != 0;
+             at = snapshot->tallies.at[at].next)
+            add_holding(holding, &snapshot->tallies.at[at], reader->period);
+    }
+    verdicts_reach(&snapshot->verdicts);
+}
+
 static void add_site(struct snapshot *snapshot, uint32_t index)
 {
     const struct ledger_site *site = reader_site(snapshot->reader, index);
     if (site == NULL)
         return;
-    uint32_t stack = ACQUIRE(&site->context);
+    uint32_t stack = stack_of(snapshot, site);
     uint32_t thread = UNTRUSTED(site->thread);
-    if (stack <= ROOT_COMPLETE || stack >= snapshot->profile->stacks.count)
-        stack = ROOT_UNKNOWN;
     uint64_t objects = LOAD(&site->objects);
     if (objects == 0 && snapshot->mapped[index] == 0)
         return;
@@ -137,6 +178,7 @@ static void add_site(struct snapshot *snapshot, uint32_t index)
         const struct tally *tally = &snapshot->tallies.at[at];
         key = tally->key;
         key.thread = thread;
+        key.trend = (uint8_t)verdicts_trend_of(&snapshot->verdicts, stack);
         values = values_of(snapshot, stack, labels_for(&snapshot->labels, key));
         add_to(&values[INUSE_OBJECTS], tally->objects);
         add_to(&values[INUSE_SPACE], tally->space);
@@ -214,8 +256,10 @@ void snapshot_take(struct subject *subject, struct snapshot_notes notes, struct 
         .labels = {.subject = subject, .profile = profile, .scan = notes.scan},
         .first_tallies = NEW(uint32_t, site_count),
         .mapped = NEW(uint64_t, site_count),
+        .ages = ages_scale(&subject->history.ages, profile->time),
     };
     *VECTOR_ADD(&snapshot.tallies) = (struct tally){0};
+    verdicts_init(&snapshot.verdicts, &subject->history, profile);
     describe(profile);
     profile->period = (int64_t)MAX(reader->period, (uint64_t)1);
     reader_visit_blocks(reader, CELL_HEAP, tally_block, &snapshot);
@@ -223,6 +267,8 @@ void snapshot_take(struct subject *subject, struct snapshot_notes notes, struct 
     snapshot.peak_is_now = is_above_peak(&snapshot);
     code_add_mappings(&subject->code, profile);
     add_stacks(&snapshot);
+    if (!snapshot.verdicts.is_early)
+        judge_stacks(&snapshot);
     add_sites(&snapshot);
     if (reader->period != 0)
         round_objects(profile, reader->view.header->started);
@@ -231,5 +277,6 @@ void snapshot_take(struct subject *subject, struct snapshot_notes notes, struct 
     free(snapshot.locations);
     free(snapshot.earlier_samples.at);
     free(snapshot.mapped);
+    verdicts_free(&snapshot.verdicts);
     labels_free(&snapshot.labels);
 }

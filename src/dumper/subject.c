@@ -42,6 +42,7 @@ static int take(struct subject *subject, struct occasion occasion, struct profil
     struct scan_result result = {0};
     int error = reader_begin_snapshot(subject->reader);
     code_open_modules(&subject->code);
+    history_follow_round(&subject->history);
     if (scan != NULL && error == 0)
         *refusal = run_scan(subject, scan, profile, &result);
     if (scan != NULL)

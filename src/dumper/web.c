@@ -135,18 +135,18 @@ void web_attach(const struct service *service)
         return;
     pthread_mutex_lock(&web.lock);
     web.service = service;
-    if (web.hosts++ == 0)
+    if (web.hosts++ == 0 && web.server.pid == 0)
         start();
     web.has_keeper = web.has_keeper || threads_detach(keep, NULL);
     pthread_mutex_unlock(&web.lock);
 }
 
-void web_detach(const struct service *service)
+void web_detach(const struct service *service, bool has_successor)
 {
     if (service->listen == NULL)
         return;
     pthread_mutex_lock(&web.lock);
-    if (--web.hosts == 0)
+    if (--web.hosts == 0 && !has_successor)
         stop();
     pthread_mutex_unlock(&web.lock);
 }

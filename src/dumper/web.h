@@ -13,4 +13,4 @@ enum { WEB_LISTENER_FD = 3, WEB_LINK_FD };
 /* For each serving thread. The first returns once the port is open or the warning is given; the
  * last once it is free for a restarted service. */
 void web_attach(const struct service *service);
-void web_detach(const struct service *service);
+void web_detach(const struct service *service, bool has_successor);

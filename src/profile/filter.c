@@ -18,7 +18,7 @@ static void keep(struct profile *profile, const bool *wanted, bool by_stack)
     }
     profile->samples.count = count;
     profile->values.count = count * profile->types.count;
-    profile->moments.count = profile->shares.count = 0;
+    profile_drop_history(profile);
 }
 
 static bool text_matches(const struct profile *profile, const regex_t *pattern, text_id text)
@@ -53,15 +53,22 @@ void filter_by_frame(struct profile *profile, const regex_t *pattern, bool keep_
     free(functions);
 }
 
-static bool read_range(const char *value, uint64_t *least, uint64_t *most)
+static bool read_seconds(const char *text, uint64_t *seconds)
+{
+    bool valid = values_time(text, seconds);
+    *seconds /= SECOND;
+    return valid;
+}
+
+static bool read_range(const char *value, bool (*read)(const char *, uint64_t *), uint64_t *least,
+                       uint64_t *most)
 {
     char *low = memory_copy_string(value);
     char *colon = strchr(low, ':');
     const char *high = colon != NULL ? colon + 1 : low;
     if (colon != NULL)
         *colon = '\0';
-    bool valid =
-        (*low == '\0' || values_size(low, least)) && (*high == '\0' || values_size(high, most));
+    bool valid = (*low == '\0' || read(low, least)) && (*high == '\0' || read(high, most));
     free(low);
     return valid;
 }
@@ -86,11 +93,18 @@ static void drop_unlabelled_types(struct profile *profile, const bool *is_labell
     free(kept);
 }
 
+static bool is_of_live_blocks(const char *key)
+{
+    return values_choice(key, (const char *const[]){"trend", "reach", "held_by", NULL},
+                         &(uint64_t){0});
+}
+
 bool filter_by_label(struct profile *profile, const char *key, const char *value)
 {
     uint64_t least = 0;
     uint64_t most = INT64_MAX;
-    bool is_range = read_range(value, &least, &most);
+    bool is_range =
+        read_range(value, strcmp(key, "age") == 0 ? read_seconds : values_size, &least, &most);
     bool has_texts = false;
     bool *labelled = NEW(bool, profile->label_sets.items.count);
     bool *wanted = NEW(bool, profile->label_sets.items.count);
@@ -108,7 +122,7 @@ bool filter_by_label(struct profile *profile, const char *key, const char *value
         }
     }
     bool valid = has_texts || is_range || profile->samples.count == 0;
-    if (!has_texts)
+    if (!has_texts || is_of_live_blocks(key))
         drop_unlabelled_types(profile, labelled);
     keep(profile, wanted, false);
     free(wanted);

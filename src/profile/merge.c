@@ -110,6 +110,11 @@ static void add_history(struct merge *merge)
             profile_add_share(into, share);
         }
     }
+    for (size_t i = 0; i < merge->from->findings.count; i++) {
+        struct finding finding = merge->from->findings.at[i];
+        finding.stack += finding.stack != 0 ? merge->stack_shift : 0;
+        *VECTOR_ADD(&into->findings) = finding;
+    }
 }
 
 static void add_summary(struct merge *merge)

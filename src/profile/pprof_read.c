@@ -23,7 +23,17 @@ enum {
     LARGEST_RECORD = 1 << 20,
     LARGEST_TEXT = 1 << 26
 };
-enum { SAMPLE_TYPE = 1, SAMPLE, MAPPING, LOCATION, FUNCTION, STRING, DOC_URL = 15, HISTORY = 1000 };
+enum {
+    SAMPLE_TYPE = 1,
+    SAMPLE,
+    MAPPING,
+    LOCATION,
+    FUNCTION,
+    STRING,
+    DOC_URL = 15,
+    HISTORY = 1000,
+    FINDING
+};
 enum { MOST_TREE_FRAMES = 50000000, MOST_RECORD_MEMORY = 1 << 27 };
 enum pass { STRINGS, HEADS, LOCATIONS, STACKS, PASSES };
 
@@ -195,6 +205,30 @@ static void read_history(struct reading *reading, const Pprof__History *history)
     free(stacks);
 }
 
+static void read_finding(struct reading *reading, const Pprof__Finding *record)
+{
+    if (record->stack == NULL || record->n_levels != FINDING_LEVELS ||
+        !(record->rate >= 0 && record->rate < 1e18) ||
+        !(record->variance >= 0 && record->variance < 1e60)) {
+        fail(reading, "it is corrupt: a finding is not valid");
+        return;
+    }
+    struct finding finding = {read_stack(reading, record->stack),
+                              record->has_stopped,
+                              record->steps,
+                              record->life_nanos,
+                              record->since_nanos,
+                              record->until_nanos,
+                              record->gain,
+                              record->live,
+                              record->blocks,
+                              record->rate,
+                              record->variance,
+                              {0}};
+    memcpy(finding.levels, record->levels, sizeof finding.levels);
+    *VECTOR_ADD(&reading->profile->findings) = finding;
+}
+
 static void read_summary(struct reading *reading, const Pprof__Profile *part)
 {
     struct profile *profile = reading->profile;
@@ -249,6 +283,8 @@ static void read_record(struct reading *reading, const uint8_t *start, size_t si
         read_sample(reading, part->sample[0]);
     if (part->history != NULL)
         read_history(reading, part->history);
+    if (part->n_finding > 0)
+        read_finding(reading, part->finding[0]);
     read_summary(reading, part);
     pprof__profile__free_unpacked(part, NULL);
 }
@@ -293,7 +329,7 @@ static uint64_t skip_record(struct reading *reading, struct bytes content, size_
 
 static enum pass pass_for(uint64_t field)
 {
-    if (field == SAMPLE || field == HISTORY)
+    if (field == SAMPLE || field == HISTORY || field == FINDING)
         return STACKS;
     return field == STRING     ? STRINGS
            : field == LOCATION ? LOCATIONS

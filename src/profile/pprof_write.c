@@ -173,6 +173,27 @@ static void put_history(struct writer *writer)
     free(bytes);
 }
 
+static void put_finding(struct writer *writer, struct finding finding)
+{
+    Pprof__Finding record = PPROF__FINDING__INIT;
+    record.stack = new_history_stack(writer->profile, finding.stack);
+    record.has_stopped = finding.has_stopped;
+    record.steps = finding.steps;
+    record.life_nanos = finding.life;
+    record.since_nanos = finding.since;
+    record.until_nanos = finding.until;
+    record.gain = finding.gain;
+    record.live = finding.live;
+    record.blocks = finding.blocks;
+    record.rate = finding.rate;
+    record.variance = finding.variance;
+    record.n_levels = FINDING_LEVELS;
+    record.levels = finding.levels;
+    PUT_ONE(writer, finding, &record);
+    free(record.stack->location_id);
+    free(record.stack);
+}
+
 int pprof_write(const struct profile *profile, int fd)
 {
     struct writer writer = {.profile = profile, .part = gzip_part_new()};
@@ -188,6 +209,8 @@ int pprof_write(const struct profile *profile, int fd)
     for (size_t i = 0; i < profile->locations.count; i++)
         put_location(&writer, i);
     put_history(&writer);
+    for (size_t i = 0; i < profile->findings.count; i++)
+        put_finding(&writer, profile->findings.at[i]);
     flush(&writer);
     struct gzip_part *parts[PPROF_MOST_PARTS] = {writer.part};
     size_t count = pprof_samples_encode(profile, parts);

@@ -29,6 +29,7 @@ void profile_free(struct profile *profile)
     free(profile->values.at);
     free(profile->moments.at);
     free(profile->shares.at);
+    free(profile->findings.at);
     *profile = (struct profile){0};
 }
 
@@ -133,6 +134,17 @@ void profile_keep_types(struct profile *profile, const bool *kept)
     profile->values.count = count;
 }
 
+void profile_drop_history(struct profile *profile)
+{
+    profile->moments.count = profile->shares.count = profile->findings.count = 0;
+}
+
+const char *profile_trend_name(enum trend trend)
+{
+    static const char *const names[] = {"", "growing", "steady", "startup", "unknown"};
+    return names[trend];
+}
+
 void profile_drop_stacks(struct profile *profile)
 {
     size_t width = profile->types.count;
@@ -143,7 +155,7 @@ void profile_drop_stacks(struct profile *profile)
     }
     profile->samples.count = profile->values.count = 0;
     profile->locations.count = profile->lines.count = 0;
-    profile->moments.count = profile->shares.count = 0;
+    profile_drop_history(profile);
     profile->stacks.count = 1;
     for (uint32_t labels = 0; labels < profile->label_sets.items.count; labels++)
         memcpy(profile_add_sample(profile, 0, labels), &sums[labels * width], width * sizeof *sums);

@@ -76,6 +76,25 @@ struct share {
     int64_t bytes;
 };
 
+enum trend { TREND_GROWING = 1, TREND_STEADY, TREND_STARTUP, TREND_UNKNOWN };
+enum { FINDING_LEVELS = 16 };
+
+/* The evidence that a stack is growing, or has grown and then stopped. */
+struct finding {
+    uint32_t stack;
+    bool has_stopped;
+    uint32_t steps; /* how many times it was seen to rise */
+    int64_t life;   /* these three are nanoseconds since its process's start */
+    int64_t since;
+    int64_t until;
+    int64_t gain;
+    int64_t live;
+    int64_t blocks;
+    double rate;                    /* bytes a second */
+    double variance;                /* of `live` */
+    int64_t levels[FINDING_LEVELS]; /* see trend_levels */
+};
+
 struct profile {
     struct interner strings;
     VECTOR(struct value_type) types;
@@ -96,6 +115,7 @@ struct profile {
     VECTOR(int64_t) values; /* for each sample, one of each type */
     VECTOR(struct moment) moments;
     VECTOR(struct share) shares;
+    VECTOR(struct finding) findings;
 };
 
 void profile_init(struct profile *profile);
@@ -126,6 +146,11 @@ void profile_add_share(struct profile *profile, struct share share);
 
 /* Drops the sample types for which `kept` is false. */
 void profile_keep_types(struct profile *profile, const bool *kept);
+
+/* Its findings go too. */
+void profile_drop_history(struct profile *profile);
+
+const char *profile_trend_name(enum trend trend);
 
 /* Leaves one sample for each set of labels, and no code or history. */
 void profile_drop_stacks(struct profile *profile);

@@ -8,6 +8,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#define HOUR (3600 * SECOND)
+
 int64_t amount_error(struct amount amount)
 {
     return (int64_t)fmin(ceil(1.96 * sqrt(amount.variance)), 1e18);
@@ -107,6 +109,9 @@ static void add_figure(struct text *text, int64_t value, const char *unit, bool 
     if (strcmp(unit, "bytes") == 0)
         add_scaled(text, amount_magnitude(value), 1024,
                    (const char *const[]){"B", "KiB", "MiB", "GiB", "TiB", "PiB", NULL});
+    else if (strcmp(unit, "nanoseconds") == 0 && amount_magnitude(value) >= 2 * HOUR)
+        add_scaled(text, amount_magnitude(value) / SECOND, 3600,
+                   (const char *const[]){"s", "h", NULL});
     else if (strcmp(unit, "nanoseconds") == 0)
         add_scaled(text, amount_magnitude(value), 1000,
                    (const char *const[]){"ns", "us", "ms", "s", NULL});

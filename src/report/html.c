@@ -1,6 +1,8 @@
 /* One self-contained page: the files in page/, and the data that page/model.js describes. */
 #include "report/markup.h"
 #include "report/rows.h"
+#include "report/leaks.h"
+#include "report/explain.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -14,7 +16,7 @@ ASSET(page_head, FILE_OF("head.html"));
 ASSET(page_style, FILE_OF("style.css"));
 ASSET(page_body, FILE_OF("body.html"));
 ASSET(page_script, FILE_OF("model.js") FILE_OF("flame.js") FILE_OF("timeline.js")
-                       FILE_OF("sites.js") FILE_OF("main.js"));
+                       FILE_OF("sites.js") FILE_OF("answers.js") FILE_OF("main.js"));
 
 extern const char page_offline[], page_live_style[], page_live_script[];
 ASSET(page_offline, FILE_OF("offline.html"));
@@ -175,6 +177,10 @@ static void put_data(struct report *report, bool live)
         put_type(&page, (int)i);
     }
     fputc(']', page.output);
+fputs(",\n\"leaks\":", page.output);
+ leaks_json(report);
+ fputs(",\n\"resident\":", page.output);
+ explain_json(page.output, report->profile);
     put_label_sets(&page);
     put_history(&page);
     put_tables(&page);

@@ -1,10 +1,13 @@
 /* The fields are described in doc/commands.md. */
-#include "report/lists.h"
+#include "report/json.h"
+
+#include "report/leaks.h"
 #include "report/markup.h"
+#include "report/explain.h"
 
 #include <inttypes.h>
 
-static void put_text(const struct report *report, const char *before, text_id text)
+void json_text(const struct report *report, const char *before, text_id text)
 {
     fputs(before, report->output);
     markup_json(report->output, profile_string(report->profile, text));
@@ -19,41 +22,59 @@ static void put_amount(const struct report *report, const char *key, struct amou
                 profile_sum(amount.base, amount.value));
 }
 
-static void put_site(const struct report *report, struct site site)
+void json_site(const struct report *report, struct site site)
 {
-    put_text(report, "\"function\":", site.function);
-    put_text(report, ",\"file\":", site.file);
+    json_text(report, "\"function\":", site.function);
+    json_text(report, ",\"file\":", site.file);
     fprintf(report->output, ",\"line\":%" PRIu32, site.line);
 }
 
 static void put_site_entry(const struct report *report, const struct entry *entry)
 {
-    put_site(report, entry->site);
+    json_site(report, entry->site);
 }
 
-static void put_stack_entry(const struct report *report, const struct entry *entry)
+void json_frames(const struct report *report, uint32_t stack)
 {
     size_t count;
-    uint32_t *lines = lists_lines_of(report->profile, entry->stack, &count);
+    uint32_t *lines = lists_lines_of(report->profile, stack, &count);
     fputs("\"frames\":[", report->output);
     for (size_t i = 0; i < count; i++) {
         fputs(i > 0 ? ",{" : "{", report->output);
-        put_site(report, lists_site_at(report, lines[i]));
+        json_site(report, lists_site_at(report, lines[i]));
         fputc('}', report->output);
     }
     fputc(']', report->output);
     free(lines);
 }
 
+void json_notices(FILE *output, const struct profile *profile)
+{
+    fputc('[', output);
+    for (size_t i = 0, count = 0; i < profile->comments.count; i++) {
+        const char *comment = profile_string(profile, profile->comments.at[i]);
+        if (report_is_notice(comment)) {
+            markup_comma(output, count++);
+            markup_json(output, comment);
+        }
+    }
+    fputc(']', output);
+}
+
+static void put_stack_entry(const struct report *report, const struct entry *entry)
+{
+    json_frames(report, entry->stack);
+}
+
 static void put_function_entry(const struct report *report, const struct entry *entry)
 {
-    put_text(report, "\"function\":", entry->site.function);
+    json_text(report, "\"function\":", entry->site.function);
     fprintf(report->output, ",\"cumulative\":%" PRId64, entry->cumulative.value);
 }
 
 static void put_group_entry(const struct report *report, const struct entry *entry)
 {
-    put_text(report, "\"name\":", entry->site.function);
+    json_text(report, "\"name\":", entry->site.function);
 }
 
 static void put_list(const struct report *report, const char *key, struct list list,
@@ -84,7 +105,7 @@ static void put_history(struct report *report)
         for (uint32_t j = 0; j < MIN(moment->share_count, report->top); j++) {
             struct share share = profile->shares.at[moment->first_share + j];
             fputs(j > 0 ? ",{" : "{", report->output);
-            put_site(report, lists_site_of(report, share.stack));
+            json_site(report, lists_site_of(report, share.stack));
             fprintf(report->output, ",\"value\":%" PRId64 "}", share.bytes);
         }
         fputs("]}", report->output);
@@ -96,18 +117,18 @@ int format_json(struct report *report)
 {
     const struct profile *profile = report->profile;
     FILE *output = report->output;
-    put_text(report, "{\"type\":", profile->types.at[report->gauge.type].name);
-    put_text(report, ",\"unit\":", profile->types.at[report->gauge.type].unit);
+    json_text(report, "{\"type\":", profile->types.at[report->gauge.type].name);
+    json_text(report, ",\"unit\":", profile->types.at[report->gauge.type].unit);
     fprintf(output, ",\"estimated\":%s,", report->gauge.estimated ? "true" : "false");
     put_amount(report, "total", gauge_total(profile, report->gauge.type));
     fputs(",\n\"totals\":{", output);
     for (size_t i = 0; i < profile->types.count; i++) {
-        put_text(report, i > 0 ? "," : "", profile->types.at[i].name);
+        json_text(report, i > 0 ? "," : "", profile->types.at[i].name);
         fprintf(output, ":%" PRId64, profile_total(profile, (int)i));
     }
     fputs("},\n\"comments\":[", output);
     for (size_t i = 0; i < profile->comments.count; i++)
-        put_text(report, i > 0 ? "," : "", profile->comments.at[i]);
+        json_text(report, i > 0 ? "," : "", profile->comments.at[i]);
     fputc(']', output);
     if (report->by != NULL)
         put_list(report, "groups", lists_groups(report), put_group_entry);
@@ -115,6 +136,10 @@ int format_json(struct report *report)
     put_list(report, "stacks", lists_stacks(report), put_stack_entry);
     put_list(report, "functions", lists_functions(report), put_function_entry);
     put_history(report);
+    fputs(",\n\"leaks\":", output);
+    leaks_json(report);
+ fputs(",\n\"resident\":", output);
+ explain_json(output, report->profile);
     fputs("}\n", output);
     return 0;
 }

@@ -2,6 +2,7 @@
 
 #include "base/options.h"
 #include "base/values.h"
+#include "report/json.h"
 #include "report/markup.h"
 #include "report/text.h"
 #include "util/terminal.h"
@@ -128,13 +129,6 @@ void status_json(FILE *output, const struct profile *status, pid_t pid)
         markup_json(output, value);
         free(value);
     }
-    fputs("},\"notices\":[", output);
-    for (size_t i = 0, count = 0; i < status->comments.count; i++) {
-        const char *comment = profile_string(status, status->comments.at[i]);
-        if (report_is_notice(comment)) {
-            markup_comma(output, count++);
-            markup_json(output, comment);
-        }
-    }
-    fputc(']', output);
+    fputs("},\"notices\":", output);
+    json_notices(output, status);
 }

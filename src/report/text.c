@@ -1,6 +1,7 @@
 #include "report/text.h"
 
 #include "base/text.h"
+#include "report/leaks.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -37,7 +38,7 @@ void text_amount(const struct report *report, struct amount amount, int64_t whol
                 whole != 0 ? 100.0 * (double)amount.value / (double)whole : 0);
 }
 
-static void print_site(const struct report *report, struct site site)
+void text_site(const struct report *report, struct site site)
 {
     char *name = blame_short_name(profile_string(report->profile, site.function));
     fputs(name, report->output);
@@ -57,7 +58,7 @@ static void print_group(const struct report *report, struct site group)
     fprintf(report->output, "%s\n", profile_string(report->profile, group.function));
 }
 
-static void print_heading(const struct report *report, const char *heading, const char *subject)
+void text_heading(const struct report *report, const char *heading, const char *subject)
 {
     fprintf(report->output, "\n%s%s%s%s\n", text_style(report, STYLE_BOLD), heading, subject,
             text_style(report, STYLE_PLAIN));
@@ -151,37 +152,42 @@ static void print_entries(struct report *report, const struct list *list, int si
 void text_sites(struct report *report, const char *heading)
 {
     struct list sites = lists_sites(report);
-    print_heading(report,
-                  heading != NULL   ? heading
-                  : report->is_diff ? "Sites that grew, by "
-                                    : "Top sites by ",
-                  heading != NULL ? "" : report->gauge.name);
-    print_entries(report, &sites, report->is_diff, print_site);
+    text_heading(report,
+                 heading != NULL   ? heading
+                 : report->is_diff ? "Sites that grew, by "
+                                   : "Top sites by ",
+                 heading != NULL ? "" : report->gauge.name);
+    print_entries(report, &sites, report->is_diff, text_site);
     if (report->is_diff) {
-        print_heading(report, "Sites that shrank", "");
-        print_entries(report, &sites, -1, print_site);
+        text_heading(report, "Sites that shrank", "");
+        print_entries(report, &sites, -1, text_site);
     }
     free(sites.entries.at);
 }
 
-static void print_stack(struct report *report, const struct entry *entry, int64_t whole)
+void text_callers(const struct report *report, uint32_t stack, int indent)
 {
     size_t count;
-    uint32_t *lines = lists_lines_of(report->profile, entry->stack, &count);
+    uint32_t *lines = lists_lines_of(report->profile, stack, &count);
     size_t first = 0;
-    while (first < count && lines[first] + 1 != report->blame.lines[entry->stack])
+    while (first < count && lines[first] + 1 != report->blame.lines[stack])
         first++;
-    text_amount(report, entry->amount, whole);
-    print_site(report, entry->site);
-    int indent = (report->gauge.estimated ? 24 : 12) + (report->is_diff ? 25 : 8);
+
     for (size_t i = first + 1; i < MIN(count, first + MOST_FRAMES); i++) {
-        fprintf(report->output, "%*s", indent + 2, "");
-        print_site(report, lists_site_at(report, lines[i]));
+        fprintf(report->output, "%*s", indent, "");
+        text_site(report, lists_site_at(report, lines[i]));
     }
     if (count > first + MOST_FRAMES)
-        fprintf(report->output, "%*s(%zu more callers)\n", indent + 2, "",
-                count - first - MOST_FRAMES);
+        fprintf(report->output, "%*s(%zu more callers)\n", indent, "", count - first - MOST_FRAMES);
     free(lines);
+}
+
+static void print_stack(struct report *report, const struct entry *entry, int64_t whole)
+{
+    text_amount(report, entry->amount, whole);
+    text_site(report, entry->site);
+    text_callers(report, entry->stack,
+                 (report->gauge.estimated ? 26 : 14) + (report->is_diff ? 25 : 8));
 }
 
 static void print_stacks(struct report *report)
@@ -189,7 +195,7 @@ static void print_stacks(struct report *report)
     struct list stacks = lists_stacks(report);
     int64_t whole = profile_total(report->profile, report->gauge.type);
     if (stacks.entries.count > 0)
-        print_heading(report, report->is_diff ? "Stacks that changed most" : "Top stacks", "");
+        text_heading(report, report->is_diff ? "Stacks that changed most" : "Top stacks", "");
     for (size_t i = 0; i < MIN(stacks.entries.count, (report->top + 1) / TOP_PER_STACK); i++)
         print_stack(report, &stacks.entries.at[i], whole);
     free(stacks.entries.at);
@@ -200,11 +206,11 @@ static void print_functions(struct report *report)
     struct list functions = lists_functions(report);
     int64_t whole = profile_total(report->profile, report->gauge.type);
     if (functions.entries.count > 0)
-        print_heading(report, "Functions: in itself, and with what it calls", "");
+        text_heading(report, "Functions: in itself, and with what it calls", "");
     for (size_t i = 0; i < MIN(functions.entries.count, report->top); i++) {
         text_amount(report, functions.entries.at[i].amount, whole);
         text_amount(report, functions.entries.at[i].cumulative, whole);
-        print_site(report, functions.entries.at[i].site);
+        text_site(report, functions.entries.at[i].site);
     }
     free(functions.entries.at);
 }
@@ -214,11 +220,13 @@ int format_text(struct report *report)
     text_summary(report);
     if (report->by != NULL) {
         struct list groups = lists_groups(report);
-        print_heading(report, "By ", report->by);
+        text_heading(report, "By ", report->by);
         print_entries(report, &groups, 0, print_group);
         free(groups.entries.at);
     }
     text_sites(report, NULL);
+    if (!report->is_diff)
+        leaks_mention(report);
     print_stacks(report);
     if (!report->is_diff)
         print_functions(report);

@@ -10,6 +10,14 @@ void text_totals(struct report *report);
 /* The top sites, under a heading. */
 void text_sites(struct report *report, const char *heading);
 
+void text_heading(const struct report *report, const char *heading, const char *subject);
+
+/* The rest of a line. */
+void text_site(const struct report *report, struct site site);
+
+/* A line for each of the nearest frames above a stack's site. */
+void text_callers(const struct report *report, uint32_t stack, int indent);
+
 /* Escape codes, or nothing where there is no colour. */
 enum style { STYLE_PLAIN, STYLE_BOLD, STYLE_FAINT, STYLE_GREW, STYLE_SHRANK, STYLE_NOTICE };
 const char *text_style(const struct report *report, enum style style);

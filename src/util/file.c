@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -75,7 +76,9 @@ int file_sync_folder(const char *path)
 char *file_path_of(int fd)
 {
     char link[LINK_SIZE];
-    return realpath(link_to(fd, link), NULL);
+    char target[PATH_MAX];
+    ssize_t length = readlink(link_to(fd, link), target, sizeof target);
+    return length > 0 ? memory_format("%.*s", (int)length, target) : NULL;
 }
 
 static void replace_page(int number, siginfo_t *fault, void *context)

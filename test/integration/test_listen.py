@@ -77,3 +77,10 @@ def test_the_server_ends_with_a_killed_dumper(profiler, start_puppet, port):
     wait_for(lambda: metrics(port), "the server")
     profiler.kill_dumper()
     wait_for(lambda: metrics(port) is None, "the port to close")
+
+
+def test_a_stopped_hosts_metrics_are_marked_as_incomplete(start_puppet, port):
+    host = start_puppet(listen=port)
+    assert "heapledger_incomplete 0" in wait_for(lambda: metrics(port), "the server")
+    heapledger("stop", host.pid)
+    assert "heapledger_incomplete 1" in metrics(port)

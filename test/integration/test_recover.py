@@ -11,7 +11,7 @@ import time
 
 import pytest
 from support import busy, paths
-from support.command import as_json, heapledger
+from support.command import as_json, command_line, heapledger
 from support.namespaces import unshare
 from support.pprof import Profile
 from support.profiler import wait_for
@@ -270,3 +270,32 @@ def test_nothing_to_recover_is_no_failure_and_a_missing_path_is(profiler):
     assert "No such file" in recover(profiler, "absent", status=2).stderr
     os.mkfifo(profiler.folder / "ledgers/pipe.ledger")
     assert "not a regular file" in recover(profiler, status=2).stderr
+
+
+def test_no_link_in_a_ledger_folder_is_followed(profiler, start_puppet, orphan):
+    private = orphan.rename(profiler.folder / "private")
+    orphan.symlink_to(private)
+    assert "links are not followed" in recover(profiler, status=2).stderr
+    orphan.unlink()
+
+    host = start_puppet(ledger_dir="ledgers")
+    [ledger] = ledgers(profiler)
+    heapledger("status", host.pid)
+    ledger.unlink()
+    for name in (ledger, f"{ledger} (deleted)"):
+        os.symlink(private, name)
+    host.finish()
+    assert private.exists()
+
+
+def test_a_host_that_never_recorded_leaves_no_profile(profiler, start_puppet):
+    kill_both(profiler, start_puppet(ledger_dir="ledgers", active=0))
+    assert recover(profiler).stdout == "" and ledgers(profiler) == []
+
+
+def test_a_quiet_run_as_first_process_waits_for_its_killed_programs_profile(profiler):
+    inside = command_line(
+        "run", "--quiet", "--", "/usr/bin/python3", "-c", "import os; os.kill(os.getpid(), 9)"
+    )
+    profiler.run(*unshare("-Urpf", "--mount-proc"), *inside, preload="", status=128 + 9)
+    assert len(profiler.files("heap.python3.*.final.pb.gz")) == 1

@@ -1,5 +1,7 @@
 """Debian's redis-server, on a Unix socket in the test's folder."""
 
+import os
+import socket
 import subprocess
 
 from support.profiler import wait_for
@@ -20,6 +22,14 @@ class Redis:
             stderr=subprocess.DEVNULL,
             text=True,
         )
+
+    def connect(self):
+        connection = socket.socket(socket.AF_UNIX)
+        # The path itself may be longer than a socket's address.
+        folder = os.open(self.folder, os.O_PATH)
+        connection.connect(f"/proc/self/fd/{folder}/socket")
+        os.close(folder)
+        return connection
 
     def ask(self, *words):
         return self.client("redis-cli", *words).communicate()[0].strip()

@@ -82,17 +82,19 @@ function showMoment(next) {
     const found = next.types.findIndex(({ name }) => name === data.types[type].name);
     return found < 0 ? next.type : found;
   };
-  const typesDiffer = String(next.types.map(({ name }) => name)) !== String(data.types.map(({ name }) => name));
+  const shownTypes = () => String(typeOrder.map((type) => `${type} ${data.types[type].name}`));
+  const earlierTypes = shownTypes();
   choices.type = sameType(choices.type);
   if (table.column !== BY_NAME) table.column = sameType(table.column);
   data = next;
   callees = listCallees();
   sizeClasses = listSizeClasses();
   typeOrder = orderTypes();
-  if (typesDiffer) drawTypeMenu();
+  if (shownTypes() !== earlierTypes) drawTypeMenu();
   // A menu that has the focus may be open.
   if (!byId('filters').contains(document.activeElement)) drawFilters();
   drawHeading();
+  drawAnswers();
   drawTimeline();
   redraw();
   restorers.forEach((restore) => restore());

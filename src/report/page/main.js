@@ -81,7 +81,7 @@ function drawFilters() {
   byId('filters').replaceChildren();
   for (const [key, found] of keys) {
     const values = [...found].sort((a, b) => String(a).localeCompare(String(b), 'en', { numeric: true }));
-    const options = values.map((value) => make('option', {}, key === 'bytes' ? figure(Number(value), 'bytes') : String(value)));
+    const options = values.map((value) => make('option', {}, key === 'bytes' ? figure(Number(value), 'bytes') : key === 'age' ? `from ${value} s` : String(value)));
     const menu = /** @type {HTMLSelectElement} */ (make('select', { 'data-label': key }, make('option', {}, 'all'), ...options));
     menu.selectedIndex = 1 + values.findIndex((value) => String(value) === choices.labels.get(key));
     menu.addEventListener('change', () => {
@@ -160,6 +160,7 @@ function wireTheme() {
 
 wireTheme();
 drawHeading();
+drawAnswers();
 drawFilters();
 drawTypeMenu();
 wireControls();

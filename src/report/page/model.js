@@ -28,6 +28,8 @@
  * @property {number} threshold
  * @property {SampleType[]} types
  * @property {[string, string | number][][]} labelSets
+ * @property {Leaks} leaks
+ * @property {Account} resident
  * @property {Moment[]} history
  * @property {[number, number, number][]} rows a call, a site and a label set
  * @property {[number, number][]} calls a parent, which comes earlier, and a name
@@ -66,6 +68,8 @@ const choices = {
   search: '',
 };
 
+const LIVE_LABELS = ['bytes', 'age', 'trend', 'reach', 'held_by'];
+
 /** @returns {number[]} the rows that pass the filters */
 function chosenRows() {
   const passes = data.labelSets.map((set) =>
@@ -74,14 +78,16 @@ function chosenRows() {
 }
 
 /**
- * An exact profile knows the size of live blocks alone, so a filter by size says nothing of the rest.
+ * An exact profile knows the size, age and so on of live blocks alone, so a filter by those says nothing
+ * of the rest.
  * @param {number} type
  */
 function isKnown(type) {
   const { values } = data.types[type];
-  const sized = data.labelSets.map((set) => set.some(([key]) => key === 'bytes'));
-  return !choices.labels.has('bytes') || values.every((value) => value === 0) ||
-    values.some((value, row) => value !== 0 && sized[data.rows[row][2]]);
+  return values.every((value) => value === 0) || [...choices.labels.keys()].every((wanted) => {
+    const labelled = data.labelSets.map((set) => set.some(([key]) => key === wanted));
+    return !LIVE_LABELS.includes(wanted) || values.some((value, row) => value !== 0 && labelled[data.rows[row][2]]);
+  });
 }
 
 /** @returns {boolean[]} by name: whether it matches the search */
@@ -178,6 +184,8 @@ const TYPE_TITLES = new Map([
   ['alloc_space', 'Allocated'],
   ['alloc_objects', 'Allocations'],
   ['temp_objects', 'Temporaries'],
+  ['mapped_space', 'Mapped'],
+  ['pinned_space', 'Pinned'],
 ]);
 
 /** @param {number} type */
@@ -185,10 +193,12 @@ function titleOf(type) {
   return TYPE_TITLES.get(data.types[type].name) ?? data.types[type].name;
 }
 
-/** The sample types in the order in which they are shown. */
+/** The sample types in the order in which they are shown. Two are often empty, or not measured. */
 function orderTypes() {
   const known = [...TYPE_TITLES.keys()];
-  return [...data.types.keys()].sort((a, b) => known.indexOf(data.types[a].name) - known.indexOf(data.types[b].name));
+  const isShown = (/** @type {number} */ type) => type === choices.type ||
+    !['mapped_space', 'pinned_space'].includes(data.types[type].name) || data.types[type].values.some((value) => value !== 0);
+  return [...data.types.keys()].filter(isShown).sort((a, b) => known.indexOf(data.types[a].name) - known.indexOf(data.types[b].name));
 }
 
 let typeOrder = orderTypes();

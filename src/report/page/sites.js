@@ -27,7 +27,7 @@ function callersRow(rows) {
     make('li', {}, make('b', {}, amount(value, type.unit)), make('span', {}, path || 'no callers')));
   if (sorted.length > CALLER_PATHS) items.push(make('li', { class: 'faint' }, `and ${sorted.length - CALLER_PATHS} more`));
   if (sorted.length === 0) items.push(make('li', { class: 'faint' }, `Nothing here counts under “${titleOf(choices.type)}”.`));
-  return make('tr', { class: 'callers' }, make('td', { colspan: String(data.types.length + 1) }, make('ol', {}, ...items)));
+  return make('tr', { class: 'callers' }, make('td', { colspan: String(typeOrder.length + 1) }, make('ol', {}, ...items)));
 }
 
 /**

@@ -1,0 +1,40 @@
+/* What `check` measures over a tree's final profiles, and how it says so. It starts zeroed. */
+#pragma once
+
+#include "analyze/suppressions.h"
+#include "source/parts.h"
+
+#include <stdio.h>
+
+enum measure { MEASURE_LEAK, MEASURE_PEAK, MEASURE_ALLOCS, MEASURES };
+
+struct gate_limit {
+    bool is_set;
+    uint64_t most;
+    int64_t found;
+};
+
+struct gate_life {
+    int64_t from;
+    int64_t to;
+    int64_t peak;
+};
+
+struct gate {
+    struct gate_limit limits[MEASURES];
+    struct suppressions suppressions;
+    int64_t suppressed; /* bytes */
+    VECTOR(struct gate_life) lives;
+    VECTOR(char *) problems; /* why it cannot pass, whatever the figures */
+    part_list leaks;         /* profiles cut down to what is lost */
+    struct profile largest;  /* for each of the two other measures */
+    struct profile busiest;
+};
+
+void gate_add_problem(struct gate *gate, const char *format, ...) PRINTF_LIKE(2);
+
+/* An outcome_visitor. */
+void gate_take(void *argument, const char *path, struct profile *profile);
+
+/* Writes the verdict, frees the gate, and returns whether it passed. */
+bool gate_finish(struct gate *gate, FILE *output, bool json);

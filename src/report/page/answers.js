@@ -1,0 +1,121 @@
+'use strict';
+// What is growing or lost, and where the resident memory is. The filters do not apply to these.
+
+/**
+ * @typedef {object} Place
+ * @property {string} function
+ * @property {string} file
+ * @property {number} line
+ *
+ * @typedef {Place & {bytes: number, blocks: number, held_by: string | null, frames: Place[]}} Suspect
+ * @typedef {Suspect & {rate: number, gain: number, steps: number, since: number, until: number, levels: number[]}} Growth
+ *
+ * @typedef {object} Leaks
+ * @property {boolean} estimated
+ * @property {boolean} scanned
+ * @property {Record<string, number>} trends
+ * @property {Growth[]} growing
+ * @property {Suspect[]} lost
+ * @property {Suspect[]} held
+ *
+ * @typedef {object} Account
+ * @property {number} [rss] missing if it was not measured
+ * @property {number} age_seconds
+ * @property {{key: string, name: string, bytes: number, estimated: boolean}[]} rows
+ * @property {string[]} notes
+ * @property {string[]} advice
+ */
+
+const SUSPECTS_SHOWN = 5;
+
+/** @param {string | null} holder */
+function holding(holder) {
+  if (holder === null) return '';
+  if (holder === 'lost') return 'nothing points to it';
+  return `held by ${holder.startsWith('[') ? '' : holder.includes('(') ? 'blocks from ' : 'the global '}${holder}`;
+}
+
+/** @param {number[]} levels */
+function sparkline(levels) {
+  const [low, high] = [levels[0], levels[levels.length - 1]];
+  return make('span', { class: 'spark', 'aria-hidden': 'true' },
+    ...levels.map((level) => make('i', { style: `height: max(1px, ${percent(level - low, high - low)})` })));
+}
+
+/**
+ * @param {Suspect} suspect
+ * @param {string} headline
+ * @param {string[]} facts
+ * @param {HTMLElement} picture
+ */
+function suspectItem(suspect, headline, facts, picture = make('span')) {
+  const place = suspect.file.slice(suspect.file.lastIndexOf('/') + 1) + (suspect.line > 0 ? `:${suspect.line}` : '');
+  const name = make('button', { type: 'button', title: 'Find it in the flame graph and the sites' }, suspect.function);
+  name.addEventListener('click', () => {
+    const search = /** @type {HTMLInputElement} */ (byId('search'));
+    search.value = suspect.function;
+    search.dispatchEvent(new Event('input'));
+  });
+  const evidence = make('p', { class: 'faint' }, facts.filter(Boolean).join(' · '));
+  return make('li', {}, make('b', {}, headline), make('div', {}, name, make('span', { class: 'faint' }, place), evidence), picture);
+}
+
+/** @param {Suspect} suspect */
+function blocksOf(suspect) {
+  return `${figure(suspect.blocks, 'count')} block${suspect.blocks === 1 ? '' : 's'}`;
+}
+
+/** @param {Growth} growth */
+function growthItem(growth) {
+  const slow = growth.rate < 10;
+  const rate = `${data.leaks.estimated ? '~' : '+'}${figure(growth.rate * (slow ? 3600 : 1), 'bytes')}/${slow ? 'h' : 's'}`;
+  return suspectItem(growth, rate, [
+    `rose ${growth.steps} times in ${figure((growth.until - growth.since) * 1e9, 'nanoseconds')}`,
+    `now ${figure(growth.bytes, 'bytes')} in ${blocksOf(growth)}`,
+    holding(growth.held_by),
+  ], sparkline(growth.levels));
+}
+
+/**
+ * @param {string} heading
+ * @param {HTMLElement[]} items
+ */
+function suspectList(heading, items) {
+  if (items.length === 0) return [];
+  const rest = items.length > SUSPECTS_SHOWN ? [make('p', { class: 'faint' }, 'For the rest, run heapledger leaks.')] : [];
+  return [...(heading ? [make('h3', {}, heading)] : []), make('ul', { class: 'suspects' }, ...items.slice(0, SUSPECTS_SHOWN)), ...rest];
+}
+
+function drawLeaks() {
+  const { trends, growing, lost, held, scanned } = data.leaks;
+  const known = Object.entries(trends).filter(([, bytes]) => bytes !== 0);
+  byId('leaks-panel').hidden = !scanned && known.every(([trend]) => trend === 'unknown');
+  byId('trends').textContent = known.map(([trend, bytes]) => `${figure(bytes, 'bytes')} ${trend}`).join(' · ');
+  const isJudged = known.some(([trend]) => trend !== 'unknown');
+  byId('leaks').replaceChildren(
+    ...(growing.length === 0 ? [make('p', {}, isJudged ? 'No site is growing.' : 'Too early to tell what grows.')] : []),
+    ...suspectList('', growing.map(growthItem)),
+    ...(scanned && lost.length === 0 ? [make('p', {}, 'Nothing is lost.')] : []),
+    ...suspectList('Lost', lost.map((loss) => suspectItem(loss, figure(loss.bytes, 'bytes'), [blocksOf(loss), holding('lost')]))),
+    ...suspectList('Held', held.map((loss) => suspectItem(loss, figure(loss.bytes, 'bytes'), [holding(loss.held_by)]))),
+  );
+}
+
+function drawResident() {
+  const { rss, rows, notes, advice } = data.resident;
+  byId('resident-panel').hidden = rss === undefined;
+  if (rss === undefined) return;
+  byId('resident-total').textContent = figure(rss, 'bytes');
+  byId('resident').replaceChildren(...rows.filter((row) => row.bytes !== 0 || row.key === 'unexplained').flatMap((row) => [
+    make('span', { 'data-key': row.key }, row.name),
+    make('i', { style: `width: max(1px, ${percent(Math.max(row.bytes, 0), rss)})` }),
+    make('span', {}, (row.estimated ? '~' : '') + figure(row.bytes, 'bytes')),
+  ]));
+  byId('advice').replaceChildren(...notes.map((text) => make('li', { class: 'faint' }, text)), ...advice.map((text) => make('li', {}, text)));
+}
+
+function drawAnswers() {
+  drawLeaks();
+  drawResident();
+  byId('answers').hidden = byId('leaks-panel').hidden && byId('resident-panel').hidden;
+}
