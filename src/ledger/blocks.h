@@ -158,11 +158,10 @@ ALWAYS_INLINE bool blocks_in_snapshot(const struct blocks *blocks, const struct 
            LOAD(&cell->birth) < LOAD(&blocks->ledger->view.header->snapshot_start);
 }
 
-/* Ends the life of a detached block. */
-ALWAYS_INLINE void blocks_release(struct blocks *blocks, struct blocks_stock *stock, uint32_t index)
+ALWAYS_INLINE void blocks_release_in(struct blocks *blocks, struct blocks_stock *stock,
+                                     uint32_t index, uint32_t epoch)
 {
     struct ledger_cell *cell = blocks_cell(blocks, index);
-    uint32_t epoch = blocks_epoch(blocks);
     if (blocks_in_snapshot(blocks, cell, epoch)) {
         blocks_bury(blocks, stock, index, epoch);
         return;
@@ -172,6 +171,12 @@ ALWAYS_INLINE void blocks_release(struct blocks *blocks, struct blocks_stock *st
         stock->recent[stock->recent_count++] = index;
     else
         blocks_return(blocks, index);
+}
+
+/* Ends the life of a detached block. */
+ALWAYS_INLINE void blocks_release(struct blocks *blocks, struct blocks_stock *stock, uint32_t index)
+{
+    blocks_release_in(blocks, stock, index, blocks_epoch(blocks));
 }
 
 /* A free cell, or 0. */
@@ -211,6 +216,17 @@ ALWAYS_INLINE enum blocks_outcome blocks_attach(struct blocks *blocks, struct bl
     return BLOCKS_OVERWROTE;
 }
 
+/* `address` may carry a kind. */
+ALWAYS_INLINE void blocks_write(struct blocks *blocks, uint32_t index, uint32_t epoch,
+                                uint64_t address, struct block block)
+{
+    struct ledger_cell *cell = blocks_cell(blocks, index);
+    STORE(&cell->birth, epoch);
+    RELEASE(&cell->record, (uint64_t)block.site << 32 | (uint32_t)block.size);
+    RELEASE(&cell->address, address | (block.size >> 32 << CELL_ADDRESS_BITS & CELL_SIZE_HIGH) |
+                                (block.watched ? CELL_WATCHED : 0));
+}
+
 /* Records a new block in place of the detached cell `index`, or of nothing if that is 0. A snapshot
  * sees exactly one of the two, which is what realloc needs. */
 ALWAYS_INLINE enum blocks_outcome blocks_replace(struct blocks *blocks, struct blocks_stock *stock,
@@ -224,11 +240,7 @@ ALWAYS_INLINE enum blocks_outcome blocks_replace(struct blocks *blocks, struct b
     }
     if (index == 0 && UNLIKELY((index = blocks_take(blocks, stock)) == 0))
         return BLOCKS_FULL;
-    struct ledger_cell *cell = blocks_cell(blocks, index);
-    STORE(&cell->birth, epoch);
-    RELEASE(&cell->record, (uint64_t)block.site << 32 | (uint32_t)block.size);
-    RELEASE(&cell->address, address | (block.size >> 32 << CELL_ADDRESS_BITS & CELL_SIZE_HIGH) |
-                                (block.watched ? CELL_WATCHED : 0));
+    blocks_write(blocks, index, epoch, address, block);
     return blocks_attach(blocks, stock, index, address, overwritten);
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/os.h"
 #include "preload/sampler.h"
+#include "preload/statistics.h"
 #include "unwind/stepper.h"
 
 #include <pthread.h>
@@ -17,8 +18,10 @@ static bool interrupts_hook(void)
 static void before_fork(void)
 {
     local.bequest = gate.header != NULL ? MAX(level_now(), 0) : -1;
-    if (gate.header != NULL)
+    if (gate.header != NULL) {
         host.options.active = !LOAD(&gate.header->paused);
+        statistics_before_fork(gate.header);
+    }
     if (interrupts_hook())
         arena_keep_on_fork(&host.arena, true);
     stepper_before_fork();

@@ -3,6 +3,7 @@
 
 #include "base/tree.h"
 #include "ledger/blocks.h"
+#include "preload/regions.h"
 #include "preload/threads.h"
 
 enum { FILTER_BITS = 17, FILTER_GRAIN_BITS = 5 };
@@ -38,6 +39,7 @@ struct local {
 struct host {
     struct ledger ledger;
     struct blocks blocks;
+    struct regions regions;
     struct unwinder unwinder;
     struct arena arena;
     struct threads threads;

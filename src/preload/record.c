@@ -36,7 +36,7 @@ ALWAYS_INLINE void leave(struct visit visit)
     host_heed(visit.pass);
 }
 
-static COLD void lose(enum ledger_loss cause)
+COLD void record_loss(enum ledger_loss cause)
 {
     ledger_count_loss(&host.ledger, cause);
     int error = LOAD(&host.ledger.error);
@@ -67,7 +67,7 @@ static COLD uint32_t count_as_unknown(uint64_t objects, uint64_t space)
     struct ledger_site *site = ledger_record(&host.ledger.view, LEDGER_SITES, SITE_UNKNOWN);
     atomic_fetch_add(&site->objects, objects);
     atomic_fetch_add(&site->space, space);
-    lose(LOSS_STACK);
+    record_loss(LOSS_STACK);
     return SITE_UNKNOWN;
 }
 
@@ -136,7 +136,7 @@ ALWAYS_INLINE bool settle(struct thread *thread, enum blocks_outcome outcome, vo
     if (LIKELY(outcome == BLOCKS_ADDED)) {
         filter_count(address, 1);
     } else if (outcome == BLOCKS_FULL) {
-        lose(LOSS_BLOCK);
+        record_loss(LOSS_BLOCK);
     } else {
         uncount(thread, *overwritten);
         ledger_count_loss(&host.ledger, LOSS_FREE);
@@ -252,6 +252,16 @@ void record_release(uint32_t cell)
     uncount(visit.thread, blocks_read(&host.blocks, cell));
     blocks_release(&host.blocks, &visit.thread->stock, cell);
     leave(visit);
+}
+
+uint32_t record_site(struct registers caller)
+{
+    struct visit visit = enter(true);
+    if (visit.thread == NULL)
+        return 0;
+    uint32_t site = count(visit.thread, (struct charge){0}, caller);
+    leave(visit);
+    return site;
 }
 
 bool record_watch(uintptr_t block)

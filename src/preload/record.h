@@ -53,5 +53,11 @@ ALWAYS_INLINE void record_move(uint32_t cell, void *block, void *moved, size_t s
         record_release(cell);
 }
 
+/* The site of the caller's stack, with nothing added to its counters; or 0. */
+uint32_t record_site(struct registers caller);
+
+/* Counts something that found no room, and warns. */
+void record_loss(enum ledger_loss cause);
+
 /* See struct modules. */
 bool record_watch(uintptr_t block);

@@ -11,6 +11,7 @@
 #include "preload/scanning.h"
 #include "preload/settings.h"
 #include "preload/spawn.h"
+#include "preload/statistics.h"
 #include "preload/warn.h"
 #include "unwind/stepper.h"
 
@@ -56,6 +57,7 @@ static void leave_parent_behind(void)
     /* The ledger's mappings are not inherited. */
     memset(&host.ledger, 0, sizeof host.ledger);
     memset(&host.threads, 0, sizeof host.threads);
+    memset(&host.regions, 0, sizeof host.regions);
     memset(&host.level, 0, sizeof host.level);
     arena_unmap(&host.arena);
     stepper_after_fork_in_child();
@@ -74,6 +76,7 @@ static void start(void)
         leave_parent_behind();
     if ((first || was_profiled) && settings_select_host() && opening_ledger(forked_from)) {
         gate.header = host.ledger.view.header;
+        statistics_init(gate.header);
         sampler_init();
         scanning_init(gate.header);
         if (first)

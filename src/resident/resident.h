@@ -2,13 +2,20 @@
 #pragma once
 
 #include "ledger/reader.h"
-#include "profile/profile.h"
+#include "resident/figures.h"
 
 #include <sys/types.h>
 
 /* What is kept from one measurement to the next. It starts zeroed. */
 struct resident {
-    int unused;
+    struct figures figures;
+    const char *blindness; /* why not all blocks are known, or NULL */
+    uint64_t *pinned;      /* by site, or NULL */
+    uint32_t site_count;
+    uint32_t round;
+    uint64_t time; /* on the monotonic clock; 0 before the first that succeeded */
+    uint64_t cost; /* in processor time */
+    uint64_t due;  /* of the next observation */
 };
 
 /* Call it during a snapshot; `pid` is 0 once the host is dead. Adds comments to the profile.
