@@ -1,0 +1,181 @@
+/* Each argument is a step that makes one kind of memory resident. See test_explain.py. */
+#include "program.h"
+#include <malloc.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { MIB = 1 << 20, BLOCKS = 1 << 16, SIZE = 1000, ANONYMOUS = MAP_PRIVATE | MAP_ANONYMOUS };
+
+static char *blocks[BLOCKS];
+static char zeroed[16 * MIB];
+
+static void *fill(void *block, size_t size)
+{
+    return keep(memset(keep(block), 1, size));
+}
+
+SITE static void *survivor(void)
+{
+    return fill(malloc(SIZE), SIZE);
+}
+
+SITE static void *passing(void)
+{
+    return fill(malloc(SIZE), SIZE);
+}
+
+static void thin_out(size_t stride)
+{
+    for (size_t i = 0; i < BLOCKS; i++)
+        blocks[i] = i % stride == stride - 1 ? survivor() : passing();
+    for (size_t i = 0; i < BLOCKS; i++)
+        if (i % stride != stride - 1)
+            free(blocks[i]);
+}
+
+static void fragment(void)
+{
+    thin_out(4);
+}
+
+static void hollow(void)
+{
+    thin_out(256);
+}
+
+SITE static void dense(void)
+{
+    for (size_t i = 0; i < BLOCKS; i++)
+        fill(malloc(SIZE), SIZE);
+}
+
+static void tiny(void)
+{
+    for (size_t i = 0; i < MIB; i++)
+        fill(malloc(9), 9);
+}
+
+static void untouched(void)
+{
+    const volatile char *block = fill(malloc(64L * MIB), 16L * MIB);
+    /* Reading maps the kernel's page of zeros, which is not resident. */
+    for (size_t i = 32L * MIB; i < 48L * MIB; i += 4096)
+        (void)block[i];
+}
+
+SITE static void mapping(void)
+{
+    fill(mmap(NULL, 32L * MIB, PROT_READ | PROT_WRITE, ANONYMOUS, -1, 0), 8L * MIB);
+    fill(mmap(NULL, MIB, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0), MIB);
+    char *reserved = mmap(NULL, 1L << 40, PROT_NONE, ANONYMOUS, -1, 0);
+    mprotect(reserved, MIB, PROT_READ | PROT_WRITE);
+    fill(reserved, MIB);
+}
+
+static void raw(void)
+{
+    fill((void *)syscall(SYS_mmap, 0, 32L * MIB, PROT_READ | PROT_WRITE, ANONYMOUS, -1, 0),
+         32L * MIB);
+}
+
+static void statics(void)
+{
+    fill(zeroed, sizeof zeroed);
+}
+
+static void file(void)
+{
+    FILE *data = tmpfile();
+    if (ftruncate(fileno(data), 8L * MIB) == 0)
+        fill(mmap(NULL, 8L * MIB, PROT_WRITE, MAP_SHARED, fileno(data), 0), 8L * MIB);
+}
+
+static void on_thread(void *(*work)(void *))
+{
+    pthread_t thread;
+    pthread_create(&thread, NULL, work, NULL);
+    pthread_join(thread, NULL);
+}
+
+static void *run_hollow(void *unused)
+{
+    hollow();
+    return unused;
+}
+
+static void arena(void)
+{
+    on_thread(run_hollow);
+}
+
+static pthread_barrier_t deep;
+
+static void *go_deep(void *unused)
+{
+    char local[4 * MIB];
+    fill(local, sizeof local);
+    pthread_barrier_wait(&deep);
+    for (;;)
+        pause();
+    return unused;
+}
+
+static void stacks(void)
+{
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, 8L * MIB);
+    pthread_barrier_init(&deep, NULL, 4);
+    pthread_t thread;
+    for (int i = 0; i < 3; i++)
+        pthread_create(&thread, &attributes, go_deep, NULL);
+    pthread_barrier_wait(&deep);
+}
+
+static void trim(void)
+{
+    malloc_trim(0);
+}
+
+static void child(void)
+{
+    pid_t pid = fork();
+    if (pid == 0)
+        return;
+    printf("%d\n", pid);
+    waitpid(pid, NULL, 0);
+    exit(0);
+}
+
+static void hold(void)
+{
+    puts("holding");
+    fflush(stdout);
+    getchar();
+}
+
+#define STEP(name)                                                                                 \
+    {                                                                                              \
+#name, name                                                                                \
+    }
+
+int main(int argc, char **argv)
+{
+    static const struct {
+        const char *name;
+        void (*run)(void);
+    } steps[] = {STEP(fragment), STEP(hollow), STEP(dense),   STEP(tiny), STEP(untouched),
+                 STEP(mapping),  STEP(raw),    STEP(statics), STEP(file), STEP(arena),
+                 STEP(stacks),   STEP(trim),   STEP(child),   STEP(hold)};
+    for (int i = 1; i < argc; i++)
+        for (size_t j = 0; j < sizeof steps / sizeof *steps; j++)
+            if (strcmp(argv[i], steps[j].name) == 0)
+                steps[j].run();
+    return 0;
+}
