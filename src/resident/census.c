@@ -2,7 +2,7 @@
 
 #include "base/sampling.h"
 
-enum { SHEET_PAGES = 512, LARGE_PAGES = 32 };
+enum { SHEET_PAGES = 512, LARGE_PAGES = 32, STRETCH_CELLS = 64 };
 #define SHEET_SIZE (SHEET_PAGES * OS_PAGE)
 
 struct entry {
@@ -67,36 +67,37 @@ ALWAYS_INLINE void add_to_page(struct census *census, uintptr_t address, uint64_
     page->blocks = (uint16_t)MIN(page->blocks + 1, UINT16_MAX);
 }
 
-static void spread_block(struct census *census, const struct entry *block, struct footprint print)
+static NOINLINE void spread_block(struct census *census, struct entry block, struct footprint print)
 {
     uint64_t period = census->reader->period;
-    uint64_t weight = period != 0 ? sampling_weight(block->size, period) : WEIGHT_ONE;
-    uintptr_t live_end = block->address + block->size;
-    census->live += sampling_space(block->size, weight);
+    uint64_t weight = period != 0 ? sampling_weight(block.size, period) : WEIGHT_ONE;
+    uintptr_t live_end = block.address + block.size;
+    census->live += sampling_space(block.size, weight);
     for (uintptr_t at = print.start - print.start % OS_PAGE; at < print.end;) {
         uint64_t whole = ((at < live_end ? live_end : print.end) - at) / OS_PAGE;
-        if (at >= block->address && whole >= LARGE_PAGES) {
+        if (at >= block.address && whole >= LARGE_PAGES) {
             *VECTOR_ADD(&census->insides) = (struct claim){
                 at, at + whole * OS_PAGE, at < live_end ? CLAIM_LIVE : CLAIM_OVERHEAD, weight};
             at += whole * OS_PAGE;
             continue;
         }
-        uint64_t live = overlap(at, block->address, live_end);
+        uint64_t live = overlap(at, block.address, live_end);
         add_to_page(census, at, sampling_space(live, weight),
                     sampling_space(overlap(at, print.start, print.end) - live, weight));
         at += OS_PAGE;
     }
 }
 
-ALWAYS_INLINE void add_block(struct census *census, const struct entry *block)
+ALWAYS_INLINE struct footprint add_block(struct census *census, const struct entry *block)
 {
     struct footprint print = footprint_of(census->heap, block->address, block->size);
     if (census->reader->period != 0 || print.start / OS_PAGE != (print.end - 1) / OS_PAGE) {
-        spread_block(census, block, print);
-        return;
+        spread_block(census, *block, print);
+    } else {
+        census->live += block->size;
+        add_to_page(census, print.start, block->size, print.end - print.start - block->size);
     }
-    census->live += block->size;
-    add_to_page(census, print.start, block->size, print.end - print.start - block->size);
+    return print;
 }
 
 static void add_mapping(struct census *census, const struct entry *mapping)
@@ -127,19 +128,31 @@ static void sort_and_join(claim_list *claims)
     claims->count = (size_t)(last - claims->at) + 1;
 }
 
+static void add_stretch(struct census *census, uint32_t first, uint32_t end)
+{
+    struct footprint span = {UINTPTR_MAX, 0};
+    for (uint32_t index = first; index < end; index++) {
+        struct entry entry;
+        if (!read_entry(census->reader, index, &entry))
+            continue;
+        if (is_block(&entry)) {
+            struct footprint print = add_block(census, &entry);
+            span = (struct footprint){MIN(span.start, print.start), MAX(span.end, print.end)};
+        } else if ((entry.word & CELL_KIND) >> CELL_KIND_SHIFT == CELL_MAPPING) {
+            add_mapping(census, &entry);
+        }
+    }
+    if (span.end != 0)
+        *VECTOR_ADD(&census->stretches) = (struct stretch){first, end, span};
+}
+
 void census_take(struct census *census, const struct reader *reader, const struct areas *areas,
                  enum heap_kind heap)
 {
     *census = (struct census){.reader = reader, .areas = areas, .heap = heap};
-    struct entry entry;
-    for (uint32_t index = 1, count = reader->counts[LEDGER_CELLS]; index < count; index++) {
-        if (!read_entry(reader, index, &entry))
-            continue;
-        if (is_block(&entry))
-            add_block(census, &entry);
-        else if ((entry.word & CELL_KIND) >> CELL_KIND_SHIFT == CELL_MAPPING)
-            add_mapping(census, &entry);
-    }
+    uint32_t count = reader->counts[LEDGER_CELLS];
+    for (uint32_t first = 0; first < count; first += STRETCH_CELLS)
+        add_stretch(census, first, MIN(first + STRETCH_CELLS, count));
     sort_and_join(&census->mappings);
     sort_and_join(&census->insides);
 }
@@ -151,6 +164,7 @@ void census_free(struct census *census)
     free(census->sheets.at);
     free(census->mappings.at);
     free(census->insides.at);
+    free(census->stretches.at);
     map_free(&census->index);
 }
 
@@ -177,11 +191,21 @@ ALWAYS_INLINE uint64_t share_at(struct census *census, uintptr_t address)
     return page != NULL && page->pinned != 0 ? page->pinned / page->blocks : 0;
 }
 
-void census_blame(struct census *census, uint64_t *by_site)
+static bool may_pin(struct census *census, struct footprint span)
+{
+    if (span.end - span.start > STRETCH_CELLS * OS_PAGE)
+        return true;
+    for (uintptr_t at = span.start - span.start % OS_PAGE; at < span.end; at += OS_PAGE)
+        if (share_at(census, at) != 0)
+            return true;
+    return false;
+}
+
+static void blame_stretch(struct census *census, const struct stretch *stretch, uint64_t *by_site)
 {
     const struct reader *reader = census->reader;
     struct entry block;
-    for (uint32_t index = 1, count = reader->counts[LEDGER_CELLS]; index < count; index++) {
+    for (uint32_t index = stretch->first; index < stretch->end; index++) {
         if (!read_entry(reader, index, &block) || !is_block(&block))
             continue;
         struct footprint print = footprint_of(census->heap, block.address, block.size);
@@ -191,4 +215,11 @@ void census_blame(struct census *census, uint64_t *by_site)
         if (share != 0 && block.site < reader->counts[LEDGER_SITES])
             by_site[block.site] += share;
     }
+}
+
+void census_blame(struct census *census, uint64_t *by_site)
+{
+    for (size_t i = 0; i < census->stretches.count; i++)
+        if (may_pin(census, census->stretches.at[i].span))
+            blame_stretch(census, &census->stretches.at[i], by_site);
 }

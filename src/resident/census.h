@@ -29,6 +29,13 @@ struct claim {
 
 typedef VECTOR(struct claim) claim_list;
 
+/* Some neighbouring cells, and the addresses that their blocks lie between. */
+struct stretch {
+    uint32_t first;
+    uint32_t end;
+    struct footprint span;
+};
+
 struct census {
     const struct reader *reader;
     const struct areas *areas;
@@ -36,6 +43,7 @@ struct census {
     uint64_t live;
     claim_list mappings; /* both in order */
     claim_list insides;  /* of large blocks; these pages have no struct page */
+    VECTOR(struct stretch) stretches;
     struct map index;
     VECTOR(struct page *) sheets; /* the pages of 2 MiB each; NULL where none is resident */
     uint64_t latest_key;
