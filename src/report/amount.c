@@ -28,7 +28,8 @@ void gauge_init(struct gauge *gauge, const struct profile *profile, int type)
         .type = type,
         .name = name,
         .unit = profile_string(profile, profile->types.at[type].unit),
-        .estimated = amount_is_estimated(profile),
+        /* Mappings are never sampled. */
+        .estimated = amount_is_estimated(profile) && strcmp(name, "mapped_space") != 0,
         .objects = profile_find_type(profile, live ? "inuse_objects" : "alloc_objects"),
         .space = profile_find_type(profile, live ? "inuse_space" : "alloc_space"),
         .is_base = NEW(bool, profile->label_sets.items.count),

@@ -100,7 +100,7 @@ void text_totals(struct report *report)
             fprintf(report->output, "  %s%s%s\n", text_style(report, STYLE_NOTICE), comment,
                     text_style(report, STYLE_PLAIN));
     }
-    if (report->gauge.estimated)
+    if (amount_is_estimated(profile))
         fprintf(report->output,
                 "  Figures are estimates, from one sample in about %s; ± gives 95%% bounds.\n",
                 amount_figure(profile->period, "bytes").text);
