@@ -17,10 +17,15 @@ enum statistic {
     STATISTICS,
 };
 
+enum { STATISTICS_CHUNKS = 8 };
+
 struct ledger_statistics {
     uint64_t library_start; /* our own image */
     uint64_t library_end;
     int64_t inherited;      /* live bytes from all forks so far; negative if unknown */
     _Atomic uint32_t known; /* a bit for each figure, written after them */
     uint64_t figures[STATISTICS];
+    /* Where the chunks of our arena start. Only a small host with one thread says so, as it ends.
+     */
+    uint64_t chunks[STATISTICS_CHUNKS];
 };

@@ -140,3 +140,10 @@ void statistics_before_exit(struct ledger_header *header)
     memcpy(header->statistics.figures, inquiry.figures, sizeof inquiry.figures);
     RELEASE(&header->statistics.known, ACQUIRE(&inquiry.known));
 }
+
+void statistics_before_end(struct ledger_header *header)
+{
+    if (__libc_single_threaded && host.arena.chunk_count <= STATISTICS_CHUNKS)
+        for (unsigned i = 0; i < host.arena.chunk_count; i++)
+            header->statistics.chunks[i] = (uintptr_t)host.arena.chunks[i].start;
+}

@@ -10,3 +10,6 @@ void statistics_before_fork(const struct ledger_header *header);
 
 /* Call from exit, but not from _exit, before the other threads are parked. */
 void statistics_before_exit(struct ledger_header *header);
+
+/* Call on every way out, before the dumper is told. */
+void statistics_before_end(struct ledger_header *header);

@@ -2,6 +2,7 @@
 
 #include "base/os.h"
 #include "base/text.h"
+#include "resident/pagemap.h"
 #include "util/file.h"
 #include "util/process.h"
 
@@ -13,6 +14,10 @@
 #include <unistd.h>
 
 #define LARGEST_GUARD MIB
+#define SMALL_HOST (64 * MIB)
+
+/* So small an area after an image's data is not worth opening the file for. */
+#define SURELY_STATIC (64 * KIB)
 
 struct parser {
     struct areas *areas;
@@ -90,7 +95,9 @@ static void begin_area(struct parser *parser, char *line)
     struct areas *areas = parser->areas;
     if (parser->data_path != NULL && inode == 0 &&
         areas->list.at[areas->list.count - 1].end == area.start)
-        area.static_end = area.start + zeroed_size(parser->pid, parser->data_path);
+        area.static_end = area.kind == AREA_ANONYMOUS && area.end - area.start <= SURELY_STATIC
+                              ? area.end
+                              : area.start + zeroed_size(parser->pid, parser->data_path);
     else if (inode == 0 && areas->list.count > 0)
         area.static_end = areas->list.at[areas->list.count - 1].static_end;
     free(parser->data_path);
@@ -144,11 +151,12 @@ static void read_field(struct areas *areas, char *line)
         read_flags(areas, area, value);
 }
 
-int areas_read(struct areas *areas, pid_t pid, int ledger_fd)
+static int parse(struct areas *areas, pid_t pid, int ledger_fd, const char *name)
 {
+    free(areas->list.at);
     *areas = (struct areas){0};
     struct parser parser = {.areas = areas, .pid = pid};
-    FILE *file = fstat(ledger_fd, &parser.ledger) == 0 ? process_open(pid, "smaps") : NULL;
+    FILE *file = fstat(ledger_fd, &parser.ledger) == 0 ? process_open(pid, name) : NULL;
     if (file == NULL)
         return -errno;
     char buffer[16 * KIB];
@@ -163,9 +171,61 @@ int areas_read(struct areas *areas, pid_t pid, int ledger_fd)
     free(line);
     free(parser.data_path);
     fclose(file);
-    for (size_t i = 0; i < areas->list.count; i++)
-        areas->rss += areas->list.at[i].rss;
     return parser.saw_ledger ? 0 : -ESRCH;
+}
+
+/* The last area of all lies in the kernel, and has no entries. */
+static bool has_pages(const struct area *area)
+{
+    return area->accessible && area->start <= CELL_ADDRESS;
+}
+
+static bool is_small(const struct areas *areas)
+{
+    uint64_t size = 0;
+    for (size_t i = 0; i < areas->list.count; i++)
+        size += has_pages(&areas->list.at[i]) ? areas->list.at[i].end - areas->list.at[i].start : 0;
+    return size <= SMALL_HOST;
+}
+
+/* Works out what smaps would have said. */
+static int count_pages(struct areas *areas, struct area *area, int pagemap,
+                       const struct ledger_header *header)
+{
+    for (size_t i = 0; i < STATISTICS_CHUNKS; i++)
+        if (header->statistics.chunks[i] == area->start)
+            area->kind = AREA_PRIVATE_TABLES;
+    uint64_t entries[PAGEMAP_BATCH];
+    for (uintptr_t at = area->start; has_pages(area) && at < area->end;) {
+        int count = pagemap_read(pagemap, at, area->end, entries);
+        if (count < 0)
+            return count;
+        for (int i = 0; i < count; i++, at += OS_PAGE) {
+            areas->swapped += entries[i] & PAGEMAP_SWAPPED ? OS_PAGE : 0;
+            if (!(entries[i] & PAGEMAP_PRESENT) ||
+                (!(entries[i] & (PAGEMAP_EXCLUSIVE | PAGEMAP_FILE)) && !header->forked))
+                continue;
+            area->rss += OS_PAGE;
+            area->modified += entries[i] & PAGEMAP_FILE ? 0 : OS_PAGE;
+            area->shared += entries[i] & PAGEMAP_EXCLUSIVE ? 0 : OS_PAGE;
+        }
+    }
+    return 0;
+}
+
+/* Reading smaps would add a quarter to the run of a tiny program. */
+int areas_read(struct areas *areas, pid_t pid, int pagemap, const struct reader *reader)
+{
+    const struct ledger_header *header = reader->view.header;
+    *areas = (struct areas){0};
+    bool quick = header->statistics.chunks[0] != 0 && parse(areas, pid, reader->fd, "maps") == 0 &&
+                 is_small(areas);
+    int error = quick ? 0 : parse(areas, pid, reader->fd, "smaps");
+    for (size_t i = 0; error == 0 && i < areas->list.count; i++) {
+        error = quick ? count_pages(areas, &areas->list.at[i], pagemap, header) : 0;
+        areas->rss += areas->list.at[i].rss;
+    }
+    return error;
 }
 
 bool areas_any_resident(const struct areas *areas, uintptr_t start, uintptr_t end)

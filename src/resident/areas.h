@@ -2,6 +2,7 @@
  * neighbours that are alike, so one area may have several owners. */
 #pragma once
 
+#include "ledger/reader.h"
 #include "util/memory.h"
 
 #include <stdbool.h>
@@ -39,7 +40,7 @@ struct areas {
 };
 
 /* Returns 0 or a negative error: -ESRCH if the process does not map this ledger any more. */
-int areas_read(struct areas *areas, pid_t pid, int ledger_fd);
+int areas_read(struct areas *areas, pid_t pid, int pagemap, const struct reader *reader);
 
 /* Whether an area with resident pages reaches into this range. */
 bool areas_any_resident(const struct areas *areas, uintptr_t start, uintptr_t end);

@@ -76,7 +76,7 @@ static int measure(struct resident *resident, const struct reader *reader, pid_t
     uint64_t began = os_now(CLOCK_THREAD_CPUTIME_ID);
     struct areas areas = {0};
     FILE *pagemap = process_open(pid, "pagemap");
-    int error = pagemap != NULL ? areas_read(&areas, pid, reader->fd) : -errno;
+    int error = pagemap != NULL ? areas_read(&areas, pid, fileno(pagemap), reader) : -errno;
     if (pagemap != NULL && error == 0) {
         struct census census;
         struct figures figures;

@@ -1,14 +1,7 @@
 #include "resident/survey.h"
 
 #include "base/sampling.h"
-
-#include <errno.h>
-#include <unistd.h>
-
-#define PAGE_PRESENT ((uint64_t)1 << 63)
-#define PAGE_EXCLUSIVE ((uint64_t)1 << 56)
-
-enum { BATCH = 2048 };
+#include "resident/pagemap.h"
 
 /* Owners are parts of the figures. What the allocator owns is free until a block is found on it. */
 #define ALLOCATOR FIGURE_FREE
@@ -134,19 +127,13 @@ static void count_page(struct survey *survey, const struct piece *piece, struct 
 static uint64_t walk(struct survey *survey, const struct area *area, const struct piece *piece,
                      uint64_t most)
 {
-    /* The kernel's page of zeros is present but not resident, and is never exclusive. */
-    uint64_t wanted = PAGE_PRESENT | (area->shared == 0 ? PAGE_EXCLUSIVE : 0);
+    uint64_t wanted = PAGEMAP_PRESENT | (area->shared == 0 ? PAGEMAP_EXCLUSIVE : 0);
     uint64_t found = 0;
-    uint64_t entries[BATCH];
-    for (uintptr_t at = piece->start; at < piece->end && found < most;) {
-        size_t count = MIN((piece->end - at + OS_PAGE - 1) / OS_PAGE, COUNT_OF(entries));
-        ssize_t got = pread(survey->pagemap, entries, count * sizeof *entries,
-                            (off_t)(at / OS_PAGE * sizeof *entries));
-        if (got != (ssize_t)(count * sizeof *entries)) {
-            survey->error = got < 0 ? -errno : -ESRCH;
-            break;
-        }
-        for (size_t i = 0; i < count && found < most; i++, at += OS_PAGE) {
+    uint64_t entries[PAGEMAP_BATCH];
+    for (uintptr_t at = piece->start; at < piece->end && found < most && survey->error == 0;) {
+        int count = pagemap_read(survey->pagemap, at, piece->end, entries);
+        survey->error = MIN(count, 0);
+        for (int i = 0; i < count && found < most; i++, at += OS_PAGE) {
             if ((entries[i] & wanted) != wanted)
                 continue;
             found += OS_PAGE;

@@ -132,6 +132,17 @@ def test_memory_from_a_raw_system_call_is_unexplained(explain, allocator):
     assert next(iter(account.advice)) == "unexplained"
 
 
+@both_allocators
+def test_a_small_program_has_the_same_account_at_exit_as_just_before(profiler, holding, allocator):
+    host = holding("statics", "file", preload=preload(allocator))
+    before = Account(host.pid)
+    host.finish()
+    after = Account(final(profiler, host.pid))
+    for row in before.json["rows"]:
+        # Exiting touches a little more code.
+        assert after[row["key"]] == approx(row["bytes"], rel=0.1, abs=128 * 1024), row["key"]
+
+
 def test_free_memory_in_a_threads_arena_is_found(explain):
     account = explain("arena")
     assert account["free"] == approx(BLOCKS * 1008, rel=0.05)
