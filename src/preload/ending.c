@@ -83,6 +83,7 @@ static void finish(void *unused)
         return;
     /* Without us, the process would be gone before any signal that comes during the wait. */
     uint64_t mask = os_block_signals();
+    statistics_before_end(header);
     parking_begin();
     scanning_before_exit(header);
     RELEASE(&header->state, HOST_EXITING);
