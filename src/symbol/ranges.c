@@ -36,6 +36,20 @@ void ranges_sort(struct ranges *ranges)
     ranges->list.capacity = count;
 }
 
+void ranges_merge(struct ranges *ranges)
+{
+    ranges_sort(ranges);
+    size_t kept = 0;
+    for (size_t i = 0; i < ranges->list.count; i++) {
+        struct range next = ranges->list.at[i];
+        if (kept > 0 && next.start <= ranges->list.at[kept - 1].end)
+            ranges->list.at[kept - 1].end = MAX(ranges->list.at[kept - 1].end, next.end);
+        else
+            ranges->list.at[kept++] = next;
+    }
+    ranges->list.count = kept;
+}
+
 const struct range *ranges_find(const struct ranges *ranges, uint64_t address)
 {
     size_t low = 0;

@@ -21,5 +21,8 @@ void ranges_add(struct ranges *ranges, uint64_t start, uint64_t end, uint64_t va
 /* Call after the last is added. */
 void ranges_sort(struct ranges *ranges);
 
+/* Sorts them, and joins those that overlap or touch. */
+void ranges_merge(struct ranges *ranges);
+
 /* Of those that hold `address`, the last to start; or NULL. Others that start there precede it. */
 const struct range *ranges_find(const struct ranges *ranges, uint64_t address);

@@ -120,13 +120,20 @@ void symbols_close(struct symbols *symbols)
 }
 
 /* Returns whether the files can be read. */
-static bool load(struct symbols *symbols)
+static bool load_symtab(struct symbols *symbols)
 {
     if (!is_readable(symbols))
         return false;
     if (!symbols->has_symtab)
         symtab_load(&symbols->symtab, &symbols->binary, &symbols->debug);
     symbols->has_symtab = true;
+    return true;
+}
+
+static bool load(struct symbols *symbols)
+{
+    if (!load_symtab(symbols))
+        return false;
     if (!symbols->has_info && LOAD(&cache.sparing) == 0) {
         symbols->info = debug_info_open(&symbols->binary);
         /* Unpacking glibc's debug file would add a tenth of a second to every program's exit. */
@@ -193,6 +200,32 @@ const struct symbol_place *symbols_find(struct symbols *symbols, uint64_t addres
     const struct symbol_place *place = symbols->places.at[*slot - 1];
     pthread_mutex_unlock(&symbols->lock);
     return place;
+}
+
+static char *variable_name(const char *symbol)
+{
+    char *name = demangle(symbol);
+    for (char *tag, *end;
+         (tag = strstr(name, "[abi:")) != NULL && (end = strchr(tag, ']')) != NULL;)
+        memmove(tag, end + 1, strlen(end + 1) + 1);
+    /* gcc numbers the static variables of functions. */
+    char *dot = strrchr(name, '.');
+    if (dot != NULL && dot != name && dot[1 + strspn(dot + 1, "0123456789")] == '\0')
+        *dot = '\0';
+    return name;
+}
+
+struct symbol_variable symbols_find_variable(struct symbols *symbols, uint64_t address)
+{
+    struct symbol_variable variable = {0};
+    pthread_mutex_lock(&symbols->lock);
+    const char *symbol = load_symtab(symbols)
+                             ? symtab_find_variable(&symbols->symtab, address, &variable.end)
+                             : NULL;
+    if (symbol != NULL)
+        variable.name = keep(symbols, variable_name(symbol));
+    pthread_mutex_unlock(&symbols->lock);
+    return variable;
 }
 
 const char *symbols_any_of(struct symbols *symbols, const char *const *names)

@@ -1,4 +1,4 @@
-/* The names of one module's code. Thread-safe.
+/* The names of one module's code and variables. Thread-safe.
  *
  * Modules are shared by identity, so that many hosts pay for each lookup once. An open module keeps
  * its file, and so its names, whatever happens to the path. */
@@ -29,6 +29,13 @@ void symbols_close(struct symbols *symbols);
 
 /* The result lasts until symbols_close. It has no lines if nothing is known of the address. */
 const struct symbol_place *symbols_find(struct symbols *symbols, uint64_t address);
+
+struct symbol_variable {
+    const char *name; /* demangled, and lasts until symbols_close; NULL if none is known */
+    uint64_t end;
+};
+
+struct symbol_variable symbols_find_variable(struct symbols *symbols, uint64_t address);
 
 /* See symtab_any_of. */
 const char *symbols_any_of(struct symbols *symbols, const char *const *names);

@@ -2,6 +2,17 @@
 
 #include <string.h>
 
+static void collect(const struct symtab *symtab, struct ranges *ranges, unsigned types)
+{
+    for (size_t i = 0; i < symtab->count; i++) {
+        const Elf64_Sym *symbol = &symtab->symbols[i];
+        if ((types >> ELF64_ST_TYPE(symbol->st_info) & 1) && symbol->st_shndx != SHN_UNDEF &&
+            symbol->st_name != 0 && symbol->st_name < symtab->names_size)
+            ranges_add(ranges, symbol->st_value, symbol->st_value + symbol->st_size, i);
+    }
+    ranges_sort(ranges);
+}
+
 static bool load_section(struct symtab *symtab, const struct elf_file *file, const char *name)
 {
     Elf_Scn *section = elf_file_section(file, name);
@@ -15,15 +26,10 @@ static bool load_section(struct symtab *symtab, const struct elf_file *file, con
         return false;
     symtab->symbols = symbols->d_buf;
     symtab->names = names->d_buf;
-    for (size_t i = 0; i < symbols->d_size / sizeof(Elf64_Sym); i++) {
-        const Elf64_Sym *symbol = &symtab->symbols[i];
-        unsigned type = ELF64_ST_TYPE(symbol->st_info);
-        /* Hand-written assembly often gives a size but no type. */
-        if ((type == STT_FUNC || type == STT_NOTYPE) && symbol->st_shndx != SHN_UNDEF &&
-            symbol->st_name != 0 && symbol->st_name < names->d_size)
-            ranges_add(&symtab->functions, symbol->st_value, symbol->st_value + symbol->st_size, i);
-    }
-    ranges_sort(&symtab->functions);
+    symtab->count = symbols->d_size / sizeof(Elf64_Sym);
+    symtab->names_size = names->d_size;
+    /* Hand-written assembly often gives a size but no type. */
+    collect(symtab, &symtab->functions, 1U << STT_FUNC | 1U << STT_NOTYPE);
     return true;
 }
 
@@ -46,16 +52,34 @@ static size_t rank_of(const struct symtab *symtab, const struct range *function)
     return is_local << 48 | strspn(name, "_") << 32 | strcspn(name, "@");
 }
 
-const char *symtab_find(const struct symtab *symtab, uint64_t address)
+static const struct range *find(const struct symtab *symtab, const struct ranges *ranges,
+                                uint64_t address)
 {
-    const struct range *best = ranges_find(&symtab->functions, address);
+    const struct range *best = ranges_find(ranges, address);
     if (best == NULL)
         return NULL;
-    for (const struct range *at = best;
-         at != symtab->functions.list.at && at[-1].start == best->start;)
+    for (const struct range *at = best; at != ranges->list.at && at[-1].start == best->start;)
         if (address < (--at)->end && rank_of(symtab, at) <= rank_of(symtab, best))
             best = at;
-    return name_of(symtab, best);
+    return best;
+}
+
+const char *symtab_find(const struct symtab *symtab, uint64_t address)
+{
+    const struct range *function = find(symtab, &symtab->functions, address);
+    return function != NULL ? name_of(symtab, function) : NULL;
+}
+
+const char *symtab_find_variable(struct symtab *symtab, uint64_t address, uint64_t *end)
+{
+    if (!symtab->has_variables)
+        collect(symtab, &symtab->variables, 1U << STT_OBJECT);
+    symtab->has_variables = true;
+    const struct range *variable = find(symtab, &symtab->variables, address);
+    if (variable == NULL)
+        return NULL;
+    *end = variable->end;
+    return name_of(symtab, variable);
 }
 
 const char *symtab_any_of(const struct symtab *symtab, const char *const *names)
@@ -72,5 +96,6 @@ const char *symtab_any_of(const struct symtab *symtab, const char *const *names)
 void symtab_free(struct symtab *symtab)
 {
     free(symtab->functions.list.at);
+    free(symtab->variables.list.at);
     *symtab = (struct symtab){0};
 }
