@@ -33,6 +33,7 @@ struct local {
     uint32_t seeded_in; /* the life that `random` belongs to; 0 before the first countdown */
     uint64_t random;
     int64_t bequest; /* during a fork, the live bytes; otherwise negative */
+    void *moving;    /* from record_detach to record_move: a scan must look for its new place */
 };
 
 struct host {

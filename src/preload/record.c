@@ -223,6 +223,7 @@ uint32_t record_detach(void *block)
     if (UNLIKELY(visit.thread == NULL))
         return 0;
     check_last_block(visit.thread);
+    local.moving = block;
     uint32_t cell = blocks_detach(&host.blocks, (uintptr_t)block);
     if (cell != 0)
         filter_count(block, -1);
@@ -232,6 +233,7 @@ uint32_t record_detach(void *block)
 
 void record_reattach(uint32_t cell, void *block)
 {
+    local.moving = NULL;
     struct visit visit = cell != 0 ? enter(true) : (struct visit){0};
     if (visit.thread == NULL)
         return;

@@ -43,6 +43,7 @@ ALWAYS_INLINE void record_move(uint32_t cell, void *block, void *moved, size_t s
     if (sampler_is_due(size)) {
         if (LIKELY(moved != NULL)) {
             record_replacement(moved, size, caller.pc, caller.sp, caller.fp, cell);
+            local.moving = NULL;
             return;
         }
         record_nothing();
@@ -51,6 +52,7 @@ ALWAYS_INLINE void record_move(uint32_t cell, void *block, void *moved, size_t s
         record_reattach(cell, block);
     else
         record_release(cell);
+    local.moving = NULL;
 }
 
 /* See struct modules. */
