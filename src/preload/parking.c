@@ -2,7 +2,9 @@
 
 #include "base/compiler.h"
 #include "base/os.h"
+#include "preload/scanning.h"
 
+#include <signal.h>
 #include <sys/single_threaded.h>
 
 #define GRACE (100 * MILLISECOND)
@@ -12,7 +14,7 @@
 enum { FIRST_COPIES = 16, FURTHER_COPIES = 2 };
 
 struct kernel_action {
-    void (*handler)(int);
+    void (*handler)(int, siginfo_t *, void *);
     unsigned long flags;
     void (*restorer)(void);
     uint64_t mask;
@@ -26,11 +28,14 @@ static void send(int copies)
         OS_CALL(kill, pid, PARKING_SIGNAL);
 }
 
-static void park(int number)
+static void park(int number, siginfo_t *information, void *context)
 {
-    (void)number;
-    if (LOAD(&release_time) == OS_FOREVER)
+    (void)number, (void)information;
+    struct ledger_thread thread;
+    if (LOAD(&release_time) == OS_FOREVER) {
         send(FURTHER_COPIES);
+        scanning_note_parked(&thread, context);
+    }
     while (os_now(CLOCK_MONOTONIC) < LOAD(&release_time))
         os_sleep(GRACE);
 }
@@ -53,5 +58,6 @@ void parking_begin(void)
 
 void parking_end(void)
 {
+    scanning_after_exit();
     STORE(&release_time, os_now(CLOCK_MONOTONIC) + GRACE);
 }
