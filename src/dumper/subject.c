@@ -35,8 +35,10 @@ static char *run_scan(struct subject *subject, struct scan *scan, struct profile
 static int take(struct subject *subject, struct occasion occasion, struct profile *profile,
                 char **refusal)
 {
+    if (occasion.scan != SCAN_NOT)
+        *refusal = comments_hidden_heap(&subject->code);
     struct scan *scan =
-        occasion.scan != SCAN_NOT
+        occasion.scan != SCAN_NOT && *refusal == NULL
             ? scan_begin(subject->reader, subject->pid, occasion.scan == SCAN_AT_EXIT, refusal)
             : NULL;
     struct scan_result result = {0};

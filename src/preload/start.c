@@ -153,7 +153,8 @@ __attribute__((constructor)) static void complete_start(void)
         if (fault != NULL)
             WARN_ONCE(WARNING_UNWINDER, fault, "; profiling will be much slower");
         forks_register();
-        ending_register();
+        /* glibc may start a new table of exit handlers, which leads to the host's older ones. */
+        scanning_adopt_blocks(ending_register);
         host_heed(pass);
         host_next_generation();
     }
