@@ -104,7 +104,12 @@ static char *hold(struct scan *scan, const struct ledger_header *header, pid_t p
     char *refusal = host_fault(scan, header);
     if (refusal == NULL && !(scan->at_exit && parked_collect(header, &scan->space, &scan->tasks)))
         scan->tracer = tracer_hold(pid, &scan->tasks, &refusal);
-    return refusal;
+    /* An exec meanwhile makes tracing fail in misleading ways. */
+    char *cause = refusal != NULL ? host_fault(scan, header) : NULL;
+    if (cause == NULL)
+        return refusal;
+    free(refusal);
+    return cause;
 }
 
 struct scan *scan_begin(const struct reader *reader, pid_t pid, bool at_exit, char **refusal)
