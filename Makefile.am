@@ -33,11 +33,12 @@ preload_sources = \
 	src/preload/ending.h src/preload/extended.c src/preload/extended.h src/preload/filter.h \
 	src/preload/forks.c src/preload/forks.h src/preload/handover.c src/preload/handover.h \
 	src/preload/hooks.c src/preload/hooks.h src/preload/host.c src/preload/host.h \
-	src/preload/level.c src/preload/level.h src/preload/opening.c src/preload/opening.h \
-	src/preload/parking.c src/preload/parking.h src/preload/record.c src/preload/record.h \
-	src/preload/sampler.c src/preload/sampler.h src/preload/scanning.c \
-	src/preload/scanning.h src/preload/settings.c src/preload/settings.h src/preload/spawn.c \
-	src/preload/spawn.h src/preload/start.c src/preload/start.h src/preload/statistics.c \
+	src/preload/level.c src/preload/level.h src/preload/mappings.c src/preload/opening.c \
+	src/preload/opening.h src/preload/parking.c src/preload/parking.h src/preload/record.c \
+	src/preload/record.h src/preload/regions.c src/preload/regions.h src/preload/sampler.c \
+	src/preload/sampler.h src/preload/scanning.c src/preload/scanning.h \
+	src/preload/settings.c src/preload/settings.h src/preload/spawn.c src/preload/spawn.h \
+	src/preload/start.c src/preload/start.h src/preload/statistics.c \
 	src/preload/statistics.h src/preload/threads.c src/preload/threads.h src/preload/warn.c \
 	src/preload/warn.h
 
@@ -81,13 +82,14 @@ dumper_sources = \
 
 report_sources = \
 	src/report/amount.c src/report/amount.h src/report/blame.c src/report/blame.h \
-	src/report/calls.c src/report/calls.h src/report/collapsed.c src/report/flame.c \
-	src/report/flame.h src/report/html.c src/report/json.c src/report/json.h \
-	src/report/leaks.h src/report/leaks_json.c src/report/leaks_text.c src/report/lists.c \
-	src/report/lists.h src/report/markup.c src/report/markup.h src/report/report.c \
-	src/report/report.h src/report/rows.c src/report/rows.h src/report/status.c \
-	src/report/status.h src/report/suspects.c src/report/suspects.h src/report/svg.c \
-	src/report/text.c src/report/text.h src/report/tree.c
+	src/report/calls.c src/report/calls.h src/report/collapsed.c src/report/explain.c \
+	src/report/explain.h src/report/flame.c src/report/flame.h src/report/html.c \
+	src/report/json.c src/report/json.h src/report/leaks.h src/report/leaks_json.c \
+	src/report/leaks_text.c src/report/lists.c src/report/lists.h src/report/markup.c \
+	src/report/markup.h src/report/report.c src/report/report.h src/report/rows.c \
+	src/report/rows.h src/report/status.c src/report/status.h src/report/suspects.c \
+	src/report/suspects.h src/report/svg.c src/report/text.c src/report/text.h \
+	src/report/tree.c
 
 source_sources = \
 	src/source/feed.c src/source/feed.h src/source/folder.c src/source/folder.h \
@@ -111,23 +113,31 @@ top_sources = \
 	src/top/top.c src/top/top.h src/top/watch.c src/top/watch.h
 
 scan_sources = \
-	src/scan/scan.c src/scan/scan.h
+	src/scan/globals.c src/scan/graph.c src/scan/graph.h src/scan/heaps.c src/scan/marks.c \
+	src/scan/marks.h src/scan/parked.c src/scan/parked.h src/scan/rest.c src/scan/scan.c \
+	src/scan/scan.h src/scan/space.c src/scan/space.h src/scan/stacks.c src/scan/survey.h \
+	src/scan/tasks.c src/scan/tasks.h src/scan/tracer.c src/scan/tracer.h
 
 resident_sources = \
-	src/resident/resident.c src/resident/resident.h
+	src/resident/areas.c src/resident/areas.h src/resident/census.c src/resident/census.h \
+	src/resident/figures.c src/resident/figures.h src/resident/footprint.h \
+	src/resident/pagemap.h src/resident/resident.c src/resident/resident.h \
+	src/resident/survey.c src/resident/survey.h
 
 analyze_sources = \
+	src/analyze/account.c src/analyze/account.h src/analyze/advice.c src/analyze/advice.h \
 	src/analyze/suppressions.c src/analyze/suppressions.h src/analyze/trend.c \
 	src/analyze/trend.h
 
 cli_sources = \
 	src/cli/check.c src/cli/child.c src/cli/child.h src/cli/commands.h src/cli/diff.c \
-	src/cli/dump.c src/cli/flags.c src/cli/flags.h src/cli/gate.c src/cli/gate.h \
-	src/cli/launch.c src/cli/launch.h src/cli/leaks.c src/cli/list.c src/cli/listener.c \
-	src/cli/main.c src/cli/outcome.c src/cli/outcome.h src/cli/output.c src/cli/output.h \
-	src/cli/preloads.c src/cli/preloads.h src/cli/recording.c src/cli/recover.c \
-	src/cli/report.c src/cli/run.c src/cli/serve.c src/cli/status.c src/cli/summary.c \
-	src/cli/summary.h src/cli/symbolize.c src/cli/top.c src/cli/view.c src/cli/view.h
+	src/cli/dump.c src/cli/explain.c src/cli/flags.c src/cli/flags.h src/cli/gate.c \
+	src/cli/gate.h src/cli/launch.c src/cli/launch.h src/cli/leaks.c src/cli/list.c \
+	src/cli/listener.c src/cli/main.c src/cli/outcome.c src/cli/outcome.h src/cli/output.c \
+	src/cli/output.h src/cli/preloads.c src/cli/preloads.h src/cli/recording.c \
+	src/cli/recover.c src/cli/report.c src/cli/run.c src/cli/serve.c src/cli/status.c \
+	src/cli/summary.c src/cli/summary.h src/cli/symbolize.c src/cli/top.c src/cli/view.c \
+	src/cli/view.h
 
 # The library is built as a program, as nothing links against it and libtool would only hide it.
 # Its unwind tables let exceptions and cancellation pass through the hooks. Merging two loads

@@ -23,7 +23,7 @@
  * @property {number} age_seconds
  * @property {{key: string, name: string, bytes: number, estimated: boolean}[]} rows
  * @property {string[]} notes
- * @property {string[]} advice
+ * @property {{text: string}[]} advice
  */
 
 const SUSPECTS_SHOWN = 5;
@@ -111,7 +111,7 @@ function drawResident() {
     make('i', { style: `width: max(1px, ${percent(Math.max(row.bytes, 0), rss)})` }),
     make('span', {}, (row.estimated ? '~' : '') + figure(row.bytes, 'bytes')),
   ]));
-  byId('advice').replaceChildren(...notes.map((text) => make('li', { class: 'faint' }, text)), ...advice.map((text) => make('li', {}, text)));
+  byId('advice').replaceChildren(...notes.map((text) => make('li', { class: 'faint' }, text)), ...advice.map(({ text }) => make('li', {}, text)));
 }
 
 function drawAnswers() {
