@@ -181,3 +181,17 @@ def test_pythons_half_million_stacks_are_pruned_with_totals_intact(page, profile
     assert re.match(r"[\d,]+ of [4-7]\d\d,\d\d\d stacks were pruned", page.one("#pruned").text)
     page.one("#search").send_keys("[pruned]")
     assert re.match(r"Matched at least [1-9]", page.one("#matched").text)
+
+
+def test_the_page_shows_what_grows_who_holds_it_and_where_the_memory_is(page, profiler, build):
+    profile = profiler.profile(build("programs/trends.c"), 1500, 1, scan=1)
+    page.open("report", profile.path)
+    assert page.texts(".suspects button")[0] == "fast_leak"
+    assert "nothing points to it" in page.texts(".suspects p")[0]
+    assert "held by the global" in " ".join(page.texts(".suspects p"))
+    assert {"live blocks", "unexplained"} <= set(page.texts("#resident [data-key]"))
+    page.one(".suspects button").click()
+    assert page.sites() == ["fast_leak"]
+    Select(page.one('select[data-label="trend"]')).select_by_visible_text("startup")
+    assert page.total("inuse_space") == 5000 * 2000
+    assert page.one('.card[data-type="alloc_space"] b').text == "–"
