@@ -1,5 +1,5 @@
 AM_MAKEFLAGS = --no-print-directory
-AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/src -Iproto $(UNWIND_CFLAGS) $(DW_CFLAGS) \
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/src -I$(srcdir)/include -Iproto $(UNWIND_CFLAGS) $(DW_CFLAGS) \
 	$(PROTOBUF_CFLAGS) $(ZLIB_CFLAGS) \
 	-DBINDIR_FROM_LIBDIR='"$(shell realpath -ms --relative-to='$(libdir)' '$(bindir)')"' \
 	-DLIBDIR_FROM_BINDIR='"$(shell realpath -ms --relative-to='$(bindir)' '$(libdir)')"' \
@@ -16,10 +16,10 @@ base_sources = \
 
 ledger_sources = \
 	src/ledger/blocks.c src/ledger/blocks.h src/ledger/contexts.c src/ledger/contexts.h \
-	src/ledger/format.h src/ledger/handover.h src/ledger/ledger.c src/ledger/ledger.h \
-	src/ledger/marker.h src/ledger/module_file.h src/ledger/peak.h src/ledger/reader.c \
-	src/ledger/reader.h src/ledger/recording.h src/ledger/scan.h src/ledger/sites.c \
-	src/ledger/sites.h src/ledger/statistics.h
+	src/ledger/control.h src/ledger/format.h src/ledger/handover.h src/ledger/ledger.c \
+	src/ledger/ledger.h src/ledger/marker.h src/ledger/module_file.h src/ledger/peak.h \
+	src/ledger/reader.c src/ledger/reader.h src/ledger/recording.h src/ledger/scan.h \
+	src/ledger/sites.c src/ledger/sites.h src/ledger/statistics.h
 
 unwind_sources = \
 	src/unwind/bounds.c src/unwind/bounds.h src/unwind/cpu.h src/unwind/cpu_x86_64.c \
@@ -29,18 +29,21 @@ unwind_sources = \
 	src/unwind/trace.c src/unwind/trace.h src/unwind/walker.c src/unwind/walker.h
 
 preload_sources = \
-	src/preload/allocator.c src/preload/allocator.h src/preload/ending.c \
+	src/preload/allocator.c src/preload/allocator.h src/preload/api.c src/preload/ending.c \
 	src/preload/ending.h src/preload/extended.c src/preload/extended.h src/preload/filter.h \
 	src/preload/forks.c src/preload/forks.h src/preload/handover.c src/preload/handover.h \
 	src/preload/hooks.c src/preload/hooks.h src/preload/host.c src/preload/host.h \
-	src/preload/level.c src/preload/level.h src/preload/mappings.c src/preload/opening.c \
-	src/preload/opening.h src/preload/parking.c src/preload/parking.h src/preload/record.c \
-	src/preload/record.h src/preload/regions.c src/preload/regions.h src/preload/sampler.c \
-	src/preload/sampler.h src/preload/scanning.c src/preload/scanning.h \
-	src/preload/settings.c src/preload/settings.h src/preload/spawn.c src/preload/spawn.h \
-	src/preload/start.c src/preload/start.h src/preload/statistics.c \
-	src/preload/statistics.h src/preload/threads.c src/preload/threads.h src/preload/warn.c \
-	src/preload/warn.h
+	src/preload/instrumented.c src/preload/jit.c src/preload/jit.h src/preload/level.c \
+	src/preload/level.h src/preload/mappings.c src/preload/opening.c src/preload/opening.h \
+	src/preload/parking.c src/preload/parking.h src/preload/pools.c src/preload/pools.h \
+	src/preload/record.c src/preload/record.h src/preload/regions.c src/preload/regions.h \
+	src/preload/requests.c src/preload/requests.h src/preload/sampler.c \
+	src/preload/sampler.h src/preload/scanning.c src/preload/scanning.h src/preload/scopes.c \
+	src/preload/scopes.h src/preload/settings.c src/preload/settings.h src/preload/spawn.c \
+	src/preload/spawn.h src/preload/start.c src/preload/start.h src/preload/statistics.c \
+	src/preload/statistics.h src/preload/tags.c src/preload/tags.h src/preload/tally.c \
+	src/preload/tally.h src/preload/threads.c src/preload/threads.h src/preload/visit.h \
+	src/preload/warn.c src/preload/warn.h
 
 util_sources = \
 	src/util/file.c src/util/file.h src/util/interner.c src/util/interner.h \
@@ -66,19 +69,19 @@ symbol_sources = \
 
 dumper_sources = \
 	src/dumper/ages.c src/dumper/ages.h src/dumper/answer.c src/dumper/answer.h \
-	src/dumper/audit.c src/dumper/audit.h src/dumper/cgroup.c src/dumper/cgroup.h \
-	src/dumper/code.c src/dumper/code.h src/dumper/comments.c src/dumper/comments.h \
-	src/dumper/custody.c src/dumper/custody.h src/dumper/dumper.c src/dumper/dumper.h \
-	src/dumper/history.c src/dumper/history.h src/dumper/intake.c src/dumper/intake.h \
-	src/dumper/jobs.c src/dumper/jobs.h src/dumper/journal.c src/dumper/journal.h \
-	src/dumper/labels.c src/dumper/labels.h src/dumper/presence.c src/dumper/presence.h \
-	src/dumper/pressure.c src/dumper/pressure.h src/dumper/recovery.c src/dumper/recovery.h \
-	src/dumper/roster.c src/dumper/roster.h src/dumper/series.c src/dumper/series.h \
-	src/dumper/serve.c src/dumper/serve.h src/dumper/served.c src/dumper/served.h \
-	src/dumper/service.h src/dumper/snapshot.c src/dumper/snapshot.h src/dumper/subject.c \
-	src/dumper/subject.h src/dumper/thinning.c src/dumper/thinning.h src/dumper/tracks.c \
-	src/dumper/tracks.h src/dumper/verdicts.c src/dumper/verdicts.h src/dumper/web.c \
-	src/dumper/web.h
+	src/dumper/audit.c src/dumper/audit.h src/dumper/carving.c src/dumper/carving.h \
+	src/dumper/cgroup.c src/dumper/cgroup.h src/dumper/code.c src/dumper/code.h \
+	src/dumper/comments.c src/dumper/comments.h src/dumper/custody.c src/dumper/custody.h \
+	src/dumper/dumper.c src/dumper/dumper.h src/dumper/history.c src/dumper/history.h \
+	src/dumper/intake.c src/dumper/intake.h src/dumper/jobs.c src/dumper/jobs.h \
+	src/dumper/journal.c src/dumper/journal.h src/dumper/labels.c src/dumper/labels.h \
+	src/dumper/presence.c src/dumper/presence.h src/dumper/pressure.c src/dumper/pressure.h \
+	src/dumper/recovery.c src/dumper/recovery.h src/dumper/roster.c src/dumper/roster.h \
+	src/dumper/series.c src/dumper/series.h src/dumper/serve.c src/dumper/serve.h \
+	src/dumper/served.c src/dumper/served.h src/dumper/service.h src/dumper/snapshot.c \
+	src/dumper/snapshot.h src/dumper/subject.c src/dumper/subject.h src/dumper/thinning.c \
+	src/dumper/thinning.h src/dumper/tracks.c src/dumper/tracks.h src/dumper/verdicts.c \
+	src/dumper/verdicts.h src/dumper/web.c src/dumper/web.h
 
 report_sources = \
 	src/report/amount.c src/report/amount.h src/report/blame.c src/report/blame.h \
@@ -97,7 +100,7 @@ source_sources = \
 
 control_sources = \
 	src/control/finder.c src/control/finder.h src/control/message.c src/control/message.h \
-	src/control/protocol.h src/control/remote.c src/control/remote.h
+	src/control/remote.c src/control/remote.h
 
 http_sources = \
 	src/http/clients.c src/http/clients.h src/http/compact.c src/http/compact.h \
@@ -126,8 +129,8 @@ resident_sources = \
 
 analyze_sources = \
 	src/analyze/account.c src/analyze/account.h src/analyze/advice.c src/analyze/advice.h \
-	src/analyze/suppressions.c src/analyze/suppressions.h src/analyze/trend.c \
-	src/analyze/trend.h
+	src/analyze/roots.c src/analyze/roots.h src/analyze/suppressions.c \
+	src/analyze/suppressions.h src/analyze/trend.c src/analyze/trend.h
 
 cli_sources = \
 	src/cli/check.c src/cli/child.c src/cli/child.h src/cli/commands.h src/cli/diff.c \
@@ -159,9 +162,17 @@ heapledger_LDADD = $(DW_LIBS) $(PROTOBUF_LIBS) $(ZLIB_LIBS) -liberty -lm
 
 src/report/html.$(OBJEXT): $(wildcard $(srcdir)/src/report/page/*)
 
+include_HEADERS = include/heapledger.h
+pkgconfigdir = $(libdir)/pkgconfig
+nodist_pkgconfig_DATA = heapledger.pc
+
+heapledger.pc: heapledger.pc.in Makefile
+	$(AM_V_GEN)$(SED) -e 's|@version[@]|$(VERSION)|' -e "s|@includedir_from_here[@]|$$(realpath \
+		-ms --relative-to='$(pkgconfigdir)' '$(includedir)')|" $< >$@
+
 generated_sources = proto/profile.pb-c.c proto/profile.pb-c.h
 BUILT_SOURCES = $(generated_sources)
-CLEANFILES = $(generated_sources)
+CLEANFILES = $(generated_sources) heapledger.pc
 
 proto/%.pb-c.c proto/%.pb-c.h: $(srcdir)/proto/%.proto
 	$(AM_V_GEN)$(MKDIR_P) proto && $(PROTOC) --proto_path=$(srcdir)/proto --c_out=proto $<
@@ -190,4 +201,4 @@ check-local:
 	@echo "make check needs cmocka. On Debian: apt-get install libcmocka-dev" >&2; exit 1
 endif
 
-EXTRA_DIST = LICENSE README.md dev doc proto/profile.proto src/report/page test
+EXTRA_DIST = LICENSE README.md dev doc heapledger.pc.in proto/profile.proto src/report/page test

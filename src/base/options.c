@@ -178,6 +178,15 @@ const struct option_spec OPTION_SPECS[] = {
         .help = "Find unreachable blocks at exit.",
     },
     {
+        OPTION(roots),
+        .placeholder = "NAMES",
+        .default_value = "none",
+        .help = "Functions to treat as roots, with commas between; or auto.",
+        .accepts = "auto, or function names of up to 1024 bytes in all",
+        .highest = OPTIONS_LONGEST_LIST,
+        .is_optional = true,
+    },
+    {
         OPTION(quiet),
         SWITCH,
         .default_value = "0",

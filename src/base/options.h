@@ -10,12 +10,15 @@
 
 enum unwinder_kind { UNWINDER_FAST, UNWINDER_LIBUNWIND, UNWINDER_CHECK };
 
+enum { OPTIONS_LONGEST_LIST = 1024 };
+
 struct options {
     char dir[PATH_MAX];
     char only[NAME_MAX + 1];
-    char cgroup[PATH_MAX]; /* these three are empty unless set */
+    char cgroup[PATH_MAX]; /* these four are empty unless set */
     char ledger_dir[PATH_MAX];
     char listen[NAME_MAX + 1];
+    char roots[OPTIONS_LONGEST_LIST + 1];
     uint64_t interval; /* nanoseconds */
     uint64_t keep;
     uint64_t growth;

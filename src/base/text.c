@@ -86,7 +86,7 @@ void text_add_escaped(struct text *text, const char *bytes, size_t length)
 size_t text_fitting(const char *string, size_t room)
 {
     size_t length = strnlen(string, room);
-    while ((string[length] & 0xc0) == 0x80)
+    for (int steps = 0; steps < 3 && length > 0 && (string[length] & 0xc0) == 0x80; steps++)
         length--;
     return length;
 }

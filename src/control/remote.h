@@ -2,7 +2,7 @@
  * caller frees. */
 #pragma once
 
-#include "control/protocol.h"
+#include "ledger/control.h"
 #include "profile/profile.h"
 
 #include <sys/types.h>

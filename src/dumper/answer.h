@@ -2,7 +2,7 @@
  * that a request holds up the host's dumps as little as it can. */
 #pragma once
 
-#include "control/protocol.h"
 #include "dumper/service.h"
+#include "ledger/control.h"
 
 void answer_request(int socket, const struct service *service, struct control_request request);

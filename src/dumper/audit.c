@@ -112,7 +112,8 @@ static char *check_cells(struct audit *audit)
     uint32_t epoch = LOAD(&reader->view.header->epoch);
     for (uint32_t index = 1; index < reader->counts[LEDGER_CELLS]; index++) {
         const struct ledger_cell *cell = reader_record(reader, LEDGER_CELLS, index);
-        bool used = LOAD(&cell->address) != 0;
+        uint64_t address = LOAD(&cell->address);
+        bool used = address != 0 && (address & CELL_KIND) >> CELL_KIND_SHIFT != CELL_GRAVE;
         if (LOAD(&cell->next) >= reader->counts[LEDGER_CELLS])
             return memory_format("cell %" PRIu32 " links to one that does not exist", index);
         if (used && cell_site(LOAD(&cell->record)) >= reader->counts[LEDGER_SITES])

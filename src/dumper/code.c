@@ -112,6 +112,24 @@ char *code_site_name(const struct code *code, uint32_t context)
     return memory_copy_string("[unknown]");
 }
 
+const struct symbol_line *code_inlined_at(const struct code *code, uint32_t frame, int32_t distance)
+{
+    uint32_t offset;
+    const struct code_module *module = read_frame(code, frame, &offset);
+    if (module == NULL || module->symbols == NULL)
+        return NULL;
+    const struct symbol_place *own = symbols_find(module->symbols, offset);
+    const struct symbol_place *entered = symbols_find(module->symbols, offset + (uint32_t)distance);
+    if (own->count != 1 || own->lines[0].line != 0 || entered->count != 1)
+        return NULL;
+    /* A clone's symbol goes on after a dot. */
+    const char *symbol = own->lines[0].system_name;
+    size_t length = strcspn(symbol, ".");
+    bool same = strncmp(symbol, entered->lines[0].system_name, length) == 0 &&
+                strchr(".", entered->lines[0].system_name[length]) != NULL;
+    return same ? NULL : entered->lines;
+}
+
 struct symbols *code_program(const struct code *code)
 {
     for (size_t i = 0; i < code->modules.count; i++)

@@ -32,6 +32,11 @@ bool code_is_wrapper(const struct code *code, uint32_t frame);
 /* `FUNCTION()` for the first function of a stack that is no wrapper. The caller frees it. */
 char *code_site_name(const struct code *code, uint32_t context);
 
+/* The function that starts `distance` from a frame that has no lines, if that is not the frame's
+ * own. */
+const struct symbol_line *code_inlined_at(const struct code *code, uint32_t frame,
+                                          int32_t distance);
+
 /* The program's own symbols, or NULL. */
 struct symbols *code_program(const struct code *code);
 

@@ -151,6 +151,12 @@ void comments_add(struct profile *profile, const struct subject *subject, struct
                         header->sample);
     add_recording(profile, header);
     add_losses(profile, header);
+    if (LOAD(&header->overflows) != 0)
+        profile_comment(
+            profile,
+            "overflows: %" PRIu64
+            " tags, roots or pools were past a limit; they are under [other], or left out",
+            LOAD(&header->overflows));
     if (header->unwinder == UNWINDER_CHECK) {
         profile_comment(profile, "unwind_checked: %" PRIu64, LOAD(&header->unwind_checked));
         profile_comment(profile, "unwind_mismatches: %" PRIu64, LOAD(&header->unwind_mismatches));

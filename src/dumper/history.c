@@ -1,7 +1,5 @@
 #include "dumper/history.h"
 
-#include "dumper/snapshot.h"
-
 #include <string.h>
 
 /* Points come less often as the host ages, and never take more than a small part of a core. */
@@ -52,17 +50,21 @@ uint32_t history_origin_of(struct history *history, uint32_t context)
     return origin;
 }
 
-static void tally_block(void *argument, const struct live_block *block)
+void history_count(struct history *history, uint32_t site, uint64_t bytes)
 {
-    struct history *history = argument;
-    if (UNLIKELY(block->site >= history->bytes_of_site.count)) {
-        size_t more = block->site + 1 - history->bytes_of_site.count;
+    if (UNLIKELY(site >= history->bytes_of_site.count)) {
+        size_t more = site + 1 - history->bytes_of_site.count;
         memset(VECTOR_EXTEND(&history->bytes_of_site, more), 0, more * sizeof(uint64_t));
     }
-    history->bytes_of_site.at[block->site] += block->space;
+    history->bytes_of_site.at[site] += bytes;
 }
 
-static void tally_sites(struct history *history)
+static void tally_block(void *argument, const struct live_block *block)
+{
+    history_count(argument, block->site, block->space);
+}
+
+static void tally_sites(struct history *history, bool with_tracks)
 {
     code_open_modules(history->code);
     for (uint32_t index = 1; index < history->bytes_of_site.count; index++) {
@@ -73,12 +75,15 @@ static void tally_sites(struct history *history)
         if (site == NULL)
             continue;
         uint32_t context = ACQUIRE(&site->context);
+        if (with_tracks)
+            tracks_count(&history->tracks, context, bytes);
+        if (site->kind != SITE_HEAP)
+            continue;
         uint32_t *origin = entry_of(&history->origin_of_site, index);
         if (*origin == 0)
             *origin = 1 + history_origin_of(history, context);
         history->bytes.at[*origin - 1] =
             profile_sum(history->bytes.at[*origin - 1], (int64_t)bytes);
-        tracks_count(&history->tracks, context, bytes);
     }
 }
 
@@ -138,10 +143,15 @@ void history_observe(struct history *history, struct reader *reader)
 {
     uint64_t start = os_now(CLOCK_THREAD_CPUTIME_ID);
     int64_t time = (int64_t)os_now(CLOCK_REALTIME);
-    int error = reader_snapshot(reader, tally_block, history);
+    int error = reader_begin_snapshot(reader);
+    if (error == 0)
+        reader_visit_blocks(reader, CELL_HEAP, tally_block, history);
+    if (error == 0 && LOAD(&reader->view.header->has_pools))
+        reader_visit_blocks(reader, CELL_POOL, tally_block, history);
+    reader_end_snapshot(reader);
     history_follow_round(history);
     if (error == 0) {
-        tally_sites(history);
+        tally_sites(history, true);
         *VECTOR_ADD(&history->points) = collect(history, time);
         tracks_close_point(&history->tracks, time);
     }
@@ -170,14 +180,7 @@ static uint32_t add_stack(const struct history *history, struct profile *profile
 
 void history_add_to(struct history *history, struct profile *profile)
 {
-    /* A snapshot's stacks have the indices of their contexts. */
-    for (size_t i = 0; i < profile->samples.count; i++) {
-        int64_t bytes = profile_values(profile, i)[INUSE_SPACE];
-        if (bytes != 0) {
-            uint32_t origin = history_origin_of(history, profile->samples.at[i].stack);
-            history->bytes.at[origin] = profile_sum(history->bytes.at[origin], bytes);
-        }
-    }
+    tally_sites(history, false);
     struct history_point now = collect(history, profile->time);
     uint32_t *stacks = NEW(uint32_t, history->bytes.count);
     profile_add_moment(profile, profile_start(profile), 0, 0);

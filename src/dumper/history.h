@@ -48,8 +48,8 @@ uint32_t history_origin_of(struct history *history, uint32_t context);
 /* Forgets an earlier round than the reader's. */
 void history_follow_round(struct history *history);
 
-/* Gives its points to the profile of a later snapshot, and one more for that profile's own moment.
- */
+/* Gives its points to the profile of a later snapshot, and one more from what that has counted. */
+void history_count(struct history *history, uint32_t site, uint64_t bytes);
 void history_add_to(struct history *history, struct profile *profile);
 
 /* Its points, with contexts for origins; and back again, once the reader is refreshed. */

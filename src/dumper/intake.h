@@ -1,8 +1,8 @@
 /* The dumper's side of a new connection. Anyone can connect, so nothing is taken on trust. */
 #pragma once
 
-#include "control/protocol.h"
 #include "dumper/service.h"
+#include "ledger/control.h"
 #include "ledger/reader.h"
 
 #include <sys/types.h>

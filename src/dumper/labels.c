@@ -1,6 +1,10 @@
 #include "dumper/labels.h"
 
-enum { MOST_LABELS = 8 };
+#include "profile/merge.h"
+
+#include <string.h>
+
+enum { MOST_LABELS = 48 };
 
 struct label_list {
     struct profile *profile;
@@ -10,7 +14,7 @@ struct label_list {
 
 static void add_text(struct label_list *list, const char *key, const char *text)
 {
-    if (text != NULL && text[0] != '\0')
+    if (text != NULL && text[0] != '\0' && list->count < MOST_LABELS)
         list->at[list->count++] = (struct label){profile_text(list->profile, key),
                                                  profile_text(list->profile, text), 0, 0};
 }
@@ -34,6 +38,28 @@ static void add_mark(struct label_list *list, struct subject *subject, const str
     free(name);
 }
 
+/* A tag must not pass for one of our labels. */
+static bool is_reserved(const char *key)
+{
+    static const char *const keys[] = {"thread",  "bytes", "age",  "trend",   "reach",
+                                       "held_by", "root",  "pool", "process", MERGE_BASE_LABEL};
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        if (strcmp(key, keys[i]) == 0)
+            return true;
+    return false;
+}
+
+static void add_tags(struct label_list *list, char *lines)
+{
+    for (char *value; (value = strsep(&lines, "\n")) != NULL;) {
+        const char *key = strsep(&value, "\t");
+        char *name =
+            memory_format("%s%s", is_reserved(key) ? "tag." : "", key + (key[0] == LABEL_OWN[0]));
+        add_text(list, name, value);
+        free(name);
+    }
+}
+
 uint32_t labels_for(struct labels *labels, struct label_key key)
 {
     uint32_t *slot = map_slot(&labels->by_key, hash_bytes(&key, sizeof key));
@@ -49,6 +75,8 @@ uint32_t labels_for(struct labels *labels, struct label_key key)
     add_text(&list, "trend", profile_trend_name(key.trend));
     if (key.mark != 0)
         add_mark(&list, labels->subject, &labels->scan->marks.at[key.mark - 1]);
+    reader_text(labels->subject->reader, key.labels, name);
+    add_tags(&list, name);
     *slot = profile_labels(labels->profile, list.at, list.count) + 1;
     return *slot - 1;
 }

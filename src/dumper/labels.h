@@ -5,7 +5,8 @@
 #include "scan/scan.h"
 
 struct label_key {
-    uint32_t thread;     /* a text of the ledger */
+    uint32_t thread; /* these two are texts of the ledger */
+    uint32_t labels;
     uint32_t mark;       /* see struct scan_result */
     uint16_t size_class; /* each of these is 0 for no label */
     uint8_t age_class;

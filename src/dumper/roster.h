@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "control/protocol.h"
+#include "ledger/control.h"
 #include "ledger/format.h"
 #include "profile/profile.h"
 

@@ -7,6 +7,7 @@
 #include "dumper/labels.h"
 #include "dumper/verdicts.h"
 #include "ledger/peak.h"
+#include "symbol/place.h"
 
 #include <math.h>
 #include <string.h>
@@ -16,6 +17,7 @@ struct tally {
     uint64_t objects;
     uint64_t space;
     uint64_t space_at_peak;
+    uint64_t carved;
     uint64_t born[TREND_GENERATIONS];
     uint32_t next;        /* of the same site */
     struct label_key key; /* but for the thread and the trend */
@@ -29,13 +31,14 @@ struct snapshot {
     uint32_t *first_tallies; /* by site */
     VECTOR(struct tally) tallies;
     uint32_t *locations;              /* by frame */
-    uint32_t *latest_samples;         /* by stack: one more than the index */
+    VECTOR(uint32_t) latest_samples;  /* by stack: one more than the index */
     VECTOR(uint32_t) earlier_samples; /* by sample: the same, for the one before it at that stack */
     struct snapshot_notes notes;
     struct labels labels;
     struct age_scale ages;
     struct verdicts verdicts;
-    uint64_t *mapped; /* by site */
+    int columns[SITE_KINDS]; /* the first sample type of each kind of site, or 0 */
+    uint64_t *mapped;        /* by site */
 };
 
 static void tally_block(void *argument, const struct live_block *block)
@@ -59,6 +62,7 @@ static void tally_block(void *argument, const struct live_block *block)
     struct tally *tally = &snapshot->tallies.at[index];
     tally->objects += block->objects;
     tally->space += block->space;
+    tally->carved += carving_of(snapshot->notes.carving, block->cell);
     tally->born[verdicts_generation_of(&snapshot->verdicts, block->birth)] += block->space;
     tally->space_at_peak += block->at_peak ? block->space : 0;
 }
@@ -102,7 +106,7 @@ static void add_stacks(struct snapshot *snapshot)
 static int64_t *values_of(struct snapshot *snapshot, uint32_t stack, uint32_t labels)
 {
     struct profile *profile = snapshot->profile;
-    uint32_t *latest = &snapshot->latest_samples[stack];
+    uint32_t *latest = &snapshot->latest_samples.at[stack];
     for (uint32_t at = *latest; at != 0; at = snapshot->earlier_samples.at[at - 1])
         if (profile->samples.at[at - 1].labels == labels)
             return profile_values(profile, at - 1);
@@ -119,7 +123,9 @@ static void add_to(int64_t *value, uint64_t amount)
 static uint32_t stack_of(const struct snapshot *snapshot, const struct ledger_site *site)
 {
     uint32_t stack = ACQUIRE(&site->context);
-    return stack > ROOT_COMPLETE && stack < snapshot->profile->stacks.count ? stack : ROOT_UNKNOWN;
+    return stack > ROOT_COMPLETE && stack < snapshot->reader->counts[LEDGER_CONTEXTS]
+               ? stack
+               : ROOT_UNKNOWN;
 }
 
 static void add_holding(struct holding *holding, const struct tally *tally, uint64_t period)
@@ -152,40 +158,71 @@ static void judge_stacks(struct snapshot *snapshot)
     verdicts_reach(&snapshot->verdicts);
 }
 
-static void add_site(struct snapshot *snapshot, uint32_t index)
+/* Returns their bytes, and through `at_peak` those that were there at the peak. */
+static uint64_t add_live_blocks(struct snapshot *snapshot, uint32_t index, uint32_t stack,
+                                struct label_key site_key, uint64_t *at_peak)
 {
-    const struct ledger_site *site = reader_site(snapshot->reader, index);
-    if (site == NULL)
-        return;
-    uint32_t stack = stack_of(snapshot, site);
-    uint32_t thread = UNTRUSTED(site->thread);
-    uint64_t objects = LOAD(&site->objects);
-    if (objects == 0 && snapshot->mapped[index] == 0)
-        return;
-    struct label_key key = {.thread = thread, .size_class = (uint16_t)site->size_class};
-    int64_t *values = values_of(snapshot, stack, labels_for(&snapshot->labels, key));
-    size_t whole = (size_t)(values - snapshot->profile->values.at);
-    uint64_t peak = peak_freed(site, snapshot->reader->peak, snapshot->reader->snapshot);
-    add_to(&values[ALLOC_OBJECTS], objects);
-    add_to(&values[ALLOC_SPACE], LOAD(&site->space));
-    add_to(&values[TEMP_OBJECTS], MIN(LOAD(&site->temporaries), objects));
-    add_to(&values[MAPPED_SPACE], snapshot->mapped[index]);
-    add_to(&values[PINNED_SPACE],
-           snapshot->notes.pinned != NULL ? snapshot->notes.pinned[index] : 0);
     uint64_t live = 0;
     for (uint32_t at = snapshot->first_tallies[index]; at != 0;
          at = snapshot->tallies.at[at].next) {
         const struct tally *tally = &snapshot->tallies.at[at];
-        key = tally->key;
-        key.thread = thread;
+        struct label_key key = tally->key;
+        key.thread = site_key.thread;
+        key.labels = site_key.labels;
         key.trend = (uint8_t)verdicts_trend_of(&snapshot->verdicts, stack);
-        values = values_of(snapshot, stack, labels_for(&snapshot->labels, key));
+        int64_t *values = values_of(snapshot, stack, labels_for(&snapshot->labels, key));
         add_to(&values[INUSE_OBJECTS], tally->objects);
-        add_to(&values[INUSE_SPACE], tally->space);
-        peak += tally->space_at_peak;
+        add_to(&values[INUSE_SPACE], tally->space - MIN(tally->space, tally->carved));
+        *at_peak += tally->space_at_peak;
         live += tally->space;
     }
-    add_to(&snapshot->profile->values.at[whole + PEAK_SPACE], snapshot->peak_is_now ? live : peak);
+    return live;
+}
+
+/* Without debug information, a function that was inlined is in no frame, and its caller would get
+ * its entries. */
+static uint32_t stack_of_call(struct snapshot *snapshot, uint32_t stack, int32_t function)
+{
+    struct profile *profile = snapshot->profile;
+    const struct ledger_node *node = reader_record(snapshot->reader, LEDGER_CONTEXTS, stack);
+    const struct symbol_line *inlined =
+        node != NULL ? code_inlined_at(snapshot->code, ACQUIRE(&node->key), function) : NULL;
+    if (inlined == NULL)
+        return stack;
+    *VECTOR_ADD(&profile->stacks) = (struct stack){stack, profile_add_location(profile, 0, 0)};
+    profile_add_line(profile, place_line(profile, inlined));
+    *VECTOR_ADD(&snapshot->latest_samples) = 0;
+    return (uint32_t)profile->stacks.count - 1;
+}
+
+static void add_site(struct snapshot *snapshot, uint32_t index)
+{
+    const struct ledger_site *site = reader_site(snapshot->reader, index);
+    uint64_t objects = site != NULL ? LOAD(&site->objects) : 0;
+    if (site == NULL || (objects == 0 && snapshot->mapped[index] == 0))
+        return;
+    unsigned kind = UNTRUSTED(site->kind) % SITE_KINDS;
+    int column = snapshot->columns[kind];
+    if (kind != SITE_HEAP && column == 0)
+        return;
+    uint32_t stack = stack_of(snapshot, site);
+    stack = kind == SITE_CALLS ? stack_of_call(snapshot, stack, site->function) : stack;
+    struct label_key key = {
+        .thread = site->thread, .labels = site->labels, .size_class = site->size_class};
+    uint64_t peak = peak_freed(site, snapshot->reader->peak, snapshot->reader->snapshot);
+    uint64_t live = add_live_blocks(snapshot, index, stack, key, &peak);
+    history_count(snapshot->verdicts.history, index, live);
+    int64_t *values = values_of(snapshot, stack, labels_for(&snapshot->labels, key));
+    add_to(&values[column + ALLOC_OBJECTS], objects);
+    if (kind == SITE_HEAP || kind == SITE_POOL)
+        add_to(&values[column + ALLOC_SPACE], LOAD(&site->space));
+    if (kind != SITE_HEAP)
+        return;
+    add_to(&values[TEMP_OBJECTS], MIN(LOAD(&site->temporaries), objects));
+    add_to(&values[PEAK_SPACE], snapshot->peak_is_now ? live : peak);
+    add_to(&values[MAPPED_SPACE], snapshot->mapped[index]);
+    add_to(&values[PINNED_SPACE],
+           snapshot->notes.pinned != NULL ? snapshot->notes.pinned[index] : 0);
 }
 
 /* The host declares a peak only in steps, so the heap may stand a little above the last. */
@@ -210,21 +247,22 @@ static void add_sites(struct snapshot *snapshot)
     VECTOR_RESERVE(&profile->samples, most);
     VECTOR_RESERVE(&profile->values, most * profile->types.count);
     VECTOR_RESERVE(&snapshot->earlier_samples, most);
-    snapshot->latest_samples = NEW(uint32_t, profile->stacks.count);
+    memset(VECTOR_EXTEND(&snapshot->latest_samples, profile->stacks.count), 0,
+           profile->stacks.count * sizeof(uint32_t));
     for (uint32_t index = 1; index < snapshot->reader->counts[LEDGER_SITES]; index++)
         add_site(snapshot, index);
-    free(snapshot->latest_samples);
+    free(snapshot->latest_samples.at);
 }
 
 /* Weights become whole objects by rounding at random, which keeps their sums unbiased. */
-static void round_objects(struct profile *profile, uint64_t seed)
+static void round_objects(struct profile *profile, int pool_objects, uint64_t seed)
 {
     for (size_t i = 0; i < profile->samples.count; i++) {
         int64_t *values = profile_values(profile, i);
         struct sample sample = profile->samples.at[i];
         uint64_t dither = hash_word(seed + map_pair(sample.stack, sample.labels)) % WEIGHT_ONE;
-        static const int counts[] = {ALLOC_OBJECTS, INUSE_OBJECTS, TEMP_OBJECTS};
-        for (size_t j = 0; j < COUNT_OF(counts); j++)
+        const int counts[] = {ALLOC_OBJECTS, INUSE_OBJECTS, TEMP_OBJECTS, pool_objects};
+        for (size_t j = 0; j < COUNT_OF(counts) - (pool_objects == 0); j++)
             values[counts[j]] = (int64_t)(((uint64_t)values[counts[j]] + dither) >> WEIGHT_BITS);
     }
 }
@@ -242,6 +280,28 @@ static void describe(struct profile *profile)
     profile->default_type = profile->types.at[INUSE_SPACE].name;
     profile->period_type =
         (struct value_type){profile_text(profile, "space"), profile_text(profile, "bytes")};
+}
+
+/* Only a host that has such sites gets their types. */
+static void add_types_in_use(struct snapshot *snapshot)
+{
+    bool used[SITE_KINDS] = {0};
+    for (uint32_t index = 1; index < snapshot->reader->counts[LEDGER_SITES]; index++) {
+        const struct ledger_site *site = reader_site(snapshot->reader, index);
+        used[site != NULL ? site->kind % SITE_KINDS : SITE_HEAP] = true;
+    }
+    for (size_t kind = SITE_POOL; kind < SITE_KINDS; kind++) {
+        if (!used[kind])
+            continue;
+        snapshot->columns[kind] = (int)snapshot->profile->types.count;
+        profile_add_type(snapshot->profile,
+                         kind == SITE_POOL      ? "pool_objects"
+                         : kind == SITE_ENTRIES ? "root_entries"
+                                                : "calls",
+                         "count");
+        if (kind == SITE_POOL)
+            profile_add_type(snapshot->profile, "pool_space", "bytes");
+    }
 }
 
 void snapshot_take(struct subject *subject, struct snapshot_notes notes, struct profile *profile)
@@ -263,15 +323,18 @@ void snapshot_take(struct subject *subject, struct snapshot_notes notes, struct 
     describe(profile);
     profile->period = (int64_t)MAX(reader->period, (uint64_t)1);
     reader_visit_blocks(reader, CELL_HEAP, tally_block, &snapshot);
-    reader_visit_blocks(reader, CELL_MAPPING, tally_mapping, &snapshot);
     snapshot.peak_is_now = is_above_peak(&snapshot);
+    if (LOAD(&reader->view.header->has_pools))
+        reader_visit_blocks(reader, CELL_POOL, tally_block, &snapshot);
+    reader_visit_blocks(reader, CELL_MAPPING, tally_mapping, &snapshot);
+    add_types_in_use(&snapshot);
     code_add_mappings(&subject->code, profile);
     add_stacks(&snapshot);
     if (!snapshot.verdicts.is_early)
         judge_stacks(&snapshot);
     add_sites(&snapshot);
     if (reader->period != 0)
-        round_objects(profile, reader->view.header->started);
+        round_objects(profile, snapshot.columns[SITE_POOL], reader->view.header->started);
     free(snapshot.first_tallies);
     free(snapshot.tallies.at);
     free(snapshot.locations);

@@ -1,6 +1,7 @@
 /* Turns one pass over a ledger into a profile's samples, stacks and locations. */
 #pragma once
 
+#include "dumper/carving.h"
 #include "dumper/subject.h"
 #include "scan/scan.h"
 
@@ -15,10 +16,11 @@ enum {
     PINNED_SPACE
 };
 
-/* What else has been found out during this snapshot. Either may be NULL. */
+/* What else has been found out during this snapshot. The first two may be NULL. */
 struct snapshot_notes {
     const struct scan_result *scan;
     const uint64_t *pinned; /* by site */
+    const struct carving *carving;
 };
 
 /* Fills a profile that has only its time and some comments. The reader's snapshot must have begun.

@@ -1,5 +1,6 @@
 #include "dumper/subject.h"
 
+#include "analyze/roots.h"
 #include "dumper/comments.h"
 #include "dumper/snapshot.h"
 
@@ -43,23 +44,27 @@ static int take(struct subject *subject, struct occasion occasion, struct profil
             : NULL;
     struct scan_result result = {0};
     int error = reader_begin_snapshot(subject->reader);
+    struct carving carving = {0};
+    if (error == 0)
+        carving_find(&carving, subject->reader);
     code_open_modules(&subject->code);
     history_follow_round(&subject->history);
     if (scan != NULL && error == 0)
         *refusal = run_scan(subject, scan, profile, &result);
     if (scan != NULL)
         scan_end(scan);
-    if (error == 0) {
+    if (error == 0 && (*refusal == NULL || occasion.scan != SCAN_NOW)) {
         uint64_t *pinned = resident_measure(&subject->resident, subject->reader,
                                             occasion.alive ? subject->pid : 0, profile);
-        snapshot_take(
-            subject,
-            (struct snapshot_notes){scan != NULL && *refusal == NULL ? &result : NULL, pinned},
-            profile);
+        snapshot_take(subject,
+                      (struct snapshot_notes){scan != NULL && *refusal == NULL ? &result : NULL,
+                                              pinned, &carving},
+                      profile);
         free(pinned);
     }
     reader_end_snapshot(subject->reader);
     scan_free_result(&result);
+    carving_free(&carving);
     return error;
 }
 
@@ -80,6 +85,9 @@ char *subject_profile(struct subject *subject, struct occasion occasion, struct 
     } else {
         history_add_to(&subject->history, profile);
         comments_add(profile, subject, occasion);
+        char roots[LEDGER_LONGEST_TEXT + 1];
+        if (*reader_text(subject->reader, subject->reader->view.header->roots, roots) != '\0')
+            roots_apply(profile, roots);
         if (refusal != NULL)
             profile_comment(profile, "scan: refused: %s", refusal);
         else if (occasion.scan != SCAN_NOT)

@@ -90,11 +90,11 @@ bool blocks_refill(struct blocks *blocks, struct blocks_stock *stock)
     return stock->group != 0;
 }
 
-void blocks_bury(struct blocks *blocks, struct blocks_stock *stock, uint32_t index, uint32_t epoch)
+static void add_dead(struct blocks *blocks, struct blocks_stock *stock, uint32_t index,
+                     uint64_t address)
 {
     struct ledger_cell *cell = blocks_cell(blocks, index);
-    RELEASE(&cell->address,
-            CELL_DEAD | (LOAD(&cell->address) & (CELL_SIZE_HIGH | CELL_KIND)) | epoch);
+    RELEASE(&cell->address, CELL_DEAD | address);
     STORE(&cell->next, stock->dead);
     stock->dead = index;
     if (stock->dead_count++ == 0)
@@ -104,6 +104,19 @@ void blocks_bury(struct blocks *blocks, struct blocks_stock *stock, uint32_t ind
         depot_push(blocks, &blocks->dead[turn], stock->dead, stock->dead_first);
         stock->dead_count = 0;
     }
+}
+
+void blocks_bury(struct blocks *blocks, struct blocks_stock *stock, uint32_t index, uint32_t epoch)
+{
+    uint64_t address = LOAD(&blocks_cell(blocks, index)->address);
+    /* Only addresses tell what a pool was carved from. */
+    uint32_t grave = LOAD(&blocks->ledger->view.header->has_pools) ? blocks_take(blocks, stock) : 0;
+    if (grave != 0) {
+        STORE(&blocks_cell(blocks, grave)->birth, index);
+        STORE(&blocks_cell(blocks, grave)->record, address & CELL_ADDRESS);
+        add_dead(blocks, stock, grave, (uint64_t)CELL_GRAVE << CELL_KIND_SHIFT | epoch);
+    }
+    add_dead(blocks, stock, index, (address & (CELL_SIZE_HIGH | CELL_KIND)) | epoch);
 }
 
 static uint32_t capacity_of(unsigned bits)

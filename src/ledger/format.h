@@ -57,8 +57,13 @@ struct ledger_cell {
 /* Freed during a snapshot: its epoch replaces the address. */
 #define CELL_DEAD ((uint64_t)1 << 63)
 
-/* Only the heap's cells are in the table of blocks, and count in their sites' counters. */
-enum cell_kind { CELL_HEAP, CELL_MAPPING };
+/* Only the heap's cells are in the table of blocks. Mappings count in no site's counters. */
+enum cell_kind {
+    CELL_HEAP,
+    CELL_MAPPING,
+    CELL_POOL,
+    CELL_GRAVE, /* always dead: `record` is the address that the dead cell `birth` had */
+};
 
 static inline uint64_t cell_size(uint64_t address, uint64_t record)
 {
@@ -70,8 +75,19 @@ static inline uint32_t cell_site(uint64_t record)
     return (uint32_t)(record >> 32);
 }
 
-/* A stack under one thread name. Each has one writing thread, so its counters need no atomic
- * instruction; SITE_UNKNOWN is the exception. The reader adds up sites that look alike. */
+enum site_kind {
+    SITE_HEAP, /* mappings too */
+    SITE_POOL,
+    SITE_ENTRIES, /* `objects` counts the entries of a root, and of a function in the next */
+    SITE_CALLS,
+    SITE_KINDS,
+};
+
+#define LABEL_OWN "\1"
+
+/* A stack under one thread name and one set of labels. Each has one writing thread, so its counters
+ * need no atomic instruction; SITE_UNKNOWN is the exception. The reader adds up sites that look
+ * alike. */
 struct ledger_site {
     alignas(CACHE_LINE) _Atomic uint32_t context; /* written last */
     uint32_t thread;                              /* a text */
@@ -80,7 +96,10 @@ struct ledger_site {
     _Atomic uint64_t temporaries;      /* counted like `objects` */
     _Atomic uint64_t freed_since_peak; /* any thread writes these two: see peak.h */
     _Atomic uint64_t freed_before_snapshot;
-    uint32_t size_class;    /* 0 unless sampling, whose error depends on it */
+    uint16_t size_class; /* 0 unless sampling, whose error depends on it */
+    uint16_t kind;
+    uint32_t labels;  /* a text, of lines KEY TAB VALUE; our own keys start with LABEL_OWN */
+    int32_t function; /* of SITE_CALLS: where the function starts, counted from the leaf's call */
     _Atomic uint32_t round; /* see recording.h */
 };
 
@@ -195,7 +214,7 @@ struct ledger_header {
     uint32_t near_limit;
     uint32_t unwinder;
     uint32_t scan;
-    uint32_t unused;
+    uint32_t roots;   /* a text: the option */
     uint32_t is_root; /* the first process of its tree */
     uint32_t name;    /* three texts */
     uint32_t command;
@@ -236,6 +255,8 @@ struct ledger_header {
     _Atomic uint64_t unwind_checked;
     _Atomic uint64_t unwind_mismatches;
     _Atomic uint64_t losses[LOSS_ROOM];
+    _Atomic uint64_t overflows; /* of labels: see preload/scopes.h */
+    _Atomic uint32_t has_pools;
 
     struct ledger_scan scanning;
     struct ledger_statistics statistics;

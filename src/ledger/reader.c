@@ -150,7 +150,7 @@ static bool read_cell(struct reader *reader, uint32_t index, enum cell_kind kind
         block->site = SITE_UNKNOWN;
         reader->damaged = true;
     }
-    if (reader->period != 0 && kind == CELL_HEAP) {
+    if (reader->period != 0 && kind != CELL_MAPPING) {
         block->objects = sampling_weight(size, reader->period);
         block->space = sampling_space(size, block->objects);
     }
@@ -184,6 +184,19 @@ void reader_visit_blocks(struct reader *reader, enum cell_kind kind, reader_visi
         struct live_block block;
         if (read_cell(reader, index, kind, &block))
             visit(argument, &block);
+    }
+}
+
+void reader_visit_graves(struct reader *reader, reader_visitor *visit, void *argument)
+{
+    reader_refresh(reader);
+    for (uint32_t index = 1; index < reader->counts[LEDGER_CELLS]; index++) {
+        const struct ledger_cell *cell = ledger_record(&reader->view, LEDGER_CELLS, index);
+        uint64_t address = ACQUIRE(&cell->address);
+        if ((address & CELL_KIND) >> CELL_KIND_SHIFT == CELL_GRAVE &&
+            (uint32_t)address >= reader->epoch)
+            visit(argument,
+                  &(struct live_block){.address = LOAD(&cell->record), .cell = LOAD(&cell->birth)});
     }
 }
 

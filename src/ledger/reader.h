@@ -77,5 +77,9 @@ void reader_visit_blocks(struct reader *reader, enum cell_kind kind, reader_visi
                          void *argument);
 void reader_end_snapshot(struct reader *reader);
 
+/* In a host that has pools, gives the cell and address of each block that has been freed since the
+ * snapshot began. It refreshes the reader. */
+void reader_visit_graves(struct reader *reader, reader_visitor *visit, void *argument);
+
 /* All three in one, for the heap. */
 int reader_snapshot(struct reader *reader, reader_visitor *visit, void *argument);

@@ -19,8 +19,12 @@ static inline void recording_start(struct ledger_header *header)
     for (size_t cause = 0; cause < LOSS_ROOM; cause++)
         STORE(&header->losses[cause], 0);
     STORE(&header->pauses, 0);
+    STORE(&header->overflows, 0);
     STORE(&header->round_started, os_now(CLOCK_REALTIME));
-    atomic_store(&header->round, atomic_fetch_add(&header->epoch, 2) + 2);
+    uint32_t round = atomic_fetch_add(&header->epoch, 2) + 2;
+    for (uint32_t last = LOAD(&header->round);
+         last < round && !atomic_compare_exchange_weak(&header->round, &last, round);)
+        continue;
     atomic_fetch_add(&header->attention, 1);
     atomic_store(&header->dormant, 0);
     atomic_store(&header->paused, 0);

@@ -40,6 +40,9 @@ uint32_t sites_add(struct sites *sites, struct ledger *ledger, struct arena *are
     struct ledger_site *site = ledger_record(&ledger->view, LEDGER_SITES, index);
     site->thread = key.thread;
     site->size_class = key.size_class;
+    site->kind = key.kind;
+    site->labels = key.labels;
+    site->function = key.function;
     STORE(&site->round, key.round);
     RELEASE(&site->context, key.context);
     *sites_find(sites, hash) = (struct sites_entry){hash, index};

@@ -34,8 +34,11 @@ ALWAYS_INLINE struct sites_entry *sites_find(const struct sites *sites, uint64_t
 struct site_key {
     uint32_t context;
     uint32_t thread;
-    uint32_t size_class;
     uint32_t round;
+    uint32_t labels;
+    int32_t function;
+    uint16_t size_class;
+    uint16_t kind;
 };
 
 /* Adds a site for a hash that sites_find did not know. Returns it, or 0 when there is no room. */

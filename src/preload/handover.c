@@ -43,15 +43,25 @@ static long send_ledger(long connection, const struct tree *tree, int ledger)
     return MIN(sent, 0);
 }
 
-static long deliver(const struct tree *tree, int ledger)
+long handover_connect(const struct tree *tree)
 {
     long connection = new_socket();
     if (connection < 0)
         return connection;
     struct tree_address address = tree_address(tree->socket);
     long result = OS_CALL(connect, connection, &address.name, address.size);
-    if (result == 0)
-        result = is_trusted(connection) ? send_ledger(connection, tree, ledger) : -EPERM;
+    if (result == 0 && is_trusted(connection))
+        return connection;
+    OS_CALL(close, connection);
+    return result == 0 ? -EPERM : result;
+}
+
+static long deliver(const struct tree *tree, int ledger)
+{
+    long connection = handover_connect(tree);
+    if (connection < 0)
+        return connection;
+    long result = send_ledger(connection, tree, ledger);
     OS_CALL(close, connection);
     return result;
 }
@@ -96,11 +106,8 @@ bool handover_ledger(struct tree *tree, int ledger)
 
 bool handover_finds_no_dumper(const struct tree *tree)
 {
-    long connection = new_socket();
-    if (connection < 0)
-        return false;
-    struct tree_address address = tree_address(tree->socket);
-    long result = OS_CALL(connect, connection, &address.name, address.size);
-    OS_CALL(close, connection);
-    return result == -ECONNREFUSED;
+    long connection = handover_connect(tree);
+    if (connection >= 0)
+        OS_CALL(close, connection);
+    return connection == -ECONNREFUSED;
 }

@@ -7,3 +7,6 @@
 bool handover_ledger(struct tree *tree, int ledger);
 
 bool handover_finds_no_dumper(const struct tree *tree);
+
+/* Returns a socket that does not block, or a negative error. */
+long handover_connect(const struct tree *tree);

@@ -4,6 +4,7 @@
 #include "base/tree.h"
 #include "ledger/blocks.h"
 #include "preload/regions.h"
+#include "preload/tags.h"
 #include "preload/threads.h"
 
 enum { FILTER_BITS = 17, FILTER_GRAIN_BITS = 5 };
@@ -19,6 +20,7 @@ struct gate {
     /* From this field to the header's `paused`. 0 when sampling, which asks only at each sample. */
     intptr_t to_paused;
     struct lock start;
+    struct lock scopes; /* only the arena's is taken under it */
     alignas(CACHE_LINE) _Atomic uint8_t filter[1U << FILTER_BITS]; /* see filter.h */
 };
 
@@ -33,6 +35,7 @@ struct local {
     uint32_t life;      /* `thread` belongs to this life of the host */
     uint32_t seeded_in; /* the life that `random` belongs to; 0 before the first countdown */
     uint64_t random;
+    struct tags tags;
     int64_t bequest; /* during a fork, the live bytes; otherwise negative */
     void *moving;    /* from record_detach to record_move: a scan must look for its new place */
 };
@@ -41,6 +44,8 @@ struct host {
     struct ledger ledger;
     struct blocks blocks;
     struct regions regions;
+    struct scopes *_Atomic scopes;
+    struct pools *_Atomic pools;
     struct unwinder unwinder;
     struct arena arena;
     struct threads threads;

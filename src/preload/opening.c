@@ -100,6 +100,7 @@ static void describe_host(struct ledger_header *header, uint32_t forked_from)
     header->name = contexts_text(&host.ledger, host.name);
     header->command = contexts_text(&host.ledger, host.command);
     header->settings = contexts_text(&host.ledger, host.settings);
+    header->roots = contexts_text(&host.ledger, host.options.roots);
     header->checksum = ledger_checksum(header);
     STORE(&header->round_started, header->started);
     STORE(&header->dormant, !host.options.active);

@@ -3,38 +3,11 @@
 #include "base/os.h"
 #include "base/sampling.h"
 #include "ledger/peak.h"
+#include "preload/tally.h"
+#include "preload/visit.h"
 #include "preload/warn.h"
 
 #include <errno.h>
-
-struct visit {
-    struct thread *thread; /* NULL: do not record */
-    uint32_t pass;
-};
-
-/* Until `leave`, a signal handler that allocates on this thread is turned away. */
-ALWAYS_INLINE struct visit enter(bool freeing)
-{
-    struct visit visit = {local.thread, local.pass};
-    if (UNLIKELY(visit.pass != ACQUIRE(&gate.generation))) {
-        visit.thread = threads_enter(freeing);
-        visit.pass = local.pass;
-        if (visit.thread == NULL)
-            return visit;
-    } else if (visit.thread == NULL) {
-        __builtin_unreachable();
-    }
-    local.pass = PASS_RECORDING;
-    atomic_signal_fence(memory_order_seq_cst);
-    if (UNLIKELY(visit.thread->attention != LOAD(&host.ledger.view.header->attention)))
-        threads_catch_up(visit.thread);
-    return visit;
-}
-
-ALWAYS_INLINE void leave(struct visit visit)
-{
-    host_heed(visit.pass);
-}
 
 COLD void record_loss(enum ledger_loss cause)
 {
@@ -57,9 +30,8 @@ struct charge {
 
 static NOINLINE uint32_t add_site(struct thread *thread, uint64_t hash, uint32_t size_class)
 {
-    struct site_key key = {walker_context(&thread->walker), thread->name, size_class,
-                           LOAD(&thread->share.round)};
-    return sites_add(&thread->sites, &host.ledger, &host.arena, hash, key);
+    return tally_add_site(thread, hash, (struct site_key){.size_class = (uint16_t)size_class},
+                          thread->labels);
 }
 
 static COLD uint32_t count_as_unknown(uint64_t objects, uint64_t space)
@@ -153,7 +125,7 @@ void record_nothing(void)
 ALWAYS_INLINE void replace(void *block, size_t size, struct registers caller, uint32_t cell,
                            struct charge charge)
 {
-    struct visit visit = enter(false);
+    struct visit visit = visit_enter(false);
     struct thread *thread = visit.thread;
     if (UNLIKELY(thread == NULL)) {
         record_release(cell);
@@ -171,7 +143,7 @@ ALWAYS_INLINE void replace(void *block, size_t size, struct registers caller, ui
     thread->last_block = (uintptr_t)block;
     thread->last_site = added.site;
     thread->last_countdown = local.countdown;
-    leave(visit);
+    visit_leave(visit);
 }
 
 static NOINLINE void replace_if_sampled(void *block, size_t size, uintptr_t pc, uintptr_t sp,
@@ -201,7 +173,7 @@ static COLD void note_unload(void *block)
 
 void record_free(void *block)
 {
-    struct visit visit = enter(true);
+    struct visit visit = visit_enter(true);
     if (UNLIKELY(visit.thread == NULL))
         return;
     struct block removed;
@@ -212,14 +184,14 @@ void record_free(void *block)
         if (UNLIKELY(removed.watched))
             note_unload(block);
     }
-    leave(visit);
+    visit_leave(visit);
 }
 
 uint32_t record_detach(void *block)
 {
     if (block == NULL || !filter_may_hold(block))
         return 0;
-    struct visit visit = enter(true);
+    struct visit visit = visit_enter(true);
     if (UNLIKELY(visit.thread == NULL))
         return 0;
     check_last_block(visit.thread);
@@ -227,14 +199,14 @@ uint32_t record_detach(void *block)
     uint32_t cell = blocks_detach(&host.blocks, (uintptr_t)block);
     if (cell != 0)
         filter_count(block, -1);
-    leave(visit);
+    visit_leave(visit);
     return cell;
 }
 
 void record_reattach(uint32_t cell, void *block)
 {
     local.moving = NULL;
-    struct visit visit = cell != 0 ? enter(true) : (struct visit){0};
+    struct visit visit = cell != 0 ? visit_enter(true) : (struct visit){0};
     if (visit.thread == NULL)
         return;
     struct block kept = blocks_read(&host.blocks, cell);
@@ -243,26 +215,26 @@ void record_reattach(uint32_t cell, void *block)
         blocks_attach(&host.blocks, &visit.thread->stock, cell, (uintptr_t)block, &overwritten);
     if (!settle(visit.thread, outcome, block, &overwritten))
         uncount(visit.thread, kept);
-    leave(visit);
+    visit_leave(visit);
 }
 
 void record_release(uint32_t cell)
 {
-    struct visit visit = cell != 0 ? enter(true) : (struct visit){0};
+    struct visit visit = cell != 0 ? visit_enter(true) : (struct visit){0};
     if (visit.thread == NULL)
         return;
     uncount(visit.thread, blocks_read(&host.blocks, cell));
     blocks_release(&host.blocks, &visit.thread->stock, cell);
-    leave(visit);
+    visit_leave(visit);
 }
 
 uint32_t record_site(struct registers caller)
 {
-    struct visit visit = enter(true);
+    struct visit visit = visit_enter(true);
     if (visit.thread == NULL)
         return 0;
     uint32_t site = count(visit.thread, (struct charge){0}, caller);
-    leave(visit);
+    visit_leave(visit);
     return site;
 }
 

@@ -59,6 +59,7 @@ static void leave_parent_behind(void)
     memset(&host.threads, 0, sizeof host.threads);
     memset(&host.regions, 0, sizeof host.regions);
     memset(&host.level, 0, sizeof host.level);
+    STORE(&host.pools, NULL);
     arena_unmap(&host.arena);
     stepper_after_fork_in_child();
 }

@@ -3,6 +3,7 @@
 #include "base/os.h"
 #include "ledger/contexts.h"
 #include "preload/host.h"
+#include "preload/scopes.h"
 #include "preload/start.h"
 #include "preload/warn.h"
 
@@ -101,6 +102,27 @@ static void read_name(struct thread *thread)
     thread->name_hash = admitted ? hash : 0;
 }
 
+static void take_labels(struct thread *thread)
+{
+    thread->labels = local.tags.labels;
+    thread->salt = hash_step(hash_step(thread->name_hash, LOAD(&thread->share.round)),
+                             scopes_at(thread->labels)->hash);
+}
+
+void threads_relabel(void)
+{
+    uint32_t pass = local.pass;
+    if (gate.header == NULL || local.life != host.life || local.thread == NULL)
+        return;
+    if (pass == PASS_RECORDING) {
+        local.thread->attention--;
+        return;
+    }
+    host_heed(PASS_RECORDING);
+    take_labels(local.thread);
+    host_heed(pass);
+}
+
 void threads_catch_up(struct thread *thread)
 {
     thread->attention = ACQUIRE(&host.ledger.view.header->attention);
@@ -108,7 +130,7 @@ void threads_catch_up(struct thread *thread)
     uint32_t round = ACQUIRE(&host.ledger.view.header->round);
     if (round != LOAD(&thread->share.round))
         level_enter_round(&thread->share, round);
-    thread->salt = hash_step(thread->name_hash, round);
+    take_labels(thread);
     warn_for_dumper(host.ledger.view.header);
 }
 

@@ -13,7 +13,8 @@ struct thread {
     struct blocks_stock stock;
     uint32_t attention; /* the header's, when it last read its name and the notice */
     struct sites sites;
-    uint64_t salt; /* sets apart the sites of one stack: by name and round */
+    uint64_t salt;   /* sets apart the sites of one stack: by name, round and labels */
+    uint32_t labels; /* see scopes.h */
     struct level_share share;
     uintptr_t last_block; /* the last that it recorded, with its site and the countdown after it */
     uint32_t last_site;
@@ -41,3 +42,6 @@ struct thread *threads_enter(bool freeing);
 
 /* Reads the thread's name and the round again, and prints what the dumper has to say. */
 void threads_catch_up(struct thread *thread);
+
+/* Call when the calling thread's labels have changed. */
+void threads_relabel(void);

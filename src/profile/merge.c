@@ -1,5 +1,7 @@
 #include "profile/merge.h"
 
+#include "base/values.h"
+
 struct merge {
     struct profile *into;
     const struct profile *from;
@@ -7,23 +9,44 @@ struct merge {
     uint32_t stack_shift;
 };
 
-/* Gives the column in `from` of each type that stays. */
+/* A process that has none of these has no such type either. */
+static bool is_optional(const char *type)
+{
+    return values_choice(
+        type, (const char *const[]){"pool_objects", "pool_space", "root_entries", "calls", NULL},
+        &(uint64_t){0});
+}
+
+static void add_optional_types(struct merge *merge)
+{
+    const struct profile *from = merge->from;
+    for (size_t i = 0; i < from->types.count; i++) {
+        const char *name = profile_string(from, from->types.at[i].name);
+        if (is_optional(name) && profile_find_type(merge->into, name) < 0)
+            profile_add_type(merge->into, name, profile_string(from, from->types.at[i].unit));
+    }
+}
+
+/* Gives the column in `from` of each type that stays, or -1 where it is all zeros. */
 static bool keep_common_types(struct merge *merge, int *columns)
 {
     struct profile *into = merge->into;
     bool *kept = NEW(bool, into->types.count);
     size_t count = 0;
+    bool any_shared = false;
     for (size_t i = 0; i < into->types.count; i++) {
         int column = profile_find_type(merge->from, profile_string(into, into->types.at[i].name));
-        kept[i] = column >= 0 &&
-                  merge->texts[merge->from->types.at[column].unit] == into->types.at[i].unit;
+        kept[i] = column >= 0
+                      ? merge->texts[merge->from->types.at[column].unit] == into->types.at[i].unit
+                      : is_optional(profile_string(into, into->types.at[i].name));
+        any_shared |= kept[i] && !is_optional(profile_string(into, into->types.at[i].name));
         if (kept[i])
             columns[count++] = column;
     }
-    if (count > 0)
+    if (any_shared)
         profile_keep_types(into, kept);
     free(kept);
-    return count > 0;
+    return any_shared;
 }
 
 static void add_code(struct merge *merge)
@@ -89,7 +112,8 @@ static void add_samples(struct merge *merge, const int *columns, struct merge_op
             merge->into, sample.stack != 0 ? sample.stack + merge->stack_shift : 0,
             label_sets[sample.labels]);
         for (size_t type = 0; type < merge->into->types.count; type++) {
-            uint64_t value = (uint64_t)profile_values(from, i)[columns[type]];
+            uint64_t value =
+                columns[type] >= 0 ? (uint64_t)profile_values(from, i)[columns[type]] : 0;
             values[type] = (int64_t)(options.negate ? -value : value);
         }
     }
@@ -144,6 +168,7 @@ bool merge_profile(struct profile *into, const struct profile *from, struct merg
     for (text_id i = 0; i < from->strings.items.count; i++)
         merge.texts[i] = profile_text(into, profile_string(from, i));
     add_summary(&merge);
+    add_optional_types(&merge);
     int *columns = NEW(int, into->types.count);
     bool compatible = keep_common_types(&merge, columns);
     if (compatible) {

@@ -63,7 +63,15 @@ text_id profile_text_of(struct profile *profile, const char *string, size_t leng
 void profile_add_type(struct profile *profile, const char *name, const char *unit)
 {
     struct value_type type = {profile_text(profile, name), profile_text(profile, unit)};
+    size_t width = profile->types.count;
     *VECTOR_ADD(&profile->types) = type;
+    if (profile->samples.count > 0)
+        (void)VECTOR_EXTEND(&profile->values, profile->samples.count);
+    for (size_t i = profile->samples.count; i-- > 0;) {
+        int64_t *values = memmove(profile_values(profile, i), &profile->values.at[i * width],
+                                  width * sizeof *values);
+        values[width] = 0;
+    }
 }
 
 void profile_comment(struct profile *profile, const char *format, ...)

@@ -22,8 +22,8 @@ enum { CPU_FP = 6, CPU_SP = 7, CPU_PC = 16, CPU_REGISTERS = 17 };
 /* Takes `size` + 1 from a thread's own count, unless that would make it negative. Compilers need
  * three more instructions for this. The last jump is for a signal handler that has lowered the
  * count in between; it leaves the count wrapped round. */
-ALWAYS_INLINE bool cpu_count_down(uint64_t *count,
-                                  uint64_t size) // NOLINT(readability-non-const-parameter)
+// NOLINTNEXTLINE(readability-non-const-parameter)
+ALWAYS_INLINE bool cpu_count_down(uint64_t *count, uint64_t size)
 {
     __asm__ goto("cmp %0, %1\n\tjae %l[out]\n\tsbb %1, %0\n\tjc %l[out]"
                  :

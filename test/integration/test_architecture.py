@@ -13,7 +13,8 @@ COMMAND += ["dumper", "report", "source", "http", "top", "cli"]
 
 HOOKS = """malloc calloc realloc free posix_memalign aligned_alloc memalign valloc pvalloc
     free_sized free_aligned_sized _exit _Exit _Fork execl execle execlp execv execve execveat execvp
-    execvpe fexecve prctl pthread_setname_np mmap mmap64 munmap mremap""".split()
+    execvpe fexecve prctl pthread_setname_np
+    __cyg_profile_func_enter __cyg_profile_func_exit heapledger_table_1 mmap mmap64 munmap mremap""".split()
 
 
 def test_a_folder_includes_only_from_those_below_it_on_its_side():

@@ -3,9 +3,10 @@
 import hashlib
 import subprocess
 
-from support.paths import TESTS
+from support.paths import ROOT, TESTS
 
 FLAGS = ["-O2", "-g", "-fomit-frame-pointer", "-pthread", "-D_GNU_SOURCE", "-Wl,-rpath,$ORIGIN"]
+FLAGS += [f"-I{ROOT}/include"]
 
 
 class Compiler:

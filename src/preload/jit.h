@@ -1,0 +1,8 @@
+/* The generated code that a runtime reports. For any thread; never calls malloc. */
+#pragma once
+
+#include <stddef.h>
+
+void jit_add(const void *start, size_t size, const char *name);
+void jit_move(const void *from, const void *to);
+void jit_remove(const void *start);
