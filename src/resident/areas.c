@@ -131,9 +131,8 @@ static void read_flags(struct areas *areas, struct area *area, const char *flags
         area->kind = AREA_STACK;
 }
 
-static void read_field(struct areas *areas, char *line)
+static void read_field(struct areas *areas, struct area *area, char *line)
 {
-    struct area *area = &areas->list.at[areas->list.count - 1];
     char *value = strchr(line, ':');
     if (value == NULL)
         return;
@@ -165,8 +164,8 @@ static int parse(struct areas *areas, pid_t pid, int ledger_fd, const char *name
     for (size_t capacity = 0; getline(&line, &capacity, file) > 0;) {
         if (line[0] < 'A' || line[0] > 'Z')
             begin_area(&parser, line);
-        else if (areas->list.count > 0)
-            read_field(areas, line);
+        else if (areas->list.at != NULL)
+            read_field(areas, &areas->list.at[areas->list.count - 1], line);
     }
     free(line);
     free(parser.data_path);
