@@ -92,6 +92,9 @@ def test_a_recovered_profile_is_what_the_dumper_would_have_written(profiler, sta
     assert path == f"./heap.puppet.{host.pid}.final.pb.gz"
     after = Profile(profiler.folder / path)
     assert before.figures("hold") == (902, 905999, 302, 305999)
+    assert after.comment("unmeasured") is not None
+    for sample in before.samples:
+        sample.values["pinned_space"] = 0
     assert sorted(map(repr, after.samples)) == sorted(map(repr, before.samples))
     history = as_json("report", after.path)["history"]
     assert len(history) > 3 and history[-2]["sites"][0]["function"] == "hold"
