@@ -106,6 +106,17 @@ void blocks_bury(struct blocks *blocks, struct blocks_stock *stock, uint32_t ind
     }
 }
 
+/* Taking a cell can be slow. It comes first, or a kill meanwhile would leave neither block. */
+uint32_t blocks_succeed(struct blocks *blocks, struct blocks_stock *stock, uint32_t old,
+                        uint32_t epoch, uintptr_t address, struct block block)
+{
+    uint32_t index = blocks_take(blocks, stock);
+    if (index != 0)
+        blocks_write(blocks, index, epoch, address, block);
+    blocks_bury(blocks, stock, old, epoch);
+    return index;
+}
+
 static uint32_t capacity_of(unsigned bits)
 {
     return bits < PERFECT_BUCKET_BITS ? 1U << bits >> 1 : 1U << bits;

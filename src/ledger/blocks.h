@@ -75,6 +75,8 @@ enum blocks_outcome blocks_watch(struct blocks *blocks, struct blocks_stock *sto
 bool blocks_refill(struct blocks *blocks, struct blocks_stock *stock);
 void blocks_return(struct blocks *blocks, uint32_t index);
 void blocks_bury(struct blocks *blocks, struct blocks_stock *stock, uint32_t index, uint32_t epoch);
+uint32_t blocks_succeed(struct blocks *blocks, struct blocks_stock *stock, uint32_t old,
+                        uint32_t epoch, uintptr_t address, struct block block);
 bool blocks_grow(struct blocks *blocks, struct blocks_shard *shard);
 
 ALWAYS_INLINE struct ledger_cell *blocks_cell(const struct blocks *blocks, uint32_t index)
@@ -234,13 +236,12 @@ ALWAYS_INLINE enum blocks_outcome blocks_replace(struct blocks *blocks, struct b
                                                  struct block block, struct block *overwritten)
 {
     uint32_t epoch = blocks_epoch(blocks);
-    if (index != 0 && blocks_in_snapshot(blocks, blocks_cell(blocks, index), epoch)) {
-        blocks_bury(blocks, stock, index, epoch);
-        index = 0;
-    }
-    if (index == 0 && UNLIKELY((index = blocks_take(blocks, stock)) == 0))
+    if (index != 0 && blocks_in_snapshot(blocks, blocks_cell(blocks, index), epoch))
+        index = blocks_succeed(blocks, stock, index, epoch, address, block);
+    else if (index != 0 || LIKELY((index = blocks_take(blocks, stock)) != 0))
+        blocks_write(blocks, index, epoch, address, block);
+    if (UNLIKELY(index == 0))
         return BLOCKS_FULL;
-    blocks_write(blocks, index, epoch, address, block);
     return blocks_attach(blocks, stock, index, address, overwritten);
 }
 
