@@ -35,13 +35,16 @@ static char *run_scan(struct subject *subject, struct scan *scan, struct profile
 static int take(struct subject *subject, struct occasion occasion, struct profile *profile,
                 char **refusal)
 {
+    if (occasion.scan != SCAN_NOT)
+        *refusal = comments_hidden_heap(&subject->code);
     struct scan *scan =
-        occasion.scan != SCAN_NOT
+        occasion.scan != SCAN_NOT && *refusal == NULL
             ? scan_begin(subject->reader, subject->pid, occasion.scan == SCAN_AT_EXIT, refusal)
             : NULL;
     struct scan_result result = {0};
     int error = reader_begin_snapshot(subject->reader);
     code_open_modules(&subject->code);
+    history_follow_round(&subject->history);
     if (scan != NULL && error == 0)
         *refusal = run_scan(subject, scan, profile, &result);
     if (scan != NULL)
