@@ -202,6 +202,13 @@ def test_threads_that_start_end_and_reallocate_lose_nothing(profiler, build, pre
     assert unreachable(profiler.read(host.pid)) == []
 
 
+def test_a_thread_inside_realloc_holds_what_it_has_moved(profiler, build):
+    library = build.library("programs/scan_realloc.c", "libscan_realloc.so", "-DLIBRARY")
+    host = profiler.start(build("programs/scan_realloc.c"), preload=f"{paths.library()} {library}")
+    host.ask("")
+    assert scan(host).total(leaf="fill", reach="reachable") == 100 * (8 + 16)
+
+
 def test_signals_that_come_during_scans_are_delivered(churn):
     sent = 0
     for _ in range(5):
