@@ -139,6 +139,7 @@ void gate_take(void *argument, const char *path, struct profile *profile)
     *VECTOR_ADD(&gate->lives) =
         (struct gate_life){profile_start(profile), profile->time, total_of(profile, MEASURE_PEAK)};
     gate->limits[MEASURE_ALLOCS].found += total_of(profile, MEASURE_ALLOCS);
+    gate->forked += profile_find_comment(profile, "scan_limit") != NULL;
     if (gate->limits[MEASURE_LEAK].is_set)
         take_leaks(gate, path, profile);
     if (gate->limits[MEASURE_PEAK].is_set)
@@ -241,6 +242,9 @@ static void write_text(struct gate *gate, FILE *output, bool passed)
         fprintf(output, "  %s\n", gate->problems.at[i]);
     if (gate->problems.count > MOST_PROBLEMS)
         fprintf(output, "  (%zu more)\n", gate->problems.count - MOST_PROBLEMS);
+    if (gate->forked != 0)
+        fprintf(output, "  in %zu forked process%s, inherited memory may hide a leak\n",
+                gate->forked, gate->forked == 1 ? "" : "es");
     if (gate->suppressed != 0)
         fprintf(output, "  suppressed: %s\n", amount_figure(gate->suppressed, "bytes").text);
     for (size_t i = 0; i < gate->suppressions.list.count; i++) {

@@ -24,6 +24,7 @@ struct gate {
     struct gate_limit limits[MEASURES];
     struct suppressions suppressions;
     int64_t suppressed; /* bytes */
+    size_t forked;      /* processes whose scan may have missed leaks */
     VECTOR(struct gate_life) lives;
     VECTOR(char *) problems; /* why it cannot pass, whatever the figures */
     part_list leaks;         /* profiles cut down to what is lost */

@@ -138,3 +138,10 @@ char *finder_excuse(const remote_list *remotes, size_t index, char *fault)
     }
     return fault;
 }
+
+bool finder_has_gone(const struct remote *remote)
+{
+    struct remote now;
+    enum sighting sighting = look_at(remote->pid, &now);
+    return sighting != SEEN_FORBIDDEN && (sighting != SEEN_HOST || now.key != remote->key);
+}

@@ -16,3 +16,6 @@ char *finder_excuse(const remote_list *remotes, size_t index, char *fault);
 
 /* Every host that the caller may look at. */
 remote_list finder_all(void);
+
+/* Whether it has ended, or gone on to another program. */
+bool finder_has_gone(const struct remote *remote);

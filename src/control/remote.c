@@ -2,6 +2,7 @@
 
 #include "base/os.h"
 #include "base/tree.h"
+#include "control/finder.h"
 #include "control/message.h"
 #include "profile/pprof_read.h"
 #include "util/process.h"
@@ -70,14 +71,14 @@ static int connect_to(struct remote *remote)
 static char *ended(struct remote *remote)
 {
     remote->has_ended = true;
-    return remote->pid != 0 ? memory_format("process %d has ended", remote->pid)
-                            : memory_copy_string("the program has ended");
+    return remote->pid != 0
+               ? memory_format("process %d has ended, or runs another program", remote->pid)
+               : memory_copy_string("the program has ended");
 }
 
 static char *explain(struct remote *remote, int error)
 {
-    struct process host;
-    if (!process_read(remote->pid, &host) || host.state == 'Z')
+    if (finder_has_gone(remote))
         return ended(remote);
     if (error == -EAGAIN)
         return memory_format(

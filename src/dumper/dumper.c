@@ -55,14 +55,15 @@ static void set_header(struct connection *connection, struct ledger_header *head
     pthread_mutex_unlock(&dumper.lock);
 }
 
-static void drop(struct connection *connection, bool executed)
+/* Only a host says whether another is to come. */
+static void drop(struct connection *connection, bool was_host, bool executed)
 {
     pthread_mutex_lock(&dumper.lock);
     struct connection **link = &dumper.connections;
     while (*link != connection)
         link = &(*link)->next;
     *link = connection->next;
-    dumper.expects_successor = executed;
+    dumper.expects_successor = was_host ? executed : dumper.expects_successor;
     pthread_mutex_unlock(&dumper.lock);
     free(connection);
     ring();
@@ -83,7 +84,7 @@ static void *attend(void *argument)
         set_header(connection, NULL);
         intake_close_ledger(&arrival);
     }
-    drop(connection, executed);
+    drop(connection, kind == ARRIVAL_LEDGER, executed);
     return NULL;
 }
 
@@ -98,7 +99,7 @@ static void start_thread(int socket)
     if (!threads_detach(attend, connection)) {
         intake_refuse(socket, &dumper.service);
         close(socket);
-        drop(connection, false);
+        drop(connection, false, false);
     }
 }
 

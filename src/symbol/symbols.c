@@ -182,10 +182,16 @@ static struct symbol_place *look_up(struct symbols *symbols, uint64_t address)
         if (symbol != NULL)
             frames[count - 1].symbol = symbol;
     }
+    /* The API's functions are inlined into their callers, but are no frames of the program. */
+    size_t ours = 0;
+    while (ours + 1 < count && frames[ours].file != NULL &&
+           strcmp(text_base_name(frames[ours].file), "heapledger.h") == 0)
+        ours++;
+    count -= ours;
     struct symbol_place *place = memory_new(1, sizeof *place + count * sizeof *place->lines);
     place->provisional = readable && !symbols->has_info;
     for (; place->count < count; place->count++)
-        place->lines[place->count] = describe(symbols, &frames[place->count]);
+        place->lines[place->count] = describe(symbols, &frames[ours + place->count]);
     return place;
 }
 

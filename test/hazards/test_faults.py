@@ -44,8 +44,8 @@ def start_with_busy_dumper(profiler, puppet):
     """A dump of this many blocks takes longer than the interval."""
     host = profiler.start(puppet, interval="10ms")
     host.ask("hold 3000000 16")
-    count = len(profiler.files())
-    wait_for(lambda: len(profiler.files()) > count, "a dump")
+    earlier = set(profiler.files())
+    wait_for(lambda: set(profiler.files()) - earlier, "a dump")
     [dumper] = profiler.dumpers()
     return host, dumper
 

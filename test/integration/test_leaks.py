@@ -54,7 +54,7 @@ def test_one_profile_tells_leaks_from_what_only_looks_like_them(profiler, build)
     assert as_json("report", path)["leaks"] == as_json("leaks", path)
     assert "startup_table" not in pprof("-top", "-tagfocus=trend=growing", path)
     only = as_json("report", "--tag", "trend=startup", path)["totals"]
-    assert only["inuse_space"] == 5000 * 2000 and "alloc_space" not in only
+    assert only["inuse_space"] == profile.total(trend="startup") and "alloc_space" not in only
 
 
 def test_a_sampled_profile_finds_the_leaks_that_it_has_samples_of(profiler, build):

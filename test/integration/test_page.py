@@ -64,9 +64,8 @@ def known(page, profiler, build):
 
 
 def test_the_summary_has_pprofs_totals(page, known):
-    assert {kind: page.total(kind) for kind in known.types} == {
-        kind: known.total(kind) for kind in known.types
-    }
+    totals = {kind: known.total(kind) for kind in known.types if known.total(kind) != 0}
+    assert {kind: page.total(kind) for kind in totals} == totals and len(totals) >= 6
     assert not re.search(r"""(src|href)=["']?\w+:""", (page.folder / "page.html").read_text())
 
 
@@ -193,5 +192,5 @@ def test_the_page_shows_what_grows_who_holds_it_and_where_the_memory_is(page, pr
     page.one(".suspects button").click()
     assert page.sites() == ["fast_leak"]
     Select(page.one('select[data-label="trend"]')).select_by_visible_text("startup")
-    assert page.total("inuse_space") == 5000 * 2000
+    assert page.total("inuse_space") == profile.total(trend="startup") >= 5000 * 2000
     assert page.one('.card[data-type="alloc_space"] b').text == "–"

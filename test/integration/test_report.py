@@ -250,7 +250,7 @@ def test_hostile_text_stays_text_in_every_format(tmp_path):
         (["--type=size"], "this profile has alloc_objects, alloc_space"),
         (["--focus=("], "--focus ( is not a valid regular expression"),
         (["--tag=thread"], "expected KEY=VALUE"),
-        (["--tag=bytes=abc"], "expected a size or a range"),
+        (["--tag=bytes=abc"], "expected a number or a range"),
         (["--tag=bytes=64", "--type=peak_space"], "with that --tag there are only inuse_objects"),
         (["--by=colour"], "no sample has a label 'colour'"),
         (["--top=-1"], "expected a whole number"),

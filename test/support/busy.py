@@ -2,6 +2,7 @@
 
 import struct
 
+LARGEST = 3000
 BOOK = struct.Struct("13q")
 
 
@@ -19,5 +20,7 @@ def check(profiler, profile, live_only=False):
         before, after = (tuple(numbers[at % 4 * 3 :][:3]) for at in (step - 1, step))
         allocations, _, blocks, live = profile.figures("work", thread=f"w{index}")
         assert live_only or allocations in (before[0], after[0])
-        assert (blocks, live) in (before[1:], after[1:])
+        # In the middle of a realloc, both the old block and the new may be there.
+        is_moving = before[1] == after[1] == blocks - 1 and 0 < live - after[2] <= LARGEST
+        assert (blocks, live) in (before[1:], after[1:]) or is_moving
     assert profile.comment("lost_records") == "0" and profile.comment("damage") is None
