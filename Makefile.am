@@ -18,8 +18,8 @@ ledger_sources = \
 	src/ledger/blocks.c src/ledger/blocks.h src/ledger/contexts.c src/ledger/contexts.h \
 	src/ledger/control.h src/ledger/format.h src/ledger/handover.h src/ledger/ledger.c \
 	src/ledger/ledger.h src/ledger/marker.h src/ledger/module_file.h src/ledger/peak.h \
-	src/ledger/reader.c src/ledger/reader.h src/ledger/recording.h src/ledger/scan.h \
-	src/ledger/sites.c src/ledger/sites.h src/ledger/statistics.h
+	src/ledger/queue.h src/ledger/reader.c src/ledger/reader.h src/ledger/recording.h \
+	src/ledger/scan.h src/ledger/sites.c src/ledger/sites.h src/ledger/statistics.h
 
 unwind_sources = \
 	src/unwind/bounds.c src/unwind/bounds.h src/unwind/cpu.h src/unwind/cpu_x86_64.c \
@@ -29,21 +29,24 @@ unwind_sources = \
 	src/unwind/trace.c src/unwind/trace.h src/unwind/walker.c src/unwind/walker.h
 
 preload_sources = \
-	src/preload/allocator.c src/preload/allocator.h src/preload/api.c src/preload/ending.c \
-	src/preload/ending.h src/preload/extended.c src/preload/extended.h src/preload/filter.h \
-	src/preload/forks.c src/preload/forks.h src/preload/handover.c src/preload/handover.h \
-	src/preload/hooks.c src/preload/hooks.h src/preload/host.c src/preload/host.h \
-	src/preload/instrumented.c src/preload/jit.c src/preload/jit.h src/preload/level.c \
-	src/preload/level.h src/preload/mappings.c src/preload/opening.c src/preload/opening.h \
-	src/preload/parking.c src/preload/parking.h src/preload/pools.c src/preload/pools.h \
-	src/preload/record.c src/preload/record.h src/preload/regions.c src/preload/regions.h \
-	src/preload/requests.c src/preload/requests.h src/preload/sampler.c \
-	src/preload/sampler.h src/preload/scanning.c src/preload/scanning.h src/preload/scopes.c \
-	src/preload/scopes.h src/preload/settings.c src/preload/settings.h src/preload/spawn.c \
-	src/preload/spawn.h src/preload/start.c src/preload/start.h src/preload/statistics.c \
-	src/preload/statistics.h src/preload/tags.c src/preload/tags.h src/preload/tally.c \
-	src/preload/tally.h src/preload/threads.c src/preload/threads.h src/preload/visit.h \
-	src/preload/warn.c src/preload/warn.h
+	src/preload/allocator.c src/preload/allocator.h src/preload/api.c src/preload/clocks.c \
+	src/preload/clocks.h src/preload/courtesy.c src/preload/courtesy.h src/preload/ending.c \
+	src/preload/ending.h src/preload/engine.c src/preload/engine.h src/preload/engine_cpu.c \
+	src/preload/engine_lock.c src/preload/extended.c src/preload/extended.h \
+	src/preload/filter.h src/preload/forks.c src/preload/forks.h src/preload/handover.c \
+	src/preload/handover.h src/preload/hooks.c src/preload/hooks.h src/preload/host.c \
+	src/preload/host.h src/preload/instrumented.c src/preload/jit.c src/preload/jit.h \
+	src/preload/launches.c src/preload/launches.h src/preload/level.c src/preload/level.h \
+	src/preload/mappings.c src/preload/opening.c src/preload/opening.h src/preload/parking.c \
+	src/preload/parking.h src/preload/pools.c src/preload/pools.h src/preload/queue.c \
+	src/preload/queue.h src/preload/record.c src/preload/record.h src/preload/regions.c \
+	src/preload/regions.h src/preload/requests.c src/preload/requests.h \
+	src/preload/sampler.c src/preload/sampler.h src/preload/scanning.c \
+	src/preload/scanning.h src/preload/scopes.c src/preload/scopes.h src/preload/settings.c \
+	src/preload/settings.h src/preload/spawn.c src/preload/spawn.h src/preload/start.c \
+	src/preload/start.h src/preload/statistics.c src/preload/statistics.h src/preload/tags.c \
+	src/preload/tags.h src/preload/tally.c src/preload/tally.h src/preload/threads.c \
+	src/preload/threads.h src/preload/visit.h src/preload/warn.c src/preload/warn.h
 
 util_sources = \
 	src/util/file.c src/util/file.h src/util/interner.c src/util/interner.h \
@@ -56,9 +59,9 @@ profile_sources = \
 	src/profile/filter.c src/profile/filter.h src/profile/gunzip.c src/profile/gunzip.h \
 	src/profile/gzip.c src/profile/gzip.h src/profile/merge.c src/profile/merge.h \
 	src/profile/pprof_read.c src/profile/pprof_read.h src/profile/pprof_samples.c \
-	src/profile/pprof_samples.h src/profile/pprof_write.c src/profile/pprof_write.h \
-	src/profile/profile.c src/profile/profile.h src/profile/wrappers.c \
-	src/profile/wrappers.h
+	src/profile/pprof_samples.h src/profile/pprof_timeline.c src/profile/pprof_timeline.h \
+	src/profile/pprof_write.c src/profile/pprof_write.h src/profile/profile.c \
+	src/profile/profile.h src/profile/wrappers.c src/profile/wrappers.h
 
 symbol_sources = \
 	src/symbol/debug_info.c src/symbol/debug_info.h src/symbol/demangle.c \
@@ -132,6 +135,9 @@ analyze_sources = \
 	src/analyze/roots.c src/analyze/roots.h src/analyze/suppressions.c \
 	src/analyze/suppressions.h src/analyze/trend.c src/analyze/trend.h
 
+timing_sources = \
+	src/timing/timekeeper.c src/timing/timekeeper.h
+
 cli_sources = \
 	src/cli/check.c src/cli/child.c src/cli/child.h src/cli/commands.h src/cli/diff.c \
 	src/cli/dump.c src/cli/explain.c src/cli/flags.c src/cli/flags.h src/cli/gate.c \
@@ -156,7 +162,8 @@ libheapledger_so_LDFLAGS = -shared -static-libgcc -Wl,-soname,libheapledger.so \
 bin_PROGRAMS = heapledger
 heapledger_SOURCES = $(base_sources) $(ledger_sources) $(util_sources) $(profile_sources) \
 	$(symbol_sources) $(control_sources) $(scan_sources) $(resident_sources) $(analyze_sources) \
-	$(dumper_sources) $(report_sources) $(source_sources) $(http_sources) $(top_sources) $(cli_sources)
+	$(timing_sources) $(dumper_sources) $(report_sources) $(source_sources) \
+	$(http_sources) $(top_sources) $(cli_sources)
 nodist_heapledger_SOURCES = $(generated_sources)
 heapledger_LDADD = $(DW_LIBS) $(PROTOBUF_LIBS) $(ZLIB_LIBS) -liberty -lm
 

@@ -13,6 +13,24 @@ static bool parse_unwinder(const char *text, uint64_t *result)
     return values_choice(text, (const char *const[]){"fast", "libunwind", "check", NULL}, result);
 }
 
+const char *const EVENT_NAMES[] = {"heap", "cpu", "wall", "lock", NULL};
+
+static bool parse_events(const char *text, uint64_t *result)
+{
+    uint64_t events = 0;
+    for (size_t length; *(text += strspn(text, ", \t\r\n")) != '\0'; text += length) {
+        char word[LONGEST_NAME] = "";
+        uint64_t bit;
+        length = strcspn(text, ", \t\r\n");
+        memcpy(word, text, MIN(length, sizeof word - 1));
+        if (!values_choice(word, EVENT_NAMES, &bit))
+            return false;
+        events |= 1U << bit;
+    }
+    *result = events;
+    return true;
+}
+
 static bool parse_keep(const char *text, uint64_t *result)
 {
     return values_choice(text, (const char *const[]){"all", NULL}, result) ||
@@ -176,6 +194,26 @@ const struct option_spec OPTION_SPECS[] = {
         SWITCH,
         .default_value = "0",
         .help = "Find unreachable blocks at exit.",
+    },
+    {
+        OPTION(events),
+        .placeholder = "LIST",
+        .default_value = "heap",
+        .help = "What to profile: any of heap, cpu, wall and lock, with commas between.",
+        .accepts = "any of heap, cpu, wall and lock, with commas between",
+        .parse = parse_events,
+        .lowest = 1,
+        .highest = UINT32_MAX,
+    },
+    {
+        OPTION(tick),
+        .placeholder = "TIME",
+        .default_value = "10ms",
+        .help = "The sampling period of cpu and wall.",
+        .accepts = "a time from 1ms to 10s, such as 10ms",
+        .parse = values_time,
+        .lowest = MILLISECOND,
+        .highest = 10 * SECOND,
     },
     {
         OPTION(roots),

@@ -10,6 +10,12 @@
 
 enum unwinder_kind { UNWINDER_FAST, UNWINDER_LIBUNWIND, UNWINDER_CHECK };
 
+enum event_bit { EVENTS_HEAP = 1, EVENTS_CPU = 2, EVENTS_WALL = 4, EVENTS_LOCK = 8 };
+enum { EVENTS_OF_TIME = EVENTS_CPU | EVENTS_WALL | EVENTS_LOCK };
+
+/* By the number of their bit, and then NULL. Their files start with these too. */
+extern const char *const EVENT_NAMES[];
+
 enum { OPTIONS_LONGEST_LIST = 1024 };
 
 struct options {
@@ -31,6 +37,8 @@ struct options {
     uint64_t max_memory;
     uint64_t unwinder; /* enum unwinder_kind */
     uint64_t scan;
+    uint64_t events; /* of enum event_bit */
+    uint64_t tick;
     uint64_t quiet;
 };
 

@@ -1,5 +1,6 @@
 #include "base/rebind.h"
 
+#include "base/compiler.h"
 #include "base/os.h"
 
 #include <string.h>
@@ -72,6 +73,22 @@ bool rebind_references(const struct link_map *map, rebind_chooser *choose, void 
 bool rebind_definition(const struct link_map *map, Elf64_Sym *symbol, void *function)
 {
     return overwrite(map, &symbol->st_value, (uintptr_t)function - map->l_addr);
+}
+
+bool rebind_versions(const struct link_map *map, Elf64_Sym *symbol, void *function)
+{
+    /* The symbols of one hash chain lie side by side, and the strings follow the last symbol. */
+    enum { LONGEST_CHAIN = 32 };
+    Elf64_Sym *first = image_tag_address(map, DT_SYMTAB);
+    const Elf64_Sym *strings = image_tag_address(map, DT_STRTAB);
+    const Elf64_Sym original = *symbol;
+    const Elf64_Sym *end = strings > symbol ? MIN(symbol + LONGEST_CHAIN, strings) : symbol + 1;
+    bool all = true;
+    for (Elf64_Sym *at = symbol - MIN(symbol - first, (ptrdiff_t)LONGEST_CHAIN); at + 1 <= end;
+         at++)
+        if (at->st_name == original.st_name && at->st_value == original.st_value)
+            all &= rebind_definition(map, at, function);
+    return all;
 }
 
 /* What follows the public part of glibc's link_map. It is checked before it is used. */

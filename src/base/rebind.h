@@ -16,3 +16,6 @@ bool rebind_hide_name(const struct link_map *map);
 
 /* Makes every later lookup that finds `symbol` yield `function`. */
 bool rebind_definition(const struct link_map *map, Elf64_Sym *symbol, void *function);
+
+/* The same for all the versions of its name that are one function. */
+bool rebind_versions(const struct link_map *map, Elf64_Sym *symbol, void *function);

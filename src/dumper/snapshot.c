@@ -290,7 +290,7 @@ static void add_types_in_use(struct snapshot *snapshot)
         const struct ledger_site *site = reader_site(snapshot->reader, index);
         used[site != NULL ? site->kind % SITE_KINDS : SITE_HEAP] = true;
     }
-    for (size_t kind = SITE_POOL; kind < SITE_KINDS; kind++) {
+    for (size_t kind = SITE_POOL; kind <= SITE_CALLS; kind++) {
         if (!used[kind])
             continue;
         snapshot->columns[kind] = (int)snapshot->profile->types.count;

@@ -7,6 +7,7 @@
 #include "base/compiler.h"
 #include "base/hash.h"
 #include "base/os.h"
+#include "ledger/queue.h"
 #include "ledger/scan.h"
 #include "ledger/statistics.h"
 
@@ -80,6 +81,7 @@ enum site_kind {
     SITE_POOL,
     SITE_ENTRIES, /* `objects` counts the entries of a root, and of a function in the next */
     SITE_CALLS,
+    SITE_LOCK, /* waits, and in `space` their nanoseconds */
     SITE_KINDS,
 };
 
@@ -210,10 +212,14 @@ struct ledger_header {
     uint64_t interval;
     uint64_t sample; /* the period; 0 if every block is recorded */
     uint64_t max_memory;
+    uint64_t tick;
+    uint64_t events; /* see enum event_bit */
     uint32_t keep;
     uint32_t near_limit;
     uint32_t unwinder;
     uint32_t scan;
+    uint32_t depth;
+    uint32_t unused;
     uint32_t roots;   /* a text: the option */
     uint32_t is_root; /* the first process of its tree */
     uint32_t name;    /* three texts */
@@ -258,6 +264,7 @@ struct ledger_header {
     _Atomic uint64_t overflows; /* of labels: see preload/scopes.h */
     _Atomic uint32_t has_pools;
 
+    struct ledger_queue queue;
     struct ledger_scan scanning;
     struct ledger_statistics statistics;
 

@@ -96,6 +96,22 @@ static long grow(struct ledger *ledger, enum ledger_table_id table)
     return 0;
 }
 
+void *ledger_add_region(struct ledger *ledger, size_t size, uint64_t *offset)
+{
+    struct ledger_header *header = ledger->view.header;
+    if (!budget_take(&ledger->budget, size))
+        return NULL;
+    *offset = LOAD(&header->extent);
+    long start = map_next(ledger, *offset, size);
+    if (start < 0)
+        return NULL;
+    ledger->region = (void *)start;
+    ledger->region_size = size;
+    RELEASE(&header->extent, *offset + size + OS_PAGE);
+    return !ledger->is_file || populate(ledger, (uintptr_t)start, size) == 0 ? ledger->region
+                                                                             : NULL;
+}
+
 static COLD bool make_ready(struct ledger *ledger, enum ledger_table_id table, uint32_t end)
 {
     /* A full ledger is asked again on every allocation, so that answer must be quick. */
@@ -232,6 +248,8 @@ void ledger_unmap(struct ledger *ledger)
                         segment_size(table, segment) + OS_PAGE);
     if (header != NULL)
         OS_CALL(munmap, header, LEDGER_HEADER_SIZE + OS_PAGE);
+    if (ledger->region != NULL)
+        OS_CALL(munmap, ledger->region, ledger->region_size + OS_PAGE);
     if (ledger->frontier != NULL)
         OS_CALL(munmap, ledger->frontier, OS_PAGE);
     memset(ledger, 0, sizeof *ledger);

@@ -14,6 +14,8 @@ struct ledger {
     struct lock growth; /* taken only to give a table more memory */
     bool is_file;
     uint64_t file_size;
+    void *region;
+    size_t region_size;
     void *frontier;    /* the first unused page of the file: stretching it maps the next segment */
     _Atomic int error; /* why a table could not grow, as a negative error; -EDQUOT: the budget */
 };
@@ -30,6 +32,10 @@ void ledger_unmap(struct ledger *ledger);
 /* In a forked child, which inherits no mapping, puts blank memory where the ledger was, so that a
  * change that is under way can end harmlessly. The ledger then has no room. */
 void ledger_map_blank(struct ledger *ledger);
+
+/* Zeroed memory of whole pages that belongs to no table, and its place in the file; or NULL. Only
+ * one may be added, before other threads use the ledger. */
+void *ledger_add_region(struct ledger *ledger, size_t size, uint64_t *offset);
 
 /* The first of `count` new zeroed records that lie side by side, or 0 when there is no room. */
 uint32_t ledger_append(struct ledger *ledger, enum ledger_table_id table, uint32_t count);

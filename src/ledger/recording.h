@@ -18,6 +18,8 @@ static inline void recording_start(struct ledger_header *header)
     atomic_store(&header->paused, 1);
     for (size_t cause = 0; cause < LOSS_ROOM; cause++)
         STORE(&header->losses[cause], 0);
+    for (size_t cause = 0; cause < QUEUE_LOSSES; cause++)
+        STORE(&header->queue.losses[cause], 0);
     STORE(&header->pauses, 0);
     STORE(&header->overflows, 0);
     STORE(&header->round_started, os_now(CLOCK_REALTIME));
@@ -36,4 +38,5 @@ static inline void recording_resume(struct ledger_header *header)
     if (atomic_load(&header->dormant))
         recording_start(header);
     atomic_store(&header->paused, 0);
+    atomic_fetch_add(&header->attention, 1);
 }

@@ -1,6 +1,7 @@
 /* The table that include/heapledger.h looks up. */
 #include "base/sampling.h"
 #include "ledger/recording.h"
+#include "preload/engine.h"
 #include "preload/host.h"
 #include "preload/jit.h"
 #include "preload/pools.h"
@@ -24,22 +25,27 @@ static int fetch(heapledger_writer *write, void *argument)
     return is_present() ? requests_fetch(write, argument) : -ENOSYS;
 }
 
+static void control(void (*change)(struct ledger_header *header), void (*follow)(void))
+{
+    if (!is_present())
+        return;
+    change(gate.header);
+    follow();
+}
+
 static void start(void)
 {
-    if (is_present())
-        recording_start(gate.header);
+    control(recording_start, engines_start);
 }
 
 static void stop(void)
 {
-    if (is_present())
-        recording_stop(gate.header);
+    control(recording_stop, engines_stop);
 }
 
 static void resume(void)
 {
-    if (is_present())
-        recording_resume(gate.header);
+    control(recording_resume, engines_start);
 }
 
 /* These two passes leave the hooks with nothing more to count. */

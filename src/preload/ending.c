@@ -1,6 +1,8 @@
 #include "preload/ending.h"
 
 #include "base/os.h"
+#include "preload/clocks.h"
+#include "preload/engine.h"
 #include "preload/handover.h"
 #include "preload/host.h"
 #include "preload/parking.h"
@@ -84,6 +86,7 @@ static void finish(void *unused)
     /* Without us, the process would be gone before any signal that comes during the wait. */
     uint64_t mask = os_block_signals();
     statistics_before_end(header);
+    engines_stop();
     parking_begin();
     scanning_before_exit(header);
     RELEASE(&header->state, HOST_EXITING);
@@ -135,6 +138,7 @@ static void change_state(uint32_t from, uint32_t to)
     struct ledger_header *header = own_header();
     if (header != NULL)
         atomic_compare_exchange_strong(&header->state, &from, to);
+    clocks_hold(to == HOST_EXECUTING);
 }
 
 static int exec_failed(int result)

@@ -19,6 +19,10 @@ struct gate {
     struct ledger_header *header; /* NULL in a process that is not profiled */
     /* From this field to the header's `paused`. 0 when sampling, which asks only at each sample. */
     intptr_t to_paused;
+    struct queue_thread *queue_threads; /* and then the ring; NULL if there is no queue */
+    uint64_t ring_size;
+    struct lock clocks;        /* taken with signals blocked; no other is taken under it */
+    _Atomic bool engines_rest; /* the program itself has stopped them */
     struct lock start;
     struct lock scopes; /* only the arena's is taken under it */
     alignas(CACHE_LINE) _Atomic uint8_t filter[1U << FILTER_BITS]; /* see filter.h */
@@ -36,6 +40,7 @@ struct local {
     uint32_t seeded_in; /* the life that `random` belongs to; 0 before the first countdown */
     uint64_t random;
     struct tags tags;
+    struct clocked *clocked;
     int64_t bequest; /* during a fork, the live bytes; otherwise negative */
     void *moving;    /* from record_detach to record_move: a scan must look for its new place */
 };

@@ -5,6 +5,7 @@
 #include "ledger/marker.h"
 #include "preload/allocator.h"
 #include "preload/handover.h"
+#include "preload/queue.h"
 #include "preload/record.h"
 #include "preload/warn.h"
 
@@ -92,6 +93,9 @@ static void describe_host(struct ledger_header *header, uint32_t forked_from)
     header->sample = host.options.sample;
     header->boot = host.ledger.is_file ? os_boot_id() : 0;
     header->key = os_random();
+    header->depth = (uint32_t)host.options.depth;
+    header->tick = host.options.tick;
+    header->events = host.options.events;
     header->keep = (uint32_t)host.options.keep;
     header->near_limit = (uint32_t)host.options.near_limit;
     header->scan = (uint32_t)host.options.scan;
@@ -122,6 +126,7 @@ bool opening_ledger(uint32_t forked_from)
         fd >= 0 && blocks_init(&host.blocks, &host.ledger, &host.arena) &&
         unwinder_init(&host.unwinder, &host.ledger, &host.arena, &host.options, record_watch);
     if (ready) {
+        queue_create();
         describe_host(host.ledger.view.header, forked_from);
         ready = handover_ledger(&host.tree, fd);
     } else {
@@ -137,6 +142,7 @@ bool opening_ledger(uint32_t forked_from)
     }
     if (buffer[0] != '\0')
         OS_CALL(unlinkat, AT_FDCWD, buffer, 0);
+    gate.queue_threads = NULL;
     ledger_unmap(&host.ledger);
     arena_unmap(&host.arena);
     return false;

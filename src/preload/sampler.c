@@ -24,7 +24,7 @@ void sampler_init(void)
 {
     STORE(&host.seed, os_random());
     filter_init();
-    if (host.options.sample != 0)
+    if (host.options.sample != 0 || !(host.options.events & EVENTS_HEAP))
         return;
     gate.to_paused = (intptr_t)((uintptr_t)&gate.header->paused - (uintptr_t)&gate.to_paused);
     if (!LOAD(&gate.header->paused))
@@ -41,7 +41,7 @@ bool sampler_confirm(size_t size)
     }
     if (ACQUIRE(&gate.generation) == 0)
         return false;
-    if (gate.header == NULL) {
+    if (gate.header == NULL || !(host.options.events & EVENTS_HEAP)) {
         local.countdown = UINT64_MAX;
         return false;
     }

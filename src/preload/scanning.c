@@ -77,7 +77,8 @@ void scanning_init(struct ledger_header *header)
     scan->usable_size = (uintptr_t)image_function(allocator_find()->image, "malloc_usable_size");
     scan->moving = (uintptr_t)&local.moving - (uintptr_t)__builtin_thread_pointer();
     scan->header = (uintptr_t)header;
-    if (host.options.scan)
+    /* `wall` reads the stacks of sleeping threads. */
+    if (host.options.scan || (host.options.events & EVENTS_WALL))
         admit_dumper(header);
 }
 

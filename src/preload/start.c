@@ -4,6 +4,7 @@
 #include "ledger/contexts.h"
 #include "preload/allocator.h"
 #include "preload/ending.h"
+#include "preload/engine.h"
 #include "preload/extended.h"
 #include "preload/forks.h"
 #include "preload/opening.h"
@@ -80,6 +81,7 @@ static void start(void)
         statistics_init(gate.header);
         sampler_init();
         scanning_init(gate.header);
+        engines_start();
         if (first)
             extended_hook();
     }
@@ -159,6 +161,8 @@ __attribute__((constructor)) static void complete_start(void)
         forks_register();
         /* glibc may start a new table of exit handlers, which leads to the host's older ones. */
         scanning_adopt_blocks(ending_register);
+        engines_hook();
+        engines_start();
         host_heed(pass);
         host_next_generation();
     }

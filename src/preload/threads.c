@@ -2,6 +2,7 @@
 
 #include "base/os.h"
 #include "ledger/contexts.h"
+#include "preload/engine.h"
 #include "preload/host.h"
 #include "preload/scopes.h"
 #include "preload/start.h"
@@ -107,13 +108,21 @@ static void take_labels(struct thread *thread)
     thread->labels = local.tags.labels;
     thread->salt = hash_step(hash_step(thread->name_hash, LOAD(&thread->share.round)),
                              scopes_at(thread->labels)->hash);
+    if (gate.queue_threads != NULL)
+        engines_adopt_thread();
 }
 
 void threads_relabel(void)
 {
     uint32_t pass = local.pass;
-    if (gate.header == NULL || local.life != host.life || local.thread == NULL)
+    if (gate.header == NULL)
         return;
+    if (local.life != host.life || local.thread == NULL) {
+        /* Time samples need the labels too, even if the thread never allocates. */
+        if (gate.queue_threads != NULL && pass != PASS_RECORDING)
+            threads_enter(true);
+        return;
+    }
     if (pass == PASS_RECORDING) {
         local.thread->attention--;
         return;

@@ -14,6 +14,7 @@ enum warning {
     WARNING_UNWINDER,
     WARNING_EMPTY,
     WARNING_LEDGER_FILE,
+    WARNING_TIME,
 };
 
 /* Remembers which file standard error is. */

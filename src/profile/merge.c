@@ -141,6 +141,24 @@ static void add_history(struct merge *merge)
     }
 }
 
+static void add_events(struct merge *merge)
+{
+    struct profile *into = merge->into;
+    const struct profile *from = merge->from;
+    for (size_t i = 0; i < from->events.count; i++) {
+        struct event event = from->events.at[i];
+        event.stack += event.stack != 0 ? merge->stack_shift : 0;
+        event.thread += (uint32_t)into->threads.count;
+        *VECTOR_ADD(&into->events) = event;
+    }
+    for (size_t i = 0; i < from->threads.count; i++) {
+        struct event_thread thread = from->threads.at[i];
+        thread.process_name = merge->texts[thread.process_name];
+        thread.name = merge->texts[thread.name];
+        *VECTOR_ADD(&into->threads) = thread;
+    }
+}
+
 static void add_summary(struct merge *merge)
 {
     struct profile *into = merge->into;
@@ -175,6 +193,7 @@ bool merge_profile(struct profile *into, const struct profile *from, struct merg
         add_code(&merge);
         add_samples(&merge, columns, options);
         add_history(&merge);
+        add_events(&merge);
     }
     free(columns);
     free(merge.texts);

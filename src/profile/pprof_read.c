@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "profile.pb-c.h"
 #include "profile/gunzip.h"
+#include "profile/pprof_timeline.h"
 #include "util/terminal.h"
 
 #include <errno.h>
@@ -32,7 +33,8 @@ enum {
     STRING,
     DOC_URL = 15,
     HISTORY = 1000,
-    FINDING
+    FINDING,
+    TIMELINE
 };
 enum { MOST_TREE_FRAMES = 50000000, MOST_RECORD_MEMORY = 1 << 27 };
 enum pass { STRINGS, HEADS, LOCATIONS, STACKS, PASSES };
@@ -133,6 +135,29 @@ static void read_location(struct reading *reading, const Pprof__Location *record
     }
 }
 
+/* 0 after a fault. `*frames` is the caller's depth, and then its own. */
+static uint32_t location_for(struct reading *reading, uint64_t id, size_t *frames)
+{
+    uint32_t location = map_find(&reading->locations, id);
+    if (location == 0)
+        return fail(reading, "it is corrupt: a location is missing");
+    *frames += reading->profile->locations.at[location - 1].line_count;
+    return *frames > MOST_FRAMES ? fail(reading, TOO_DEEP) : location;
+}
+
+static uint32_t stack_for(struct reading *reading, uint32_t caller, uint32_t location)
+{
+    struct profile *profile = reading->profile;
+    uint32_t *slot = map_slot(&reading->stacks, map_pair(caller, location));
+    if (*slot == 0) {
+        *slot = (uint32_t)profile->stacks.count;
+        *VECTOR_ADD(&profile->stacks) = (struct stack){caller, location};
+        if ((reading->frames += profile->locations.at[location - 1].line_count) > MOST_TREE_FRAMES)
+            fail(reading, "its stacks have more than the limit of 50 million distinct frames");
+    }
+    return *slot;
+}
+
 static uint32_t read_stack(struct reading *reading, const Pprof__Sample *record)
 {
     struct profile *profile = reading->profile;
@@ -140,25 +165,13 @@ static uint32_t read_stack(struct reading *reading, const Pprof__Sample *record)
     size_t frames = 0;
     for (size_t depth = 0; depth < record->n_location_id; depth++) {
         uint32_t location =
-            map_find(&reading->locations, record->location_id[record->n_location_id - 1 - depth]);
-        if (location == 0)
-            return fail(reading, "it is corrupt: a location is missing");
-        if ((frames += profile->locations.at[location - 1].line_count) > MOST_FRAMES)
-            return fail(reading, TOO_DEEP);
+            location_for(reading, record->location_id[record->n_location_id - 1 - depth], &frames);
+        if (reading->fault != NULL)
+            return 0;
         if (depth >= reading->path.count ||
             profile->stacks.at[reading->path.at[depth]].location != location) {
-            uint32_t *slot = map_slot(&reading->stacks, map_pair(stack, location));
-            if (*slot == 0) {
-                if ((reading->frames += profile->locations.at[location - 1].line_count) >
-                    MOST_TREE_FRAMES)
-                    return fail(
-                        reading,
-                        "its stacks have more than the limit of 50 million distinct frames");
-                *slot = (uint32_t)profile->stacks.count;
-                *VECTOR_ADD(&profile->stacks) = (struct stack){stack, location};
-            }
             reading->path.count = depth;
-            *VECTOR_ADD(&reading->path) = *slot;
+            *VECTOR_ADD(&reading->path) = stack_for(reading, stack, location);
         }
         stack = reading->path.at[depth];
     }
@@ -229,6 +242,31 @@ static void read_finding(struct reading *reading, const Pprof__Finding *record)
     *VECTOR_ADD(&reading->profile->findings) = finding;
 }
 
+static void read_timeline(struct reading *reading, const Pprof__Timeline *timeline)
+{
+    if (!pprof_timeline_is_sound(timeline)) {
+        fail(reading, "it is corrupt: its timeline is not valid");
+        return;
+    }
+    uint32_t *stacks = NEW(uint32_t, timeline->n_node_caller + 1);
+    size_t *depths = NEW(size_t, timeline->n_node_caller + 1);
+    for (size_t i = 0; i < timeline->n_node_caller && reading->fault == NULL; i++) {
+        depths[i + 1] = depths[timeline->node_caller[i]];
+        uint32_t location = location_for(reading, timeline->node_location_id[i], &depths[i + 1]);
+        stacks[i + 1] =
+            location != 0 ? stack_for(reading, stacks[timeline->node_caller[i]], location) : 0;
+    }
+    for (size_t i = 0; i < timeline->n_thread; i++) {
+        const Pprof__TimelineThread *thread = timeline->thread[i];
+        *VECTOR_ADD(&reading->profile->threads) = (struct event_thread){
+            thread->process_id, thread->id, text_at(reading, thread->process_name),
+            text_at(reading, thread->name)};
+    }
+    pprof_timeline_unpack(timeline, stacks, reading->profile);
+    free(depths);
+    free(stacks);
+}
+
 static void read_summary(struct reading *reading, const Pprof__Profile *part)
 {
     struct profile *profile = reading->profile;
@@ -285,6 +323,8 @@ static void read_record(struct reading *reading, const uint8_t *start, size_t si
         read_history(reading, part->history);
     if (part->n_finding > 0)
         read_finding(reading, part->finding[0]);
+    if (part->timeline != NULL)
+        read_timeline(reading, part->timeline);
     read_summary(reading, part);
     pprof__profile__free_unpacked(part, NULL);
 }
@@ -329,7 +369,7 @@ static uint64_t skip_record(struct reading *reading, struct bytes content, size_
 
 static enum pass pass_for(uint64_t field)
 {
-    if (field == SAMPLE || field == HISTORY || field == FINDING)
+    if (field == SAMPLE || (field >= HISTORY && field <= TIMELINE))
         return STACKS;
     return field == STRING     ? STRINGS
            : field == LOCATION ? LOCATIONS

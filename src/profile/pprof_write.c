@@ -3,6 +3,7 @@
 
 #include "profile.pb-c.h"
 #include "profile/pprof_samples.h"
+#include "profile/pprof_timeline.h"
 
 enum { BATCH = 256 * 1024 };
 
@@ -194,6 +195,16 @@ static void put_finding(struct writer *writer, struct finding finding)
     free(record.stack);
 }
 
+static void put_timeline(struct writer *writer)
+{
+    Pprof__Timeline timeline;
+    pprof_timeline_pack(writer->profile, &timeline);
+    Pprof__Profile part = PPROF__PROFILE__INIT;
+    part.timeline = &timeline;
+    put(writer, &part);
+    pprof_timeline_free(&timeline);
+}
+
 int pprof_write(const struct profile *profile, int fd)
 {
     struct writer writer = {.profile = profile, .part = gzip_part_new()};
@@ -209,6 +220,8 @@ int pprof_write(const struct profile *profile, int fd)
     for (size_t i = 0; i < profile->locations.count; i++)
         put_location(&writer, i);
     put_history(&writer);
+    if (profile->events.count > 0)
+        put_timeline(&writer);
     for (size_t i = 0; i < profile->findings.count; i++)
         put_finding(&writer, profile->findings.at[i]);
     flush(&writer);

@@ -95,6 +95,26 @@ struct finding {
     int64_t levels[FINDING_LEVELS]; /* see trend_levels */
 };
 
+enum event_kind { EVENT_CPU = 1, EVENT_SLEEP, EVENT_LOCK, EVENT_ALLOCATION };
+
+/* A sample in time. Those of one process are in order. */
+struct event {
+    int64_t time;     /* when it began, in nanoseconds since 1970 */
+    int64_t duration; /* the CPU time that it stands for, or how long the thread waited */
+    uint64_t
+        amount; /* a lock's address, or the bytes that a stack allocated since its last event */
+    uint32_t kind;
+    uint32_t stack;
+    uint32_t thread; /* an index */
+};
+
+struct event_thread {
+    uint32_t process; /* its id */
+    uint32_t id;      /* 0 for allocations, which are known only by their thread's name */
+    text_id process_name;
+    text_id name;
+};
+
 struct profile {
     struct interner strings;
     VECTOR(struct value_type) types;
@@ -116,6 +136,8 @@ struct profile {
     VECTOR(struct moment) moments;
     VECTOR(struct share) shares;
     VECTOR(struct finding) findings;
+    VECTOR(struct event) events;
+    VECTOR(struct event_thread) threads;
 };
 
 void profile_init(struct profile *profile);
@@ -147,7 +169,7 @@ void profile_add_share(struct profile *profile, struct share share);
 /* Drops the sample types for which `kept` is false. */
 void profile_keep_types(struct profile *profile, const bool *kept);
 
-/* Its findings go too. */
+/* Its findings and events go too. */
 void profile_drop_history(struct profile *profile);
 
 const char *profile_trend_name(enum trend trend);

@@ -31,6 +31,11 @@ static uintptr_t start_of_stack(uintptr_t self)
     return 0;
 }
 
+uintptr_t bounds_main_top(void)
+{
+    return (uintptr_t)__libc_stack_end;
+}
+
 void bounds_init(struct bounds *bounds)
 {
     /* glibc keeps a thread's descriptor at the top of its stack. */

@@ -19,6 +19,8 @@ struct bounds {
 /* Call once, on the thread that the process started with. */
 void bounds_note_main_thread(void);
 
+uintptr_t bounds_main_top(void);
+
 /* For the calling thread. */
 void bounds_init(struct bounds *bounds);
 

@@ -1,5 +1,16 @@
 #include "unwind/cpu.h"
 
+#include <ucontext.h>
+
+void cpu_interrupted(const void *context, uint64_t registers[CPU_REGISTERS])
+{
+    static const int places[CPU_REGISTERS] = {REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI,
+                                              REG_RBP, REG_RSP, REG_R8,  REG_R9,  REG_R10, REG_R11,
+                                              REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP};
+    for (int i = 0; i < CPU_REGISTERS; i++)
+        registers[i] = (uint64_t)((const ucontext_t *)context)->uc_mcontext.gregs[places[i]];
+}
+
 #define BEGIN(name)                                                                                \
     ".globl " name "\n.hidden " name "\n.type " name ", @function\n" name ":\n.cfi_startproc\n"
 #define END(name) ".cfi_endproc\n.size " name ", . - " name "\n"

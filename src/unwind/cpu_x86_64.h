@@ -35,5 +35,8 @@ out:
     return false;
 }
 
+/* The registers that a signal interrupted, from its handler's third argument. */
+void cpu_interrupted(const void *context, uint64_t registers[CPU_REGISTERS]);
+
 /* Stores the registers that survive a call, as they will be on its return. */
 void cpu_capture(uintptr_t registers[CPU_REGISTERS]);

@@ -9,7 +9,7 @@ from support import paths
 SHARED = ["base", "ledger"]
 LIBRARY = [*SHARED, "unwind", "preload"]
 COMMAND = [*SHARED, "util", "profile", "symbol", "control", "scan", "resident", "analyze"]
-COMMAND += ["dumper", "report", "source", "http", "top", "cli"]
+COMMAND += ["timing", "dumper", "report", "source", "http", "top", "cli"]
 
 HOOKS = """malloc calloc realloc free posix_memalign aligned_alloc memalign valloc pvalloc
     free_sized free_aligned_sized _exit _Exit _Fork execl execle execlp execv execve execveat execvp
