@@ -72,18 +72,20 @@ symbol_sources = \
 
 dumper_sources = \
 	src/dumper/ages.c src/dumper/ages.h src/dumper/answer.c src/dumper/answer.h \
-	src/dumper/audit.c src/dumper/audit.h src/dumper/carving.c src/dumper/carving.h \
-	src/dumper/cgroup.c src/dumper/cgroup.h src/dumper/code.c src/dumper/code.h \
-	src/dumper/comments.c src/dumper/comments.h src/dumper/custody.c src/dumper/custody.h \
-	src/dumper/dumper.c src/dumper/dumper.h src/dumper/history.c src/dumper/history.h \
-	src/dumper/intake.c src/dumper/intake.h src/dumper/jobs.c src/dumper/jobs.h \
-	src/dumper/journal.c src/dumper/journal.h src/dumper/labels.c src/dumper/labels.h \
-	src/dumper/presence.c src/dumper/presence.h src/dumper/pressure.c src/dumper/pressure.h \
-	src/dumper/recovery.c src/dumper/recovery.h src/dumper/roster.c src/dumper/roster.h \
-	src/dumper/series.c src/dumper/series.h src/dumper/serve.c src/dumper/serve.h \
-	src/dumper/served.c src/dumper/served.h src/dumper/service.h src/dumper/snapshot.c \
-	src/dumper/snapshot.h src/dumper/subject.c src/dumper/subject.h src/dumper/thinning.c \
-	src/dumper/thinning.h src/dumper/tracks.c src/dumper/tracks.h src/dumper/verdicts.c \
+	src/dumper/audit.c src/dumper/audit.h src/dumper/bundle.h src/dumper/carving.c \
+	src/dumper/carving.h src/dumper/cgroup.c src/dumper/cgroup.h src/dumper/code.c \
+	src/dumper/code.h src/dumper/comments.c src/dumper/comments.h src/dumper/custody.c \
+	src/dumper/custody.h src/dumper/dumper.c src/dumper/dumper.h src/dumper/history.c \
+	src/dumper/history.h src/dumper/import.c src/dumper/import.h src/dumper/intake.c \
+	src/dumper/intake.h src/dumper/jobs.c src/dumper/jobs.h src/dumper/journal.c \
+	src/dumper/journal.h src/dumper/labels.c src/dumper/labels.h src/dumper/presence.c \
+	src/dumper/presence.h src/dumper/pressure.c src/dumper/pressure.h src/dumper/recovery.c \
+	src/dumper/recovery.h src/dumper/roster.c src/dumper/roster.h src/dumper/series.c \
+	src/dumper/series.h src/dumper/serve.c src/dumper/serve.h src/dumper/served.c \
+	src/dumper/served.h src/dumper/service.h src/dumper/snapshot.c src/dumper/snapshot.h \
+	src/dumper/subject.c src/dumper/subject.h src/dumper/thinning.c src/dumper/thinning.h \
+	src/dumper/time_profile.c src/dumper/time_profile.h src/dumper/times.c \
+	src/dumper/times.h src/dumper/tracks.c src/dumper/tracks.h src/dumper/verdicts.c \
 	src/dumper/verdicts.h src/dumper/web.c src/dumper/web.h
 
 report_sources = \

@@ -13,6 +13,15 @@ enum unwinder_kind { UNWINDER_FAST, UNWINDER_LIBUNWIND, UNWINDER_CHECK };
 enum event_bit { EVENTS_HEAP = 1, EVENTS_CPU = 2, EVENTS_WALL = 4, EVENTS_LOCK = 8 };
 enum { EVENTS_OF_TIME = EVENTS_CPU | EVENTS_WALL | EVENTS_LOCK };
 
+enum { EVENT_COUNT = 4 };
+
+/* Of the `available` events, the first that is `wanted`; or else the first. */
+static inline unsigned options_choose_event(unsigned available, unsigned wanted)
+{
+    available = available & wanted ? available & wanted : available;
+    return available & -available;
+}
+
 /* By the number of their bit, and then NULL. Their files start with these too. */
 extern const char *const EVENT_NAMES[];
 

@@ -83,8 +83,10 @@ static int parse(struct check *check, int argc, char **argv)
     }
     struct gate_limit *limits = check->gate.limits;
     limits[MEASURE_LEAK].is_set |= !limits[MEASURE_PEAK].is_set && !limits[MEASURE_ALLOCS].is_set;
-    if (check->launch.options.sample != 0 || !check->launch.options.active)
-        return terminal_complain("check needs every block; turn off sample, and leave active on");
+    if (check->launch.options.sample != 0 || !check->launch.options.active ||
+        !(check->launch.options.events & EVENTS_HEAP))
+        return terminal_complain(
+            "check needs every block; turn off sample, and leave active and the event heap on");
     if (check->gate.suppressions.list.count > 0 && !limits[MEASURE_LEAK].is_set)
         return terminal_complain("--suppress applies to leaks alone; add --max-leak");
     return FLAGS_GO_ON;

@@ -67,9 +67,11 @@ int command_diff(int argc, char **argv)
         status =
             terminal_complain("diff needs an old and a new profile; see heapledger diff --help");
     if (status == VIEW_GO_ON)
-        status = sources_load(argv + optind, 1, &old) && sources_load(argv + optind + 1, 1, &new)
-                     ? show_difference(&view, argv + optind, &old, &new)
-                     : STATUS_BAD_INPUT;
+        status =
+            sources_load((struct sources){argv + optind, 1, view_events(&view)}, &old) &&
+                    sources_load((struct sources){argv + optind + 1, 1, view_events(&view)}, &new)
+                ? show_difference(&view, argv + optind, &old, &new)
+                : STATUS_BAD_INPUT;
     profile_free(&old);
     profile_free(&new);
     view_free(&view);

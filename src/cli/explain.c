@@ -55,7 +55,8 @@ int command_explain(int argc, char **argv)
         return terminal_complain(
             "explain needs a profile, a folder or a process id; see heapledger explain --help");
     part_list parts = {0};
-    char *fault = sources_gather(argv + optind, (size_t)(argc - optind), &parts);
+    char *fault =
+        sources_gather((struct sources){argv + optind, (size_t)(argc - optind), 0}, &parts);
     status = terminal_fail(fault != NULL ? fault : fault_of(&parts));
     if (status == 0)
         status = show(&parts, json);

@@ -82,7 +82,7 @@ int command_leaks(int argc, char **argv)
     struct profile profile = {0};
     int status = parse(&request, argc, argv);
     if (status == FLAGS_GO_ON)
-        status = sources_load(argv + optind, (size_t)(argc - optind), &profile)
+        status = sources_load((struct sources){argv + optind, (size_t)(argc - optind), 0}, &profile)
                      ? show(&request, &profile)
                      : STATUS_BAD_INPUT;
     profile_free(&profile);

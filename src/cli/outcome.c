@@ -75,6 +75,7 @@ bool outcome_await(const struct outcome *outcome, const struct child *child, uin
 bool outcome_visit(struct outcome *outcome, outcome_visitor *visit, void *argument)
 {
     path_list paths = new_files(outcome);
+    outcome->other_events = folder_keep_event(&paths, 0, EVENTS_HEAP);
     folder_keep_latest(&paths);
     outcome->has_strangers = outcome->earlier.items.count > 0;
     bool all_read = true;

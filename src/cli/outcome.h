@@ -9,6 +9,7 @@ struct outcome {
     const struct tree *tree;
     const char *folder;      /* as the user gave it */
     struct interner earlier; /* the paths that were there before the run */
+    unsigned other_events;   /* that it has profiles of, beside those visited */
     bool has_strangers;      /* the folder has other profiles too */
 };
 
@@ -23,6 +24,7 @@ bool outcome_has_final_profile(const struct outcome *outcome, pid_t pid);
 /* It may take the profile over, and leave a zeroed one or another in its place. */
 typedef void outcome_visitor(void *argument, const char *path, struct profile *profile);
 
-/* Visits the latest profile of each process, and ends the outcome. False if one could not be read.
+/* Visits the latest profile of each process for its first event, and ends the outcome. False if one
+ * could not be read.
  */
 bool outcome_visit(struct outcome *outcome, outcome_visitor *visit, void *argument);

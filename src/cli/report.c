@@ -24,7 +24,9 @@ int command_report(int argc, char **argv)
     if (status == VIEW_GO_ON && optind == argc)
         status = terminal_complain(
             "report needs a profile, a folder or a process id; see heapledger report --help");
-    if (status == VIEW_GO_ON && !sources_load(argv + optind, (size_t)(argc - optind), &profile))
+    if (status == VIEW_GO_ON &&
+        !sources_load((struct sources){argv + optind, (size_t)(argc - optind), view_events(&view)},
+                      &profile))
         status = STATUS_BAD_INPUT;
     if (status == VIEW_GO_ON) {
         view.is_diff = filter_knows_label(&profile, MERGE_BASE_LABEL);

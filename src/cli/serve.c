@@ -28,6 +28,7 @@ static const char HELP[] =
     "  /                    The report, live.\n"
     "  /debug/pprof/heap    For go tool pprof. ?seconds=N gives the change in that time.\n"
     "  /debug/pprof/allocs  The same, showing all allocations first.\n"
+    "  /debug/pprof/profile CPU time over ?seconds=N, if the program has the event cpu.\n"
     "  /metrics             For Prometheus.\n"
     "\n"
     "Options:\n"

@@ -131,8 +131,9 @@ static int run(int argc, char **argv, folder_list *folders, struct profile *prof
     if (argc - optind != 1 || path == NULL)
         return terminal_complain(
             "symbolize needs one profile and -o FILE; see heapledger symbolize --help");
-    return sources_load(argv + optind, 1, profile) ? symbolize(profile, folders, path)
-                                                   : STATUS_BAD_INPUT;
+    return sources_load((struct sources){argv + optind, 1, 0}, profile)
+               ? symbolize(profile, folders, path)
+               : STATUS_BAD_INPUT;
 }
 
 int command_symbolize(int argc, char **argv)

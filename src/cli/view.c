@@ -1,10 +1,12 @@
 #include "cli/view.h"
 
+#include "base/options.h"
 #include "base/text.h"
 #include "base/values.h"
 #include "cli/flags.h"
 #include "cli/output.h"
 #include "profile/filter.h"
+#include "source/sources.h"
 #include "util/terminal.h"
 
 #include <string.h>
@@ -182,7 +184,8 @@ static bool apply_filters(const struct view *view, struct profile *profile)
 static void show_if_unmeasured(struct profile *profile, const char *type)
 {
     for (size_t i = 0, count = profile->comments.count; i < count; i++) {
-        const char *value = profile_comment_value(profile_string(profile, profile->comments.at[i]), "unmeasured");
+        const char *value =
+            profile_comment_value(profile_string(profile, profile->comments.at[i]), "unmeasured");
         const char *reason = value != NULL ? profile_comment_value(value, type) : NULL;
         if (reason != NULL)
             profile_comment(profile, "warning: %s is not measured: %s", type, reason);
@@ -215,4 +218,11 @@ void view_free(struct view *view)
     free(view->ignore.at);
     free(view->tags.at);
     free(view->blame.wrappers.at);
+}
+
+unsigned view_events(const struct view *view)
+{
+    bool shows_time =
+        strcmp(view->format->name, "trace") == 0 || strcmp(view->format->name, "jfr") == 0;
+    return view->type == NULL && shows_time ? EVENTS_OF_TIME : sources_event_of(view->type);
 }

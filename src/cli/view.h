@@ -26,3 +26,6 @@ int view_parse(struct view *view, int argc, char **argv, const char *usage, cons
 int view_show(const struct view *view, struct profile *profile);
 
 void view_free(struct view *view);
+
+/* Those that it wants of a folder or a process. */
+unsigned view_events(const struct view *view);

@@ -43,7 +43,22 @@ static void add_resident_size(struct profile *profile, pid_t pid)
     fclose(file);
 }
 
-static void add_losses(struct profile *profile, const struct ledger_header *header)
+uint64_t comments_list_causes(struct text *text, const uint64_t *counts, const char *const *causes,
+                              size_t cause_count)
+{
+    uint64_t total = 0;
+    for (size_t cause = 0; cause < cause_count; cause++) {
+        if (counts[cause] == 0)
+            continue;
+        text_add(text, text->length > 0 ? "; " : "");
+        text_add_number(text, counts[cause], 10);
+        TEXT_JOIN(text, " ", causes[cause]);
+        total += counts[cause];
+    }
+    return total;
+}
+
+void comments_add_losses(struct profile *profile, const struct ledger_header *header)
 {
     static const char *const causes[LOSS_CAUSES] = {
         [LOSS_BLOCK] = "live blocks found no room in the ledger",
@@ -52,18 +67,12 @@ static void add_losses(struct profile *profile, const struct ledger_header *head
         [LOSS_REENTRY] = "calls came from signal handlers that interrupted a hook",
         [LOSS_FREE] = "blocks were freed unseen",
     };
+    uint64_t counts[LOSS_CAUSES];
+    for (size_t cause = 0; cause < LOSS_CAUSES; cause++)
+        counts[cause] = LOAD(&header->losses[cause]);
     char buffer[512];
     struct text details = TEXT_IN(buffer);
-    uint64_t total = 0;
-    for (size_t cause = 0; cause < LOSS_CAUSES; cause++) {
-        uint64_t count = LOAD(&header->losses[cause]);
-        if (count == 0)
-            continue;
-        text_add(&details, details.length > 0 ? "; " : "");
-        text_add_number(&details, count, 10);
-        TEXT_JOIN(&details, " ", causes[cause]);
-        total += count;
-    }
+    uint64_t total = comments_list_causes(&details, counts, causes, LOSS_CAUSES);
     if (total == 0)
         profile_comment(profile, "#lost_records: 0");
     else
@@ -93,8 +102,9 @@ char *comments_hidden_heap(const struct code *code)
 
 bool comments_saw_nothing(const struct profile *profile, const struct ledger_header *header)
 {
-    return profile->samples.count == 0 && header->sample == 0 && LOAD(&header->warning) == 0 &&
-           LOAD(&header->round) == 0 && !LOAD(&header->paused) && LOAD(&header->pauses) == 0;
+    return profile->samples.count == 0 && (header->events & EVENTS_HEAP) && header->sample == 0 &&
+           LOAD(&header->warning) == 0 && LOAD(&header->round) == 0 && !LOAD(&header->paused) &&
+           LOAD(&header->pauses) == 0;
 }
 
 static void add_warnings(struct profile *profile, const struct code *code)
@@ -104,6 +114,9 @@ static void add_warnings(struct profile *profile, const struct code *code)
     add_text(profile, code->reader, "warning", warning);
     if (hidden != NULL)
         profile_comment(profile, "warning: %s", hidden);
+    else if (!(code->reader->view.header->events & EVENTS_HEAP))
+        profile_comment(profile,
+                        "warning: allocations are not recorded, as HEAPLEDGER_EVENTS lacks heap");
     else if (code->reader->view.header->dormant)
         profile_comment(
             profile,
@@ -122,15 +135,16 @@ static void add_recording(struct profile *profile, const struct ledger_header *h
     if (LOAD(&header->round) != 0)
         profile_comment(
             profile,
-            "recording: started %.1f s into the process's life; earlier blocks are left out",
+            "recording: started %.1f s into the process's life; what came before is left out",
             (double)(int64_t)(LOAD(&header->round_started) - header->started) / 1e9);
     if (LOAD(&header->pauses) != 0)
-        profile_comment(profile, "stopped: %s; what was allocated meanwhile is left out",
+        profile_comment(profile, "stopped: %s; what happened meanwhile is left out",
                         LOAD(&header->paused) ? "recording is paused"
                                               : "recording was paused for a while");
 }
 
-void comments_add(struct profile *profile, const struct subject *subject, struct occasion occasion)
+void comments_add_process(struct profile *profile, const struct subject *subject,
+                          struct occasion occasion)
 {
     const struct code *code = &subject->code;
     const struct ledger_header *header = code->reader->view.header;
@@ -141,6 +155,20 @@ void comments_add(struct profile *profile, const struct subject *subject, struct
         profile_comment(profile, "#executed: another program");
     add_parent(profile, header);
     profile_comment(profile, "trigger: %s", occasion.trigger);
+    add_recording(profile, header);
+    if (LOAD(&header->overflows) != 0)
+        profile_comment(
+            profile,
+            "overflows: %" PRIu64
+            " tags, roots or pools were past a limit; they are under [other], or left out",
+            LOAD(&header->overflows));
+}
+
+void comments_add(struct profile *profile, const struct subject *subject, struct occasion occasion)
+{
+    const struct code *code = &subject->code;
+    const struct ledger_header *header = code->reader->view.header;
+    comments_add_process(profile, subject, occasion);
     add_text(profile, code->reader, "#allocator", header->allocator);
     if (occasion.alive)
         add_resident_size(profile, code->pid);
@@ -149,14 +177,7 @@ void comments_add(struct profile *profile, const struct subject *subject, struct
                         "sample: %" PRIu64
                         " (figures are estimates, from one sample in about this many bytes)",
                         header->sample);
-    add_recording(profile, header);
-    add_losses(profile, header);
-    if (LOAD(&header->overflows) != 0)
-        profile_comment(
-            profile,
-            "overflows: %" PRIu64
-            " tags, roots or pools were past a limit; they are under [other], or left out",
-            LOAD(&header->overflows));
+    comments_add_losses(profile, header);
     if (header->unwinder == UNWINDER_CHECK) {
         profile_comment(profile, "unwind_checked: %" PRIu64, LOAD(&header->unwind_checked));
         profile_comment(profile, "unwind_mismatches: %" PRIu64, LOAD(&header->unwind_mismatches));

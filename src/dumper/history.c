@@ -178,15 +178,15 @@ static uint32_t add_stack(const struct history *history, struct profile *profile
     return stack;
 }
 
-void history_add_to(struct history *history, struct profile *profile)
+/* `last` may be NULL. */
+static void add_points(const struct history *history, struct profile *profile,
+                       const struct history_point *last)
 {
-    tally_sites(history, false);
-    struct history_point now = collect(history, profile->time);
     uint32_t *stacks = NEW(uint32_t, history->bytes.count);
     profile_add_moment(profile, profile_start(profile), 0, 0);
-    for (size_t i = 0; i <= history->points.count; i++) {
+    for (size_t i = 0; i < history->points.count + (last != NULL); i++) {
         const struct history_point *point =
-            i < history->points.count ? &history->points.at[i] : &now;
+            i < history->points.count ? &history->points.at[i] : last;
         profile_add_moment(profile, point->time, point->total, 0);
         for (const struct share *share = point->shares; share != point->shares + point->count;
              share++) {
@@ -196,6 +196,18 @@ void history_add_to(struct history *history, struct profile *profile)
         }
     }
     free(stacks);
+}
+
+void history_add_to(struct history *history, struct profile *profile)
+{
+    tally_sites(history, false);
+    struct history_point now = collect(history, profile->time);
+    add_points(history, profile, &now);
+}
+
+void history_add_past_to(const struct history *history, struct profile *profile)
+{
+    add_points(history, profile, NULL);
 }
 
 _Static_assert((int)JOURNAL_SHARES == (int)HISTORY_SITES, "a point fits its record");

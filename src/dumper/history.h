@@ -52,6 +52,9 @@ void history_follow_round(struct history *history);
 void history_count(struct history *history, uint32_t site, uint64_t bytes);
 void history_add_to(struct history *history, struct profile *profile);
 
+/* Only its points. */
+void history_add_past_to(const struct history *history, struct profile *profile);
+
 /* Its points, with contexts for origins; and back again, once the reader is refreshed. */
 void history_save(const struct history *history, struct journal *journal);
 void history_restore(struct history *history, const struct journal *journal);

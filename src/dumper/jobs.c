@@ -1,5 +1,6 @@
 #include "dumper/jobs.h"
 
+#include "dumper/time_profile.h"
 #include "ledger/recording.h"
 
 #include <inttypes.h>
@@ -35,22 +36,47 @@ static void add_status(const struct served *host, struct profile *profile)
         profile_comment(profile, "#setting: %s", entry);
 }
 
+static char *fetch(struct served *host, struct occasion occasion, unsigned event,
+                   struct profile *profile)
+{
+    struct bundle bundle;
+    char *fault = served_profiles(host, occasion, event, &bundle);
+    *profile = *bundle_profile(&bundle, event);
+    return fault;
+}
+
+static void add_time_status(struct subject *subject, struct profile *profile)
+{
+    struct time_record record;
+    times_copy(&subject->times, subject->reader, &record);
+    time_profile_add_losses(profile, subject, &record);
+    times_free_record(&record);
+}
+
 static char *obey(struct served *host, struct job *job)
 {
     struct occasion occasion = {.trigger = "request",
                                 .scan = job->request.flags & CONTROL_SCAN ? SCAN_NOW : SCAN_NOT};
+    if (occasion.scan == SCAN_NOW && !(host->header->events & EVENTS_HEAP))
+        return memory_copy_string("cannot scan it: HEAPLEDGER_EVENTS lacks heap");
+    struct bundle bundle;
     char *fault = NULL;
     switch (job->request.verb) {
     case CONTROL_FETCH:
-        return served_profile(host, occasion, &job->profile);
+        return fetch(host, occasion,
+                     options_choose_event(served_events(host),
+                                          (unsigned)(job->request.flags >> CONTROL_EVENTS_SHIFT)),
+                     &job->profile);
     case CONTROL_STATUS:
-        fault = served_profile(host, occasion, &job->profile);
+        fault = fetch(host, occasion, EVENTS_HEAP, &job->profile);
         profile_drop_stacks(&job->profile);
         add_status(host, &job->profile);
+        if (host->subject.times.timekeeper != NULL)
+            add_time_status(&host->subject, &job->profile);
         break;
     case CONTROL_DUMP:
-        fault = served_dump(host, occasion, SERIES_REQUESTED, &job->profile);
-        profile_free(&job->profile);
+        fault = served_dump(host, occasion, SERIES_REQUESTED, &bundle);
+        bundle_free(&bundle);
         job->text = fault == NULL ? memory_copy_string(host->series.latest) : NULL;
         break;
     case CONTROL_START:

@@ -41,8 +41,9 @@ static void add_mark(struct label_list *list, struct subject *subject, const str
 /* A tag must not pass for one of our labels. */
 static bool is_reserved(const char *key)
 {
-    static const char *const keys[] = {"thread",  "bytes", "age",  "trend",   "reach",
-                                       "held_by", "root",  "pool", "process", MERGE_BASE_LABEL};
+    static const char *const keys[] = {"thread",  "bytes",   "age",           "trend",
+                                       "reach",   "held_by", "root",          "pool",
+                                       "process", "state",   MERGE_BASE_LABEL};
     for (size_t i = 0; i < COUNT_OF(keys); i++)
         if (strcmp(key, keys[i]) == 0)
             return true;
@@ -79,6 +80,18 @@ uint32_t labels_for(struct labels *labels, struct label_key key)
     add_tags(&list, name);
     *slot = profile_labels(labels->profile, list.at, list.count) + 1;
     return *slot - 1;
+}
+
+uint32_t labels_for_time(struct labels *labels, const char *thread, const char *state,
+                         uint32_t tags)
+{
+    struct label_list list = {.profile = labels->profile};
+    char lines[LEDGER_LONGEST_TEXT + 1];
+    add_text(&list, "thread", thread);
+    add_text(&list, "state", state);
+    reader_text(labels->subject->reader, tags, lines);
+    add_tags(&list, lines);
+    return profile_labels(labels->profile, list.at, list.count);
 }
 
 void labels_free(struct labels *labels)

@@ -21,4 +21,9 @@ struct labels {
 };
 
 uint32_t labels_for(struct labels *labels, struct label_key key);
+
+/* `state` may be NULL. */
+uint32_t labels_for_time(struct labels *labels, const char *thread, const char *state,
+                         uint32_t tags);
+
 void labels_free(struct labels *labels);

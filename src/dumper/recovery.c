@@ -95,7 +95,7 @@ static struct recovery recover(struct reader *reader, const char *path, const ch
     if (fault == NULL)
         fault = damage != NULL && profile.samples.count == 0
                     ? memory_copy_string(damage)
-                    : series_write(&series, &profile, SERIES_FINAL);
+                    : series_write(&series, &(struct bundle){EVENTS_HEAP, {profile}}, SERIES_FINAL);
     struct recovery recovery = fault != NULL
                                    ? failure(path, fault)
                                    : (struct recovery){

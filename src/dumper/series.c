@@ -28,7 +28,7 @@ void series_free(struct series *series)
     free(series->latest);
 }
 
-static char *path_of(const struct series *series, unsigned repeat, unsigned number)
+static char *path_of(const struct series *series, size_t event, unsigned repeat, unsigned number)
 {
     char suffix[16] = "";
     char ordinal[16] = "final";
@@ -36,16 +36,18 @@ static char *path_of(const struct series *series, unsigned repeat, unsigned numb
         snprintf(suffix, sizeof suffix, "-%u", repeat);
     if (number != FINAL)
         snprintf(ordinal, sizeof ordinal, "%04u", number);
-    return memory_format("%s/heap.%s.%d%s.%s.pb.gz", series->folder, series->name, series->pid,
-                         suffix, ordinal);
+    return memory_format("%s/%s.%s.%d%s.%s.pb.gz", series->folder, EVENT_NAMES[event], series->name,
+                         series->pid, suffix, ordinal);
 }
 
 static bool exists(const struct series *series, unsigned repeat, unsigned number)
 {
-    char *path = path_of(series, repeat, number);
-    struct stat file;
-    bool found = lstat(path, &file) == 0;
-    free(path);
+    bool found = false;
+    for (size_t event = 0; event < EVENT_COUNT; event++) {
+        char *path = path_of(series, event, repeat, number);
+        found |= lstat(path, &(struct stat){0}) == 0;
+        free(path);
+    }
     return found;
 }
 
@@ -69,12 +71,13 @@ static int open_in_folder(struct draft *draft, const char *folder)
     return error < 0 ? error : draft_open(draft, folder);
 }
 
-static int publish(struct series *series, struct draft *draft, unsigned number, char **path)
+static int publish(struct series *series, struct draft *draft, size_t event, unsigned number,
+                   char **path)
 {
     unsigned repeat = series->repeat != 0 ? series->repeat : unused_repeat(series, 1);
     for (;; repeat = unused_repeat(series, repeat + 1)) {
         free(*path);
-        *path = path_of(series, repeat, number);
+        *path = path_of(series, event, repeat, number);
         int error = draft_publish(draft, *path);
         if (error == 0)
             series->repeat = repeat;
@@ -83,11 +86,12 @@ static int publish(struct series *series, struct draft *draft, unsigned number, 
     }
 }
 
-char *series_write(struct series *series, const struct profile *profile, enum series_kind kind)
+/* Either way it gives the path, which the caller frees. */
+static int write_file(struct series *series, const struct profile *profile, size_t event,
+                      unsigned number, char **path)
 {
-    unsigned number = kind == SERIES_FINAL ? FINAL : series->count + 1;
-    bool must_last = kind == SERIES_FINAL && series->has_file;
-    char *path = path_of(series, series->repeat, number);
+    bool must_last = number == FINAL && series->has_file;
+    *path = path_of(series, event, series->repeat, number);
     struct draft draft;
     int error = open_in_folder(&draft, series->folder);
     if (error == 0)
@@ -95,19 +99,36 @@ char *series_write(struct series *series, const struct profile *profile, enum se
     if (error == 0 && must_last)
         error = file_sync(draft.fd);
     if (error == 0)
-        error = publish(series, &draft, number, &path);
+        error = publish(series, &draft, event, number, path);
     if (error == 0 && must_last)
         error = file_sync_folder(series->folder);
     draft_close(&draft);
-    if (error < 0) {
-        char *fault = memory_format("cannot write %s: %s", path, os_error_text(error));
-        free(path);
-        return fault;
+    return error;
+}
+
+char *series_write(struct series *series, const struct bundle *bundle, enum series_kind kind)
+{
+    unsigned number = kind == SERIES_FINAL ? FINAL : series->count + 1;
+    char *paths[EVENT_COUNT] = {0};
+    char *fault = NULL;
+    size_t count = 0;
+    /* The first event comes last, so that whoever sees its file finds the others too. */
+    for (size_t event = EVENT_COUNT; fault == NULL && event-- > 0;) {
+        if (!(bundle->events >> event & 1))
+            continue;
+        int error = write_file(series, &bundle->profiles[event], event, number, &paths[count]);
+        if (error < 0)
+            fault = memory_format("cannot write %s: %s", paths[count], os_error_text(error));
+        count += error == 0;
     }
-    series->count += kind != SERIES_FINAL;
-    if (kind == SERIES_ROUTINE || kind == SERIES_ALARM)
-        thinning_add(&series->thinning, path, number == 1, kind == SERIES_ALARM);
-    free(series->latest);
-    series->latest = path;
-    return NULL;
+    if (count > 0) {
+        series->count += kind != SERIES_FINAL;
+        free(series->latest);
+        series->latest = memory_copy_string(paths[count - 1]);
+    }
+    if (count > 0 && (kind == SERIES_ROUTINE || kind == SERIES_ALARM))
+        thinning_add(&series->thinning, paths, count, number == 1, kind == SERIES_ALARM);
+    for (size_t i = 0; i < EVENT_COUNT; i++)
+        free(paths[i]);
+    return fault;
 }

@@ -1,9 +1,9 @@
 /* The files of one host. Each appears whole or not at all, and never replaces another. */
 #pragma once
 
+#include "dumper/bundle.h"
 #include "dumper/thinning.h"
 #include "ledger/reader.h"
-#include "profile/profile.h"
 
 #include <sys/types.h>
 
@@ -17,7 +17,7 @@ struct series {
     unsigned count;  /* of numbered files */
     bool has_file;   /* the ledger is one, and may go once the final profile is on disk */
     struct thinning thinning;
-    char *latest; /* its path, or NULL */
+    char *latest; /* the path of its first event, or NULL */
 };
 
 void series_init(struct series *series, const char *folder, const struct reader *reader, pid_t pid);
@@ -25,5 +25,6 @@ void series_free(struct series *series);
 
 enum series_kind { SERIES_ROUTINE, SERIES_ALARM, SERIES_REQUESTED, SERIES_FINAL };
 
-/* Returns NULL, or a message that the caller frees. */
-char *series_write(struct series *series, const struct profile *profile, enum series_kind kind);
+/* Writes a file for each event, all with one number. Returns NULL, or a message that the caller
+ * frees. */
+char *series_write(struct series *series, const struct bundle *bundle, enum series_kind kind);

@@ -14,8 +14,9 @@
 #define JOURNAL_PAUSE (250 * MILLISECOND)
 enum { PAUSE_PER_COST = 200 };
 
-/* A program that allocates less before it executes another is only a launcher. */
+/* A program that uses less before it executes another is only a launcher. */
 #define LAUNCHER_SPACE MIB
+#define LAUNCHER_CPU (100 * MILLISECOND)
 
 /* Times are on the monotonic clock. */
 struct duties {
@@ -41,9 +42,9 @@ static bool report(struct served *host, char *fault)
 
 static void dump_numbered(struct served *host, const char *trigger, enum series_kind kind)
 {
-    struct profile profile;
-    report(host, served_dump(host, (struct occasion){.trigger = trigger}, kind, &profile));
-    profile_free(&profile);
+    struct bundle bundle;
+    report(host, served_dump(host, (struct occasion){.trigger = trigger}, kind, &bundle));
+    bundle_free(&bundle);
 }
 
 /* All the hosts of a cgroup are asked at once, when there is little memory to do it in. */
@@ -90,7 +91,7 @@ static void open_modules(struct served *host, struct duties *duties)
 
 static void name_frames(struct served *host, struct duties *duties, uint32_t wake)
 {
-    bool any = false;
+    bool any = times_name_frames(&host->subject.times);
     while (ACQUIRE(&host->header->wake) == wake && code_name_next_frame(&host->subject.code))
         any = true;
     bool interrupted = ACQUIRE(&host->header->wake) != wake;
@@ -100,6 +101,7 @@ static void name_frames(struct served *host, struct duties *duties, uint32_t wak
 static void observe(struct served *host, struct duties *duties, uint64_t now)
 {
     history_observe(&host->subject.history, host->subject.reader);
+    times_observe(&host->subject.times, host->subject.reader);
     resident_observe(&host->subject.resident, host->subject.reader, host->subject.pid);
     if (!host->series.has_file || now < duties->next_journal)
         return;
@@ -190,9 +192,10 @@ static bool is_launcher(struct served *host)
     uint64_t space = 0;
     for (uint32_t index = 1; index < reader->counts[LEDGER_SITES]; index++) {
         const struct ledger_site *site = ledger_record(&reader->view, LEDGER_SITES, index);
-        space += LOAD(&site->space);
+        space += site->kind == SITE_HEAP ? LOAD(&site->space) : 0;
     }
-    return host->series.count == 0 && (host->header->forked || space < LAUNCHER_SPACE);
+    return host->series.count == 0 && times_cpu(&host->subject.times) < LAUNCHER_CPU &&
+           (host->header->forked || space < LAUNCHER_SPACE);
 }
 
 /* Of all the empty profiles in a tree, only the first program's is a surprise. */
@@ -205,14 +208,17 @@ static void tell_of_emptiness(struct served *host)
 }
 
 /* Returns whether the ledger is needed no more. */
-static bool dump_final(struct served *host, uint32_t state, struct profile *profile)
+static bool dump_final(struct served *host, uint32_t state, struct bundle *bundle)
 {
     if (LOAD(&host->header->dormant) || (state == HOST_EXECUTING && is_launcher(host)))
         return true;
     struct occasion occasion = {.trigger = state == HOST_EXITING ? "exit" : "ended",
                                 .scan = host->header->scan ? SCAN_AT_EXIT : SCAN_NOT};
-    if (!report(host, served_dump(host, occasion, SERIES_FINAL, profile)))
+    if (!report(host, served_dump(host, occasion, SERIES_FINAL, bundle)))
         return false;
+    if (!(bundle->events & EVENTS_HEAP))
+        return true;
+    const struct profile *profile = bundle_profile(bundle, EVENTS_HEAP);
     const char *scan = profile_find_comment(profile, "scan");
     if (state == HOST_EXITING && scan != NULL && strcmp(scan, "done") != 0 &&
         !atomic_exchange(&host->service->told_of_refusal, true)) {
@@ -250,14 +256,14 @@ bool serve_host(struct service *service, struct reader *reader, pid_t pid)
     uint32_t state = ACQUIRE(&header->state);
     web_detach(service, state == HOST_EXECUTING);
 
-    struct profile profile = {0};
-    if (dump_final(&host, state, &profile) && has_file)
+    struct bundle bundle = {0};
+    if (dump_final(&host, state, &bundle) && has_file)
         custody_remove(reader->fd, host.file);
     pressure_leave(&host.pressure);
     atomic_fetch_sub(&service->busy, 1);
     presence_end(&host.presence);
     roster_leave(&host.entry);
-    profile_free(&profile);
+    bundle_free(&bundle);
     series_free(&host.series);
     subject_free(&host.subject);
     free(host.file);

@@ -19,8 +19,12 @@ struct served {
     struct roster_entry entry;
 };
 
-/* Each fills a new profile, which the caller frees: that takes a while that a waiting host need not
+/* The events that it has profiles of. */
+unsigned served_events(const struct served *host);
+
+/* Each fills a new bundle, which the caller frees: that takes a while that a waiting host need not
  * spend. Each returns NULL, or a message that the caller frees too. */
-char *served_profile(struct served *host, struct occasion occasion, struct profile *profile);
+char *served_profiles(struct served *host, struct occasion occasion, unsigned events,
+                      struct bundle *bundle);
 char *served_dump(struct served *host, struct occasion occasion, enum series_kind kind,
-                  struct profile *profile);
+                  struct bundle *bundle);

@@ -9,11 +9,14 @@ void subject_init(struct subject *subject, struct reader *reader, pid_t pid, boo
     *subject = (struct subject){
         .reader = reader, .code = {.reader = reader, .pid = alive ? pid : 0}, .pid = pid};
     history_init(&subject->history, &subject->code);
+    if (alive)
+        times_start(&subject->times, reader, pid);
 }
 
 void subject_free(struct subject *subject)
 {
     history_free(&subject->history);
+    times_stop(&subject->times);
     resident_free(&subject->resident);
     code_free(&subject->code);
 }
@@ -68,13 +71,25 @@ static int take(struct subject *subject, struct occasion occasion, struct profil
     return error;
 }
 
-char *subject_profile(struct subject *subject, struct occasion occasion, struct profile *profile)
+void subject_apply_roots(const struct subject *subject, struct profile *profile)
+{
+    char roots[LEDGER_LONGEST_TEXT + 1];
+    if (*reader_text(subject->reader, subject->reader->view.header->roots, roots) != '\0')
+        roots_apply(profile, roots);
+}
+
+void subject_begin_profile(const struct subject *subject, uint64_t time, struct profile *profile)
 {
     profile_init(profile);
-    uint64_t time = occasion.time != 0 ? occasion.time : os_now(CLOCK_REALTIME);
+    time = time != 0 ? time : os_now(CLOCK_REALTIME);
     uint64_t started = LOAD(&subject->reader->view.header->round_started);
     profile->time = (int64_t)time;
     profile->duration = (int64_t)(time - MIN(time, started));
+}
+
+char *subject_profile(struct subject *subject, struct occasion occasion, struct profile *profile)
+{
+    subject_begin_profile(subject, occasion.time, profile);
     char *refusal = NULL;
     int error = take(subject, occasion, profile, &refusal);
     char *fault = NULL;
@@ -85,9 +100,7 @@ char *subject_profile(struct subject *subject, struct occasion occasion, struct 
     } else {
         history_add_to(&subject->history, profile);
         comments_add(profile, subject, occasion);
-        char roots[LEDGER_LONGEST_TEXT + 1];
-        if (*reader_text(subject->reader, subject->reader->view.header->roots, roots) != '\0')
-            roots_apply(profile, roots);
+        subject_apply_roots(subject, profile);
         if (refusal != NULL)
             profile_comment(profile, "scan: refused: %s", refusal);
         else if (occasion.scan != SCAN_NOT)

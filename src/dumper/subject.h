@@ -3,6 +3,7 @@
 #pragma once
 
 #include "dumper/history.h"
+#include "dumper/times.h"
 #include "resident/resident.h"
 
 struct subject {
@@ -10,6 +11,7 @@ struct subject {
     struct code code;
     struct history history;
     struct resident resident;
+    struct times times;
     pid_t pid;
 };
 
@@ -30,5 +32,10 @@ struct occasion {
     uint64_t time; /* nanoseconds since 1970; 0 for now */
 };
 
-/* Fills a new profile. Returns NULL, or a message; the caller frees both. */
+/* Gives a new profile its time, which may be 0 for now. */
+void subject_begin_profile(const struct subject *subject, uint64_t time, struct profile *profile);
+
+void subject_apply_roots(const struct subject *subject, struct profile *profile);
+
+/* Fills a new heap profile. Returns NULL, or a message; the caller frees both. */
 char *subject_profile(struct subject *subject, struct occasion occasion, struct profile *profile);

@@ -22,12 +22,28 @@ static double worth_of(const struct thinning *thinning, size_t index)
     return dump->is_alarm ? worth * ALARM_WEIGHT : worth;
 }
 
-void thinning_add(struct thinning *thinning, const char *path, bool is_first, bool is_alarm)
+static void forget(struct kept_dump *dump, bool with_files)
+{
+    for (size_t i = 0; i < EVENT_COUNT && dump->paths[i] != NULL; i++) {
+        /* Someone may have put a file of their own in its place. */
+        if (with_files && inode_at(dump->paths[i]) == dump->inodes[i])
+            unlink(dump->paths[i]);
+        free(dump->paths[i]);
+    }
+}
+
+void thinning_add(struct thinning *thinning, char *const *paths, size_t count, bool is_first,
+                  bool is_alarm)
 {
     if (thinning->keep == 0)
         return;
-    *VECTOR_ADD(&thinning->dumps) = (struct kept_dump){memory_copy_string(path), inode_at(path),
-                                                       ++thinning->serial, is_first, is_alarm};
+    struct kept_dump dump = {
+        .serial = ++thinning->serial, .is_first = is_first, .is_alarm = is_alarm};
+    for (size_t i = 0; i < count; i++) {
+        dump.paths[i] = memory_copy_string(paths[i]);
+        dump.inodes[i] = inode_at(paths[i]);
+    }
+    *VECTOR_ADD(&thinning->dumps) = dump;
     struct kept_dump *dumps = thinning->dumps.at;
     size_t least = dumps[0].is_first;
     if (thinning->dumps.count <= MAX(thinning->keep, least + 1))
@@ -35,16 +51,13 @@ void thinning_add(struct thinning *thinning, const char *path, bool is_first, bo
     for (size_t i = least + 1; i + 1 < thinning->dumps.count; i++)
         if (worth_of(thinning, i) < worth_of(thinning, least))
             least = i;
-    /* Someone may have put a file of their own in its place. */
-    if (inode_at(dumps[least].path) == dumps[least].inode)
-        unlink(dumps[least].path);
-    free(dumps[least].path);
+    forget(&dumps[least], true);
     memmove(&dumps[least], &dumps[least + 1], (--thinning->dumps.count - least) * sizeof *dumps);
 }
 
 void thinning_free(struct thinning *thinning)
 {
     for (size_t i = 0; i < thinning->dumps.count; i++)
-        free(thinning->dumps.at[i].path);
+        forget(&thinning->dumps.at[i], false);
     free(thinning->dumps.at);
 }

@@ -2,6 +2,7 @@
  * age. The first and the latest always stay. */
 #pragma once
 
+#include "base/options.h"
 #include "util/memory.h"
 
 #include <stdbool.h>
@@ -9,8 +10,8 @@
 #include <sys/types.h>
 
 struct kept_dump {
-    char *path;
-    ino_t inode;
+    char *paths[EVENT_COUNT]; /* NULL after the last */
+    ino_t inodes[EVENT_COUNT];
     uint64_t serial;
     bool is_first; /* of the whole series */
     bool is_alarm; /* it goes last */
@@ -22,6 +23,7 @@ struct thinning {
     VECTOR(struct kept_dump) dumps;
 };
 
-/* Takes in a new file, and deletes an older one if there are then too many. */
-void thinning_add(struct thinning *thinning, const char *path, bool is_first, bool is_alarm);
+/* Takes in the files of a new dump, and deletes an older one if there are then too many. */
+void thinning_add(struct thinning *thinning, char *const *paths, size_t count, bool is_first,
+                  bool is_alarm);
 void thinning_free(struct thinning *thinning);

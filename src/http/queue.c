@@ -1,5 +1,6 @@
 #include "http/queue.h"
 
+#include "base/options.h"
 #include "base/os.h"
 #include "profile/filter.h"
 #include "profile/merge.h"
@@ -14,6 +15,7 @@ struct load {
     struct profile profile;
     char *fault;
     uint64_t began;
+    bool is_cpu;
     unsigned holders;
 };
 
@@ -92,7 +94,8 @@ static uint64_t drop_abandoned(struct worker *worker)
 
 static bool is_due(const struct job *job, const struct load *load)
 {
-    return job != NULL && job->due <= load->began;
+    return job != NULL && job->due <= load->began &&
+           (job->route->needs == ROUTE_CPU) == load->is_cpu;
 }
 
 /* Also answers the later jobs that ask the same. */
@@ -114,18 +117,24 @@ static void answer(struct worker *worker, size_t first, struct load *load)
 
 char *queue_load(const struct feed *feed, struct profile *profile)
 {
-    char *fault = feed->load(feed, profile);
+    char *fault = feed->load(feed, EVENTS_HEAP, profile);
     if (fault == NULL && filter_knows_label(profile, MERGE_BASE_LABEL))
         return memory_copy_string("the source is a difference, which cannot be served");
     return fault;
 }
 
-static void load_for_due_jobs(struct worker *worker, const struct feed *feed, uint64_t now)
+static void load_for_due_jobs(struct worker *worker, const struct feed *feed, uint64_t now,
+                              bool is_cpu)
 {
     struct load *load = NEW(struct load, 1);
-    load->began = now;
-    load->holders = 1;
-    load->fault = queue_load(feed, &load->profile);
+    *load = (struct load){.began = now, .is_cpu = is_cpu, .holders = 1};
+    bool any = false;
+    for (size_t i = 0; i < QUEUE_MOST_JOBS; i++)
+        any |= is_due(worker->jobs[i], load);
+    if (any && !is_cpu)
+        load->fault = queue_load(feed, &load->profile);
+    else if (any && (load->fault = feed->load(feed, EVENTS_CPU, &load->profile)) == NULL)
+        load->fault = routes_prepare_cpu(&load->profile);
     for (size_t i = 0; i < QUEUE_MOST_JOBS; i++) {
         struct job *job = worker->jobs[i];
         if (!is_due(job, load))
@@ -155,7 +164,8 @@ void queue_work(struct queue *queue, const struct feed *feed)
                     due == OS_FOREVER ? OS_FOREVER : MIN(due - now, HANG_UP_CHECK));
             continue;
         }
-        load_for_due_jobs(&worker, feed, now);
+        load_for_due_jobs(&worker, feed, now, false);
+        load_for_due_jobs(&worker, feed, now, true);
         uint64_t end = os_now(CLOCK_MONOTONIC);
         rested = end + REST_FACTOR * (end - now);
     }

@@ -5,7 +5,7 @@
 #include <microhttpd.h>
 #include <string.h>
 
-enum { MOST_SECONDS = 600 };
+enum { MOST_SECONDS = 600, CPU_SECONDS = 30 };
 
 bool request_is_loopback(const union address *address)
 {
@@ -35,7 +35,7 @@ static struct reply *read_profile_query(const struct request *request, struct jo
         return reply_refusal(MHD_HTTP_BAD_REQUEST,
                              "Go's text format (debug=1) is not served; use go tool pprof -top "
                              "on this URL without debug, or open / in a browser");
-    uint64_t seconds = 0;
+    uint64_t seconds = job->route->needs == ROUTE_CPU ? CPU_SECONDS : 0;
     if (request->seconds != NULL &&
         (!values_count(request->seconds, &seconds) || seconds == 0 || seconds > MOST_SECONDS))
         return reply_refusal(MHD_HTTP_BAD_REQUEST, "seconds must be a whole number from 1 to %d",
@@ -55,5 +55,5 @@ struct reply *request_read(const struct request *request, bool on_loopback, stru
     job->route = routes_find(request->path);
     if (job->route == NULL)
         return reply_refusal(MHD_HTTP_NOT_FOUND, "there is no such path; see /debug/pprof/");
-    return job->route->needs == ROUTE_MOMENTS ? read_profile_query(request, job) : NULL;
+    return job->route->needs >= ROUTE_MOMENTS ? read_profile_query(request, job) : NULL;
 }

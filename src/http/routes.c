@@ -56,6 +56,34 @@ static char *write_allocs(struct moments moments, FILE *output)
     return put_go_profile(moments, "alloc_space", output);
 }
 
+/* CPU time only grows, as allocations do, so it takes their place. */
+char *routes_prepare_cpu(struct profile *profile)
+{
+    if (profile->types.count != 2 || profile_find_type(profile, "cpu") != GO_ALLOC_SPACE)
+        return memory_copy_string(
+            "the source has no CPU profile; start the program with HEAPLEDGER_EVENTS=heap,cpu");
+    profile->types.at[GO_ALLOC_OBJECTS].name = profile_text(profile, "alloc_objects");
+    profile->types.at[GO_ALLOC_SPACE].name = profile_text(profile, "alloc_space");
+    profile_add_type(profile, "inuse_objects", "count");
+    profile_add_type(profile, "inuse_space", "bytes");
+    return NULL;
+}
+
+static char *write_cpu(struct moments moments, FILE *output)
+{
+    struct profile profile;
+    profile_init(&profile);
+    char *fault = delta_between(&profile, moments.before, moments.now);
+    if (fault == NULL) {
+        profile_keep_types(&profile, (const bool[GO_TYPES]){true, true});
+        profile.types.at[GO_ALLOC_OBJECTS].name = profile_text(&profile, "samples");
+        profile.types.at[GO_ALLOC_SPACE] = profile.period_type;
+        fault = put_pprof(&profile, output);
+    }
+    profile_free(&profile);
+    return fault;
+}
+
 static char *put_report(struct profile *profile, int (*format)(struct report *), FILE *output)
 {
     int type = profile_find_type(profile, "inuse_space");
@@ -92,6 +120,8 @@ static const struct route ROUTES[] = {
     {"/debug/pprof/", HTML, ROUTE_NOTHING, write_index, NULL},
     {"/debug/pprof/heap", PPROF, ROUTE_MOMENTS, write_heap, "Live memory, for go tool pprof"},
     {"/debug/pprof/allocs", PPROF, ROUTE_MOMENTS, write_allocs, "All allocations so far"},
+    {"/debug/pprof/profile", PPROF, ROUTE_CPU, write_cpu,
+     "CPU time in the next 30 seconds, or ?seconds=N"},
     {"/metrics", METRICS, ROUTE_MOMENT, write_metrics, "Figures for Prometheus"},
 };
 

@@ -10,6 +10,7 @@ enum route_needs {
     ROUTE_NOTHING,
     ROUTE_MOMENT,
     ROUTE_MOMENTS, /* one, or with ?seconds=N two */
+    ROUTE_CPU,     /* always two, of CPU time */
 };
 
 struct moments {
@@ -25,6 +26,9 @@ struct route {
     char *(*write)(struct moments moments, FILE *output);
     const char *job; /* for the index; NULL to stay out of it */
 };
+
+/* Gives a CPU profile the sample types that a difference is taken of. Returns NULL, or a fault. */
+char *routes_prepare_cpu(struct profile *profile);
 
 /* NULL for an unknown path. */
 const struct route *routes_find(const char *path);

@@ -19,7 +19,9 @@ enum control_verb {
     CONTROL_VERBS,
 };
 
-enum { CONTROL_SCAN = 1 }; /* a flag of fetch and dump */
+/* The flags of fetch and dump. Above the shift are the events that are wanted, of which a fetch
+ * gets one. */
+enum { CONTROL_SCAN = 1, CONTROL_EVENTS_SHIFT = 8 };
 
 struct control_request {
     uint32_t version;

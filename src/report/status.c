@@ -24,6 +24,8 @@ static const struct fact {
     {"ledger", "ledger", FORM_BYTES},
     {"ledger_file", "ledger file", FORM_TEXT},
     {"lost_records", "lost records", FORM_NUMBER},
+    {"dropped_samples", "dropped", FORM_NUMBER},
+    {"failed_walks", "failed walks", FORM_NUMBER},
     {"allocator", "allocator", FORM_TEXT},
     {"dumper", "dumper", FORM_NUMBER},
     {"folder", "folder", FORM_TEXT},

@@ -4,9 +4,9 @@
 
 #include <unistd.h>
 
-static char *load_sources(const struct feed *feed, struct profile *profile)
+static char *load_sources(const struct feed *feed, unsigned event, struct profile *profile)
 {
-    return sources_read(feed->sources, feed->count, profile);
+    return sources_read((struct sources){feed->sources, feed->count, event}, profile);
 }
 
 struct feed feed_of_sources(char *const *sources, size_t count)
@@ -14,9 +14,10 @@ struct feed feed_of_sources(char *const *sources, size_t count)
     return (struct feed){.load = load_sources, .sources = sources, .count = count};
 }
 
-static char *load_tree(const struct feed *feed, struct profile *profile)
+static char *load_tree(const struct feed *feed, unsigned event, struct profile *profile)
 {
     struct remote member = feed->tree;
+    member.flags = event << CONTROL_EVENTS_SHIFT;
     int fd;
     char *fault = remote_ask(&member, CONTROL_MEMBERS, NULL, &fd);
     remote_list members = {0};

@@ -6,8 +6,9 @@
 
 struct feed {
     /* Fills a new profile with the present moment. Returns NULL, or the cause of failure, which the
-     * caller frees; either way the profile must be freed. For one thread at a time. */
-    char *(*load)(const struct feed *feed, struct profile *profile);
+     * caller frees; either way the profile must be freed. It is of `event`, if the
+     * source has that. For one thread at a time. */
+    char *(*load)(const struct feed *feed, unsigned event, struct profile *profile);
     char *const *sources;
     size_t count;
     struct remote tree;

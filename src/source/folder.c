@@ -1,5 +1,6 @@
 #include "source/folder.h"
 
+#include "base/options.h"
 #include "base/text.h"
 
 #include <dirent.h>
@@ -33,7 +34,8 @@ int folder_list(const char *folder, path_list *paths)
 static size_t series_length(const char *path)
 {
     const char *name = text_base_name(path);
-    if (fnmatch("heap.*.+([0-9-]).@(final|[0-9][0-9][0-9]+([0-9])).pb.gz", name, FNM_EXTMATCH) != 0)
+    if (fnmatch("@(heap|cpu|wall|lock).*.+([0-9-]).@(final|[0-9][0-9][0-9]+([0-9])).pb.gz", name,
+                FNM_EXTMATCH) != 0)
         return 0;
     return (size_t)((const char *)memrchr(path, '.', strlen(path) - strlen(".pb.gz")) - path) + 1;
 }
@@ -80,7 +82,33 @@ char *folder_process_of(const char *path)
 {
     const char *name = text_base_name(path);
     size_t shared = series_length(name);
-    return shared != 0
-               ? memory_format("%.*s", (int)(shared - sizeof "heap."), name + strlen("heap."))
-               : memory_copy_string(name);
+    const char *start = shared != 0 ? strchr(name, '.') + 1 : name;
+    return shared != 0 ? memory_format("%.*s", (int)(name + shared - 1 - start), start)
+                       : memory_copy_string(name);
+}
+
+static unsigned event_of(const char *path)
+{
+    const char *name = text_base_name(path);
+    for (unsigned i = 0; series_length(name) != 0 && i < EVENT_COUNT; i++)
+        if (text_starts_with(name, EVENT_NAMES[i]))
+            return 1U << i;
+    return 0;
+}
+
+unsigned folder_keep_event(path_list *paths, size_t first, unsigned wanted)
+{
+    unsigned available = 0;
+    for (size_t i = first; i < paths->count; i++)
+        available |= event_of(paths->at[i]);
+    unsigned others = available & ~options_choose_event(available, wanted);
+    size_t count = first;
+    for (size_t i = first; i < paths->count; i++) {
+        if (event_of(paths->at[i]) & others)
+            free(paths->at[i]);
+        else
+            paths->at[count++] = paths->at[i];
+    }
+    paths->count = count;
+    return others;
 }

@@ -1,6 +1,8 @@
 #include "source/sources.h"
 
+#include "base/options.h"
 #include "base/os.h"
+#include "base/values.h"
 #include "profile/pprof_read.h"
 #include "source/folder.h"
 #include "util/terminal.h"
@@ -8,10 +10,20 @@
 #include <errno.h>
 #include <unistd.h>
 
-static char *add_source(const char *source, path_list *paths)
+unsigned sources_event_of(const char *type)
+{
+    uint64_t index;
+    static const char *const types[] = {"cpu", "wall", "delay", "contentions", "samples", NULL};
+    static const unsigned events[] = {EVENTS_CPU, EVENTS_WALL, EVENTS_LOCK, EVENTS_LOCK,
+                                      EVENTS_CPU | EVENTS_WALL};
+    return type != NULL && values_choice(type, types, &index) ? events[index] : 0;
+}
+
+static char *add_source(const char *source, unsigned events, path_list *paths)
 {
     size_t before = paths->count;
     int error = folder_list(source, paths);
+    folder_keep_event(paths, before, events);
     if (error == -ENOTDIR)
         *VECTOR_ADD(paths) = memory_copy_string(source);
     if (paths->count > before)
@@ -43,25 +55,28 @@ char *sources_fetch(const remote_list *remotes, part_list *parts)
     return fault;
 }
 
-static char *add_process(pid_t pid, part_list *parts)
+static char *add_process(pid_t pid, unsigned events, part_list *parts)
 {
     remote_list remotes = {0};
     char *fault = finder_find(pid, false, &remotes);
-    if (fault == NULL)
+    if (fault == NULL) {
+        remotes.at->flags = events << CONTROL_EVENTS_SHIFT;
         fault = sources_fetch(&remotes, parts);
+    }
     free(remotes.at);
     return fault;
 }
 
-char *sources_gather(char *const *sources, size_t count, part_list *parts)
+char *sources_gather(struct sources sources, part_list *parts)
 {
     path_list paths = {0};
     char *fault = NULL;
-    for (size_t i = 0; fault == NULL && i < count; i++) {
+    for (size_t i = 0; fault == NULL && i < sources.count; i++) {
+        const char *name = sources.names[i];
         pid_t pid;
-        fault = process_parse_id(sources[i], &pid) && access(sources[i], F_OK) != 0
-                    ? add_process(pid, parts)
-                    : add_source(sources[i], &paths);
+        fault = process_parse_id(name, &pid) && access(name, F_OK) != 0
+                    ? add_process(pid, sources.events, parts)
+                    : add_source(name, sources.events, &paths);
     }
     folder_keep_latest(&paths);
     for (size_t i = 0; fault == NULL && i < paths.count; i++) {
@@ -77,13 +92,13 @@ char *sources_gather(char *const *sources, size_t count, part_list *parts)
     return fault;
 }
 
-char *sources_read(char *const *sources, size_t count, struct profile *profile)
+char *sources_read(struct sources sources, struct profile *profile)
 {
     part_list parts = {0};
-    return parts_finish(&parts, sources_gather(sources, count, &parts), profile);
+    return parts_finish(&parts, sources_gather(sources, &parts), profile);
 }
 
-bool sources_load(char *const *sources, size_t count, struct profile *profile)
+bool sources_load(struct sources sources, struct profile *profile)
 {
-    return terminal_fail(sources_read(sources, count, profile)) == 0;
+    return terminal_fail(sources_read(sources, profile)) == 0;
 }

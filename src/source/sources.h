@@ -5,15 +5,24 @@
 #include "control/finder.h"
 #include "source/parts.h"
 
-/* Adds a part for each process. A number is a process id, unless a file or folder has that name. */
-char *sources_gather(char *const *sources, size_t count, part_list *parts);
+struct sources {
+    char *const *names; /* a number is a process id, unless a file or folder has that name */
+    size_t count;
+    unsigned events; /* those wanted of a folder or a process: see options_choose_event */
+};
+
+/* The event that has a sample type, which may be NULL; or 0. */
+unsigned sources_event_of(const char *type);
+
+/* Adds a part for each process. */
+char *sources_gather(struct sources sources, part_list *parts);
 
 /* The same for hosts that have been found. Those that have ended since are left out, unless all
  * have. */
 char *sources_fetch(const remote_list *remotes, part_list *parts);
 
 /* Gathers and merges. Either way the profile must be freed. */
-char *sources_read(char *const *sources, size_t count, struct profile *profile);
+char *sources_read(struct sources sources, struct profile *profile);
 
 /* The same, but it complains, and then returns false. */
-bool sources_load(char *const *sources, size_t count, struct profile *profile);
+bool sources_load(struct sources sources, struct profile *profile);

@@ -1,5 +1,6 @@
 #include "top/watch.h"
 
+#include "base/options.h"
 #include "base/os.h"
 #include "base/values.h"
 #include "util/process.h"
@@ -40,7 +41,7 @@ static struct news load(struct watch *watch)
 {
     uint64_t began = os_now(CLOCK_MONOTONIC);
     struct profile profile = {0};
-    struct news news = {.fault = watch->feed.load(&watch->feed, &profile)};
+    struct news news = {.fault = watch->feed.load(&watch->feed, EVENTS_HEAP, &profile)};
     if (news.fault == NULL && profile_find_type(&profile, "inuse_space") < 0)
         news.fault = memory_copy_string("this is no heap profile: it has no type inuse_space");
     if (news.fault == NULL) {
