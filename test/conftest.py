@@ -1,5 +1,6 @@
 import os
 import signal
+import socket
 from pathlib import Path
 
 import pytest
@@ -62,3 +63,12 @@ def start_puppet(profiler, build):
         return host
 
     return start
+
+
+@pytest.fixture
+def port():
+    """Stays bound, so that no other test gets it, in a way that still lets a server listen."""
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        yield holder.getsockname()[1]

@@ -74,6 +74,17 @@ def sampled(rounds: int) -> None:
     compare_on(REAL, [NATIVE, SAMPLED, DORMANT, ON_JEMALLOC, SAMPLED_PEER], 2 * rounds)
 
 
+def cpu(rounds: int) -> None:
+    peer = Tool(
+        "gperftools, CPU", {"LD_PRELOAD": "libprofiler.so.0", "CPUPROFILE": "out"}, baseline=NATIVE
+    )
+    tools = [
+        ours("heapledger, events=cpu", events="cpu"),
+        ours("heapledger, events=cpu,wall,lock", events="cpu,wall,lock"),
+    ]
+    compare_on(REAL, [NATIVE, *tools, peer], 2 * rounds)
+
+
 def others(rounds: int) -> None:
     compare_on(workloads.other_commands(OUT), [NATIVE, EXACT], rounds)
 
@@ -176,7 +187,7 @@ def start(rounds: int) -> None:
 def main() -> None:
     parts = {
         part.__name__: part
-        for part in [exact, sampled, others, instructions, threads, table, scale, start]
+        for part in [exact, sampled, cpu, others, instructions, threads, table, scale, start]
     }
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument(

@@ -44,6 +44,12 @@ SITES = {
 }
 
 
+@pytest.fixture(autouse=True, params=["heap", "heap,cpu,wall,lock"])
+def events(request, monkeypatch):
+    monkeypatch.setenv("HEAPLEDGER_EVENTS", request.param)
+    monkeypatch.setenv("HEAPLEDGER_TICK", "1ms")
+
+
 @pytest.fixture(scope="session")
 def hazard(build):
     for name in ["dlopen_reuse", "dlopen_threads", "early_late"]:
@@ -65,7 +71,7 @@ def survive(profiler, *command, folder="out", **settings):
     host = profiler.run(*command, dir=folder, **settings)
     assert host.output == "ok\n"
     wait_for(lambda: not profiler.dumpers(), "the dumper's end")
-    files = profiler.files(f"{folder}/*")
+    files = profiler.files(f"{folder}/heap.*")
     [marked] = [path for path in files if b"hazard_marker" in gzip.decompress(path.read_bytes())]
     profile = Profile(marked)
     assert marked.name.endswith(".final.pb.gz")

@@ -6,21 +6,11 @@ import socket
 import subprocess
 import urllib.request
 
-import pytest
 from support.command import as_json, heapledger
 from support.pprof import pprof
 from support.profiler import PATIENCE, wait_for
 
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-
-
-@pytest.fixture
-def port():
-    """Stays bound, so that no other test gets it, in a way that still lets a server listen."""
-    with socket.socket() as holder:
-        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        holder.bind(("127.0.0.1", 0))
-        yield holder.getsockname()[1]
 
 
 def metrics(port):

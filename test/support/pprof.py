@@ -1,7 +1,9 @@
 """Reads a profile the way users do: through `go tool pprof`."""
 
+import os
 import re
 import subprocess
+import tempfile
 from dataclasses import dataclass
 
 LOCATION = re.compile(r" *(\d+): 0x[0-9a-f]+ (?:M=(\d+) )?(.*)")
@@ -10,7 +12,12 @@ MAPPING = re.compile(r"(\d+): \S+ (\S*) (\S*)")
 
 
 def pprof(*arguments):
-    result = subprocess.run(["go", "tool", "pprof", *map(str, arguments)], capture_output=True)
+    # It saves what it fetches, by default in the home folder.
+    with tempfile.TemporaryDirectory() as folder:
+        command = ["go", "tool", "pprof", *map(str, arguments)]
+        result = subprocess.run(
+            command, capture_output=True, env={**os.environ, "PPROF_TMPDIR": folder}
+        )
     assert result.returncode == 0, result.stderr
     return result.stdout.decode()
 
