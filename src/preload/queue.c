@@ -5,7 +5,7 @@
 
 #define RING_PER_CPU (512 * KIB)
 #define SMALLEST_RING (256 * KIB)
-#define USUAL_RING (4 * MIB)
+#define USUAL_RING MIB /* all of it counts against the limit of a host that calls mlockall */
 #define LARGEST_RING (32 * MIB)
 
 static uint64_t ring_size(void)
@@ -19,7 +19,7 @@ static uint64_t ring_size(void)
                  ? MIN(MAX(wanted, USUAL_RING), LARGEST_RING)
                  : 0;
     uint64_t size = SMALLEST_RING;
-    while (size < wanted && size < host.options.max_memory / 8)
+    while (size < wanted && size < MIN(host.options.max_memory, host.ledger.file_size / 2) / 8)
         size *= 2;
     return size;
 }
