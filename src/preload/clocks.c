@@ -9,7 +9,7 @@
 #include <sys/time.h>
 
 /* The host's own handlers may come to run on it. */
-#define SIGNAL_STACK (256 * KIB)
+#define SIGNAL_STACK (128 * KIB)
 
 /* The kernel leaves at least this much free below the first thread's stack. */
 #define MAIN_STACK_GAP (128 * MIB)

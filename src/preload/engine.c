@@ -2,6 +2,7 @@
 
 #include "base/rebind.h"
 #include "preload/host.h"
+#include "preload/queue.h"
 #include "preload/warn.h"
 
 #include <string.h>
@@ -17,6 +18,8 @@ static bool hooked;
 
 void engines_hook(void)
 {
+    if (gate.queue_threads != NULL)
+        queue_hook();
     FOR_EACH_ENGINE(hook);
     hooked = true;
 }
