@@ -267,3 +267,14 @@ void clocks_hold(bool held)
     if (held && sigaction(SIGPROF, &(struct sigaction){.sa_handler = SIG_IGN}, &ours) == 0)
         sigaction(SIGPROF, &ours, NULL);
 }
+
+void clocks_unlock_memory(void)
+{
+    uint64_t mask = lock();
+    for (uint32_t i = 0; i < clocks.count; i++)
+        if (clocks.records[i].signal_stack != NULL)
+            OS_CALL(munlock, clocks.records[i].signal_stack, SIGNAL_STACK);
+    if (clocks.records != NULL)
+        OS_CALL(munlock, clocks.records, QUEUE_THREADS * sizeof *clocks.records);
+    unlock(mask);
+}

@@ -37,3 +37,6 @@ bool clocks_is_ours(const siginfo_t *signal);
 
 /* The process's timer would outlive an exec, and kill the new program. */
 void clocks_hold(bool held);
+
+/* Undoes mlockall for the records and the signal stacks. */
+void clocks_unlock_memory(void);

@@ -1,11 +1,12 @@
 #include "preload/engine.h"
 
 #include "base/rebind.h"
+#include "preload/clocks.h"
 #include "preload/host.h"
-#include "preload/queue.h"
 #include "preload/warn.h"
 
 #include <string.h>
+#include <sys/mman.h>
 
 static const struct engine *const ENGINES[] = {&CPU_ENGINE, &LOCK_ENGINE};
 
@@ -16,10 +17,25 @@ static bool hooked;
         if ((ENGINES[i]->events & host.options.events) && ENGINES[i]->function != NULL)            \
     ENGINES[i]->function()
 
+static struct {
+    ENGINE_POINTER(mlockall)
+} real;
+
+/* Our memory would count against the host's limit. */
+static int hook_mlockall(int flags)
+{
+    int result = real.mlockall(flags);
+    if (gate.queue_threads != NULL) {
+        OS_CALL(munlock, host.ledger.region, host.ledger.region_size);
+        clocks_unlock_memory();
+    }
+    return result;
+}
+
 void engines_hook(void)
 {
     if (gate.queue_threads != NULL)
-        queue_hook();
+        engine_redirect(&(struct engine_hook)ENGINE_HOOK(mlockall), 1);
     FOR_EACH_ENGINE(hook);
     hooked = true;
 }

@@ -1,10 +1,7 @@
 #include "preload/queue.h"
 
-#include "preload/engine.h"
 #include "preload/host.h"
 #include "preload/warn.h"
-
-#include <sys/mman.h>
 
 #define RING_PER_CPU (512 * KIB)
 #define SMALLEST_RING (256 * KIB)
@@ -43,23 +40,6 @@ void queue_create(void)
     gate.ring_size = queue->size = size;
     gate.queue_threads = threads;
     RELEASE(&queue->offset, offset);
-}
-
-static struct {
-    ENGINE_POINTER(mlockall)
-} real;
-
-static int hook_mlockall(int flags)
-{
-    int result = real.mlockall(flags);
-    if (gate.queue_threads != NULL)
-        OS_CALL(munlock, host.ledger.region, host.ledger.region_size);
-    return result;
-}
-
-void queue_hook(void)
-{
-    engine_redirect(&(struct engine_hook)ENGINE_HOOK(mlockall), 1);
 }
 
 void queue_count_loss(enum queue_loss cause, uint64_t count)

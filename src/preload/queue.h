@@ -1,4 +1,4 @@
-/* The writers' side of ledger/queue.h. All but the first two are safe in any signal handler. */
+/* The writers' side of ledger/queue.h. All but the first are safe in any signal handler. */
 #pragma once
 
 #include "ledger/queue.h"
@@ -7,9 +7,6 @@
 
 /* Gives a new ledger its queue, if the options ask for time. */
 void queue_create(void);
-
-/* Keeps the ring out of the memory that mlockall pins. Call once, as an engine's `hook`. */
-void queue_hook(void);
 
 /* Room for a record and `more` bytes after it; or NULL, which is counted. */
 struct queue_record *queue_reserve(size_t more);
