@@ -138,8 +138,10 @@ static void put_facts(FILE *output, const struct profile *profile)
     if (processes < 0 && lost >= 0)
         put_figure(output, "lost_records_total", "Records that the profiler lost.", lost);
     if (processes >= 0 || lost >= 0)
-        put_figure(output, "incomplete", "1 if records were lost, recording was paused, or there is a warning.",
-                   lost > 0 || profile_find_comment(profile, "warning") != NULL || profile_find_comment(profile, "stopped") != NULL);
+        put_figure(output, "incomplete",
+                   "1 if records were lost, recording was paused, or there is a warning.",
+                   lost > 0 || profile_find_comment(profile, "warning") != NULL ||
+                       profile_find_comment(profile, "stopped") != NULL);
     if (strcmp(profile_string(profile, profile->period_type.unit), "bytes") == 0)
         put_figure(output, "sample_period_bytes",
                    "Mean bytes between samples. Unless it is 0, figures are estimates.",

@@ -1,8 +1,8 @@
 /* One self-contained page: the files in page/, and the data that page/model.js describes. */
+#include "report/explain.h"
+#include "report/leaks.h"
 #include "report/markup.h"
 #include "report/rows.h"
-#include "report/leaks.h"
-#include "report/explain.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -177,10 +177,10 @@ static void put_data(struct report *report, bool live)
         put_type(&page, (int)i);
     }
     fputc(']', page.output);
-fputs(",\n\"leaks\":", page.output);
- leaks_json(report);
- fputs(",\n\"resident\":", page.output);
- explain_json(page.output, report->profile);
+    fputs(",\n\"leaks\":", page.output);
+    leaks_json(report);
+    fputs(",\n\"resident\":", page.output);
+    explain_json(page.output, report->profile);
     put_label_sets(&page);
     put_history(&page);
     put_tables(&page);

@@ -1,9 +1,9 @@
 /* The fields are described in doc/commands.md. */
 #include "report/json.h"
 
+#include "report/explain.h"
 #include "report/leaks.h"
 #include "report/markup.h"
-#include "report/explain.h"
 
 #include <inttypes.h>
 
@@ -138,8 +138,8 @@ int format_json(struct report *report)
     put_history(report);
     fputs(",\n\"leaks\":", output);
     leaks_json(report);
- fputs(",\n\"resident\":", output);
- explain_json(output, report->profile);
+    fputs(",\n\"resident\":", output);
+    explain_json(output, report->profile);
     fputs("}\n", output);
     return 0;
 }

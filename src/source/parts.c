@@ -30,10 +30,12 @@ void parts_copy_notices(struct profile *into, const struct profile *from, const 
 {
     for (size_t i = 0; i < from->comments.count; i++) {
         const char *comment = profile_string(from, from->comments.at[i]);
-        bool is_hidden = !report_is_notice(comment) && profile_comment_value(comment, "unmeasured") == NULL;
- if (is_hidden || profile_comment_value(comment, "inherited") != NULL)
+        bool is_hidden =
+            !report_is_notice(comment) && profile_comment_value(comment, "unmeasured") == NULL;
+        if (is_hidden || profile_comment_value(comment, "inherited") != NULL)
             continue;
-        profile_comment(into, "%s%s", comment[0] == '#' || profile_comment_value(comment, "sample") ? "" : prefix,
+        profile_comment(into, "%s%s",
+                        comment[0] == '#' || profile_comment_value(comment, "sample") ? "" : prefix,
                         comment);
         for (size_t j = 0; j + 1 < into->comments.count; j++)
             into->comments.count -=
