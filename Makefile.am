@@ -23,10 +23,11 @@ ledger_sources = \
 
 unwind_sources = \
 	src/unwind/bounds.c src/unwind/bounds.h src/unwind/cpu.h src/unwind/cpu_x86_64.c \
-	src/unwind/cpu_x86_64.h src/unwind/learn.c src/unwind/learn.h src/unwind/memo.h \
-	src/unwind/modules.c src/unwind/modules.h src/unwind/rule.c src/unwind/rule.h \
-	src/unwind/rules.c src/unwind/rules.h src/unwind/stepper.c src/unwind/stepper.h \
-	src/unwind/trace.c src/unwind/trace.h src/unwind/walker.c src/unwind/walker.h
+	src/unwind/cpu_x86_64.h src/unwind/generated.c src/unwind/generated.h src/unwind/learn.c \
+	src/unwind/learn.h src/unwind/memo.h src/unwind/modules.c src/unwind/modules.h \
+	src/unwind/rule.c src/unwind/rule.h src/unwind/rules.c src/unwind/rules.h \
+	src/unwind/stepper.c src/unwind/stepper.h src/unwind/trace.c src/unwind/trace.h \
+	src/unwind/walker.c src/unwind/walker.h
 
 preload_sources = \
 	src/preload/allocator.c src/preload/allocator.h src/preload/api.c src/preload/clocks.c \
@@ -65,28 +66,29 @@ profile_sources = \
 
 symbol_sources = \
 	src/symbol/debug_info.c src/symbol/debug_info.h src/symbol/demangle.c \
-	src/symbol/demangle.h src/symbol/elf_file.c src/symbol/elf_file.h src/symbol/place.c \
-	src/symbol/place.h src/symbol/ranges.c src/symbol/ranges.h src/symbol/search.c \
-	src/symbol/search.h src/symbol/symbolize.c src/symbol/symbolize.h src/symbol/symbols.c \
-	src/symbol/symbols.h src/symbol/symtab.c src/symbol/symtab.h
+	src/symbol/demangle.h src/symbol/elf_file.c src/symbol/elf_file.h src/symbol/perf_map.c \
+	src/symbol/perf_map.h src/symbol/place.c src/symbol/place.h src/symbol/ranges.c \
+	src/symbol/ranges.h src/symbol/search.c src/symbol/search.h src/symbol/symbolize.c \
+	src/symbol/symbolize.h src/symbol/symbols.c src/symbol/symbols.h src/symbol/symtab.c \
+	src/symbol/symtab.h
 
 dumper_sources = \
 	src/dumper/ages.c src/dumper/ages.h src/dumper/answer.c src/dumper/answer.h \
-	src/dumper/audit.c src/dumper/audit.h src/dumper/bundle.h src/dumper/carving.c \
-	src/dumper/carving.h src/dumper/cgroup.c src/dumper/cgroup.h src/dumper/code.c \
-	src/dumper/code.h src/dumper/comments.c src/dumper/comments.h src/dumper/custody.c \
-	src/dumper/custody.h src/dumper/dumper.c src/dumper/dumper.h src/dumper/history.c \
-	src/dumper/history.h src/dumper/import.c src/dumper/import.h src/dumper/intake.c \
-	src/dumper/intake.h src/dumper/jobs.c src/dumper/jobs.h src/dumper/journal.c \
-	src/dumper/journal.h src/dumper/labels.c src/dumper/labels.h src/dumper/presence.c \
-	src/dumper/presence.h src/dumper/pressure.c src/dumper/pressure.h src/dumper/recovery.c \
-	src/dumper/recovery.h src/dumper/roster.c src/dumper/roster.h src/dumper/series.c \
-	src/dumper/series.h src/dumper/serve.c src/dumper/serve.h src/dumper/served.c \
-	src/dumper/served.h src/dumper/service.h src/dumper/snapshot.c src/dumper/snapshot.h \
-	src/dumper/subject.c src/dumper/subject.h src/dumper/thinning.c src/dumper/thinning.h \
-	src/dumper/time_profile.c src/dumper/time_profile.h src/dumper/times.c \
-	src/dumper/times.h src/dumper/tracks.c src/dumper/tracks.h src/dumper/verdicts.c \
-	src/dumper/verdicts.h src/dumper/web.c src/dumper/web.h
+	src/dumper/audit.c src/dumper/audit.h src/dumper/audit_links.c src/dumper/bundle.h \
+	src/dumper/carving.c src/dumper/carving.h src/dumper/cgroup.c src/dumper/cgroup.h \
+	src/dumper/code.c src/dumper/code.h src/dumper/comments.c src/dumper/comments.h \
+	src/dumper/custody.c src/dumper/custody.h src/dumper/dumper.c src/dumper/dumper.h \
+	src/dumper/history.c src/dumper/history.h src/dumper/import.c src/dumper/import.h \
+	src/dumper/intake.c src/dumper/intake.h src/dumper/jobs.c src/dumper/jobs.h \
+	src/dumper/journal.c src/dumper/journal.h src/dumper/labels.c src/dumper/labels.h \
+	src/dumper/presence.c src/dumper/presence.h src/dumper/pressure.c src/dumper/pressure.h \
+	src/dumper/recovery.c src/dumper/recovery.h src/dumper/roster.c src/dumper/roster.h \
+	src/dumper/series.c src/dumper/series.h src/dumper/serve.c src/dumper/serve.h \
+	src/dumper/served.c src/dumper/served.h src/dumper/service.h src/dumper/snapshot.c \
+	src/dumper/snapshot.h src/dumper/subject.c src/dumper/subject.h src/dumper/thinning.c \
+	src/dumper/thinning.h src/dumper/time_profile.c src/dumper/time_profile.h \
+	src/dumper/times.c src/dumper/times.h src/dumper/tracks.c src/dumper/tracks.h \
+	src/dumper/verdicts.c src/dumper/verdicts.h src/dumper/web.c src/dumper/web.h
 
 report_sources = \
 	src/report/amount.c src/report/amount.h src/report/blame.c src/report/blame.h \
@@ -94,7 +96,8 @@ report_sources = \
 	src/report/explain.h src/report/flame.c src/report/flame.h src/report/html.c \
 	src/report/json.c src/report/json.h src/report/leaks.h src/report/leaks_json.c \
 	src/report/leaks_text.c src/report/lists.c src/report/lists.h src/report/markup.c \
-	src/report/markup.h src/report/report.c src/report/report.h src/report/rows.c \
+	src/report/markup.h src/report/report.c src/report/report.h src/report/rooted.c \
+	src/report/rooted.h src/report/rooted_json.c src/report/rooted_text.c src/report/rows.c \
 	src/report/rows.h src/report/status.c src/report/status.h src/report/suspects.c \
 	src/report/suspects.h src/report/svg.c src/report/text.c src/report/text.h \
 	src/report/tree.c
@@ -134,7 +137,8 @@ resident_sources = \
 
 analyze_sources = \
 	src/analyze/account.c src/analyze/account.h src/analyze/advice.c src/analyze/advice.h \
-	src/analyze/roots.c src/analyze/roots.h src/analyze/suppressions.c \
+	src/analyze/handlers.c src/analyze/handlers.h src/analyze/roots.c src/analyze/roots.h \
+	src/analyze/soundness.c src/analyze/soundness.h src/analyze/suppressions.c \
 	src/analyze/suppressions.h src/analyze/trend.c src/analyze/trend.h
 
 timing_sources = \
@@ -147,8 +151,8 @@ cli_sources = \
 	src/cli/listener.c src/cli/main.c src/cli/outcome.c src/cli/outcome.h src/cli/output.c \
 	src/cli/output.h src/cli/preloads.c src/cli/preloads.h src/cli/recording.c \
 	src/cli/recover.c src/cli/report.c src/cli/run.c src/cli/serve.c src/cli/status.c \
-	src/cli/summary.c src/cli/summary.h src/cli/symbolize.c src/cli/top.c src/cli/view.c \
-	src/cli/view.h
+	src/cli/summary.c src/cli/summary.h src/cli/symbolize.c src/cli/top.c src/cli/validate.c \
+	src/cli/view.c src/cli/view.h
 
 # The library is built as a program, as nothing links against it and libtool would only hide it.
 # Its unwind tables let exceptions and cancellation pass through the hooks. Merging two loads

@@ -40,6 +40,14 @@ void *os_map_private(size_t size)
     return address < 0 ? NULL : (void *)address;
 }
 
+void *os_map_inherited(size_t size)
+{
+    void *memory = os_map_private(size);
+    if (memory != NULL)
+        OS_CALL(madvise, memory, size, MADV_KEEPONFORK);
+    return memory;
+}
+
 bool os_readable(uintptr_t address)
 {
     /* The kernel copies the set in before it rejects the operation, so the error tells. */

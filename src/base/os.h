@@ -24,6 +24,9 @@ long os_call6(long number, long a, long b, long c, long d, long e, long f);
 /* Zeroed private memory that forked children see as zeros and core dumps leave out, or NULL. */
 void *os_map_private(size_t size);
 
+/* The same, but a forked child gets a copy. */
+void *os_map_inherited(size_t size);
+
 /* Whether the word at `address` can be read without a fault. */
 bool os_readable(uintptr_t address);
 

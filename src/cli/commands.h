@@ -16,6 +16,7 @@ int command_stop(int argc, char **argv);
 int command_resume(int argc, char **argv);
 int command_top(int argc, char **argv);
 int command_serve(int argc, char **argv);
+int command_validate(int argc, char **argv);
 int command_recover(int argc, char **argv);
 
 /* Only for the dumper to run: see dumper/web.h. */

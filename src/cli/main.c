@@ -38,6 +38,7 @@ static const struct command {
     {"top", command_top, "Watch a running program's heap, live in the terminal"},
     {"serve", command_serve, "Serve a live page, pprof profiles and metrics over HTTP"},
     {"recover", command_recover, "Turn the ledger files of dead processes into profiles"},
+    {"validate", command_validate, "Check the structure of a profile or a ledger"},
     {"version", command_version, "Print the version"},
 };
 

@@ -1,9 +1,14 @@
 #include "cli/summary.h"
 
+#include "base/options.h"
 #include "base/text.h"
+#include "profile/pprof_read.h"
 #include "report/leaks.h"
+#include "report/rooted.h"
 #include "report/text.h"
 #include "util/terminal.h"
+
+#include <string.h>
 
 enum { SITES_AT_PEAK = 6, SITES_AT_END = 3 };
 
@@ -19,6 +24,16 @@ struct summary {
     size_t count;
     int64_t allocations;
 };
+
+static bool is_of_heap(const struct profile *profile)
+{
+    return profile_find_type(profile, "peak_space") >= 0;
+}
+
+static const char *main_type(const struct profile *profile)
+{
+    return is_of_heap(profile) ? "peak_space" : profile_string(profile, profile->default_type);
+}
 
 static double growth_of(const struct profile *profile)
 {
@@ -45,7 +60,7 @@ static void examine(void *argument, const char *path, struct profile *profile)
     summary->allocations += profile_total(profile, profile_find_type(profile, "alloc_objects"));
     struct notable entrant = {*profile, memory_copy_string(path), 0};
     compete(&summary->largest, &entrant,
-            (double)profile_total(profile, profile_find_type(profile, "peak_space")));
+            (double)profile_total(profile, profile_find_type(profile, main_type(profile))));
     if (growth_of(&entrant.profile) > 0)
         compete(&summary->fastest, &entrant, growth_of(&entrant.profile));
     *profile = entrant.profile;
@@ -72,12 +87,18 @@ static void print_sites(struct report *report, const char *heading)
 static bool print_largest(struct profile *profile, bool with_leaks)
 {
     struct report report;
-    open_report(&report, profile, "peak_space", SITES_AT_PEAK);
+    open_report(&report, profile, main_type(profile), SITES_AT_PEAK);
     text_summary(&report);
+    if (!is_of_heap(profile)) {
+        text_sites(&report, NULL);
+        report_free(&report);
+        return false;
+    }
     print_sites(&report, "Top sites at the peak");
     report_free(&report);
     open_report(&report, profile, "inuse_space", SITES_AT_END);
     print_sites(&report, "Top sites still live");
+    rooted_print_figures(&report, false);
     bool leaks = with_leaks && leaks_mention(&report);
     report_free(&report);
     return leaks;
@@ -88,10 +109,34 @@ static char *quoted(const char *path)
     return terminal_quote(path + (text_starts_with(path, "./") ? 2 : 0));
 }
 
+static void print_other_events(const struct outcome *outcome, const char *first)
+{
+    const char *name = text_base_name(first);
+    for (unsigned event = 0; event < EVENT_COUNT; event++) {
+        char *path = memory_format("%.*s%s%s", (int)(name - first), first, EVENT_NAMES[event],
+                                   strchr(name, '.'));
+        struct profile profile = {0};
+        if ((outcome->other_events >> event & 1) && pprof_read(path, &profile) == NULL) {
+            struct report report;
+            open_report(&report, &profile, main_type(&profile), SITES_AT_END);
+            text_sites(&report, NULL);
+            report_free(&report);
+            char *shown = quoted(path);
+            fprintf(stderr, "  in %s\n", shown);
+            free(shown);
+        }
+        profile_free(&profile);
+        free(path);
+    }
+}
+
 static void print_summary(const struct outcome *outcome, struct summary *summary)
 {
     fputs("\nheapledger: ", stderr);
-    if (summary->count > 1)
+    const char *type = main_type(&summary->largest.profile);
+    if (summary->count > 1 && !is_of_heap(&summary->largest.profile))
+        fprintf(stderr, "Of %zu processes, this one took the most time:\n", summary->count);
+    else if (summary->count > 1)
         fprintf(stderr, "%zu processes made %s%s allocations. This one had the highest peak:\n",
                 summary->count, amount_is_estimated(&summary->largest.profile) ? "about " : "",
                 amount_figure(summary->allocations, "count").text);
@@ -106,16 +151,17 @@ static void print_summary(const struct outcome *outcome, struct summary *summary
         report_free(&report);
         leaking = summary->fastest.path;
     }
+    print_other_events(outcome, summary->largest.path);
     char *path = quoted(summary->largest.path);
-    fprintf(stderr, "\nProfile: %s\nNext:    heapledger report --type peak_space -o heap.html %s\n",
-            path, path);
+    fprintf(stderr, "\nProfile: %s\nNext:    heapledger report --type %s -o heap.html %s\n", path,
+            type, path);
     free(path);
     if (leaking != NULL) {
         fprintf(stderr, "Leaks:   heapledger leaks %s\n", path = quoted(leaking));
         free(path);
     }
     if (summary->count > 1) {
-        fprintf(stderr, "All:     heapledger report --type peak_space --by process %s%s\n",
+        fprintf(stderr, "All:     heapledger report --type %s --by process %s%s\n", type,
                 path = terminal_quote(outcome->folder),
                 outcome->has_strangers ? "  # includes earlier runs" : "");
         free(path);

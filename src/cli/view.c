@@ -1,5 +1,6 @@
 #include "cli/view.h"
 
+#include "analyze/roots.h"
 #include "base/options.h"
 #include "base/text.h"
 #include "base/values.h"
@@ -12,15 +13,22 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { FORMAT = 256, TYPE, FOCUS, IGNORE, TAG, BY, TOP, WRAPPER, NO_WRAPPERS };
+enum { FORMAT = 256, TYPE, FOCUS, IGNORE, TAG, BY, TOP, WRAPPER, NO_WRAPPERS, ROOTS };
 
 static const struct option FLAGS[] = {
-    {"format", required_argument, NULL, FORMAT},   {"output", required_argument, NULL, 'o'},
-    {"type", required_argument, NULL, TYPE},       {"focus", required_argument, NULL, FOCUS},
-    {"ignore", required_argument, NULL, IGNORE},   {"tag", required_argument, NULL, TAG},
-    {"by", required_argument, NULL, BY},           {"top", required_argument, NULL, TOP},
-    {"wrapper", required_argument, NULL, WRAPPER}, {"no-wrappers", no_argument, NULL, NO_WRAPPERS},
-    {"help", no_argument, NULL, FLAGS_HELP},       {0},
+    {"format", required_argument, NULL, FORMAT},
+    {"output", required_argument, NULL, 'o'},
+    {"type", required_argument, NULL, TYPE},
+    {"focus", required_argument, NULL, FOCUS},
+    {"ignore", required_argument, NULL, IGNORE},
+    {"tag", required_argument, NULL, TAG},
+    {"by", required_argument, NULL, BY},
+    {"top", required_argument, NULL, TOP},
+    {"wrapper", required_argument, NULL, WRAPPER},
+    {"no-wrappers", no_argument, NULL, NO_WRAPPERS},
+    {"roots", required_argument, NULL, ROOTS},
+    {"help", no_argument, NULL, FLAGS_HELP},
+    {0},
 };
 
 static const char HELP[] =
@@ -30,11 +38,12 @@ static const char HELP[] =
     "  -o, --output FILE  Write to this file.\n"
     "  --type TYPE        inuse_space (the default), inuse_objects, alloc_space,\n"
     "                     alloc_objects, peak_space, temp_objects, mapped_space or\n"
-    "                     pinned_space.\n"
+    "                     pinned_space; or cpu, wall or delay, for those events.\n"
     "  --focus REGEX      Keep only stacks with a function, file or module that matches.\n"
     "  --ignore REGEX     Drop those stacks.\n"
     "  --tag KEY=VALUE    Keep only samples with this label: thread=worker, bytes=1k:64k.\n"
     "  --by LABEL         Group by a label: thread, bytes, age, trend, held_by, process...\n"
+    "  --roots NAMES      Treat these functions as roots, with commas between; or auto.\n"
     "  --top N            Entries in each list; 0 for all. The default is 10, or 100 in JSON.\n"
     "  --wrapper GLOB     Blame the callers of these functions, as for operator new.\n"
     "  --no-wrappers      Look through none of the built-in wrappers.\n";
@@ -70,6 +79,9 @@ static bool take_flag(struct view *view, int flag)
         return true;
     case TYPE:
         view->type = optarg;
+        return true;
+    case ROOTS:
+        view->roots = optarg;
         return true;
     case BY:
         view->by = optarg;
@@ -194,6 +206,8 @@ static void show_if_unmeasured(struct profile *profile, const char *type)
 
 int view_show(const struct view *view, struct profile *profile)
 {
+    if (view->roots != NULL)
+        roots_apply(profile, view->roots);
     int type = apply_filters(view, profile) ? choose_type(view, profile) : -1;
     struct output output;
     if (type < 0 || !output_open(&output, view->path))

@@ -8,6 +8,7 @@ struct view {
     const char *path;
     const char *type;
     const char *by;
+    const char *roots;
     uint64_t top;
     VECTOR(const char *) focus;
     VECTOR(const char *) ignore;

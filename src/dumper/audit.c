@@ -59,7 +59,7 @@ static char *check_modules(struct audit *audit)
         const struct ledger_module *module = reader_record(audit->reader, LEDGER_MODULES, index);
         uint32_t kind = LOAD(&module->kind);
         if ((kind != 0 || index + 1 < count) &&
-            (kind == 0 || kind > MODULE_ANONYMOUS || module->code_start > module->code_end ||
+            (kind == 0 || kind > MODULE_REPORTED || module->code_start > module->code_end ||
              module->build_id_size > sizeof module->build_id ||
              !is_sound_text(audit->reader, module->path)))
             return memory_format("module %" PRIu32 " is not valid", index);
@@ -138,16 +138,19 @@ static char *check_site(const struct audit *audit, uint32_t index, const struct 
     uint64_t space = LOAD(&site->space);
     if (audit->live[index].objects > objects || audit->live[index].space > space)
         return memory_format("site %" PRIu32 " holds more than it ever allocated", index);
-    if (LOAD(&site->temporaries) > objects || space >> SIZE_BITS > objects ||
-        (objects == 0 && space != 0) || objects >> 62 != 0)
+    if (site->kind >= SITE_KINDS)
+        return memory_format("site %" PRIu32 " is of no known kind", index);
+    if (LOAD(&site->temporaries) > objects ||
+        (site->kind != SITE_LOCK && space >> SIZE_BITS > objects) || (objects == 0 && space != 0) ||
+        objects >> 62 != 0)
         return memory_format("the counters of site %" PRIu32 " contradict each other", index);
     if (objects != 0 &&
         (context >= audit->reader->counts[LEDGER_CONTEXTS] || !audit->contexts[context]))
         return memory_format("the stack of site %" PRIu32 " is broken in the tree of contexts",
                              index);
-    return is_sound_text(audit->reader, site->thread)
+    return is_sound_text(audit->reader, site->thread) && is_sound_text(audit->reader, site->labels)
                ? NULL
-               : memory_format("the thread name of site %" PRIu32 " fails its hash", index);
+               : memory_format("a label of site %" PRIu32 " fails its hash", index);
 }
 
 static char *check_sites(struct audit *audit)
@@ -167,7 +170,7 @@ static char *check_sites(struct audit *audit)
         struct live live = audit->live[index];
         found += live.space;
         uint64_t freed = LOAD(&site->objects) - live.objects;
-        if (freed != 0)
+        if (freed != 0 && site->kind == SITE_HEAP)
             in_flight = MAX(in_flight,
                             (LOAD(&site->space) - live.space) /
                                 MAX(freed >> (reader->period != 0 ? WEIGHT_BITS : 0), (uint64_t)1));

@@ -6,3 +6,7 @@
 
 /* Returns NULL, or the first fault, which the caller frees. */
 char *audit_ledger(struct reader *reader);
+
+/* The same for the host's own links between cells, which no figure depends on. Call it after the
+ * first. */
+char *audit_links(const struct reader *reader);

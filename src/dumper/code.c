@@ -4,11 +4,13 @@
 #include "base/text.h"
 #include "profile/wrappers.h"
 #include "symbol/place.h"
+#include "util/process.h"
 
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #define GENERATED_NAME "[generated]"
 
@@ -31,7 +33,18 @@ static struct symbols *open_symbols(pid_t pid, const struct code_module *module)
     return symbols;
 }
 
-void code_open_modules(struct code *code)
+void code_init(struct code *code, const struct reader *reader, const struct reader *host, pid_t pid)
+{
+    const struct ledger_header *header = host->view.header;
+    struct stat ledger = {0};
+    fstat(host->fd, &ledger);
+    *code = (struct code){
+        .reader = reader,
+        .pid = pid,
+        .writer = {pid, (pid_t)(header->pid & INT32_MAX), ledger.st_uid, header->started}};
+}
+
+static void open_new_modules(struct code *code)
 {
     while (code->modules.count < MOST_MODULES) {
         const struct ledger_module *record =
@@ -44,12 +57,26 @@ void code_open_modules(struct code *code)
         module->identity.build_id_size = MIN(module->record.build_id_size, sizeof record->build_id);
         memcpy(module->identity.build_id, module->record.build_id, module->identity.build_id_size);
         char path[LEDGER_LONGEST_TEXT + 1];
-        bool generated = LOAD(&module->record.kind) == MODULE_ANONYMOUS;
+        bool generated = LOAD(&module->record.kind) >= MODULE_ANONYMOUS;
+        code->has_generated |= LOAD(&module->record.kind) == MODULE_ANONYMOUS;
+        if (LOAD(&module->record.kind) == MODULE_REPORTED)
+            module->function =
+                memory_copy_string(reader_text(code->reader, module->record.path, path));
         module->path = memory_copy_string(
             generated ? GENERATED_NAME : reader_text(code->reader, module->record.path, path));
         if (!generated)
             module->symbols = open_symbols(code->pid, module);
     }
+}
+
+void code_open_modules(struct code *code)
+{
+    open_new_modules(code);
+    struct process host;
+    if (code->has_generated && !code->perf_map.is_open && process_read(code->pid, &host))
+        code->writer.user = host.owner;
+    if (code->has_generated)
+        perf_map_refresh(&code->perf_map, code->writer);
 }
 
 /* The frame's module, or NULL. */
@@ -172,6 +199,13 @@ uint32_t code_add_location(const struct code *code, struct profile *profile, uin
     size_t index = (size_t)(module - code->modules.at);
     uint64_t address = module->record.bias + offset;
     uint32_t location = profile_add_location(profile, (uint32_t)index + 1, address);
+    const char *generated = module->function != NULL || module->symbols != NULL
+                                ? module->function
+                                : perf_map_find(&code->perf_map, address);
+    if (generated != NULL && generated[0] != '\0') {
+        profile_add_line(profile, place_generated(profile, generated));
+        return location;
+    }
     const struct symbol_place *place =
         module->symbols ? symbols_find(module->symbols, offset) : NULL;
     size_t count = place != NULL ? place->count : 0;
@@ -199,6 +233,8 @@ void code_free(struct code *code)
         if (code->modules.at[i].symbols != NULL)
             symbols_close(code->modules.at[i].symbols);
         free(code->modules.at[i].path);
+        free(code->modules.at[i].function);
     }
     free(code->modules.at);
+    perf_map_free(&code->perf_map);
 }

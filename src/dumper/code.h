@@ -4,12 +4,14 @@
 
 #include "ledger/reader.h"
 #include "profile/profile.h"
+#include "symbol/perf_map.h"
 #include "symbol/symbols.h"
 
 struct code_module {
     struct ledger_module record;
     struct identity identity;
     char *path;
+    char *function;          /* of MODULE_REPORTED */
     struct symbols *symbols; /* NULL for generated code */
 };
 
@@ -18,9 +20,17 @@ struct code {
     pid_t pid;                          /* 0 for a host that is long dead */
     VECTOR(struct code_module) modules; /* by their index in the ledger, less one */
     uint32_t frames_named;
+    bool has_generated;
+    struct perf_writer writer;
+    struct perf_map perf_map;
 };
 
-/* Opens the files of the modules that are new since the last call. */
+/* `pid` is 0 for a host that is long dead. */
+void code_init(struct code *code, const struct reader *reader, const struct reader *host,
+               pid_t pid);
+
+/* Opens the files of the modules that are new since the last call, and reads on in the map of
+ * generated code. */
 void code_open_modules(struct code *code);
 
 /* Looks up the name of one new frame, so that a dump need not. False if there was none. */

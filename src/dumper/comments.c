@@ -155,6 +155,10 @@ void comments_add_process(struct profile *profile, const struct subject *subject
         profile_comment(profile, "#executed: another program");
     add_parent(profile, header);
     profile_comment(profile, "trigger: %s", occasion.trigger);
+    if (code->perf_map.bad_lines != 0 || code->perf_map.is_full)
+        profile_comment(profile, "perf_map: %" PRIu64 " bad lines were skipped%s",
+                        code->perf_map.bad_lines,
+                        code->perf_map.is_full ? ", and all past the limit of its size" : "");
     add_recording(profile, header);
     if (LOAD(&header->overflows) != 0)
         profile_comment(

@@ -6,8 +6,8 @@
 
 void subject_init(struct subject *subject, struct reader *reader, pid_t pid, bool alive)
 {
-    *subject = (struct subject){
-        .reader = reader, .code = {.reader = reader, .pid = alive ? pid : 0}, .pid = pid};
+    *subject = (struct subject){.reader = reader, .pid = pid};
+    code_init(&subject->code, reader, reader, alive ? pid : 0);
     history_init(&subject->history, &subject->code);
     if (alive)
         times_start(&subject->times, reader, pid);

@@ -144,6 +144,7 @@ enum module_kind {
     MODULE_PROGRAM = 1,
     MODULE_LIBRARY,
     MODULE_ANONYMOUS, /* generated code, in the 4 GiB from `bias` */
+    MODULE_REPORTED,  /* one generated function, whose name is in `path` */
 };
 
 /* A file that is loaded again is the same module, and keeps its first addresses. */

@@ -114,18 +114,10 @@ static struct clocked *find_spare(uint32_t id)
     return spare;
 }
 
-static void *map_inherited(size_t size)
-{
-    void *memory = os_map_private(size);
-    if (memory != NULL)
-        OS_CALL(madvise, memory, size, MADV_KEEPONFORK);
-    return memory;
-}
-
 static struct clocked *acquire(uint32_t id)
 {
     if (clocks.records == NULL &&
-        (clocks.records = map_inherited(QUEUE_THREADS * sizeof *clocks.records)) == NULL)
+        (clocks.records = os_map_inherited(QUEUE_THREADS * sizeof *clocks.records)) == NULL)
         return NULL;
     struct clocked *clocked = find_spare(id);
     if (clocked == NULL && clocks.count >= clocks.count_to_sweep_at) {
@@ -145,7 +137,7 @@ static void give_signal_stack(struct clocked *clocked)
     if (OS_CALL(sigaltstack, NULL, &stack) < 0 || !(stack.ss_flags & SS_DISABLE))
         return;
     if (clocked->signal_stack == NULL &&
-        (clocked->signal_stack = map_inherited(SIGNAL_STACK)) != NULL)
+        (clocked->signal_stack = os_map_inherited(SIGNAL_STACK)) != NULL)
         OS_CALL(mprotect, clocked->signal_stack, OS_PAGE, PROT_NONE);
     if (clocked->signal_stack != NULL)
         OS_CALL(sigaltstack,

@@ -49,6 +49,7 @@ struct host {
     struct ledger ledger;
     struct blocks blocks;
     struct regions regions;
+    struct generated generated;
     struct scopes *_Atomic scopes;
     struct pools *_Atomic pools;
     struct unwinder unwinder;

@@ -126,6 +126,8 @@ bool opening_ledger(uint32_t forked_from)
         fd >= 0 && blocks_init(&host.blocks, &host.ledger, &host.arena) &&
         unwinder_init(&host.unwinder, &host.ledger, &host.arena, &host.options, record_watch);
     if (ready) {
+        host.unwinder.modules.generated = &host.generated;
+        host.unwinder.modules.life = host.life;
         queue_create();
         describe_host(host.ledger.view.header, forked_from);
         ready = handover_ledger(&host.tree, fd);

@@ -4,7 +4,6 @@
 #include "preload/host.h"
 
 #include <string.h>
-#include <sys/mman.h>
 
 enum {
     MOST_SCOPES = 1 << 16,
@@ -76,12 +75,8 @@ static struct scopes *lock(uint64_t *mask)
 {
     *mask = os_block_signals();
     lock_take(&gate.scopes);
-    if (LOAD(&host.scopes) == NULL) {
-        struct scopes *scopes = os_map_private(sizeof *scopes);
-        if (scopes != NULL)
-            OS_CALL(madvise, scopes, sizeof *scopes, MADV_KEEPONFORK);
-        RELEASE(&host.scopes, scopes);
-    }
+    if (LOAD(&host.scopes) == NULL)
+        RELEASE(&host.scopes, os_map_inherited(sizeof(struct scopes)));
     return LOAD(&host.scopes);
 }
 

@@ -1,6 +1,7 @@
 #include "report/amount.h"
 
 #include "base/text.h"
+#include "base/values.h"
 #include "profile/merge.h"
 
 #include <inttypes.h>
@@ -21,19 +22,29 @@ bool amount_is_estimated(const struct profile *profile)
            strcmp(profile_string(profile, profile->period_type.unit), "bytes") == 0;
 }
 
+static bool is_never_sampled(const char *type)
+{
+    return values_choice(type, (const char *const[]){"mapped_space", "root_entries", "calls", NULL},
+                         &(uint64_t){0});
+}
+
 void gauge_init(struct gauge *gauge, const struct profile *profile, int type)
 {
     const char *name = profile_string(profile, profile->types.at[type].name);
     bool live = text_starts_with(name, "inuse_");
+    bool of_pools = text_starts_with(name, "pool_");
     *gauge = (struct gauge){
         .profile = profile,
         .type = type,
         .name = name,
         .unit = profile_string(profile, profile->types.at[type].unit),
-        /* Mappings are never sampled. */
-        .estimated = amount_is_estimated(profile) && strcmp(name, "mapped_space") != 0,
-        .objects = profile_find_type(profile, live ? "inuse_objects" : "alloc_objects"),
-        .space = profile_find_type(profile, live ? "inuse_space" : "alloc_space"),
+        .estimated = amount_is_estimated(profile) && !is_never_sampled(name),
+        .objects = profile_find_type(profile, live       ? "inuse_objects"
+                                              : of_pools ? "pool_objects"
+                                                         : "alloc_objects"),
+        .space = profile_find_type(profile, live       ? "inuse_space"
+                                            : of_pools ? "pool_space"
+                                                       : "alloc_space"),
         .is_base = NEW(bool, profile->label_sets.items.count),
     };
     for (uint32_t i = 0; i < profile->label_sets.items.count; i++)

@@ -2,6 +2,7 @@
 #include "report/explain.h"
 #include "report/leaks.h"
 #include "report/markup.h"
+#include "report/rooted.h"
 #include "report/rows.h"
 
 #include <inttypes.h>
@@ -181,6 +182,7 @@ static void put_data(struct report *report, bool live)
     leaks_json(report);
     fputs(",\n\"resident\":", page.output);
     explain_json(page.output, report->profile);
+    rooted_json(report, false);
     put_label_sets(&page);
     put_history(&page);
     put_tables(&page);

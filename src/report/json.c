@@ -4,6 +4,7 @@
 #include "report/explain.h"
 #include "report/leaks.h"
 #include "report/markup.h"
+#include "report/rooted.h"
 
 #include <inttypes.h>
 
@@ -135,6 +136,7 @@ int format_json(struct report *report)
     put_list(report, "sites", lists_sites(report), put_site_entry);
     put_list(report, "stacks", lists_stacks(report), put_stack_entry);
     put_list(report, "functions", lists_functions(report), put_function_entry);
+    rooted_json(report, true);
     put_history(report);
     fputs(",\n\"leaks\":", output);
     leaks_json(report);

@@ -151,6 +151,20 @@ struct list lists_functions(struct report *report)
     return finish(&builder);
 }
 
+struct list lists_functions_without(struct report *report, const char *key)
+{
+    const struct profile *profile = report->profile;
+    struct builder builder = {0};
+    for (size_t i = 0; i < profile->samples.count; i++) {
+        struct sample sample = profile->samples.at[i];
+        struct site site = {.function = lists_site_of(report, sample.stack).function};
+        if (profile_find_label(profile, sample.labels, key) == NULL)
+            amount_add(&entry_for(&builder, site.function, site, sample.stack)->amount,
+                       gauge_read(&report->gauge, i));
+    }
+    return finish(&builder);
+}
+
 struct list lists_groups(struct report *report)
 {
     struct profile *profile = report->profile;

@@ -30,6 +30,9 @@ struct list {
 struct list lists_sites(struct report *report);
 struct list lists_stacks(struct report *report);
 struct list lists_functions(struct report *report);
+/* The samples that lack a label, by the function of their site. */
+struct list lists_functions_without(struct report *report, const char *key);
+
 struct list lists_groups(struct report *report);
 
 /* A stack's lines, leaf first, as indices. The caller frees them. */

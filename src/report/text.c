@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "report/leaks.h"
+#include "report/rooted.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -123,9 +124,8 @@ void text_summary(struct report *report)
     text_totals(report);
 }
 
-/* Prints the top entries whose sign is `sign`, or all for 0, and then the sum of the rest. */
-static void print_entries(struct report *report, const struct list *list, int sign,
-                          void (*print_entry)(const struct report *, struct site))
+void text_entries(struct report *report, const struct list *list, int sign,
+                  void (*print_entry)(const struct report *, struct site))
 {
     int64_t whole = profile_total(report->profile, report->gauge.type);
     struct amount rest = {0};
@@ -157,10 +157,10 @@ void text_sites(struct report *report, const char *heading)
                  : report->is_diff ? "Sites that grew, by "
                                    : "Top sites by ",
                  heading != NULL ? "" : report->gauge.name);
-    print_entries(report, &sites, report->is_diff, text_site);
+    text_entries(report, &sites, report->is_diff, text_site);
     if (report->is_diff) {
         text_heading(report, "Sites that shrank", "");
-        print_entries(report, &sites, -1, text_site);
+        text_entries(report, &sites, -1, text_site);
     }
     free(sites.entries.at);
 }
@@ -221,12 +221,13 @@ int format_text(struct report *report)
     if (report->by != NULL) {
         struct list groups = lists_groups(report);
         text_heading(report, "By ", report->by);
-        print_entries(report, &groups, 0, print_group);
+        text_entries(report, &groups, 0, print_group);
         free(groups.entries.at);
     }
     text_sites(report, NULL);
     if (!report->is_diff)
         leaks_mention(report);
+    rooted_print_figures(report, true);
     print_stacks(report);
     if (!report->is_diff)
         print_functions(report);

@@ -7,6 +7,10 @@
 void text_summary(struct report *report);
 void text_totals(struct report *report);
 
+/* The top entries whose sign is `sign`, or all for 0, and then the sum of the rest. */
+void text_entries(struct report *report, const struct list *list, int sign,
+                  void (*print_entry)(const struct report *, struct site));
+
 /* The top sites, under a heading. */
 void text_sites(struct report *report, const char *heading);
 

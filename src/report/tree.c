@@ -1,6 +1,7 @@
 /* Callers above their callees. An only child that holds all of its parent stays in the same column,
  * so that deep stacks do not run off the screen. */
 #include "report/flame.h"
+#include "report/rooted.h"
 #include "report/text.h"
 
 enum { NARROWEST_SHARE = 200 };
@@ -12,9 +13,11 @@ static bool continues_parent(const struct flame *flame, uint32_t node)
 
 int format_tree(struct report *report)
 {
+    text_summary(report);
+    if (report->by == NULL && rooted_print_trees(report))
+        return 0;
     struct flame flame;
     flame_build(&flame, report, true);
-    text_summary(report);
     fprintf(report->output, "\nCalls by %s; those under 0.5%% count only in their callers\n",
             report->gauge.name);
     uint64_t narrowest = MAX(flame.nodes[0].width / NARROWEST_SHARE, (uint64_t)1);

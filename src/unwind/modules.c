@@ -154,6 +154,32 @@ void modules_add(struct modules *modules, const struct link_map *map)
     find(modules, map, map->l_addr);
 }
 
+/* A module with no function at that address has no size. */
+static struct loaded_module find_reported(struct modules *modules, uintptr_t call)
+{
+    struct loaded_module found = {0};
+    lock_take(&modules->lock);
+    struct generated_function *function =
+        modules->generated != NULL ? generated_find(modules->generated, call, call + 1) : NULL;
+    if (function != NULL && (function->module == 0 || function->life != modules->life)) {
+        /* Offset 0 means no frame. */
+        struct ledger_module module = {.path = contexts_text(modules->ledger, function->name),
+                                       .bias = function->start - 1,
+                                       .code_start = 1,
+                                       .code_end = 1 + (uint64_t)function->size};
+        function->module = record(modules->ledger, &module, MODULE_REPORTED);
+        function->life = modules->life;
+    }
+    if (function != NULL)
+        found = (struct loaded_module){.bias = function->start - 1,
+                                       .code_start = function->start,
+                                       .code_end = function->start + function->size,
+                                       .index = function->module};
+    modules->has_unreported |= function == NULL;
+    lock_release(&modules->lock);
+    return found;
+}
+
 enum code_kind modules_frame(struct modules *modules, uintptr_t return_address, uint32_t *frame)
 {
     uintptr_t call = return_address - 1;
@@ -166,7 +192,10 @@ enum code_kind modules_frame(struct modules *modules, uintptr_t return_address, 
     if (map == NULL && !os_readable(call - call % sizeof call))
         return CODE_NONE;
 
-    struct loaded_module module = find(modules, map, map != NULL ? map->l_addr : call >> 32 << 32);
+    struct loaded_module module =
+        map == NULL ? find_reported(modules, call) : (struct loaded_module){0};
+    if (module.code_end == 0)
+        module = find(modules, map, map != NULL ? map->l_addr : call >> 32 << 32);
     if (module.index != 0 && (call < module.code_start || call >= module.code_end))
         return CODE_NONE;
     *frame = contexts_frame(modules->ledger, module.index, (uint32_t)(call - module.bias));

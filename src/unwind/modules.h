@@ -7,6 +7,7 @@
 
 #include "base/arena.h"
 #include "ledger/ledger.h"
+#include "unwind/generated.h"
 
 #include <link.h>
 
@@ -27,6 +28,9 @@ struct modules {
     struct lock lock;
     struct loaded_module *loaded;
     struct loaded_module *spare;
+    struct generated *generated; /* may be NULL */
+    uint32_t life;               /* the host's */
+    bool has_unreported;         /* generated code with no name has been in a stack */
 };
 
 enum code_kind {

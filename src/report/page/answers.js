@@ -18,6 +18,9 @@
  * @property {Suspect[]} lost
  * @property {Suspect[]} held
  *
+ * @typedef {{allocations: number, bytes: number, kept: number}} Spending
+ * @typedef {Spending & {name: string, entries: number | null, per_call?: Spending, uncounted?: string}} Root
+ *
  * @typedef {object} Account
  * @property {number} [rss] missing if it was not measured
  * @property {number} age_seconds
@@ -114,7 +117,25 @@ function drawResident() {
   byId('advice').replaceChildren(...notes.map((text) => make('li', { class: 'faint' }, text)), ...advice.map(({ text }) => make('li', {}, text)));
 }
 
+/** @param {Root} root */
+function rootRow(root) {
+  const each = root.per_call;
+  const cells = [figure(root.bytes, 'bytes'), figure(root.kept, 'bytes'), ...(each && root.entries
+    ? [figure(root.entries, 'count'), each.allocations.toLocaleString('en-US', { maximumSignificantDigits: 3 }), figure(each.bytes, 'bytes'), figure(each.kept, 'bytes')]
+    : ['–', '–', '–', '–'])];
+  return make('tr', {}, ...[root.name, ...cells].map((text) => make('td', {}, text)));
+}
+
+function drawRoots() {
+  const roots = data.roots.filter((root) => root.allocations !== 0 || root.entries);
+  const reason = roots.find((root) => root.uncounted)?.uncounted;
+  byId('roots-panel').hidden = roots.length === 0;
+  byId('roots-note').textContent = [data.period > 0 && 'Estimates.', reason && `Figures for each call are left out: ${reason}.`].filter(Boolean).join(' ');
+  byId('roots').replaceChildren(...roots.map(rootRow));
+}
+
 function drawAnswers() {
+  drawRoots();
   drawLeaks();
   drawResident();
   byId('answers').hidden = byId('leaks-panel').hidden && byId('resident-panel').hidden;

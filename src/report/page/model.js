@@ -28,6 +28,7 @@
  * @property {number} threshold
  * @property {SampleType[]} types
  * @property {[string, string | number][][]} labelSets
+ * @property {Root[]} roots
  * @property {Leaks} leaks
  * @property {Account} resident
  * @property {Moment[]} history
@@ -186,6 +187,15 @@ const TYPE_TITLES = new Map([
   ['temp_objects', 'Temporaries'],
   ['mapped_space', 'Mapped'],
   ['pinned_space', 'Pinned'],
+  ['pool_space', 'From pools'],
+  ['pool_objects', 'Pool blocks'],
+  ['root_entries', 'Root entries'],
+  ['calls', 'Calls'],
+  ['cpu', 'CPU time'],
+  ['wall', 'Wall time'],
+  ['delay', 'Waiting for locks'],
+  ['samples', 'Samples'],
+  ['contentions', 'Waits'],
 ]);
 
 /** @param {number} type */

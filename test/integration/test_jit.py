@@ -1,0 +1,104 @@
+"""Names for generated code: from the API, and from perf maps."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from support.command import heapledger
+from support.pprof import Profile
+
+MAP = (
+    b"""\xef\xbb\xbf10000000 100 replaced\r
+0x10000000 0x40 first one\r
+not a line
+10000040 zz bad size
+10000040 40
+
+10000040 40 JS:*second /app/my file.js:12:5
+"""
+    + b"x" * 200000
+    + b"\n10000080 40 half writ"
+)
+
+
+def callers(profile):
+    """By block size: the generated frame, if main is above it."""
+    return {
+        sample.values["inuse_space"] // sample.values["inuse_objects"]: sample.frames[1]
+        for sample in profile.select("make", under="main")
+        if sample.values["inuse_objects"]
+    }
+
+
+@pytest.fixture
+def mapped(profiler, build):
+    host = profiler.start(build("programs/generating.c"), "map")
+    host.stdout.readline()
+    host.map = Path(f"/tmp/perf-{host.pid}.map")
+    host.map.unlink(missing_ok=True)
+    yield host
+    host.map.unlink(missing_ok=True)
+
+
+def test_a_block_keeps_the_name_that_its_code_had(profiler, build):
+    profile = profiler.profile(build("programs/generating.c"))
+    names = {size: frame.function.split("+")[0] for size, frame in callers(profile).items()}
+    second = r"second \x1b"
+    assert names == {
+        2: "[generated]",
+        4: "first",
+        8: second,
+        16: "[generated]",
+        32: second,
+        64: "[generated]",
+    }
+    [child] = [path for path in profiler.files() if path != profile.path]
+    assert callers(Profile(child))[7].function == second
+
+
+def test_later_lines_of_a_map_win_and_bad_ones_are_counted(profiler, mapped):
+    mapped.map.write_bytes(MAP)
+    profile = Profile(heapledger("dump", mapped.pid).stdout.strip())
+    assert [callers(profile)[size].function for size in (1, 3)] == ["first one", "replaced"]
+    assert "second  my file.js:12" in heapledger("report", profile.path).stdout
+    assert profile.comment("perf_map") == "4 bad lines were skipped"
+    with mapped.map.open("ab") as file:
+        file.write(b"ten\n")
+    mapped.map.unlink()
+    mapped.kill()
+    assert callers(profiler.wait(mapped.pid, "final"))[3].function == "half written"
+
+
+@pytest.mark.parametrize("fault", ["stale", "link"])
+def test_a_map_that_is_not_the_hosts_own_is_not_read(profiler, mapped, fault):
+    other = profiler.folder / "other"
+    other.write_bytes(MAP)
+    if fault == "link":
+        mapped.map.symlink_to(other)
+    else:
+        os.utime(other, (1, 1))
+        shutil.copy2(other, f"{mapped.map}.new")
+        os.rename(f"{mapped.map}.new", mapped.map)
+    mapped.finish()
+    assert callers(profiler.read(mapped.pid))[1].function.startswith("[generated]")
+
+
+def test_node_shows_javascript_functions_above_a_buffer(profiler):
+    (profiler.folder / "app.js").write_text(
+        "const kept = [];\n"
+        "function makeBuffer() { return Buffer.allocUnsafeSlow(100000); }\n"
+        "function handleRequest() { kept.push(makeBuffer()); }\n"
+        "for (let i = 0; i < 20000; i++) { handleRequest(); if (kept.length > 50) kept.pop(); }\n"
+    )
+    host = profiler.run(
+        "/usr/bin/node",
+        "--perf-basic-prof",
+        "--interpreted-frames-native-stack",
+        "--no-turbo-inlining",
+        "app.js",
+    )
+    Path(f"/tmp/perf-{host.pid}.map").unlink()
+    profile = profiler.read(host.pid)
+    named = [s for s in profile.select(under="makeBuffer") if "handleRequest" in s.functions]
+    assert sum(sample.values["alloc_space"] for sample in named) >= 0.9 * 20000 * 100000
