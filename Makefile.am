@@ -10,9 +10,9 @@ base_sources = \
 	src/base/address.c src/base/address.h src/base/arena.c src/base/arena.h \
 	src/base/budget.h src/base/compiler.h src/base/hash.h src/base/image.c src/base/image.h \
 	src/base/lock.c src/base/lock.h src/base/options.c src/base/options.h src/base/os.c \
-	src/base/os.h src/base/rebind.c src/base/rebind.h src/base/sampling.c \
-	src/base/sampling.h src/base/text.c src/base/text.h src/base/tree.c src/base/tree.h \
-	src/base/values.c src/base/values.h
+	src/base/os.h src/base/os_x86_64.c src/base/rebind.c src/base/rebind.h \
+	src/base/sampling.c src/base/sampling.h src/base/text.c src/base/text.h src/base/tree.c \
+	src/base/tree.h src/base/values.c src/base/values.h
 
 ledger_sources = \
 	src/ledger/blocks.c src/ledger/blocks.h src/ledger/contexts.c src/ledger/contexts.h \
@@ -94,12 +94,13 @@ report_sources = \
 	src/report/amount.c src/report/amount.h src/report/blame.c src/report/blame.h \
 	src/report/calls.c src/report/calls.h src/report/collapsed.c src/report/explain.c \
 	src/report/explain.h src/report/flame.c src/report/flame.h src/report/html.c \
-	src/report/json.c src/report/json.h src/report/leaks.h src/report/leaks_json.c \
-	src/report/leaks_text.c src/report/lists.c src/report/lists.h src/report/markup.c \
-	src/report/markup.h src/report/report.c src/report/report.h src/report/rooted.c \
-	src/report/rooted.h src/report/rooted_json.c src/report/rooted_text.c src/report/rows.c \
-	src/report/rows.h src/report/status.c src/report/status.h src/report/suspects.c \
-	src/report/suspects.h src/report/svg.c src/report/text.c src/report/text.h \
+	src/report/jfr.c src/report/jfr_chunk.c src/report/jfr_chunk.h src/report/json.c \
+	src/report/json.h src/report/leaks.h src/report/leaks_json.c src/report/leaks_text.c \
+	src/report/lists.c src/report/lists.h src/report/markup.c src/report/markup.h \
+	src/report/report.c src/report/report.h src/report/rooted.c src/report/rooted.h \
+	src/report/rooted_json.c src/report/rooted_text.c src/report/rows.c src/report/rows.h \
+	src/report/status.c src/report/status.h src/report/suspects.c src/report/suspects.h \
+	src/report/svg.c src/report/text.c src/report/text.h src/report/trace.c \
 	src/report/tree.c
 
 source_sources = \
@@ -142,7 +143,11 @@ analyze_sources = \
 	src/analyze/suppressions.h src/analyze/trend.c src/analyze/trend.h
 
 timing_sources = \
-	src/timing/timekeeper.c src/timing/timekeeper.h
+	src/timing/binary.c src/timing/binary.h src/timing/cpu.h src/timing/cpu_x86_64.c \
+	src/timing/expression.c src/timing/expression.h src/timing/glance.c src/timing/glance.h \
+	src/timing/layout.c src/timing/layout.h src/timing/ring.c src/timing/ring.h \
+	src/timing/sample.h src/timing/timekeeper.c src/timing/timekeeper.h src/timing/walk.c \
+	src/timing/walk.h src/timing/wall.c src/timing/wall.h
 
 cli_sources = \
 	src/cli/check.c src/cli/child.c src/cli/child.h src/cli/commands.h src/cli/diff.c \

@@ -13,16 +13,6 @@
 #include <sys/random.h>
 #include <unistd.h>
 
-long os_call6(long number, long a, long b, long c, long d, long e, long f)
-{
-    int saved = errno;
-    long result = syscall(number, a, b, c, d, e, f);
-    if (result == -1)
-        result = -errno;
-    errno = saved;
-    return result;
-}
-
 void *os_map_private(size_t size)
 {
     /* One page first, and stretched once unlocked: after mlockall, a whole mapping would count

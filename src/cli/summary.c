@@ -153,8 +153,8 @@ static void print_summary(const struct outcome *outcome, struct summary *summary
     }
     print_other_events(outcome, summary->largest.path);
     char *path = quoted(summary->largest.path);
-    fprintf(stderr, "\nProfile: %s\nNext:    heapledger report --type %s -o heap.html %s\n", path,
-            type, path);
+    fprintf(stderr, "\nProfile: %s\nNext:    heapledger report --type %s -o %s.html %s\n", path,
+            type, is_of_heap(&summary->largest.profile) ? "heap" : type, path);
     free(path);
     if (leaking != NULL) {
         fprintf(stderr, "Leaks:   heapledger leaks %s\n", path = quoted(leaking));

@@ -32,9 +32,6 @@ static const struct option FLAGS[] = {
 };
 
 static const char HELP[] =
-    "Options:\n"
-    "  --format FORMAT    text, tree, collapsed, json, pprof, svg or html. The default is\n"
-    "                     text, or what the output's extension names.\n"
     "  -o, --output FILE  Write to this file.\n"
     "  --type TYPE        inuse_space (the default), inuse_objects, alloc_space,\n"
     "                     alloc_objects, peak_space, temp_objects, mapped_space or\n"
@@ -48,16 +45,24 @@ static const char HELP[] =
     "  --wrapper GLOB     Blame the callers of these functions, as for operator new.\n"
     "  --no-wrappers      Look through none of the built-in wrappers.\n";
 
+enum { NAMES_SIZE = 256 };
+
+static const char *list_formats(char buffer[NAMES_SIZE])
+{
+    struct text names = text_in(buffer, NAMES_SIZE);
+    for (size_t i = 0; i < FORMAT_COUNT; i++)
+        TEXT_JOIN(&names, i > 0 ? ", " : "", FORMATS[i].name);
+    return buffer;
+}
+
 static bool choose_format(struct view *view, const char *name)
 {
-    char buffer[256];
-    struct text names = TEXT_IN(buffer);
-    for (size_t i = 0; i < FORMAT_COUNT; i++) {
+    for (size_t i = 0; i < FORMAT_COUNT; i++)
         if (strcasecmp(name, FORMATS[i].name) == 0)
             return (view->format = &FORMATS[i]) != NULL;
-        TEXT_JOIN(&names, i > 0 ? ", " : "", FORMATS[i].name);
-    }
-    return !terminal_complain("there is no format '%s'; the formats are %s", name, buffer);
+    char names[NAMES_SIZE];
+    return !terminal_complain("there is no format '%s'; the formats are %s", name,
+                              list_formats(names));
 }
 
 static const struct format *format_for(const char *path)
@@ -113,7 +118,10 @@ int view_parse(struct view *view, int argc, char **argv, const char *usage, cons
 {
     for (int flag; (flag = flags_next(argc, argv, ":ho:", FLAGS)) != FLAGS_END;) {
         if (flag == FLAGS_HELP) {
-            printf("%s\n%s\nExamples:\n%s", usage, HELP, examples);
+            char names[NAMES_SIZE];
+            printf("%s\nOptions:\n  --format FORMAT    %s.\n%21sThe default is text, or what the "
+                   "output's extension names.\n%s\nExamples:\n%s",
+                   usage, list_formats(names), "", HELP, examples);
             return 0;
         }
         if (!take_flag(view, flag))
@@ -123,8 +131,8 @@ int view_parse(struct view *view, int argc, char **argv, const char *usage, cons
         view->format = format_for(view->path);
     if (view->top == 0)
         view->top = view->format->write == format_json ? 100 : 10;
-    if (view->path == NULL && strcmp(view->format->name, "pprof") == 0 && isatty(STDOUT_FILENO))
-        return terminal_complain("the pprof format is binary; give -o FILE");
+    if (view->path == NULL && view->format->is_binary && isatty(STDOUT_FILENO))
+        return terminal_complain("the %s format is binary; give -o FILE", view->format->name);
     return VIEW_GO_ON;
 }
 
@@ -204,11 +212,25 @@ static void show_if_unmeasured(struct profile *profile, const char *type)
     }
 }
 
+static bool check_time(const struct view *view, const struct profile *profile)
+{
+    const char *cause =
+        view->is_diff ? "a difference has none"
+        : view->focus.count + view->ignore.count + view->tags.count > 0
+            ? "it cannot be filtered; leave out --focus, --ignore and --tag"
+        : profile->events.count + profile->moments.count == 0
+            ? "this profile has none; record one with: heapledger run --events heap,cpu,lock"
+            : NULL;
+    return !view->format->shows_time || cause == NULL ||
+           !terminal_complain("the %s format shows a timeline, and %s", view->format->name, cause);
+}
+
 int view_show(const struct view *view, struct profile *profile)
 {
     if (view->roots != NULL)
         roots_apply(profile, view->roots);
-    int type = apply_filters(view, profile) ? choose_type(view, profile) : -1;
+    int type =
+        check_time(view, profile) && apply_filters(view, profile) ? choose_type(view, profile) : -1;
     struct output output;
     if (type < 0 || !output_open(&output, view->path))
         return STATUS_BAD_INPUT;
@@ -236,7 +258,6 @@ void view_free(struct view *view)
 
 unsigned view_events(const struct view *view)
 {
-    bool shows_time =
-        strcmp(view->format->name, "trace") == 0 || strcmp(view->format->name, "jfr") == 0;
-    return view->type == NULL && shows_time ? EVENTS_OF_TIME : sources_event_of(view->type);
+    return view->type == NULL && view->format->shows_time ? EVENTS_OF_TIME
+                                                          : sources_event_of(view->type);
 }

@@ -53,9 +53,7 @@ static void open_new_modules(struct code *code)
             return;
         struct code_module *module = memset(VECTOR_ADD(&code->modules), 0, sizeof *module);
         memcpy(&module->record, record, sizeof *record);
-        module->identity.stamp = module->record.stamp;
-        module->identity.build_id_size = MIN(module->record.build_id_size, sizeof record->build_id);
-        memcpy(module->identity.build_id, module->record.build_id, module->identity.build_id_size);
+        module->identity = identity_of_module(&module->record);
         char path[LEDGER_LONGEST_TEXT + 1];
         bool generated = LOAD(&module->record.kind) >= MODULE_ANONYMOUS;
         code->has_generated |= LOAD(&module->record.kind) == MODULE_ANONYMOUS;

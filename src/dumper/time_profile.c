@@ -142,17 +142,18 @@ void time_profile_add_losses(struct profile *profile, struct subject *subject,
     const _Atomic uint64_t *losses = header->queue.losses;
     const uint64_t dropped[] = {LOAD(&losses[QUEUE_FULL]), LOAD(&losses[QUEUE_LATE]),
                                 LOAD(&losses[QUEUE_NO_TIMER]),
-                                timekeeper_losses(timekeeper, TIME_BAD_RECORD)};
-    static const char *const drops[] = {"found the queue full",
-                                        "fell while their thread blocked SIGPROF",
-                                        "threads got no timer", "were damaged"};
+                                timekeeper_losses(timekeeper, TIME_BAD_RECORD),
+                                timekeeper_losses(timekeeper, TIME_UNWATCHED)};
+    static const char *const drops[] = {
+        "found the queue full", "fell while their thread blocked SIGPROF", "threads got no timer",
+        "were damaged", "fell while the dumper did not run"};
     add_counts(profile, "dropped_samples", dropped, drops, COUNT_OF(drops), true);
     const uint64_t failed[] = {timekeeper_losses(timekeeper, TIME_NO_INFORMATION),
                                timekeeper_losses(timekeeper, TIME_STACK_CUT),
-                               timekeeper_losses(timekeeper, TIME_UNREADABLE)};
-    static const char *const failures[] = {"ended at a frame whose caller cannot be found",
-                                           "were too deep",
-                                           "were of sleeping threads that the dumper may not read"};
+                               timekeeper_losses(timekeeper, TIME_NO_STACK)};
+    static const char *const failures[] = {
+        "ended at a frame whose caller cannot be found", "were too deep",
+        "were of sleeping threads that the dumper may not read, or found no room"};
     add_counts(profile, "failed_walks", failed, failures, COUNT_OF(failures), true);
     uint64_t missed = record->cpu_in_truth - MIN(record->cpu_in_truth, record->cpu);
     if (LOAD(&header->queue.yielded))

@@ -110,15 +110,12 @@ static void take_sample(void *argument, const struct time_sample *sample)
 void times_start(struct times *times, const struct reader *host, pid_t pid)
 {
     struct ledger_header *header = host->view.header;
-    *times = (struct times){.header = header,
-                            .pid = pid,
-
-                            .lock = PTHREAD_MUTEX_INITIALIZER};
+    *times = (struct times){.header = header, .pid = pid, .lock = PTHREAD_MUTEX_INITIALIZER};
     if (!(header->events & EVENTS_OF_TIME))
         return;
     code_init(&times->code, &times->reader, host, pid);
     times->cpu_at_start = cpu_time_of(pid);
-    times->timekeeper = timekeeper_start(header, host->fd, pid, take_sample, times);
+    times->timekeeper = timekeeper_start(host->fd, pid, take_sample, times);
     if (times->timekeeper != NULL &&
         reader_open(&times->reader, timekeeper_ledger(times->timekeeper)) != NULL)
         times_stop(times);

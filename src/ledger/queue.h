@@ -15,6 +15,7 @@
 enum {
     QUEUE_THREADS = 8192,
     QUEUE_REGISTERS = 17, /* in DWARF's order, and then the interrupted instruction */
+    QUEUE_NAME_SIZE = 16,
     QUEUE_RED_ZONE = 128,
     QUEUE_LONGEST_STACK = 192 * 1024,
 };
@@ -33,8 +34,9 @@ struct queue_record {
     uint32_t labels; /* a text, as in struct ledger_site */
     uint64_t time;   /* on the monotonic clock: of the signal, or when a wait began */
     uint64_t duration;
-    uint64_t lock; /* its address */
-    uint64_t site; /* of the wait, which is counted there too */
+    uint64_t lock;              /* its address */
+    uint64_t site;              /* of the wait, which is counted there too */
+    char name[QUEUE_NAME_SIZE]; /* the thread's */
 };
 
 /* The bytes follow. */

@@ -3,6 +3,8 @@
 #include "preload/host.h"
 #include "preload/warn.h"
 
+#include <sys/prctl.h>
+
 #define RING_PER_CPU (512 * KIB)
 #define SMALLEST_RING (256 * KIB)
 #define USUAL_RING MIB
@@ -74,5 +76,6 @@ struct queue_record *queue_reserve(size_t more)
     }
     struct queue_record *record = record_at(head + padding);
     STORE(&record->size, (uint32_t)size);
+    OS_CALL(prctl, PR_GET_NAME, record->name);
     return record;
 }

@@ -128,6 +128,7 @@ static void add_history(struct merge *merge)
     for (size_t i = 0; i < merge->from->moments.count; i++) {
         const struct moment *moment = &merge->from->moments.at[i];
         profile_add_moment(into, moment->time, moment->total, first + moment->process);
+        into->moments.at[into->moments.count - 1].pid = profile_pid_of(merge->from, moment);
         for (uint32_t j = 0; j < moment->share_count; j++) {
             struct share share = merge->from->shares.at[moment->first_share + j];
             share.stack += share.stack != 0 ? merge->stack_shift : 0;

@@ -119,7 +119,24 @@ int64_t *profile_add_sample(struct profile *profile, uint32_t stack, uint32_t la
 void profile_add_moment(struct profile *profile, int64_t time, int64_t total, uint32_t process)
 {
     *VECTOR_ADD(&profile->moments) =
-        (struct moment){time, total, process, (uint32_t)profile->shares.count, 0};
+        (struct moment){time, total, process, .first_share = (uint32_t)profile->shares.count};
+}
+
+int64_t profile_earliest(const struct profile *profile)
+{
+    int64_t earliest = profile_start(profile);
+    for (size_t i = 0; i < profile->events.count; i++)
+        earliest = MIN(earliest, profile->events.at[i].time);
+    for (size_t i = 0; i < profile->moments.count; i++)
+        earliest = MIN(earliest, profile->moments.at[i].time);
+    return earliest;
+}
+
+uint32_t profile_pid_of(const struct profile *profile, const struct moment *moment)
+{
+    bool is_alone = profile->moments.at[profile->moments.count - 1].process == 0;
+    const char *pid = moment->pid == 0 && is_alone ? profile_find_comment(profile, "pid") : NULL;
+    return pid != NULL ? (uint32_t)strtoul(pid, NULL, 10) : moment->pid;
 }
 
 void profile_add_share(struct profile *profile, struct share share)

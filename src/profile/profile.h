@@ -66,7 +66,8 @@ struct sample {
 struct moment {
     int64_t time;
     int64_t total;
-    uint32_t process;
+    uint32_t process; /* counted from 0 */
+    uint32_t pid;     /* known only from a merge */
     uint32_t first_share;
     uint32_t share_count;
 };
@@ -165,6 +166,12 @@ int64_t *profile_add_sample(struct profile *profile, uint32_t stack, uint32_t la
 /* Shares are added to the latest moment. */
 void profile_add_moment(struct profile *profile, int64_t time, int64_t total, uint32_t process);
 void profile_add_share(struct profile *profile, struct share share);
+
+/* When the process started, or its first event or moment if that is earlier. */
+int64_t profile_earliest(const struct profile *profile);
+
+/* 0 if it is unknown. */
+uint32_t profile_pid_of(const struct profile *profile, const struct moment *moment);
 
 /* Drops the sample types for which `kept` is false. */
 void profile_keep_types(struct profile *profile, const bool *kept);

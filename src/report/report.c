@@ -48,13 +48,15 @@ static int format_pprof(struct report *report)
 }
 
 const struct format FORMATS[] = {
-    {"text", ".txt", format_text},
-    {"tree", ".tree", format_tree},
-    {"collapsed", ".folded", format_collapsed},
-    {"json", ".json", format_json},
-    {"pprof", ".gz", format_pprof},
-    {"svg", ".svg", format_svg},
-    {"html", ".html", format_html},
+    {"text", ".txt", .write = format_text},
+    {"tree", ".tree", .write = format_tree},
+    {"collapsed", ".folded", .write = format_collapsed},
+    {"json", ".json", .write = format_json},
+    {"pprof", ".gz", format_pprof, .is_binary = true},
+    {"svg", ".svg", .write = format_svg},
+    {"html", ".html", .write = format_html},
+    {"trace", ".trace", format_trace, .shows_time = true},
+    {"jfr", ".jfr", format_jfr, .is_binary = true, .shows_time = true},
 };
 
 const size_t FORMAT_COUNT = COUNT_OF(FORMATS);

@@ -36,6 +36,8 @@ struct format {
     const char *extension;
     /* Returns 0 or a negative error. Errors of `output` are the caller's to find. */
     int (*write)(struct report *report);
+    bool is_binary;
+    bool shows_time; /* it needs the profile's events or its history */
 };
 
 extern const struct format FORMATS[];
@@ -47,6 +49,8 @@ int format_collapsed(struct report *report);
 int format_json(struct report *report);
 int format_svg(struct report *report);
 int format_html(struct report *report);
+int format_trace(struct report *report);
+int format_jfr(struct report *report);
 
 /* The page for a server, and the data that it keeps fetching from `page.json` beside it. */
 int format_live_page(struct report *report);

@@ -11,6 +11,14 @@
 #include <unistd.h>
 #include <zlib.h>
 
+struct identity identity_of_module(const struct ledger_module *module)
+{
+    struct identity identity = {
+        module->stamp, MIN(module->build_id_size, sizeof module->build_id), {0}};
+    memcpy(identity.build_id, module->build_id, identity.build_id_size);
+    return identity;
+}
+
 const char *identity_build_id_text(const struct identity *identity, char text[BUILD_ID_TEXT_SIZE])
 {
     text[0] = '\0';
@@ -26,9 +34,15 @@ char *identity_debug_path(const struct identity *identity, const char *root)
     return memory_format("%s/.build-id/%.2s/%s.debug", root, id, id + 2);
 }
 
-static void start_libelf(void)
+static void set_version(void)
 {
     elf_version(EV_CURRENT);
+}
+
+static void start_libelf(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, set_version);
 }
 
 /* Under a low limit, the last descriptors are for ledgers and profiles. The mapping is enough, but
@@ -45,8 +59,7 @@ static bool keep_open(struct elf_file *file)
 
 static bool open_any(struct elf_file *file, const char *path)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, start_libelf);
+    start_libelf();
     int fd = file_open_regular(path);
     if (fd < 0)
         return false;
@@ -77,6 +90,27 @@ bool elf_file_open(struct elf_file *file, const char *path, const struct identit
     if (open_any(file, path) && !matches(file, identity))
         elf_file_close(file);
     return keep_open(file);
+}
+
+bool elf_file_identify(struct elf_file *file, const char *path, struct identity *identity)
+{
+    if (!open_any(file, path))
+        return false;
+    const void *id;
+    ssize_t size = dwelf_elf_gnu_build_id(file->elf, &id);
+    char start[MODULE_STAMPED_BYTES];
+    *identity = (struct identity){0};
+    if (size > 0 && size <= LEDGER_BUILD_ID_SIZE)
+        memcpy(identity->build_id, id, identity->build_id_size = (size_t)size);
+    else if (pread(file->fd, start, sizeof start, 0) == sizeof start)
+        identity->stamp = module_stamp(start, &file->status);
+    return keep_open(file);
+}
+
+void elf_file_open_memory(struct elf_file *file, char *bytes, size_t size)
+{
+    start_libelf();
+    *file = (struct elf_file){.elf = elf_memory(bytes, size), .fd = -1};
 }
 
 static bool has_checksum(const struct elf_file *file, GElf_Word checksum)

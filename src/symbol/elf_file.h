@@ -15,6 +15,8 @@ struct identity {
     unsigned char build_id[LEDGER_BUILD_ID_SIZE];
 };
 
+struct identity identity_of_module(const struct ledger_module *module);
+
 enum { BUILD_ID_TEXT_SIZE = 2 * LEDGER_BUILD_ID_SIZE + 1 };
 const char *identity_build_id_text(const struct identity *identity, char text[BUILD_ID_TEXT_SIZE]);
 
@@ -29,6 +31,12 @@ struct elf_file {
 };
 
 bool elf_file_open(struct elf_file *file, const char *path, const struct identity *identity);
+
+/* Opens whatever ELF file is there, and tells which it is. */
+bool elf_file_identify(struct elf_file *file, const char *path, struct identity *identity);
+
+/* The bytes must last as long as the file. */
+void elf_file_open_memory(struct elf_file *file, char *bytes, size_t size);
 
 /* Looks by build id, then by the debug link of `binary`, which may be closed. */
 bool elf_file_open_debug(struct elf_file *debug, const struct elf_file *binary, const char *path,

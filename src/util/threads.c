@@ -4,16 +4,20 @@
 
 enum { STACK_SIZE = 2 * 1024 * 1024 };
 
-bool threads_detach(void *(*function)(void *), void *argument)
+bool threads_start(pthread_t *thread, void *(*function)(void *), void *argument)
 {
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, STACK_SIZE);
-    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-    pthread_t thread;
-    bool started = pthread_create(&thread, &attributes, function, argument) == 0;
+    bool started = pthread_create(thread, &attributes, function, argument) == 0;
     pthread_attr_destroy(&attributes);
     return started;
+}
+
+bool threads_detach(void *(*function)(void *), void *argument)
+{
+    pthread_t thread;
+    return threads_start(&thread, function, argument) && pthread_detach(thread) == 0;
 }
 
 bool threads_wait_until(pthread_cond_t *condition, pthread_mutex_t *lock, uint64_t deadline)

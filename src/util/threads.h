@@ -1,11 +1,12 @@
-/* Two things that pthreads makes long. */
+/* What pthreads makes long. */
 #pragma once
 
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Starts a thread that nobody waits for. Returns whether it could. */
+/* These return whether they could. Nobody waits for a thread of the second. */
+bool threads_start(pthread_t *thread, void *(*function)(void *), void *argument);
 bool threads_detach(void *(*function)(void *), void *argument);
 
 /* Returns false once the monotonic clock has passed `deadline`. */

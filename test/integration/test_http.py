@@ -10,10 +10,9 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from selenium import webdriver
-from selenium.webdriver.chrome.service import Service
 from selenium.webdriver.support.select import Select
 from support import handmade, paths
+from support.browser import chromium
 from support.command import command_line, heapledger
 from support.handmade import field
 from support.pprof import Profile, pprof
@@ -395,13 +394,7 @@ def test_an_interrupt_ends_it_while_a_request_waits(simple):
 
 @pytest.fixture(scope="module")
 def browser():
-    """It can reach only our server's address."""
-    options = webdriver.ChromeOptions()
-    flags = "headless no-sandbox disable-dev-shm-usage window-size=1400,1600 no-proxy-server"
-    for flag in [*flags.split(), "host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]:
-        options.add_argument(f"--{flag}")
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    with webdriver.Chrome(service=Service("/usr/bin/chromedriver"), options=options) as driver:
+    with chromium() as driver:
         yield driver
 
 

@@ -3,12 +3,11 @@
 import re
 
 import pytest
-from selenium import webdriver
-from selenium.webdriver.chrome.service import Service
 from selenium.webdriver.common.by import By
 from selenium.webdriver.common.keys import Keys
 from selenium.webdriver.support.select import Select
 from support import handmade, workloads
+from support.browser import chromium
 from support.command import heapledger, on_terminal
 
 
@@ -39,14 +38,7 @@ class Page:
 
 @pytest.fixture(scope="module")
 def browser():
-    options = webdriver.ChromeOptions()
-    for (
-        flag
-    ) in "headless no-sandbox disable-dev-shm-usage window-size=1400,1600 no-proxy-server".split():
-        options.add_argument(f"--{flag}")
-    options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND")
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    with webdriver.Chrome(service=Service("/usr/bin/chromedriver"), options=options) as driver:
+    with chromium() as driver:
         yield driver
 
 

@@ -161,7 +161,7 @@ def test_run_shows_where_the_time_went(profiler, timed):
         errors = profiler.run(
             *command_line("run", "--events", events, "--", timed, "threads"), preload="", warns=True
         ).errors
-        assert "posix_worker" in errors and "cpu.timed." in errors
+        assert "spin  timed.c:" in errors and "cpu.timed." in errors
 
 
 def test_pprof_gets_the_next_seconds_of_cpu_time_over_http(profiler, timed, port):
@@ -179,3 +179,34 @@ def test_a_host_that_asks_for_no_time_has_no_handler_or_timer(profiler, start_pu
     host = start_puppet()
     caught = int(open(f"/proc/{host.pid}/status").read().split("SigCgt:")[1].split()[0], 16)
     assert not caught >> (signal.SIGPROF - 1) & 1 and open(f"/proc/{host.pid}/timers").read() == ""
+
+
+@pytest.mark.parametrize(
+    "compiler, flag", [("gcc", "-O2"), ("gcc", "-O0"), ("gcc", "-no-pie"), ("clang", "-O2")]
+)
+def test_stacks_go_through_odd_frames_running_or_asleep(profiler, build, compiler, flag):
+    program = build("programs/odd_sleeps.c", flag, compiler=compiler)
+    profiler.run(program, events="cpu,wall", tick="1ms")
+    cpu, wall = (Profile(*profiler.files(f"{event}.*")) for event in ("cpu", "wall"))
+    own = {"main", "aligned", "signalled", "on_signal", "in_thread", "litter", "[truncated]"}
+    for samples in cpu.select(under="work_and_sleep"), wall.select(under="usleep", state="asleep"):
+        paths = {
+            tuple(name for name in sample.functions if name in own or name == "[incomplete]")
+            for sample in samples
+        }
+        assert paths == {
+            ("aligned", "main"),
+            ("on_signal", "signalled", "main"),
+            ("[truncated]",),
+            ("in_thread",),
+        }
+    assert "were too deep" in cpu.comment("failed_walks")
+    hottest = max(cpu.select(under="in_library"), key=lambda sample: sample.values["cpu"])
+    assert "libm.so" in cpu.mappings[hottest.frames[0].mapping][0] and "main" in hottest.functions
+
+
+def test_the_profilers_own_time_is_not_blamed_on_the_program(profiler, timed):
+    profiler.run(timed, "interruptible", events="heap,cpu", tick="1ms")
+    cpu = read(profiler, "cpu")
+    assert cpu.total("cpu", leaf="[profiler]", under="interruptible") > 0
+    assert not any("libheapledger" in path for path, _ in cpu.mappings.values())

@@ -277,6 +277,7 @@ int main(int argc, char **argv)
         void (*run)(void);
     } ways[] = {WAY(shares),  WAY(threads), WAY(many),  WAY(waits),         WAY(locks),  WAY(own),
                 WAY(blocked), WAY(execute), WAY(forks), WAY(interruptible), WAY(forever)};
+    free(keep(malloc(1)));
     for (size_t i = 0; i < sizeof ways / sizeof *ways; i++)
         if (strcmp(ways[i].name, argv[argc - 1]) == 0)
             ways[i].run();

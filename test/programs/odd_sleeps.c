@@ -1,0 +1,82 @@
+/* Works and sleeps under frames that are hard to unwind from outside. */
+#include "program.h"
+
+#include <alloca.h>
+#include <dlfcn.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+
+SITE static void work_and_sleep(void)
+{
+    keep(alloca((size_t)keep((void *)3000)));
+    for (clock_t end = clock() + CLOCKS_PER_SEC / 10; clock() < end;)
+        for (int i = 0; i < 20000; i++)
+            keep(&i);
+    usleep(100000);
+}
+
+SITE static void aligned(void)
+{
+    _Alignas(256) char buffer[256];
+    keep(buffer);
+    keep(alloca((size_t)keep((void *)100)));
+    work_and_sleep();
+}
+
+SITE static void on_signal(int number)
+{
+    (void)number;
+    work_and_sleep();
+}
+
+SITE static void signalled(void)
+{
+    raise(SIGUSR1);
+}
+
+SITE static void recurse(int depth)
+{
+    if (depth > 0)
+        recurse(depth - 1);
+    else
+        work_and_sleep();
+}
+
+/* Leaves return addresses where the next function will have its variables. */
+SITE static void litter(int depth)
+{
+    if (depth > 0)
+        litter(depth - 1);
+}
+
+SITE static void *in_thread(void *unused)
+{
+    litter(100);
+    work_and_sleep();
+    return unused;
+}
+
+SITE static void in_library(void)
+{
+    double (*bessel)(int, double) =
+        (double (*)(int, double))dlsym(dlopen("libm.so.6", RTLD_NOW), "jn");
+    for (clock_t end = clock() + CLOCKS_PER_SEC / 10; clock() < end;)
+        bessel(20000, 30000.5);
+}
+
+int main(void)
+{
+    free(keep(malloc(1)));
+    aligned();
+    signal(SIGUSR1, on_signal);
+    signalled();
+    recurse(300);
+    pthread_t thread;
+    pthread_create(&thread, NULL, in_thread, NULL);
+    pthread_join(thread, NULL);
+    in_library();
+    return 0;
+}
