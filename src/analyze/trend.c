@@ -44,8 +44,7 @@ void trend_add(struct trend_evidence *sum, const struct trend_evidence *more)
 
 static void trace(struct curve *curve, const struct trend_evidence *evidence)
 {
-    curve->evidence = evidence;
-    curve->count = evidence->count + 1;
+    *curve = (struct curve){.evidence = evidence, .count = evidence->count + 1};
     double least = evidence->live;
     for (size_t i = curve->count; i-- > 0;) {
         curve->times[i] = i < evidence->count ? evidence->times[i] : evidence->life;

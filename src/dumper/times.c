@@ -58,10 +58,9 @@ static void add_to_sum(struct time_record *record, struct time_key key, uint64_t
 /* Returns its place. */
 static uint32_t add_event(struct time_record *record, struct time_event event)
 {
-    if (record->events.count < TIMES_MOST_EVENTS)
-        (void)VECTOR_ADD(&record->events);
     uint32_t place = (uint32_t)(record->event_count++ % TIMES_MOST_EVENTS);
-    record->events.at[place] = event;
+    *(place < record->events.count ? &record->events.at[place] : VECTOR_ADD(&record->events)) =
+        event;
     return place;
 }
 

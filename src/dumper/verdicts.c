@@ -138,7 +138,7 @@ static void judge_all(struct verdicts *verdicts, candidate_list *candidates)
                     evidence.freed < evidence.live)) {
             uint32_t *group =
                 map_slot(&group_of_origin, history_origin_of(verdicts->history, verdict->stack));
-            if (*group == 0) {
+            if (*group == 0 || groups.count == 0) {
                 *VECTOR_ADD(&groups) = 0;
                 *group = (uint32_t)groups.count;
             }

@@ -9,14 +9,12 @@
 #include <errno.h>
 #include <microhttpd.h>
 
-#define FUNCTIONS(F)                                                                               \
-    F(MHD_start_daemon)                                                                            \
-    F(MHD_get_connection_info)                                                                     \
-    F(MHD_lookup_connection_value)                                                                 \
-    F(MHD_suspend_connection)                                                                      \
-    F(MHD_resume_connection)                                                                       \
-    F(MHD_create_response_from_buffer) F(MHD_add_response_header) F(MHD_queue_response)            \
-        F(MHD_destroy_response)
+// clang-format off
+#define FUNCTIONS(F) \
+    F(MHD_start_daemon) F(MHD_get_connection_info) F(MHD_lookup_connection_value) \
+    F(MHD_suspend_connection) F(MHD_resume_connection) F(MHD_create_response_from_buffer) \
+    F(MHD_add_response_header) F(MHD_queue_response) F(MHD_destroy_response)
+// clang-format on
 
 static struct {
     FUNCTIONS(LIBRARY_POINTER)

@@ -14,10 +14,10 @@
 enum { PART = 64 * 1024 };
 
 /* Takes only the reply's outcome, as the rest would not fit on a small stack. */
-static long receive(long connection, uint32_t *outcome, int *fd)
+static long receive(long connection, void *outcome, int *fd)
 {
     alignas(struct cmsghdr) char control[CMSG_LEN(sizeof *fd)];
-    struct msghdr message = {.msg_iov = &(struct iovec){outcome, sizeof *outcome},
+    struct msghdr message = {.msg_iov = &(struct iovec){outcome, sizeof(uint32_t)},
                              .msg_iovlen = 1,
                              .msg_control = control,
                              .msg_controllen = sizeof control};
@@ -32,7 +32,7 @@ static long receive(long connection, uint32_t *outcome, int *fd)
     result = OS_CALL(recvmsg, connection, &message, MSG_CMSG_CLOEXEC);
     if (result >= 0 && message.msg_controllen >= sizeof control)
         memcpy(fd, control + CMSG_LEN(0), sizeof *fd);
-    return result == sizeof *outcome ? 0 : result < 0 ? result : -ECONNRESET;
+    return result == sizeof(uint32_t) ? 0 : result < 0 ? result : -ECONNRESET;
 }
 
 static long ask(enum control_verb verb, int *fd)

@@ -43,7 +43,8 @@ static void print_levels(FILE *output, const struct finding *finding)
     double range = (double)finding->levels[FINDING_LEVELS - 1] - low;
     for (size_t i = 0; i < FINDING_LEVELS; i++) {
         double share = range > 0 ? ((double)finding->levels[i] - low) / range : 0;
-        fputs(bars[lround(fmin(fmax(share, 0), 1) * (COUNT_OF(bars) - 1))], output);
+        size_t highest = COUNT_OF(bars) - 1;
+        fputs(bars[lround(fmin(fmax(share, 0), 1) * (double)highest)], output);
     }
 }
 

@@ -21,10 +21,10 @@ struct trace {
     VECTOR(struct slice) open; /* outermost first */
 };
 
-static void put_microseconds(const struct trace *trace, const char *key, uint64_t nanoseconds)
+/* Viewers add fractions up inexactly, and then take neighbours for overlapping. */
+static uint64_t microseconds(uint64_t nanoseconds)
 {
-    fprintf(trace->report->output, ",\"%s\":%" PRIu64 ".%03" PRIu64, key, nanoseconds / 1000,
-            nanoseconds % 1000);
+    return nanoseconds / 1000;
 }
 
 /* Leaves the event open, before its name. */
@@ -34,8 +34,7 @@ static void begin_event(struct trace *trace, char phase, const char *category,
     fprintf(trace->report->output,
             "%s\n{\"ph\":\"%c\",\"cat\":\"%s\",\"pid\":%" PRIu32 ",\"tid\":%" PRIu32,
             trace->count++ > 0 ? "," : "", phase, category, thread->process, thread->id);
-    put_microseconds(trace, "ts", time);
-    fputs(",\"name\":", trace->report->output);
+    fprintf(trace->report->output, ",\"ts\":%" PRIu64 ",\"name\":", microseconds(time));
 }
 
 static void put_name(struct trace *trace, const char *what, const struct event_thread *thread,
@@ -55,7 +54,8 @@ static void close_slices(struct trace *trace, size_t kept)
         begin_event(trace, 'X', trace->kind == EVENT_CPU ? "cpu" : "asleep", trace->thread,
                     slice->start);
         json_text(trace->report, "", slice->name);
-        put_microseconds(trace, "dur", trace->end - slice->start);
+        fprintf(trace->report->output, ",\"dur\":%" PRIu64,
+                microseconds(trace->end) - microseconds(slice->start));
         json_text(trace->report, ",\"args\":{\"file\":", slice->file);
         fputs("}}", trace->report->output);
     }

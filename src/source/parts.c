@@ -10,7 +10,9 @@
 struct profile *parts_add(part_list *parts, char *source, char *process)
 {
     struct part *part = VECTOR_ADD(parts);
-    *part = (struct part){.source = source, .process = process};
+    *part = (struct part){0};
+    part->source = source;
+    part->process = process;
     return &part->profile;
 }
 

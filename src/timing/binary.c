@@ -133,7 +133,7 @@ struct step binary_step(struct binary *binary, uint64_t address)
     }
     uint32_t *slot = map_slot(&binary->by_address, address);
     if (*slot == 0) {
-        struct step step = {STEP_NONE};
+        struct step step = {.kind = STEP_NONE};
         Dwarf_Frame *frame = binary_frame(binary, address);
         if (frame != NULL)
             step.kind = (uint8_t)simplify(frame, &step);

@@ -27,7 +27,8 @@ enum binary_role { ROLE_PLAIN, ROLE_OURS, ROLE_UNWINDER, ROLE_LOADER };
 
 struct binary {
     char *path;
-    uint64_t inode;              /* 0 if it is known only from the host's ledger */
+    uint64_t inode;
+    uint32_t recorded; /* its index in the host's ledger, if it is known only from there */
     struct ledger_module module; /* but for its path */
     uint32_t index;              /* in the timekeeper's ledger; 0 until it is in a stack */
     enum binary_role role;

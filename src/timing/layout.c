@@ -84,10 +84,12 @@ static struct binary *add_binary(struct layout *layout, const char *path, uint64
     return binary;
 }
 
-static struct binary *add_recorded(struct layout *layout, const struct ledger_module *record)
+static struct binary *add_recorded(struct layout *layout, uint32_t index,
+                                   const struct ledger_module *record)
 {
     char path[LEDGER_LONGEST_TEXT + 1];
     struct binary *binary = add_binary(layout, reader_text(layout->host, record->path, path), 0);
+    binary->recorded = index;
     memcpy(&binary->module, record, sizeof *record);
     struct identity identity = identity_of_module(&binary->module);
     char *link = memory_format("/proc/%d/exe", layout->pid);
@@ -116,10 +118,9 @@ static struct binary *find_recorded(struct layout *layout, uint64_t address)
         if ((kind != MODULE_PROGRAM && kind != MODULE_LIBRARY) || !holds(record, address))
             continue;
         for (size_t j = 0; j < layout->binaries.count; j++)
-            if (layout->binaries.at[j]->inode == 0 &&
-                memcmp(&layout->binaries.at[j]->module, record, sizeof *record) == 0)
+            if (layout->binaries.at[j]->recorded == i)
                 return layout->binaries.at[j];
-        return layout->binaries.count < MOST_MODULES ? add_recorded(layout, record) : NULL;
+        return layout->binaries.count < MOST_MODULES ? add_recorded(layout, i, record) : NULL;
     }
     return NULL;
 }

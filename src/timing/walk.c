@@ -161,7 +161,7 @@ static bool step_by_frame_pointer(struct cursor *cursor)
 static enum ledger_root step_out(struct cursor *cursor, struct region region, uint64_t address)
 {
     struct step step = region.binary != NULL ? binary_step(region.binary, address - region.bias)
-                                             : (struct step){STEP_NONE};
+                                             : (struct step){.kind = STEP_NONE};
     cursor->is_guess = cursor->ran_out = false;
     cursor->is_in_call = true;
     bool stepped;

@@ -304,7 +304,8 @@ def test_bad_requests_are_refused_with_the_cause(simple):
 
 def test_every_link_of_the_index_answers_head_with_guarding_headers(simple):
     links = re.findall(r'href="(.*?)"', simple.get("/debug/pprof/").text)
-    assert links == ["/", HEAP, "/debug/pprof/allocs", "/metrics"]
+    assert links == ["/", HEAP, "/debug/pprof/allocs", "/debug/pprof/profile", "/metrics"]
+    assert "EVENTS=heap,cpu" in simple.get(links.pop(3), 503).text
     for link in links:
         headers = simple.get(link, method="HEAD", headers={"Origin": "http://a.test"}).headers
         assert int(headers["Content-Length"]) == len(simple.get(link).body)

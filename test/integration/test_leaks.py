@@ -19,7 +19,7 @@ RATES = {
     "slow_leak": 24 * 40 * STEPS_A_SECOND / STEPS,
 }
 GROWING = {*RATES, "leaky_requests", "doubling_buffer"}
-STEADY = "fifo_cache random_cache filling_table sawtooth kept_burst freed_burst noisy_queue".split()
+STEADY = "fifo_cache random_cache filling_table kept_burst freed_burst noisy_queue".split()
 
 
 def growing(source):
@@ -46,6 +46,8 @@ def test_one_profile_tells_leaks_from_what_only_looks_like_them(profiler, build)
         assert found[name]["bytes"] == profile.total(leaf=name, trend="growing")
     assert found["fast_leak"]["line"] == paths.line_of("programs/trends.c", "MAKER(fast_leak)")
     assert trends_of(profile, "startup_table") == {"startup"}
+    # The saw ends on a rising tooth, which may be higher than the dumper has seen any before.
+    assert trends_of(profile, "sawtooth") <= {"steady", "unknown"}
     for name in STEADY:
         assert trends_of(profile, name) <= {"steady", "startup"}, name
 

@@ -51,8 +51,7 @@ def test_devtools_reads_each_functions_time_from_the_trace(runs):
     assert isinstance(slices, list), slices
     times = Counter()
     for thread, path, microseconds in slices:
-        if "shares" in path[-2:-1]:
-            times[thread, path[0], path[-1]] += microseconds * 1000
+        times[thread, path[0], path[-1]] += microseconds * 1000
     for name in "most", "least":
         assert times["timed", "[cpu]", name] == pytest.approx(
             total(folder, "cpu", f"--focus=^{name}$")

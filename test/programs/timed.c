@@ -174,7 +174,8 @@ static void locks(void)
 {
     for (int i = 0; i < 1000; i++)
         CHECK(pthread_mutex_lock(&mutex) == 0 && pthread_mutex_unlock(&mutex) == 0);
-    CHECK(pthread_mutex_lock(&mutex) == 0 && pthread_mutex_lock(&mutex) == EDEADLK);
+    CHECK(pthread_mutex_lock(&mutex) == 0);
+    CHECK(pthread_mutex_lock(&mutex) == EDEADLK);
     pthread_rwlock_rdlock(&shared);
     pthread_t thread;
     sem_init(&gave_up, 0, 0);
