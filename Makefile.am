@@ -97,11 +97,11 @@ report_sources = \
 	src/report/jfr.c src/report/jfr_chunk.c src/report/jfr_chunk.h src/report/json.c \
 	src/report/json.h src/report/leaks.h src/report/leaks_json.c src/report/leaks_text.c \
 	src/report/lists.c src/report/lists.h src/report/markup.c src/report/markup.h \
-	src/report/report.c src/report/report.h src/report/rooted.c src/report/rooted.h \
-	src/report/rooted_json.c src/report/rooted_text.c src/report/rows.c src/report/rows.h \
-	src/report/status.c src/report/status.h src/report/suspects.c src/report/suspects.h \
-	src/report/svg.c src/report/text.c src/report/text.h src/report/trace.c \
-	src/report/tree.c
+	src/report/pprof.c src/report/report.c src/report/report.h src/report/rooted.c \
+	src/report/rooted.h src/report/rooted_json.c src/report/rooted_text.c src/report/rows.c \
+	src/report/rows.h src/report/status.c src/report/status.h src/report/suspects.c \
+	src/report/suspects.h src/report/svg.c src/report/text.c src/report/text.h \
+	src/report/trace.c src/report/tree.c
 
 source_sources = \
 	src/source/feed.c src/source/feed.h src/source/folder.c src/source/folder.h \
@@ -170,11 +170,12 @@ libheapledger_so_CFLAGS = $(AM_CFLAGS) -fPIC -fvisibility=hidden -fasynchronous-
 libheapledger_so_LDFLAGS = -shared -static-libgcc -Wl,-soname,libheapledger.so \
 	-Wl,-z,now,-z,relro,-z,defs,-z,nodelete,--gc-sections,--exclude-libs,ALL
 
-bin_PROGRAMS = heapledger
-heapledger_SOURCES = $(base_sources) $(ledger_sources) $(util_sources) $(profile_sources) \
+command_sources = $(base_sources) $(ledger_sources) $(util_sources) $(profile_sources) \
 	$(symbol_sources) $(control_sources) $(scan_sources) $(resident_sources) $(analyze_sources) \
-	$(timing_sources) $(dumper_sources) $(report_sources) $(source_sources) \
-	$(http_sources) $(top_sources) $(cli_sources)
+	$(timing_sources) $(dumper_sources) $(report_sources) $(source_sources) $(http_sources)
+
+bin_PROGRAMS = heapledger
+heapledger_SOURCES = $(command_sources) $(top_sources) $(cli_sources)
 nodist_heapledger_SOURCES = $(generated_sources)
 heapledger_LDADD = $(DW_LIBS) $(PROTOBUF_LIBS) $(ZLIB_LIBS) -liberty -lm
 
@@ -201,6 +202,23 @@ unit_sources = $(base_sources) $(ledger_sources) $(util_sources) src/dumper/cgro
 	test/unit/values_test.c
 unit_libs = $(CMOCKA_LIBS) -lm
 
+# The fuzzer needs clang, whatever CC is.
+fuzz_objects = $(patsubst %.c,fuzz/%.o,$(filter %.c,$(command_sources) $(generated_sources) \
+	$(patsubst $(srcdir)/%,%,$(wildcard $(srcdir)/test/fuzz/*.c))))
+fuzz_flags = -O1 -g -fno-sanitize-recover=all
+
+fuzz/%.o: %.c | $(BUILT_SOURCES)
+	$(AM_V_CC)$(MKDIR_P) $(@D) && $(CLANG) $(AM_CPPFLAGS) $(AM_CFLAGS) $(fuzz_flags) -MMD -MP \
+		-fsanitize=fuzzer-no-link,address,undefined -c $< -o $@
+
+fuzz/fuzzer: $(fuzz_objects)
+	$(AM_V_CCLD)$(CLANG) $(fuzz_flags) -fsanitize=fuzzer,address,undefined $^ $(heapledger_LDADD) -o $@
+
+-include $(wildcard fuzz/*/*/*.d)
+
+clean-local:
+	rm -rf fuzz
+
 if HAVE_CMOCKA
 check_PROGRAMS = test/unit/plain test/unit/asan test/unit/tsan
 test_unit_plain_SOURCES = $(unit_sources)
@@ -212,7 +230,7 @@ test_unit_tsan_SOURCES = $(unit_sources)
 test_unit_tsan_CFLAGS = $(AM_CFLAGS) -fsanitize=thread
 test_unit_tsan_LDADD = $(unit_libs)
 
-check-local: all $(check_PROGRAMS)
+check-local: all $(check_PROGRAMS) fuzz/fuzzer
 	@$(PYTHON) -B -m pytest -q $(srcdir)/test --build-dir=. $(TEST_FLAGS)
 else
 check-local:

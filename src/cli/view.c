@@ -51,15 +51,15 @@ static const char *list_formats(char buffer[NAMES_SIZE])
 {
     struct text names = text_in(buffer, NAMES_SIZE);
     for (size_t i = 0; i < FORMAT_COUNT; i++)
-        TEXT_JOIN(&names, i > 0 ? ", " : "", FORMATS[i].name);
+        TEXT_JOIN(&names, i > 0 ? ", " : "", FORMATS[i]->name);
     return buffer;
 }
 
 static bool choose_format(struct view *view, const char *name)
 {
     for (size_t i = 0; i < FORMAT_COUNT; i++)
-        if (strcasecmp(name, FORMATS[i].name) == 0)
-            return (view->format = &FORMATS[i]) != NULL;
+        if (strcasecmp(name, FORMATS[i]->name) == 0)
+            return (view->format = FORMATS[i]) != NULL;
     char names[NAMES_SIZE];
     return !terminal_complain("there is no format '%s'; the formats are %s", name,
                               list_formats(names));
@@ -69,9 +69,9 @@ static const struct format *format_for(const char *path)
 {
     const char *extension = path != NULL ? strrchr(path, '.') : NULL;
     for (size_t i = 0; extension != NULL && i < FORMAT_COUNT; i++)
-        if (strcasecmp(extension, FORMATS[i].extension) == 0)
-            return &FORMATS[i];
-    return &FORMATS[0];
+        if (strcasecmp(extension, FORMATS[i]->extension) == 0)
+            return FORMATS[i];
+    return FORMATS[0];
 }
 
 static bool take_flag(struct view *view, int flag)
@@ -130,7 +130,7 @@ int view_parse(struct view *view, int argc, char **argv, const char *usage, cons
     if (view->format == NULL)
         view->format = format_for(view->path);
     if (view->top == 0)
-        view->top = view->format->write == format_json ? 100 : 10;
+        view->top = view->format == &JSON_FORMAT ? 100 : 10;
     if (view->path == NULL && view->format->is_binary && isatty(STDOUT_FILENO))
         return terminal_complain("the %s format is binary; give -o FILE", view->format->name);
     return VIEW_GO_ON;

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-int format_collapsed(struct report *report)
+static int format_collapsed(struct report *report)
 {
     struct flame flame;
     flame_build(&flame, report, true);
@@ -35,3 +35,5 @@ int format_collapsed(struct report *report)
     flame_free(&flame);
     return 0;
 }
+
+const struct format COLLAPSED_FORMAT = {"collapsed", ".folded", .write = format_collapsed};

@@ -204,7 +204,7 @@ static void put_page(struct report *report, bool live)
             live ? page_live_script : "");
 }
 
-int format_html(struct report *report)
+static int format_html(struct report *report)
 {
     put_page(report, false);
     return 0;
@@ -221,3 +221,5 @@ int format_live_data(struct report *report)
     put_data(report, true);
     return 0;
 }
+
+const struct format HTML_FORMAT = {"html", ".html", .write = format_html};

@@ -117,7 +117,7 @@ static void add_event(struct recording *recording, const struct event *event)
     jfr_end_record(&recording->chunk);
 }
 
-int format_jfr(struct report *report)
+static int format_jfr(struct report *report)
 {
     struct profile *profile = report->profile;
     struct recording recording = {profile, .origin = (uint64_t)profile_earliest(profile)};
@@ -147,3 +147,6 @@ int format_jfr(struct report *report)
     map_free(&recording.methods);
     return 0;
 }
+
+const struct format JFR_FORMAT = {"jfr", ".jfr", .write = format_jfr, .is_binary = true,
+                                  .shows_time = true};

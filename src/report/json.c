@@ -114,7 +114,7 @@ static void put_history(struct report *report)
     fputc(']', report->output);
 }
 
-int format_json(struct report *report)
+static int format_json(struct report *report)
 {
     const struct profile *profile = report->profile;
     FILE *output = report->output;
@@ -145,3 +145,5 @@ int format_json(struct report *report)
     fputs("}\n", output);
     return 0;
 }
+
+const struct format JSON_FORMAT = {"json", ".json", .write = format_json};

@@ -1,7 +1,5 @@
 #include "report/report.h"
 
-#include "profile/pprof_write.h"
-
 enum { DEFAULT_TOP = 10 };
 
 void report_init(struct report *report, struct profile *profile, int type,
@@ -41,22 +39,6 @@ bool report_is_notice(const char *comment)
     return comment[0] != '#';
 }
 
-static int format_pprof(struct report *report)
-{
-    report->profile->default_type = report->profile->types.at[report->gauge.type].name;
-    return pprof_write(report->profile, fileno(report->output));
-}
-
-const struct format FORMATS[] = {
-    {"text", ".txt", .write = format_text},
-    {"tree", ".tree", .write = format_tree},
-    {"collapsed", ".folded", .write = format_collapsed},
-    {"json", ".json", .write = format_json},
-    {"pprof", ".gz", format_pprof, .is_binary = true},
-    {"svg", ".svg", .write = format_svg},
-    {"html", ".html", .write = format_html},
-    {"trace", ".trace", format_trace, .shows_time = true},
-    {"jfr", ".jfr", format_jfr, .is_binary = true, .shows_time = true},
-};
-
+#define ADDRESS_OF(name) &name##_FORMAT,
+const struct format *const FORMATS[] = {FORMAT_LIST(ADDRESS_OF)};
 const size_t FORMAT_COUNT = COUNT_OF(FORMATS);

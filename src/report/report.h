@@ -40,17 +40,25 @@ struct format {
     bool shows_time; /* it needs the profile's events or its history */
 };
 
-extern const struct format FORMATS[];
-extern const size_t FORMAT_COUNT;
+/* Each is defined in the file of its name. The first is the default. */
+// clang-format off
+#define FORMAT_LIST(each) \
+    each(TEXT) \
+    each(TREE) \
+    each(COLLAPSED) \
+    each(JSON) \
+    each(PPROF) \
+    each(SVG) \
+    each(HTML) \
+    each(TRACE) \
+    each(JFR)
+// clang-format on
 
-int format_text(struct report *report);
-int format_tree(struct report *report);
-int format_collapsed(struct report *report);
-int format_json(struct report *report);
-int format_svg(struct report *report);
-int format_html(struct report *report);
-int format_trace(struct report *report);
-int format_jfr(struct report *report);
+#define FORMAT_DECLARE(name) extern const struct format name##_FORMAT;
+FORMAT_LIST(FORMAT_DECLARE)
+
+extern const struct format *const FORMATS[];
+extern const size_t FORMAT_COUNT;
 
 /* The page for a server, and the data that it keeps fetching from `page.json` beside it. */
 int format_live_page(struct report *report);

@@ -76,7 +76,7 @@ static heading make_heading(struct report *report, struct amount total)
     return lines;
 }
 
-int format_svg(struct report *report)
+static int format_svg(struct report *report)
 {
     struct flame flame;
     flame_build(&flame, report, true);
@@ -116,3 +116,5 @@ int format_svg(struct report *report)
     flame_free(&flame);
     return 0;
 }
+
+const struct format SVG_FORMAT = {"svg", ".svg", .write = format_svg};

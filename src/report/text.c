@@ -215,7 +215,7 @@ static void print_functions(struct report *report)
     free(functions.entries.at);
 }
 
-int format_text(struct report *report)
+static int format_text(struct report *report)
 {
     text_summary(report);
     if (report->by != NULL) {
@@ -233,3 +233,5 @@ int format_text(struct report *report)
         print_functions(report);
     return 0;
 }
+
+const struct format TEXT_FORMAT = {"text", ".txt", .write = format_text};

@@ -178,7 +178,7 @@ static void add_live_heap(struct trace *trace)
     }
 }
 
-int format_trace(struct report *report)
+static int format_trace(struct report *report)
 {
     struct trace trace = {report, report->profile,
                           .origin = (uint64_t)profile_earliest(report->profile)};
@@ -194,3 +194,5 @@ int format_trace(struct report *report)
     free(trace.open.at);
     return 0;
 }
+
+const struct format TRACE_FORMAT = {"trace", ".trace", .write = format_trace, .shows_time = true};

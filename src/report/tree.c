@@ -11,7 +11,7 @@ static bool continues_parent(const struct flame *flame, uint32_t node)
     return flame->nodes[node].width == flame->nodes[flame->calls.list.at[node].parent].width;
 }
 
-int format_tree(struct report *report)
+static int format_tree(struct report *report)
 {
     text_summary(report);
     if (report->by == NULL && rooted_print_trees(report))
@@ -35,3 +35,5 @@ int format_tree(struct report *report)
     flame_free(&flame);
     return 0;
 }
+
+const struct format TREE_FORMAT = {"tree", ".tree", .write = format_tree};

@@ -86,13 +86,3 @@ def test_a_profile_that_is_cut_or_contradicts_itself_is_faulty(profiler, build):
     ]:
         path.write_bytes(content)
         assert fault in heapledger("validate", path, status=1).stdout
-
-
-def test_a_ledger_of_the_first_format_is_sound_and_recovered_whole(profiler):
-    ledger = profiler.folder / "old.ledger"
-    ledger.write_bytes(gzip.decompress((paths.TESTS / "data/ledger-1.gz").read_bytes()))
-    heapledger("validate", ledger, paths.TESTS / "data/profile-1.pb.gz")
-    path = heapledger("recover", ledger, cwd=profiler.folder).stdout.strip()
-    profile = Profile(profiler.folder / path)
-    assert profile.total(bytes="512 bytes") == 300 * 1000 and profile.total(thread="helper") == 5000
-    assert profile.total(age="1 seconds", bytes="512 bytes") == 300 * 1000

@@ -1,0 +1,94 @@
+/* The input is a message to a dumper, and then a dumper's reply to a command. Its first byte says
+ * whether the rest comes as a descriptor too. */
+#include "fuzz.h"
+
+#include "base/tree.h"
+#include "control/message.h"
+#include "control/remote.h"
+#include "dumper/answer.h"
+#include "dumper/intake.h"
+#include "dumper/roster.h"
+#include "util/threads.h"
+
+#include <string.h>
+#include <unistd.h>
+
+enum { SECRET = 7, SEND_FILE = 1, KEEP_SIZE = 2 };
+
+static void ask_dumper(struct input message, int fd)
+{
+    static struct service service = {.secret = SECRET};
+    int ends[2];
+    struct arrival arrival;
+    REQUIRE(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends) == 0);
+    REQUIRE(message_send(ends[0], message.bytes, message.size, fd) == 0);
+    enum arrival_kind kind = intake_receive(ends[1], &service, &arrival);
+    REQUIRE(kind != ARRIVAL_LEDGER);
+    if (kind == ARRIVAL_REQUEST) {
+        /* A host that has the key and is ending, as the dumper would wait for an unknown one. */
+        static struct ledger_header header;
+        struct roster_entry entry;
+        header.key = arrival.request.key;
+        roster_join(&entry, &header, getpid());
+        roster_close(&entry);
+        answer_request(ends[1], &service, arrival.request);
+        roster_leave(&entry);
+        struct control_reply reply = {0};
+        for (int received; reply.outcome == CONTROL_WORKING; close(received))
+            REQUIRE(message_receive(ends[0], &reply, sizeof reply, &received) == sizeof reply);
+        REQUIRE(reply.outcome != CONTROL_DONE || arrival.request.key == SECRET);
+    }
+    close(ends[0]);
+    close(ends[1]);
+}
+
+struct mock {
+    int listener;
+    struct input reply;
+    int fd;
+};
+
+static void *reply_once(void *argument)
+{
+    const struct mock *mock = argument;
+    int connection = accept(mock->listener, NULL, NULL);
+    message_receive(connection, &(struct control_request){0}, sizeof(struct control_request),
+                    &(int){0});
+    message_send(connection, mock->reply.bytes, mock->reply.size, mock->fd);
+    close(connection);
+    return NULL;
+}
+
+static void answer_command(struct input reply, int fd)
+{
+    static struct mock mock;
+    static uint64_t name;
+    if (name == 0) {
+        struct tree_address address = tree_address(name = os_random());
+        mock.listener = socket(AF_UNIX, SOCK_SEQPACKET, 0);
+        REQUIRE(bind(mock.listener, (struct sockaddr *)&address.name, address.size) == 0);
+        REQUIRE(listen(mock.listener, 1) == 0);
+    }
+    mock.reply = reply;
+    mock.fd = fd;
+    pthread_t thread;
+    struct profile profile;
+    REQUIRE(threads_start(&thread, reply_once, &mock));
+    free(remote_profile(&(struct remote){.socket = name}, CONTROL_STATUS, &profile));
+    profile_free(&profile);
+    pthread_join(thread, NULL);
+}
+
+void fuzz_control(struct input input)
+{
+    if (input.size == 0)
+        return;
+    struct input rest = {input.bytes + 1, input.size - 1};
+    int fd = input.bytes[0] & SEND_FILE ? fuzz_file(rest) : -1;
+    ask_dumper(rest, fd);
+    struct control_reply reply;
+    memset(&reply, 'x', sizeof reply);
+    memcpy(&reply, rest.bytes, MIN(rest.size, sizeof reply));
+    answer_command(
+        input.bytes[0] & KEEP_SIZE ? rest : (struct input){(uint8_t *)&reply, sizeof reply}, fd);
+}

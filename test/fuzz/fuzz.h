@@ -1,0 +1,36 @@
+/* The targets of the fuzzer. Each takes one input, and aborts if a promise is broken. */
+#pragma once
+
+#include "profile/profile.h"
+
+#include <stdio.h>
+
+struct input {
+    const uint8_t *bytes;
+    size_t size;
+};
+
+#define REQUIRE(condition)                                                                         \
+    ((condition) ? (void)0 : (void)(fputs("broken: " #condition "\n", stderr), abort()))
+
+/* A file with this content, and its path. Both last until the next call. */
+int fuzz_file(struct input input);
+const char *fuzz_path(int fd);
+
+/* The caller frees it. */
+char *fuzz_text(struct input input);
+
+/* Takes any output. */
+FILE *fuzz_sink(void);
+
+/* A file of test/data/version-1. The caller frees the path. */
+char *fuzz_sample_path(const char *name);
+const struct profile *fuzz_sample_profile(void);
+
+void fuzz_profile(struct input input);
+void fuzz_ledger(struct input input);
+void fuzz_queue(struct input input);
+void fuzz_control(struct input input);
+void fuzz_options(struct input input);
+void fuzz_suppressions(struct input input);
+void fuzz_map(struct input input);

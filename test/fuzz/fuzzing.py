@@ -1,0 +1,84 @@
+"""Fuzzes the parsers under ASan and UBSan. What it learns and finds stays in build/fuzz."""
+
+import argparse
+import gzip
+import os
+import struct
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+sys.path.append(str(Path(__file__).resolve().parent.parent))
+
+from support import paths
+
+SAMPLES = paths.TESTS / "data/version-1"
+
+
+def cpu_sample():
+    code, start = 0xC0 << 56, 0x7000
+    stack = [word for i in range(16) for word in (start + 16 * (i + 1), code + 40000 * (i + 9))]
+    words = [0, 0, 10**7, 0, 0, 0, 0] + [start] * 16 + [code + (1 << 20), start, 256] + stack
+    return struct.pack(f"<II{len(words)}Q", 8 + 8 * len(words), 2, *words)
+
+
+def seeds(target):
+    profiles = [path.read_bytes() for path in sorted(SAMPLES.glob("*.pb.gz"))]
+    values = "512k|1.5 GiB|250ms|90%|RTMIN+3|[::1]:6060|heap,cpu|off|1k:64k|a(b,c),d*|SAMPLE=1"
+    return {
+        "profile": [profiles[0], *map(gzip.decompress, profiles)],
+        "ledger": [bytes(0), bytes([3, 0, 8, 0, 1, *bytes(7)])],
+        "queue": [cpu_sample() * 2],
+        "control": [
+            bytes([flags]) + struct.pack("<IIQQ", 1, verb, 7, 0)
+            for flags, verb in [(0, 1), (0, 7), (1, 2), (2, 3)]
+        ],
+        "options": [value.encode() for value in [*values.split("|"), "1:2:3:4:5:/tmp"]],
+        "suppressions": ["# a\r\nleak:^ma*n$ # b\n".encode(code) for code in ("utf-8", "utf-16")],
+        "map": [b"7f0000001000 40 JS:*fib a.js:1\r\n0x7f0000001020 2000 stub\nbad\n"],
+    }[target]
+
+
+TARGETS = ["profile", "ledger", "queue", "control", "options", "suppressions", "map"]
+
+
+def fuzz(target, folder, *flags):
+    """Returns the exit status and what libFuzzer said."""
+    corpus = folder / "corpus"
+    corpus.mkdir(parents=True, exist_ok=True)
+    for number, content in enumerate(seeds(target)):
+        (corpus / f"seed{number}").write_bytes(content)
+    longest = {"profile": 16384, "queue": 8192, "options": 5000}.get(target, 1024)
+    result = subprocess.run(
+        [paths.BUILD / "fuzz/fuzzer", f"-max_len={longest}", "-timeout=20", *flags, corpus],
+        cwd=folder,
+        env={**os.environ, "FUZZ_TARGET": target, "FUZZ_SAMPLES": str(SAMPLES)},
+        stderr=subprocess.PIPE,
+        errors="backslashreplace",
+    )
+    return result.returncode, result.stderr
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="./dev fuzz", description=__doc__)
+    parser.add_argument("target", nargs="*", help=f"any of {', '.join(TARGETS)}")
+    parser.add_argument("--seconds", type=int, default=600, help="for each target")
+    parser.add_argument("--jobs", type=int, default=os.cpu_count())
+    arguments = parser.parse_args()
+    if unknown := set(arguments.target) - set(TARGETS):
+        parser.error(f"there is no target {min(unknown)}")
+
+    def run(target):
+        folder = paths.BUILD / "fuzz/runs" / target
+        status, log = fuzz(target, folder, f"-max_total_time={arguments.seconds}")
+        lines = log.splitlines()
+        print(f"{target}:", *(lines[-2:] if status == 0 else lines[-60:]), sep="\n  ", flush=True)
+        return status
+
+    with ThreadPoolExecutor(arguments.jobs) as pool:
+        sys.exit(any(list(pool.map(run, arguments.target or TARGETS))))
+
+
+if __name__ == "__main__":
+    main()

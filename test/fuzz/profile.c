@@ -1,0 +1,102 @@
+/* A profile that can be read goes through all that any command does with one. */
+#include "fuzz.h"
+
+#include "analyze/roots.h"
+#include "analyze/soundness.h"
+#include "base/hash.h"
+#include "http/routes.h"
+#include "profile/filter.h"
+#include "profile/merge.h"
+#include "profile/pprof_read.h"
+#include "profile/pprof_write.h"
+#include "report/explain.h"
+#include "report/leaks.h"
+#include "report/status.h"
+
+#include <unistd.h>
+
+static void report_on(struct profile *profile, size_t choice, bool is_diff)
+{
+    struct report report;
+    report_init(&report, profile, (int)(choice % profile->types.count), &(struct blame_options){0});
+    report.output = fuzz_sink();
+    report.is_diff = is_diff;
+    report.by = choice % 3 == 0 && filter_knows_label(profile, "thread") ? "thread" : NULL;
+    for (size_t i = 0; i < FORMAT_COUNT; i++)
+        if (!is_diff || !FORMATS[i]->shows_time)
+            REQUIRE(FORMATS[i]->write(&report) == 0);
+    if (!is_diff) {
+        leaks_text(&report);
+        leaks_mention(&report);
+    }
+    report_free(&report);
+}
+
+static void serve(struct profile *profile)
+{
+    static const char *const paths[] = {"/metrics", "/debug/pprof/heap"};
+    for (size_t i = 0; i < COUNT_OF(paths); i++)
+        for (size_t has_before = 0; has_before <= i; has_before++)
+            free(routes_find(paths[i])->write(
+                (struct moments){profile, has_before ? fuzz_sample_profile() : NULL}, fuzz_sink()));
+}
+
+static void combine(const struct profile *profile, size_t choice)
+{
+    struct profile both;
+    profile_init(&both);
+    bool is_diff = choice % 2;
+    merge_profile(&both, profile, (struct merge_options){"process", "one", false});
+    if (merge_profile(
+            &both, choice % 3 ? profile : fuzz_sample_profile(),
+            (struct merge_options){is_diff ? MERGE_BASE_LABEL : "process", "true", is_diff})) {
+        if (is_diff)
+            profile_drop_history(&both);
+        report_on(&both, choice, is_diff);
+    }
+    profile_free(&both);
+}
+
+static void write_and_read(const struct profile *profile)
+{
+    int fd = fuzz_file((struct input){(const uint8_t *)"", 0});
+    struct profile again;
+    REQUIRE(lseek(fd, 0, SEEK_SET) == 0 && pprof_write(profile, fd) == 0);
+    REQUIRE(pprof_read(fuzz_path(fd), &again) == NULL);
+    for (int type = 0; type < (int)profile->types.count; type++)
+        REQUIRE(profile_total(&again, type) == profile_total(profile, type));
+    profile_free(&again);
+}
+
+static void use(struct profile *profile, size_t choice)
+{
+    switch (choice % 4) {
+    case 0:
+        free(soundness_check(profile));
+        explain_text(fuzz_sink(), profile);
+        status_text(fuzz_sink(), profile);
+        status_json(fuzz_sink(), profile, 1);
+        serve(profile);
+        write_and_read(profile);
+        return;
+    case 1:
+        combine(profile, choice / 4);
+        return;
+    case 2:
+        roots_apply(profile, choice / 4 % 2 ? "auto" : "main,s*");
+        if (choice / 8 % 2)
+            filter_by_label(profile, "bytes", "16:");
+        break;
+    default:
+        break;
+    }
+    report_on(profile, choice / 4, false);
+}
+
+void fuzz_profile(struct input input)
+{
+    struct profile profile;
+    if (pprof_read(fuzz_path(fuzz_file(input)), &profile) == NULL)
+        use(&profile, hash_bytes(input.bytes, input.size) >> 8);
+    profile_free(&profile);
+}

@@ -1,0 +1,57 @@
+/* The input is what a host has put into its queue. This process stands for the host: a word whose
+ * top byte is CODE becomes an address in glibc, so that walks meet real unwind information. */
+#include "fuzz.h"
+
+#include "timing/ring.h"
+#include "timing/walk.h"
+
+#include <string.h>
+#include <unistd.h>
+
+enum { CODE = 0xc0, CODE_SIZE = 1 << 21, RING = 1 << 13 };
+
+static struct ledger host, stacks;
+static struct reader reader;
+static struct layout layout;
+static uint64_t *words;
+
+static void prepare(void)
+{
+    int fd = ledger_create(&host, 16 * MIB);
+    uint64_t offset;
+    struct queue_thread *threads =
+        ledger_add_region(&host, QUEUE_THREADS * sizeof *threads + RING, &offset);
+    words = (uint64_t *)(threads + QUEUE_THREADS);
+    host.view.header->queue.size = RING;
+    STORE(&host.view.header->queue.offset, offset);
+    REQUIRE(reader_open(&reader, fd) == NULL && ledger_create(&stacks, 16 * MIB) >= 0);
+    layout_init(&layout, &stacks, &reader, getpid());
+}
+
+void fuzz_queue(struct input input)
+{
+    if (words == NULL)
+        prepare();
+    size_t size = MIN(input.size, (size_t)RING);
+    memset(words, 0, RING);
+    memcpy(words, input.bytes, size);
+    for (size_t i = 0; i < size / sizeof *words; i++)
+        if (words[i] >> 56 == CODE)
+            words[i] = (uintptr_t)getppid - CODE_SIZE / 2 + words[i] % CODE_SIZE;
+    STORE(&host.view.header->queue.head, size);
+    struct ring ring;
+    struct walker walker = {&layout, .depth = 64};
+    ring_open(&ring, &reader);
+    REQUIRE(ring_begin_pass(&ring) <= size);
+    for (const struct queue_record *record; (record = ring_next(&ring)) != NULL;) {
+        if (LOAD(&record->kind) != QUEUE_CPU)
+            continue;
+        const struct queue_stack *stack = (const struct queue_stack *)(record + 1);
+        struct walk_registers registers = {.known = ~record->labels};
+        memcpy(registers.values, stack->registers, sizeof registers.values);
+        struct walk_stack copy = {stack->start, stack->size, (const unsigned char *)(stack + 1), 0};
+        REQUIRE(walk(&walker, registers, copy, false).context != 0);
+    }
+    walk_free(&walker);
+    ring_close(&ring);
+}

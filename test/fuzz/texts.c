@@ -1,0 +1,82 @@
+/* The targets whose input is text. */
+#include "fuzz.h"
+
+#include "analyze/roots.h"
+#include "analyze/suppressions.h"
+#include "base/tree.h"
+#include "http/request.h"
+#include "profile/filter.h"
+#include "profile/merge.h"
+#include "symbol/perf_map.h"
+
+#include <string.h>
+#include <unistd.h>
+
+static void try_as_flags(const char *text)
+{
+    struct profile profile;
+    profile_init(&profile);
+    merge_profile(&profile, fuzz_sample_profile(), (struct merge_options){0});
+    roots_apply(&profile, text);
+    filter_by_label(&profile, strlen(text) % 2 ? "age" : "bytes", text);
+    profile_free(&profile);
+    struct job job = {0};
+    struct reply *refusal =
+        request_read(&(struct request){"GET", "/debug/pprof/heap", text, NULL, NULL}, true, &job);
+    if (refusal != NULL)
+        reply_release(refusal);
+    refusal =
+        request_read(&(struct request){"GET", "/debug/pprof/heap", NULL, text, text}, false, &job);
+    if (refusal != NULL)
+        reply_release(refusal);
+}
+
+void fuzz_options(struct input input)
+{
+    static struct options options;
+    static struct tree tree;
+    char *text = fuzz_text(input);
+    for (const struct option_spec *spec = OPTION_SPECS; spec != OPTION_SPECS + OPTION_COUNT;
+         spec++) {
+        uint64_t number;
+        if (!options_set(&options, spec, text) || spec->parse == NULL)
+            continue;
+        memcpy(&number, (char *)&options + spec->offset, sizeof number);
+        REQUIRE(number <= spec->highest && (number >= spec->lowest || spec->zero_is_off));
+    }
+    char buffer[512];
+    struct text complaint = TEXT_IN(buffer);
+    char *entry = memory_format(OPTIONS_PREFIX "%s", text);
+    const struct option_spec *spec;
+    bool is_set = options_set_variable(&options, entry, &spec, &complaint) == OPTION_SET;
+    REQUIRE(is_set == (buffer[0] == '\0') && strpbrk(buffer, "\n\033") == NULL);
+    tree_read(&tree, text);
+    try_as_flags(text);
+    free(entry);
+    free(text);
+}
+
+void fuzz_suppressions(struct input input)
+{
+    struct suppressions suppressions = {0};
+    const struct profile *profile = fuzz_sample_profile();
+    free(suppressions_read(&suppressions, fuzz_path(fuzz_file(input))));
+    suppressions_match(&suppressions, profile, profile->samples.at[0].stack);
+    suppressions_free(&suppressions);
+}
+
+/* The file grows between two readings. */
+void fuzz_map(struct input input)
+{
+    int fd = fuzz_file((struct input){input.bytes, input.size / 2});
+    struct perf_map map = {.is_open = true, .fd = dup(fd)};
+    perf_map_refresh(&map, (struct perf_writer){0});
+    fuzz_file(input);
+    perf_map_refresh(&map, (struct perf_writer){0});
+    if (map.entries.count > 0) {
+        struct perf_entry last = map.entries.at[map.entries.count - 1];
+        REQUIRE(perf_map_find(&map, last.start + last.size - 1) ==
+                map.names.items.at[last.name].bytes);
+    }
+    perf_map_free(&map);
+}

@@ -1,0 +1,70 @@
+"""What version 1 of each format and of the API left behind. Every later release must pass these."""
+
+import gzip
+import json
+
+import pytest
+from support import paths
+from support.command import as_json, heapledger
+from support.pprof import Profile
+
+OLD = paths.TESTS / "data/version-1"
+# From program.c.
+BY_FUNCTION = {"serve": 200 * 1000, "lose": 5 * 4000, "carve": 1024}
+
+
+def test_a_heap_profile_opens_whole():
+    path = OLD / "heap.pb.gz"
+    heapledger("validate", path, paths.TESTS / "data/profile-1.pb.gz")
+    report = as_json("report", "--by=tenant", path)
+    sites = {each["function"]: each["value"] for each in report["functions"]}
+    assert {name: sites[name] for name in BY_FUNCTION} == BY_FUNCTION
+    groups = {each["name"]: each["value"] for each in report["groups"]}
+    assert (groups["acme"], groups["globex"]) == (50 * 1000, 150 * 1000)
+    [root] = report["roots"]
+    assert (root["name"], root["entries"], root["per_call"]["kept"]) == ("request", 200, 1000)
+    assert [site["function"] for site in report["leaks"]["growing"]] == ["serve"]
+    assert len(report["history"]) > 20 and Profile(path).total(pool="nodes") == 3 * 64
+    assert report["resident"]["rows"]
+    assert as_json("report", "--tag=reach=lost", OLD / "heap.pb.gz")["total"] == 5 * 4000
+    assert as_json("report", "--tag=held_by=sessions", OLD / "heap.pb.gz")["total"] == 200 * 1000
+
+
+def test_a_sampled_profile_keeps_its_bounds():
+    report = as_json("report", "--focus=serve", OLD / "sampled.pb.gz")
+    assert report["estimated"] and abs(report["total"] - 200 * 1000) < report["error"] < 100000
+
+
+def test_a_time_profile_keeps_its_timeline():
+    path = OLD / "cpu.pb.gz"
+    assert as_json("report", path)["total"] == Profile(path).total("cpu") > 0
+    events = json.loads(heapledger("report", "--format=trace", path).stdout)["traceEvents"]
+    assert {event["cat"] for event in events} >= {"cpu", "asleep", "lock", "heap"}
+    cpu = sum(event["dur"] for event in events if event["name"] == "[cpu]")
+    assert cpu * 1000 == pytest.approx(Profile(path).total("cpu"))
+
+
+def test_a_ledger_is_sound_and_recovered_whole(tmp_path):
+    ledger = tmp_path / "old.ledger"
+    ledger.write_bytes(gzip.decompress((OLD / "ledger.gz").read_bytes()))
+    heapledger("validate", ledger)
+    path = tmp_path / heapledger("recover", ledger, cwd=tmp_path).stdout.strip()
+    heapledger("validate", path)
+    profile = Profile(path)
+    # Its program is gone, so its frames have no names.
+    assert profile.total(tenant="acme") == 50 * 1000 and profile.total(pool="nodes") == 3 * 64
+    assert profile.total(trend="growing") == 200 * 1000
+    assert profile.total("root_entries", root="request") == 200
+    assert profile.total(age="1 seconds", bytes="512 bytes") > 0
+    assert len(as_json("report", path)["history"]) > 20
+
+
+def test_a_program_built_with_the_first_header_runs(profiler, build):
+    program = build("data/version-1/program.c")
+    assert profiler.run(program, preload="").output.split() == ["0", "3", "0", "0"]
+    host = profiler.run(program, active=0)
+    *results, live = map(int, host.output.split())
+    profile = profiler.read(host.pid)
+    assert results == [1, 0, 1] and live == profile.total()
+    assert {name: profile.total(leaf=name) for name in BY_FUNCTION} == BY_FUNCTION
+    assert profile.total(tenant="acme", root="request") == 50 * 1000
