@@ -10,9 +10,9 @@ base_sources = \
 	src/base/address.c src/base/address.h src/base/arena.c src/base/arena.h \
 	src/base/budget.h src/base/compiler.h src/base/hash.h src/base/image.c src/base/image.h \
 	src/base/lock.c src/base/lock.h src/base/options.c src/base/options.h src/base/os.c \
-	src/base/os.h src/base/os_x86_64.c src/base/rebind.c src/base/rebind.h \
-	src/base/sampling.c src/base/sampling.h src/base/text.c src/base/text.h src/base/tree.c \
-	src/base/tree.h src/base/values.c src/base/values.h
+	src/base/os.h src/base/rebind.c src/base/rebind.h src/base/sampling.c \
+	src/base/sampling.h src/base/text.c src/base/text.h src/base/tree.c src/base/tree.h \
+	src/base/values.c src/base/values.h
 
 ledger_sources = \
 	src/ledger/blocks.c src/ledger/blocks.h src/ledger/contexts.c src/ledger/contexts.h \
@@ -21,33 +21,36 @@ ledger_sources = \
 	src/ledger/queue.h src/ledger/reader.c src/ledger/reader.h src/ledger/recording.h \
 	src/ledger/scan.h src/ledger/sites.c src/ledger/sites.h src/ledger/statistics.h
 
+cpu_sources = \
+	src/cpu/cpu.h src/cpu/x86_64.c src/cpu/x86_64.h
+
 unwind_sources = \
-	src/unwind/bounds.c src/unwind/bounds.h src/unwind/cpu.h src/unwind/cpu_x86_64.c \
-	src/unwind/cpu_x86_64.h src/unwind/generated.c src/unwind/generated.h src/unwind/learn.c \
-	src/unwind/learn.h src/unwind/memo.h src/unwind/modules.c src/unwind/modules.h \
-	src/unwind/rule.c src/unwind/rule.h src/unwind/rules.c src/unwind/rules.h \
-	src/unwind/stepper.c src/unwind/stepper.h src/unwind/trace.c src/unwind/trace.h \
-	src/unwind/walker.c src/unwind/walker.h
+	src/unwind/bounds.c src/unwind/bounds.h src/unwind/generated.c src/unwind/generated.h \
+	src/unwind/learn.c src/unwind/learn.h src/unwind/memo.h src/unwind/modules.c \
+	src/unwind/modules.h src/unwind/rule.c src/unwind/rule.h src/unwind/rules.c \
+	src/unwind/rules.h src/unwind/stepper.c src/unwind/stepper.h src/unwind/trace.c \
+	src/unwind/trace.h src/unwind/walker.c src/unwind/walker.h
 
 preload_sources = \
 	src/preload/allocator.c src/preload/allocator.h src/preload/api.c src/preload/clocks.c \
 	src/preload/clocks.h src/preload/courtesy.c src/preload/courtesy.h src/preload/ending.c \
 	src/preload/ending.h src/preload/engine.c src/preload/engine.h src/preload/engine_cpu.c \
 	src/preload/engine_lock.c src/preload/extended.c src/preload/extended.h \
-	src/preload/filter.h src/preload/forks.c src/preload/forks.h src/preload/handover.c \
-	src/preload/handover.h src/preload/hooks.c src/preload/hooks.h src/preload/host.c \
-	src/preload/host.h src/preload/instrumented.c src/preload/jit.c src/preload/jit.h \
-	src/preload/launches.c src/preload/launches.h src/preload/level.c src/preload/level.h \
-	src/preload/mappings.c src/preload/opening.c src/preload/opening.h src/preload/parking.c \
-	src/preload/parking.h src/preload/pools.c src/preload/pools.h src/preload/queue.c \
-	src/preload/queue.h src/preload/record.c src/preload/record.h src/preload/regions.c \
-	src/preload/regions.h src/preload/requests.c src/preload/requests.h \
-	src/preload/sampler.c src/preload/sampler.h src/preload/scanning.c \
-	src/preload/scanning.h src/preload/scopes.c src/preload/scopes.h src/preload/settings.c \
-	src/preload/settings.h src/preload/spawn.c src/preload/spawn.h src/preload/start.c \
-	src/preload/start.h src/preload/statistics.c src/preload/statistics.h src/preload/tags.c \
-	src/preload/tags.h src/preload/tally.c src/preload/tally.h src/preload/threads.c \
-	src/preload/threads.h src/preload/visit.h src/preload/warn.c src/preload/warn.h
+	src/preload/filter.h src/preload/forks.c src/preload/forks.h src/preload/glibc.c \
+	src/preload/glibc.h src/preload/handover.c src/preload/handover.h src/preload/hooks.c \
+	src/preload/hooks.h src/preload/host.c src/preload/host.h src/preload/instrumented.c \
+	src/preload/jit.c src/preload/jit.h src/preload/launches.c src/preload/launches.h \
+	src/preload/level.c src/preload/level.h src/preload/mappings.c src/preload/opening.c \
+	src/preload/opening.h src/preload/parking.c src/preload/parking.h src/preload/pools.c \
+	src/preload/pools.h src/preload/queue.c src/preload/queue.h src/preload/record.c \
+	src/preload/record.h src/preload/regions.c src/preload/regions.h src/preload/requests.c \
+	src/preload/requests.h src/preload/sampler.c src/preload/sampler.h \
+	src/preload/scanning.c src/preload/scanning.h src/preload/scopes.c src/preload/scopes.h \
+	src/preload/settings.c src/preload/settings.h src/preload/spawn.c src/preload/spawn.h \
+	src/preload/start.c src/preload/start.h src/preload/statistics.c \
+	src/preload/statistics.h src/preload/tags.c src/preload/tags.h src/preload/tally.c \
+	src/preload/tally.h src/preload/threads.c src/preload/threads.h src/preload/visit.h \
+	src/preload/warn.c src/preload/warn.h
 
 util_sources = \
 	src/util/file.c src/util/file.h src/util/interner.c src/util/interner.h \
@@ -143,11 +146,11 @@ analyze_sources = \
 	src/analyze/suppressions.h src/analyze/trend.c src/analyze/trend.h
 
 timing_sources = \
-	src/timing/binary.c src/timing/binary.h src/timing/cpu.h src/timing/cpu_x86_64.c \
-	src/timing/expression.c src/timing/expression.h src/timing/glance.c src/timing/glance.h \
-	src/timing/layout.c src/timing/layout.h src/timing/ring.c src/timing/ring.h \
-	src/timing/sample.h src/timing/timekeeper.c src/timing/timekeeper.h src/timing/walk.c \
-	src/timing/walk.h src/timing/wall.c src/timing/wall.h
+	src/timing/binary.c src/timing/binary.h src/timing/expression.c src/timing/expression.h \
+	src/timing/glance.c src/timing/glance.h src/timing/layout.c src/timing/layout.h \
+	src/timing/ring.c src/timing/ring.h src/timing/sample.h src/timing/timekeeper.c \
+	src/timing/timekeeper.h src/timing/walk.c src/timing/walk.h src/timing/wall.c \
+	src/timing/wall.h
 
 cli_sources = \
 	src/cli/check.c src/cli/child.c src/cli/child.h src/cli/commands.h src/cli/diff.c \
@@ -164,13 +167,13 @@ cli_sources = \
 # into one vector load stalls the walker on the stores that it has just made.
 preloaddir = $(libdir)
 preload_PROGRAMS = libheapledger.so
-libheapledger_so_SOURCES = $(base_sources) $(ledger_sources) $(unwind_sources) $(preload_sources)
+libheapledger_so_SOURCES = $(base_sources) $(ledger_sources) $(cpu_sources) $(unwind_sources) $(preload_sources)
 libheapledger_so_CFLAGS = $(AM_CFLAGS) -fPIC -fvisibility=hidden -fasynchronous-unwind-tables \
 	-fno-plt -ffunction-sections -fno-tree-slp-vectorize
 libheapledger_so_LDFLAGS = -shared -static-libgcc -Wl,-soname,libheapledger.so \
 	-Wl,-z,now,-z,relro,-z,defs,-z,nodelete,--gc-sections,--exclude-libs,ALL
 
-command_sources = $(base_sources) $(ledger_sources) $(util_sources) $(profile_sources) \
+command_sources = $(base_sources) $(ledger_sources) $(cpu_sources) $(util_sources) $(profile_sources) \
 	$(symbol_sources) $(control_sources) $(scan_sources) $(resident_sources) $(analyze_sources) \
 	$(timing_sources) $(dumper_sources) $(report_sources) $(source_sources) $(http_sources)
 
@@ -185,18 +188,35 @@ include_HEADERS = include/heapledger.h
 pkgconfigdir = $(libdir)/pkgconfig
 nodist_pkgconfig_DATA = heapledger.pc
 
-heapledger.pc: heapledger.pc.in Makefile
+heapledger.pc: packaging/heapledger.pc.in Makefile
 	$(AM_V_GEN)$(SED) -e 's|@version[@]|$(VERSION)|' -e "s|@includedir_from_here[@]|$$(realpath \
 		-ms --relative-to='$(pkgconfigdir)' '$(includedir)')|" $< >$@
 
+nodist_man_MANS = heapledger.1
+
+heapledger.1: heapledger$(EXEEXT) packaging/man.sh packaging/man.awk packaging/heapledger.1.in
+	$(AM_V_GEN)$(SHELL) $(srcdir)/packaging/man.sh ./heapledger >$@.new && mv $@.new $@
+
+completiondir = $(datadir)/bash-completion/completions
+
+install-data-local:
+	$(MKDIR_P) '$(DESTDIR)$(completiondir)' '$(DESTDIR)$(docdir)/doc'
+	$(INSTALL_DATA) $(srcdir)/packaging/completion.bash '$(DESTDIR)$(completiondir)/heapledger'
+	$(INSTALL_DATA) $(srcdir)/README.md $(srcdir)/LICENSE '$(DESTDIR)$(docdir)'
+	$(INSTALL_DATA) $(srcdir)/doc/* '$(DESTDIR)$(docdir)/doc'
+
+uninstall-local:
+	rm -f '$(DESTDIR)$(completiondir)/heapledger'
+	cd $(srcdir) && for file in README.md LICENSE doc/*; do rm -f '$(DESTDIR)$(docdir)'/$$file; done
+
 generated_sources = proto/profile.pb-c.c proto/profile.pb-c.h
 BUILT_SOURCES = $(generated_sources)
-CLEANFILES = $(generated_sources) heapledger.pc
+CLEANFILES = $(generated_sources) heapledger.pc heapledger.1
 
 proto/%.pb-c.c proto/%.pb-c.h: $(srcdir)/proto/%.proto
 	$(AM_V_GEN)$(MKDIR_P) proto && $(PROTOC) --proto_path=$(srcdir)/proto --c_out=proto $<
 
-unit_sources = $(base_sources) $(ledger_sources) $(util_sources) src/dumper/cgroup.c \
+unit_sources = $(base_sources) $(ledger_sources) $(cpu_sources) $(util_sources) src/dumper/cgroup.c \
 	test/unit/unit.c test/unit/unit.h test/unit/cgroup_test.c \
 	test/unit/blocks_test.c test/unit/ledger_test.c test/unit/sampling_test.c \
 	test/unit/values_test.c
@@ -237,4 +257,11 @@ check-local:
 	@echo "make check needs cmocka. On Debian: apt-get install libcmocka-dev" >&2; exit 1
 endif
 
-EXTRA_DIST = LICENSE README.md dev doc heapledger.pc.in proto/profile.proto src/report/page test
+EXTRA_DIST = .clang-format .clang-tidy LICENSE README.md debian dev doc packaging proto/profile.proto \
+	src/report/page test
+
+# A build in the source folder leaves these among the tests.
+dist-hook:
+	chmod -R u+w '$(distdir)/test'
+	cd '$(distdir)/test' && rm -rf unit/*.o unit/.deps unit/.dirstamp unit/plain unit/asan unit/tsan
+	find '$(distdir)/test' -name __pycache__ -prune -exec rm -r {} +

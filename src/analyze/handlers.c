@@ -116,8 +116,8 @@ static bool matters(const struct tree *tree, const struct node *node)
 static bool leads_to_loop(const struct tree *tree, const struct node *node, int reach)
 {
     static const char *const loops[] = {
-        "*[lL]oop*",          "*[mM]ain", "*[wW]orker", "*[wW]orker(*", "*_thread",
-        "*rocess*[eE]vents*", "*_run",    "*::run(*",   "*_cycle",      "*_forever"};
+        "*[lL]oop*", "*[mM]ain", "*[wW]orker", "*[wW]orker(*", "*_thread", "*rocess*[eE]vents*",
+        "*_run",     "*::run(*", "*_cycle",    "*_forever",    "*spawn*"};
     if (node->dispatches ||
         wrappers_match(loops, COUNT_OF(loops), profile_string(tree->profile, node->name)))
         return true;

@@ -87,6 +87,25 @@ static uint32_t with_root(struct profile *profile, uint32_t set, text_id root)
     return set;
 }
 
+/* Such a stack may have lost its root, or show an inner call of it as the outermost. */
+static bool has_cut_stacks(const struct profile *profile)
+{
+    bool *is_cut = NEW(bool, profile->stacks.count);
+    for (size_t i = 1; i < profile->stacks.count; i++) {
+        struct stack stack = profile->stacks.at[i];
+        struct line line = profile->lines.at[profile->locations.at[stack.location - 1].first_line];
+        text_id name = profile_function_at(profile, line.function)->name;
+        is_cut[i] = stack.caller != 0 ? is_cut[stack.caller]
+                                      : strcmp(profile_string(profile, name), "[truncated]") == 0;
+    }
+    bool any = false;
+    for (size_t i = 0; i < profile->samples.count; i++)
+        any |= is_cut[profile->samples.at[i].stack] &&
+               profile_find_label(profile, profile->samples.at[i].labels, "root") == NULL;
+    free(is_cut);
+    return any;
+}
+
 void roots_apply(struct profile *profile, const char *choice)
 {
     bool *is_root = NEW(bool, profile->strings.items.count);
@@ -94,6 +113,10 @@ void roots_apply(struct profile *profile, const char *choice)
         mark_named(profile, choice, is_root);
     else if (!handlers_find(profile, is_root))
         profile_comment(profile, "roots: no function is called often enough from a loop");
+    if (has_cut_stacks(profile))
+        profile_comment(profile,
+                        ROOTS_CUT ": some stacks are too deep to show their root, so roots and "
+                                  "counts of calls may be too low; raise HEAPLEDGER_DEPTH");
     struct rooting *rootings = find_roots(profile, is_root);
     int calls = profile_find_type(profile, "calls");
     if (calls >= 0 && profile_find_type(profile, "root_entries") < 0)

@@ -22,7 +22,7 @@ void *image_tag_address(const struct link_map *map, Elf64_Sxword tag);
 /* The default version of a symbol that this image defines, or NULL. */
 Elf64_Sym *image_symbol(const struct link_map *map, const char *name);
 
-/* The address of the function `name` in this image, or NULL. */
+/* The address of the function or variable `name` in this image, or NULL. */
 void *image_function(const struct link_map *map, const char *name);
 
 /* The first image, from `map` on in load order, that defines `name`, or NULL. */

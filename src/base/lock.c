@@ -4,6 +4,8 @@
 
 enum { SPINS = 1000, YIELDS = 4, NAP_NANOSECONDS = 50000 };
 
+const char *lock_single_threaded = "";
+
 void lock_wait(struct lock *lock)
 {
     for (unsigned tries = 0;; tries++) {

@@ -40,8 +40,10 @@ void launch_print_options(const struct launch *launch)
         options_add_variable_name(&variable, spec);
         int used =
             printf("  --%s %s", launch->names[i], spec->is_switch ? "[1|0]" : spec->placeholder);
-        printf("%*s%s=%s\n      %s\n", MAX(24 - used, 1), "", buffer, spec->default_value,
+        printf("%*s%s=%s\n      %s\n", MAX(24 - used, 2), "", buffer, spec->default_value,
                spec->help);
+        if (!spec->is_switch)
+            printf("      Takes %s.\n", spec->accepts);
     }
     puts("  --allocator NAME\n      Run the program on jemalloc, tcmalloc or mimalloc.");
 }

@@ -83,7 +83,7 @@ static bool take_flag(struct view *view, int flag)
         view->path = optarg;
         return true;
     case TYPE:
-        view->type = optarg;
+        view->type = strcmp(optarg, "lock") == 0 ? "delay" : optarg;
         return true;
     case ROOTS:
         view->roots = optarg;

@@ -143,6 +143,21 @@ static void add_recording(struct profile *profile, const struct ledger_header *h
                                               : "recording was paused for a while");
 }
 
+static void add_perf_map(struct profile *profile, const struct perf_map *map)
+{
+    if (map->bad_lines != 0 || map->is_full)
+        profile_comment(profile, "perf_map: %" PRIu64 " bad lines were skipped%s", map->bad_lines,
+                        map->is_full ? ", and all past the limit of its size" : "");
+    size_t reused = 0;
+    for (size_t i = 0; map->entries.count > 0 && i < profile->locations.count; i++)
+        reused += perf_map_is_reused(map, profile->locations.at[i].address);
+    if (reused != 0)
+        profile_comment(profile,
+                        "reused_code: %zu frames lie where several generated functions have "
+                        "been, and have the latest one's name",
+                        reused);
+}
+
 void comments_add_process(struct profile *profile, const struct subject *subject,
                           struct occasion occasion)
 {
@@ -155,10 +170,8 @@ void comments_add_process(struct profile *profile, const struct subject *subject
         profile_comment(profile, "#executed: another program");
     add_parent(profile, header);
     profile_comment(profile, "trigger: %s", occasion.trigger);
-    if (code->perf_map.bad_lines != 0 || code->perf_map.is_full)
-        profile_comment(profile, "perf_map: %" PRIu64 " bad lines were skipped%s",
-                        code->perf_map.bad_lines,
-                        code->perf_map.is_full ? ", and all past the limit of its size" : "");
+    add_perf_map(profile, subject->times.code.has_generated ? &subject->times.code.perf_map
+                                                            : &code->perf_map);
     add_recording(profile, header);
     if (LOAD(&header->overflows) != 0)
         profile_comment(

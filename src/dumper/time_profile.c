@@ -157,8 +157,8 @@ void time_profile_add_losses(struct profile *profile, struct subject *subject,
     add_counts(profile, "failed_walks", failed, failures, COUNT_OF(failures), true);
     uint64_t missed = record->cpu_in_truth - MIN(record->cpu_in_truth, record->cpu);
     if (LOAD(&header->queue.yielded))
-        profile_comment(profile,
-                        "warning: the program uses SIGPROF itself, so CPU samples have stopped");
+        profile_comment(profile, "warning: the program %s, so CPU samples have stopped",
+                        queue_yield_text(LOAD(&header->queue.yielded)));
     else if ((header->events & (EVENTS_CPU | EVENTS_WALL)) && LOAD(&header->pauses) == 0 &&
              !LOAD(&header->dormant) &&
              missed > MAX(MAX(NOTABLE_CPU, 4 * header->tick), record->cpu_in_truth / 10))

@@ -60,7 +60,7 @@ void blocks_return(struct blocks *blocks, uint32_t index)
     _Atomic uint64_t *mask = &blocks_cell(blocks, group)->record;
     uint64_t bit = (uint64_t)1 << index % BLOCKS_GROUP;
     uint64_t before = LOAD(mask);
-    if (__libc_single_threaded)
+    if (lock_is_needless())
         STORE(mask, before + bit);
     else
         before = atomic_fetch_add(mask, bit);

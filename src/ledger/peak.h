@@ -5,9 +5,8 @@
  * block that is born and freed between two peaks costs nothing. */
 #pragma once
 
+#include "base/lock.h"
 #include "ledger/format.h"
-
-#include <sys/single_threaded.h>
 
 /* `header->peak` is the peak's number, above the first epoch after it. */
 static inline uint32_t peak_number(uint64_t peak)
@@ -62,7 +61,7 @@ static inline void peak_count_free(struct ledger_header *header, struct ledger_s
     uint32_t number = peak_number(peak);
     for (uint64_t count = LOAD(&site->freed_since_peak); count >> PEAK_BYTES_BITS <= number;) {
         uint64_t larger = peak_tagged(number, peak_bytes_under(count, number) + bytes);
-        if (__libc_single_threaded) {
+        if (lock_is_needless()) {
             RELEASE(&site->freed_since_peak, larger);
             return;
         }

@@ -16,7 +16,6 @@ enum {
     QUEUE_THREADS = 8192,
     QUEUE_REGISTERS = 17, /* in DWARF's order, and then the interrupted instruction */
     QUEUE_NAME_SIZE = 16,
-    QUEUE_RED_ZONE = 128,
     QUEUE_LONGEST_STACK = 192 * 1024,
 };
 
@@ -42,7 +41,7 @@ struct queue_record {
 /* The bytes follow. */
 struct queue_stack {
     uint64_t registers[QUEUE_REGISTERS];
-    uint64_t start; /* their address: at most QUEUE_RED_ZONE below the stack pointer */
+    uint64_t start; /* their address: at most a red zone below the stack pointer */
     uint64_t size;
 };
 
@@ -59,11 +58,19 @@ enum queue_loss {
     QUEUE_LOSSES,
 };
 
+enum queue_yield { QUEUE_SIGNAL_TAKEN = 1, QUEUE_SMALL_STACK };
+
+static inline const char *queue_yield_text(uint32_t cause)
+{
+    return cause == QUEUE_SMALL_STACK ? "has a signal stack that is too small for a signal"
+                                      : "uses SIGPROF itself";
+}
+
 struct ledger_queue {
     _Atomic uint64_t offset; /* of the threads in the file; 0 if there is no queue. Written last. */
     uint64_t size;           /* of the ring: a power of two */
     _Atomic uint32_t thread_count; /* the high-water mark */
-    _Atomic uint32_t yielded;      /* the host uses SIGPROF itself, so no more CPU samples come */
+    _Atomic uint32_t yielded;      /* enum queue_yield: why no more CPU samples come */
     _Atomic uint64_t losses[QUEUE_LOSSES];
     alignas(CACHE_LINE) _Atomic uint64_t head;
     alignas(CACHE_LINE) _Atomic uint64_t tail;

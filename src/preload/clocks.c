@@ -9,7 +9,7 @@
 #include <sys/time.h>
 
 /* The host's own handlers may come to run on it. */
-#define SIGNAL_STACK (128 * KIB)
+#define SIGNAL_STACK MIB
 
 /* The kernel leaves at least this much free below the first thread's stack. */
 #define MAIN_STACK_GAP (128 * MIB)
@@ -47,6 +47,32 @@ static void unlock(uint64_t mask)
 {
     lock_release(&gate.clocks);
     os_restore_signals(mask);
+}
+
+/* A fork copies the signal's action and our memory at two moments, so neither may change meanwhile.
+ * The wait is bounded, as the caller may hold a lock that the fork needs. */
+static uint64_t lock_between_forks(void)
+{
+    enum { NAPS = 2000, NAP_NANOSECONDS = 50000 };
+    uint64_t mask = lock();
+    for (unsigned naps = 0; naps < NAPS && atomic_load(&gate.forks) != 0; naps++) {
+        unlock(mask);
+        os_sleep(NAP_NANOSECONDS);
+        mask = lock();
+    }
+    return mask;
+}
+
+void clocks_before_fork(void)
+{
+    atomic_fetch_add(&gate.forks, 1);
+    if (gate.queue_threads != NULL)
+        unlock(lock());
+}
+
+void clocks_after_fork_in_parent(void)
+{
+    atomic_fetch_sub(&gate.forks, 1);
 }
 
 static struct timespec as_timespec(uint64_t nanoseconds)
@@ -208,7 +234,7 @@ static void start_timers(void)
 bool clocks_start(void (*handler)(int, siginfo_t *, void *))
 {
     clocks_adopt_thread();
-    uint64_t mask = lock();
+    uint64_t mask = lock_between_forks();
     if (!clocks.is_installed && !clocks.has_yielded)
         clocks.has_yielded = !(clocks.is_installed = install(handler));
     if (clocks.is_installed && !clocks.is_running)
@@ -219,7 +245,7 @@ bool clocks_start(void (*handler)(int, siginfo_t *, void *))
 
 void clocks_stop(bool for_good)
 {
-    uint64_t mask = lock();
+    uint64_t mask = lock_between_forks();
     for (uint32_t i = 0; i < clocks.count; i++)
         stop_timer(&clocks.records[i]);
     if (clocks.is_running && clocks.is_shared)

@@ -40,3 +40,6 @@ void clocks_hold(bool held);
 
 /* Undoes mlockall for the records and the signal stacks. */
 void clocks_unlock_memory(void);
+
+void clocks_before_fork(void);
+void clocks_after_fork_in_parent(void);

@@ -2,13 +2,15 @@
 
 #include "base/rebind.h"
 #include "preload/clocks.h"
+#include "preload/glibc.h"
 #include "preload/host.h"
 #include "preload/warn.h"
 
 #include <string.h>
 #include <sys/mman.h>
 
-static const struct engine *const ENGINES[] = {&CPU_ENGINE, &LOCK_ENGINE};
+#define ADDRESS_OF(name) &name##_ENGINE,
+static const struct engine *const ENGINES[] = {ENGINE_LIST(ADDRESS_OF)};
 
 static bool hooked;
 
@@ -89,7 +91,7 @@ static void *choose(const char *name, void *current, void *argument)
 
 void engine_redirect(const struct engine_hook *hooks, size_t count)
 {
-    const struct link_map *library = image_defining(image_of_program(), "gnu_get_libc_version");
+    const struct link_map *library = glibc_image();
     for (size_t i = 0; i < count; i++) {
         void *function = image_function(library, hooks[i].name);
         memcpy(hooks[i].real, &function, sizeof function);

@@ -13,7 +13,15 @@ struct engine {
     void (*adopt_thread)(void); /* the calling one, whose labels may have changed too */
 };
 
-extern const struct engine CPU_ENGINE, LOCK_ENGINE;
+/* Each is defined in the file of its name. */
+// clang-format off
+#define ENGINE_LIST(each) \
+    each(CPU) \
+    each(LOCK)
+// clang-format on
+
+#define ENGINE_DECLARE(name) extern const struct engine name##_ENGINE;
+ENGINE_LIST(ENGINE_DECLARE)
 
 /* From the constructor. */
 void engines_hook(void);

@@ -39,8 +39,8 @@ static void take_sample(const struct clocked *clocked, const void *context, uint
     bool is_own =
         clocked != NULL && sp > clocked->stack_floor && sp < clocked->stack_top && os_readable(sp);
     uintptr_t start =
-        sp - (sp % OS_PAGE >= QUEUE_RED_ZONE || (is_own && os_readable(sp - QUEUE_RED_ZONE))
-                  ? QUEUE_RED_ZONE
+        sp - (sp % OS_PAGE >= CPU_RED_ZONE || (is_own && os_readable(sp - CPU_RED_ZONE))
+                  ? CPU_RED_ZONE
                   : 0);
     size_t size = MIN(is_own ? clocked->stack_top - start : FOREIGN_STACK,
                       MIN((uint64_t)QUEUE_LONGEST_STACK, gate.ring_size / 4));

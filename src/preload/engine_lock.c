@@ -1,5 +1,5 @@
-/* Counts the time that threads wait for mutexes and read-write locks. A free lock costs one call
- * more. */
+/* Counts the time that threads wait for mutexes and read-write locks. A free lock costs a call
+ * and a jump more. */
 #include "preload/engine.h"
 #include "preload/queue.h"
 #include "preload/tally.h"
@@ -10,6 +10,8 @@
 
 /* Shorter waits are in the totals, but not in the timeline. */
 #define NOTABLE_WAIT (MILLISECOND / 10)
+
+enum { UNTRIED = -1 };
 
 #define WAITING_FUNCTIONS(each)                                                                    \
     each(pthread_mutex_lock) each(pthread_mutex_timedlock) each(pthread_mutex_clocklock)           \
@@ -27,9 +29,11 @@ struct wait {
     uint64_t start;
 };
 
-/* The stack is taken now, so that the lock is held no longer for it. */
-static NOINLINE struct wait begin_wait(struct registers caller)
+/* The stack is taken now, so that the lock is held no longer for it. It starts here, so that the
+ * function that waits needs no frame pointer, which `wall` would have to look for. */
+static NOINLINE struct wait begin_wait(void)
 {
+    struct registers caller = CPU_CALLER();
     /* libunwind takes locks for us. */
     if (local.pass == PASS_RECORDING || gate.queue_threads == NULL || LOAD(&gate.header->paused))
         return (struct wait){0};
@@ -63,12 +67,23 @@ static NOINLINE void end_wait(struct wait wait, const void *lock)
     queue_commit(record, QUEUE_LOCK);
 }
 
-/* The second function is reached by a jump, so it sees the host as its caller, and the first needs
- * no frame. */
+/* glibc's trylock leaves a robust mutex locked if it cannot be recovered, so those are only looked
+ * at. */
+ALWAYS_INLINE int try_pthread_mutex_lock(pthread_mutex_t *lock)
+{
+    enum { ROBUST = 16 };
+    if (LIKELY(!(__atomic_load_n(&lock->__data.__kind, __ATOMIC_RELAXED) & ROBUST)))
+        return pthread_mutex_trylock(lock);
+    return __atomic_load_n(&lock->__data.__lock, __ATOMIC_RELAXED) != 0 ? EBUSY : UNTRIED;
+}
+
+#define try_pthread_rwlock_rdlock pthread_rwlock_tryrdlock
+#define try_pthread_rwlock_wrlock pthread_rwlock_trywrlock
+
 #define WAIT_HOOK(name, attempt, parameters, ...)                                                  \
     static NOINLINE int wait_in_##name parameters                                                  \
     {                                                                                              \
-        struct wait wait = begin_wait(CPU_CALLER());                                               \
+        struct wait wait = begin_wait();                                                           \
         int result = real.name(__VA_ARGS__);                                                       \
         if (result != EDEADLK && result != EINVAL)                                                 \
             end_wait(wait, lock);                                                                  \
@@ -77,15 +92,17 @@ static NOINLINE void end_wait(struct wait wait, const void *lock)
     static int hook_##name parameters                                                              \
     {                                                                                              \
         int result = attempt(lock);                                                                \
-        return LIKELY(result != EBUSY) ? result : wait_in_##name(__VA_ARGS__);                     \
+        return LIKELY(result != EBUSY && result != UNTRIED) ? result                               \
+               : result == EBUSY                            ? wait_in_##name(__VA_ARGS__)          \
+                                                            : real.name(__VA_ARGS__);                                         \
     }
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define WAIT_HOOKS(type, prefix, suffix)                                                           \
-    WAIT_HOOK(prefix##suffix, prefix##try##suffix, (type * lock), lock)                            \
-    WAIT_HOOK(prefix##timed##suffix, prefix##try##suffix,                                          \
+    WAIT_HOOK(prefix##suffix, try_##prefix##suffix, (type * lock), lock)                           \
+    WAIT_HOOK(prefix##timed##suffix, try_##prefix##suffix,                                         \
               (type * lock, const struct timespec *until), lock, until)                            \
-    WAIT_HOOK(prefix##clock##suffix, prefix##try##suffix,                                          \
+    WAIT_HOOK(prefix##clock##suffix, try_##prefix##suffix,                                         \
               (type * lock, clockid_t clock, const struct timespec *until), lock, clock, until)
 // NOLINTEND(bugprone-macro-parentheses)
 

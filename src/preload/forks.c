@@ -1,6 +1,7 @@
 #include "preload/forks.h"
 
 #include "base/os.h"
+#include "preload/clocks.h"
 #include "preload/sampler.h"
 #include "preload/statistics.h"
 #include "unwind/stepper.h"
@@ -25,10 +26,12 @@ static void before_fork(void)
     if (interrupts_hook())
         arena_keep_on_fork(&host.arena, true);
     stepper_before_fork();
+    clocks_before_fork();
 }
 
 static void after_fork_in_parent(void)
 {
+    clocks_after_fork_in_parent();
     stepper_after_fork_in_parent();
     local.bequest = -1;
     if (interrupts_hook())

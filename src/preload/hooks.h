@@ -1,7 +1,7 @@
 /* The hooks under names that nothing can interpose, for entry points that mean the same. */
 #pragma once
 
-#include "unwind/cpu.h"
+#include "cpu/cpu.h"
 
 #include <link.h>
 #include <stddef.h>

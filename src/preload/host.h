@@ -22,6 +22,7 @@ struct gate {
     struct queue_thread *queue_threads; /* and then the ring; NULL if there is no queue */
     uint64_t ring_size;
     struct lock clocks;        /* taken with signals blocked; no other is taken under it */
+    _Atomic unsigned forks;    /* under way */
     _Atomic bool engines_rest; /* the program itself has stopped them */
     struct lock start;
     struct lock scopes; /* only the arena's is taken under it */

@@ -1,11 +1,11 @@
 #include "preload/parking.h"
 
 #include "base/compiler.h"
+#include "base/lock.h"
 #include "base/os.h"
 #include "preload/scanning.h"
 
 #include <signal.h>
-#include <sys/single_threaded.h>
 
 #define GRACE (100 * MILLISECOND)
 
@@ -45,7 +45,7 @@ void parking_begin(void)
     /* glibc's sigaction refuses this signal. Its own action has the flags and restorer that we
      * need, from the first thread on. */
     struct kernel_action action;
-    if (__libc_single_threaded ||
+    if (lock_is_needless() ||
         OS_CALL(rt_sigaction, PARKING_SIGNAL, NULL, &action, sizeof action.mask) < 0 ||
         action.restorer == NULL)
         return;

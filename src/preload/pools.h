@@ -4,7 +4,7 @@
  * clearing it looks at nothing else. */
 #pragma once
 
-#include "unwind/cpu.h"
+#include "cpu/cpu.h"
 
 #include <stddef.h>
 

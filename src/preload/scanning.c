@@ -1,6 +1,7 @@
 #include "preload/scanning.h"
 
 #include "preload/allocator.h"
+#include "preload/glibc.h"
 #include "preload/host.h"
 
 #include <dlfcn.h>
@@ -45,14 +46,9 @@ static void admit_dumper(struct ledger_header *header)
         OS_CALL(prctl, PR_SET_PTRACER, dumper);
 }
 
-static struct link_map *c_library(void)
-{
-    return image_defining(image_of_program(), "gnu_get_libc_version");
-}
-
 static void describe_glibc(struct ledger_scan *scan)
 {
-    struct link_map *library = c_library();
+    struct link_map *library = glibc_image();
     struct link_map *loader = image_defining(image_of_program(), "_dl_get_tls_static_info");
     if (library == NULL || loader == NULL)
         return;
@@ -129,7 +125,7 @@ static bool runs(struct _Unwind_Context *frame, const struct link_map *image, co
  * its pointers. So a scan starts at the caller of exit, with the registers that it had. */
 static _Unwind_Reason_Code ascend(struct _Unwind_Context *frame, void *argument)
 {
-    static const int preserved[] = {3, 6, 12, 13, 14, 15}; /* by calls, in DWARF's numbers */
+    static const int preserved[] = {CPU_PRESERVED};
     struct ascent *ascent = argument;
     struct dl_find_object found;
     const struct link_map *image = _dl_find_object((void *)(_Unwind_GetIP(frame) - 1), &found) == 0
@@ -159,7 +155,7 @@ void scanning_before_exit(struct ledger_header *header)
         return;
     admit_dumper(header);
     /* This is a private copy of libgcc's unwinder. A parked thread may hold libunwind's locks. */
-    _Unwind_Backtrace(ascend, &(struct ascent){&scan->exiting, c_library(), true});
+    _Unwind_Backtrace(ascend, &(struct ascent){&scan->exiting, glibc_image(), true});
     if (scan->exiting.sp != 0)
         publish(scan, &scan->exiting);
 }
@@ -168,20 +164,7 @@ void scanning_note_parked(struct ledger_thread *thread, const ucontext_t *contex
 {
     if (!host.options.scan || gate.header == NULL)
         return;
-    const mcontext_t *machine = &context->uc_mcontext;
-    /* The kernel says in the last words of the old format how long the new one is. */
-    const struct _fpx_sw_bytes *extension = (const struct _fpx_sw_bytes *)(machine->fpregs + 1) - 1;
-    *thread = (struct ledger_thread){
-        .sp = (uint64_t)machine->gregs[REG_RSP],
-        .pc = (uint64_t)machine->gregs[REG_RIP],
-        .system_call = (uint64_t)machine->gregs[REG_RCX],
-        .vectors = (uintptr_t)machine->fpregs,
-    };
-    if (machine->fpregs != NULL)
-        thread->vectors_size = extension->magic1 == FP_XSTATE_MAGIC1 ? extension->xstate_size
-                                                                     : sizeof *machine->fpregs;
-    for (size_t i = 0; i < SCAN_REGISTERS; i++)
-        thread->registers[i] = (uint64_t)machine->gregs[i];
+    cpu_parked(context, thread);
     publish(&gate.header->scanning, thread);
 }
 

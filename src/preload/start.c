@@ -7,6 +7,7 @@
 #include "preload/engine.h"
 #include "preload/extended.h"
 #include "preload/forks.h"
+#include "preload/glibc.h"
 #include "preload/opening.h"
 #include "preload/record.h"
 #include "preload/scanning.h"
@@ -42,15 +43,29 @@ static void catch_signal(int number)
     sigaction(number, &action, NULL);
 }
 
-static void begin_program(void)
+/* Returns whether it is to be profiled, and can be. */
+static bool begin_program(void)
 {
-    OS_CALL(madvise, &gate, sizeof gate, MADV_WIPEONFORK);
+    const char *old_glibc = glibc_connect();
+    long wiping = OS_CALL(madvise, &gate, sizeof gate, MADV_WIPEONFORK);
     /* No other thread can exist yet, as starting one allocates. */
     bounds_note_main_thread();
     warn_init();
     settings_read();
-    if (settings_select_host())
+    if (!settings_select_host())
+        return false;
+    if (old_glibc != NULL)
+        WARN_ONCE(WARNING_SETUP, host.name,
+                  " is not profiled: heapledger needs glibc 2.35 or later, and this is ",
+                  old_glibc);
+    else if (wiping < 0)
+        WARN_ONCE(WARNING_SETUP, host.name,
+                  " is not profiled: heapledger needs Linux 4.14 or later, and MADV_WIPEONFORK "
+                  "fails here: ",
+                  os_error_text(wiping));
+    else
         spawn_find_command();
+    return old_glibc == NULL && wiping == 0;
 }
 
 static void leave_parent_behind(void)
@@ -72,11 +87,10 @@ static void start(void)
     bool was_profiled = host.ledger.view.header != NULL;
     host.pid = (uint32_t)OS_CALL(getpid);
     bool first = host.life++ == 0;
-    if (first)
-        begin_program();
-    else
+    if (!first)
         leave_parent_behind();
-    if ((first || was_profiled) && settings_select_host() && opening_ledger(forked_from)) {
+    if ((first ? begin_program() : was_profiled && settings_select_host()) &&
+        opening_ledger(forked_from)) {
         gate.header = host.ledger.view.header;
         statistics_init(gate.header);
         sampler_init();

@@ -143,7 +143,7 @@ void statistics_before_exit(struct ledger_header *header)
 
 void statistics_before_end(struct ledger_header *header)
 {
-    if (__libc_single_threaded && host.arena.chunk_count <= STATISTICS_CHUNKS)
+    if (lock_is_needless() && host.arena.chunk_count <= STATISTICS_CHUNKS)
         for (unsigned i = 0; i < host.arena.chunk_count; i++)
             header->statistics.chunks[i] = (uintptr_t)host.arena.chunks[i].start;
 }

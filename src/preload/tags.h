@@ -1,7 +1,7 @@
 /* A thread's tags and its root, as the API sets them. */
 #pragma once
 
-#include "unwind/cpu.h"
+#include "cpu/cpu.h"
 
 /* All are sets of scopes.h. */
 struct tags {

@@ -22,6 +22,12 @@ bool amount_is_estimated(const struct profile *profile)
            strcmp(profile_string(profile, profile->period_type.unit), "bytes") == 0;
 }
 
+static bool is_of_ticks(const struct profile *profile)
+{
+    return profile->period > 1 &&
+           strcmp(profile_string(profile, profile->period_type.unit), "nanoseconds") == 0;
+}
+
 static bool is_never_sampled(const char *type)
 {
     return values_choice(type, (const char *const[]){"mapped_space", "root_entries", "calls", NULL},
@@ -38,7 +44,8 @@ void gauge_init(struct gauge *gauge, const struct profile *profile, int type)
         .type = type,
         .name = name,
         .unit = profile_string(profile, profile->types.at[type].unit),
-        .estimated = amount_is_estimated(profile) && !is_never_sampled(name),
+        .estimated =
+            is_of_ticks(profile) || (amount_is_estimated(profile) && !is_never_sampled(name)),
         .objects = profile_find_type(profile, live       ? "inuse_objects"
                                               : of_pools ? "pool_objects"
                                                          : "alloc_objects"),
@@ -56,6 +63,8 @@ static double variance_of(const struct gauge *gauge, const int64_t *values)
 {
     double value = fabs((double)values[gauge->type]);
     double period = (double)gauge->profile->period;
+    if (is_of_ticks(gauge->profile))
+        return strcmp(gauge->unit, "nanoseconds") == 0 ? value * period : value;
     bool in_bytes = strcmp(gauge->unit, "bytes") == 0;
     if (gauge->objects < 0 || gauge->space < 0 || values[gauge->objects] == 0)
         return in_bytes ? value * period : 0;

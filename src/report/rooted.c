@@ -1,5 +1,6 @@
 #include "report/rooted.h"
 
+#include "analyze/roots.h"
 #include "base/hash.h"
 #include "profile/filter.h"
 
@@ -192,8 +193,10 @@ void rooted_build(struct rooted *rooted, struct report *report, bool with_trees)
 {
     const struct profile *profile = report->profile;
     bool is_filtered = profile_find_comment(profile, "filter") != NULL;
+    bool is_cut = profile_find_comment(profile, ROOTS_CUT) != NULL;
     *rooted =
         (struct rooted){.uncounted = is_filtered ? "a filter may have dropped some of their calls"
+                                     : is_cut    ? "some stacks are too deep to show their root"
                                      : profile_find_type(profile, "alloc_objects") < 0
                                          ? "entries are counted in the heap's profile"
                                          : "to count entries, call heapledger_root_enter, or build "
@@ -206,8 +209,10 @@ void rooted_build(struct rooted *rooted, struct report *report, bool with_trees)
     add_figure(&builder, report->gauge.name, offsetof(struct rooted_root, total));
     add_figure(&builder, "alloc_objects", offsetof(struct rooted_root, allocations));
     add_figure(&builder, "alloc_space", offsetof(struct rooted_root, allocated));
+    add_figure(&builder, "pool_objects", offsetof(struct rooted_root, allocations));
+    add_figure(&builder, "pool_space", offsetof(struct rooted_root, allocated));
     add_figure(&builder, "inuse_space", offsetof(struct rooted_root, kept));
-    for (size_t i = 0; i < profile->samples.count && !is_filtered; i++)
+    for (size_t i = 0; i < profile->samples.count && !is_filtered && !is_cut; i++)
         if (root_of(&builder, i) != NULL)
             root_of(&builder, i)->entries =
                 profile_sum(root_of(&builder, i)->entries, value_of(profile, i, builder.entries));

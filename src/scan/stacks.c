@@ -4,11 +4,11 @@
  * just below. Both outlast the thread, and so do its dead frames. */
 #include "scan/survey.h"
 
+#include "cpu/cpu.h"
 #include "util/map.h"
 
 enum {
     WORD = sizeof(uint64_t),
-    RED_ZONE = 128,
     SYSTEM_CALL_SIZE = 2,
     INNERMOST_FRAMES = 8192, /* room for realloc's, and for a signal on top */
     OUR_LARGEST_STACK = 64 * 1024,
@@ -96,7 +96,7 @@ static void hold_thread(struct survey *survey, const struct task *task, struct r
     }
     ranges_add(&survey->claimed, stack.start, stack.end, 0);
     /* From a coroutine or a signal stack, there is no telling how much of its own is live. */
-    uint64_t lowest = state->sp - (in_call ? 0 : RED_ZONE);
+    uint64_t lowest = state->sp - (in_call ? 0 : CPU_RED_ZONE);
     bool at_home = state->sp >= stack.start && state->sp < stack.end;
     hold_span(survey, at_home ? lowest : stack.start, stack.end, HOLDER_STACK);
     const struct area *area = space_area(survey->space, state->sp);
@@ -179,7 +179,8 @@ static void hold_moving_blocks(struct survey *survey)
         for (size_t j = 0; sizes[i] != 0 && j < SCAN_REGISTERS; j++)
             suspect(survey, state->registers[j], sizes[i], &places);
         for (size_t j = 0; sizes[i] != 0 && j < INNERMOST_FRAMES; j += WORD)
-            suspect(survey, space_word(survey->space, state->sp - RED_ZONE + j), sizes[i], &places);
+            suspect(survey, space_word(survey->space, state->sp - CPU_RED_ZONE + j), sizes[i],
+                    &places);
     }
     ranges_merge(&places);
     for (size_t i = 0; i < places.list.count; i++)

@@ -1,14 +1,12 @@
 #include "scan/tracer.h"
 
 #include "base/os.h"
+#include "cpu/cpu.h"
 
-#include <elf.h>
 #include <errno.h>
 #include <pthread.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/uio.h>
-#include <sys/user.h>
 #include <sys/wait.h>
 
 /* After glibc's headers, whose enumerations these macros would clash with. */
@@ -43,25 +41,11 @@ static bool is_end(const siginfo_t *event)
 
 static bool read_registers(struct task *task)
 {
-    struct user_regs_struct all;
-    if (OS_CALL(ptrace, PTRACE_GETREGSET, task->id, NT_PRSTATUS,
-                (&(struct iovec){&all, sizeof all})) < 0)
-        return false;
     uint64_t buffer[MOST_VECTOR_BYTES / sizeof(uint64_t)];
-    struct iovec vectors = {buffer, sizeof buffer};
-    if (OS_CALL(ptrace, PTRACE_GETREGSET, task->id, NT_X86_XSTATE, &vectors) < 0 &&
-        OS_CALL(ptrace, PTRACE_GETREGSET, task->id, NT_PRFPREG, &vectors) < 0)
+    if (!cpu_traced(task->id, &task->state, buffer, sizeof buffer))
         return false;
-    task->vectors = memcpy(memory_new(1, vectors.iov_len), buffer, vectors.iov_len);
-    task->state = (struct ledger_thread){
-        .descriptor = all.fs_base,
-        .sp = all.rsp,
-        .pc = all.rip,
-        .system_call = all.rcx,
-        .vectors_size = vectors.iov_len,
-        .registers = {all.rax, all.rbx, all.rcx, all.rdx, all.rsi, all.rdi, all.rbp, all.rsp,
-                      all.r8, all.r9, all.r10, all.r11, all.r12, all.r13, all.r14, all.r15},
-    };
+    size_t size = task->state.vectors_size;
+    task->vectors = memcpy(memory_new(1, size), buffer, size);
     return true;
 }
 

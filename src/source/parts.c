@@ -1,6 +1,7 @@
 #include "source/parts.h"
 
 #include "base/text.h"
+#include "profile/filter.h"
 #include "profile/merge.h"
 #include "report/report.h"
 #include "util/terminal.h"
@@ -109,6 +110,16 @@ static char *merge_part(struct profile *merged, const struct part *part)
     return NULL;
 }
 
+/* For what holds of one process, but not of the whole. */
+static void drop_comments(struct profile *profile, const char *key)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < profile->comments.count; i++)
+        if (profile_comment_value(profile_string(profile, profile->comments.at[i]), key) == NULL)
+            profile->comments.at[count++] = profile->comments.at[i];
+    profile->comments.count = count;
+}
+
 static char *combine(part_list *parts, struct profile *merged)
 {
     drop_repeats(parts);
@@ -121,6 +132,8 @@ static char *combine(part_list *parts, struct profile *merged)
     char *fault = NULL;
     for (size_t i = 0; fault == NULL && i < parts->count; i++)
         fault = merge_part(merged, &parts->at[i]);
+    if (filter_knows_label(merged, "root"))
+        drop_comments(merged, "roots");
     profile_comment(merged, "processes: %zu, merged%s", parts->count,
                     profile_find_type(merged, "peak_space") >= 0
                         ? "; their peaks are added, which gives an upper bound"

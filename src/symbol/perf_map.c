@@ -111,15 +111,26 @@ void perf_map_refresh(struct perf_map *map, struct perf_writer writer)
     free(buffer);
 }
 
-const char *perf_map_find(const struct perf_map *map, uint64_t address)
+/* The latest name there but `other`. */
+static const char *find_name(const struct perf_map *map, uint64_t address, const char *other)
 {
     for (uint32_t at = map_find(&map->by_page, address / OS_PAGE); at != 0;
          at = map->links.at[at - 1].earlier) {
         const struct perf_entry *entry = &map->entries.at[map->links.at[at - 1].entry];
-        if (address - entry->start < entry->size)
+        if (address - entry->start < entry->size && map->names.items.at[entry->name].bytes != other)
             return map->names.items.at[entry->name].bytes;
     }
     return NULL;
+}
+
+const char *perf_map_find(const struct perf_map *map, uint64_t address)
+{
+    return find_name(map, address, NULL);
+}
+
+bool perf_map_is_reused(const struct perf_map *map, uint64_t address)
+{
+    return find_name(map, address, perf_map_find(map, address)) != NULL;
 }
 
 void perf_map_free(struct perf_map *map)

@@ -44,4 +44,7 @@ void perf_map_refresh(struct perf_map *map, struct perf_writer writer);
 /* The name of the latest entry that holds the address, or NULL. */
 const char *perf_map_find(const struct perf_map *map, uint64_t address);
 
+/* Whether entries of several names hold it. */
+bool perf_map_is_reused(const struct perf_map *map, uint64_t address);
+
 void perf_map_free(struct perf_map *map);

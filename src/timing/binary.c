@@ -99,10 +99,10 @@ static enum step_kind simplify(Dwarf_Frame *frame, struct step *step)
     Dwarf_Op room[3];
     Dwarf_Op *operations;
     size_t count;
-    if (dwarf_frame_register(frame, REGISTER_PC, room, &operations, &count) != 0 || count == 0)
+    if (dwarf_frame_register(frame, CPU_PC, room, &operations, &count) != 0 || count == 0)
         return STEP_LAST;
     bool is_signal;
-    if (dwarf_frame_info(frame, NULL, NULL, &is_signal) != REGISTER_PC || is_signal ||
+    if (dwarf_frame_info(frame, NULL, NULL, &is_signal) != CPU_PC || is_signal ||
         dwarf_frame_cfa(frame, &operations, &count) != 0 || count != 1 ||
         operations->atom != DW_OP_bregx || operations->number >= QUEUE_REGISTERS ||
         operations->number2 > INT32_MAX)
@@ -113,7 +113,7 @@ static enum step_kind simplify(Dwarf_Frame *frame, struct step *step)
         if (dwarf_frame_register(frame, i, room, &operations, &count) != 0)
             return STEP_COMPLEX;
         if (count == 0 ||
-            (i == REGISTER_SP && count == 2 && operations[0].atom == DW_OP_call_frame_cfa &&
+            (i == CPU_SP && count == 2 && operations[0].atom == DW_OP_call_frame_cfa &&
              operations[1].atom == DW_OP_stack_value))
             continue;
         if (count != 2 || operations[0].atom != DW_OP_call_frame_cfa ||

@@ -1,8 +1,8 @@
 /* A file of a host's code, with what it tells about unwinding. Addresses are the file's own. */
 #pragma once
 
+#include "cpu/cpu.h"
 #include "symbol/elf_file.h"
-#include "timing/cpu.h"
 #include "util/map.h"
 #include "util/memory.h"
 

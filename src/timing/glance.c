@@ -47,10 +47,10 @@ static enum glance_state read_state(struct task_folder task, char name[QUEUE_NAM
  * is in no system call. */
 static struct walk_result walk_from(struct walker *walker, pid_t thread, const char *call)
 {
-    struct walk_registers registers = {.known = 1U << REGISTER_SP | 1U << REGISTER_PC};
+    struct walk_registers registers = {.known = 1U << CPU_SP | 1U << CPU_PC};
     for (const char *at = call; (at = strchr(at, ' ')) != NULL; at++) {
-        registers.values[REGISTER_SP] = registers.values[REGISTER_PC];
-        registers.values[REGISTER_PC] = strtoull(at, NULL, 16);
+        registers.values[CPU_SP] = registers.values[CPU_PC];
+        registers.values[CPU_PC] = strtoull(at, NULL, 16);
     }
     return walk(walker, registers, (struct walk_stack){.thread = thread}, call[0] != '-');
 }

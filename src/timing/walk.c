@@ -81,7 +81,7 @@ static bool find_frame_pointer(struct cursor *cursor, struct region region, uint
     int lowest = -2 * WORD;
     for (int i = 0; i < QUEUE_REGISTERS; i++)
         lowest = MIN(lowest, step->saved[i]);
-    uint64_t expected = cursor->registers.values[REGISTER_SP] + (uint64_t)(-lowest - 2 * WORD) +
+    uint64_t expected = cursor->registers.values[CPU_SP] + (uint64_t)(-lowest - 2 * WORD) +
                         (prologue != NULL ? cpu_frame_size(prologue) : 0);
     uint64_t found = 0;
     uint64_t caller;
@@ -97,7 +97,7 @@ static bool find_frame_pointer(struct cursor *cursor, struct region region, uint
             found = at;
         cursor->is_guess = !is_sure;
     }
-    cursor->registers.values[REGISTER_FP] = found;
+    cursor->registers.values[CPU_FP] = found;
     return found != 0;
 }
 
@@ -105,12 +105,12 @@ static bool step_simply(struct cursor *cursor, const struct step *step)
 {
     struct walk_registers *registers = &cursor->registers;
     uint64_t top = registers->values[step->base] + (uint64_t)step->offset;
-    if (top <= registers->values[REGISTER_SP])
+    if (top <= registers->values[CPU_SP])
         return false;
     for (int i = 0; i < QUEUE_REGISTERS; i++)
         if (step->saved[i] != 0)
             restore(cursor, registers, i, top + (uint64_t)step->saved[i]);
-    registers->values[REGISTER_SP] = top;
+    registers->values[CPU_SP] = top;
     return true;
 }
 
@@ -126,7 +126,7 @@ static bool step_by_expressions(struct cursor *cursor, Dwarf_Frame *frame)
     if (frame == NULL || dwarf_frame_cfa(frame, &operations, &count) != 0 ||
         !expression_run(&machine, operations, count, &outcome))
         return false;
-    caller.values[REGISTER_SP] = machine.frame_address = outcome.number;
+    caller.values[CPU_SP] = machine.frame_address = outcome.number;
     for (int i = 0; i < QUEUE_REGISTERS; i++) {
         if (dwarf_frame_register(frame, i, room, &operations, &count) != 0 || count == 0)
             continue;
@@ -149,10 +149,10 @@ static bool step_by_expressions(struct cursor *cursor, Dwarf_Frame *frame)
 static bool step_by_frame_pointer(struct cursor *cursor)
 {
     static const struct step usual = {
-        STEP_SIMPLE, REGISTER_FP, 2 * WORD, {[REGISTER_FP] = -2 * WORD, [REGISTER_PC] = -WORD}};
+        STEP_SIMPLE, CPU_FP, 2 * WORD, {[CPU_FP] = -2 * WORD, [CPU_PC] = -WORD}};
     cursor->is_guess = true;
-    cursor->registers.known &= BIT(REGISTER_FP) | BIT(REGISTER_SP);
-    bool stepped = (cursor->registers.known & BIT(REGISTER_FP)) && step_simply(cursor, &usual);
+    cursor->registers.known &= BIT(CPU_FP) | BIT(CPU_SP);
+    bool stepped = (cursor->registers.known & BIT(CPU_FP)) && step_simply(cursor, &usual);
     cursor->ran_out = false;
     return stepped;
 }
@@ -172,20 +172,19 @@ static enum ledger_root step_out(struct cursor *cursor, struct region region, ui
     if (step.kind == STEP_NONE) {
         stepped = step_by_frame_pointer(cursor);
     } else if (step.kind == STEP_SIMPLE) {
-        stepped =
-            ((cursor->registers.known & BIT(step.base)) ||
-             (step.base == REGISTER_FP && find_frame_pointer(cursor, region, address, &step))) &&
-            step_simply(cursor, &step);
+        stepped = ((cursor->registers.known & BIT(step.base)) ||
+                   (step.base == CPU_FP && find_frame_pointer(cursor, region, address, &step))) &&
+                  step_simply(cursor, &step);
     } else {
         Dwarf_Frame *frame = binary_frame(region.binary, address - region.bias);
         stepped = step_by_expressions(cursor, frame);
         free(frame);
     }
-    uint32_t needed = BIT(REGISTER_PC) | BIT(REGISTER_SP);
+    uint32_t needed = BIT(CPU_PC) | BIT(CPU_SP);
     if (stepped && (cursor->registers.known & needed) == needed)
-        return cursor->registers.values[REGISTER_PC] != 0 ? 0
-               : cursor->is_guess                         ? ROOT_INCOMPLETE
-                                                          : ROOT_COMPLETE;
+        return cursor->registers.values[CPU_PC] != 0 ? 0
+               : cursor->is_guess                    ? ROOT_INCOMPLETE
+                                                     : ROOT_COMPLETE;
     cursor->is_guess = false;
     return cursor->ran_out ? ROOT_TRUNCATED : ROOT_INCOMPLETE;
 }
@@ -197,7 +196,7 @@ static enum ledger_root collect(struct cursor *cursor)
     struct walker *walker = cursor->walker;
     for (uint32_t count = 0;
          walker->frames.count < walker->depth && count < walker->depth + OWN_FRAMES; count++) {
-        uint64_t address = cursor->registers.values[REGISTER_PC] - cursor->is_in_call;
+        uint64_t address = cursor->registers.values[CPU_PC] - cursor->is_in_call;
         const struct region *found = layout_find(walker->layout, address);
         if (found == NULL)
             return ROOT_INCOMPLETE;

@@ -6,7 +6,7 @@
 
 #include "base/compiler.h"
 #include "base/hash.h"
-#include "unwind/cpu.h"
+#include "cpu/cpu.h"
 
 #include <stdbool.h>
 

@@ -3,8 +3,8 @@
  * The CFA is the caller's stack pointer. The return address lies just below it. */
 #pragma once
 
+#include "cpu/cpu.h"
 #include "unwind/bounds.h"
-#include "unwind/cpu.h"
 
 enum rule_kind {
     RULE_UNKNOWN,

@@ -5,7 +5,7 @@
  * memory only through the caller. It needs about 8 KiB of stack, and may change errno. */
 #pragma once
 
-#include "unwind/cpu.h"
+#include "cpu/cpu.h"
 
 #include <libunwind.h>
 #include <stdbool.h>

@@ -3,8 +3,8 @@
  * For hooks, on a stack with several pages to spare. Both may change errno. */
 #pragma once
 
+#include "cpu/cpu.h"
 #include "unwind/bounds.h"
-#include "unwind/cpu.h"
 #include "unwind/modules.h"
 
 struct trace {

@@ -127,7 +127,9 @@ def threads(rounds: int) -> None:
 
 def table(rounds: int) -> None:
     recorder = build("librecorder.so", "-shared", "-fPIC", HERE / "recorder.c")
-    sources = [*(paths.ROOT / "src/ledger").glob("*.c"), *(paths.ROOT / "src/base").glob("*.c")]
+    sources = [
+        path for part in ("base", "ledger", "cpu") for path in paths.ROOT.glob(f"src/{part}/*.c")
+    ]
     maps = build("maps.o", "-c", HERE / "replay_maps.cc", compiler="g++")
     replay = build("replay", HERE / "replay.c", maps, *sources, "-lstdc++")
     trace, rows = OUT / "trace", []

@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/single_threaded.h>
 #include <sys/stat.h>
 
 static uint64_t replay_in_blocks(const struct event *events, size_t count)
@@ -32,6 +33,7 @@ int main(int argc, char **argv)
 {
     static uint64_t (*const tables[])(const struct event *, size_t) = {
         replay_in_blocks, replay_in_map, replay_in_unordered_map};
+    lock_single_threaded = &__libc_single_threaded;
     int fd = open(argv[argc - 1], O_RDONLY);
     struct stat file;
     if (fd < 0 || fstat(fd, &file) != 0)

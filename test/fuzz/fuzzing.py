@@ -73,7 +73,8 @@ def main():
         folder = paths.BUILD / "fuzz/runs" / target
         status, log = fuzz(target, folder, f"-max_total_time={arguments.seconds}")
         lines = log.splitlines()
-        print(f"{target}:", *(lines[-2:] if status == 0 else lines[-60:]), sep="\n  ", flush=True)
+        ending = [line for line in lines if line.startswith("Done") or "\tDONE" in line]
+        print(f"{target}:", *(ending if status == 0 else lines[-60:]), sep="\n  ", flush=True)
         return status
 
     with ThreadPoolExecutor(arguments.jobs) as pool:

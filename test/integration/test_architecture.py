@@ -6,7 +6,7 @@ import subprocess
 
 from support import paths
 
-SHARED = ["base", "ledger"]
+SHARED = ["base", "ledger", "cpu"]
 LIBRARY = [*SHARED, "unwind", "preload"]
 COMMAND = [*SHARED, "util", "profile", "symbol", "control", "scan", "resident", "analyze"]
 COMMAND += ["timing", "dumper", "report", "source", "http", "top", "cli"]

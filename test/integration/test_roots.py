@@ -97,3 +97,10 @@ def test_auto_picks_the_handlers_of_redis(profiler):
     redis.load(20000).communicate()
     roots = roots_of(redis.host.pid)
     assert next(iter(roots)) == "readQueryFromClient" and not {"main", "aeMain"} & set(roots)
+
+
+def test_stacks_that_are_cut_above_a_root_give_no_figures_for_each_call(profiler, build):
+    profile = profiler.profile(build("programs/rooted.cc", COUNTED), roots="handle", depth=4)
+    root = roots_of(profile.path)["handle"]
+    assert root["entries"] is None and "too deep" in root["uncounted"]
+    assert "HEAPLEDGER_DEPTH" in profile.comment("roots_cut")

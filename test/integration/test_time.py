@@ -210,3 +210,29 @@ def test_the_profilers_own_time_is_not_blamed_on_the_program(profiler, timed):
     cpu = read(profiler, "cpu")
     assert cpu.total("cpu", leaf="[profiler]", under="interruptible") > 0
     assert not any("libheapledger" in path for path, _ in cpu.mappings.values())
+
+
+@pytest.mark.parametrize("way", ["suspend", "robust", "forks"])
+def test_odd_uses_of_signals_and_locks_are_unharmed(profiler, build, way):
+    program = build("programs/timed_edges.c")
+    assert profiler.run(program, way, events="cpu,wall,lock", tick="1ms").errors == ""
+
+
+def test_a_signal_stack_that_is_too_small_ends_the_samples(profiler, build):
+    host = profiler.run(build("programs/timed_edges.c"), "small_stack", events="cpu", warns=True)
+    assert "signal stack that is too small" in host.errors
+    assert "too small" in Profile(*profiler.files("cpu.*")).comment("warning")
+
+
+def test_gprof_keeps_its_signal(profiler, build):
+    host = profiler.run(build("programs/timed.c", "-pg"), "forks", events="cpu", warns=True)
+    assert "uses SIGPROF itself" in host.errors
+
+
+def test_wall_sees_who_waits_for_a_lock_that_is_hooked(profiler, timed):
+    waits = profiler.run(timed, "locks", events="wall,lock").output.split()
+    wall = read(profiler, "wall")
+    assert seconds(wall, "wait_for_mutex") == pytest.approx(float(waits[1]), rel=0.2)
+    assert as_json("report", "--type=lock", profiler.folder)["type"] == "delay"
+    report = as_json("report", wall.path)
+    assert report["estimated"] and report["error"] > 0

@@ -127,6 +127,9 @@ static void waits(void)
         sigprocmask(SIG_BLOCK, &all, &before);
         spin(0.005);
         CHECK(sigtimedwait(&all, NULL, &time) == -1 && errno == EAGAIN);
+        CHECK(i % 3 == 0   ? ppoll(NULL, 0, &time, &before) == 0
+              : i % 3 == 1 ? pselect(0, NULL, NULL, NULL, &time, &before) == 0
+                           : epoll_pwait(epoll, &(struct epoll_event){0}, 1, 1, &before) == 0);
         sigprocmask(SIG_SETMASK, &before, NULL);
         clock_gettime(CLOCK_REALTIME, &time);
         time.tv_nsec += (999999999 - time.tv_nsec) / 500;

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/single_threaded.h>
 #include <unistd.h>
 
 static struct CMUnitTest tests[256];
@@ -36,6 +37,7 @@ void fixture_close(struct fixture *fixture)
 
 int main(int argc, char **argv)
 {
+    lock_single_threaded = &__libc_single_threaded;
     if (argc > 1)
         cmocka_set_test_filter(argv[1]);
     return _cmocka_run_group_tests("heapledger", tests, test_count, NULL, NULL);

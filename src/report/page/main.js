@@ -25,7 +25,7 @@ function drawHeading() {
     comment('trigger') && `${comment('trigger')} after ${figure(data.seconds * 1e9, 'nanoseconds')}`,
     comment('allocator'),
     resident && `${figure(Number(resident), 'bytes')} resident`,
-    data.period > 0 && `estimates from one sample in about ${figure(data.period, 'bytes')}; ± gives 95% bounds`,
+    data.period > 0 && `estimates from one sample in about ${figure(data.period, isOfTime ? 'nanoseconds' : 'bytes')}; ± gives 95% bounds`,
   ].filter(Boolean).join(' · ');
   const notices = data.comments.filter(([text, shown]) => shown && !text.startsWith('sample: '));
   byId('notices').replaceChildren(...notices.map(([text]) => make('li', {}, text)));

@@ -212,3 +212,5 @@ function orderTypes() {
 }
 
 let typeOrder = orderTypes();
+
+const isOfTime = data.types.some((each) => each.unit === 'nanoseconds');

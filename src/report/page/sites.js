@@ -121,7 +121,6 @@ function drawSizes(rows) {
   const type = sizesOf(choices.type, rows).length > 0 || live < 0 ? choices.type : live;
   const sizes = sizesOf(type, rows);
   const largest = Math.abs(sizes[0]?.[1] ?? 0);
-  const isOfTime = data.types.some((each) => each.unit === 'nanoseconds');
   byId('sizes-panel').hidden = isOfTime;
   if (isOfTime) byId('sites-note').textContent = 'Where the time went. Open one to see its callers.';
   byId('sizes-note').textContent = sizes.length === 0 ? 'No block has a known size.' : titleOf(type);

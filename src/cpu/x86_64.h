@@ -1,4 +1,4 @@
-/* What the library knows about x86-64. Included through cpu.h. */
+/* x86-64. Included through cpu.h. */
 #pragma once
 
 #include "base/compiler.h"
@@ -10,6 +10,10 @@
 
 /* DWARF's register numbers, which are libunwind's too. */
 enum { CPU_FP = 6, CPU_SP = 7, CPU_PC = 16, CPU_REGISTERS = 17 };
+#define CPU_PRESERVED 3, 6, 12, 13, 14, 15 /* by calls */
+
+/* Bytes. */
+enum { CPU_RED_ZONE = 128, CPU_LONGEST_CALL = 7, CPU_STUB = 7, CPU_PROLOGUE = 48 };
 
 /* The caller of the function that this is written in, as at the return from it. */
 #define CPU_CALLER()                                                                               \
@@ -34,9 +38,3 @@ ALWAYS_INLINE bool cpu_count_down(uint64_t *count, uint64_t size)
 out:
     return false;
 }
-
-/* The registers that a signal interrupted, from its handler's third argument. */
-void cpu_interrupted(const void *context, uint64_t registers[CPU_REGISTERS]);
-
-/* Stores the registers that survive a call, as they will be on its return. */
-void cpu_capture(uintptr_t registers[CPU_REGISTERS]);

@@ -1,0 +1,105 @@
+/* Ways of using signals, stacks and locks that time profiles must leave in peace. */
+#include "program.h"
+
+#include <heapledger.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/time.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+static void work(void)
+{
+    for (clock_t end = clock() + CLOCKS_PER_SEC / 20; clock() < end;)
+        continue;
+}
+
+static volatile sig_atomic_t has_rung;
+
+static void ring(int number)
+{
+    char large[512 * 1024];
+    memset(large, number, sizeof large);
+    has_rung = keep(large) != NULL;
+}
+
+static int suspend(void)
+{
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = ring, .sa_flags = SA_ONSTACK}, NULL);
+    sigprocmask(SIG_BLOCK, &all, &before);
+    work();
+    setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 20000}, NULL);
+    sigsuspend(&before);
+    return !has_rung;
+}
+
+static int small_stack(void)
+{
+    static char stack[2048];
+    sigaltstack(&(stack_t){stack, 0, sizeof stack}, NULL);
+    work();
+    return 0;
+}
+
+static pthread_mutex_t mutex;
+
+static void *take(void *unused)
+{
+    (void)unused;
+    return (void *)(long)pthread_mutex_lock(&mutex);
+}
+
+static long take_in_thread(void)
+{
+    pthread_t thread;
+    void *result;
+    pthread_create(&thread, NULL, take, NULL);
+    pthread_join(thread, &result);
+    return (long)result;
+}
+
+static int robust(void)
+{
+    pthread_mutexattr_t attributes;
+    pthread_mutexattr_init(&attributes);
+    pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
+    pthread_mutex_init(&mutex, &attributes);
+    alarm(20);
+    return take_in_thread() != 0 || pthread_mutex_lock(&mutex) != EOWNERDEAD ||
+           pthread_mutex_unlock(&mutex) != 0 || take(NULL) != (void *)ENOTRECOVERABLE ||
+           take_in_thread() != ENOTRECOVERABLE;
+}
+
+static void *toggle(void *unused)
+{
+    for (;; heapledger_resume())
+        heapledger_stop();
+    return unused;
+}
+
+static int forks(void)
+{
+    pthread_create(&(pthread_t){0}, NULL, toggle, NULL);
+    int status = 0;
+    for (int i = 0; i < 200 && status == 0; i++) {
+        struct sigaction action;
+        if (fork() == 0)
+            _exit(sigaction(SIGPROF, NULL, &action) != 0 || action.sa_handler != SIG_DFL);
+        wait(&status);
+    }
+    return status != 0;
+}
+
+int main(int argc, char **argv)
+{
+    const char *way = argv[argc - 1];
+    return strcmp(way, "suspend") == 0       ? suspend()
+           : strcmp(way, "small_stack") == 0 ? small_stack()
+           : strcmp(way, "robust") == 0      ? robust()
+                                             : forks();
+}
