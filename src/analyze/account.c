@@ -1,5 +1,7 @@
 #include "analyze/account.h"
 
+#include <math.h>
+
 static const char *const NAMES[FIGURES] = {
     [FIGURE_LIVE] = "live blocks",
     [FIGURE_OVERHEAD] = "allocator rounding and headers",
@@ -77,6 +79,11 @@ const char *account_read(struct account *account, const struct profile *profile)
     if (sampled)
         *VECTOR_ADD(&account->notes) =
             "The heap's parts are estimates from samples, and so is the rest that they leave.";
+    double now = (double)profile_total(profile, profile_find_type(profile, "inuse_space"));
+    if (of[FIGURE_AGE] >= 0 &&
+        fabs(now - (double)(of[FIGURE_LIVE] + of[FIGURE_UNTOUCHED])) > (double)account->rss / 10)
+        *VECTOR_ADD(&account->notes) = "The live heap has changed much since this was measured. "
+                                       "heapledger report shows it as of the profile.";
     for (size_t i = 0; i < profile->comments.count; i++) {
         const char *note =
             profile_comment_value(profile_string(profile, profile->comments.at[i]), FIGURES_NOTE);

@@ -53,7 +53,8 @@ static void advise_on_free(struct adviser *adviser)
            "in pages that hold no block, which the allocator keeps", release);
     advise_on(adviser, FIGURE_PINNED, "free on pages that a few blocks keep resident",
               "No trimming can give those back. Allocate the survivors apart from the short-lived "
-              "blocks around them, as from a pool of their own; pinned_space names their sites.");
+              "blocks around them, as from a pool of their own; pinned_space names their sites. "
+              "Large alignments have the same effect.");
     advise_on(adviser, FIGURE_GAPS, "in gaps between live blocks",
               "New blocks will fill those that they fit. To close them, allocate blocks that die "
               "together next to each other.");
@@ -64,7 +65,8 @@ static void advise_on_free(struct adviser *adviser)
         advise_on(adviser, FIGURE_FREE, "free but resident", remedy);
         free(remedy);
     }
-    if (of[FIGURE_ARENAS] >= MANY_ARENAS)
+    /* Trimming does more for whole pages. */
+    if (of[FIGURE_ARENAS] >= MANY_ARENAS && of[FIGURE_EMPTY_PAGES] < of[FIGURE_FREE] / 2)
         advise_on(adviser, FIGURE_FREE, "free in a heap that glibc has split among threads",
                   "Try MALLOC_ARENA_MAX=2, so that they reuse each other's memory.");
 }
@@ -78,7 +80,8 @@ advice_list advice_for(const struct account *account)
 {
     struct adviser adviser = {.account = account};
     advise_on(&adviser, FIGURE_LIVE, "in live blocks",
-              "No setting shrinks those: heapledger report shows who holds them.");
+              "No setting shrinks those: heapledger report shows who made them, and heapledger "
+              "leaks which of them grow.");
     advise_on(&adviser, FIGURE_OVERHEAD, "lost to rounding and headers",
               strcmp(account->allocator, "glibc") == 0
                   ? "glibc adds 8 bytes to each block and gives none less than 32. Use fewer and "
@@ -87,14 +90,14 @@ advice_list advice_for(const struct account *account)
                     "blocks; report --by bytes shows the sizes.");
     advise_on_free(&adviser);
     advise_on(&adviser, FIGURE_UNRECORDED, "heap that cannot be split",
-              "For that, record from the start with no pause and no lost records; after a fork, "
-              "look at the parent too.");
+              "For that, record from the start with no pause and no lost records. A forked child "
+              "does not know the blocks that it inherited, so keep a daemon in the foreground.");
     advise_on(
         &adviser, FIGURE_MAPPINGS, "in the program's own mappings",
         text_starts_with(account->program, "python")
             ? "Python keeps its small objects there; with PYTHONMALLOC=malloc they are blocks."
-            : "The allocator has no say in those: report --type mapped_space shows who made "
-              "them.");
+            : "The allocator has no say in those: report --type mapped_space shows who made the "
+              "anonymous ones, and pmap -x lists shared memory and written copies of files.");
     advise_on(&adviser, FIGURE_STACKS, "in stacks",
               "A stack keeps the pages of its deepest moment. Use fewer threads, less recursion or "
               "smaller local arrays.");

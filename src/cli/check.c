@@ -29,7 +29,7 @@ static const struct option FLAGS[] = {
 static const char HELP[] =
     "Usage: heapledger check [LIMITS] -- PROGRAM [ARGUMENT...]\n"
     "\n"
-    "Runs a program, and returns 1 if it and all that it starts pass a limit. It also returns 1 "
+    "Runs a program, and returns 1 if it and all that it starts exceed a limit. It also returns 1 "
     "if\n"
     "the program fails, or if the figures are incomplete. With no limit, it is --max-leak 0.\n"
     "\n"
@@ -62,7 +62,7 @@ static bool take_flag(struct check *check, int flag)
     if (flag == FORMAT)
         return flags_format(optarg, &check->json);
     if (flag == OUTPUT)
-        return (check->path = optarg) != NULL;
+        return output_can_open(check->path = optarg);
     struct gate_limit *limit = &check->gate.limits[flag - MAX_LEAK];
     limit->is_set =
         flag == MAX_ALLOCS ? values_count(optarg, &limit->most) : values_size(optarg, &limit->most);

@@ -53,13 +53,15 @@ static void look_for_gaps(struct gate *gate, const char *process, const struct p
     const char *scan = profile_find_comment(profile, "scan");
     if (trigger == NULL || (strcmp(trigger, "exit") != 0 && strcmp(trigger, "ended") != 0))
         gate_add_problem(gate, "%s left no final profile", process);
-    else if (!gate->limits[MEASURE_LEAK].is_set ||
-             profile_find_comment(profile, "executed") != NULL)
+    else if (!gate->limits[MEASURE_LEAK].is_set)
         return;
+    else if (profile_find_comment(profile, "executed") != NULL)
+        gate->executed++;
     else if (strcmp(trigger, "ended") == 0)
-        gate_add_problem(
-            gate, "%s was killed, so it could not be scanned; --only leaves such a program out",
-            process);
+        gate_add_problem(gate,
+                         "%s was killed or ended without exit, as in daemon(), so it could not be "
+                         "scanned; --only leaves such a program out",
+                         process);
     else if (scan == NULL || strcmp(scan, "done") != 0)
         gate_add_problem(gate, "%s was not scanned: %s", process,
                          scan != NULL ? scan : "HEAPLEDGER_SCAN was turned off");
@@ -227,13 +229,18 @@ static void write_text(struct gate *gate, FILE *output, bool passed)
             gate->lives.count, gate->lives.count == 1 ? "" : "es");
     for (size_t i = 0; i < MEASURES && gate->lives.count > 0; i++) {
         const struct gate_limit *limit = &gate->limits[i];
+        struct figure found = amount_figure(limit->found, MEASURED[i].unit);
+        struct figure most = amount_figure((int64_t)limit->most, MEASURED[i].unit);
+        if (is_exceeded(limit) && strcmp(found.text, most.text) == 0) {
+            snprintf(found.text, sizeof found.text, "%" PRId64 " B", limit->found);
+            snprintf(most.text, sizeof most.text, "%" PRIu64 " B", limit->most);
+        }
         if (limit->is_set)
             fprintf(output, "  %-7s%-7s%s, of at most %s%s\n", MEASURED[i].name,
                     is_exceeded(limit)         ? "FAILED"
                     : gate->problems.count > 0 ? "?"
                                                : "ok",
-                    amount_figure(limit->found, MEASURED[i].unit).text,
-                    amount_figure((int64_t)limit->most, MEASURED[i].unit).text,
+                    found.text, most.text,
                     i == MEASURE_PEAK && gate->lives.count > 1
                         ? " (adding the peaks of processes that overlapped)"
                         : "");
@@ -245,6 +252,10 @@ static void write_text(struct gate *gate, FILE *output, bool passed)
     if (gate->forked != 0)
         fprintf(output, "  in %zu forked process%s, inherited memory may hide a leak\n",
                 gate->forked, gate->forked == 1 ? "" : "es");
+    if (gate->executed != 0)
+        fprintf(output,
+                "  %zu executed another program, so what they lost before that is not known\n",
+                gate->executed);
     if (gate->suppressed != 0)
         fprintf(output, "  suppressed: %s\n", amount_figure(gate->suppressed, "bytes").text);
     for (size_t i = 0; i < gate->suppressions.list.count; i++) {
@@ -264,7 +275,7 @@ static void write_json(struct gate *gate, FILE *output, bool passed)
             fprintf(output, "%s\"%s\":{\"value\":%" PRId64 ",\"limit\":%" PRIu64 "}",
                     count++ > 0 ? "," : "", MEASURED[i].name, gate->limits[i].found,
                     gate->limits[i].most);
-    fputs("},\"problems\":[", output);
+    fprintf(output, "},\"executed\":%zu,\"problems\":[", gate->executed);
     for (size_t i = 0; i < gate->problems.count; i++) {
         markup_comma(output, i);
         markup_json(output, gate->problems.at[i]);

@@ -25,6 +25,7 @@ struct gate {
     struct suppressions suppressions;
     int64_t suppressed; /* bytes */
     size_t forked;      /* processes whose scan may have missed leaks */
+    size_t executed;    /* those that were not scanned, as they went on to another program */
     VECTOR(struct gate_life) lives;
     VECTOR(char *) problems; /* why it cannot pass, whatever the figures */
     part_list leaks;         /* profiles cut down to what is lost */

@@ -1,6 +1,7 @@
 #include "cli/outcome.h"
 
 #include "base/os.h"
+#include "base/text.h"
 #include "profile/pprof_read.h"
 #include "util/terminal.h"
 
@@ -10,6 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#define OWN_NAMES "+([a-z]).*.+([-0-9]).@(final|+([0-9])).pb.gz"
 #define PATIENCE_AFTER_KILL (120 * SECOND)
 
 static path_list new_files(const struct outcome *outcome)
@@ -18,7 +20,9 @@ static path_list new_files(const struct outcome *outcome)
     folder_list(outcome->folder, &paths);
     size_t count = 0;
     for (size_t i = 0; i < paths.count; i++) {
-        if (interner_has(&outcome->earlier, paths.at[i]))
+        /* A copy under another name, as from `dump -o`, would pass for a process of its own. */
+        if (interner_has(&outcome->earlier, paths.at[i]) ||
+            fnmatch(OWN_NAMES, text_base_name(paths.at[i]), FNM_EXTMATCH) != 0)
             free(paths.at[i]);
         else
             paths.at[count++] = paths.at[i];

@@ -1,6 +1,7 @@
 #include "cli/output.h"
 
 #include "base/os.h"
+#include "base/text.h"
 #include "util/memory.h"
 #include "util/terminal.h"
 
@@ -25,6 +26,15 @@ bool output_open(struct output *output, const char *path)
         free(output->temporary);
     }
     return output->file != NULL;
+}
+
+bool output_can_open(const char *path)
+{
+    char *folder = memory_format("%.*s.", (int)(text_base_name(path) - path), path);
+    bool can = strcmp(path, "-") == 0 || access(path, W_OK) == 0 || access(folder, W_OK) == 0 ||
+               !terminal_complain("cannot write %s: %s", path, os_error_text(-errno));
+    free(folder);
+    return can;
 }
 
 int output_close(struct output *output, int error)

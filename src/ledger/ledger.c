@@ -261,11 +261,16 @@ static void map_blank(uintptr_t start, size_t size)
             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1, 0);
 }
 
+void ledger_map_blank_header(struct ledger *ledger)
+{
+    if (ledger->view.header != NULL)
+        map_blank((uintptr_t)ledger->view.header, LEDGER_HEADER_SIZE);
+}
+
 void ledger_map_blank(struct ledger *ledger)
 {
     STORE(&ledger->error, -EDQUOT);
-    if (ledger->view.header != NULL)
-        map_blank((uintptr_t)ledger->view.header, LEDGER_HEADER_SIZE);
+    ledger_map_blank_header(ledger);
     for (unsigned table = 0; table < LEDGER_TABLES; table++)
         for (unsigned segment = 0; segment < LEDGER_SEGMENTS; segment++)
             if (ledger->view.origins[table][segment] != 0)

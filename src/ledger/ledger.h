@@ -32,6 +32,7 @@ void ledger_unmap(struct ledger *ledger);
 /* In a forked child, which inherits no mapping, puts blank memory where the ledger was, so that a
  * change that is under way can end harmlessly. The ledger then has no room. */
 void ledger_map_blank(struct ledger *ledger);
+void ledger_map_blank_header(struct ledger *ledger);
 
 /* Zeroed memory of whole pages that belongs to no table, and its place in the file; or NULL. Only
  * one may be added, before other threads use the ledger. */

@@ -45,6 +45,10 @@ static void after_fork_in_child(void)
         memset(&gate, 0, sizeof gate);
     stepper_after_fork_in_child();
     sampler_after_fork();
+    /* A handler may also have interrupted a hook's first look at the header, which takes no pass.
+     */
+    if (!interrupts_hook() && LOAD(&gate.generation) == 0)
+        ledger_map_blank_header(&host.ledger);
     /* The child may lose the right to reach the dumper before it allocates. */
     if (interrupts_hook())
         ledger_map_blank(&host.ledger);

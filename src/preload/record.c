@@ -13,6 +13,9 @@ COLD void record_loss(enum ledger_loss cause)
 {
     ledger_count_loss(&host.ledger, cause);
     int error = LOAD(&host.ledger.error);
+    /* A child that was forked inside a hook finishes it in blank memory, and has lost nothing. */
+    if (gate.header == NULL)
+        return;
     if (error == 0 || error == -EDQUOT)
         WARN_ONCE(WARNING_FULL, "the ledger is full, so profiles will be incomplete; raise "
                                 "HEAPLEDGER_MAX_MEMORY");

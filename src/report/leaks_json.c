@@ -30,7 +30,7 @@ static void put_growths(struct report *report, const char *key, const growth_lis
                 (double)finding->until / 1e9);
         for (size_t j = 0; j < FINDING_LEVELS; j++)
             fprintf(output, "%s%" PRId64, j > 0 ? "," : "", finding->levels[j]);
-        fputc(']', output);
+        fprintf(output, "],\"lost_bytes\":%" PRId64, list->at[i].lost);
         put_holder(report, list->at[i].holder);
         fputc(',', output);
         json_frames(report, finding->stack);
@@ -73,6 +73,8 @@ void leaks_json(struct report *report)
     fputc('}', output);
     put_growths(report, "growing", &suspects.growing);
     put_growths(report, "stopped", &suspects.stopped);
+    fputs(",\n\"unjudged\":", output);
+    leaks_put_losses(report, &suspects.unjudged);
     fputs(",\n\"lost\":", output);
     leaks_put_losses(report, &suspects.lost);
     fputs(",\n\"held\":", output);

@@ -88,6 +88,8 @@ static void print_growth(struct report *report, const struct growth *growth)
         fputs(", ", output);
         print_holder(report, growth->holder);
     }
+    if (growth->lost != 0 && growth->lost != finding->live)
+        fprintf(output, "; %s of it is lost", bytes_of(growth->lost).text);
     fputc('\n', output);
     text_callers(report, finding->stack, INDENT + 2);
 }
@@ -126,6 +128,22 @@ static void print_growths(struct report *report, const char *heading, const grow
     print_rest(report, list->count, shown);
 }
 
+/* A leak that began late looks like a burst until it has gone on for a while. */
+static void print_unjudged(struct report *report, const loss_list *list)
+{
+    enum { SHARE = 20 };
+    int64_t least = profile_total(report->profile, report->gauge.type) / SHARE;
+    for (size_t i = 0; i < MIN(list->count, (size_t)MINOR_ENTRIES) && list->at[i].bytes >= least;
+         i++) {
+        if (i == 0)
+            text_heading(report,
+                         "Large, but too new to judge: keep the load going for half as long as "
+                         "the program has run",
+                         "");
+        print_headline(report, bytes_of(list->at[i].bytes).text, list->at[i].site);
+    }
+}
+
 static void print_trends(struct report *report, const struct suspects *suspects)
 {
     print_growths(report, "Growing", &suspects->growing, report->top);
@@ -142,6 +160,7 @@ static void print_trends(struct report *report, const struct suspects *suspects)
     if (suspects->stopped.count > 0)
         print_growths(report, "Grew, then stopped: a full cache, or a leak whose load has ended",
                       &suspects->stopped, MIN(report->top, (size_t)MINOR_ENTRIES));
+    print_unjudged(report, &suspects->unjudged);
     text_heading(report, "Live bytes by trend", "");
     for (enum trend trend = TREND_GROWING; trend <= TREND_UNKNOWN; trend++)
         fprintf(report->output, "  %-9s%s\n", profile_trend_name(trend),

@@ -55,7 +55,7 @@ static growth_list find_growths(struct report *report, bool stopped)
         const struct finding *finding = &report->profile->findings.at[i];
         if (finding->has_stopped == stopped)
             *VECTOR_ADD(&list) =
-                (struct growth){lists_site_of(report, finding->stack), *finding, 0};
+                (struct growth){lists_site_of(report, finding->stack), *finding, 0, 0};
     }
     sort_growths(&list);
     struct map by_site = {0};
@@ -133,8 +133,18 @@ static void name_holders(struct report *report, growth_list *growths, loss_list 
     struct map by_site = {0};
     for (size_t i = holders.count; i-- > 0;)
         *map_slot(&by_site, lists_key_of(report, holders.at[i].site)) = holders.at[i].holder;
-    for (size_t i = 0; i < growths->count; i++)
-        growths->at[i].holder = map_find(&by_site, lists_key_of(report, growths->at[i].site));
+    struct map losses = {0};
+    text_id lost = profile_text(report->profile, "lost");
+    for (size_t i = 0; i < holders.count; i++)
+        if (holders.at[i].holder == lost)
+            *map_slot(&losses, lists_key_of(report, holders.at[i].site)) = (uint32_t)i + 1;
+    for (size_t i = 0; i < growths->count; i++) {
+        struct growth *growth = &growths->at[i];
+        uint32_t loss = map_find(&losses, lists_key_of(report, growth->site));
+        growth->holder = map_find(&by_site, lists_key_of(report, growth->site));
+        growth->lost = loss != 0 && holders.at != NULL ? holders.at[loss - 1].bytes : 0;
+    }
+    map_free(&losses);
     map_free(&by_site);
     free(holders.at);
 }
@@ -145,6 +155,7 @@ static void read_labels(struct suspects *suspects, struct report *report, int sp
     struct losses lost = {0};
     struct losses held = {0};
     struct losses growing = {0};
+    struct losses unjudged = {0};
     struct gauge gauge;
     gauge_init(&gauge, profile, space);
     for (size_t i = 0; i < profile->samples.count; i++) {
@@ -154,10 +165,14 @@ static void read_labels(struct suspects *suspects, struct report *report, int sp
         enum trend trend = trend_of(profile, i);
         suspects->has_trends |= trend != 0;
         amount_add(&suspects->by_trend[trend], gauge_read(&gauge, i));
+        uint32_t stack = profile->samples.at[i].stack;
+        if (trend == TREND_UNKNOWN)
+            add_loss(&unjudged, report,
+                     (struct loss){lists_site_of(report, stack), stack, values[space],
+                                   values[objects], 0, 0});
         if (label_text(profile, i, "reach") == 0)
             continue;
         suspects->is_scanned = true;
-        uint32_t stack = profile->samples.at[i].stack;
         bool is_lost = suspects_is_lost(profile, i);
         bool is_indirect = strcmp(suspects_label(profile, i, "reach"), "indirect") == 0;
         struct loss loss = {lists_site_of(report, stack),
@@ -174,6 +189,7 @@ static void read_labels(struct suspects *suspects, struct report *report, int sp
     gauge_free(&gauge);
     suspects->lost = finish(&lost);
     suspects->held = finish(&held);
+    suspects->unjudged = finish(&unjudged);
     name_holders(report, &suspects->growing, finish(&growing));
 }
 
@@ -195,4 +211,5 @@ void suspects_free(struct suspects *suspects)
     free(suspects->stopped.at);
     free(suspects->lost.at);
     free(suspects->held.at);
+    free(suspects->unjudged.at);
 }

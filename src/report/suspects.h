@@ -8,6 +8,7 @@ struct growth {
     struct finding
         finding;    /* summed over the site's stacks; with the stack and times of the fastest */
     text_id holder; /* of most of its bytes, after a scan; `lost` if none */
+    int64_t lost;   /* bytes: a small part may be all the growth */
 };
 
 struct loss {
@@ -30,6 +31,7 @@ struct suspects {
     growth_list stopped;
     loss_list lost;
     loss_list held;
+    loss_list unjudged; /* under the trend `unknown` */
 };
 
 void suspects_find(struct suspects *suspects, struct report *report);

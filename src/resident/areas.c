@@ -60,6 +60,9 @@ static enum area_kind kind_by_name(const char *name)
         return AREA_ANONYMOUS;
     if (strcmp(name, "/dev/zero (deleted)") == 0 || text_starts_with(name, "[anon_shmem:"))
         return AREA_SHARED;
+    if (text_starts_with(name, "/memfd:") || text_starts_with(name, "/dev/shm/") ||
+        text_starts_with(name, "/SYSV"))
+        return AREA_MEMORY_FILE;
     if (strcmp(name, "[heap]") == 0)
         return AREA_BREAK;
     return strcmp(name, "[stack]") == 0 ? AREA_STACK : AREA_FILE;
@@ -82,14 +85,15 @@ static void begin_area(struct parser *parser, char *line)
 
     area.accessible = !text_starts_with(rights, "---");
     area.kind = kind_by_name(line);
-    if (area.kind == AREA_FILE && rights[2] == 'x')
+    if ((area.kind == AREA_FILE || area.kind == AREA_MEMORY_FILE) && rights[2] == 'x')
         parser->code_inode = inode;
     /* Some file systems show another device here than to fstat. */
     if (inode == parser->ledger.st_ino && rights[3] == 's' &&
         (makedev(major, minor) == parser->ledger.st_dev || strstr(line, ".ledger") != NULL)) {
         area.kind = AREA_LEDGER;
         parser->saw_ledger = true;
-    } else if (area.kind == AREA_FILE && inode == parser->code_inode) {
+    } else if ((area.kind == AREA_FILE || area.kind == AREA_MEMORY_FILE) &&
+               inode == parser->code_inode) {
         area.kind = AREA_IMAGE;
     }
     struct areas *areas = parser->areas;

@@ -15,7 +15,8 @@ enum area_kind {
     AREA_BREAK,
     AREA_STACK,
     AREA_FILE,
-    AREA_IMAGE, /* of a file that is also mapped as code */
+    AREA_MEMORY_FILE, /* it is on no disk */
+    AREA_IMAGE,       /* of a file that is also mapped as code */
     AREA_LEDGER,
     AREA_PRIVATE_TABLES, /* it has the flags of os_map_private */
 };

@@ -78,6 +78,8 @@ static enum figure_id owner_of(struct survey *survey, const struct area *area, u
         return FIGURE_HEAPLEDGER;
     if (area->kind == AREA_FILE || area->kind == AREA_IMAGE)
         return FIGURE_FILES;
+    if (area->kind == AREA_MEMORY_FILE)
+        return FIGURE_MAPPINGS;
     piece->inside = claim_on(piece, &survey->census->insides, &survey->next_inside);
     const struct claim *mapping = claim_on(piece, &survey->census->mappings, &survey->next_mapping);
     if (mapping != NULL)
@@ -177,9 +179,8 @@ static void survey_area(struct survey *survey, size_t index)
         walk(survey, area, last, left);
         return;
     }
-    uint64_t data =
-        area->kind == AREA_IMAGE && last->owner == FIGURE_FILES ? MIN(area->modified, left) : 0;
-    survey->owned[FIGURE_STATIC_DATA] += data;
+    uint64_t data = last->owner == FIGURE_FILES ? MIN(area->modified, left) : 0;
+    survey->owned[area->kind == AREA_IMAGE ? FIGURE_STATIC_DATA : FIGURE_MAPPINGS] += data;
     count_bytes(survey, last, left - data);
 }
 

@@ -18,7 +18,7 @@ SOURCES = {
     for path in sorted((paths.TESTS / "hazards").glob("*.c*"))
     if not path.stem.endswith("_lib") and not path.name.startswith(".")
 }
-RACY = ["fork_threads", "dlopen_threads", "low_address_space"]
+RACY = ["fork_in_handler", "fork_threads", "dlopen_threads", "low_address_space"]
 
 # (alloc_objects, alloc_space, inuse_objects, inuse_space) by leaf, from each program's header.
 SITES = {

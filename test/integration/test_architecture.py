@@ -38,6 +38,12 @@ def test_the_library_needs_only_glibc():
     assert needed - {"ld-linux-x86-64.so.2"} == {"libc.so.6"}
 
 
+def test_the_library_names_no_symbol_that_an_old_glibc_lacks():
+    """Or else the loader would refuse to start the program."""
+    table = subprocess.check_output(["objdump", "-T", paths.library()], text=True)
+    assert max(int(minor) for minor in re.findall(r"GLIBC_2\.(\d+)", table)) == 16
+
+
 def test_configure_names_the_package_that_is_missing(tmp_path):
     # A copy, as configure refuses to work from a source folder that is itself configured.
     for folder in ["build-aux", "src"]:

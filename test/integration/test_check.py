@@ -4,7 +4,7 @@ import json
 
 import pytest
 from support import paths
-from support.command import heapledger
+from support.command import command_line, heapledger
 
 
 @pytest.fixture
@@ -122,3 +122,22 @@ def test_a_pattern_matches_any_function_file_or_module_of_the_stack(gated, tmp_p
 def test_bad_usage_is_status_2(tmp_path, arguments, message):
     (tmp_path / "bad").write_text("leak:a\nrace:x\n")
     assert message in heapledger("check", *arguments.split(), status=2, cwd=tmp_path).stderr
+
+
+def test_close_figures_are_exact_and_a_bad_output_is_refused_at_once(gated, tmp_path):
+    errors = heapledger("check", "--max-peak=5000000", "--", gated, "swell", status=1).stderr
+    assert "5000077 B, of at most 5000000 B" in errors
+    heapledger("check", "--output=/absent/x", "--", "touch", tmp_path / "ran", status=2)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_process_that_executes_another_is_named_as_not_scanned(gated):
+    script = f"kept = [bytes(1000) for _ in range(5000)]; import os; os.execl('{gated}', 'gated')"
+    assert verdict("--", "/usr/bin/python3", "-c", script, status=0)["executed"] == 1
+
+
+def test_a_copy_of_a_profile_is_no_further_process(profiler, build):
+    run = profiler.start(*command_line("run", "--", build("programs/puppet.c")), preload="")
+    run.ask("hold 1 100")
+    heapledger("dump", "-o", profiler.folder / "now.pb.gz", run.pid)
+    assert "processes" not in run.finish()

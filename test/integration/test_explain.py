@@ -259,3 +259,8 @@ def test_a_profile_without_an_account_is_refused_with_the_reason(profiler, progr
     foreign.write_bytes(gzip.compress(re.sub(rb" rss=\d", b" rss=-", content)))
     assert "are damaged" in heapledger("explain", foreign, status=2).stderr
     assert "needs a profile" in heapledger("explain", status=2).stderr
+
+
+def test_what_the_kernel_cannot_drop_is_not_counted_as_files(explain):
+    account = explain("undroppable")
+    assert account["mappings"] == 16 * MIB and account["files"] < 8 * MIB

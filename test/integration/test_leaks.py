@@ -151,3 +151,11 @@ def test_leaks_refuses_what_has_no_trends():
         in heapledger("leaks", paths.TESTS / "data/profile-1.pb.gz", status=2).stderr
     )
     assert "needs a profile" in heapledger("leaks", status=2).stderr
+
+
+def test_a_site_that_is_mostly_held_shows_its_lost_part_and_a_late_one_is_named(profiler, build):
+    path = profiler.profile(build("programs/forgetful.c"), scan=1).path
+    site = growing(path)["make_entry"]
+    assert site["held_by"] == "cache" and site["lost_bytes"] == pytest.approx(300000, abs=2000)
+    text = heapledger("leaks", path).stdout
+    assert "KiB of it is lost" in text and "burst" in text.split("too new to judge")[1].split("Live")[0]

@@ -225,7 +225,7 @@ def test_a_signal_stack_that_is_too_small_ends_the_samples(profiler, build):
 
 
 def test_gprof_keeps_its_signal(profiler, build):
-    host = profiler.run(build("programs/timed.c", "-pg"), "forks", events="cpu", warns=True)
+    host = profiler.run(build("programs/timed.c", "-pg", "-fno-omit-frame-pointer"), "forks", events="cpu", warns=True)
     assert "uses SIGPROF itself" in host.errors
 
 

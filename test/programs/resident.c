@@ -1,5 +1,6 @@
 /* Each argument is a step that makes one kind of memory resident. See test_explain.py. */
 #include "program.h"
+#include <fcntl.h>
 #include <malloc.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -138,6 +139,15 @@ static void stacks(void)
     pthread_barrier_wait(&deep);
 }
 
+static void undroppable(void)
+{
+    enum { SIZE = 8 << 20 };
+    int memory = memfd_create("buffer", 0);
+    if (ftruncate(memory, SIZE) == 0)
+        fill(mmap(NULL, SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0), SIZE);
+    fill(mmap(NULL, SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE, open("/dev/zero", O_RDWR), 0), SIZE);
+}
+
 static void trim(void)
 {
     malloc_trim(0);
@@ -172,7 +182,7 @@ int main(int argc, char **argv)
         void (*run)(void);
     } steps[] = {STEP(fragment), STEP(hollow), STEP(dense),   STEP(tiny), STEP(untouched),
                  STEP(mapping),  STEP(raw),    STEP(statics), STEP(file), STEP(arena),
-                 STEP(stacks),   STEP(trim),   STEP(child),   STEP(hold)};
+                 STEP(stacks),   STEP(trim),   STEP(child),   STEP(hold), STEP(undroppable)};
     for (int i = 1; i < argc; i++)
         for (size_t j = 0; j < sizeof steps / sizeof *steps; j++)
             if (strcmp(argv[i], steps[j].name) == 0)

@@ -8,7 +8,7 @@
  * @property {number} line
  *
  * @typedef {Place & {bytes: number, blocks: number, held_by: string | null, frames: Place[]}} Suspect
- * @typedef {Suspect & {rate: number, gain: number, steps: number, since: number, until: number, levels: number[]}} Growth
+ * @typedef {Suspect & {rate: number, gain: number, steps: number, since: number, until: number, lost_bytes: number, levels: number[]}} Growth
  *
  * @typedef {object} Leaks
  * @property {boolean} estimated
@@ -76,6 +76,7 @@ function growthItem(growth) {
     `rose ${growth.steps} times in ${figure((growth.until - growth.since) * 1e9, 'nanoseconds')}`,
     `now ${figure(growth.bytes, 'bytes')} in ${blocksOf(growth)}`,
     holding(growth.held_by),
+    growth.lost_bytes !== 0 && growth.lost_bytes !== growth.bytes ? `${figure(growth.lost_bytes, 'bytes')} of it is lost` : '',
   ], sparkline(growth.levels));
 }
 
