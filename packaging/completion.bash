@@ -36,7 +36,7 @@ _heapledger() {
     # All after `--` belongs to the program that is profiled.
     for ((i = 2; i < COMP_CWORD; i++)); do
         [[ ${COMP_WORDS[i]} == -- ]] || continue
-        ((i + 1 < COMP_CWORD)) || mapfile -t COMPREPLY < <(compgen -c -- "$current")
+        ((i + 1 < COMP_CWORD)) || mapfile -t COMPREPLY < <(compgen -c -- "$current" | sort -u)
         return
     done
     if ((COMP_CWORD == 1)); then

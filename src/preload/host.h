@@ -36,9 +36,10 @@ enum { PASS_NEW = 1, PASS_RECORDING, PASS_IGNORING, FIRST_GENERATION };
 struct local {
     uint64_t countdown; /* bytes to allocate before a hook takes a look */
     struct thread *thread;
-    uint32_t pass;      /* equal to the gate's generation: the thread may record at once */
-    uint32_t life;      /* `thread` belongs to this life of the host */
-    uint32_t seeded_in; /* the life that `random` belongs to; 0 before the first countdown */
+    uint32_t pass;        /* equal to the gate's generation: the thread may record at once */
+    uint32_t life;        /* `thread` belongs to this life of the host */
+    uint32_t seeded_in;   /* the life that `random` belongs to; 0 before the first countdown */
+    uint32_t detached_in; /* the life that the cell from record_detach belongs to */
     uint64_t random;
     struct tags tags;
     struct clocked *clocked;

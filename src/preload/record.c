@@ -119,6 +119,12 @@ ALWAYS_INLINE bool settle(struct thread *thread, enum blocks_outcome outcome, vo
     return outcome != BLOCKS_FULL;
 }
 
+/* A signal handler may have forked since the cell was detached, and a child has a new ledger. */
+ALWAYS_INLINE bool is_current(uint32_t cell)
+{
+    return cell != 0 && LIKELY(local.detached_in == local.life);
+}
+
 void record_nothing(void)
 {
     if (!gate.exact)
@@ -136,8 +142,10 @@ ALWAYS_INLINE void replace(void *block, size_t size, struct registers caller, ui
     }
     blocks_prefetch(&host.blocks, (uintptr_t)block);
     struct block added = {.size = size, .site = count(thread, charge, caller)};
-    if (cell != 0)
+    if (is_current(cell))
         uncount(thread, blocks_read(&host.blocks, cell));
+    else
+        cell = 0;
     struct block overwritten;
     enum blocks_outcome outcome =
         blocks_replace(&host.blocks, &thread->stock, cell, (uintptr_t)block, added, &overwritten);
@@ -199,6 +207,7 @@ uint32_t record_detach(void *block)
         return 0;
     check_last_block(visit.thread);
     local.moving = block;
+    local.detached_in = local.life;
     uint32_t cell = blocks_detach(&host.blocks, (uintptr_t)block);
     if (cell != 0)
         filter_count(block, -1);
@@ -212,12 +221,14 @@ void record_reattach(uint32_t cell, void *block)
     struct visit visit = cell != 0 ? visit_enter(true) : (struct visit){0};
     if (visit.thread == NULL)
         return;
-    struct block kept = blocks_read(&host.blocks, cell);
-    struct block overwritten;
-    enum blocks_outcome outcome =
-        blocks_attach(&host.blocks, &visit.thread->stock, cell, (uintptr_t)block, &overwritten);
-    if (!settle(visit.thread, outcome, block, &overwritten))
-        uncount(visit.thread, kept);
+    if (is_current(cell)) {
+        struct block kept = blocks_read(&host.blocks, cell);
+        struct block overwritten;
+        enum blocks_outcome outcome =
+            blocks_attach(&host.blocks, &visit.thread->stock, cell, (uintptr_t)block, &overwritten);
+        if (!settle(visit.thread, outcome, block, &overwritten))
+            uncount(visit.thread, kept);
+    }
     visit_leave(visit);
 }
 
@@ -226,8 +237,10 @@ void record_release(uint32_t cell)
     struct visit visit = cell != 0 ? visit_enter(true) : (struct visit){0};
     if (visit.thread == NULL)
         return;
-    uncount(visit.thread, blocks_read(&host.blocks, cell));
-    blocks_release(&host.blocks, &visit.thread->stock, cell);
+    if (is_current(cell)) {
+        uncount(visit.thread, blocks_read(&host.blocks, cell));
+        blocks_release(&host.blocks, &visit.thread->stock, cell);
+    }
     visit_leave(visit);
 }
 

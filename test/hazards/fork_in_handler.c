@@ -29,8 +29,11 @@ int main(void)
 {
     CHECK(signal(SIGALRM, on_timer) != SIG_ERR);
     set_timer();
-    while (forks < 40 && !is_child)
+    while (forks < 40 && !is_child) {
         churn(50);
+        for (size_t i = 0; i < 30; i++)
+            free(realloc(opaque(malloc(8)), 64 << i % 8));
+    }
     churn(50);
     if (is_child)
         return 0;

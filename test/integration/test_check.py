@@ -62,7 +62,7 @@ def test_peaks_add_up_only_where_processes_overlap(gated):
         ("--only=nobody -- GATED", "nothing was profiled"),
         ("-- STATIC", "nothing was profiled"),
         ("--max-memory=1M --max-allocs=999999999 -- HOARD", "lost_records"),
-        ("-- sh -c KILLED", "was killed, so it could not be scanned"),
+        ("-- sh -c KILLED", "was killed or ended without exit"),
         ("-- sh -c SAMPLED", "not exact"),
     ],
 )

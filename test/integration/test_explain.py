@@ -262,5 +262,5 @@ def test_a_profile_without_an_account_is_refused_with_the_reason(profiler, progr
 
 
 def test_what_the_kernel_cannot_drop_is_not_counted_as_files(explain):
-    account = explain("undroppable")
+    account = explain("tiny", "undroppable")
     assert account["mappings"] == 16 * MIB and account["files"] < 8 * MIB
