@@ -155,12 +155,12 @@ timing_sources = \
 cli_sources = \
 	src/cli/check.c src/cli/child.c src/cli/child.h src/cli/commands.h src/cli/diff.c \
 	src/cli/dump.c src/cli/explain.c src/cli/flags.c src/cli/flags.h src/cli/gate.c \
-	src/cli/gate.h src/cli/launch.c src/cli/launch.h src/cli/leaks.c src/cli/list.c \
-	src/cli/listener.c src/cli/main.c src/cli/outcome.c src/cli/outcome.h src/cli/output.c \
-	src/cli/output.h src/cli/preloads.c src/cli/preloads.h src/cli/recording.c \
-	src/cli/recover.c src/cli/report.c src/cli/run.c src/cli/serve.c src/cli/status.c \
-	src/cli/summary.c src/cli/summary.h src/cli/symbolize.c src/cli/top.c src/cli/validate.c \
-	src/cli/view.c src/cli/view.h
+	src/cli/gate.h src/cli/gate_output.c src/cli/gate_output.h src/cli/launch.c \
+	src/cli/launch.h src/cli/leaks.c src/cli/list.c src/cli/listener.c src/cli/main.c \
+	src/cli/outcome.c src/cli/outcome.h src/cli/output.c src/cli/output.h src/cli/preloads.c \
+	src/cli/preloads.h src/cli/recording.c src/cli/recover.c src/cli/report.c src/cli/run.c \
+	src/cli/serve.c src/cli/status.c src/cli/summary.c src/cli/summary.h src/cli/symbolize.c \
+	src/cli/top.c src/cli/validate.c src/cli/view.c src/cli/view.h
 
 # The library is built as a program, as nothing links against it and libtool would only hide it.
 # Its unwind tables let exceptions and cancellation pass through the hooks. Merging two loads

@@ -1,7 +1,7 @@
 #include "base/os.h"
 #include "base/values.h"
 #include "cli/commands.h"
-#include "cli/gate.h"
+#include "cli/gate_output.h"
 #include "cli/launch.h"
 #include "cli/output.h"
 #include "util/terminal.h"
@@ -145,7 +145,10 @@ static int judge(struct check *check)
     bool elsewhere = check->json || check->path != NULL;
     if (elsewhere && !output_open(&output, check->path))
         return STATUS_BAD_INPUT;
-    int status = gate_finish(gate, output.file, check->json) ? 0 : STATUS_FAILED;
+    bool passed = gate_judge(gate);
+    (check->json ? gate_write_json : gate_write_text)(gate, output.file, passed);
+    gate_free(gate);
+    int status = passed ? 0 : STATUS_FAILED;
     return elsewhere && output_close(&output, 0) != 0 ? STATUS_BAD_INPUT : status;
 }
 

@@ -1,12 +1,18 @@
-/* What `check` measures over a tree's final profiles, and how it says so. It starts zeroed. */
+/* What `check` measures over a tree's final profiles. It starts zeroed. */
 #pragma once
 
 #include "analyze/suppressions.h"
 #include "source/parts.h"
 
-#include <stdio.h>
-
 enum measure { MEASURE_LEAK, MEASURE_PEAK, MEASURE_ALLOCS, MEASURES };
+
+struct gate_measure {
+    const char *name;
+    const char *unit;
+    const char *type;
+};
+
+extern const struct gate_measure GATE_MEASURES[MEASURES];
 
 struct gate_limit {
     bool is_set;
@@ -38,5 +44,8 @@ void gate_add_problem(struct gate *gate, const char *format, ...) PRINTF_LIKE(2)
 /* An outcome_visitor. */
 void gate_take(void *argument, const char *path, struct profile *profile);
 
-/* Writes the verdict, frees the gate, and returns whether it passed. */
-bool gate_finish(struct gate *gate, FILE *output, bool json);
+/* After the last profile. Returns whether it passed. */
+bool gate_judge(struct gate *gate);
+bool gate_is_exceeded(const struct gate_limit *limit);
+
+void gate_free(struct gate *gate);
