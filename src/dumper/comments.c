@@ -148,6 +148,8 @@ static void add_perf_map(struct profile *profile, const struct perf_map *map)
     if (map->bad_lines != 0 || map->is_full)
         profile_comment(profile, "perf_map: %" PRIu64 " bad lines were skipped%s", map->bad_lines,
                         map->is_full ? ", and all past the limit of its size" : "");
+    if (map->has_open_line && !map->is_full)
+        profile_comment(profile, "perf_map: its last line has no line end, and was not used");
     size_t reused = 0;
     for (size_t i = 0; map->entries.count > 0 && i < profile->locations.count; i++)
         reused += perf_map_is_reused(map, profile->locations.at[i].address);

@@ -84,6 +84,7 @@ static bool read_more(struct perf_map *map, char *buffer)
         map->in_long_line = true;
         line += BUFFER;
     }
+    map->has_open_line = size > line - buffer;
     map->done += (uint64_t)(line - buffer);
     map->is_full |= map->done >= LARGEST_FILE;
     return line != buffer && !map->is_full;

@@ -22,6 +22,7 @@ struct perf_map {
     int fd;
     uint64_t done; /* bytes that have been read */
     bool in_long_line;
+    bool has_open_line; /* the last, which has no line end yet */
     uint64_t bad_lines;
     bool is_full;
     struct interner names;

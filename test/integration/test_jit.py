@@ -62,12 +62,17 @@ def test_later_lines_of_a_map_win_and_bad_ones_are_counted(profiler, mapped):
     profile = Profile(heapledger("dump", mapped.pid).stdout.strip())
     assert [callers(profile)[size].function for size in (1, 3)] == ["first one", "replaced"]
     assert "second  my file.js:12" in heapledger("report", profile.path).stdout
-    assert profile.comment("perf_map") == "4 bad lines were skipped"
+    assert [each for each in profile.comments if each.startswith("perf_map")] == [
+        "perf_map: 4 bad lines were skipped",
+        "perf_map: its last line has no line end, and was not used",
+    ]
     with mapped.map.open("ab") as file:
         file.write(b"ten\n")
     mapped.map.unlink()
     mapped.kill()
-    assert callers(profiler.wait(mapped.pid, "final"))[3].function == "half written"
+    final = profiler.wait(mapped.pid, "final")
+    assert callers(final)[3].function == "half written"
+    assert "line end" not in str(final.comments)
 
 
 @pytest.mark.parametrize("fault", ["stale", "link"])
