@@ -220,7 +220,8 @@ unit_sources = $(base_sources) $(ledger_sources) $(cpu_sources) $(util_sources) 
 	test/unit/unit.c test/unit/unit.h test/unit/cgroup_test.c \
 	test/unit/blocks_test.c test/unit/ledger_test.c test/unit/sampling_test.c \
 	test/unit/values_test.c
-unit_libs = $(CMOCKA_LIBS) -lm
+# configure does not look for what only the tests need, as that may be installed after it has run.
+unit_libs = -lcmocka -lm
 
 # The fuzzer needs clang, whatever CC is.
 fuzz_objects = $(patsubst %.c,fuzz/%.o,$(filter %.c,$(command_sources) $(generated_sources) \
@@ -239,7 +240,6 @@ fuzz/fuzzer: $(fuzz_objects)
 clean-local:
 	rm -rf fuzz
 
-if HAVE_CMOCKA
 check_PROGRAMS = test/unit/plain test/unit/asan test/unit/tsan
 test_unit_plain_SOURCES = $(unit_sources)
 test_unit_plain_LDADD = $(unit_libs)
@@ -252,10 +252,6 @@ test_unit_tsan_LDADD = $(unit_libs)
 
 check-local: all $(check_PROGRAMS) fuzz/fuzzer
 	@$(PYTHON) -B -m pytest -q $(srcdir)/test --build-dir=. $(TEST_FLAGS)
-else
-check-local:
-	@echo "make check needs cmocka. On Debian: apt-get install libcmocka-dev" >&2; exit 1
-endif
 
 EXTRA_DIST = .clang-format .clang-tidy LICENSE README.md debian dev doc packaging proto/profile.proto \
 	src/report/page test

@@ -30,8 +30,6 @@ PKG_CHECK_MODULES([ZLIB], [zlib], [], [MISSING([zlib], [zlib1g-dev])])
 dnl The command loads these two only when it needs them.
 PKG_CHECK_MODULES([HTTP], [libmicrohttpd >= 0.9.71], [], [MISSING([libmicrohttpd], [libmicrohttpd-dev])])
 PKG_CHECK_MODULES([CURSES], [ncursesw], [], [MISSING([ncurses], [libncurses-dev])])
-PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
-AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
 
 AC_CHECK_PROGS([PROTOC], [protoc-c])
 AS_IF([test -z "$PROTOC"], [MISSING([protoc-c], [protobuf-c-compiler])])

@@ -32,7 +32,7 @@ static void advise(struct adviser *adviser, const char *key, int64_t bytes, cons
                    const char *remedy)
 {
     double share = account_share(adviser->account, bytes);
-    if (bytes >= LEAST_BYTES && share >= LEAST_PERCENT)
+    if (bytes >= LEAST_BYTES && share >= (double)LEAST_PERCENT)
         *VECTOR_ADD(&adviser->list) =
             (struct advice){key, bytes, memory_format("%.0f%% is %s. %s", share, finding, remedy)};
 }

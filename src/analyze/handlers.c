@@ -109,8 +109,8 @@ static void weigh(struct tree *tree, const uint32_t *nodes)
 
 static bool matters(const struct tree *tree, const struct node *node)
 {
-    return node->weight >= FEWEST_EVENTS &&
-           node->weight * SMALLEST_SHARE >= tree->nodes.at[0].weight;
+    return node->weight >= (double)FEWEST_EVENTS &&
+           node->weight * (double)SMALLEST_SHARE >= tree->nodes.at[0].weight;
 }
 
 static bool leads_to_loop(const struct tree *tree, const struct node *node, int reach)

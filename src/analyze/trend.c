@@ -27,7 +27,7 @@ struct curve {
 
 double trend_generation_end(size_t generation)
 {
-    return WARM_UP + (1 - WARM_UP) * (double)generation / QUARTERS;
+    return WARM_UP + (1 - WARM_UP) * (double)generation / (double)QUARTERS;
 }
 
 void trend_add(struct trend_evidence *sum, const struct trend_evidence *more)
@@ -108,8 +108,8 @@ static bool rises_evenly(const struct curve *curve, double length, double gains[
 {
     double start = curve->evidence->life - length;
     for (size_t i = 0; i < QUARTERS; i++)
-        gains[i] = level_at(curve, start + length * (double)(i + 1) / QUARTERS) -
-                   level_at(curve, start + length * (double)i / QUARTERS);
+        gains[i] = level_at(curve, start + length * (double)(i + 1) / (double)QUARTERS) -
+                   level_at(curve, start + length * (double)i / (double)QUARTERS);
     *mean = (gains[0] + gains[1] + gains[2]) / 3;
     return *mean > 0 && MIN(MIN(gains[0], gains[1]), MIN(gains[2], gains[3])) >= *mean / 4;
 }
@@ -134,10 +134,10 @@ static bool grows_over(const struct curve *curve, double length, bool is_whole,
     if (!rises_evenly(curve, length, gains, &mean))
         return false;
     struct stretch stretch = survey(curve, start, now);
-    double rate = mean * QUARTERS / length;
+    double rate = mean * (double)QUARTERS / length;
     double tail = length * MIN(MAX(4.0 / MAX(stretch.steps, 1U), 0.1), 0.25);
     bool enough = stretch.spans >= FEWEST_SPANS && stretch.steps >= FEWEST_STEPS &&
-                  QUARTERS * mean >= 3.5 * sqrt(evidence->variance);
+                  (double)QUARTERS * mean >= 3.5 * sqrt(evidence->variance);
     bool above_noise =
         3 * mean >= 2 * stretch.deepest_fall || (is_whole && ages_agree(evidence, mean));
     bool goes_on = evidence->live - level_at(curve, now - tail) >= rate * tail / 4;
@@ -182,7 +182,7 @@ static bool doubles(const struct curve *curve, struct trend_verdict *verdict)
     for (size_t i = curve->count; i-- > 0 && count < COUNT_OF(steps);)
         if (rises_at(curve, i))
             steps[count++] = i;
-    if (count < COUNT_OF(steps) || evidence->blocks > MOST_DOUBLING_BLOCKS ||
+    if (count < COUNT_OF(steps) || evidence->blocks > (double)MOST_DOUBLING_BLOCKS ||
         evidence->variance > evidence->live * evidence->live / 4)
         return false;
     const double *levels = curve->envelope;
@@ -278,6 +278,6 @@ void trend_levels(const struct trend_evidence *evidence, int64_t levels[FINDING_
     struct curve curve;
     trace(&curve, evidence);
     for (size_t i = 0; i < FINDING_LEVELS; i++)
-        levels[i] =
-            (int64_t)MIN(level_at(&curve, evidence->life * (double)(i + 1) / FINDING_LEVELS), 1e18);
+        levels[i] = (int64_t)MIN(
+            level_at(&curve, evidence->life * (double)(i + 1) / (double)FINDING_LEVELS), 1e18);
 }

@@ -19,7 +19,7 @@ static double worth_of(const struct thinning *thinning, size_t index)
     uint64_t before = index > 0 ? dump[-1].serial : 0;
     double worth =
         (double)(dump[1].serial - before) / (double)(thinning->serial - dump[1].serial + 1);
-    return dump->is_alarm ? worth * ALARM_WEIGHT : worth;
+    return dump->is_alarm ? worth * (double)ALARM_WEIGHT : worth;
 }
 
 static void forget(struct kept_dump *dump, bool with_files)

@@ -106,7 +106,8 @@ static int format_svg(struct report *report)
     do {
         uint32_t depth = flame.nodes[node].depth;
         double width = node == 0 ? WIDTH - 2 * MARGIN : (double)flame.nodes[node].width * scale;
-        put_frame(report, &flame, node, MARGIN + next_x[depth], (double)top + depth * ROW, width);
+        put_frame(report, &flame, node, (double)MARGIN + next_x[depth], (double)top + depth * ROW,
+                  width);
         next_x[depth + 1] = next_x[depth];
         next_x[depth] += width;
     } while ((node = flame_next(&flame, node, narrowest)) != 0);

@@ -143,3 +143,13 @@ def test_the_deb_unpacks_and_does_the_main_job(tarball, build, tmp_path):
     shell("dpkg-deb", "--extract", package, tmp_path / "root")
     shutil.rmtree(tarball.parent)
     check_main_job(tmp_path / "root/usr", build, tmp_path / "out")
+
+
+def test_what_the_tests_need_may_be_installed_after_configure(tarball):
+    """As when ./dev test follows ./dev demo on a fresh machine."""
+    source = tarball.parent
+    blind = source / "pkg-config"
+    blind.write_text('#!/bin/sh\ncase "$*" in *cmocka*) exit 1 ;; esac\nexec pkg-config "$@"\n')
+    blind.chmod(0o755)
+    shell("./configure", f"PKG_CONFIG={blind}", cwd=source)
+    assert "-lcmocka" in shell("make", "-n", "test/unit/plain", cwd=source)

@@ -7,6 +7,9 @@
 #include <setjmp.h>
 #include <stdarg.h>
 
+#if !__has_include(<cmocka.h>)
+#error "the unit tests need cmocka. On Debian: apt-get install libcmocka-dev"
+#endif
 #include <cmocka.h>
 
 void unit_register(const char *name, CMUnitTestFunction function);
