@@ -1,6 +1,6 @@
 #include "dumper/carving.h"
 
-typedef VECTOR(struct live_block) block_list;
+#include <string.h>
 
 struct search {
     struct carving *carving;
@@ -120,9 +120,11 @@ void carving_find(struct carving *carving, struct reader *reader)
     *carving = (struct carving){0};
     struct search search = {.carving = carving};
     if (LOAD(&reader->view.header->has_pools))
-        reader_visit_blocks(reader, CELL_POOL, take_block, &search.pieces);
-    if (search.pieces.count == 0)
+        reader_visit_blocks(reader, CELL_POOL, take_block, &carving->of_pools);
+    if (carving->of_pools.count == 0)
         return;
+    memcpy(VECTOR_EXTEND(&search.pieces, carving->of_pools.count), carving->of_pools.at,
+           carving->of_pools.count * sizeof *search.pieces.at);
     restore_addresses(reader, &search.pieces);
     size_t count = 0;
     for (size_t i = 0; i < search.pieces.count; i++)
@@ -144,4 +146,5 @@ void carving_free(struct carving *carving)
 {
     map_free(&carving->by_cell);
     free(carving->amounts.at);
+    free(carving->of_pools.at);
 }

@@ -6,7 +6,11 @@
 #include "util/map.h"
 #include "util/memory.h"
 
+typedef VECTOR(struct live_block) block_list;
+
 struct carving {
+    /* The snapshot must count these. Another pass could differ by a call that is under way. */
+    block_list of_pools;
     struct map by_cell; /* one more than the index */
     VECTOR(uint64_t) amounts;
 };

@@ -324,8 +324,8 @@ void snapshot_take(struct subject *subject, struct snapshot_notes notes, struct 
     profile->period = (int64_t)MAX(reader->period, (uint64_t)1);
     reader_visit_blocks(reader, CELL_HEAP, tally_block, &snapshot);
     snapshot.peak_is_now = is_above_peak(&snapshot);
-    if (LOAD(&reader->view.header->has_pools))
-        reader_visit_blocks(reader, CELL_POOL, tally_block, &snapshot);
+    for (size_t i = 0; i < notes.carving->of_pools.count; i++)
+        tally_block(&snapshot, &notes.carving->of_pools.at[i]);
     reader_visit_blocks(reader, CELL_MAPPING, tally_mapping, &snapshot);
     add_types_in_use(&snapshot);
     code_add_mappings(&subject->code, profile);

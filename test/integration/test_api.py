@@ -2,8 +2,12 @@
 
 import errno
 import os
+import random
 import re
+import signal
 import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support import paths
@@ -143,7 +147,18 @@ def test_a_sampled_pool_is_estimated_and_still_counts_once(profiler, build):
 def test_arenas_that_come_and_go_during_a_dump_count_once(profiler, build):
     host = profiler.start(build("programs/api_pools.c"), "churn")
     host.stdout.readline()
-    reports = [as_json("report", "--focus=^churn$", host.pid) for _ in range(25)]
+    choices = random.Random(1)
+    with ThreadPoolExecutor(1) as pool:
+        asking = pool.submit(
+            lambda: [as_json("report", "--focus=^churn$", host.pid) for _ in range(100)]
+        )
+        # So a call is often under way as a snapshot begins, and ends during it.
+        while not asking.done():
+            host.send_signal(signal.SIGSTOP)
+            time.sleep(choices.uniform(0.002, 0.012))
+            host.send_signal(signal.SIGCONT)
+            time.sleep(0.0005)
+    reports = asking.result()
     assert {report["total"] for report in reports} <= {0, 10000}
     assert any(site["function"] == "carve" for report in reports for site in report["sites"])
 
