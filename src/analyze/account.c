@@ -1,6 +1,8 @@
 #include "analyze/account.h"
 
 #include <math.h>
+#include <stdio.h>
+#include <string.h>
 
 static const char *const NAMES[FIGURES] = {
     [FIGURE_LIVE] = "live blocks",
@@ -38,6 +40,10 @@ static account_rows *list_for(struct account *account, enum figure_id figure)
 
 static const char *why_none(const struct profile *profile)
 {
+    const char *trigger = profile_find_comment(profile, "trigger");
+    if (trigger != NULL && strcmp(trigger, "recovered") == 0)
+        return "a recovered profile has no figures of resident memory, though the last one that "
+               "the process wrote does";
     for (size_t i = 0; i < profile->comments.count; i++) {
         const char *comment = profile_string(profile, profile->comments.at[i]);
         const char *subject = profile_comment_value(comment, "unmeasured");
@@ -55,6 +61,21 @@ static const char *comment_or(const struct profile *profile, const char *key, co
 {
     const char *value = profile_find_comment(profile, key);
     return value != NULL ? value : fallback;
+}
+
+/* The estimate's variance is at most the true bytes times the period. The estimate itself may be
+ * far too low, so all that could be live stands in for them. */
+static void add_error(struct account *account, const struct profile *profile)
+{
+    double heap = 0;
+    for (enum figure_id figure = FIGURE_LIVE; figure <= FIGURE_UNRECORDED; figure++)
+        heap += (double)MAX(account->figures.of[figure], 0);
+    account->error = (int64_t)fmin(1.96 * sqrt(heap * (double)MAX(profile->period, 0)), 1e18);
+    snprintf(account->error_note, sizeof account->error_note,
+             "The heap's parts are estimates from samples, and each may be off by %.1f%% of the "
+             "resident size.",
+             account_share(account, account->error));
+    *VECTOR_ADD(&account->notes) = account->error_note;
 }
 
 const char *account_read(struct account *account, const struct profile *profile)
@@ -77,8 +98,7 @@ const char *account_read(struct account *account, const struct profile *profile)
     *VECTOR_ADD(&account->rows) =
         (struct account_row){"unexplained", "unexplained", account->unexplained, sampled};
     if (sampled)
-        *VECTOR_ADD(&account->notes) =
-            "The heap's parts are estimates from samples, and so is the rest that they leave.";
+        add_error(account, profile);
     double now = (double)profile_total(profile, profile_find_type(profile, "inuse_space"));
     if (of[FIGURE_AGE] >= 0 &&
         fabs(now - (double)(of[FIGURE_LIVE] + of[FIGURE_UNTOUCHED])) > (double)account->rss / 10)

@@ -17,6 +17,8 @@ struct account {
     struct figures figures;
     int64_t rss;
     int64_t unexplained;
+    int64_t error; /* of each estimated row: half the width of its 95% interval */
+    char error_note[128];
     const char *allocator;
     const char *program;
     account_rows rows;       /* they add up to `rss`; the last is the unexplained rest */

@@ -40,7 +40,11 @@ static void advise(struct adviser *adviser, const char *key, int64_t bytes, cons
 static void advise_on(struct adviser *adviser, enum figure_id figure, const char *finding,
                       const char *remedy)
 {
-    advise(adviser, figures_key(figure), adviser->account->figures.of[figure], finding, remedy);
+    /* Both are what is left once the estimate of the live blocks is taken off. */
+    bool is_rest = figure == FIGURE_FREE || figure == FIGURE_UNRECORDED;
+    int64_t bytes = adviser->account->figures.of[figure];
+    if (!is_rest || bytes > adviser->account->error)
+        advise(adviser, figures_key(figure), bytes, finding, remedy);
 }
 
 static void advise_on_free(struct adviser *adviser)
@@ -80,8 +84,8 @@ advice_list advice_for(const struct account *account)
 {
     struct adviser adviser = {.account = account};
     advise_on(&adviser, FIGURE_LIVE, "in live blocks",
-              "No setting shrinks those: heapledger report shows who made them, and heapledger "
-              "leaks which of them grow.");
+              "No setting shrinks those. `heapledger report` shows who made them, and `heapledger "
+              "leaks` shows which of them grow.");
     advise_on(&adviser, FIGURE_OVERHEAD, "lost to rounding and headers",
               strcmp(account->allocator, "glibc") == 0
                   ? "glibc adds 8 bytes to each block and gives none less than 32. Use fewer and "

@@ -229,7 +229,7 @@ const struct option_spec OPTION_SPECS[] = {
         OPTION(quiet),
         SWITCH,
         .default_value = "0",
-        .help = "1: no warnings on standard error.",
+        .help = "1: no warnings from the library, and no summary from run.",
     },
 };
 

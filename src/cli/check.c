@@ -13,7 +13,7 @@
 
 #define PATIENCE (10 * SECOND)
 
-enum { MAX_LEAK = LAUNCH_OWN_FLAG, MAX_PEAK, MAX_ALLOCS, SUPPRESS, FORMAT, OUTPUT };
+enum { MAX_LEAK = LAUNCH_OWN_FLAG, MAX_PEAK, MAX_ALLOCS, SUPPRESS, FORMAT, OUTPUT = 'o' };
 enum { STATUS_FAILED = 1 };
 
 static const struct option FLAGS[] = {
@@ -34,14 +34,14 @@ static const char HELP[] =
     "the program fails, or if the figures are incomplete. With no limit, it is --max-leak 0.\n"
     "\n"
     "Options:\n"
-    "  --max-leak SIZE   Bytes that nothing points to at exit.\n"
-    "  --max-peak SIZE   Live bytes at the peak.\n"
-    "  --max-allocs N    Allocations.\n"
-    "  --suppress FILE   Leave out the leaks that its leak:PATTERN lines match. May be repeated.\n"
-    "  --format FORMAT   text, on standard error; or json, on standard output after the "
+    "  --max-leak SIZE    Bytes that nothing points to at exit.\n"
+    "  --max-peak SIZE    Live bytes at the peak.\n"
+    "  --max-allocs N     Allocations.\n"
+    "  --suppress FILE    Leave out the leaks that its leak:PATTERN lines match. May be repeated.\n"
+    "  --format FORMAT    text, on standard error; or json, on standard output after the "
     "program's.\n"
-    "  --output FILE     Write the verdict here.\n"
-    "  --dir FOLDER      Keep the profiles here.\n"
+    "  -o, --output FILE  Write the verdict here.\n"
+    "  --dir FOLDER       Keep the profiles here.\n"
     "The other options of `heapledger run` work too, such as --only.\n"
     "\n"
     "Example:\n"
@@ -75,6 +75,7 @@ static bool take_flag(struct check *check, int flag)
 static int parse(struct check *check, int argc, char **argv)
 {
     launch_init(&check->launch, FLAGS);
+    check->launch.letters = "+:ho:";
     for (int flag; (flag = launch_next_flag(&check->launch, argc, argv)) != FLAGS_END;) {
         if (flag == FLAGS_HELP)
             return fputs(HELP, stdout) < 0;

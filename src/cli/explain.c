@@ -55,11 +55,13 @@ int command_explain(int argc, char **argv)
         return terminal_complain(
             "explain needs a profile, a folder or a process id; see heapledger explain --help");
     part_list parts = {0};
-    char *fault =
-        sources_gather((struct sources){argv + optind, (size_t)(argc - optind), 0}, &parts);
+    struct sources sources = {argv + optind, (size_t)(argc - optind), 0};
+    char *fault = sources_gather(sources, &parts);
     status = terminal_fail(fault != NULL ? fault : fault_of(&parts));
-    if (status == 0)
+    if (status == 0) {
+        sources_mention_descendants(sources);
         status = show(&parts, json);
+    }
     while (parts.count > 0)
         parts_drop_last(&parts);
     free(parts.at);

@@ -64,7 +64,7 @@ void gate_write_text(struct gate *gate, FILE *output, bool passed)
     if (gate_is_exceeded(&gate->limits[MEASURE_ALLOCS]))
         print_sites(&gate->busiest, MEASURE_ALLOCS, output,
                     "Top sites in the process that allocated most often");
-    fprintf(output, "\nheapledger: check %s, over %zu process%s\n", passed ? "passed" : "FAILED",
+    fprintf(output, "\nheapledger: check %s, for %zu process%s\n", passed ? "passed" : "FAILED",
             gate->lives.count, gate->lives.count == 1 ? "" : "es");
     for (size_t i = 0; i < MEASURES && gate->lives.count > 0; i++) {
         const struct gate_limit *limit = &gate->limits[i];
@@ -75,7 +75,7 @@ void gate_write_text(struct gate *gate, FILE *output, bool passed)
             snprintf(most.text, sizeof most.text, "%" PRIu64 " B", limit->most);
         }
         if (limit->is_set)
-            fprintf(output, "  %-7s%-7s%s, of at most %s%s\n", GATE_MEASURES[i].name,
+            fprintf(output, "  %-7s%-7s%s; the limit is %s%s\n", GATE_MEASURES[i].name,
                     gate_is_exceeded(limit)    ? "FAILED"
                     : gate->problems.count > 0 ? "?"
                                                : "ok",

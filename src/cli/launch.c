@@ -27,6 +27,7 @@ void launch_init(struct launch *launch, const struct option *own)
     *flag++ = (struct option){"help", no_argument, NULL, FLAGS_HELP};
     while (own->name != NULL)
         *flag++ = *own++;
+    launch->letters = "+:h";
     options_set_defaults(&launch->options);
     unsetenv(TREE_VARIABLE);
 }
@@ -95,7 +96,7 @@ static bool take_variables(struct options *options)
 int launch_next_flag(struct launch *launch, int argc, char **argv)
 {
     int flag;
-    while ((flag = flags_next(argc, argv, "+:h", launch->flags)) >= ALLOCATOR) {
+    while ((flag = flags_next(argc, argv, launch->letters, launch->flags)) >= ALLOCATOR) {
         if (flag == ALLOCATOR)
             launch->allocator = optarg;
         else if (!take_option(launch, &OPTION_SPECS[flag - FIRST_OPTION], argc, argv))

@@ -7,6 +7,7 @@
 enum { LAUNCH_OWN_FLAG = 256, LAUNCH_MOST_FLAGS = 64, LAUNCH_NAME_SIZE = 64 };
 
 struct launch {
+    const char *letters; /* for getopt; a command may replace them */
     struct options options;
     const char *allocator;
     struct tree tree;

@@ -64,6 +64,11 @@ int main(int argc, char **argv)
         return STATUS_BAD_INPUT;
     }
     const char *name = strcmp(argv[1], "--version") == 0 ? "version" : argv[1];
+    if (argc == 3 && strcmp(name, "help") == 0) {
+        static char help[] = "--help";
+        name = argv[1] = argv[2];
+        argv[2] = help;
+    }
     if (strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0 || strcmp(name, "help") == 0) {
         print_help(stdout);
         return 0;

@@ -17,12 +17,12 @@
 
 static const struct {
     const char *name;
-    const char *library;
+    const char *libraries[2]; /* newest first */
     const char *package;
 } ALLOCATORS[] = {
-    {"jemalloc", "libjemalloc.so.2", "libjemalloc2"},
-    {"tcmalloc", "libtcmalloc_minimal.so.4", "libtcmalloc-minimal4"},
-    {"mimalloc", "libmimalloc.so.2", "libmimalloc2.0"},
+    {"jemalloc", {"libjemalloc.so.2"}, "libjemalloc2"},
+    {"tcmalloc", {"libtcmalloc_minimal.so.4"}, "libtcmalloc-minimal4"},
+    {"mimalloc", {"libmimalloc.so.3", "libmimalloc.so.2"}, "libmimalloc-dev"},
 };
 
 static char *find_library(void)
@@ -47,10 +47,12 @@ static const char *find_allocator(const char *name)
     for (size_t i = 0; i < COUNT_OF(ALLOCATORS); i++) {
         if (strcasecmp(name, ALLOCATORS[i].name) != 0)
             continue;
+        const char *const *libraries = ALLOCATORS[i].libraries;
         /* This searches without loading, and reports an error only if there is no such file. */
-        if (dlopen(ALLOCATORS[i].library, RTLD_LAZY | RTLD_NOLOAD) != NULL || dlerror() == NULL)
-            return ALLOCATORS[i].library;
-        terminal_complain("cannot find %s (Debian package %s)", ALLOCATORS[i].library,
+        for (size_t j = 0; j < COUNT_OF(ALLOCATORS[i].libraries) && libraries[j] != NULL; j++)
+            if (dlopen(libraries[j], RTLD_LAZY | RTLD_NOLOAD) != NULL || dlerror() == NULL)
+                return libraries[j];
+        terminal_complain("cannot find %s (Debian package %s)", ALLOCATORS[i].name,
                           ALLOCATORS[i].package);
         return NULL;
     }

@@ -35,6 +35,6 @@ int command_run(int argc, char **argv)
     /* Even under `quiet`: as a container's first process, our end would kill the dumper. */
     bool complete = outcome_await(&launch.outcome, &launch.child, PATIENCE);
     if (!launch.options.quiet)
-        summary_print(&launch.outcome, complete);
+        summary_print(&launch.outcome, complete, launch.options.ledger_dir);
     return child_mirror_end(&launch.child);
 }

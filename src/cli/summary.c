@@ -168,14 +168,23 @@ static void print_summary(const struct outcome *outcome, struct summary *summary
     }
 }
 
-void summary_print(struct outcome *outcome, bool complete)
+static void print_absence(const char *ledger_folder)
+{
+    char *folder = terminal_quote(ledger_folder);
+    terminal_complain("no profile was written%s%s",
+                      ledger_folder[0] != '\0' ? "; try heapledger recover " : "",
+                      ledger_folder[0] != '\0' ? folder : "");
+    free(folder);
+}
+
+void summary_print(struct outcome *outcome, bool complete, const char *ledger_folder)
 {
     struct summary summary = {0};
     outcome_visit(outcome, examine, &summary);
     if (summary.count > 0)
         print_summary(outcome, &summary);
     else if (complete)
-        terminal_complain("no profile was written");
+        print_absence(ledger_folder);
     if (!complete)
         terminal_complain("some of its processes are still running; their profiles will be in %s",
                           outcome->tree->folder);

@@ -128,6 +128,17 @@ char *finder_find(pid_t pid, bool whole_tree, remote_list *found)
     }
 }
 
+size_t finder_count_descendants(pid_t pid)
+{
+    remote_list tree = {0};
+    add_tree(&(struct remote){.pid = pid}, &tree);
+    size_t count = 0;
+    for (size_t i = 0; i < tree.count; i++)
+        count += tree.at[i].pid != pid;
+    free(tree.at);
+    return count;
+}
+
 char *finder_excuse(const remote_list *remotes, size_t index, char *fault)
 {
     for (size_t i = 0; remotes->at[index].has_ended && i < remotes->count; i++) {

@@ -10,6 +10,9 @@ typedef VECTOR(struct remote) remote_list;
  * `heapledger run` stands for its program. The list is empty after a fault. */
 char *finder_find(pid_t pid, bool whole_tree, remote_list *found);
 
+/* Those that are profiled. */
+size_t finder_count_descendants(pid_t pid);
+
 /* Returns the fault of a request to one of them, unless it is only that this one has ended and
  * others may not have. */
 char *finder_excuse(const remote_list *remotes, size_t index, char *fault);

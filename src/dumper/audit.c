@@ -44,6 +44,8 @@ static char *check_header(struct audit *audit)
             return memory_format(
                 "some of its %s are missing%s", names[table],
                 reader->file_size < LOAD(&header->extent) ? ", as the file is cut short" : "");
+    if (reader->file_size < header->capacity)
+        return memory_copy_string("its history is missing, as the file is cut short");
     if (!is_sound_text(reader, header->name) || !is_sound_text(reader, header->command) ||
         !is_sound_text(reader, header->allocator) || !is_sound_text(reader, LOAD(&header->warning)))
         return memory_copy_string("a text of its header fails its hash");

@@ -145,8 +145,8 @@ void time_profile_add_losses(struct profile *profile, struct subject *subject,
                                 timekeeper_losses(timekeeper, TIME_BAD_RECORD),
                                 timekeeper_losses(timekeeper, TIME_UNWATCHED)};
     static const char *const drops[] = {
-        "found the queue full", "fell while their thread blocked SIGPROF", "threads got no timer",
-        "were damaged", "fell while the dumper did not run"};
+        "found the queue full", "came over 50 ms late, as when a thread has blocked SIGPROF",
+        "threads got no timer", "were damaged", "fell while the dumper did not run"};
     add_counts(profile, "dropped_samples", dropped, drops, COUNT_OF(drops), true);
     const uint64_t failed[] = {timekeeper_losses(timekeeper, TIME_NO_INFORMATION),
                                timekeeper_losses(timekeeper, TIME_STACK_CUT),

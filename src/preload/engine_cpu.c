@@ -16,7 +16,8 @@
 /* How much is copied of a stack whose end is unknown, such as a coroutine's. */
 #define FOREIGN_STACK (32 * KIB)
 
-/* The kernel checks timers at least this often, so a signal that is later still was blocked. */
+/* A later signal says nothing of where the time went: it was blocked, or the thread was never
+ * running at one of the kernel's ticks. */
 #define LONGEST_DELAY (50 * MILLISECOND)
 
 _Static_assert((int)QUEUE_REGISTERS == (int)CPU_REGISTERS, "the queue holds this CPU's registers");

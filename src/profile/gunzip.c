@@ -2,10 +2,12 @@
 
 #include "base/compiler.h"
 #include "base/os.h"
+#include "ledger/format.h"
 #include "util/terminal.h"
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #define ZLIB_CONST
@@ -19,6 +21,9 @@ enum { GZIP_WINDOW = 15 + 16, STEP = 256 * 1024 };
 static const char *read_all(int fd, struct bytes *content)
 {
     struct stat file;
+    char magic[sizeof LEDGER_MAGIC] = {0};
+    if (pread(fd, magic, sizeof magic - 1, 0) > 0 && strcmp(magic, LEDGER_MAGIC) == 0)
+        return "it is a ledger; heapledger recover makes a profile of it";
     if (fstat(fd, &file) == 0 && (uint64_t)file.st_size > MOST_BYTES)
         return TOO_LARGE;
     for (size_t room = 0; content->size <= MOST_BYTES;) {

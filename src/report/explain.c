@@ -1,6 +1,7 @@
 #include "report/explain.h"
 
 #include "analyze/advice.h"
+#include "base/text.h"
 #include "report/markup.h"
 #include "report/text.h"
 #include "util/terminal.h"
@@ -88,14 +89,12 @@ static void print_account(const struct report *style, const struct account *acco
 static void print_title(const struct report *style)
 {
     char *title = report_title(style);
-    size_t length = MIN(strlen(title), (size_t)LONGEST_TITLE);
-    while ((title[length] & 0xc0) == 0x80)
-        length--;
+    size_t length = text_fitting(title, LONGEST_TITLE);
     fprintf(style->output, "%s%.*s%s%s", text_style(style, STYLE_BOLD), (int)length, title,
             title[length] != '\0' ? "…" : "", text_style(style, STYLE_PLAIN));
     const char *pid = profile_find_comment(style->profile, "pid");
     if (pid != NULL)
-        fprintf(style->output, "  (process %s)", pid);
+        fprintf(style->output, "  (pid %s)", pid);
     fputc('\n', style->output);
     free(title);
 }

@@ -137,11 +137,19 @@ static void print_unjudged(struct report *report, const loss_list *list)
          i++) {
         if (i == 0)
             text_heading(report,
-                         "Large, but too new to judge: keep the load going for half as long as "
+                         "Too new to judge: keep the load going for half as long as "
                          "the program has run",
                          "");
         print_headline(report, bytes_of(list->at[i].bytes).text, list->at[i].site);
     }
+}
+
+static const char *too_early(const struct profile *profile)
+{
+    return amount_is_estimated(profile)
+               ? "  Too early to tell: growth needs ten seconds under load, and a dozen samples. "
+                 "Wait, or sample more often.\n"
+               : "  Too early to tell: profile the program for ten seconds or more, under load.\n";
 }
 
 static void print_trends(struct report *report, const struct suspects *suspects)
@@ -154,7 +162,7 @@ static void print_trends(struct report *report, const struct suspects *suspects)
             : suspects->by_trend[TREND_STEADY].value == 0 &&
                     suspects->by_trend[TREND_STARTUP].value == 0 &&
                     suspects->by_trend[TREND_UNKNOWN].value != 0
-                ? "  Too early to tell: profile the program for ten seconds or more, under load.\n"
+                ? too_early(report->profile)
                 : "  none\n",
             report->output);
     if (suspects->stopped.count > 0)

@@ -86,7 +86,8 @@ void text_totals(struct report *report)
     bool at_exit = trigger != NULL && strcmp(trigger, "exit") == 0;
     bool any = print_total(report, "  peak          ", "peak_space", "\n");
     if (print_total(report, at_exit ? "  live at exit  " : "  live          ", "inuse_space", "")) {
-        print_total(report, " in ", "inuse_objects", " blocks");
+        bool is_one = profile_total(profile, profile_find_type(profile, "inuse_objects")) == 1;
+        print_total(report, " in ", "inuse_objects", is_one ? " block" : " blocks");
         any = fputc('\n', report->output);
     }
     if (print_total(report, "  allocations   ", "alloc_objects", "")) {
@@ -118,7 +119,8 @@ void text_summary(struct report *report)
     const char *pid = profile_find_comment(report->profile, "pid");
     const char *trigger = profile_find_comment(report->profile, "trigger");
     if (pid != NULL && trigger != NULL)
-        fprintf(report->output, "  (pid %s, %s after %s)", pid, trigger,
+        fprintf(report->output, "  (pid %s, %s after %s)", pid,
+                strcmp(trigger, "request") == 0 ? "still running" : trigger,
                 amount_figure(report->profile->duration, "nanoseconds").text);
     fputc('\n', report->output);
     text_totals(report);

@@ -25,7 +25,9 @@ struct parser {
     struct stat ledger;
     bool saw_ledger;
     uint64_t code_inode; /* of the latest file that is mapped as code */
-    char *data_path;     /* of the latest area, if that is an image's writable data */
+    uint64_t inode;      /* of the areas from `first_of_inode` on */
+    size_t first_of_inode;
+    char *data_path; /* of the latest area, if that is an image's writable data */
 };
 
 /* How far an image's zeroed data reaches beyond the pages that its file backs. */
@@ -97,6 +99,13 @@ static void begin_area(struct parser *parser, char *line)
         area.kind = AREA_IMAGE;
     }
     struct areas *areas = parser->areas;
+    if (inode != parser->inode)
+        parser->first_of_inode = areas->list.count;
+    parser->inode = inode;
+    /* An image's symbols and relocations come before its code. */
+    for (; area.kind == AREA_IMAGE && parser->first_of_inode < areas->list.count;
+         parser->first_of_inode++)
+        areas->list.at[parser->first_of_inode].kind = AREA_IMAGE;
     if (parser->data_path != NULL && inode == 0 &&
         areas->list.at[areas->list.count - 1].end == area.start)
         area.static_end = area.kind == AREA_ANONYMOUS && area.end - area.start <= SURELY_STATIC

@@ -67,6 +67,11 @@ static char *add_process(pid_t pid, unsigned events, part_list *parts)
     return fault;
 }
 
+static bool is_process(const char *name, pid_t *pid)
+{
+    return process_parse_id(name, pid) && access(name, F_OK) != 0;
+}
+
 char *sources_gather(struct sources sources, part_list *parts)
 {
     path_list paths = {0};
@@ -74,9 +79,8 @@ char *sources_gather(struct sources sources, part_list *parts)
     for (size_t i = 0; fault == NULL && i < sources.count; i++) {
         const char *name = sources.names[i];
         pid_t pid;
-        fault = process_parse_id(name, &pid) && access(name, F_OK) != 0
-                    ? add_process(pid, sources.events, parts)
-                    : add_source(name, sources.events, &paths);
+        fault = is_process(name, &pid) ? add_process(pid, sources.events, parts)
+                                       : add_source(name, sources.events, &paths);
     }
     folder_keep_latest(&paths);
     for (size_t i = 0; fault == NULL && i < paths.count; i++) {
@@ -98,7 +102,25 @@ char *sources_read(struct sources sources, struct profile *profile)
     return parts_finish(&parts, sources_gather(sources, &parts), profile);
 }
 
+void sources_mention_descendants(struct sources sources)
+{
+    pid_t pid;
+    if (sources.count != 1 || !is_process(sources.names[0], &pid))
+        return;
+    remote_list remotes = {0};
+    free(finder_find(pid, false, &remotes));
+    size_t below = remotes.count > 0 ? finder_count_descendants(remotes.at->pid) : 0;
+    if (below > 0)
+        terminal_complain(
+            "this is process %d alone, without %zu that it has started; see heapledger list",
+            remotes.at->pid, below);
+    free(remotes.at);
+}
+
 bool sources_load(struct sources sources, struct profile *profile)
 {
-    return terminal_fail(sources_read(sources, profile)) == 0;
+    bool loaded = terminal_fail(sources_read(sources, profile)) == 0;
+    if (loaded)
+        sources_mention_descendants(sources);
+    return loaded;
 }

@@ -24,5 +24,8 @@ char *sources_fetch(const remote_list *remotes, part_list *parts);
 /* Gathers and merges. Either way the profile must be freed. */
 char *sources_read(struct sources sources, struct profile *profile);
 
-/* The same, but it complains, and then returns false. */
+/* Tells a user who has named one process that those below it are not included. */
+void sources_mention_descendants(struct sources sources);
+
+/* As sources_read, for a command: it complains, and then returns false. */
 bool sources_load(struct sources sources, struct profile *profile);

@@ -7,11 +7,7 @@ import pytest
 from support import paths
 from support.expected import KNOWN_SITES
 
-LIBRARIES = {
-    "jemalloc": "libjemalloc.so.2",
-    "tcmalloc": "libtcmalloc_minimal.so.4",
-    "mimalloc": "libmimalloc.so.2",
-}
+LIBRARIES = paths.ALLOCATORS
 
 
 class Allocator:

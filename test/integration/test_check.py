@@ -126,8 +126,10 @@ def test_bad_usage_is_status_2(tmp_path, arguments, message):
 
 def test_close_figures_are_exact_and_a_bad_output_is_refused_at_once(gated, tmp_path):
     errors = heapledger("check", "--max-peak=5000000", "--", gated, "swell", status=1).stderr
-    assert "5000077 B, of at most 5000000 B" in errors
-    heapledger("check", "--output=/absent/x", "--", "touch", tmp_path / "ran", status=2)
+    assert "5000077 B; the limit is 5000000 B" in errors
+    for flag in "--output", "-o":
+        result = heapledger("check", flag, "/absent/x", "--", "touch", tmp_path / "ran", status=2)
+        assert "/absent/x" in result.stderr
     assert not (tmp_path / "ran").exists()
 
 

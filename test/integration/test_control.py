@@ -252,3 +252,10 @@ def test_a_host_in_a_network_namespace_of_its_own_is_reached_or_explained(profil
         assert now(host).comment("trigger") == "request"
     else:
         assert "network namespace" in heapledger("dump", host.pid, status=2).stderr
+
+
+def test_a_report_on_a_wrapper_says_that_its_children_are_left_out(profiler):
+    host = profiler.start("sh", "-c", "sh -c 'echo $$; read line'; true")
+    child = host.stdout.readline().strip()
+    assert heapledger("leaks", child).stderr == ""
+    assert "without 1 that it has started" in heapledger("leaks", host.pid).stderr

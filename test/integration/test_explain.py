@@ -2,6 +2,7 @@
 
 import gzip
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -166,6 +167,8 @@ def test_jemallocs_setting_saves_what_the_advice_says(explain):
 
 @both_allocators
 def test_redis_is_explained(profiler, allocator):
+    if allocator == "glibc" and b"\0mallocx\0" in Path(shutil.which("redis-server")).read_bytes():
+        pytest.skip("this redis calls jemalloc by name, so it cannot run on glibc's malloc")
     redis = Redis(profiler, preload=preload(allocator))
     assert redis.load(100000).wait() == 0
     account = Account(redis.host.pid)
@@ -264,3 +267,17 @@ def test_a_profile_without_an_account_is_refused_with_the_reason(profiler, progr
 def test_what_the_kernel_cannot_drop_is_not_counted_as_files(explain):
     account = explain("tiny", "undroppable")
     assert account["mappings"] == 16 * MIB and account["files"] < 8 * MIB
+
+
+def test_a_program_that_maps_nothing_has_no_mappings(profiler):
+    """The profiler writes to glibc's table of symbols, which lies before its code."""
+    host = profiler.start("cat")
+    assert Account(host.pid)["mappings"] == 0
+
+
+def test_no_advice_rests_on_the_error_of_sampling(explain):
+    """A heap of 9 MiB that is all live is about 4 samples, so the estimate often falls far short."""
+    accounts = [explain("tiny", sample="2M") for _ in range(12)]
+    assert max(account["free"] for account in accounts) > 4 * MIB
+    assert sum("free" in account.advice for account in accounts) <= 2
+    assert all("may be off by" in account.notes for account in accounts)

@@ -158,4 +158,4 @@ def test_a_site_that_is_mostly_held_shows_its_lost_part_and_a_late_one_is_named(
     site = growing(path)["make_entry"]
     assert site["held_by"] == "cache" and site["lost_bytes"] == pytest.approx(300000, abs=2000)
     text = heapledger("leaks", path).stdout
-    assert "KiB of it is lost" in text and "burst" in text.split("too new to judge")[1].split("Live")[0]
+    assert "KiB of it is lost" in text and "burst" in text.split("Too new to judge")[1].split("Live")[0]

@@ -28,9 +28,7 @@ def mapper(build):
     return build("programs/mapper.c")
 
 
-@pytest.mark.parametrize(
-    "allocator", ["", "libjemalloc.so.2", "libtcmalloc_minimal.so.4", "libmimalloc.so.2"]
-)
+@pytest.mark.parametrize("allocator", ["", *paths.ALLOCATORS.values()])
 def test_each_site_has_what_it_left_mapped_and_the_allocator_has_nothing(
     profiler, mapper, allocator
 ):

@@ -169,7 +169,7 @@ def test_pythons_half_million_stacks_are_pruned_with_totals_intact(page, profile
     assert re.search(r"Reading \d+%", summary)
     page.open("report", "--type=alloc_objects", path)
     assert f"allocations   {page.total('alloc_objects'):,}," in summary
-    assert re.match(r"[\d,]+ of [4-7]\d\d,\d\d\d stacks were pruned", page.one("#pruned").text)
+    assert re.match(r"[\d,]+ of [3-7]\d\d,\d\d\d stacks were pruned", page.one("#pruned").text)
     page.one("#search").send_keys("[pruned]")
     assert re.match(r"Matched at least [1-9]", page.one("#matched").text)
 

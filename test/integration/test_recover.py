@@ -17,6 +17,7 @@ from support.pprof import Profile
 from support.profiler import wait_for
 
 HEADER_SIZE = 8192
+DUMPER_OF = """sed -n 's/.*"dumper":\\([0-9]*\\).*/\\1/p'"""
 
 
 def ledgers(profiler):
@@ -302,3 +303,27 @@ def test_a_quiet_run_as_first_process_waits_for_its_killed_programs_profile(prof
     )
     profiler.run(*unshare("-Urpf", "--mount-proc"), *inside, preload="", status=128 + 9)
     assert len(profiler.files("heap.python3.*.final.pb.gz")) == 1
+
+
+def test_a_ledger_that_has_lost_only_its_history_is_marked_and_kept(profiler, orphan):
+    [capacity] = struct.unpack_from("Q", orphan.read_bytes(), 48)
+    os.truncate(orphan, capacity - 4096)
+    assert "history is missing" in heapledger("validate", orphan, status=1).stdout
+    result = recover(profiler)
+    assert "history is missing" in result.stderr and orphan.with_suffix(".ledger.damaged").exists()
+    path = profiler.folder / result.stdout.strip()
+    assert Profile(path).total(leaf="hold") == 300999
+    assert "a recovered profile has no" in heapledger("explain", path, status=2).stderr
+
+
+def test_a_ledger_that_is_taken_for_a_profile_gets_a_pointer_to_recover(orphan):
+    assert "heapledger recover" in heapledger("report", orphan, status=2).stderr
+
+
+def test_run_points_to_recover_when_its_dumper_was_killed(profiler):
+    script = f"kill -KILL $({paths.BUILD}/heapledger status --format json $$ | {DUMPER_OF}) $$"
+    command = [paths.BUILD / "heapledger", "run", "--ledger-dir=ledgers", "--children=0"]
+    result = subprocess.run(
+        [*command, "sh", "-c", script], cwd=profiler.folder, capture_output=True, text=True
+    )
+    assert "heapledger recover ledgers" in result.stderr

@@ -141,6 +141,7 @@ def test_it_finds_its_library_in_a_folder_with_a_space(tmp_path, build):
 def test_every_command_has_help_with_an_example(command):
     assert f"\n  heapledger {command}" in heapledger(command, "--help").stdout.split("Example")[1]
     assert f"\n  {command} " in heapledger("--help").stdout
+    assert heapledger("help", command).stdout == heapledger(command, "--help").stdout
 
 
 def test_version_and_an_unknown_command():

@@ -27,12 +27,16 @@ static double seconds_on(clockid_t clock)
     return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
+/* It seldom reads the CPU clock. On a busy machine that call ends its turn, so it would be running
+ * at few of the kernel's ticks. */
 static inline __attribute__((always_inline)) void spin(double seconds)
 {
-    for (double end = seconds_on(CLOCK_THREAD_CPUTIME_ID) + seconds;
-         seconds_on(CLOCK_THREAD_CPUTIME_ID) < end;)
-        for (int i = 0; i < 20000; i++)
-            keep(&i);
+    double end = seconds_on(CLOCK_THREAD_CPUTIME_ID) + seconds;
+    for (double left = seconds; left > 0; left = end - seconds_on(CLOCK_THREAD_CPUTIME_ID))
+        for (double pause = seconds_on(CLOCK_MONOTONIC) + left;
+             seconds_on(CLOCK_MONOTONIC) < pause;)
+            for (int i = 0; i < 20000; i++)
+                keep(&i);
 }
 
 SITE static void most(void)

@@ -1,10 +1,16 @@
 """Where things are. conftest.py sets BUILD."""
 
+from ctypes.util import find_library
 from pathlib import Path
 
 TESTS = Path(__file__).resolve().parent.parent
 ROOT = TESTS.parent
 BUILD = ROOT / "build"
+ALLOCATORS = {
+    "jemalloc": "libjemalloc.so.2",
+    "tcmalloc": "libtcmalloc_minimal.so.4",
+    "mimalloc": find_library("mimalloc"),
+}
 
 
 def library():

@@ -20,9 +20,10 @@ function drawHeading() {
   document.title = `${data.title} – heapledger`;
   byId('title').textContent = data.title;
   const resident = comment('rss');
+  const trigger = comment('trigger');
   byId('facts').textContent = [
     comment('pid') && `pid ${comment('pid')}`,
-    comment('trigger') && `${comment('trigger')} after ${figure(data.seconds * 1e9, 'nanoseconds')}`,
+    trigger && `${trigger === 'request' ? 'still running' : trigger} after ${figure(data.seconds * 1e9, 'nanoseconds')}`,
     comment('allocator'),
     resident && `${figure(Number(resident), 'bytes')} resident`,
     data.period > 0 && `estimates from one sample in about ${figure(data.period, isOfTime ? 'nanoseconds' : 'bytes')}; ± gives 95% bounds`,
