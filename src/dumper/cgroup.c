@@ -145,13 +145,17 @@ static bool read_level(struct level *level, struct cgroup_use *use)
         *use = (struct cgroup_use){0};
         return true;
     }
-    if (!read_number(level, second_version ? "memory.current" : "memory.usage_in_bytes",
-                     &use->used))
+    const char *usage = second_version ? "memory.current" : "memory.usage_in_bytes";
+    if (!read_number(level, usage, &use->used))
         return false;
     /* Shared memory, and so a ledger, is on neither of these lists. */
     read_file(level, "memory.stat");
     uint64_t cache = statistic(level, "active_file") + statistic(level, "inactive_file") +
                      statistic(level, "slab_reclaimable");
+    /* Cache that was dropped between the two files would pass for memory in use. */
+    uint64_t later;
+    if (read_number(level, usage, &later))
+        use->used = MIN(use->used, later);
     use->used -= MIN(use->used, cache);
     return true;
 }

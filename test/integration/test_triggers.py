@@ -21,7 +21,7 @@ def dump_count(host):
 
 class MockCgroup:
     def __init__(self, folder, version):
-        self.folder, self.version = folder / "cgroup", version
+        self.folder, self.version, self.cache = folder / "cgroup", version, 0
         self.folder.mkdir()
         self.write("memory.max" if version == 2 else "memory.limit_in_bytes", 100 * MIB)
         self.set(10)
@@ -40,10 +40,14 @@ class MockCgroup:
             "active_file": cache * 3 / 4,
         }
         text = "".join(f"{prefix}{name} {int(value * MIB)}\n" for name, value in rows.items())
-        self.write("memory.stat", ("inactive_file 0\n" if prefix else "") + text)
-        self.write(
-            "memory.current" if self.version == 2 else "memory.usage_in_bytes", (used + cache) * MIB
-        )
+        files = [
+            ("memory.stat", ("inactive_file 0\n" if prefix else "") + text),
+            ("memory.current" if not prefix else "memory.usage_in_bytes", (used + cache) * MIB),
+        ]
+        # The kernel changes both at once. In this order, no moment between them shows more in use.
+        for name, content in files if cache >= self.cache else reversed(files):
+            self.write(name, content)
+        self.cache = cache
 
     def show(self, host, used, **parts):
         """Returns once the dumper has seen it."""
