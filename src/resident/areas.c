@@ -2,7 +2,6 @@
 
 #include "base/os.h"
 #include "base/text.h"
-#include "resident/pagemap.h"
 #include "util/file.h"
 #include "util/process.h"
 
@@ -201,15 +200,15 @@ static bool is_small(const struct areas *areas)
 }
 
 /* Works out what smaps would have said. */
-static int count_pages(struct areas *areas, struct area *area, int pagemap,
+static int count_pages(struct areas *areas, struct area *area, struct pagemap *pagemap,
                        const struct ledger_header *header)
 {
     for (size_t i = 0; i < STATISTICS_CHUNKS; i++)
         if (header->statistics.chunks[i] == area->start)
             area->kind = AREA_PRIVATE_TABLES;
-    uint64_t entries[PAGEMAP_BATCH];
+    const uint64_t *entries = NULL;
     for (uintptr_t at = area->start; has_pages(area) && at < area->end;) {
-        int count = pagemap_read(pagemap, at, area->end, entries);
+        int count = pagemap_read(pagemap, at, area->end, &entries);
         if (count < 0)
             return count;
         for (int i = 0; i < count; i++, at += OS_PAGE) {
@@ -226,7 +225,7 @@ static int count_pages(struct areas *areas, struct area *area, int pagemap,
 }
 
 /* Reading smaps would add a quarter to the run of a tiny program. */
-int areas_read(struct areas *areas, pid_t pid, int pagemap, const struct reader *reader)
+int areas_read(struct areas *areas, pid_t pid, struct pagemap *pagemap, const struct reader *reader)
 {
     const struct ledger_header *header = reader->view.header;
     *areas = (struct areas){0};

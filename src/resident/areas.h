@@ -3,6 +3,7 @@
 #pragma once
 
 #include "ledger/reader.h"
+#include "resident/pagemap.h"
 #include "util/memory.h"
 
 #include <stdbool.h>
@@ -41,7 +42,8 @@ struct areas {
 };
 
 /* Returns 0 or a negative error: -ESRCH if the process does not map this ledger any more. */
-int areas_read(struct areas *areas, pid_t pid, int pagemap, const struct reader *reader);
+int areas_read(struct areas *areas, pid_t pid, struct pagemap *pagemap,
+               const struct reader *reader);
 
 /* Whether an area with resident pages reaches into this range. */
 bool areas_any_resident(const struct areas *areas, uintptr_t start, uintptr_t end);

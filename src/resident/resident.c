@@ -76,12 +76,13 @@ static int measure(struct resident *resident, const struct reader *reader, pid_t
     uint64_t began = os_now(CLOCK_THREAD_CPUTIME_ID);
     struct areas areas = {0};
     FILE *pagemap = process_open(pid, "pagemap");
-    int error = pagemap != NULL ? areas_read(&areas, pid, fileno(pagemap), reader) : -errno;
+    struct pagemap pages = {.fd = pagemap != NULL ? fileno(pagemap) : -1};
+    int error = pagemap != NULL ? areas_read(&areas, pid, &pages, reader) : -errno;
     if (pagemap != NULL && error == 0) {
         struct census census;
         struct figures figures;
         census_take(&census, reader, &areas, heap_of(reader));
-        error = survey_run(&census, fileno(pagemap), &figures);
+        error = survey_run(&census, &pages, &figures);
         if (error == 0)
             keep(resident, &census, figures);
         census_free(&census);

@@ -22,7 +22,7 @@ struct heap_use {
 
 struct survey {
     struct census *census;
-    int pagemap;
+    struct pagemap *pagemap;
     int error;
     uintptr_t library_start;
     uintptr_t library_end;
@@ -131,9 +131,9 @@ static uint64_t walk(struct survey *survey, const struct area *area, const struc
 {
     uint64_t wanted = PAGEMAP_PRESENT | (area->shared == 0 ? PAGEMAP_EXCLUSIVE : 0);
     uint64_t found = 0;
-    uint64_t entries[PAGEMAP_BATCH];
+    const uint64_t *entries = NULL;
     for (uintptr_t at = piece->start; at < piece->end && found < most && survey->error == 0;) {
-        int count = pagemap_read(survey->pagemap, at, piece->end, entries);
+        int count = pagemap_read(survey->pagemap, at, piece->end, &entries);
         survey->error = MIN(count, 0);
         for (int i = 0; i < count && found < most; i++, at += OS_PAGE) {
             if ((entries[i] & wanted) != wanted)
@@ -214,7 +214,7 @@ static void fill(const struct survey *survey, struct figures *figures)
     }
 }
 
-int survey_run(struct census *census, int pagemap, struct figures *figures)
+int survey_run(struct census *census, struct pagemap *pagemap, struct figures *figures)
 {
     const struct ledger_statistics *statistics = &census->reader->view.header->statistics;
     struct survey survey = {
@@ -231,6 +231,6 @@ int survey_run(struct census *census, int pagemap, struct figures *figures)
     fill(&survey, figures);
     /* The areas of a process that ended meanwhile are cut short. */
     uint64_t entry;
-    return survey.error == 0 && pread(pagemap, &entry, sizeof entry, 0) <= 0 ? -ESRCH
-                                                                             : survey.error;
+    return survey.error == 0 && pread(pagemap->fd, &entry, sizeof entry, 0) <= 0 ? -ESRCH
+                                                                                 : survey.error;
 }

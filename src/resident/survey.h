@@ -5,6 +5,6 @@
 #include "resident/census.h"
 #include "resident/figures.h"
 
-/* Fills the figures as if all blocks were known, and the census's pinned bytes. `pagemap` is
- * /proc/PID/pagemap. Returns 0 or a negative error. */
-int survey_run(struct census *census, int pagemap, struct figures *figures);
+/* Fills the figures as if all blocks were known, and the census's pinned bytes. Returns 0 or a
+ * negative error. */
+int survey_run(struct census *census, struct pagemap *pagemap, struct figures *figures);
