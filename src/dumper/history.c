@@ -145,9 +145,10 @@ void history_observe(struct history *history, struct reader *reader)
     int64_t time = (int64_t)os_now(CLOCK_REALTIME);
     int error = reader_begin_snapshot(reader);
     if (error == 0)
-        reader_visit_blocks(reader, CELL_HEAP, tally_block, history);
-    if (error == 0 && LOAD(&reader->view.header->has_pools))
-        reader_visit_blocks(reader, CELL_POOL, tally_block, history);
+        reader_visit_kinds(
+            reader,
+            (struct reader_visitors){{[CELL_HEAP] = tally_block, [CELL_POOL] = tally_block}},
+            history);
     reader_end_snapshot(reader);
     history_follow_round(history);
     if (error == 0) {

@@ -322,11 +322,13 @@ void snapshot_take(struct subject *subject, struct snapshot_notes notes, struct 
     verdicts_init(&snapshot.verdicts, &subject->history, profile);
     describe(profile);
     profile->period = (int64_t)MAX(reader->period, (uint64_t)1);
-    reader_visit_blocks(reader, CELL_HEAP, tally_block, &snapshot);
+    reader_visit_kinds(
+        reader,
+        (struct reader_visitors){{[CELL_HEAP] = tally_block, [CELL_MAPPING] = tally_mapping}},
+        &snapshot);
     snapshot.peak_is_now = is_above_peak(&snapshot);
     for (size_t i = 0; i < notes.carving->of_pools.count; i++)
         tally_block(&snapshot, &notes.carving->of_pools.at[i]);
-    reader_visit_blocks(reader, CELL_MAPPING, tally_mapping, &snapshot);
     add_types_in_use(&snapshot);
     code_add_mappings(&subject->code, profile);
     add_stacks(&snapshot);

@@ -125,13 +125,16 @@ const char *reader_text(const struct reader *reader, uint32_t index,
     return buffer;
 }
 
-static bool read_cell(struct reader *reader, uint32_t index, enum cell_kind kind,
+static enum cell_kind kind_of(uint64_t address)
+{
+    return (enum cell_kind)((address & CELL_KIND) >> CELL_KIND_SHIFT);
+}
+
+static bool read_cell(struct reader *reader, uint32_t index, uint64_t address,
                       struct live_block *block)
 {
     const struct ledger_cell *cell = ledger_record(&reader->view, LEDGER_CELLS, index);
-    uint64_t address = ACQUIRE(&cell->address);
-    if (address == 0 || (address & CELL_KIND) >> CELL_KIND_SHIFT != kind ||
-        ((address & CELL_DEAD) && (uint32_t)address < reader->epoch))
+    if ((address & CELL_DEAD) && (uint32_t)address < reader->epoch)
         return false;
     uint64_t record = ACQUIRE(&cell->record);
     uint32_t birth = LOAD(&cell->birth);
@@ -150,7 +153,7 @@ static bool read_cell(struct reader *reader, uint32_t index, enum cell_kind kind
         block->site = SITE_UNKNOWN;
         reader->damaged = true;
     }
-    if (reader->period != 0 && kind != CELL_MAPPING) {
+    if (reader->period != 0 && kind_of(address) != CELL_MAPPING) {
         block->objects = sampling_weight(size, reader->period);
         block->space = sampling_space(size, block->objects);
     }
@@ -177,14 +180,24 @@ int reader_begin_snapshot(struct reader *reader)
     return -EBUSY;
 }
 
+void reader_visit_kinds(struct reader *reader, struct reader_visitors visitors, void *argument)
+{
+    for (uint32_t index = 1; index < reader->counts[LEDGER_CELLS]; index++) {
+        const struct ledger_cell *cell = ledger_record(&reader->view, LEDGER_CELLS, index);
+        uint64_t address = ACQUIRE(&cell->address);
+        reader_visitor *visit = address != 0 ? visitors.of[kind_of(address)] : NULL;
+        struct live_block block;
+        if (visit != NULL && read_cell(reader, index, address, &block))
+            visit(argument, &block);
+    }
+}
+
 void reader_visit_blocks(struct reader *reader, enum cell_kind kind, reader_visitor *visit,
                          void *argument)
 {
-    for (uint32_t index = 1; index < reader->counts[LEDGER_CELLS]; index++) {
-        struct live_block block;
-        if (read_cell(reader, index, kind, &block))
-            visit(argument, &block);
-    }
+    struct reader_visitors visitors = {0};
+    visitors.of[kind] = visit;
+    reader_visit_kinds(reader, visitors, argument);
 }
 
 void reader_visit_graves(struct reader *reader, reader_visitor *visit, void *argument)
@@ -193,8 +206,7 @@ void reader_visit_graves(struct reader *reader, reader_visitor *visit, void *arg
     for (uint32_t index = 1; index < reader->counts[LEDGER_CELLS]; index++) {
         const struct ledger_cell *cell = ledger_record(&reader->view, LEDGER_CELLS, index);
         uint64_t address = ACQUIRE(&cell->address);
-        if ((address & CELL_KIND) >> CELL_KIND_SHIFT == CELL_GRAVE &&
-            (uint32_t)address >= reader->epoch)
+        if (kind_of(address) == CELL_GRAVE && (uint32_t)address >= reader->epoch)
             visit(argument,
                   &(struct live_block){.address = LOAD(&cell->record), .cell = LOAD(&cell->birth)});
     }

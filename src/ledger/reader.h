@@ -77,6 +77,13 @@ void reader_visit_blocks(struct reader *reader, enum cell_kind kind, reader_visi
                          void *argument);
 void reader_end_snapshot(struct reader *reader);
 
+/* For several kinds of cell in one pass. Those with NULL are passed over. */
+struct reader_visitors {
+    reader_visitor *of[CELL_GRAVE + 1];
+};
+
+void reader_visit_kinds(struct reader *reader, struct reader_visitors visitors, void *argument);
+
 /* In a host that has pools, gives the cell and address of each block that has been freed since the
  * snapshot began. It refreshes the reader. */
 void reader_visit_graves(struct reader *reader, reader_visitor *visit, void *argument);

@@ -39,15 +39,13 @@ class Capped(Exception):
 
 
 def descendants(pid: int) -> list[int]:
-    found = []
-    for listing in Path(f"/proc/{pid}/task").glob("*/children"):
-        try:
-            children = [int(child) for child in listing.read_text().split()]
-        except OSError:
-            continue
-        for child in children:
-            found += [child, *descendants(child)]
-    return found
+    children = []
+    try:
+        for listing in Path(f"/proc/{pid}/task").glob("*/children"):
+            children += map(int, listing.read_text().split())
+    except OSError:
+        pass  # it, or one of its threads, has just ended
+    return [each for child in children for each in [child, *descendants(child)]]
 
 
 def proportional_size(pid: int) -> int:

@@ -38,7 +38,7 @@ def test_each_signal_writes_the_heap_of_its_moment(profiler, puppet):
 
 
 def test_an_idle_host_is_dumped_at_each_interval(profiler, puppet):
-    host = profiler.start(puppet, interval="50ms")
+    host = profiler.start(puppet, interval="50ms", keep=0)
     host.ask("hold 5 100")
     profile = profiler.wait(host.pid, f"{len(profiler.files()) + 3:04}")
     assert profile.comment("trigger") == "interval"

@@ -24,7 +24,7 @@ def test_the_peak_is_never_below_what_is_live(profiler, build):
 
 
 def test_the_peak_holds_in_dumps_taken_while_its_blocks_are_freed(profiler, build):
-    host = profiler.start(build("programs/puppet.c"), interval="10ms")
+    host = profiler.start(build("programs/puppet.c"), interval="10ms", keep=0)
     host.ask("hold 1000000 100")
     count = len(profiler.files()) + 2
     wait_for(lambda: len(profiler.files()) > count, "a dump")
