@@ -69,11 +69,14 @@ void blocks_return(struct blocks *blocks, uint32_t index)
 }
 
 /* Frees some cells that died during snapshots which are now over. */
-static bool free_dead_batch(struct blocks *blocks, blocks_depot *depot)
+static bool free_dead_batch(struct blocks *blocks, struct blocks_pile *pile)
 {
     unsigned count = 0;
-    for (uint32_t index; count < DEAD_BATCH && (index = depot_pop(blocks, depot)) != 0; count++)
+    for (uint32_t index; count < DEAD_BATCH && (index = depot_pop(blocks, &pile->depot)) != 0;
+         count++)
         blocks_return(blocks, index);
+    if (count > 0)
+        atomic_fetch_sub(&pile->count, count);
     return count > 0;
 }
 
@@ -90,6 +93,18 @@ bool blocks_refill(struct blocks *blocks, struct blocks_stock *stock)
     return stock->group != 0;
 }
 
+/* A snapshot covers one pile only, and that the smaller. The table then grows only once the larger
+ * is used up, so the two never hold more than twice the cells that are live. */
+static struct blocks_pile *pile_to_cover(struct blocks *blocks)
+{
+    for (size_t i = 0; i < COUNT_OF(blocks->dead); i++) {
+        uint32_t top = (uint32_t)ACQUIRE(&blocks->dead[i].depot);
+        if (top != 0 && is_needed_by_snapshot(blocks, blocks_cell(blocks, top)))
+            return &blocks->dead[i];
+    }
+    return &blocks->dead[LOAD(&blocks->dead[1].count) < LOAD(&blocks->dead[0].count)];
+}
+
 static void add_dead(struct blocks *blocks, struct blocks_stock *stock, uint32_t index,
                      uint64_t address)
 {
@@ -100,8 +115,9 @@ static void add_dead(struct blocks *blocks, struct blocks_stock *stock, uint32_t
     if (stock->dead_count++ == 0)
         stock->dead_first = index;
     if (stock->dead_count == DEAD_BATCH) {
-        uint32_t turn = LOAD(&blocks->ledger->view.header->snapshot_number) % 2;
-        depot_push(blocks, &blocks->dead[turn], stock->dead, stock->dead_first);
+        struct blocks_pile *pile = pile_to_cover(blocks);
+        atomic_fetch_add(&pile->count, DEAD_BATCH);
+        depot_push(blocks, &pile->depot, stock->dead, stock->dead_first);
         stock->dead_count = 0;
     }
 }

@@ -32,12 +32,18 @@ struct blocks_shard {
  */
 typedef _Atomic uint64_t blocks_depot;
 
+/* Cells that died during snapshots. Those below one that is still needed cannot be reached. */
+struct blocks_pile {
+    blocks_depot depot;
+    _Atomic uint32_t count; /* never less than it holds */
+};
+
 struct blocks {
     struct ledger *ledger;
     struct arena *arena;
     struct blocks_shard *shards;
     alignas(CACHE_LINE) blocks_depot free;
-    blocks_depot dead[2]; /* snapshots take turns, so that new batches do not cover usable ones */
+    struct blocks_pile dead[2]; /* see pile_to_cover */
 };
 
 /* One thread's free cells. Zeroed memory is an empty stock.

@@ -137,6 +137,7 @@ def test_the_source_installs_and_does_the_main_job(tarball, build, tmp_path, ori
 
 @pytest.mark.long
 def test_the_deb_unpacks_and_does_the_main_job(tarball, build, tmp_path):
+    shell("make", "distclean", cwd=tarball.parent)
     shell("./dev", "package", cwd=tarball.parent)
     [package] = tarball.parent.glob("build/package/heapledger_*.deb")
     assert "libunwind8" in shell("dpkg-deb", "--field", package, "Depends")

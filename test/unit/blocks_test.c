@@ -174,6 +174,26 @@ TEST(freed_cells_are_reused_before_the_high_water_mark_moves)
     model_close(&model);
 }
 
+/* Every block is replaced during some snapshots, and few or none during the rest. */
+TEST(snapshots_of_any_lengths_hold_back_at_most_twice_the_live_cells)
+{
+    enum { LIVE = 10000 };
+    for (uint64_t period = 1; period <= 4; period++) {
+        struct model model = model_open(fixture_open(GIB), LIVE, 32, period);
+        for (size_t slot = 0; slot < LIVE; slot++)
+            assert_true(model_insert(&model, slot));
+        for (uint64_t turn = 0; turn < 40; turn++) {
+            size_t count = turn % period == 0 ? LIVE : unit_random(&model.random) % 3 * 300;
+            assert_int_equal(reader_begin_snapshot(&model.fixture->reader), 0);
+            for (size_t slot = 0; slot < count; slot++)
+                assert_true(model_remove(&model, slot) && model_insert(&model, slot));
+            reader_end_snapshot(&model.fixture->reader);
+        }
+        assert_in_range(fixture_count(model.fixture, LEDGER_CELLS), 2 * LIVE, 3 * LIVE + 2000);
+        model_close(&model);
+    }
+}
+
 TEST(a_full_table_refuses_blocks_and_takes_them_again_after_frees)
 {
     struct model model = model_open(fixture_open(MIB), 100000, 16, 1);
