@@ -77,9 +77,8 @@ static void wait_for_dumper(struct ledger_header *header)
               host.name, " will be late or missing");
 }
 
-static void finish(void *unused)
+static void finish(bool asks_allocator)
 {
-    (void)unused;
     struct ledger_header *header = own_header();
     if (header == NULL)
         return;
@@ -88,6 +87,8 @@ static void finish(void *unused)
     statistics_before_end(header);
     engines_stop();
     parking_begin();
+    if (asks_allocator)
+        statistics_before_exit(header);
     scanning_before_exit(header);
     RELEASE(&header->state, HOST_EXITING);
     ledger_wake_dumper(header);
@@ -101,24 +102,28 @@ static void finish(void *unused)
  * threads as they are. */
 static void flush_and_finish(void *unused)
 {
-    struct ledger_header *header = own_header();
-    if (header != NULL) {
+    (void)unused;
+    if (own_header() != NULL)
         fcloseall();
-        statistics_before_exit(header);
-    }
-    finish(unused);
+    finish(true);
+}
+
+static void finish_quickly(void *unused)
+{
+    (void)unused;
+    finish(false);
 }
 
 void ending_register(void)
 {
     /* Registered before main and for no module, this runs after every destructor. */
     __cxa_atexit(flush_and_finish, NULL, NULL);
-    __cxa_at_quick_exit(finish, NULL);
+    __cxa_at_quick_exit(finish_quickly, NULL);
 }
 
 static _Noreturn void exit_now(int status)
 {
-    finish(NULL);
+    finish(false);
     NEXT(_exit)(status);
     __builtin_unreachable();
 }

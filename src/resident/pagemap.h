@@ -30,14 +30,14 @@ static inline int pagemap_read(struct pagemap *map, uintptr_t start, uintptr_t e
 {
     size_t wanted = MIN((end - start + OS_PAGE - 1) / OS_PAGE, (size_t)PAGEMAP_BATCH);
     uint64_t page = start / OS_PAGE;
+    int error = 0;
     if (page - map->first >= map->count) {
         ssize_t got = pread(map->fd, map->entries, MAX(wanted, (size_t)PAGEMAP_AHEAD) * sizeof page,
                             (off_t)(page * sizeof page));
         map->first = page;
         map->count = (size_t)MAX(got, 0) / sizeof page;
-        if (map->count == 0)
-            return got < 0 ? -errno : -ESRCH;
+        error = got < 0 ? -errno : -ESRCH;
     }
     *entries = &map->entries[page - map->first];
-    return (int)MIN(wanted, map->count - (page - map->first));
+    return map->count == 0 ? error : (int)MIN(wanted, map->count - (page - map->first));
 }

@@ -32,11 +32,13 @@ static double seconds_on(clockid_t clock)
 static inline __attribute__((always_inline)) void spin(double seconds)
 {
     double end = seconds_on(CLOCK_THREAD_CPUTIME_ID) + seconds;
-    for (double left = seconds; left > 0; left = end - seconds_on(CLOCK_THREAD_CPUTIME_ID))
-        for (double pause = seconds_on(CLOCK_MONOTONIC) + left;
-             seconds_on(CLOCK_MONOTONIC) < pause;)
+    while (seconds > 0) {
+        double pause = seconds_on(CLOCK_MONOTONIC) + seconds;
+        while (seconds_on(CLOCK_MONOTONIC) < pause)
             for (int i = 0; i < 20000; i++)
                 keep(&i);
+        seconds = end - seconds_on(CLOCK_THREAD_CPUTIME_ID);
+    }
 }
 
 SITE static void most(void)
