@@ -69,7 +69,7 @@ static void add_sleep(struct times *times, struct time_event sleep)
 {
     uint32_t place = map_find(&times->sleeps, sleep.thread);
     struct time_event *last = place != 0 ? &times->record.events.at[place - 1] : NULL;
-    if (last != NULL && last->kind == EVENT_SLEEP && last->thread == sleep.thread &&
+    if (place != 0 && last->kind == EVENT_SLEEP && last->thread == sleep.thread &&
         last->stack == sleep.stack &&
         llabs(sleep.time - last->time - (int64_t)last->duration) < (int64_t)MILLISECOND / 2) {
         last->duration += sleep.duration;
