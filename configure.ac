@@ -1,6 +1,6 @@
 AC_PREREQ([2.69])
 AC_INIT([heapledger], [0.1.0])
-AC_CONFIG_SRCDIR([src/preload/hooks.c])
+AC_CONFIG_SRCDIR([src/library/hooks/malloc.c])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_HEADERS([config.h])
 AC_CANONICAL_HOST
@@ -27,6 +27,7 @@ PKG_CHECK_MODULES([UNWIND], [libunwind-generic], [], [MISSING([libunwind], [libu
 PKG_CHECK_MODULES([DW], [libdw >= 0.175 libelf], [], [MISSING([libdw], [libdw-dev])])
 PKG_CHECK_MODULES([PROTOBUF], [libprotobuf-c], [], [MISSING([protobuf-c], [libprotobuf-c-dev])])
 PKG_CHECK_MODULES([ZLIB], [zlib], [], [MISSING([zlib], [zlib1g-dev])])
+PKG_CHECK_MODULES([YAJL], [yajl >= 2], [], [MISSING([yajl], [libyajl-dev])])
 dnl The command loads these two only when it needs them.
 PKG_CHECK_MODULES([HTTP], [libmicrohttpd >= 0.9.71], [], [MISSING([libmicrohttpd], [libmicrohttpd-dev])])
 PKG_CHECK_MODULES([CURSES], [ncursesw], [], [MISSING([ncurses], [libncurses-dev])])
@@ -50,6 +51,11 @@ WARNING_FLAGS="-Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wundef -Wvla -Wwr
 WARNING_FLAGS="$WARNING_FLAGS -Wstrict-prototypes -Wmissing-prototypes"
 AS_IF([test "$enable_werror" = yes], [WARNING_FLAGS="$WARNING_FLAGS -Werror"])
 AC_SUBST([WARNING_FLAGS])
+
+AC_ARG_ENABLE([checking],
+              [AS_HELP_STRING([--enable-checking], [evaluate assertions; not for production])])
+AS_IF([test "$enable_checking" = yes], [CHECKING=1], [CHECKING=0])
+AC_SUBST([CHECKING])
 
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT

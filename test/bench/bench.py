@@ -127,9 +127,7 @@ def threads(rounds: int) -> None:
 
 def table(rounds: int) -> None:
     recorder = build("librecorder.so", "-shared", "-fPIC", HERE / "recorder.c")
-    sources = [
-        path for part in ("base", "ledger", "cpu") for path in paths.ROOT.glob(f"src/{part}/*.c")
-    ]
+    sources = sorted(paths.ROOT.glob("src/common/*/*.c"))
     maps = build("maps.o", "-c", HERE / "replay_maps.cc", compiler="g++")
     replay = build("replay", HERE / "replay.c", maps, *sources, "-lstdc++")
     trace, rows = OUT / "trace", []

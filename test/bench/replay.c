@@ -1,6 +1,6 @@
 /* Prints the nanoseconds for each event of a trace: in our table, std::map and std::unordered_map.
  */
-#include "ledger/blocks.h"
+#include "common/ledger/blocks.h"
 #include "trace.h"
 
 #include <fcntl.h>
@@ -16,14 +16,14 @@ static uint64_t replay_in_blocks(const struct event *events, size_t count)
     static struct blocks blocks;
     if (ledger_create(&ledger, 4 * GIB) < 0 || !blocks_init(&blocks, &ledger, &arena))
         return 0;
-    struct blocks_stock stock = {0};
+    struct cell_cache cache = {0};
     uint64_t freed = 0;
     for (const struct event *at = events; at != events + count; at++) {
         struct block old;
         if (at->size != TRACE_FREE)
-            blocks_insert(&blocks, &stock, at->address, (struct block){.size = at->size, .site = 1},
+            blocks_insert(&blocks, &cache, at->address, (struct block){.size = at->size, .site = 1},
                           &old);
-        else if (blocks_remove(&blocks, &stock, at->address, &old))
+        else if (blocks_remove(&blocks, &cache, at->address, &old))
             freed += old.size;
     }
     return freed;

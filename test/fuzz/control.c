@@ -2,13 +2,13 @@
  * whether the rest comes as a descriptor too. */
 #include "fuzz.h"
 
-#include "base/tree.h"
-#include "control/message.h"
-#include "control/remote.h"
-#include "dumper/answer.h"
-#include "dumper/intake.h"
-#include "dumper/roster.h"
-#include "util/threads.h"
+#include "command/control/message.h"
+#include "command/control/remote.h"
+#include "command/dumper/connection.h"
+#include "command/dumper/control_request.h"
+#include "command/dumper/host_table.h"
+#include "command/util/threads.h"
+#include "common/protocol/tree.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -17,22 +17,22 @@ enum { SECRET = 7, SEND_FILE = 1, KEEP_SIZE = 2 };
 
 static void ask_dumper(struct input message, int fd)
 {
-    static struct service service = {.secret = SECRET};
+    static struct tree_config config = {.secret = SECRET};
     int ends[2];
     struct arrival arrival;
     REQUIRE(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends) == 0);
     REQUIRE(message_send(ends[0], message.bytes, message.size, fd) == 0);
-    enum arrival_kind kind = intake_receive(ends[1], &service, &arrival);
+    enum arrival_kind kind = connection_receive(ends[1], &config, &arrival);
     REQUIRE(kind != ARRIVAL_LEDGER);
     if (kind == ARRIVAL_REQUEST) {
         /* A host that has the key and is ending, as the dumper would wait for an unknown one. */
         static struct ledger_header header;
-        struct roster_entry entry;
+        struct host_table_entry entry;
         header.key = arrival.request.key;
-        roster_join(&entry, &header, getpid());
-        roster_close(&entry);
-        answer_request(ends[1], &service, arrival.request);
-        roster_leave(&entry);
+        host_table_join(&entry, &header, getpid());
+        host_table_close(&entry);
+        control_request_answer(ends[1], &config, arrival.request);
+        host_table_leave(&entry);
         struct control_reply reply = {0};
         for (int received; reply.outcome == CONTROL_WORKING; close(received))
             REQUIRE(message_receive(ends[0], &reply, sizeof reply, &received) == sizeof reply);

@@ -1,8 +1,8 @@
 /* One libFuzzer program for all targets. FUZZ_TARGET picks one: see fuzzing.py. */
 #include "fuzz.h"
 
-#include "profile/pprof_read.h"
-#include "util/terminal.h"
+#include "command/profile/pprof_read.h"
+#include "command/util/terminal.h"
 
 #include <string.h>
 #include <sys/mman.h>

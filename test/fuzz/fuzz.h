@@ -1,7 +1,7 @@
 /* The targets of the fuzzer. Each takes one input, and aborts if a promise is broken. */
 #pragma once
 
-#include "profile/profile.h"
+#include "command/profile/profile.h"
 
 #include <stdio.h>
 

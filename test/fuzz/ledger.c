@@ -2,11 +2,11 @@
  * use. It is then validated and recovered. */
 #include "fuzz.h"
 
-#include "dumper/audit.h"
-#include "dumper/journal.h"
-#include "dumper/recovery.h"
-#include "profile/gunzip.h"
-#include "profile/pprof_read.h"
+#include "command/history/journal.h"
+#include "command/profile/gunzip.h"
+#include "command/profile/pprof_read.h"
+#include "command/recover/audit.h"
+#include "command/recover/recovery.h"
 
 #include <fcntl.h>
 #include <string.h>

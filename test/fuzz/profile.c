@@ -1,17 +1,17 @@
 /* A profile that can be read goes through all that any command does with one. */
 #include "fuzz.h"
 
-#include "analyze/roots.h"
-#include "analyze/soundness.h"
-#include "base/hash.h"
-#include "http/routes.h"
-#include "profile/filter.h"
-#include "profile/merge.h"
-#include "profile/pprof_read.h"
-#include "profile/pprof_write.h"
-#include "report/explain.h"
-#include "report/leaks.h"
-#include "report/status.h"
+#include "command/analyze/consistency.h"
+#include "command/analyze/roots.h"
+#include "command/http/routes.h"
+#include "command/profile/filter.h"
+#include "command/profile/merge.h"
+#include "command/profile/pprof_read.h"
+#include "command/profile/pprof_write.h"
+#include "command/report/views/explain.h"
+#include "command/report/views/leaks.h"
+#include "command/report/views/status.h"
+#include "common/base/hash.h"
 
 #include <unistd.h>
 
@@ -72,7 +72,7 @@ static void use(struct profile *profile, size_t choice)
 {
     switch (choice % 4) {
     case 0:
-        free(soundness_check(profile));
+        free(consistency_check(profile));
         explain_text(fuzz_sink(), profile);
         status_text(fuzz_sink(), profile);
         status_json(fuzz_sink(), profile, 1);

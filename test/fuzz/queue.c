@@ -2,8 +2,8 @@
  * top byte is CODE becomes an address in glibc, so that walks meet real unwind information. */
 #include "fuzz.h"
 
-#include "timing/ring.h"
-#include "timing/walk.h"
+#include "command/time/queue_reader.h"
+#include "command/time/remote_unwind.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -39,11 +39,11 @@ void fuzz_queue(struct input input)
         if (words[i] >> 56 == CODE)
             words[i] = (uintptr_t)getppid - CODE_SIZE / 2 + words[i] % CODE_SIZE;
     STORE(&host.view.header->queue.head, size);
-    struct ring ring;
+    struct queue_reader ring;
     struct walker walker = {&layout, .depth = 64};
-    ring_open(&ring, &reader);
-    REQUIRE(ring_begin_pass(&ring) <= size);
-    for (const struct queue_record *record; (record = ring_next(&ring)) != NULL;) {
+    queue_reader_open(&ring, &reader);
+    REQUIRE(queue_reader_begin_pass(&ring) <= size);
+    for (const struct queue_record *record; (record = queue_reader_next(&ring)) != NULL;) {
         if (LOAD(&record->kind) != QUEUE_CPU)
             continue;
         const struct queue_stack *stack = (const struct queue_stack *)(record + 1);
@@ -53,5 +53,5 @@ void fuzz_queue(struct input input)
         REQUIRE(walk(&walker, registers, copy, false).context != 0);
     }
     walk_free(&walker);
-    ring_close(&ring);
+    queue_reader_close(&ring);
 }

@@ -1,13 +1,13 @@
 /* The targets whose input is text. */
 #include "fuzz.h"
 
-#include "analyze/roots.h"
-#include "analyze/suppressions.h"
-#include "base/tree.h"
-#include "http/request.h"
-#include "profile/filter.h"
-#include "profile/merge.h"
-#include "symbol/perf_map.h"
+#include "command/analyze/roots.h"
+#include "command/analyze/suppressions.h"
+#include "command/http/request.h"
+#include "command/profile/filter.h"
+#include "command/profile/merge.h"
+#include "command/symbol/perf_map.h"
+#include "common/protocol/tree.h"
 
 #include <string.h>
 #include <unistd.h>

@@ -1,15 +1,24 @@
-"""What the library exports and needs, and which folder may include which."""
+"""What the library exports and needs, and which module may use which."""
 
+import collections
+import functools
+import graphlib
 import re
 import shutil
 import subprocess
 
+import pytest
 from support import paths
 
-SHARED = ["base", "ledger", "cpu"]
-LIBRARY = [*SHARED, "unwind", "preload"]
-COMMAND = [*SHARED, "util", "profile", "symbol", "control", "scan", "resident", "analyze"]
-COMMAND += ["timing", "dumper", "report", "source", "http", "top", "cli"]
+SRC = paths.ROOT / "src"
+
+# Each side's folders, from the lowest layer up. Both sides may use `common`.
+LAYERS = {
+    "common": "base ledger cpu protocol".split(),
+    "library": "libc unwind record link runtime time process api hooks".split(),
+    "command": """util proc profile symbol analyze scan resident history time snapshot control
+        dumper recover source report http top cli""".split(),
+}
 
 HOOKS = """malloc calloc realloc free posix_memalign aligned_alloc memalign valloc pvalloc
     free_sized free_aligned_sized _exit _Exit _Fork execl execle execlp execv execve execveat execvp
@@ -17,14 +26,68 @@ HOOKS = """malloc calloc realloc free posix_memalign aligned_alloc memalign vall
     __cyg_profile_func_enter __cyg_profile_func_exit heapledger_table_1 mmap mmap64 munmap mremap""".split()
 
 
-def test_a_folder_includes_only_from_those_below_it_on_its_side():
-    sources = list((paths.ROOT / "src").glob("*/*.[ch]"))
-    assert len(sources) > 50
-    for source in sources:
-        side = LIBRARY if source.parent.name in LIBRARY else COMMAND
-        allowed = side[: side.index(source.parent.name) + 1]
-        included = re.findall(r'#include "(\w+)/', source.read_text())
-        assert set(included) <= set(allowed), source
+def module_of(path):
+    """A module is a source and the header of the same name, such as `command/util/map`."""
+    return str(path.relative_to(SRC).with_suffix(""))
+
+
+def object_of(source):
+    prefix = "libheapledger_so-" if source.is_relative_to(SRC / "library") else ""
+    return paths.BUILD / source.parent.relative_to(paths.ROOT) / f"{prefix}{source.stem}.o"
+
+
+@functools.cache
+def dependencies():
+    """The modules that each module includes, or whose symbols it uses.
+
+    Symbols count too, as a function can be declared in another module's header."""
+    graph = collections.defaultdict(set)
+    for path in SRC.rglob("*.[ch]"):
+        graph[module_of(path)] |= set(re.findall(r'#include "(\w+/.*)\.h"', path.read_text()))
+    for side in "library", "command":
+        definer, users = {}, []
+        for source in [*(SRC / "common").rglob("*.c"), *(SRC / side).rglob("*.c")]:
+            for row in subprocess.check_output(["nm", "-gP", object_of(source)], text=True).splitlines():
+                name, kind = row.split()[:2]
+                if kind == "U":
+                    users.append((module_of(source), name))
+                else:
+                    definer[name] = module_of(source)
+        for user, name in users:
+            if name in definer:
+                graph[user].add(definer[name])
+    assert len(graph) > 100
+    return {module: used - {module} for module, used in graph.items()}
+
+
+def test_a_folder_uses_only_common_and_the_layers_below_it_on_its_side():
+    def layer(module):
+        return tuple(module.split("/")[:2])
+
+    wrong = []
+    for module, used in dependencies().items():
+        side, folder = layer(module)
+        allowed = {(side, below) for below in LAYERS[side][: LAYERS[side].index(folder) + 1]}
+        if side != "common":
+            allowed |= {("common", shared) for shared in LAYERS["common"]}
+        wrong += [f"{module} uses {other}" for other in used if layer(other) not in allowed]
+    assert not wrong, "\n".join(sorted(wrong))
+
+
+@pytest.mark.parametrize("side", LAYERS)
+def test_no_modules_form_a_cycle(side):
+    graph = {module: used for module, used in dependencies().items() if module.startswith(side)}
+    graphlib.TopologicalSorter(graph).prepare()
+
+
+def test_no_tag_of_a_struct_union_or_enum_is_defined_twice():
+    places = collections.defaultdict(list)
+    for path in SRC.rglob("*.[ch]"):
+        for tag in re.findall(r"\b(?:struct|union|enum) (\w+) \{", path.read_text()):
+            places[tag].append(module_of(path))
+    assert len(places) > 100
+    repeated = [f"{tag}: {modules}" for tag, modules in places.items() if len(modules) > 1]
+    assert not repeated, "\n".join(sorted(repeated))
 
 
 def test_the_library_exports_only_its_hooks():

@@ -164,7 +164,7 @@ def test_a_jvm(profiler):
 
 @pytest.mark.long
 def test_a_parallel_build_with_gcc(profiler):
-    sources = [shutil.copy(path, profiler.folder) for path in (paths.ROOT / "src/base").glob("*.c")]
+    sources = [shutil.copy(path, profiler.folder) for path in paths.ROOT.glob("src/common/base/*.c")]
     objects = " ".join(Path(source).stem + ".o" for source in sources)
     flags = f"-O2 -D_GNU_SOURCE -I{paths.ROOT}/src"
     run_both_ways(

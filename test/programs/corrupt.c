@@ -1,5 +1,5 @@
 /* corrupt LEDGER PART: damages one structure of a ledger file. */
-#include "ledger/format.h"
+#include "common/ledger/format.h"
 
 #include <fcntl.h>
 #include <string.h>

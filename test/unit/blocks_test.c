@@ -1,5 +1,5 @@
 /* The block table against a model: an array with one entry for each address in play. */
-#include "ledger/peak.h"
+#include "common/ledger/peak.h"
 #include "unit.h"
 
 #include <pthread.h>
@@ -16,7 +16,7 @@ struct summary {
 
 struct model {
     struct fixture *fixture;
-    struct blocks_stock stock;
+    struct cell_cache cache;
     struct block *blocks; /* site 0: not live */
     size_t slots;
     uintptr_t base;
@@ -90,7 +90,7 @@ static bool model_insert(struct model *model, size_t slot)
     struct block old = model->blocks[slot];
     struct block overwritten = {0};
     enum blocks_outcome outcome =
-        blocks_insert(&model->fixture->blocks, &model->stock, model->base + slot * model->stride,
+        blocks_insert(&model->fixture->blocks, &model->cache, model->base + slot * model->stride,
                       block, &overwritten);
     model->refusals += outcome == BLOCKS_FULL;
     if (outcome == BLOCKS_FULL)
@@ -103,7 +103,7 @@ static bool model_remove(struct model *model, size_t slot)
 {
     struct block old = model->blocks[slot];
     struct block removed = {0};
-    bool found = blocks_remove(&model->fixture->blocks, &model->stock,
+    bool found = blocks_remove(&model->fixture->blocks, &model->cache,
                                model->base + slot * model->stride, &removed);
     model->blocks[slot] = (struct block){0};
     return found == (old.site != 0) && same_block(removed, old);
@@ -288,7 +288,7 @@ static void *move_blocks(void *argument)
             continue;
         size_t to = (from + MOVING_BLOCKS) % model->slots;
         uint32_t cell = blocks_detach(blocks, model->base + from * model->stride);
-        blocks_replace(blocks, &model->stock, cell, model->base + to * model->stride,
+        blocks_replace(blocks, &model->cache, cell, model->base + to * model->stride,
                        model->blocks[from], &(struct block){0});
         model->blocks[to] = model->blocks[from];
         model->blocks[from] = (struct block){0};

@@ -1,4 +1,4 @@
-#include "dumper/cgroup.h"
+#include "command/proc/cgroup.h"
 #include "unit.h"
 
 #include <stdlib.h>

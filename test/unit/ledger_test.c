@@ -1,5 +1,5 @@
 /* Segments, the tree of contexts, and a reader facing a scribbled ledger. */
-#include "ledger/contexts.h"
+#include "common/ledger/contexts.h"
 #include "unit.h"
 
 #include <pthread.h>

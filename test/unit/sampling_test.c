@@ -1,5 +1,5 @@
 /* The integer arithmetic against libm, and the estimates against the theory. */
-#include "base/sampling.h"
+#include "common/base/sampling.h"
 #include "unit.h"
 
 #include <math.h>

@@ -1,8 +1,8 @@
 /* What the unit tests share. TEST(name) { ... } defines and registers a test. */
 #pragma once
 
-#include "ledger/blocks.h"
-#include "ledger/reader.h"
+#include "common/ledger/blocks.h"
+#include "common/ledger/reader.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,6 +1,6 @@
 /* Every spelling of sizes, times, switches and signals; and text that stays text. */
-#include "base/text.h"
-#include "base/values.h"
+#include "common/base/text.h"
+#include "common/base/values.h"
 #include "unit.h"
 
 #include <signal.h>

@@ -1,0 +1,38 @@
+/* The account of one process's resident memory, read back from its profile. */
+#pragma once
+
+#include "command/profile/resident_figures.h"
+
+struct account_row {
+    const char *key; /* for JSON */
+    const char *name;
+    int64_t bytes; /* the unexplained rest is negative where the parts exceed the whole */
+    bool estimated;
+};
+
+typedef VECTOR(struct account_row) account_rows;
+
+/* Its texts last as long as the profile. */
+struct account {
+    struct figures figures;
+    int64_t rss;
+    int64_t unexplained;
+    int64_t error; /* of each estimated row: half the width of its 95% interval */
+    char error_note[128];
+    const char *allocator;
+    const char *program;
+    account_rows rows;       /* they add up to `rss`; the last is the unexplained rest */
+    account_rows free_rows;  /* they add up to the row "free", if there are any */
+    account_rows other_rows; /* beside the account */
+    VECTOR(const char *) notes;
+};
+
+/* Returns NULL, or why the profile has no account. Either way it must be freed. */
+const char *account_read(struct account *account, const struct profile *profile);
+void account_free(struct account *account);
+
+/* In percent of the resident size. */
+static inline double account_share(const struct account *account, int64_t bytes)
+{
+    return 100.0 * (double)bytes / (double)account->rss;
+}

@@ -1,0 +1,130 @@
+#include "command/analyze/advice.h"
+
+#include "common/base/text.h"
+
+#include <string.h>
+
+/* Less is not worth anyone's time. */
+enum { LEAST_PERCENT = 10, LEAST_BYTES = 2 << 20, MANY_ARENAS = 4 };
+
+static const char *way_to_release(const char *allocator)
+{
+    static const char *const ways[][2] = {
+        {"glibc", "Call malloc_trim(0) after freeing much, to give such pages back."},
+        {"jemalloc", "Set MALLOC_CONF=dirty_decay_ms:0 to give such pages back at once, or "
+                     "background_thread:true to do so within seconds and at less cost."},
+        {"tcmalloc", "Call MallocExtension_ReleaseFreeMemory() after freeing much, or raise "
+                     "TCMALLOC_RELEASE_RATE, to give such pages back."},
+        {"mimalloc", "Call mi_collect(true) after freeing much, to give such pages back."},
+    };
+    for (size_t i = 0; i < COUNT_OF(ways); i++)
+        if (strcmp(allocator, ways[i][0]) == 0)
+            return ways[i][1];
+    return "See whether the allocator can be told to give such pages back.";
+}
+
+struct adviser {
+    const struct account *account;
+    advice_list list;
+};
+
+static void advise(struct adviser *adviser, const char *key, int64_t bytes, const char *finding,
+                   const char *remedy)
+{
+    double share = account_share(adviser->account, bytes);
+    if (bytes >= LEAST_BYTES && share >= (double)LEAST_PERCENT)
+        *VECTOR_ADD(&adviser->list) =
+            (struct advice){key, bytes, memory_format("%.0f%% is %s. %s", share, finding, remedy)};
+}
+
+static void advise_on(struct adviser *adviser, enum figure_id figure, const char *finding,
+                      const char *remedy)
+{
+    /* Both are what is left once the estimate of the live blocks is taken off. */
+    bool is_rest = figure == FIGURE_FREE || figure == FIGURE_UNRECORDED;
+    int64_t bytes = adviser->account->figures.of[figure];
+    if (!is_rest || bytes > adviser->account->error)
+        advise(adviser, figures_key(figure), bytes, finding, remedy);
+}
+
+static void advise_on_free(struct adviser *adviser)
+{
+    const int64_t *of = adviser->account->figures.of;
+    const char *release = way_to_release(adviser->account->allocator);
+    /* The allocator's tables hold no block either, but cannot be given back. */
+    advise(adviser, figures_key(FIGURE_EMPTY_PAGES),
+           of[FIGURE_EMPTY_PAGES] - MAX(of[FIGURE_ALLOCATOR_METADATA], 0) - MAX(of[FIGURE_LAZY], 0),
+           "in pages that hold no block, which the allocator keeps", release);
+    advise_on(adviser, FIGURE_PINNED, "free on pages that a few blocks keep resident",
+              "No trimming can give those back. Allocate the survivors apart from the short-lived "
+              "blocks around them, as from a pool of their own; pinned_space names their sites. "
+              "Large alignments have the same effect.");
+    advise_on(adviser, FIGURE_GAPS, "in gaps between live blocks",
+              "New blocks will fill those that they fit. To close them, allocate blocks that die "
+              "together next to each other.");
+    if (of[FIGURE_PINNED] < 0) {
+        char *remedy = memory_format("Profile without sampling to learn how much of it is in whole "
+                                     "pages. %s",
+                                     release);
+        advise_on(adviser, FIGURE_FREE, "free but resident", remedy);
+        free(remedy);
+    }
+    /* Trimming does more for whole pages. */
+    if (of[FIGURE_ARENAS] >= MANY_ARENAS && of[FIGURE_EMPTY_PAGES] < of[FIGURE_FREE] / 2)
+        advise_on(adviser, FIGURE_FREE, "free in a heap that glibc has split among threads",
+                  "Try MALLOC_ARENA_MAX=2, so that they reuse each other's memory.");
+}
+
+static int compare(const void *first, const void *second)
+{
+    return COMPARE(((const struct advice *)second)->bytes, ((const struct advice *)first)->bytes);
+}
+
+advice_list advice_for(const struct account *account)
+{
+    struct adviser adviser = {.account = account};
+    advise_on(&adviser, FIGURE_LIVE, "in live blocks",
+              "No setting shrinks those. `heapledger report` shows who made them, and `heapledger "
+              "leaks` shows which of them grow.");
+    advise_on(&adviser, FIGURE_OVERHEAD, "lost to rounding and headers",
+              strcmp(account->allocator, "glibc") == 0
+                  ? "glibc adds 8 bytes to each block and gives none less than 32. Use fewer and "
+                    "larger blocks; report --type inuse_objects shows where the many are."
+                  : "Ask for sizes that fill the allocator's size classes, or use fewer and larger "
+                    "blocks; report --by bytes shows the sizes.");
+    advise_on_free(&adviser);
+    advise_on(&adviser, FIGURE_UNRECORDED, "heap that cannot be split",
+              "For that, record from the start with no pause and no lost records. A forked child "
+              "does not know the blocks that it inherited, so keep a daemon in the foreground.");
+    advise_on(
+        &adviser, FIGURE_MAPPINGS, "in the program's own mappings",
+        text_starts_with(account->program, "python")
+            ? "Python keeps its small objects there; with PYTHONMALLOC=malloc they are blocks."
+            : "The allocator has no say in those: report --type mapped_space shows who made the "
+              "anonymous ones, and pmap -x lists shared memory and written copies of files.");
+    advise_on(&adviser, FIGURE_STACKS, "in stacks",
+              "A stack keeps the pages of its deepest moment. Use fewer threads, less recursion or "
+              "smaller local arrays.");
+    advise_on(&adviser, FIGURE_STATIC_DATA, "static data",
+              "nm --size-sort lists the largest variables.");
+    advise_on(&adviser, FIGURE_FILES, "in files",
+              "Processes share those pages, and the kernel can drop the ones that are on a disk, "
+              "so they cost less than they seem to.");
+    advise_on(&adviser, FIGURE_HEAPLEDGER, "heapledger's own",
+              "It is gone without the profiler, and far smaller with --sample 512k.");
+    advise(&adviser, "unexplained", account->unexplained, "unexplained",
+           "Look for memory that was mapped by raw system calls, or before a fork: pmap -x lists "
+           "the areas.");
+    if (adviser.list.count == 0)
+        *VECTOR_ADD(&adviser.list) = (struct advice){
+            "none", 0, memory_copy_string("No part is large enough to be worth shrinking.")};
+    qsort(adviser.list.at, adviser.list.count, sizeof *adviser.list.at, compare);
+    return adviser.list;
+}
+
+void advice_free(advice_list *list)
+{
+    for (size_t i = 0; i < list->count; i++)
+        free(list->at[i].text);
+    free(list->at);
+}

@@ -1,0 +1,16 @@
+/* What would shrink a process, going by its account. */
+#pragma once
+
+#include "command/analyze/account.h"
+
+struct advice {
+    const char *key; /* of the row that it is about, or "none" */
+    int64_t bytes;   /* the most that it can save */
+    char *text;      /* whole sentences */
+};
+
+typedef VECTOR(struct advice) advice_list;
+
+/* At least one, with the most at stake first. */
+advice_list advice_for(const struct account *account);
+void advice_free(advice_list *list);

@@ -1,0 +1,93 @@
+#include "command/cli/commands.h"
+#include "command/cli/flags.h"
+#include "command/recover/recovery.h"
+#include "command/util/file.h"
+#include "command/util/memory.h"
+#include "command/util/terminal.h"
+#include "common/base/options.h"
+#include "common/ledger/format.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fnmatch.h>
+
+static const struct option FLAGS[] = {
+    {"dir", required_argument, NULL, 'd'},
+    {"help", no_argument, NULL, FLAGS_HELP},
+    {0},
+};
+
+static const char HELP[] =
+    "Usage: heapledger recover [--dir FOLDER] PATH...\n"
+    "\n"
+    "Turns the ledger files of dead processes into final profiles, and prints their paths. PATH "
+    "is\n"
+    "a ledger file, or the folder of HEAPLEDGER_LEDGER_DIR. A ledger is deleted once its profile "
+    "is\n"
+    "on disk. Those of running processes are left alone.\n"
+    "\n"
+    "Options:\n"
+    "  --dir FOLDER  Where profiles go. The default is HEAPLEDGER_DIR, or the current folder.\n"
+    "\n"
+    "Example:\n"
+    "  heapledger recover --dir /var/lib/server/profiles /var/lib/server/ledgers\n";
+
+static int recover_file(const char *path, const char *folder)
+{
+    struct recovery recovery = recovery_run(path, folder);
+    if (recovery.profile != NULL)
+        terminal_print_path(recovery.profile);
+    free(recovery.profile);
+    terminal_fail(recovery.remark);
+    return recovery.failed ? STATUS_BAD_INPUT : 0;
+}
+
+static int is_ledger(const struct dirent *entry)
+{
+    return fnmatch("*" LEDGER_EXTENSION, entry->d_name, 0) == 0;
+}
+
+static int recover_path(const char *path, const char *folder)
+{
+    struct dirent **entries;
+    int count = scandir(path, &entries, is_ledger, alphasort);
+    if (count < 0)
+        return errno == ENOTDIR
+                   ? recover_file(path, folder)
+                   : terminal_complain("cannot read %s: %s", path, os_error_text(-errno));
+    if (count == 0)
+        terminal_complain("there is nothing to recover in %s", path);
+    int status = 0;
+    for (int i = 0; i < count; i++) {
+        char *file = memory_format("%s/%s", path, entries[i]->d_name);
+        status |= recover_file(file, folder);
+        free(file);
+        free(entries[i]);
+    }
+    free(entries);
+    return status;
+}
+
+int command_recover(int argc, char **argv)
+{
+    static struct options options;
+    options_set_defaults(&options);
+    const char *folder = getenv(OPTIONS_PREFIX "DIR");
+    if (folder != NULL)
+        options_set(&options, options_find("dir"), folder);
+    folder = options.dir;
+    for (int flag; (flag = flags_next(argc, argv, ":h", FLAGS)) != FLAGS_END; folder = optarg) {
+        if (flag == FLAGS_BAD)
+            return STATUS_BAD_INPUT;
+        if (flag == FLAGS_HELP)
+            return fputs(HELP, stdout) < 0;
+    }
+    if (optind == argc)
+        return terminal_complain(
+            "recover needs a ledger file or a folder; see heapledger recover --help");
+    file_survive_shrinking();
+    int status = 0;
+    for (int i = optind; i < argc; i++)
+        status |= recover_path(argv[i], folder);
+    return status;
+}

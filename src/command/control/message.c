@@ -1,0 +1,59 @@
+#include "command/control/message.h"
+
+#include <errno.h>
+#include <stdalign.h>
+#include <stdint.h>
+#include <string.h>
+#include <sys/time.h>
+
+int message_send(int socket, const void *bytes, size_t size, int fd)
+{
+    alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof fd)] = {0};
+    struct msghdr message = {.msg_iov = &(struct iovec){(void *)(uintptr_t)bytes, size},
+                             .msg_iovlen = 1};
+    if (fd >= 0) {
+        message.msg_control = control;
+        message.msg_controllen = sizeof control;
+        *(struct cmsghdr *)control = (struct cmsghdr){CMSG_LEN(sizeof fd), SOL_SOCKET, SCM_RIGHTS};
+        memcpy(control + CMSG_LEN(0), &fd, sizeof fd);
+    }
+    return sendmsg(socket, &message, MSG_NOSIGNAL | MSG_DONTWAIT) < 0 ? -errno : 0;
+}
+
+ssize_t message_receive(int socket, void *bytes, size_t room, int *fd)
+{
+    /* No padding, so that there is no room for a second descriptor. */
+    alignas(struct cmsghdr) char control[CMSG_LEN(sizeof *fd)];
+    struct msghdr message = {
+        .msg_iov = &(struct iovec){bytes, room},
+        .msg_iovlen = 1,
+        .msg_control = control,
+        .msg_controllen = sizeof control,
+    };
+    *fd = -1;
+    ssize_t size;
+    do
+        size = recvmsg(socket, &message, MSG_CMSG_CLOEXEC | MSG_TRUNC);
+    while (size < 0 && errno == EINTR);
+    if (size < 0)
+        return -errno;
+    const struct cmsghdr *rights = CMSG_FIRSTHDR(&message);
+    if (rights != NULL && rights->cmsg_type == SCM_RIGHTS && rights->cmsg_len == sizeof control)
+        memcpy(fd, control + CMSG_LEN(0), sizeof *fd);
+    return size;
+}
+
+void message_set_patience(int socket, long seconds)
+{
+    struct timeval patience = {.tv_sec = seconds};
+    setsockopt(socket, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+    setsockopt(socket, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
+}
+
+struct ucred message_peer(int socket)
+{
+    struct ucred peer = {0, (uid_t)-1, (gid_t)-1};
+    socklen_t size = sizeof peer;
+    getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size);
+    return peer;
+}

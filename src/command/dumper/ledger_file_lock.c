@@ -1,0 +1,51 @@
+#include "command/dumper/ledger_file_lock.h"
+
+#include "command/util/file.h"
+#include "command/util/memory.h"
+#include "common/base/text.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+bool ledger_file_lock(int ledger)
+{
+    struct stat file;
+    /* With no name left, its last keeper has finished with it. */
+    return fcntl(ledger, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK, .l_len = 1}) == 0 &&
+           fstat(ledger, &file) == 0 && file.st_nlink > 0;
+}
+
+bool ledger_file_host_lives(int ledger)
+{
+    return flock(ledger, LOCK_SH | LOCK_NB) != 0;
+}
+
+static bool is_at(int ledger, const char *path)
+{
+    struct stat opened;
+    struct stat named;
+    return fstat(ledger, &opened) == 0 && lstat(path, &named) == 0 && S_ISREG(named.st_mode) &&
+           opened.st_dev == named.st_dev && opened.st_ino == named.st_ino;
+}
+
+char *ledger_file_path_in(int ledger, const char *folder)
+{
+    char *opened_as = folder != NULL ? file_path_of(ledger) : NULL;
+    char *path =
+        opened_as != NULL ? memory_format("%s/%s", folder, text_base_name(opened_as)) : NULL;
+    free(opened_as);
+    if (path != NULL && is_at(ledger, path))
+        return path;
+    free(path);
+    return NULL;
+}
+
+int ledger_file_remove(int ledger, const char *path)
+{
+    if (!is_at(ledger, path))
+        return -ENOENT;
+    return unlink(path) == 0 ? 0 : -errno;
+}

@@ -1,0 +1,44 @@
+/* The trend of each stack in one snapshot, and the findings that go with them. */
+#pragma once
+
+#include "command/history/history.h"
+
+/* What some live blocks of one stack add to its evidence. */
+struct stack_evidence {
+    double live;
+    double blocks;
+    double variance;
+    double freed;
+    double born[TREND_GENERATIONS];
+};
+
+struct stack_trends {
+    struct history *history;
+    struct profile *profile;
+    bool is_early; /* too early to tell anything */
+    uint32_t generation_ends[TREND_GENERATIONS];
+    double times[TREND_MOST_SPANS];
+    struct map by_stack;
+    VECTOR(struct verdict) list;
+};
+
+void stack_trends_init(struct stack_trends *trends, struct history *history,
+                       struct profile *profile);
+
+static inline size_t stack_trends_generation_of(const struct stack_trends *trends, uint32_t birth)
+{
+    size_t generation = 0;
+    for (size_t i = 0; i + 1 < TREND_GENERATIONS; i++)
+        generation += birth >= trends->generation_ends[i];
+    return generation;
+}
+
+/* For the caller to add to, until the next call. The profile's stacks are the ledger's contexts. */
+struct stack_evidence *stack_trends_evidence(struct stack_trends *trends, uint32_t stack);
+
+/* Judges the stacks, and adds the findings to the profile. */
+void stack_trends_judge(struct stack_trends *trends);
+
+enum trend stack_trends_trend_of(const struct stack_trends *trends, uint32_t stack);
+
+void stack_trends_free(struct stack_trends *trends);

@@ -1,0 +1,215 @@
+#include "command/http/compact.h"
+
+#include "command/symbol/location.h"
+#include "common/base/hash.h"
+
+#include <string.h>
+
+static const char *const TYPES[GO_TYPES][2] = {
+    {"alloc_objects", "count"},
+    {"alloc_space", "bytes"},
+    {"inuse_objects", "count"},
+    {"inuse_space", "bytes"},
+};
+
+/* The arrays give what each part of `from` has become; 0 until it is needed. */
+struct copy {
+    struct compactor *compactor;
+    const struct profile *from;
+    struct compact_options options;
+    uint32_t *mappings;
+    uint32_t *locations;
+    uint32_t *stacks;
+    uint32_t *label_sets; /* one more than the index */
+    VECTOR(uint32_t) path;
+};
+
+static text_id copy_text(struct copy *copy, text_id text)
+{
+    return profile_text(copy->compactor->into, profile_string(copy->from, text));
+}
+
+static uint32_t copy_mapping(struct copy *copy, struct mapping mapping)
+{
+    struct profile *into = copy->compactor->into;
+    mapping.path = copy_text(copy, mapping.path);
+    mapping.build_id = copy_text(copy, mapping.build_id);
+    const uint64_t key[] = {mapping.start, map_pair(mapping.path, mapping.build_id)};
+    uint32_t index = interner_add(&copy->compactor->mappings, key, sizeof key);
+    if (index == into->mappings.count)
+        *VECTOR_ADD(&into->mappings) = mapping;
+    return index + 1;
+}
+
+static struct line copy_line(struct copy *copy, uint32_t index)
+{
+    struct line line = copy->from->lines.at[index];
+    const struct function *old = profile_function_at(copy->from, line.function);
+    line.function = profile_function(
+        copy->compactor->into,
+        (struct function){copy_text(copy, old->name), copy_text(copy, old->system_name),
+                          copy_text(copy, old->file), old->start_line});
+    return line;
+}
+
+static bool is_guessed(const struct profile *profile, const struct location *location)
+{
+    struct line last = profile->lines.at[location->first_line + location->line_count - 1];
+    text_id name = profile_function_at(profile, last.function)->name;
+    return strcmp(profile_string(profile, name), LOCATION_GUESSED) == 0;
+}
+
+/* Where there is an address the names do not count, as they may be gone at the next load. */
+static uint32_t copy_location(struct copy *copy, uint32_t id)
+{
+    if (copy->locations[id] != 0)
+        return copy->locations[id];
+    struct profile *into = copy->compactor->into;
+    const struct location *old = &copy->from->locations.at[id - 1];
+    uint64_t key[] = {copy->mappings[old->mapping], old->address, is_guessed(copy->from, old)};
+    for (uint32_t i = 0; (old->mapping == 0 || old->address == 0) && i < old->line_count; i++) {
+        struct line line = copy_line(copy, old->first_line + i);
+        key[2] = hash_step(key[2], map_pair(line.function, line.number));
+    }
+    uint32_t index = interner_add(&copy->compactor->locations, key, sizeof key);
+    if (index == into->locations.count) {
+        profile_add_location(into, copy->mappings[old->mapping], old->address);
+        for (uint32_t i = 0; i < old->line_count; i++)
+            profile_add_line(into, copy_line(copy, old->first_line + i));
+    }
+    return copy->locations[id] = index + 1;
+}
+
+static uint32_t copy_stack(struct copy *copy, uint32_t leaf)
+{
+    struct profile *into = copy->compactor->into;
+    const struct stack *old = copy->from->stacks.at;
+    for (uint32_t at = leaf; at != 0 && copy->stacks[at] == 0; at = old[at].caller)
+        *VECTOR_ADD(&copy->path) = at;
+    while (copy->path.count > 0) {
+        uint32_t at = copy->path.at[--copy->path.count];
+        struct stack stack = {copy->stacks[old[at].caller], copy_location(copy, old[at].location)};
+        uint32_t *slot = map_slot(&copy->compactor->stacks, map_pair(stack.caller, stack.location));
+        if (*slot == 0) {
+            *slot = (uint32_t)into->stacks.count;
+            *VECTOR_ADD(&into->stacks) = stack;
+        }
+        copy->stacks[at] = *slot;
+    }
+    return copy->stacks[leaf];
+}
+
+static bool is_kept(const struct copy *copy, const struct label *label)
+{
+    static const char *const passing[] = {"trend", "reach", "held_by"};
+    const char *key = profile_string(copy->from, label->key);
+    for (size_t i = 0; copy->options.only_lasting && i < COUNT_OF(passing); i++)
+        if (strcmp(key, passing[i]) == 0)
+            return false;
+    return label->text != 0 || strcmp(key, "bytes") == 0;
+}
+
+static uint32_t copy_labels(struct copy *copy, uint32_t index)
+{
+    if (copy->label_sets[index] != 0)
+        return copy->label_sets[index] - 1;
+    struct profile *into = copy->compactor->into;
+    size_t old_count;
+    const struct label *old = profile_label_set(copy->from, index, &old_count);
+    struct label *labels = NEW(struct label, old_count + 1);
+    size_t count = 0;
+    for (size_t i = 0; i < old_count; i++)
+        if (is_kept(copy, &old[i]))
+            labels[count++] =
+                (struct label){copy_text(copy, old[i].key), copy_text(copy, old[i].text),
+                               old[i].number, copy_text(copy, (text_id)old[i].unit)};
+    if (copy->options.process != NULL)
+        labels[count++] = (struct label){.key = profile_text(into, "process"),
+                                         .text = profile_text(into, copy->options.process)};
+    copy->label_sets[index] = profile_labels(into, labels, count) + 1;
+    free(labels);
+    return copy->label_sets[index] - 1;
+}
+
+static void copy_sample(struct copy *copy, size_t index, const int *columns)
+{
+    const int64_t *old = profile_values(copy->from, index);
+    bool any = false;
+    for (size_t type = 0; type < GO_TYPES; type++)
+        any |= old[columns[type]] != 0;
+    if (!any)
+        return;
+    struct profile *into = copy->compactor->into;
+    uint32_t stack = copy_stack(copy, copy->from->samples.at[index].stack);
+    uint32_t labels = copy_labels(copy, copy->from->samples.at[index].labels);
+    uint32_t *slot = map_slot(&copy->compactor->samples, map_pair(stack, labels));
+    if (*slot == 0) {
+        profile_add_sample(into, stack, labels);
+        *slot = (uint32_t)into->samples.count;
+    }
+    int64_t *values = profile_values(into, *slot - 1) + copy->options.first_column;
+    for (size_t type = 0; type < GO_TYPES; type++)
+        values[type] = profile_sum(values[type], old[columns[type]]);
+}
+
+void compact_add_types(struct profile *profile)
+{
+    for (size_t type = 0; type < GO_TYPES; type++)
+        profile_add_type(profile, TYPES[type][0], TYPES[type][1]);
+}
+
+char *compact_add(struct compactor *compactor, const struct profile *from,
+                  struct compact_options options)
+{
+    int columns[GO_TYPES];
+    for (size_t type = 0; type < GO_TYPES; type++)
+        if ((columns[type] = profile_find_type(from, TYPES[type][0])) < 0)
+            return memory_format("the source is not a heap profile: it has no sample type %s",
+                                 TYPES[type][0]);
+    struct copy copy = {
+        .compactor = compactor,
+        .from = from,
+        .options = options,
+        .mappings = NEW(uint32_t, from->mappings.count + 1),
+        .locations = NEW(uint32_t, from->locations.count + 1),
+        .stacks = NEW(uint32_t, from->stacks.count),
+        .label_sets = NEW(uint32_t, from->label_sets.items.count),
+    };
+    compactor->into->time = from->time;
+    compactor->into->period = from->period;
+    compactor->into->period_type = (struct value_type){copy_text(&copy, from->period_type.name),
+                                                       copy_text(&copy, from->period_type.unit)};
+    for (size_t i = 0; i < from->mappings.count; i++)
+        copy.mappings[i + 1] = copy_mapping(&copy, from->mappings.at[i]);
+    for (size_t i = 0; i < from->samples.count; i++)
+        copy_sample(&copy, i, columns);
+    free(copy.mappings);
+    free(copy.locations);
+    free(copy.stacks);
+    free(copy.label_sets);
+    free(copy.path.at);
+    return NULL;
+}
+
+/* As in Go, a moment has no duration, which would pass it off as a difference. */
+char *compact_profile(struct profile *into, const struct profile *from)
+{
+    compact_add_types(into);
+    for (size_t i = 0; i < from->comments.count; i++) {
+        const char *comment = profile_string(from, from->comments.at[i]);
+        if (profile_comment_value(comment, "trigger") == NULL)
+            profile_comment(into, "%s", comment);
+    }
+    struct compactor compactor = {.into = into};
+    char *fault = compact_add(&compactor, from, (struct compact_options){0});
+    compact_free(&compactor);
+    return fault;
+}
+
+void compact_free(struct compactor *compactor)
+{
+    interner_free(&compactor->mappings);
+    interner_free(&compactor->locations);
+    map_free(&compactor->stacks);
+    map_free(&compactor->samples);
+}

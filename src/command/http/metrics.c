@@ -1,0 +1,177 @@
+/* Merged processes get a series each, as a sum of counters would fall when one of them goes. */
+#include "command/http/metrics.h"
+
+#include "command/analyze/lists.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <string.h>
+
+enum { MOST_PROCESSES = 64, MOST_SITES = 20 };
+
+static const struct total {
+    const char *type;
+    const char *name;
+    const char *help;
+    bool adds_up; /* over the processes that get no series */
+} TOTALS[] = {
+    {"inuse_space", "live_bytes", "Requested bytes that are live.", true},
+    {"inuse_objects", "live_blocks", "Blocks that are live.", true},
+    {"peak_space", "peak_bytes", "Live bytes when the heap was largest.", false},
+    {"alloc_space", "allocated_bytes_total", "Bytes allocated so far.", false},
+    {"alloc_objects", "allocations_total", "Blocks allocated so far.", false},
+};
+
+struct process {
+    text_id name; /* 0 for a lone one */
+    int64_t totals[COUNT_OF(TOTALS)];
+};
+
+typedef VECTOR(struct process) process_list;
+
+static void put_heading(FILE *output, const char *name, const char *help)
+{
+    fprintf(output, "# HELP heapledger_%s %s\n# TYPE heapledger_%s %s\n", name, help, name,
+            strstr(name, "_total") != NULL ? "counter" : "gauge");
+}
+
+static void put_figure(FILE *output, const char *name, const char *help, int64_t value)
+{
+    put_heading(output, name, help);
+    fprintf(output, "heapledger_%s %" PRId64 "\n", name, value);
+}
+
+/* A profile's texts hold no line break. */
+static void put_label(FILE *output, const char *before, const char *value)
+{
+    fprintf(output, "%s=\"", before);
+    for (; *value != '\0'; value++) {
+        if (*value == '"' || *value == '\\')
+            fputc('\\', output);
+        fputc(*value, output);
+    }
+    fputc('"', output);
+}
+
+static void put_series(FILE *output, const char *name, const char *process, int64_t value)
+{
+    fprintf(output, "heapledger_%s", name);
+    if (*process != '\0') {
+        put_label(output, "{process", process);
+        fputc('}', output);
+    }
+    fprintf(output, " %" PRId64 "\n", value);
+}
+
+static int most_live_first(const void *a, const void *b)
+{
+    const struct process *first = a;
+    const struct process *second = b;
+    int order = COMPARE(second->totals[0], first->totals[0]);
+    return order != 0 ? order : COMPARE(first->name, second->name);
+}
+
+static process_list sum_by_process(const struct profile *profile, const int *types)
+{
+    process_list processes = {0};
+    struct map numbers = {0};
+    for (size_t i = 0; i < profile->samples.count; i++) {
+        const struct label *label =
+            profile_find_label(profile, profile->samples.at[i].labels, "process");
+        text_id name = label != NULL ? label->text : 0;
+        uint32_t *slot = map_slot(&numbers, name);
+        if (*slot == 0 || processes.count == 0) {
+            *VECTOR_ADD(&processes) = (struct process){.name = name};
+            *slot = (uint32_t)processes.count;
+        }
+        int64_t *totals = processes.at[*slot - 1].totals;
+        for (size_t j = 0; j < COUNT_OF(TOTALS); j++)
+            if (types[j] >= 0)
+                totals[j] = profile_sum(totals[j], profile_values(profile, i)[types[j]]);
+    }
+    map_free(&numbers);
+    if (processes.count == 0)
+        *VECTOR_ADD(&processes) = (struct process){0};
+    qsort(processes.at, processes.count, sizeof(struct process), most_live_first);
+    return processes;
+}
+
+static void put_totals(FILE *output, const struct profile *profile)
+{
+    int types[COUNT_OF(TOTALS)];
+    for (size_t j = 0; j < COUNT_OF(TOTALS); j++)
+        types[j] = profile_find_type(profile, TOTALS[j].type);
+    process_list processes = sum_by_process(profile, types);
+    for (size_t j = 0; j < COUNT_OF(TOTALS); j++) {
+        if (types[j] < 0)
+            continue;
+        put_heading(output, TOTALS[j].name, TOTALS[j].help);
+        int64_t rest = 0;
+        for (size_t i = 0; i < processes.count; i++)
+            if (i < MOST_PROCESSES)
+                put_series(output, TOTALS[j].name, profile_string(profile, processes.at[i].name),
+                           processes.at[i].totals[j]);
+            else
+                rest = profile_sum(rest, processes.at[i].totals[j]);
+        if (processes.count > MOST_PROCESSES && TOTALS[j].adds_up)
+            put_series(output, TOTALS[j].name, "[other]", rest);
+    }
+    free(processes.at);
+}
+
+/* The number that a comment starts with, or -1. */
+static int64_t number_in(const struct profile *profile, const char *key)
+{
+    const char *value = profile_find_comment(profile, key);
+    return value != NULL && isdigit((unsigned char)*value) ? strtoll(value, NULL, 10) : -1;
+}
+
+static void put_facts(FILE *output, const struct profile *profile)
+{
+    int64_t processes = number_in(profile, "processes");
+    int64_t resident = number_in(profile, "rss");
+    int64_t lost = number_in(profile, "lost_records");
+    if (processes >= 0)
+        put_figure(output, "processes", "Processes whose profiles are merged.", processes);
+    if (processes < 0 && resident >= 0)
+        put_figure(output, "resident_bytes", "Resident bytes, the ledger's among them.", resident);
+    if (processes < 0 && lost >= 0)
+        put_figure(output, "lost_records_total", "Records that the profiler lost.", lost);
+    if (processes >= 0 || lost >= 0)
+        put_figure(output, "incomplete",
+                   "1 if records were lost, recording was paused, or there is a warning.",
+                   lost > 0 || profile_find_comment(profile, "warning") != NULL ||
+                       profile_find_comment(profile, "stopped") != NULL);
+    if (strcmp(profile_string(profile, profile->period_type.unit), "bytes") == 0)
+        put_figure(output, "sample_period_bytes",
+                   "Mean bytes between samples. Unless it is 0, figures are estimates.",
+                   amount_is_estimated(profile) ? profile->period : 0);
+    if (profile->time > 0)
+        put_figure(output, "profile_timestamp_seconds", "When the newest profile was taken.",
+                   profile->time / (int64_t)SECOND);
+}
+
+static void put_sites(struct report *report)
+{
+    FILE *output = report->output;
+    struct list sites = lists_sites(report);
+    put_heading(output, "site_live_bytes", "Live bytes of the largest sites.");
+    for (size_t i = 0; i < MIN(sites.entries.count, (size_t)MOST_SITES); i++) {
+        const struct entry *entry = &sites.entries.at[i];
+        put_label(output, "heapledger_site_live_bytes{function",
+                  profile_string(report->profile, entry->site.function));
+        put_label(output, ",file", profile_string(report->profile, entry->site.file));
+        fprintf(output, ",line=\"%" PRIu32 "\"} %" PRId64 "\n", entry->site.line,
+                entry->amount.value);
+    }
+    free(sites.entries.at);
+}
+
+int metrics_write(struct report *report)
+{
+    put_totals(report->output, report->profile);
+    put_facts(report->output, report->profile);
+    if (strcmp(report->gauge.name, "inuse_space") == 0)
+        put_sites(report);
+    return 0;
+}

@@ -1,0 +1,6 @@
+/* A report of live bytes in Prometheus's text format. A figure that is not known is left out. */
+#pragma once
+
+#include "command/report/report.h"
+
+int metrics_write(struct report *report);

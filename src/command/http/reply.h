@@ -1,0 +1,26 @@
+/* A finished answer, which the requests that share a load also share. For any thread. */
+#pragma once
+
+#include "common/base/compiler.h"
+
+#include <stdatomic.h>
+#include <stddef.h>
+
+#define REPLY_TEXT "text/plain; charset=utf-8"
+
+struct reply {
+    _Atomic unsigned holders;
+    unsigned status;
+    const char *type;
+    char *body;
+    size_t size;
+};
+
+/* Takes over the body. The caller is the first holder. */
+struct reply *reply_new(unsigned status, const char *type, char *body, size_t size);
+
+/* One line of plain text, with foreign text escaped. */
+struct reply *reply_refusal(unsigned status, const char *format, ...) PRINTF_LIKE(2);
+
+struct reply *reply_hold(struct reply *reply);
+void reply_release(struct reply *reply);

@@ -1,0 +1,19 @@
+/* Decides whether a request is served, and what it asks for. */
+#pragma once
+
+#include "command/http/queue.h"
+#include "common/base/listen_address.h"
+
+/* Each of the last three is NULL if the request lacks it. */
+struct request {
+    const char *method;
+    const char *path;
+    const char *host;
+    const char *seconds;
+    const char *debug;
+};
+
+bool request_is_loopback(const union listen_address *address);
+
+/* Sets the job's route and span, or else returns a refusal. */
+struct reply *request_read(const struct request *request, bool on_loopback, struct job *job);

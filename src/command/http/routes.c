@@ -1,0 +1,170 @@
+#include "command/http/routes.h"
+
+#include "command/http/compact.h"
+#include "command/http/delta.h"
+#include "command/http/metrics.h"
+#include "command/profile/pprof_write.h"
+#include "command/report/report.h"
+#include "common/base/os.h"
+
+#include <errno.h>
+#include <microhttpd.h>
+#include <stdio_ext.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define HTML "text/html; charset=utf-8"
+#define PPROF "application/octet-stream"
+#define METRICS "text/plain; version=0.0.4; charset=utf-8"
+
+static char *put_pprof(const struct profile *profile, FILE *output)
+{
+    int fd = memfd_create("heapledger-reply", MFD_CLOEXEC);
+    int error = fd < 0 ? -errno : pprof_write(profile, fd);
+    char buffer[16 * KIB];
+    ssize_t size = 0;
+    for (off_t at = 0; error == 0 && (size = pread(fd, buffer, sizeof buffer, at)) > 0; at += size)
+        fwrite(buffer, 1, (size_t)size, output);
+    if (size < 0)
+        error = -errno;
+    if (fd >= 0)
+        close(fd);
+    return error != 0 ? memory_format("cannot write the profile: %s", os_error_text(error)) : NULL;
+}
+
+static char *put_go_profile(struct moments moments, const char *default_type, FILE *output)
+{
+    struct profile profile;
+    profile_init(&profile);
+    char *fault = moments.before != NULL ? delta_between(&profile, moments.before, moments.now)
+                                         : compact_profile(&profile, moments.now);
+    profile.default_type = profile_text(&profile, default_type);
+    if (fault == NULL)
+        fault = put_pprof(&profile, output);
+    profile_free(&profile);
+    return fault;
+}
+
+static char *write_heap(struct moments moments, FILE *output)
+{
+    return put_go_profile(moments, "inuse_space", output);
+}
+
+static char *write_allocs(struct moments moments, FILE *output)
+{
+    return put_go_profile(moments, "alloc_space", output);
+}
+
+/* CPU time only grows, as allocations do, so it takes their place. */
+char *routes_prepare_cpu(struct profile *profile)
+{
+    if (profile->types.count != 2 || profile_find_type(profile, "cpu") != GO_ALLOC_SPACE)
+        return memory_copy_string(
+            "the source has no CPU profile; start the program with HEAPLEDGER_EVENTS=heap,cpu");
+    profile->types.at[GO_ALLOC_OBJECTS].name = profile_text(profile, "alloc_objects");
+    profile->types.at[GO_ALLOC_SPACE].name = profile_text(profile, "alloc_space");
+    profile_add_type(profile, "inuse_objects", "count");
+    profile_add_type(profile, "inuse_space", "bytes");
+    return NULL;
+}
+
+static char *write_cpu(struct moments moments, FILE *output)
+{
+    struct profile profile;
+    profile_init(&profile);
+    char *fault = delta_between(&profile, moments.before, moments.now);
+    if (fault == NULL) {
+        profile_keep_types(&profile, (const bool[GO_TYPES]){true, true});
+        profile.types.at[GO_ALLOC_OBJECTS].name = profile_text(&profile, "samples");
+        profile.types.at[GO_ALLOC_SPACE] = profile.period_type;
+        fault = put_pprof(&profile, output);
+    }
+    profile_free(&profile);
+    return fault;
+}
+
+static char *put_report(struct profile *profile, int (*format)(struct report *), FILE *output)
+{
+    int type = profile_find_type(profile, "inuse_space");
+    struct report report;
+    report_init(&report, profile, type >= 0 ? type : (int)profile->types.count - 1,
+                &(struct blame_options){0});
+    report.output = output;
+    int error = format(&report);
+    report_free(&report);
+    return error != 0 ? memory_copy_string(os_error_text(error)) : NULL;
+}
+
+static char *write_page(struct moments moments, FILE *output)
+{
+    return put_report(moments.now, format_live_page, output);
+}
+
+static char *write_page_data(struct moments moments, FILE *output)
+{
+    return put_report(moments.now, format_live_data, output);
+}
+
+static char *write_metrics(struct moments moments, FILE *output)
+{
+    return put_report(moments.now, metrics_write, output);
+}
+
+static char *write_index(struct moments moments, FILE *output);
+
+static const struct route ROUTES[] = {
+    {"/", HTML, ROUTE_MOMENT, write_page, "The report, live"},
+    {"/page.json", "application/json", ROUTE_MOMENT, write_page_data, NULL},
+    {"/debug/pprof", HTML, ROUTE_NOTHING, write_index, NULL},
+    {"/debug/pprof/", HTML, ROUTE_NOTHING, write_index, NULL},
+    {"/debug/pprof/heap", PPROF, ROUTE_MOMENTS, write_heap, "Live memory, for go tool pprof"},
+    {"/debug/pprof/allocs", PPROF, ROUTE_MOMENTS, write_allocs, "All allocations so far"},
+    {"/debug/pprof/profile", PPROF, ROUTE_CPU, write_cpu,
+     "CPU time in the next 30 seconds, or ?seconds=N"},
+    {"/metrics", METRICS, ROUTE_MOMENT, write_metrics, "Figures for Prometheus"},
+};
+
+static char *write_index(struct moments moments, FILE *output)
+{
+    (void)moments;
+    fputs("<!doctype html>\n<html lang=\"en\">\n<title>heapledger</title>\n<h1>heapledger</h1>\n"
+          "<ul>\n",
+          output);
+    for (const struct route *route = ROUTES; route < ROUTES + COUNT_OF(ROUTES); route++)
+        if (route->job != NULL)
+            fprintf(output, "<li><a href=\"%s\">%s</a>: %s.%s\n", route->path, route->path,
+                    route->job,
+                    route->needs == ROUTE_MOMENTS ? " Add ?seconds=N for the change in that time."
+                                                  : "");
+    fputs("</ul>\n", output);
+    return NULL;
+}
+
+const struct route *routes_find(const char *path)
+{
+    for (size_t i = 0; i < COUNT_OF(ROUTES); i++)
+        if (strcmp(path, ROUTES[i].path) == 0)
+            return &ROUTES[i];
+    return NULL;
+}
+
+struct reply *routes_answer(const struct route *route, struct moments moments)
+{
+    char *body = NULL;
+    size_t size = 0;
+    FILE *output = open_memstream(&body, &size);
+    if (output == NULL)
+        return reply_refusal(MHD_HTTP_SERVICE_UNAVAILABLE, "out of memory");
+    __fsetlocking(output, FSETLOCKING_BYCALLER);
+    char *fault = route->write(moments, output);
+    bool whole = !ferror(output);
+    whole &= fclose(output) == 0;
+    if (whole && fault == NULL)
+        return reply_new(MHD_HTTP_OK, route->type, body, size);
+    struct reply *refusal =
+        reply_refusal(MHD_HTTP_SERVICE_UNAVAILABLE, "%s", fault != NULL ? fault : "out of memory");
+    free(fault);
+    free(body);
+    return refusal;
+}

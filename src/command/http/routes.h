@@ -1,0 +1,36 @@
+/* What is served at each path. No route changes anything or opens a file. */
+#pragma once
+
+#include "command/http/reply.h"
+#include "command/profile/profile.h"
+
+#include <stdio.h>
+
+enum route_needs {
+    ROUTE_NOTHING,
+    ROUTE_MOMENT,
+    ROUTE_MOMENTS, /* one, or with ?seconds=N two */
+    ROUTE_CPU,     /* always two, of CPU time */
+};
+
+struct moments {
+    struct profile *now;          /* routes may add texts to it */
+    const struct profile *before; /* NULL without ?seconds=N */
+};
+
+struct route {
+    const char *path;
+    const char *type;
+    enum route_needs needs;
+    /* Returns NULL, or the cause of failure, which the caller frees. */
+    char *(*write)(struct moments moments, FILE *output);
+    const char *job; /* for the index; NULL to stay out of it */
+};
+
+/* Gives a CPU profile the sample types that a difference is taken of. Returns NULL, or a fault. */
+char *routes_prepare_cpu(struct profile *profile);
+
+/* NULL for an unknown path. */
+const struct route *routes_find(const char *path);
+
+struct reply *routes_answer(const struct route *route, struct moments moments);

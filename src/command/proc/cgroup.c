@@ -1,0 +1,179 @@
+#include "command/proc/cgroup.h"
+
+#include "command/util/file.h"
+#include "command/util/memory.h"
+#include "common/base/text.h"
+#include "common/base/values.h"
+
+#include <string.h>
+#include <unistd.h>
+
+/* Version 1 shows no limit as a number near 2^63. */
+#define NO_LIMIT ((uint64_t)1 << 62)
+
+enum { FILE_SIZE = 8192, MOUNT_FIELDS = 5, ROOT_FIELD = 3, POINT_FIELD = 4 };
+
+static bool lists_memory(const char *list, size_t length)
+{
+    char *enclosed = memory_format(",%.*s,", (int)length, list);
+    bool found = strstr(enclosed, ",memory,") != NULL;
+    free(enclosed);
+    return found;
+}
+
+/* Where both versions are mounted, the memory controller is in the first if that names it. */
+static char *find_path(FILE *memberships, bool *is_first_version)
+{
+    char *path = NULL;
+    char *line = NULL;
+    *is_first_version = false;
+    for (size_t room = 0; !*is_first_version && getline(&line, &room, memberships) > 0;) {
+        const char *controllers = strchr(line, ':');
+        const char *rest = controllers != NULL ? strchr(++controllers, ':') : NULL;
+        if (rest == NULL)
+            continue;
+        *is_first_version = lists_memory(controllers, (size_t)(rest - controllers));
+        if (*is_first_version || rest == controllers) {
+            free(path);
+            path = memory_format("%.*s", (int)strcspn(rest + 1, "\n"), rest + 1);
+        }
+    }
+    free(line);
+    return path;
+}
+
+/* mountinfo writes a space as \040, and the backslash in a systemd unit's name as \134. */
+static void unescape(char *field)
+{
+    char *to = field;
+    for (; *field != '\0'; field++) {
+        bool octal = field[0] == '\\' && strspn(field + 1, "01234567") >= 3;
+        *to++ = (char)(octal ? (field[1] - '0') << 6 | (field[2] - '0') << 3 | (field[3] - '0')
+                             : *field);
+        field += octal ? 3 : 0;
+    }
+    *to = '\0';
+}
+
+static bool try_mount(struct cgroup *cgroup, char *line, const char *path, bool is_first_version)
+{
+    const char *kind = strstr(line, is_first_version ? " - cgroup " : " - cgroup2 ");
+    const char *options = strrchr(line, ' ');
+    if (kind == NULL ||
+        (is_first_version && !lists_memory(options + 1, strcspn(options + 1, "\n"))))
+        return false;
+    char *fields[MOUNT_FIELDS];
+    for (size_t i = 0; i < MOUNT_FIELDS; i++) {
+        if ((fields[i] = strsep(&line, " ")) == NULL)
+            return false;
+        unescape(fields[i]);
+    }
+    const char *root = strcmp(fields[ROOT_FIELD], "/") == 0 ? "" : fields[ROOT_FIELD];
+    if (!text_starts_with(path, root))
+        return false;
+    path += strlen(root);
+    if ((*path != '\0' && *path != '/') || text_starts_with(path, "/.."))
+        return false;
+    cgroup->folder = memory_format("%s%s", fields[POINT_FIELD], strcmp(path, "/") == 0 ? "" : path);
+    cgroup->top = strlen(fields[POINT_FIELD]);
+    return true;
+}
+
+bool cgroup_locate(struct cgroup *cgroup, FILE *memberships, FILE *mounts)
+{
+    bool is_first_version;
+    char *path = find_path(memberships, &is_first_version);
+    char *line = NULL;
+    bool found = false;
+    for (size_t room = 0; path != NULL && !found && getline(&line, &room, mounts) > 0;)
+        found = try_mount(cgroup, line, path, is_first_version);
+    free(line);
+    free(path);
+    return found;
+}
+
+struct level {
+    const char *folder;
+    size_t length;
+    char text[FILE_SIZE]; /* the last file, after a line break */
+};
+
+static bool read_file(struct level *level, const char *name)
+{
+    char *path = memory_format("%.*s/%s", (int)level->length, level->folder, name);
+    int fd = file_open_regular(path);
+    free(path);
+    ssize_t size = fd >= 0 ? read(fd, level->text + 1, sizeof level->text - 2) : 0;
+    if (fd >= 0)
+        close(fd);
+    level->text[0] = '\n';
+    level->text[1 + MAX(size, 0)] = '\0';
+    return size > 0;
+}
+
+static bool read_number(struct level *level, const char *name, uint64_t *number)
+{
+    if (!read_file(level, name))
+        return false;
+    char *end;
+    *number = strtoull(level->text, &end, 10);
+    if (end == level->text)
+        *number = NO_LIMIT;
+    return end != level->text ||
+           values_choice(level->text, (const char *const[]){"max", NULL}, &(uint64_t){0});
+}
+
+/* Version 1 adds up a cgroup's children only under the name with `total_`. */
+static uint64_t statistic(const struct level *level, const char *name)
+{
+    char key[64];
+    snprintf(key, sizeof key, "\ntotal_%s ", name);
+    const char *found = strstr(level->text, key);
+    if (found == NULL) {
+        snprintf(key, sizeof key, "\n%s ", name);
+        found = strstr(level->text, key);
+    }
+    return found != NULL ? strtoull(found + strlen(key), NULL, 10) : 0;
+}
+
+static bool read_level(struct level *level, struct cgroup_use *use)
+{
+    bool second_version = read_number(level, "memory.max", &use->limit);
+    if (!second_version && !read_number(level, "memory.limit_in_bytes", &use->limit))
+        return false;
+    if (use->limit >= NO_LIMIT) {
+        *use = (struct cgroup_use){0};
+        return true;
+    }
+    const char *usage = second_version ? "memory.current" : "memory.usage_in_bytes";
+    if (!read_number(level, usage, &use->used))
+        return false;
+    /* Shared memory, and so a ledger, is on neither of these lists. */
+    read_file(level, "memory.stat");
+    uint64_t cache = statistic(level, "active_file") + statistic(level, "inactive_file") +
+                     statistic(level, "slab_reclaimable");
+    /* Cache that was dropped between the two files would pass for memory in use. */
+    uint64_t later;
+    if (read_number(level, usage, &later))
+        use->used = MIN(use->used, later);
+    use->used -= MIN(use->used, cache);
+    return true;
+}
+
+bool cgroup_read(const struct cgroup *cgroup, struct cgroup_use *use)
+{
+    *use = (struct cgroup_use){0};
+    bool any = false;
+    struct level level = {.folder = cgroup->folder};
+    for (level.length = strlen(cgroup->folder); level.length >= MAX(cgroup->top, (size_t)1);
+         level.length--) {
+        struct cgroup_use its;
+        if (strchr("/", cgroup->folder[level.length]) == NULL || !read_level(&level, &its))
+            continue;
+        any = true;
+        if (its.limit != 0 &&
+            (__uint128_t)its.used * use->limit >= (__uint128_t)use->used * its.limit)
+            *use = its;
+    }
+    return any;
+}

@@ -1,0 +1,202 @@
+#include "command/profile/merge.h"
+
+#include "common/base/values.h"
+
+struct merge {
+    struct profile *into;
+    const struct profile *from;
+    text_id *texts;
+    uint32_t stack_shift;
+};
+
+/* A process that has none of these has no such type either. */
+static bool is_optional(const char *type)
+{
+    return values_choice(
+        type, (const char *const[]){"pool_objects", "pool_space", "root_entries", "calls", NULL},
+        &(uint64_t){0});
+}
+
+static void add_optional_types(struct merge *merge)
+{
+    const struct profile *from = merge->from;
+    for (size_t i = 0; i < from->types.count; i++) {
+        const char *name = profile_string(from, from->types.at[i].name);
+        if (is_optional(name) && profile_find_type(merge->into, name) < 0)
+            profile_add_type(merge->into, name, profile_string(from, from->types.at[i].unit));
+    }
+}
+
+/* Gives the column in `from` of each type that stays, or -1 where it is all zeros. */
+static bool keep_common_types(struct merge *merge, int *columns)
+{
+    struct profile *into = merge->into;
+    bool *kept = NEW(bool, into->types.count);
+    size_t count = 0;
+    bool any_shared = false;
+    for (size_t i = 0; i < into->types.count; i++) {
+        int column = profile_find_type(merge->from, profile_string(into, into->types.at[i].name));
+        kept[i] = column >= 0
+                      ? merge->texts[merge->from->types.at[column].unit] == into->types.at[i].unit
+                      : is_optional(profile_string(into, into->types.at[i].name));
+        any_shared |= kept[i] && !is_optional(profile_string(into, into->types.at[i].name));
+        if (kept[i])
+            columns[count++] = column;
+    }
+    if (any_shared)
+        profile_keep_types(into, kept);
+    free(kept);
+    return any_shared;
+}
+
+static void add_code(struct merge *merge)
+{
+    struct profile *into = merge->into;
+    const struct profile *from = merge->from;
+    const text_id *texts = merge->texts;
+    uint32_t mapping_shift = (uint32_t)into->mappings.count;
+    uint32_t location_shift = (uint32_t)into->locations.count;
+    for (size_t i = 0; i < from->mappings.count; i++) {
+        struct mapping mapping = from->mappings.at[i];
+        mapping.path = texts[mapping.path];
+        mapping.build_id = texts[mapping.build_id];
+        *VECTOR_ADD(&into->mappings) = mapping;
+    }
+    for (size_t i = 0; i < from->locations.count; i++) {
+        const struct location *location = &from->locations.at[i];
+        profile_add_location(into, location->mapping != 0 ? location->mapping + mapping_shift : 0,
+                             location->address);
+        for (uint32_t j = 0; j < location->line_count; j++) {
+            struct line line = from->lines.at[location->first_line + j];
+            const struct function *old = profile_function_at(from, line.function);
+            line.function =
+                profile_function(into, (struct function){texts[old->name], texts[old->system_name],
+                                                         texts[old->file], old->start_line});
+            profile_add_line(into, line);
+        }
+    }
+    merge->stack_shift = (uint32_t)into->stacks.count - 1;
+    for (size_t i = 1; i < from->stacks.count; i++) {
+        struct stack stack = from->stacks.at[i];
+        *VECTOR_ADD(&into->stacks) =
+            (struct stack){stack.caller != 0 ? stack.caller + merge->stack_shift : 0,
+                           stack.location + location_shift};
+    }
+}
+
+static uint32_t copy_labels(struct merge *merge, uint32_t index, struct merge_options options)
+{
+    size_t count;
+    const struct label *old = profile_label_set(merge->from, index, &count);
+    struct label *labels = NEW(struct label, count + 1);
+    for (size_t i = 0; i < count; i++)
+        labels[i] = (struct label){merge->texts[old[i].key], merge->texts[old[i].text],
+                                   old[i].number, merge->texts[old[i].unit]};
+    if (options.key != NULL && profile_find_label(merge->from, index, options.key) == NULL)
+        labels[count++] = (struct label){profile_text(merge->into, options.key),
+                                         profile_text(merge->into, options.value), 0, 0};
+    index = profile_labels(merge->into, labels, count);
+    free(labels);
+    return index;
+}
+
+static void add_samples(struct merge *merge, const int *columns, struct merge_options options)
+{
+    const struct profile *from = merge->from;
+    uint32_t *label_sets = NEW(uint32_t, from->label_sets.items.count);
+    for (uint32_t i = 0; i < from->label_sets.items.count; i++)
+        label_sets[i] = copy_labels(merge, i, options);
+    for (size_t i = 0; i < from->samples.count; i++) {
+        struct sample sample = from->samples.at[i];
+        int64_t *values = profile_add_sample(
+            merge->into, sample.stack != 0 ? sample.stack + merge->stack_shift : 0,
+            label_sets[sample.labels]);
+        for (size_t type = 0; type < merge->into->types.count; type++) {
+            uint64_t value =
+                columns[type] >= 0 ? (uint64_t)profile_values(from, i)[columns[type]] : 0;
+            values[type] = (int64_t)(options.negate ? -value : value);
+        }
+    }
+    free(label_sets);
+}
+
+static void add_history(struct merge *merge)
+{
+    struct profile *into = merge->into;
+    uint32_t first =
+        into->moments.count > 0 ? into->moments.at[into->moments.count - 1].process + 1 : 0;
+    for (size_t i = 0; i < merge->from->moments.count; i++) {
+        const struct moment *moment = &merge->from->moments.at[i];
+        profile_add_moment(into, moment->time, moment->total, first + moment->process);
+        into->moments.at[into->moments.count - 1].pid = profile_pid_of(merge->from, moment);
+        for (uint32_t j = 0; j < moment->share_count; j++) {
+            struct share share = merge->from->shares.at[moment->first_share + j];
+            share.stack += share.stack != 0 ? merge->stack_shift : 0;
+            profile_add_share(into, share);
+        }
+    }
+    for (size_t i = 0; i < merge->from->findings.count; i++) {
+        struct finding finding = merge->from->findings.at[i];
+        finding.stack += finding.stack != 0 ? merge->stack_shift : 0;
+        *VECTOR_ADD(&into->findings) = finding;
+    }
+}
+
+static void add_events(struct merge *merge)
+{
+    struct profile *into = merge->into;
+    const struct profile *from = merge->from;
+    for (size_t i = 0; i < from->events.count; i++) {
+        struct event event = from->events.at[i];
+        event.stack += event.stack != 0 ? merge->stack_shift : 0;
+        event.thread += (uint32_t)into->threads.count;
+        *VECTOR_ADD(&into->events) = event;
+    }
+    for (size_t i = 0; i < from->threads.count; i++) {
+        struct event_thread thread = from->threads.at[i];
+        thread.process_name = merge->texts[thread.process_name];
+        thread.name = merge->texts[thread.name];
+        *VECTOR_ADD(&into->threads) = thread;
+    }
+}
+
+static void add_summary(struct merge *merge)
+{
+    struct profile *into = merge->into;
+    const struct profile *from = merge->from;
+    if (into->types.count == 0) {
+        for (size_t i = 0; i < from->types.count; i++)
+            *VECTOR_ADD(&into->types) = (struct value_type){merge->texts[from->types.at[i].name],
+                                                            merge->texts[from->types.at[i].unit]};
+        into->period_type = (struct value_type){merge->texts[from->period_type.name],
+                                                merge->texts[from->period_type.unit]};
+        into->default_type = merge->texts[from->default_type];
+        into->time = from->time;
+    }
+    /* The longest period overstates the error of the rest, which is the safe side. */
+    into->period = MAX(into->period, from->period);
+    int64_t start = MIN(profile_start(into), profile_start(from));
+    into->time = MAX(into->time, from->time);
+    into->duration = (int64_t)((uint64_t)into->time - (uint64_t)start);
+}
+
+bool merge_profile(struct profile *into, const struct profile *from, struct merge_options options)
+{
+    struct merge merge = {
+        .into = into, .from = from, .texts = NEW(text_id, from->strings.items.count)};
+    for (text_id i = 0; i < from->strings.items.count; i++)
+        merge.texts[i] = profile_text(into, profile_string(from, i));
+    add_summary(&merge);
+    add_optional_types(&merge);
+    int *columns = NEW(int, into->types.count);
+    bool compatible = keep_common_types(&merge, columns);
+    if (compatible) {
+        add_code(&merge);
+        add_samples(&merge, columns, options);
+        add_history(&merge);
+        add_events(&merge);
+    }
+    free(columns);
+    free(merge.texts);
+    return compatible;
+}

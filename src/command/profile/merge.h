@@ -1,0 +1,17 @@
+/* Adds one profile to another. A difference is a merge too, as in pprof: the old profile's samples
+ * are negated, and labelled as the base. */
+#pragma once
+
+#include "command/profile/profile.h"
+
+#define MERGE_BASE_LABEL "pprof::base"
+
+struct merge_options {
+    const char *key; /* a label for each sample that is added, or NULL */
+    const char *value;
+    bool negate;
+};
+
+/* Only the sample types that both have are kept. If there is none, it returns false and adds
+ * nothing. Comments are left to the caller. */
+bool merge_profile(struct profile *into, const struct profile *from, struct merge_options options);

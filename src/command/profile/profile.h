@@ -1,0 +1,238 @@
+/* The profile: the plain model between every source and every output.
+ *
+ * A text is an index into `strings`, and is always printable UTF-8. Mappings, locations and
+ * functions have ids: one more than their index, with 0 for none. Every location has a line. */
+#pragma once
+
+#include "command/util/interner.h"
+
+#include <stdbool.h>
+
+typedef uint32_t text_id;
+
+struct value_type {
+    text_id name;
+    text_id unit;
+};
+
+struct mapping {
+    uint64_t start;
+    uint64_t limit;
+    uint64_t file_offset;
+    text_id path;
+    text_id build_id;
+    bool has_lines;
+};
+
+struct function {
+    text_id name;
+    text_id system_name;
+    text_id file;
+    uint32_t start_line;
+};
+
+struct line {
+    uint32_t function;
+    uint32_t number;
+};
+
+struct location {
+    uint64_t address;
+    uint32_t mapping;
+    uint32_t first_line; /* innermost first */
+    uint32_t line_count;
+};
+
+/* Stacks form a tree. Stack 0 is empty, and a stack's caller has a lower index. */
+struct stack {
+    uint32_t caller;
+    uint32_t location;
+};
+
+/* It has a text, or else a number with a unit. */
+struct label {
+    text_id key;
+    text_id text;
+    int64_t number;
+    uint64_t unit; /* a text, made wide to leave no padding */
+};
+
+struct sample {
+    uint32_t stack;
+    uint32_t labels; /* an index into `label_sets` */
+};
+
+/* A moment of a process's history: its live bytes, and the shares of its largest stacks. */
+struct moment {
+    int64_t time;
+    int64_t total;
+    uint32_t process; /* counted from 0 */
+    uint32_t pid;     /* known only from a merge */
+    uint32_t first_share;
+    uint32_t share_count;
+};
+
+struct share {
+    uint32_t stack;
+    int64_t bytes;
+};
+
+enum trend { TREND_GROWING = 1, TREND_STEADY, TREND_STARTUP, TREND_UNKNOWN };
+enum { FINDING_LEVELS = 16 };
+
+/* The evidence that a stack is growing, or has grown and then stopped. */
+struct finding {
+    uint32_t stack;
+    bool has_stopped;
+    uint32_t steps; /* how many times it was seen to rise */
+    int64_t life;   /* these three are nanoseconds since its process's start */
+    int64_t since;
+    int64_t until;
+    int64_t gain;
+    int64_t live;
+    int64_t blocks;
+    double rate;                    /* bytes a second */
+    double variance;                /* of `live` */
+    int64_t levels[FINDING_LEVELS]; /* see trend_levels */
+};
+
+enum event_kind { EVENT_CPU = 1, EVENT_SLEEP, EVENT_LOCK, EVENT_ALLOCATION };
+
+/* A sample in time. Those of one process are in order. */
+struct event {
+    int64_t time;     /* when it began, in nanoseconds since 1970 */
+    int64_t duration; /* the CPU time that it stands for, or how long the thread waited */
+    uint64_t
+        amount; /* a lock's address, or the bytes that a stack allocated since its last event */
+    uint32_t kind;
+    uint32_t stack;
+    uint32_t thread; /* an index */
+};
+
+struct event_thread {
+    uint32_t process; /* its id */
+    uint32_t id;      /* 0 for allocations, which are known only by their thread's name */
+    text_id process_name;
+    text_id name;
+};
+
+struct profile {
+    struct interner strings;
+    VECTOR(struct value_type) types;
+    text_id default_type;
+    struct value_type period_type;
+    int64_t period;
+    int64_t time; /* nanoseconds since 1970 */
+    int64_t duration;
+    VECTOR(text_id) comments;
+
+    VECTOR(struct mapping) mappings;
+    struct interner functions; /* of struct function */
+    VECTOR(struct line) lines;
+    VECTOR(struct location) locations;
+    VECTOR(struct stack) stacks;
+    struct interner label_sets; /* of arrays of struct label; set 0 is empty */
+    VECTOR(struct sample) samples;
+    VECTOR(int64_t) values; /* for each sample, one of each type */
+    VECTOR(struct moment) moments;
+    VECTOR(struct share) shares;
+    VECTOR(struct finding) findings;
+    VECTOR(struct event) events;
+    VECTOR(struct event_thread) threads;
+};
+
+void profile_init(struct profile *profile);
+void profile_free(struct profile *profile);
+
+/* Escapes whatever is not printable. */
+text_id profile_text(struct profile *profile, const char *string);
+text_id profile_text_of(struct profile *profile, const char *string, size_t length);
+
+void profile_add_type(struct profile *profile, const char *name, const char *unit);
+void profile_comment(struct profile *profile, const char *format, ...) PRINTF_LIKE(2);
+
+/* Returns the function's id. */
+uint32_t profile_function(struct profile *profile, struct function function);
+
+/* Starts a location, and returns its id. Lines are added to the latest. */
+uint32_t profile_add_location(struct profile *profile, uint32_t mapping, uint64_t address);
+void profile_add_line(struct profile *profile, struct line line);
+
+uint32_t profile_labels(struct profile *profile, const struct label *labels, size_t count);
+
+/* Returns the new sample's values, all 0. They move when the next is added. */
+int64_t *profile_add_sample(struct profile *profile, uint32_t stack, uint32_t labels);
+
+/* Shares are added to the latest moment. */
+void profile_add_moment(struct profile *profile, int64_t time, int64_t total, uint32_t process);
+void profile_add_share(struct profile *profile, struct share share);
+
+/* When the process started, or its first event or moment if that is earlier. */
+int64_t profile_earliest(const struct profile *profile);
+
+/* 0 if it is unknown. */
+uint32_t profile_pid_of(const struct profile *profile, const struct moment *moment);
+
+/* Drops the sample types for which `kept` is false. */
+void profile_keep_types(struct profile *profile, const bool *kept);
+
+/* Its findings and events go too. */
+void profile_drop_history(struct profile *profile);
+
+const char *profile_trend_name(enum trend trend);
+
+/* Leaves one sample for each set of labels, and no code or history. */
+void profile_drop_stacks(struct profile *profile);
+
+/* The index of the sample type with this name, or -1. */
+int profile_find_type(const struct profile *profile, const char *name);
+
+/* The sum over all samples; 0 for type -1. */
+int64_t profile_total(const struct profile *profile, int type);
+
+/* The value of a `key: value` comment, hidden or not; or NULL. */
+const char *profile_find_comment(const struct profile *profile, const char *key);
+const char *profile_comment_value(const char *comment, const char *key);
+
+/* The set's label with this key, or NULL. */
+const struct label *profile_find_label(const struct profile *profile, uint32_t labels,
+                                       const char *key);
+
+static inline const char *profile_string(const struct profile *profile, text_id text)
+{
+    return profile->strings.items.at[text].bytes;
+}
+
+static inline const struct function *profile_function_at(const struct profile *profile, uint32_t id)
+{
+    return profile->functions.items.at[id - 1].bytes;
+}
+
+static inline const struct label *profile_label_set(const struct profile *profile, uint32_t labels,
+                                                    size_t *count)
+{
+    *count = profile->label_sets.items.at[labels].size / sizeof(struct label);
+    return profile->label_sets.items.at[labels].bytes;
+}
+
+/* Wraps round as pprof does, where a damaged file's values overflow. */
+static inline int64_t profile_sum(int64_t a, int64_t b)
+{
+    return (int64_t)((uint64_t)a + (uint64_t)b);
+}
+
+/* When the process started. */
+static inline int64_t profile_start(const struct profile *profile)
+{
+    return (int64_t)((uint64_t)profile->time - (uint64_t)profile->duration);
+}
+
+static inline double profile_seconds_at(const struct profile *profile, int64_t time)
+{
+    return (double)(int64_t)((uint64_t)time - (uint64_t)profile_start(profile)) / 1e9;
+}
+
+static inline int64_t *profile_values(const struct profile *profile, size_t sample)
+{
+    return &profile->values.at[sample * profile->types.count];
+}

@@ -1,0 +1,52 @@
+/* The figures of one measurement, and the hidden comments that carry them in a profile. */
+#pragma once
+
+#include "command/profile/profile.h"
+
+#define FIGURES_NOTE "resident_note"
+#define FIGURES_UNKNOWN (-1)
+
+/* In bytes, unless said otherwise. */
+enum figure_id {
+    /* The parts of the resident size. What they leave is unexplained. */
+    FIGURE_LIVE,
+    FIGURE_OVERHEAD,
+    FIGURE_FREE,
+    FIGURE_UNRECORDED, /* in place of FIGURE_FREE, where not all blocks are known */
+    FIGURE_MAPPINGS,
+    FIGURE_STACKS,
+    FIGURE_STATIC_DATA,
+    FIGURE_FILES,
+    FIGURE_HEAPLEDGER,
+    FIGURE_PARTS,
+
+    FIGURE_RSS = FIGURE_PARTS,
+    FIGURE_EMPTY_PAGES, /* these three make up FIGURE_FREE */
+    FIGURE_PINNED,
+    FIGURE_GAPS,
+    FIGURE_UNTOUCHED, /* of live blocks, and not resident */
+    FIGURE_SWAPPED,
+    FIGURE_LAZY,                /* given back with MADV_FREE, and still resident */
+    FIGURE_ARENAS,              /* how many heaps glibc has made for threads */
+    FIGURE_ESTIMATED,           /* 1 if the heap's parts are estimates */
+    FIGURE_AGE,                 /* milliseconds, if it was measured before the profile was made */
+    FIGURE_ALLOCATOR_ALLOCATED, /* these four: see enum statistic */
+    FIGURE_ALLOCATOR_FREE,
+    FIGURE_ALLOCATOR_METADATA,
+    FIGURE_ALLOCATOR_RESIDENT,
+    FIGURES,
+};
+
+struct figures {
+    int64_t of[FIGURES];
+};
+
+const char *figures_key(enum figure_id figure);
+
+/* Makes all unknown. */
+void figures_init(struct figures *figures);
+
+void figures_write(const struct figures *figures, struct profile *profile);
+
+/* False if the profile has none that make sense. */
+bool figures_read(struct figures *figures, const struct profile *profile);

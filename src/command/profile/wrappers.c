@@ -1,0 +1,49 @@
+#include "command/profile/wrappers.h"
+
+#include "common/base/compiler.h"
+
+#include <fnmatch.h>
+
+// clang-format off
+static const char *const WRAPPERS[] = {
+    "operator new*", "std::*", "__gnu_cxx::*", "libstdc++.so*", "libc++.so*",
+    /* C++ programs have namespaces `alloc` and `core` too, so Rust's go by module. */
+    "alloc::alloc::*", "alloc::boxed::*", "alloc::collections::*", "alloc::fmt::*", "alloc::raw_vec::*",
+    "alloc::rc::*", "alloc::slice::*", "alloc::str::*", "alloc::string::*", "alloc::sync::*",
+    "alloc::vec::*", "core::fmt::*", "core::iter::*", "core::ops::*", "core::option::*",
+    "core::result::*",
+    "hashbrown::*", "<alloc::*", "<core::*", "<std::*", "<hashbrown::*",
+    "<* as alloc::*", "__rust_*alloc*", "__rdl_*",
+    "malloc", "calloc", "realloc", "reallocarray", "strdup", "strndup", "wcsdup", "asprintf",
+    "vasprintf", "__asprintf_chk", "__vasprintf_*", "getline", "getdelim",
+    "xmalloc", "xcalloc", "xrealloc", "xreallocarray", "xzalloc", "xmallocz", "xnmalloc", "xmemdup*",
+    "xstrdup", "xstrndup",
+    "zmalloc*", "zcalloc*", "zrealloc*", "ztrymalloc*", "ztrycalloc*", "ztryrealloc*", "zstrdup",
+    "PyMem_*", "_PyMem_*", "PyObject_[MC]alloc", "PyObject_Realloc", "_PyObject_[MC]alloc",
+    "_PyObject_Realloc",
+    "g_malloc*", "g_realloc*", "g_try_malloc*", "g_try_realloc*", "g_slice_alloc*", "g_strdup*",
+    "g_strndup", "g_memdup*", "Perl_safesys*alloc",
+    "CRYPTO_malloc", "CRYPTO_zalloc", "CRYPTO_realloc", "sqlite3Malloc", "sqlite3_malloc*",
+    "sqlite3_realloc*", "ngx_alloc", "ngx_calloc", "ngx_memalign", "ruby_x*alloc*",
+    "runtime.mallocgc", "runtime.newobject", "runtime.makeslice", "runtime.growslice",
+    "\\[guessed\\]",
+};
+// clang-format on
+
+/* An inlined function may have only the last part of its name, so its file has to tell. */
+static const char *const LIBRARY_FILES[] = {"*/include/c++/*", "*/library/alloc/src/*",
+                                            "*/library/core/src/*"};
+
+bool wrappers_match(const char *const *globs, size_t count, const char *text)
+{
+    for (size_t i = 0; i < count; i++)
+        if (fnmatch(globs[i], text, 0) == 0)
+            return true;
+    return false;
+}
+
+bool wrappers_include(const char *name, const char *file)
+{
+    return wrappers_match(WRAPPERS, COUNT_OF(WRAPPERS), name) ||
+           wrappers_match(LIBRARY_FILES, COUNT_OF(LIBRARY_FILES), file);
+}

@@ -1,0 +1,210 @@
+#include "command/recover/audit.h"
+
+#include "command/util/memory.h"
+#include "common/base/sampling.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+/* What preload/level.h lets threads hold back, with room to spare. */
+enum { SLACK_STEPS = 256, SLACK_PER_THREAD = 1024 };
+enum { LONGEST_SEARCH = 128, SIZE_BITS = 44 };
+
+struct live {
+    uint64_t objects;
+    uint64_t space;
+};
+
+struct audit {
+    struct reader *reader;
+    bool *frames; /* whether each is sound, with all that it names */
+    bool *contexts;
+    struct live *live; /* by site */
+};
+
+static bool is_sound_text(const struct reader *reader, uint32_t index)
+{
+    char buffer[LEDGER_LONGEST_TEXT + 1];
+    const struct ledger_text *text = reader_record(reader, LEDGER_TEXTS, index);
+    reader_text(reader, index, buffer);
+    return index == 0 || (text != NULL && text->length == strlen(buffer) &&
+                          text->hash == (uint32_t)hash_bytes(buffer, text->length));
+}
+
+static char *check_header(struct audit *audit)
+{
+    static const char *const names[LEDGER_TABLES] = {"cells",  "sites",   "contexts",
+                                                     "frames", "modules", "texts"};
+    const struct reader *reader = audit->reader;
+    const struct ledger_header *header = reader->view.header;
+    if (header->checksum != ledger_checksum(header))
+        return memory_copy_string("its header fails its checksum");
+    for (unsigned table = 0; table < LEDGER_TABLES; table++)
+        if (reader->counts[table] != LOAD(&header->tables[table].count))
+            return memory_format(
+                "some of its %s are missing%s", names[table],
+                reader->file_size < LOAD(&header->extent) ? ", as the file is cut short" : "");
+    if (reader->file_size < header->capacity)
+        return memory_copy_string("its history is missing, as the file is cut short");
+    if (!is_sound_text(reader, header->name) || !is_sound_text(reader, header->command) ||
+        !is_sound_text(reader, header->allocator) || !is_sound_text(reader, LOAD(&header->warning)))
+        return memory_copy_string("a text of its header fails its hash");
+    return LOAD(&header->round) > LOAD(&header->epoch)
+               ? memory_copy_string("its round lies after its epoch")
+               : NULL;
+}
+
+static char *check_modules(struct audit *audit)
+{
+    uint32_t count = audit->reader->counts[LEDGER_MODULES];
+    for (uint32_t index = 1; index < count; index++) {
+        const struct ledger_module *module = reader_record(audit->reader, LEDGER_MODULES, index);
+        uint32_t kind = LOAD(&module->kind);
+        if ((kind != 0 || index + 1 < count) &&
+            (kind == 0 || kind > MODULE_REPORTED || module->code_start > module->code_end ||
+             module->build_id_size > sizeof module->build_id ||
+             !is_sound_text(audit->reader, module->path)))
+            return memory_format("module %" PRIu32 " is not valid", index);
+    }
+    return NULL;
+}
+
+/* A node lies where the hash of its content leads, so a change to either shows. */
+static bool is_in_place(const struct reader *reader, enum ledger_table_id table, uint32_t root,
+                        uint32_t index)
+{
+    const struct ledger_node *node = reader_record(reader, table, index);
+    uint64_t path = ((uint64_t)node->parent << 32 | LOAD(&node->key)) * HASH_GOLDEN;
+    for (unsigned steps = 0; root != index && steps < LONGEST_SEARCH; steps++, path <<= 1) {
+        const struct ledger_node *at = reader_record(reader, table, root);
+        if (at == NULL)
+            return false;
+        root = LOAD(&at->siblings[path >> 63]);
+    }
+    return root == index;
+}
+
+/* A node that lost a race is in no place, so only those that a site names must be sound. */
+static char *mark_nodes(struct audit *audit)
+{
+    const struct reader *reader = audit->reader;
+    for (uint32_t index = 1; index < reader->counts[LEDGER_FRAMES]; index++) {
+        const struct ledger_node *frame = reader_record(reader, LEDGER_FRAMES, index);
+        audit->frames[index] =
+            index < ROOTS_END ||
+            (reader_record(reader, LEDGER_MODULES, frame->parent & ~FRAME_GUESS) != NULL &&
+             is_in_place(reader, LEDGER_FRAMES, LOAD(&reader->view.header->frame_trie), index));
+    }
+    for (uint32_t index = 1; index < reader->counts[LEDGER_CONTEXTS]; index++) {
+        const struct ledger_node *context = reader_record(reader, LEDGER_CONTEXTS, index);
+        const struct ledger_node *parent = reader_record(reader, LEDGER_CONTEXTS, context->parent);
+        uint32_t frame = LOAD(&context->key);
+        audit->contexts[index] =
+            index < ROOTS_END ||
+            (parent != NULL && context->parent < index && audit->contexts[context->parent] &&
+             frame < reader->counts[LEDGER_FRAMES] && audit->frames[frame] &&
+             is_in_place(reader, LEDGER_CONTEXTS, LOAD(&parent->children), index));
+    }
+    return NULL;
+}
+
+static char *check_cells(struct audit *audit)
+{
+    const struct reader *reader = audit->reader;
+    uint32_t epoch = LOAD(&reader->view.header->epoch);
+    for (uint32_t index = 1; index < reader->counts[LEDGER_CELLS]; index++) {
+        const struct ledger_cell *cell = reader_record(reader, LEDGER_CELLS, index);
+        uint64_t address = LOAD(&cell->address);
+        bool used = address != 0 && (address & CELL_KIND) >> CELL_KIND_SHIFT != CELL_GRAVE;
+        if (LOAD(&cell->next) >= reader->counts[LEDGER_CELLS])
+            return memory_format("cell %" PRIu32 " links to one that does not exist", index);
+        if (used && cell_site(LOAD(&cell->record)) >= reader->counts[LEDGER_SITES])
+            return memory_format("cell %" PRIu32 " names a site that does not exist", index);
+        if (used && LOAD(&cell->birth) > epoch)
+            return memory_format("cell %" PRIu32 " is born in a future epoch", index);
+    }
+    return NULL;
+}
+
+static void tally_block(void *argument, const struct live_block *block)
+{
+    struct audit *audit = argument;
+    audit->live[block->site].objects += block->objects;
+    audit->live[block->site].space += block->space;
+}
+
+static char *check_site(const struct audit *audit, uint32_t index, const struct ledger_site *site)
+{
+    uint32_t context = LOAD(&site->context);
+    uint64_t objects = LOAD(&site->objects);
+    uint64_t space = LOAD(&site->space);
+    if (audit->live[index].objects > objects || audit->live[index].space > space)
+        return memory_format("site %" PRIu32 " holds more than it ever allocated", index);
+    if (site->kind >= SITE_KINDS)
+        return memory_format("site %" PRIu32 " is of no known kind", index);
+    if (LOAD(&site->temporaries) > objects ||
+        (site->kind != SITE_LOCK && space >> SIZE_BITS > objects) || (objects == 0 && space != 0) ||
+        objects >> 62 != 0)
+        return memory_format("the counters of site %" PRIu32 " contradict each other", index);
+    if (objects != 0 &&
+        (context >= audit->reader->counts[LEDGER_CONTEXTS] || !audit->contexts[context]))
+        return memory_format("the stack of site %" PRIu32 " is broken in the tree of contexts",
+                             index);
+    return is_sound_text(audit->reader, site->thread) && is_sound_text(audit->reader, site->labels)
+               ? NULL
+               : memory_format("a label of site %" PRIu32 " fails its hash", index);
+}
+
+static char *check_sites(struct audit *audit)
+{
+    struct reader *reader = audit->reader;
+    const struct ledger_level *level = &reader->view.header->level;
+    reader_snapshot(reader, tally_block, audit);
+    uint64_t found = 0;
+    uint64_t in_flight = 0; /* about the largest block that a thread may have been freeing */
+    for (uint32_t index = 1; index < reader->counts[LEDGER_SITES]; index++) {
+        const struct ledger_site *site = reader_record(reader, LEDGER_SITES, index);
+        if (LOAD(&site->round) > reader->round)
+            return memory_format("site %" PRIu32 " is of a future round", index);
+        char *fault = LOAD(&site->round) == reader->round ? check_site(audit, index, site) : NULL;
+        if (fault != NULL)
+            return fault;
+        struct live live = audit->live[index];
+        found += live.space;
+        uint64_t freed = LOAD(&site->objects) - live.objects;
+        if (freed != 0 && site->kind == SITE_HEAP)
+            in_flight = MAX(in_flight,
+                            (LOAD(&site->space) - live.space) /
+                                MAX(freed >> (reader->period != 0 ? WEIGHT_BITS : 0), (uint64_t)1));
+    }
+    int64_t counted = LOAD(&level->round) == reader->round ? LOAD(&level->bytes) : 0;
+    uint64_t slack = (uint64_t)LOAD(&level->peak) / SLACK_STEPS +
+                     LOAD(&level->threads) * (SLACK_PER_THREAD + 2 * (reader->period + in_flight));
+    if (counted > 0 && (uint64_t)counted > found + slack)
+        return memory_format("its cells hold %" PRIu64
+                             " bytes, where its host counted about %" PRId64,
+                             found, counted);
+    return NULL;
+}
+
+char *audit_ledger(struct reader *reader)
+{
+    static char *(*const checks[])(struct audit *) = {check_header, check_modules, mark_nodes,
+                                                      check_cells, check_sites};
+    int error = reader_refresh(reader);
+    if (error < 0)
+        return memory_copy_string(os_error_text(error));
+    struct audit audit = {
+        .reader = reader,
+        .frames = NEW(bool, reader->counts[LEDGER_FRAMES]),
+        .contexts = NEW(bool, reader->counts[LEDGER_CONTEXTS]),
+        .live = NEW(struct live, MAX(reader->counts[LEDGER_SITES], SITE_UNKNOWN + 1U)),
+    };
+    char *fault = NULL;
+    for (size_t i = 0; fault == NULL && i < COUNT_OF(checks); i++)
+        fault = checks[i](&audit);
+    free(audit.frames);
+    free(audit.contexts);
+    free(audit.live);
+    return fault;
+}

@@ -1,0 +1,64 @@
+/* The container of a Flight Recorder file, and the types that ours declare. */
+#pragma once
+
+#include "command/util/memory.h"
+
+#include <stdint.h>
+#include <stdio.h>
+
+/* A record's or a constant's fields are in the order that jfr_chunk.c declares. */
+enum jfr_type {
+    JFR_METADATA,
+    JFR_CONSTANTS,
+    JFR_BOOLEAN,
+    JFR_INT,
+    JFR_LONG,
+    JFR_STRING,
+    JFR_SYMBOL,
+    JFR_CLASS,
+    JFR_THREAD,
+    JFR_THREAD_STATE,
+    JFR_METHOD,
+    JFR_FRAME_TYPE,
+    JFR_FRAME,
+    JFR_STACK,
+    JFR_TIMESTAMP,
+    JFR_TIMESPAN,
+    JFR_DATA_AMOUNT,
+    JFR_ADDRESS,
+    JFR_EXECUTION,
+    JFR_SLEEP,
+    JFR_LOCK,
+    JFR_ALLOCATION,
+    JFR_LIVE_HEAP,
+    JFR_NOTICE,
+    JFR_TYPES,
+};
+
+typedef VECTOR(unsigned char) jfr_bytes;
+
+void jfr_number(jfr_bytes *bytes, uint64_t number);
+void jfr_numbers(jfr_bytes *bytes, const uint64_t *numbers, size_t count);
+void jfr_string(jfr_bytes *bytes, const char *string);
+
+#define JFR_NUMBERS(bytes, ...)                                                                    \
+    jfr_numbers(bytes, (const uint64_t[]){__VA_ARGS__},                                            \
+                sizeof((const uint64_t[]){__VA_ARGS__}) / sizeof(uint64_t))
+
+/* Zeroed memory is an empty chunk. Its times are nanoseconds since its start. */
+struct jfr_chunk {
+    jfr_bytes records;
+    jfr_bytes record; /* the next: its type, and then its fields */
+    struct {
+        uint64_t count;
+        jfr_bytes bytes;
+    } pools[JFR_TYPES];
+};
+
+void jfr_end_record(struct jfr_chunk *chunk);
+
+/* Adds a constant, whose fields the caller then adds to the result. No key is 0. */
+jfr_bytes *jfr_constant(struct jfr_chunk *chunk, enum jfr_type type, uint64_t key);
+
+/* Frees it too. */
+void jfr_write(struct jfr_chunk *chunk, uint64_t start, uint64_t duration, FILE *output);

@@ -1,0 +1,197 @@
+#include "command/resident/resident.h"
+
+#include "command/proc/process.h"
+#include "command/resident/survey.h"
+
+#include <errno.h>
+#include <string.h>
+
+/* Observing takes at most one part in this many of a core. */
+enum { OBSERVING_SHARE = 100 };
+#define SHORTEST_GAP (100 * MILLISECOND)
+
+/* Profiles that come in quick succession share a measurement that costs this much. */
+#define COSTLY (200 * MILLISECOND)
+enum { COSTLY_SHARE = 10 };
+
+/* Inherited blocks may pass for free memory if they are at most one part in this many of it. */
+enum { INHERITED_SHARE = 20 };
+
+static enum heap_kind heap_of(const struct reader *reader)
+{
+    static const char *const names[] = {[HEAP_GLIBC] = "glibc",
+                                        [HEAP_JEMALLOC] = "jemalloc",
+                                        [HEAP_TCMALLOC] = "tcmalloc",
+                                        [HEAP_MIMALLOC] = "mimalloc"};
+    char name[LEDGER_LONGEST_TEXT + 1];
+    reader_text(reader, UNTRUSTED(reader->view.header->allocator), name);
+    for (enum heap_kind heap = HEAP_GLIBC; heap < COUNT_OF(names); heap++)
+        if (strcmp(name, names[heap]) == 0)
+            return heap;
+    return HEAP_OTHER;
+}
+
+static const char *blindness_of(const struct ledger_header *header, int64_t free_bytes)
+{
+    int64_t inherited = UNTRUSTED(header->statistics.inherited);
+    if (LOAD(&header->warning) != 0)
+        return "the allocator's blocks are not seen";
+    if (LOAD(&header->dormant))
+        return "nothing is recorded";
+    if (LOAD(&header->round) != 0)
+        return "blocks from before the start of the recording may be unknown";
+    if (LOAD(&header->pauses) != 0)
+        return "blocks allocated while recording was paused are unknown";
+    if (LOAD(&header->losses[LOSS_BLOCK]) != 0 || LOAD(&header->losses[LOSS_THREAD]) != 0)
+        return "some blocks found no room in the ledger";
+    if (inherited < 0 || inherited > free_bytes / INHERITED_SHARE)
+        return "the blocks inherited at the fork are unknown";
+    return NULL;
+}
+
+static void keep(struct resident *resident, struct census *census, struct figures figures)
+{
+    const struct reader *reader = census->reader;
+    const struct ledger_header *header = reader->view.header;
+    int64_t *of = figures.of;
+    resident->blindness = blindness_of(header, of[FIGURE_FREE]);
+    if (resident->blindness != NULL) {
+        of[FIGURE_UNRECORDED] = of[FIGURE_FREE];
+        of[FIGURE_FREE] = of[FIGURE_EMPTY_PAGES] = FIGURES_UNKNOWN;
+        of[FIGURE_PINNED] = of[FIGURE_GAPS] = FIGURES_UNKNOWN;
+    }
+    of[FIGURE_ESTIMATED] = reader->period != 0;
+    resident->figures = figures;
+    resident->round = LOAD(&header->round);
+    resident->site_count = reader->counts[LEDGER_SITES];
+    free(resident->pinned);
+    resident->pinned = of[FIGURE_PINNED] >= 0 ? NEW(uint64_t, resident->site_count) : NULL;
+    if (of[FIGURE_PINNED] > 0)
+        census_blame(census, resident->pinned);
+}
+
+/* Returns 0 or a negative error, which leaves the last measurement as it is. */
+static int measure(struct resident *resident, const struct reader *reader, pid_t pid)
+{
+    uint64_t began = os_now(CLOCK_THREAD_CPUTIME_ID);
+    struct areas areas = {0};
+    FILE *pagemap = process_open(pid, "pagemap");
+    struct pagemap pages = {.fd = pagemap != NULL ? fileno(pagemap) : -1};
+    int error = pagemap != NULL ? areas_read(&areas, pid, &pages, reader) : -errno;
+    if (pagemap != NULL && error == 0) {
+        struct census census;
+        struct figures figures;
+        census_take(&census, reader, &areas, heap_of(reader));
+        error = survey_run(&census, &pages, &figures);
+        if (error == 0)
+            keep(resident, &census, figures);
+        census_free(&census);
+    }
+    if (pagemap != NULL)
+        fclose(pagemap);
+    free(areas.list.at);
+    uint64_t now = os_now(CLOCK_MONOTONIC);
+    resident->time = error == 0 ? now : resident->time;
+    resident->cost = os_now(CLOCK_THREAD_CPUTIME_ID) - began;
+    resident->due = now + MAX(resident->cost * OBSERVING_SHARE, SHORTEST_GAP);
+    return error;
+}
+
+static void add_statistics(struct figures *figures, const struct ledger_statistics *statistics)
+{
+    uint32_t known = ACQUIRE(&statistics->known);
+    for (unsigned i = 0; i < STATISTICS; i++)
+        if (known >> i & 1)
+            figures->of[FIGURE_ALLOCATOR_ALLOCATED + i] =
+                (int64_t)(UNTRUSTED(statistics->figures[i]) & CELL_ADDRESS);
+}
+
+static void add_notes(const struct resident *resident, const struct reader *reader,
+                      struct profile *profile)
+{
+    const struct ledger_header *header = reader->view.header;
+    enum heap_kind heap = heap_of(reader);
+    if (resident->blindness != NULL)
+        profile_comment(profile,
+                        "#" FIGURES_NOTE ": Free memory cannot be told from blocks, as %s.",
+                        resident->blindness);
+    else if (header->forked)
+        profile_comment(profile,
+                        "#" FIGURES_NOTE ": Up to %lld bytes of what counts as free are blocks "
+                        "inherited at the fork.",
+                        (long long)header->statistics.inherited);
+    if (header->forked)
+        profile_comment(profile, "#" FIGURES_NOTE ": Mappings inherited at the fork count as "
+                                 "unexplained, and pages shared with the parent count in both.");
+    if (LOAD(&header->losses[LOSS_REENTRY]) != 0 || LOAD(&header->losses[LOSS_FREE]) != 0)
+        profile_comment(profile, "#" FIGURES_NOTE ": Some calls were not recorded, so a few blocks "
+                                 "may count as free, or the other way round.");
+    if (heap == HEAP_OTHER || heap == HEAP_TCMALLOC)
+        profile_comment(profile,
+                        "#" FIGURES_NOTE ": This allocator's size classes are not known%s, so "
+                        "rounding may count as free.",
+                        heap == HEAP_TCMALLOC ? " exactly" : "");
+}
+
+static uint64_t *pinned_of(const struct resident *resident, const struct reader *reader,
+                           struct profile *profile)
+{
+    if (resident->pinned == NULL || resident->round != reader->round) {
+        profile_comment(profile, "#unmeasured: pinned_space: %s",
+                        reader->period != 0           ? "it needs every block, not samples"
+                        : resident->blindness != NULL ? resident->blindness
+                                                      : "the recording has only just started");
+        return NULL;
+    }
+    uint64_t *pinned = NEW(uint64_t, reader->counts[LEDGER_SITES]);
+    memcpy(pinned, resident->pinned,
+           MIN(resident->site_count, reader->counts[LEDGER_SITES]) * sizeof *pinned);
+    return pinned;
+}
+
+static void add_failure(struct profile *profile, int error)
+{
+    static const char *const subjects[] = {"resident", "pinned_space"};
+    for (size_t i = 0; i < COUNT_OF(subjects); i++)
+        profile_comment(profile, "#unmeasured: %s: %s%s", subjects[i],
+                        error == -ESRCH ? "the process ended before its pages were read"
+                                        : "the process's pages cannot be read in /proc: ",
+                        error == -ESRCH ? "" : os_error_text(error));
+}
+
+uint64_t *resident_measure(struct resident *resident, struct reader *reader, pid_t pid,
+                           struct profile *profile)
+{
+    const struct ledger_header *header = reader->view.header;
+    uint64_t age = os_now(CLOCK_MONOTONIC) - resident->time;
+    bool reuse = resident->time != 0 && resident->cost >= COSTLY &&
+                 age < resident->cost * COSTLY_SHARE && LOAD(&header->state) != HOST_EXITING;
+    int error = pid == 0 ? -ESRCH : reuse ? -EAGAIN : measure(resident, reader, pid);
+    if (resident->time == 0) {
+        add_failure(profile, error);
+        return NULL;
+    }
+    struct figures figures = resident->figures;
+    if (error == 0)
+        add_statistics(&figures, &header->statistics);
+    else
+        figures.of[FIGURE_AGE] = (int64_t)(age / MILLISECOND);
+    figures_write(&figures, profile);
+    add_notes(resident, reader, profile);
+    return pinned_of(resident, reader, profile);
+}
+
+void resident_observe(struct resident *resident, struct reader *reader, pid_t pid)
+{
+    uint64_t now = os_now(CLOCK_MONOTONIC);
+    /* Most processes are gone by then, and measured at their exit. */
+    if (resident->due == 0)
+        resident->due = now + SHORTEST_GAP;
+    if (now >= resident->due)
+        measure(resident, reader, pid);
+}
+
+void resident_free(struct resident *resident)
+{
+    free(resident->pinned);
+}

@@ -1,0 +1,177 @@
+#include "command/scan/marks.h"
+
+#include "command/util/map.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+/* Each mark can add a sample to every stack. Smaller holders are known only by their kind. */
+enum { MOST_NAMED = 256 };
+
+#define UNREACHED GRAPH_NONE
+#define LOST (GRAPH_NONE - 1)
+
+struct walk {
+    struct graph *graph;
+    size_t count;
+    uint32_t *holders; /* by block; or one of the two above */
+    uint32_t *queue;
+    size_t head;
+    size_t tail;
+};
+
+static void reach(struct walk *walk, uint32_t block, uint32_t holder)
+{
+    if (walk->holders[block] != UNREACHED)
+        return;
+    walk->holders[block] = holder;
+    walk->queue[walk->tail++] = block;
+}
+
+/* Breadth first, so that a block gets the nearest of its holders. */
+static void spread(struct walk *walk)
+{
+    const struct graph *graph = walk->graph;
+    while (walk->head < walk->tail) {
+        uint32_t block = walk->queue[walk->head++];
+        for (size_t i = graph->first_edges[block]; i < graph->first_edges[block + 1]; i++)
+            reach(walk, graph->edges.at[i], walk->holders[block]);
+    }
+}
+
+static void find_reachable(struct walk *walk)
+{
+    const struct graph *graph = walk->graph;
+    for (enum holder_kind kind = 0; kind < HOLDER_LOST_BLOCK; kind++) {
+        for (uint32_t block = 0; block < walk->count; block++) {
+            uint32_t holder = graph->holder_of[block];
+            if (holder != GRAPH_NONE && graph->holders.at[holder].kind == kind)
+                reach(walk, block, holder);
+        }
+        spread(walk);
+    }
+}
+
+/* A first walk starts from each block that is still unreached. Only a later start can lead to an
+ * earlier one, so a second walk in the opposite order starts just from those that nothing outside
+ * their own cycle leads to. */
+static void find_lost(struct walk *walk)
+{
+    size_t reachable = walk->tail;
+    VECTOR(uint32_t) starts = {0};
+    for (uint32_t block = 0; block < walk->count; block++) {
+        if (walk->holders[block] != UNREACHED)
+            continue;
+        *VECTOR_ADD(&starts) = block;
+        reach(walk, block, LOST);
+        spread(walk);
+    }
+    while (walk->tail > reachable)
+        walk->holders[walk->queue[--walk->tail]] = UNREACHED;
+    walk->head = walk->tail;
+
+    struct map by_site = {0};
+    while (starts.count > 0) {
+        uint32_t block = starts.at[--starts.count];
+        if (walk->holders[block] != UNREACHED)
+            continue;
+        uint32_t site = graph_site(walk->graph, block);
+        uint32_t *holder = map_slot(&by_site, site);
+        if (*holder == 0)
+            *holder = graph_add_holder(walk->graph,
+                                       (struct holder){.kind = HOLDER_LOST_BLOCK, .site = site});
+        reach(walk, block, *holder);
+        spread(walk);
+        walk->holders[block] = LOST;
+    }
+    map_free(&by_site);
+    free(starts.at);
+}
+
+static char *name_of(const struct holder *holder)
+{
+    static const char *const kinds[HOLDER_KINDS] = {
+        [HOLDER_PROGRAM_GLOBAL] = "[globals]",
+        [HOLDER_LIBRARY_GLOBAL] = "[globals]",
+        [HOLDER_UNNAMED_GLOBAL] = "[globals]",
+        [HOLDER_THREAD_LOCAL] = "[thread-local]",
+        [HOLDER_STACK] = "[stack]",
+        [HOLDER_REGISTERS] = "[registers]",
+        [HOLDER_LOADER] = "[loader]",
+        [HOLDER_MAPPING] = "[mapping]",
+        [HOLDER_INHERITED] = "[inherited]",
+        [HOLDER_LOST_BLOCK] = "[other]",
+    };
+    if (holder->site != 0)
+        return NULL;
+    if (holder->name != NULL && holder->kind == HOLDER_UNNAMED_GLOBAL)
+        return memory_format("%s+0x%" PRIx64, holder->name, holder->offset);
+    return memory_copy_string(holder->name != NULL ? holder->name : kinds[holder->kind]);
+}
+
+static uint32_t add_mark(struct scan_result *result, const struct holder *holder)
+{
+    *VECTOR_ADD(&result->marks) = (struct scan_mark){
+        holder->kind == HOLDER_LOST_BLOCK ? SCAN_INDIRECT : SCAN_REACHABLE,
+        name_of(holder),
+        holder->site,
+    };
+    return (uint32_t)result->marks.count;
+}
+
+struct holding {
+    uint64_t bytes;
+    uint32_t holder;
+};
+
+static int largest_first(const void *a, const void *b)
+{
+    const struct holding *first = a;
+    const struct holding *second = b;
+    return first->bytes != second->bytes ? COMPARE(second->bytes, first->bytes)
+                                         : COMPARE(first->holder, second->holder);
+}
+
+/* Returns the mark of each holder. */
+static uint32_t *mark_holders(const struct walk *walk, struct scan_result *result)
+{
+    const struct graph *graph = walk->graph;
+    size_t count = graph->holders.count;
+    uint32_t *marks = NEW(uint32_t, count);
+    struct holding *holdings = NEW(struct holding, count);
+    for (uint32_t i = 0; i < count; i++) {
+        const struct holder *holder = &graph->holders.at[i];
+        marks[i] = i < HOLDER_KINDS ? add_mark(result, holder) : marks[holder->kind];
+        holdings[i].holder = i;
+    }
+    for (size_t i = 0; i < walk->count; i++)
+        if (walk->holders[i] != LOST)
+            holdings[walk->holders[i]].bytes +=
+                graph->blocks.list.at[i].end - graph->blocks.list.at[i].start;
+    qsort(holdings + HOLDER_KINDS, count - HOLDER_KINDS, sizeof *holdings, largest_first);
+    size_t named[2] = {0};
+    for (size_t i = HOLDER_KINDS; i < count && holdings[i].bytes > 0; i++) {
+        const struct holder *holder = &graph->holders.at[holdings[i].holder];
+        if (named[holder->kind == HOLDER_LOST_BLOCK]++ < MOST_NAMED)
+            marks[holdings[i].holder] = add_mark(result, holder);
+    }
+    free(holdings);
+    return marks;
+}
+
+void marks_assign(struct graph *graph, struct scan_result *result)
+{
+    size_t count = graph->blocks.list.count;
+    struct walk walk = {graph, count, NEW(uint32_t, count), NEW(uint32_t, count), 0, 0};
+    memset(walk.holders, 0xff, count * sizeof *walk.holders);
+    find_reachable(&walk);
+    find_lost(&walk);
+    uint32_t *marks = mark_holders(&walk, result);
+    *VECTOR_ADD(&result->marks) = (struct scan_mark){.reach = SCAN_LOST};
+    for (size_t i = 0; i < count; i++)
+        result->mark_of_cell[graph_cell(graph, i)] =
+            walk.holders[i] == LOST ? (uint32_t)result->marks.count : marks[walk.holders[i]];
+    free(marks);
+    free(walk.holders);
+    free(walk.queue);
+}

@@ -1,0 +1,176 @@
+#include "command/scan/tracer.h"
+
+#include "common/base/os.h"
+#include "common/cpu/cpu.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/wait.h>
+
+/* After glibc's headers, whose enumerations these macros would clash with. */
+#include <linux/ptrace.h>
+
+enum { PATIENCE_SECONDS = 5, MOST_VECTOR_BYTES = 16384 };
+enum stage { STOPPING, STOPPED, RELEASED };
+
+#define NAP (MILLISECOND / 10)
+
+struct tracer {
+    pid_t pid;
+    task_list *tasks;
+    size_t first; /* of the tasks that are traced */
+    char *refusal;
+    uint64_t deadline;
+    pthread_t thread;
+    _Atomic uint32_t stage;
+};
+
+/* The event stays with the kernel, which then delivers a stopped thread's signal if we die. */
+static int peek(pid_t id, siginfo_t *event)
+{
+    *event = (siginfo_t){0};
+    return waitid(P_PID, (id_t)id, event, WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL);
+}
+
+static bool is_end(const siginfo_t *event)
+{
+    return event->si_pid != 0 && event->si_code != CLD_TRAPPED && event->si_code != CLD_STOPPED;
+}
+
+static bool read_registers(struct task *task)
+{
+    uint64_t buffer[MOST_VECTOR_BYTES / sizeof(uint64_t)];
+    if (!cpu_traced(task->id, &task->state, buffer, sizeof buffer))
+        return false;
+    size_t size = task->state.vectors_size;
+    task->vectors = memcpy(memory_new(1, size), buffer, size);
+    return true;
+}
+
+/* Returns false for a thread that has ended instead. */
+static bool await_stop(struct tracer *tracer, struct task *task)
+{
+    for (siginfo_t event; tracer->refusal == NULL; os_sleep(NAP)) {
+        if (peek(task->id, &event) != 0 || is_end(&event))
+            return false;
+        if (event.si_pid != 0)
+            return read_registers(task);
+        /* The end of a main thread is not reported while others live. */
+        if (task->id == tracer->pid && !tasks_status(tracer->pid, task->id).runs_code)
+            return false;
+        if (os_now(CLOCK_MONOTONIC) >= tracer->deadline)
+            tracer->refusal = memory_format(
+                "its thread %d did not stop within %d seconds, as it waits in the kernel", task->id,
+                PATIENCE_SECONDS);
+    }
+    return true;
+}
+
+static void seize(struct tracer *tracer, pid_t id)
+{
+    long error = OS_CALL(ptrace, PTRACE_SEIZE, id);
+    if (error == 0) {
+        OS_CALL(ptrace, PTRACE_INTERRUPT, id);
+        *VECTOR_ADD(tracer->tasks) = (struct task){.id = id};
+        return;
+    }
+    struct task_status status = tasks_status(tracer->pid, id);
+    if (error == -ESRCH || !status.runs_code)
+        return;
+    tracer->refusal =
+        status.tracer != 0
+            ? memory_format("process %d is tracing it; detach that debugger first", status.tracer)
+            : memory_format("ptrace is forbidden here (%s); allow it, or use HEAPLEDGER_SCAN=1 to "
+                            "scan at exit",
+                            os_error_text(error));
+}
+
+/* Returns whether there was a thread that could have started another. */
+static bool stop_new_threads(struct tracer *tracer, pid_list *before)
+{
+    task_list *tasks = tracer->tasks;
+    size_t kept = tasks->count;
+    pid_list ids = process_threads(tracer->pid);
+    bool changed = ids.count != before->count;
+    for (size_t i = 0; i < ids.count && tracer->refusal == NULL; i++) {
+        changed = changed || ids.at[i] != before->at[i];
+        if (!tasks_include(tasks, ids.at[i]) && tasks_status(tracer->pid, ids.at[i]).runs_code)
+            seize(tracer, ids.at[i]);
+    }
+    free(before->at);
+    *before = ids;
+    changed |= tasks->count > kept;
+    for (size_t i = kept; i < tasks->count; i++)
+        if (await_stop(tracer, &tasks->at[i]))
+            tasks->at[kept++] = tasks->at[i];
+    tasks->count = kept;
+    return changed;
+}
+
+static void *trace(void *argument)
+{
+    struct tracer *tracer = argument;
+    pid_list ids = {0};
+    while (stop_new_threads(tracer, &ids) && tracer->refusal == NULL)
+        if (os_now(CLOCK_MONOTONIC) >= tracer->deadline)
+            tracer->refusal = memory_copy_string("it starts threads faster than they can be held");
+    free(ids.at);
+    RELEASE(&tracer->stage, STOPPED);
+    os_wake(&tracer->stage);
+    while (ACQUIRE(&tracer->stage) == STOPPED)
+        os_wait(&tracer->stage, STOPPED, OS_FOREVER);
+    for (size_t i = tracer->first; i < tracer->tasks->count; i++) {
+        siginfo_t event;
+        pid_t id = tracer->tasks->at[i].id;
+        /* Our own stop, and that of job control, have an event above the signal. */
+        if (peek(id, &event) == 0 && event.si_code == CLD_TRAPPED)
+            OS_CALL(ptrace, PTRACE_DETACH, id, 0, event.si_status < NSIG ? event.si_status : 0);
+    }
+    return NULL;
+}
+
+/* An exec waits for the traced threads that it has killed, while attaching waits for the exec. */
+static void reap(pid_t pid)
+{
+    pid_list ids = process_threads(pid);
+    siginfo_t event;
+    for (size_t i = 0; i < ids.count; i++)
+        if (peek(ids.at[i], &event) == 0 && is_end(&event))
+            waitid(P_PID, (id_t)ids.at[i], &event, WEXITED | WNOHANG | __WALL);
+    free(ids.at);
+}
+
+struct tracer *tracer_hold(pid_t pid, task_list *tasks, char **refusal)
+{
+    struct tracer *tracer = NEW(struct tracer, 1);
+    *tracer = (struct tracer){.pid = pid,
+                              .tasks = tasks,
+                              .first = tasks->count,
+                              .deadline = os_now(CLOCK_MONOTONIC) + PATIENCE_SECONDS * SECOND};
+    int error = pthread_create(&tracer->thread, NULL, trace, tracer);
+    if (error != 0) {
+        *refusal = memory_format("cannot start a thread to hold it: %s", os_error_text(-error));
+        free(tracer);
+        return NULL;
+    }
+    for (;; reap(pid)) {
+        os_wait(&tracer->stage, STOPPING, SECOND / 10);
+        if (ACQUIRE(&tracer->stage) != STOPPING)
+            break;
+    }
+    if (tracer->refusal == NULL)
+        return tracer;
+    *refusal = tracer->refusal;
+    tracer_release(tracer);
+    return NULL;
+}
+
+void tracer_release(struct tracer *tracer)
+{
+    RELEASE(&tracer->stage, RELEASED);
+    os_wake(&tracer->stage);
+    pthread_join(tracer->thread, NULL);
+    free(tracer);
+}

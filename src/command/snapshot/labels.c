@@ -1,0 +1,100 @@
+#include "command/snapshot/labels.h"
+
+#include "command/profile/merge.h"
+
+#include <string.h>
+
+enum { MOST_LABELS = 48 };
+
+struct label_list {
+    struct profile *profile;
+    size_t count;
+    struct label at[MOST_LABELS];
+};
+
+static void add_text(struct label_list *list, const char *key, const char *text)
+{
+    if (text != NULL && text[0] != '\0' && list->count < MOST_LABELS)
+        list->at[list->count++] = (struct label){profile_text(list->profile, key),
+                                                 profile_text(list->profile, text), 0, 0};
+}
+
+static void add_number(struct label_list *list, const char *key, uint64_t number, const char *unit)
+{
+    list->at[list->count++] = (struct label){profile_text(list->profile, key), 0, (int64_t)number,
+                                             profile_text(list->profile, unit)};
+}
+
+static void add_mark(struct label_list *list, struct host_model *model,
+                     const struct scan_mark *mark)
+{
+    static const char *const reaches[] = {"lost", "indirect", "reachable"};
+    add_text(list, "reach", reaches[mark->reach]);
+    const struct ledger_site *site = reader_record(model->reader, LEDGER_SITES, mark->holder_site);
+    char *name = mark->holder == NULL && site != NULL
+                     ? host_code_site_name(&model->code, ACQUIRE(&site->context))
+                     : NULL;
+    add_text(list, "held_by", name != NULL ? name : mark->holder);
+    free(name);
+}
+
+/* A tag must not pass for one of our labels. */
+static bool is_reserved(const char *key)
+{
+    static const char *const keys[] = {"thread",  "bytes",   "age",           "trend",
+                                       "reach",   "held_by", "root",          "pool",
+                                       "process", "state",   MERGE_BASE_LABEL};
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        if (strcmp(key, keys[i]) == 0)
+            return true;
+    return false;
+}
+
+static void add_tags(struct label_list *list, char *lines)
+{
+    for (char *value; (value = strsep(&lines, "\n")) != NULL;) {
+        const char *key = strsep(&value, "\t");
+        char *name =
+            memory_format("%s%s", is_reserved(key) ? "tag." : "", key + (key[0] == LABEL_OWN[0]));
+        add_text(list, name, value);
+        free(name);
+    }
+}
+
+uint32_t labels_for(struct labels *labels, struct label_key key)
+{
+    uint32_t *slot = map_slot(&labels->by_key, hash_bytes(&key, sizeof key));
+    if (*slot != 0)
+        return *slot - 1;
+    struct label_list list = {.profile = labels->profile};
+    char name[LEDGER_LONGEST_TEXT + 1];
+    add_text(&list, "thread", reader_text(labels->model->reader, key.thread, name));
+    if (key.size_class != 0)
+        add_number(&list, "bytes", size_class_floor(key.size_class), "bytes");
+    if (key.age_class != 0)
+        add_number(&list, "age", ages_seconds(key.age_class), "seconds");
+    add_text(&list, "trend", profile_trend_name(key.trend));
+    if (key.mark != 0)
+        add_mark(&list, labels->model, &labels->scan->marks.at[key.mark - 1]);
+    reader_text(labels->model->reader, key.labels, name);
+    add_tags(&list, name);
+    *slot = profile_labels(labels->profile, list.at, list.count) + 1;
+    return *slot - 1;
+}
+
+uint32_t labels_for_time(struct labels *labels, const char *thread, const char *state,
+                         uint32_t tags)
+{
+    struct label_list list = {.profile = labels->profile};
+    char lines[LEDGER_LONGEST_TEXT + 1];
+    add_text(&list, "thread", thread);
+    add_text(&list, "state", state);
+    reader_text(labels->model->reader, tags, lines);
+    add_tags(&list, lines);
+    return profile_labels(labels->profile, list.at, list.count);
+}
+
+void labels_free(struct labels *labels)
+{
+    map_free(&labels->by_key);
+}

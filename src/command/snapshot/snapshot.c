@@ -1,0 +1,349 @@
+/* A stack under one thread name gets a sample for what it has allocated, and one for each set
+ * of labels among its live blocks. */
+#include "command/snapshot/snapshot.h"
+
+#include "command/history/stack_trends.h"
+#include "command/snapshot/labels.h"
+#include "command/symbol/location.h"
+#include "common/base/os.h"
+#include "common/base/sampling.h"
+#include "common/ledger/peak.h"
+
+#include <math.h>
+#include <string.h>
+
+/* The live blocks of one site that have the same labels. */
+struct tally {
+    uint64_t objects;
+    uint64_t space;
+    uint64_t space_at_peak;
+    uint64_t carved;
+    uint64_t born[TREND_GENERATIONS];
+    uint32_t next;        /* of the same site */
+    struct label_key key; /* but for the thread and the trend */
+};
+
+struct snapshot {
+    struct reader *reader;
+    struct host_code *code;
+    struct profile *profile;
+    bool peak_is_now;
+    uint32_t *first_tallies; /* by site */
+    VECTOR(struct tally) tallies;
+    uint32_t *locations;              /* by frame */
+    VECTOR(uint32_t) latest_samples;  /* by stack: one more than the index */
+    VECTOR(uint32_t) earlier_samples; /* by sample: the same, for the one before it at that stack */
+    struct snapshot_notes notes;
+    struct labels labels;
+    struct age_scale ages;
+    struct stack_trends trends;
+    int columns[SITE_KINDS]; /* the first sample type of each kind of site, or 0 */
+    uint64_t *mapped;        /* by site */
+};
+
+static void tally_block(void *argument, const struct live_block *block)
+{
+    struct snapshot *snapshot = argument;
+    uint32_t site = block->site;
+    struct label_key key = {
+        .mark = snapshot->notes.scan != NULL ? snapshot->notes.scan->mark_of_cell[block->cell] : 0,
+        .size_class = (uint16_t)size_class_of(block->size),
+        .age_class = ages_class_of(&snapshot->ages, block->birth),
+    };
+    uint32_t index = snapshot->first_tallies[site];
+    while (index != 0 && memcmp(&snapshot->tallies.at[index].key, &key, sizeof key) != 0)
+        index = snapshot->tallies.at[index].next;
+    if (index == 0) {
+        index = (uint32_t)snapshot->tallies.count;
+        *VECTOR_ADD(&snapshot->tallies) =
+            (struct tally){.next = snapshot->first_tallies[site], .key = key};
+        snapshot->first_tallies[site] = index;
+    }
+    struct tally *tally = &snapshot->tallies.at[index];
+    tally->objects += block->objects;
+    tally->space += block->space;
+    tally->carved += pool_overlap_of(snapshot->notes.overlap, block->cell);
+    tally->born[stack_trends_generation_of(&snapshot->trends, block->birth)] += block->space;
+    tally->space_at_peak += block->at_peak ? block->space : 0;
+}
+
+static void tally_mapping(void *argument, const struct live_block *mapping)
+{
+    struct snapshot *snapshot = argument;
+    snapshot->mapped[mapping->site] += mapping->size;
+}
+
+static uint32_t location_of(struct snapshot *snapshot, uint32_t frame)
+{
+    if (frame == 0 || frame >= snapshot->reader->counts[LEDGER_FRAMES])
+        frame = ROOT_UNKNOWN;
+    if (snapshot->locations[frame] == 0)
+        snapshot->locations[frame] =
+            host_code_add_location(snapshot->code, snapshot->profile, frame);
+    return snapshot->locations[frame];
+}
+
+/* Each context becomes the stack with the same index. */
+static void add_stacks(struct snapshot *snapshot)
+{
+    uint32_t count = MAX(snapshot->reader->counts[LEDGER_CONTEXTS], (uint32_t)ROOTS_END);
+    snapshot->locations =
+        NEW(uint32_t, MAX(snapshot->reader->counts[LEDGER_FRAMES], (uint32_t)ROOTS_END));
+    struct stack *stacks = VECTOR_EXTEND(&snapshot->profile->stacks, count - 1) - 1;
+    for (uint32_t index = 1; index < ROOTS_END; index++)
+        stacks[index] =
+            (struct stack){0, location_of(snapshot, MAX(index, (uint32_t)ROOT_TRUNCATED))};
+    for (uint32_t index = ROOTS_END; index < count; index++) {
+        const struct ledger_node *node =
+            ledger_record(&snapshot->reader->view, LEDGER_CONTEXTS, index);
+        uint32_t frame = ACQUIRE(&node->key);
+        uint32_t parent = UNTRUSTED(node->parent);
+        stacks[index] = (struct stack){parent > ROOT_COMPLETE && parent < index ? parent : 0,
+                                       location_of(snapshot, frame)};
+    }
+}
+
+/* Threads of one name have a site each, and share their samples. */
+static int64_t *values_of(struct snapshot *snapshot, uint32_t stack, uint32_t labels)
+{
+    struct profile *profile = snapshot->profile;
+    uint32_t *latest = &snapshot->latest_samples.at[stack];
+    for (uint32_t at = *latest; at != 0; at = snapshot->earlier_samples.at[at - 1])
+        if (profile->samples.at[at - 1].labels == labels)
+            return profile_values(profile, at - 1);
+    *VECTOR_ADD(&snapshot->earlier_samples) = *latest;
+    *latest = (uint32_t)snapshot->earlier_samples.count;
+    return profile_add_sample(profile, stack, labels);
+}
+
+static void add_to(int64_t *value, uint64_t amount)
+{
+    *value = (int64_t)((uint64_t)*value + amount);
+}
+
+static uint32_t stack_of(const struct snapshot *snapshot, const struct ledger_site *site)
+{
+    uint32_t stack = ACQUIRE(&site->context);
+    return stack > ROOT_COMPLETE && stack < snapshot->reader->counts[LEDGER_CONTEXTS]
+               ? stack
+               : ROOT_UNKNOWN;
+}
+
+static void add_holding(struct stack_evidence *holding, const struct tally *tally, uint64_t period)
+{
+    double space = (double)tally->space;
+    double blocks = (double)tally->objects / (period != 0 ? (double)WEIGHT_ONE : 1);
+    holding->live += space;
+    holding->freed -= space;
+    holding->blocks += blocks;
+    holding->variance +=
+        period != 0 ? space * space / blocks / expm1((space / blocks + 1) / (double)period) : 0;
+    for (size_t i = 0; i < TREND_GENERATIONS; i++)
+        holding->born[i] += (double)tally->born[i];
+}
+
+static void judge_stacks(struct snapshot *snapshot)
+{
+    const struct reader *reader = snapshot->reader;
+    for (uint32_t index = 1; index < reader->counts[LEDGER_SITES]; index++) {
+        const struct ledger_site *site =
+            snapshot->first_tallies[index] != 0 ? reader_site(reader, index) : NULL;
+        if (site == NULL)
+            continue;
+        struct stack_evidence *holding =
+            stack_trends_evidence(&snapshot->trends, stack_of(snapshot, site));
+        holding->freed += (double)LOAD(&site->space);
+        for (uint32_t at = snapshot->first_tallies[index]; at != 0;
+             at = snapshot->tallies.at[at].next)
+            add_holding(holding, &snapshot->tallies.at[at], reader->period);
+    }
+    stack_trends_judge(&snapshot->trends);
+}
+
+/* Returns their bytes, and through `at_peak` those that were there at the peak. */
+static uint64_t add_live_blocks(struct snapshot *snapshot, uint32_t index, uint32_t stack,
+                                struct label_key site_key, uint64_t *at_peak)
+{
+    uint64_t live = 0;
+    for (uint32_t at = snapshot->first_tallies[index]; at != 0;
+         at = snapshot->tallies.at[at].next) {
+        const struct tally *tally = &snapshot->tallies.at[at];
+        struct label_key key = tally->key;
+        key.thread = site_key.thread;
+        key.labels = site_key.labels;
+        key.trend = (uint8_t)stack_trends_trend_of(&snapshot->trends, stack);
+        int64_t *values = values_of(snapshot, stack, labels_for(&snapshot->labels, key));
+        add_to(&values[INUSE_OBJECTS], tally->objects);
+        add_to(&values[INUSE_SPACE], tally->space - MIN(tally->space, tally->carved));
+        *at_peak += tally->space_at_peak;
+        live += tally->space;
+    }
+    return live;
+}
+
+/* Without debug information, a function that was inlined is in no frame, and its caller would get
+ * its entries. */
+static uint32_t stack_of_call(struct snapshot *snapshot, uint32_t stack, int32_t function)
+{
+    struct profile *profile = snapshot->profile;
+    const struct ledger_node *node = reader_record(snapshot->reader, LEDGER_CONTEXTS, stack);
+    const struct symbol_line *inlined =
+        node != NULL ? host_code_inlined_at(snapshot->code, ACQUIRE(&node->key), function) : NULL;
+    if (inlined == NULL)
+        return stack;
+    *VECTOR_ADD(&profile->stacks) = (struct stack){stack, profile_add_location(profile, 0, 0)};
+    profile_add_line(profile, location_line(profile, inlined));
+    *VECTOR_ADD(&snapshot->latest_samples) = 0;
+    return (uint32_t)profile->stacks.count - 1;
+}
+
+static void add_site(struct snapshot *snapshot, uint32_t index)
+{
+    const struct ledger_site *site = reader_site(snapshot->reader, index);
+    uint64_t objects = site != NULL ? LOAD(&site->objects) : 0;
+    if (site == NULL || (objects == 0 && snapshot->mapped[index] == 0))
+        return;
+    unsigned kind = UNTRUSTED(site->kind) % SITE_KINDS;
+    int column = snapshot->columns[kind];
+    if (kind != SITE_HEAP && column == 0)
+        return;
+    uint32_t stack = stack_of(snapshot, site);
+    stack = kind == SITE_CALLS ? stack_of_call(snapshot, stack, site->function) : stack;
+    struct label_key key = {
+        .thread = site->thread, .labels = site->labels, .size_class = site->size_class};
+    uint64_t peak = peak_freed(site, snapshot->reader->peak, snapshot->reader->snapshot);
+    uint64_t live = add_live_blocks(snapshot, index, stack, key, &peak);
+    history_count(snapshot->trends.history, index, live);
+    int64_t *values = values_of(snapshot, stack, labels_for(&snapshot->labels, key));
+    add_to(&values[column + ALLOC_OBJECTS], objects);
+    if (kind == SITE_HEAP || kind == SITE_POOL)
+        add_to(&values[column + ALLOC_SPACE], LOAD(&site->space));
+    if (kind != SITE_HEAP)
+        return;
+    add_to(&values[TEMP_OBJECTS], MIN(LOAD(&site->temporaries), objects));
+    add_to(&values[PEAK_SPACE], snapshot->peak_is_now ? live : peak);
+    add_to(&values[MAPPED_SPACE], snapshot->mapped[index]);
+    add_to(&values[PINNED_SPACE],
+           snapshot->notes.pinned != NULL ? snapshot->notes.pinned[index] : 0);
+}
+
+/* The host declares a peak only in steps, so the heap may stand a little above the last. */
+static bool is_above_peak(const struct snapshot *snapshot)
+{
+    const struct reader *reader = snapshot->reader;
+    uint64_t born = 0;
+    for (size_t i = 0; i < snapshot->tallies.count; i++)
+        born += snapshot->tallies.at[i].space - snapshot->tallies.at[i].space_at_peak;
+    uint64_t freed = 0;
+    for (uint32_t index = 1; index < reader->counts[LEDGER_SITES] && freed < born; index++) {
+        const struct ledger_site *site = reader_site(reader, index);
+        freed += site != NULL ? peak_freed(site, reader->peak, reader->snapshot) : 0;
+    }
+    return born > freed;
+}
+
+static void add_sites(struct snapshot *snapshot)
+{
+    struct profile *profile = snapshot->profile;
+    size_t most = snapshot->reader->counts[LEDGER_SITES] + snapshot->tallies.count;
+    VECTOR_RESERVE(&profile->samples, most);
+    VECTOR_RESERVE(&profile->values, most * profile->types.count);
+    VECTOR_RESERVE(&snapshot->earlier_samples, most);
+    memset(VECTOR_EXTEND(&snapshot->latest_samples, profile->stacks.count), 0,
+           profile->stacks.count * sizeof(uint32_t));
+    for (uint32_t index = 1; index < snapshot->reader->counts[LEDGER_SITES]; index++)
+        add_site(snapshot, index);
+    free(snapshot->latest_samples.at);
+}
+
+/* Weights become whole objects by rounding at random, which keeps their sums unbiased. */
+static void round_objects(struct profile *profile, int pool_objects, uint64_t seed)
+{
+    for (size_t i = 0; i < profile->samples.count; i++) {
+        int64_t *values = profile_values(profile, i);
+        struct sample sample = profile->samples.at[i];
+        uint64_t dither = hash_word(seed + map_pair(sample.stack, sample.labels)) % WEIGHT_ONE;
+        const int counts[] = {ALLOC_OBJECTS, INUSE_OBJECTS, TEMP_OBJECTS, pool_objects};
+        for (size_t j = 0; j < COUNT_OF(counts) - (pool_objects == 0); j++)
+            values[counts[j]] = (int64_t)(((uint64_t)values[counts[j]] + dither) >> WEIGHT_BITS);
+    }
+}
+
+static void describe(struct profile *profile)
+{
+    profile_add_type(profile, "alloc_objects", "count");
+    profile_add_type(profile, "alloc_space", "bytes");
+    profile_add_type(profile, "inuse_objects", "count");
+    profile_add_type(profile, "inuse_space", "bytes");
+    profile_add_type(profile, "peak_space", "bytes");
+    profile_add_type(profile, "temp_objects", "count");
+    profile_add_type(profile, "mapped_space", "bytes");
+    profile_add_type(profile, "pinned_space", "bytes");
+    profile->default_type = profile->types.at[INUSE_SPACE].name;
+    profile->period_type =
+        (struct value_type){profile_text(profile, "space"), profile_text(profile, "bytes")};
+}
+
+/* Only a host that has such sites gets their types. */
+static void add_types_in_use(struct snapshot *snapshot)
+{
+    bool used[SITE_KINDS] = {0};
+    for (uint32_t index = 1; index < snapshot->reader->counts[LEDGER_SITES]; index++) {
+        const struct ledger_site *site = reader_site(snapshot->reader, index);
+        used[site != NULL ? site->kind % SITE_KINDS : SITE_HEAP] = true;
+    }
+    for (size_t kind = SITE_POOL; kind <= SITE_CALLS; kind++) {
+        if (!used[kind])
+            continue;
+        snapshot->columns[kind] = (int)snapshot->profile->types.count;
+        profile_add_type(snapshot->profile,
+                         kind == SITE_POOL      ? "pool_objects"
+                         : kind == SITE_ENTRIES ? "root_entries"
+                                                : "calls",
+                         "count");
+        if (kind == SITE_POOL)
+            profile_add_type(snapshot->profile, "pool_space", "bytes");
+    }
+}
+
+void snapshot_take(struct host_model *model, struct snapshot_notes notes, struct profile *profile)
+{
+    struct reader *reader = model->reader;
+    size_t site_count = MAX(reader->counts[LEDGER_SITES], SITE_UNKNOWN + 1U);
+    struct snapshot snapshot = {
+        .reader = reader,
+        .code = &model->code,
+        .profile = profile,
+        .notes = notes,
+        .labels = {.model = model, .profile = profile, .scan = notes.scan},
+        .first_tallies = NEW(uint32_t, site_count),
+        .mapped = NEW(uint64_t, site_count),
+        .ages = ages_scale(&model->history.ages, profile->time),
+    };
+    *VECTOR_ADD(&snapshot.tallies) = (struct tally){0};
+    stack_trends_init(&snapshot.trends, &model->history, profile);
+    describe(profile);
+    profile->period = (int64_t)MAX(reader->period, (uint64_t)1);
+    reader_visit_kinds(
+        reader,
+        (struct reader_visitors){{[CELL_HEAP] = tally_block, [CELL_MAPPING] = tally_mapping}},
+        &snapshot);
+    snapshot.peak_is_now = is_above_peak(&snapshot);
+    for (size_t i = 0; i < notes.overlap->of_pools.count; i++)
+        tally_block(&snapshot, &notes.overlap->of_pools.at[i]);
+    add_types_in_use(&snapshot);
+    host_code_add_mappings(&model->code, profile);
+    add_stacks(&snapshot);
+    if (!snapshot.trends.is_early)
+        judge_stacks(&snapshot);
+    add_sites(&snapshot);
+    if (reader->period != 0)
+        round_objects(profile, snapshot.columns[SITE_POOL], reader->view.header->started);
+    free(snapshot.first_tallies);
+    free(snapshot.tallies.at);
+    free(snapshot.locations);
+    free(snapshot.earlier_samples.at);
+    free(snapshot.mapped);
+    stack_trends_free(&snapshot.trends);
+    labels_free(&snapshot.labels);
+}

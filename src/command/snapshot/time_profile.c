@@ -1,0 +1,207 @@
+/* Samples and events come from two ledgers, so each gives a part, and the parts are merged. */
+#include "command/snapshot/time_profile.h"
+
+#include "command/profile/merge.h"
+#include "command/snapshot/comments.h"
+#include "command/snapshot/labels.h"
+#include "command/snapshot/stack_import.h"
+
+#include <inttypes.h>
+
+/* Less may be only the last part of a tick on each thread. */
+#define NOTABLE_CPU (100 * MILLISECOND)
+
+enum { COUNT, NANOSECONDS };
+
+struct part {
+    struct host_model *model;
+    const struct time_record *record;
+    struct profile *profile;
+    struct stack_import import;
+    struct labels labels;
+    struct map threads;
+    uint64_t tick;
+};
+
+static void begin_part(struct part *part, struct host_code *code, enum event_bit event)
+{
+    struct profile *profile = part->profile;
+    const char *name = event == EVENTS_CPU ? "cpu" : event == EVENTS_WALL ? "wall" : "delay";
+    host_model_begin_profile(part->model, 0, profile);
+    profile_add_type(profile, event == EVENTS_LOCK ? "contentions" : "samples", "count");
+    profile_add_type(profile, name, "nanoseconds");
+    profile->default_type = profile->types.at[NANOSECONDS].name;
+    profile->period_type = profile->types.at[event == EVENTS_LOCK ? COUNT : NANOSECONDS];
+    profile->period = event == EVENTS_LOCK ? 1 : (int64_t)part->tick;
+    part->labels = (struct labels){.model = part->model, .profile = profile};
+    stack_import_init(&part->import, code, profile);
+}
+
+static void end_part(struct part *part)
+{
+    stack_import_free(&part->import);
+    labels_free(&part->labels);
+    map_free(&part->threads);
+}
+
+static const char *name_at(const struct part *part, uint32_t name)
+{
+    return part->record->names.items.at[name].bytes;
+}
+
+static void add_sums(struct part *part, enum event_bit event)
+{
+    for (size_t i = 0; i < part->record->sums.count; i++) {
+        const struct time_sum *sum = &part->record->sums.at[i];
+        if ((sum->key.kind == TIME_CPU) != (event == EVENTS_CPU))
+            continue;
+        uint32_t stack = stack_import_add(&part->import, sum->key.context);
+        const char *state = event == EVENTS_CPU            ? NULL
+                            : sum->key.kind == TIME_ASLEEP ? "asleep"
+                                                           : "running";
+        int64_t *values = profile_add_sample(
+            part->profile, stack,
+            labels_for_time(&part->labels, name_at(part, sum->key.name), state, sum->key.labels));
+        values[COUNT] = (int64_t)((sum->duration + part->tick / 2) / part->tick);
+        values[NANOSECONDS] = (int64_t)sum->duration;
+    }
+}
+
+static void add_waits(struct part *part)
+{
+    const struct reader *reader = part->model->reader;
+    for (uint32_t index = 1; index < reader->counts[LEDGER_SITES]; index++) {
+        const struct ledger_site *site = reader_site(reader, index);
+        if (site == NULL || site->kind != SITE_LOCK || LOAD(&site->objects) == 0)
+            continue;
+        uint32_t stack = stack_import_add(&part->import, ACQUIRE(&site->context));
+        int64_t *values = profile_add_sample(
+            part->profile, stack,
+            labels_for(&part->labels,
+                       (struct label_key){.thread = site->thread, .labels = site->labels}));
+        values[COUNT] = (int64_t)LOAD(&site->objects);
+        values[NANOSECONDS] = (int64_t)LOAD(&site->space);
+    }
+}
+
+static uint32_t thread_of(struct part *part, const struct time_event *event)
+{
+    struct profile *profile = part->profile;
+    uint32_t *slot = map_slot(&part->threads, map_pair(event->thread, event->name));
+    if (*slot == 0) {
+        char name[LEDGER_LONGEST_TEXT + 1];
+        const struct reader *reader = part->model->reader;
+        *VECTOR_ADD(&profile->threads) = (struct event_thread){
+            (uint32_t)part->model->pid, event->thread,
+            profile_text(profile, reader_text(reader, reader->view.header->name, name)),
+            profile_text(profile, name_at(part, event->name))};
+        *slot = (uint32_t)profile->threads.count;
+    }
+    return *slot - 1;
+}
+
+static void add_events(struct part *part, bool of_sites)
+{
+    for (size_t i = 0; i < part->record->events.count; i++) {
+        const struct time_event *event = &part->record->events.at[i];
+        if ((event->kind == EVENT_LOCK || event->kind == EVENT_ALLOCATION) != of_sites)
+            continue;
+        const struct ledger_site *site =
+            of_sites ? reader_record(part->model->reader, LEDGER_SITES, event->stack) : NULL;
+        uint32_t stack = stack_import_add(&part->import, !of_sites      ? event->stack
+                                                         : site != NULL ? ACQUIRE(&site->context)
+                                                                        : ROOT_UNKNOWN);
+        uint32_t thread = thread_of(part, event);
+        *VECTOR_ADD(&part->profile->events) =
+            (struct event){event->time,   (int64_t)MIN(event->duration, (uint64_t)INT64_MAX),
+                           event->amount, event->kind,
+                           stack,         thread};
+    }
+}
+
+static int earliest_first(const void *a, const void *b)
+{
+    return COMPARE(((const struct event *)a)->time, ((const struct event *)b)->time);
+}
+
+static void add_counts(struct profile *profile, const char *key, const uint64_t *counts,
+                       const char *const *causes, size_t cause_count, bool visible)
+{
+    char buffer[512];
+    struct text details = TEXT_IN(buffer);
+    uint64_t total = comments_list_causes(&details, counts, causes, cause_count);
+    profile_comment(profile, "%s%s: %" PRIu64 "%s%s%s", total != 0 && visible ? "" : "#", key,
+                    total, total != 0 ? " (" : "", buffer, total != 0 ? ")" : "");
+}
+
+void time_profile_add_losses(struct profile *profile, struct host_model *model,
+                             const struct time_record *record)
+{
+    const struct ledger_header *header = model->reader->view.header;
+    struct collector *collector = model->times.collector;
+    const _Atomic uint64_t *losses = header->queue.losses;
+    const uint64_t dropped[] = {
+        LOAD(&losses[QUEUE_FULL]), LOAD(&losses[QUEUE_LATE]), LOAD(&losses[QUEUE_NO_TIMER]),
+        collector_losses(collector, TIME_BAD_RECORD), collector_losses(collector, TIME_UNWATCHED)};
+    static const char *const drops[] = {
+        "found the queue full", "came over 50 ms late, as when a thread has blocked SIGPROF",
+        "threads got no timer", "were damaged", "fell while the dumper did not run"};
+    add_counts(profile, "dropped_samples", dropped, drops, COUNT_OF(drops), true);
+    const uint64_t failed[] = {collector_losses(collector, TIME_NO_INFORMATION),
+                               collector_losses(collector, TIME_STACK_CUT),
+                               collector_losses(collector, TIME_NO_STACK)};
+    static const char *const failures[] = {
+        "ended at a frame whose caller cannot be found", "were too deep",
+        "were of sleeping threads that the dumper may not read, or found no room"};
+    add_counts(profile, "failed_walks", failed, failures, COUNT_OF(failures), true);
+    uint64_t missed = record->cpu_in_truth - MIN(record->cpu_in_truth, record->cpu);
+    if (LOAD(&header->queue.yielded))
+        profile_comment(profile, "warning: the program %s, so CPU samples have stopped",
+                        queue_yield_text(LOAD(&header->queue.yielded)));
+    else if ((header->events & (EVENTS_CPU | EVENTS_WALL)) && LOAD(&header->pauses) == 0 &&
+             !LOAD(&header->dormant) &&
+             missed > MAX(MAX(NOTABLE_CPU, 4 * header->tick), record->cpu_in_truth / 10))
+        profile_comment(profile,
+                        "warning: %.2f s of %.2f s of CPU time has no samples; threads may block "
+                        "SIGPROF, or be very short",
+                        (double)missed / 1e9, (double)record->cpu_in_truth / 1e9);
+}
+
+void time_profile_make(struct host_model *model, const struct time_record *record,
+                       enum event_bit event, struct occasion occasion, struct profile *profile)
+{
+    const struct ledger_header *header = model->reader->view.header;
+    uint64_t tick = UNTRUSTED(header->tick);
+    struct profile sampled;
+    struct part of_host = {model, record, profile, .tick = MAX(tick, MILLISECOND)};
+    struct part of_timekeeper = {model, record, &sampled, .tick = of_host.tick};
+    begin_part(&of_host, &model->code, event);
+    begin_part(&of_timekeeper, &model->times.code, event);
+    if (event == EVENTS_LOCK)
+        add_waits(&of_host);
+    else
+        add_sums(&of_timekeeper, event);
+    add_events(&of_host, true);
+    add_events(&of_timekeeper, false);
+    if (header->events & EVENTS_HEAP)
+        history_add_past_to(&model->history, profile);
+    end_part(&of_host);
+    end_part(&of_timekeeper);
+    merge_profile(profile, &sampled, (struct merge_options){0});
+    profile_free(&sampled);
+    if (profile->events.count > 1)
+        qsort(profile->events.at, profile->events.count, sizeof(struct event), earliest_first);
+
+    comments_add_process(profile, model, occasion);
+    if (event != EVENTS_LOCK)
+        profile_comment(profile,
+                        "tick: %g ms (figures are estimates, from one sample in that time)",
+                        (double)of_host.tick / 1e6);
+    if (event != EVENTS_LOCK)
+        time_profile_add_losses(profile, model, record);
+    else
+        comments_add_losses(profile, header);
+    if (record->event_count > record->events.count)
+        profile_comment(profile, "#timeline: the latest %zu of %" PRIu64 " events",
+                        record->events.count, record->event_count);
+}

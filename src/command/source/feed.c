@@ -1,0 +1,39 @@
+#include "command/source/feed.h"
+
+#include "command/source/sources.h"
+
+#include <unistd.h>
+
+static char *load_sources(const struct feed *feed, unsigned event, struct profile *profile)
+{
+    return sources_read((struct sources){feed->sources, feed->count, event}, profile);
+}
+
+struct feed feed_of_sources(char *const *sources, size_t count)
+{
+    return (struct feed){.load = load_sources, .sources = sources, .count = count};
+}
+
+static char *load_tree(const struct feed *feed, unsigned event, struct profile *profile)
+{
+    struct remote member = feed->tree;
+    member.flags = event << CONTROL_EVENTS_SHIFT;
+    int fd;
+    char *fault = remote_ask(&member, CONTROL_MEMBERS, NULL, &fd);
+    remote_list members = {0};
+    while (fault == NULL && read(fd, &member.key, sizeof member.key) == sizeof member.key)
+        *VECTOR_ADD(&members) = member;
+    if (fd >= 0)
+        close(fd);
+    part_list parts = {0};
+    if (fault == NULL)
+        fault = members.count > 0 ? sources_fetch(&members, &parts)
+                                  : memory_copy_string("the program has ended");
+    free(members.at);
+    return parts_finish(&parts, fault, profile);
+}
+
+struct feed feed_of_tree(uint64_t socket, uint64_t secret)
+{
+    return (struct feed){.load = load_tree, .tree = {.socket = socket, .key = secret}};
+}

@@ -1,0 +1,21 @@
+/* Where a live view gets its profiles from, again and again. */
+#pragma once
+
+#include "command/control/remote.h"
+#include "command/profile/profile.h"
+
+struct feed {
+    /* Fills a new profile with the present moment. Returns NULL, or the cause of failure, which the
+     * caller frees; either way the profile must be freed. It is of `event`, if the
+     * source has that. For one thread at a time. */
+    char *(*load)(const struct feed *feed, unsigned event, struct profile *profile);
+    char *const *sources;
+    size_t count;
+    struct remote tree;
+};
+
+/* Of SOURCE arguments: files, folders and the ids of running processes. */
+struct feed feed_of_sources(char *const *sources, size_t count);
+
+/* Of all the hosts that one dumper serves. */
+struct feed feed_of_tree(uint64_t socket, uint64_t secret);

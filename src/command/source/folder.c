@@ -1,0 +1,114 @@
+#include "command/source/folder.h"
+
+#include "common/base/options.h"
+#include "common/base/text.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fnmatch.h>
+#include <string.h>
+
+static bool looks_like_profile(const char *name)
+{
+    static const char *const globs[] = {"*.pb.gz", "*.pb", "*.pprof", "*.prof"};
+    for (size_t i = 0; i < COUNT_OF(globs); i++)
+        if (fnmatch(globs[i], name, FNM_PERIOD) == 0)
+            return true;
+    return false;
+}
+
+int folder_list(const char *folder, path_list *paths)
+{
+    DIR *listing = opendir(folder);
+    if (listing == NULL)
+        return -errno;
+    const char *slash = *text_base_name(folder) == '\0' ? "" : "/";
+    for (const struct dirent *entry; (entry = readdir(listing)) != NULL;)
+        if (looks_like_profile(entry->d_name) && entry->d_type != DT_DIR)
+            *VECTOR_ADD(paths) = memory_format("%s%s%s", folder, slash, entry->d_name);
+    closedir(listing);
+    return 0;
+}
+
+/* The length of the part that the files of a series share; 0 for a name that is not ours. */
+static size_t series_length(const char *path)
+{
+    const char *name = text_base_name(path);
+    if (fnmatch("@(heap|cpu|wall|lock).*.+([0-9-]).@(final|[0-9][0-9][0-9]+([0-9])).pb.gz", name,
+                FNM_EXTMATCH) != 0)
+        return 0;
+    return (size_t)((const char *)memrchr(path, '.', strlen(path) - strlen(".pb.gz")) - path) + 1;
+}
+
+/* By series, and within one from the first to the final. */
+static int in_order(const void *a, const void *b)
+{
+    const char *first = *(char *const *)a;
+    const char *second = *(char *const *)b;
+    size_t shared = series_length(first);
+    if (shared == 0 || shared != series_length(second) || strncmp(first, second, shared) != 0)
+        return strcmp(first, second);
+    int order = COMPARE(first[shared] == 'f', second[shared] == 'f');
+    return order != 0
+               ? order
+               : COMPARE(strtoull(first + shared, NULL, 10), strtoull(second + shared, NULL, 10));
+}
+
+void folder_keep_latest(path_list *paths)
+{
+    if (paths->count > 1)
+        qsort(paths->at, paths->count, sizeof(char *), in_order);
+    size_t count = 0;
+    for (size_t i = 0; i < paths->count; i++) {
+        size_t shared = series_length(paths->at[i]);
+        if (shared != 0 && i + 1 < paths->count && series_length(paths->at[i + 1]) == shared &&
+            strncmp(paths->at[i], paths->at[i + 1], shared) == 0)
+            free(paths->at[i]);
+        else
+            paths->at[count++] = paths->at[i];
+    }
+    paths->count = count;
+}
+
+void folder_free(path_list *paths)
+{
+    for (size_t i = 0; i < paths->count; i++)
+        free(paths->at[i]);
+    free(paths->at);
+    *paths = (path_list){0};
+}
+
+char *folder_process_of(const char *path)
+{
+    const char *name = text_base_name(path);
+    size_t shared = series_length(name);
+    const char *start = shared != 0 ? strchr(name, '.') + 1 : name;
+    return shared != 0 ? memory_format("%.*s", (int)(name + shared - 1 - start), start)
+                       : memory_copy_string(name);
+}
+
+static unsigned event_of(const char *path)
+{
+    const char *name = text_base_name(path);
+    for (unsigned i = 0; series_length(name) != 0 && i < EVENT_COUNT; i++)
+        if (text_starts_with(name, EVENT_NAMES[i]))
+            return 1U << i;
+    return 0;
+}
+
+unsigned folder_keep_event(path_list *paths, size_t first, unsigned wanted)
+{
+    unsigned available = 0;
+    for (size_t i = first; i < paths->count; i++)
+        available |= event_of(paths->at[i]);
+    unsigned others = available & ~options_choose_event(available, wanted);
+    size_t count = first;
+    for (size_t i = first; i < paths->count; i++) {
+        if (event_of(paths->at[i]) & others)
+            free(paths->at[i]);
+        else
+            paths->at[count++] = paths->at[i];
+    }
+    paths->count = count;
+    return others;
+}

@@ -1,0 +1,121 @@
+#include "command/symbol/debug_file_search.h"
+
+#include "command/util/memory.h"
+#include "command/util/shared_library.h"
+#include "common/base/os.h"
+#include "common/base/text.h"
+
+#include <errno.h>
+#include <fts.h>
+#include <string.h>
+#include <unistd.h>
+
+bool search_identity(const char *text, struct identity *identity)
+{
+    size_t length = strlen(text);
+    *identity = (struct identity){.build_id_size = length / 2};
+    if (length == 0 || length % 2 != 0 || length / 2 > sizeof identity->build_id ||
+        strspn(text, "0123456789abcdefABCDEF") != length)
+        return false;
+    for (size_t i = 0; i < length / 2; i++)
+        identity->build_id[i] =
+            (unsigned char)strtoul((const char[]){text[2 * i], text[2 * i + 1], '\0'}, NULL, 16);
+    return true;
+}
+
+enum worth { WORTH_NOTHING, WORTH_STRIPPED, WORTH_SYMBOLS, WORTH_LINES };
+
+static enum worth worth_of(const char *path, const struct identity *identity)
+{
+    struct elf_file file = {0};
+    enum worth worth = WORTH_NOTHING;
+    if (elf_file_open(&file, path, identity))
+        worth = elf_file_section(&file, ".debug_info") ? WORTH_LINES
+                : elf_file_section(&file, ".symtab")   ? WORTH_SYMBOLS
+                                                       : WORTH_STRIPPED;
+    elf_file_close(&file);
+    return worth;
+}
+
+static bool is_named_like(const char *path, const char *module, const char *by_build_id)
+{
+    const char *name = text_base_name(path);
+    const char *rest = name + strlen(module);
+    return strstr(path, by_build_id) != NULL ||
+           (text_starts_with(name, module) &&
+            (*rest == '\0' || strcmp(rest, ".debug") == 0 || strcmp(rest, ".dbg") == 0));
+}
+
+static void replace(char **kept, const char *path)
+{
+    free(*kept);
+    *kept = memory_copy_string(path);
+}
+
+char *search_folder(const char *folder, const struct identity *identity, const char *module,
+                    char **mismatch)
+{
+    char id[BUILD_ID_TEXT_SIZE];
+    identity_build_id_text(identity, id);
+    char *by_build_id = memory_format("/%.2s/%s.debug", id, id + 2);
+    char *best = identity_debug_path(identity, folder);
+    enum worth best_worth = worth_of(best, identity);
+    char *roots[] = {memory_copy_string(folder), NULL};
+    FTS *walk = fts_open(roots, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, NULL);
+    for (FTSENT *entry;
+         walk != NULL && best_worth < WORTH_LINES && (entry = fts_read(walk)) != NULL;) {
+        if (entry->fts_info != FTS_F && entry->fts_info != FTS_SL)
+            continue;
+        enum worth worth = worth_of(entry->fts_path, identity);
+        if (worth > best_worth)
+            replace(&best, entry->fts_path);
+        if (worth == WORTH_NOTHING &&
+            is_named_like(entry->fts_path, text_base_name(module), by_build_id))
+            replace(mismatch, entry->fts_path);
+        best_worth = MAX(best_worth, worth);
+    }
+    if (walk != NULL)
+        fts_close(walk);
+    free(roots[0]);
+    free(by_build_id);
+    if (best_worth >= WORTH_SYMBOLS)
+        return best;
+    free(best);
+    return NULL;
+}
+
+char *search_system(const struct identity *identity, const char *module)
+{
+    char *path = identity_debug_path(identity, DEBUG_ROOT);
+    if (worth_of(path, identity) == WORTH_LINES)
+        return path;
+    free(path);
+    return worth_of(module, identity) == WORTH_LINES ? memory_copy_string(module) : NULL;
+}
+
+char *search_servers(const struct identity *identity, const char **fault)
+{
+    static const char *const names[] = {"debuginfod_begin", "debuginfod_end",
+                                        "debuginfod_find_debuginfo", NULL};
+    struct {
+        void *(*begin)(void);
+        void (*end)(void *);
+        int (*find)(void *, const unsigned char *, int, char **);
+    } library;
+    if (shared_library_load("libdebuginfod.so.1", names, &library) != NULL) {
+        *fault = "libdebuginfod.so.1 is missing (Debian package libdebuginfod1)";
+        return NULL;
+    }
+    void *client = library.begin();
+    char *path = NULL;
+    int fd = client != NULL
+                 ? library.find(client, identity->build_id, (int)identity->build_id_size, &path)
+                 : -ENOMEM;
+    library.end(client);
+    if (fd < 0) {
+        *fault = fd == -ENOENT ? NULL : os_error_text(fd);
+        return NULL;
+    }
+    close(fd);
+    return path;
+}

@@ -1,0 +1,241 @@
+#include "command/symbol/host_code.h"
+
+#include "command/proc/process.h"
+#include "command/profile/wrappers.h"
+#include "command/symbol/location.h"
+#include "common/base/os.h"
+#include "common/base/text.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#define GENERATED_NAME "[generated]"
+
+/* A scribbled count must not have us open files for hours. */
+enum { MOST_MODULES = 1 << 16 };
+
+/* The links outlive the file's name. Only root may follow the one to a library. */
+static struct symbols *open_symbols(pid_t pid, const struct host_module *module)
+{
+    char *in_root = memory_format("/proc/%d/root/%s", pid, module->path);
+    char link[MODULE_LINK_SIZE];
+    if (LOAD(&module->record.kind) == MODULE_PROGRAM)
+        snprintf(link, sizeof link, "/proc/%d/exe", pid);
+    else
+        module_link(link, (uint32_t)pid, &module->record);
+    struct symbols *symbols =
+        symbols_open(&module->identity,
+                     (const char *const[]){module->path, pid != 0 ? in_root : NULL, link, NULL});
+    free(in_root);
+    return symbols;
+}
+
+void host_code_init(struct host_code *code, const struct reader *reader, const struct reader *host,
+                    pid_t pid)
+{
+    const struct ledger_header *header = host->view.header;
+    struct stat ledger = {0};
+    fstat(host->fd, &ledger);
+    *code = (struct host_code){
+        .reader = reader,
+        .pid = pid,
+        .writer = {pid, (pid_t)(header->pid & INT32_MAX), ledger.st_uid, header->started}};
+}
+
+static void open_new_modules(struct host_code *code)
+{
+    while (code->modules.count < MOST_MODULES) {
+        const struct ledger_module *record =
+            reader_record(code->reader, LEDGER_MODULES, (uint32_t)code->modules.count + 1);
+        if (record == NULL || ACQUIRE(&record->kind) == 0)
+            return;
+        struct host_module *module = memset(VECTOR_ADD(&code->modules), 0, sizeof *module);
+        memcpy(&module->record, record, sizeof *record);
+        module->identity = identity_of_module(&module->record);
+        char path[LEDGER_LONGEST_TEXT + 1];
+        bool generated = LOAD(&module->record.kind) >= MODULE_ANONYMOUS;
+        code->has_generated |= LOAD(&module->record.kind) == MODULE_ANONYMOUS;
+        if (LOAD(&module->record.kind) == MODULE_REPORTED)
+            module->function =
+                memory_copy_string(reader_text(code->reader, module->record.path, path));
+        module->path = memory_copy_string(
+            generated ? GENERATED_NAME : reader_text(code->reader, module->record.path, path));
+        if (!generated)
+            module->symbols = open_symbols(code->pid, module);
+    }
+}
+
+void host_code_open_modules(struct host_code *code)
+{
+    open_new_modules(code);
+    struct process host;
+    if (code->has_generated && !code->perf_map.is_open && process_read(code->pid, &host))
+        code->writer.user = host.owner;
+    if (code->has_generated)
+        perf_map_refresh(&code->perf_map, code->writer);
+}
+
+/* The frame's module, or NULL. */
+static const struct host_module *read_frame(const struct host_code *code, uint32_t frame,
+                                            uint32_t *offset)
+{
+    const struct ledger_node *node = reader_record(code->reader, LEDGER_FRAMES, frame);
+    if (node == NULL || (*offset = ACQUIRE(&node->key)) == 0)
+        return NULL;
+    size_t index = (size_t)(UNTRUSTED(node->parent) & ~FRAME_GUESS) - 1;
+    return index < code->modules.count ? &code->modules.at[index] : NULL;
+}
+
+bool host_code_name_next_frame(struct host_code *code)
+{
+    if (code->frames_named >= code->reader->counts[LEDGER_FRAMES])
+        return false;
+    uint32_t offset;
+    const struct host_module *module = read_frame(code, code->frames_named++, &offset);
+    if (module != NULL && module->symbols != NULL)
+        symbols_find(module->symbols, offset);
+    return true;
+}
+
+bool host_code_is_wrapper(const struct host_code *code, uint32_t frame)
+{
+    uint32_t offset;
+    const struct host_module *module = read_frame(code, frame, &offset);
+    if (module == NULL || module->symbols == NULL)
+        return false;
+    const struct symbol_place *place = symbols_find(module->symbols, offset);
+    for (size_t i = 0; i < place->count; i++)
+        if (!wrappers_include(place->lines[i].name, place->lines[i].file))
+            return false;
+    return place->count > 0 || wrappers_include(text_base_name(module->path), "");
+}
+
+char *host_code_site_name(const struct host_code *code, uint32_t context)
+{
+    const struct ledger_node *node;
+    for (; (node = reader_record(code->reader, LEDGER_CONTEXTS, context)) != NULL;
+         context = node->parent < context ? node->parent : 0) {
+        uint32_t frame = ACQUIRE(&node->key);
+        uint32_t offset;
+        const struct host_module *module =
+            frame >= ROOTS_END ? read_frame(code, frame, &offset) : NULL;
+        if (module == NULL || (host_code_is_wrapper(code, frame) && node->parent >= ROOTS_END))
+            continue;
+        const struct symbol_place *place =
+            module->symbols != NULL ? symbols_find(module->symbols, offset) : NULL;
+        for (size_t i = 0; place != NULL && i < place->count; i++) {
+            const struct symbol_line *line = &place->lines[i];
+            if (line->name[0] != '\0' &&
+                (i + 1 == place->count || !wrappers_include(line->name, line->file)))
+                return memory_format("%s%s", line->name,
+                                     strchr(line->name, '(') != NULL ? "" : "()");
+        }
+        return memory_format("%s+0x%" PRIx32 "()", text_base_name(module->path), offset);
+    }
+    return memory_copy_string("[unknown]");
+}
+
+const struct symbol_line *host_code_inlined_at(const struct host_code *code, uint32_t frame,
+                                               int32_t distance)
+{
+    uint32_t offset;
+    const struct host_module *module = read_frame(code, frame, &offset);
+    if (module == NULL || module->symbols == NULL)
+        return NULL;
+    const struct symbol_place *own = symbols_find(module->symbols, offset);
+    const struct symbol_place *entered = symbols_find(module->symbols, offset + (uint32_t)distance);
+    if (own->count != 1 || own->lines[0].line != 0 || entered->count != 1)
+        return NULL;
+    /* A clone's symbol goes on after a dot. */
+    const char *symbol = own->lines[0].system_name;
+    size_t length = strcspn(symbol, ".");
+    bool same = strncmp(symbol, entered->lines[0].system_name, length) == 0 &&
+                strchr(".", entered->lines[0].system_name[length]) != NULL;
+    return same ? NULL : entered->lines;
+}
+
+struct symbols *host_code_program(const struct host_code *code)
+{
+    for (size_t i = 0; i < code->modules.count; i++)
+        if (LOAD(&code->modules.at[i].record.kind) == MODULE_PROGRAM)
+            return code->modules.at[i].symbols;
+    return NULL;
+}
+
+void host_code_add_mappings(const struct host_code *code, struct profile *profile)
+{
+    for (size_t i = 0; i < code->modules.count; i++) {
+        const struct host_module *module = &code->modules.at[i];
+        char id[BUILD_ID_TEXT_SIZE];
+        *VECTOR_ADD(&profile->mappings) = (struct mapping){
+            .start = module->record.bias + module->record.code_start,
+            .limit = module->record.bias + module->record.code_end,
+            .file_offset = module->record.code_offset,
+            .path = profile_text(profile, module->path),
+            .build_id = profile_text(profile, identity_build_id_text(&module->identity, id)),
+        };
+    }
+}
+
+static uint32_t add_root(struct profile *profile, uint32_t frame)
+{
+    const char *name = frame == ROOT_TRUNCATED    ? "[truncated]"
+                       : frame == ROOT_INCOMPLETE ? "[incomplete]"
+                                                  : "[unknown]";
+    uint32_t location = profile_add_location(profile, 0, 0);
+    profile_add_line(profile, location_marker(profile, name));
+    return location;
+}
+
+uint32_t host_code_add_location(const struct host_code *code, struct profile *profile,
+                                uint32_t frame)
+{
+    uint32_t offset;
+    const struct host_module *module = frame >= ROOTS_END ? read_frame(code, frame, &offset) : NULL;
+    if (module == NULL)
+        return add_root(profile, frame);
+    size_t index = (size_t)(module - code->modules.at);
+    uint64_t address = module->record.bias + offset;
+    uint32_t location = profile_add_location(profile, (uint32_t)index + 1, address);
+    const char *generated = module->function != NULL || module->symbols != NULL
+                                ? module->function
+                                : perf_map_find(&code->perf_map, address);
+    if (generated != NULL && generated[0] != '\0') {
+        profile_add_line(profile, location_generated(profile, generated));
+        return location;
+    }
+    const struct symbol_place *place =
+        module->symbols ? symbols_find(module->symbols, offset) : NULL;
+    size_t count = place != NULL ? place->count : 0;
+    for (size_t i = 0; i < MAX(count, (size_t)1); i++) {
+        struct symbol_line line =
+            i < count ? place->lines[i] : (struct symbol_line){"", "", "", 0, 0};
+        char name[NAME_MAX + 32];
+        if (line.name[0] == '\0') {
+            snprintf(name, sizeof name, "%.255s+0x%" PRIx64, text_base_name(module->path),
+                     module->symbols != NULL ? offset : address);
+            line.name = name;
+        }
+        profile->mappings.at[index].has_lines |= line.line != 0;
+        profile_add_line(profile, location_line(profile, &line));
+    }
+    const struct ledger_node *node = ledger_record(&code->reader->view, LEDGER_FRAMES, frame);
+    if (node->parent & FRAME_GUESS)
+        profile_add_line(profile, location_marker(profile, LOCATION_GUESSED));
+    return location;
+}
+
+void host_code_free(struct host_code *code)
+{
+    for (size_t i = 0; i < code->modules.count; i++) {
+        if (code->modules.at[i].symbols != NULL)
+            symbols_close(code->modules.at[i].symbols);
+        free(code->modules.at[i].path);
+        free(code->modules.at[i].function);
+    }
+    free(code->modules.at);
+    perf_map_free(&code->perf_map);
+}

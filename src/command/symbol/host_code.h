@@ -1,0 +1,60 @@
+/* A host's code as the dumper knows it: its modules, and the names of its frames. For one thread.
+ */
+#pragma once
+
+#include "command/profile/profile.h"
+#include "command/symbol/perf_map.h"
+#include "command/symbol/symbols.h"
+#include "common/ledger/reader.h"
+
+struct host_module {
+    struct ledger_module record;
+    struct identity identity;
+    char *path;
+    char *function;          /* of MODULE_REPORTED */
+    struct symbols *symbols; /* NULL for generated code */
+};
+
+struct host_code {
+    const struct reader *reader;
+    pid_t pid;                          /* 0 for a host that is long dead */
+    VECTOR(struct host_module) modules; /* by their index in the ledger, less one */
+    uint32_t frames_named;
+    bool has_generated;
+    struct perf_writer writer;
+    struct perf_map perf_map;
+};
+
+/* `pid` is 0 for a host that is long dead. */
+void host_code_init(struct host_code *code, const struct reader *reader, const struct reader *host,
+                    pid_t pid);
+
+/* Opens the files of the modules that are new since the last call, and reads on in the map of
+ * generated code. */
+void host_code_open_modules(struct host_code *code);
+
+/* Looks up the name of one new frame, so that a dump need not. False if there was none. */
+bool host_code_name_next_frame(struct host_code *code);
+
+/* Whether the frame lies wholly in functions that only allocate for their caller. */
+bool host_code_is_wrapper(const struct host_code *code, uint32_t frame);
+
+/* `FUNCTION()` for the first function of a stack that is no wrapper. The caller frees it. */
+char *host_code_site_name(const struct host_code *code, uint32_t context);
+
+/* The function that starts `distance` from a frame that has no lines, if that is not the frame's
+ * own. */
+const struct symbol_line *host_code_inlined_at(const struct host_code *code, uint32_t frame,
+                                               int32_t distance);
+
+/* The program's own symbols, or NULL. */
+struct symbols *host_code_program(const struct host_code *code);
+
+/* Adds a mapping for each module, in order, to a profile that has none. */
+void host_code_add_mappings(const struct host_code *code, struct profile *profile);
+
+/* Adds the frame's location, and returns its id. */
+uint32_t host_code_add_location(const struct host_code *code, struct profile *profile,
+                                uint32_t frame);
+
+void host_code_free(struct host_code *code);

@@ -1,0 +1,50 @@
+#include "command/symbol/location.h"
+
+#include "common/base/text.h"
+
+#include <string.h>
+
+struct line location_line(struct profile *profile, const struct symbol_line *line)
+{
+    struct function function = {
+        .name = profile_text(profile, line->name),
+        .system_name = profile_text(profile, line->system_name),
+        .file = profile_text(profile, line->file),
+        .start_line = line->start_line,
+    };
+    return (struct line){profile_function(profile, function), line->line};
+}
+
+struct line location_marker(struct profile *profile, const char *name)
+{
+    return location_line(profile,
+                         &(struct symbol_line){.name = name, .system_name = "", .file = ""});
+}
+
+struct line location_generated(struct profile *profile, const char *name)
+{
+    static const char *const kinds[] = {
+        "JS:", "LazyCompile:", "Function:", "InterpretedFunction:", "Script:", "Eval:"};
+    size_t prefix = 0;
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        prefix = text_starts_with(name, kinds[i]) ? strlen(kinds[i]) : prefix;
+    if (prefix == 0)
+        return location_marker(profile, name);
+    /* The mark is the compiler's tier, which changes as the function gets hot. */
+    char *function = memory_copy_string(name + prefix + strspn(name + prefix, "~*^+"));
+    char *file = strstr(function, " /");
+    file = file != NULL ? file : strrchr(function, ' ');
+    struct symbol_line line = {function, name, "", 0, 0};
+    if (file != NULL) {
+        *file++ = '\0';
+        for (char *colon; (colon = strrchr(file, ':')) != NULL && colon[1] != '\0' &&
+                          colon[1 + strspn(colon + 1, "0123456789")] == '\0';
+             *colon = '\0')
+            line.line = line.start_line = (uint32_t)strtoul(colon + 1, NULL, 10);
+        line.file = file;
+    }
+    line.name = line.system_name = function[0] != '\0' ? function : "(anonymous)";
+    struct line result = location_line(profile, &line);
+    free(function);
+    return result;
+}

@@ -1,0 +1,16 @@
+/* Writes what is known of an address into a profile. */
+#pragma once
+
+#include "command/profile/profile.h"
+#include "command/symbol/symbols.h"
+
+#define LOCATION_GUESSED "[guessed]"
+
+struct line location_line(struct profile *profile, const struct symbol_line *line);
+
+/* The line for a generated function. Node's names, such as `JS:*parse /app/a.js:10:3`, are taken
+ * apart. */
+struct line location_generated(struct profile *profile, const char *name);
+
+/* A line that is only a name, such as `[truncated]`. */
+struct line location_marker(struct profile *profile, const char *name);

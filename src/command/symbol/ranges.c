@@ -1,0 +1,67 @@
+#include "command/symbol/ranges.h"
+
+/* Ranges rarely nest. Looking back over a few finds the outer one where they do. */
+enum { MOST_NESTED = 16, DIGIT_BITS = 8, DIGITS = 1 << DIGIT_BITS };
+
+void ranges_add(struct ranges *ranges, uint64_t start, uint64_t end, uint64_t value)
+{
+    if (start != 0 && start < end)
+        *VECTOR_ADD(&ranges->list) = (struct range){start, end, value};
+}
+
+/* A radix sort: every host waits for its libraries' symbols to be sorted, and qsort takes five
+ * times as long. */
+void ranges_sort(struct ranges *ranges)
+{
+    size_t count = ranges->list.count;
+    struct range *from = ranges->list.at;
+    struct range *to = NEW(struct range, count);
+    uint64_t differing = 0;
+    for (size_t i = 0; i < count; i++)
+        differing |= from[i].start ^ from[0].start;
+    for (unsigned shift = 0; shift < 64 && differing >> shift != 0; shift += DIGIT_BITS) {
+        size_t next[DIGITS + 1] = {0};
+        for (size_t i = 0; i < count; i++)
+            next[(from[i].start >> shift) % DIGITS + 1]++;
+        for (size_t digit = 1; digit < DIGITS; digit++)
+            next[digit] += next[digit - 1];
+        for (size_t i = 0; i < count; i++)
+            to[next[(from[i].start >> shift) % DIGITS]++] = from[i];
+        struct range *sorted = to;
+        to = from;
+        from = sorted;
+    }
+    free(to);
+    ranges->list.at = from;
+    ranges->list.capacity = count;
+}
+
+void ranges_merge(struct ranges *ranges)
+{
+    ranges_sort(ranges);
+    size_t kept = 0;
+    for (size_t i = 0; i < ranges->list.count; i++) {
+        struct range next = ranges->list.at[i];
+        if (kept > 0 && next.start <= ranges->list.at[kept - 1].end)
+            ranges->list.at[kept - 1].end = MAX(ranges->list.at[kept - 1].end, next.end);
+        else
+            ranges->list.at[kept++] = next;
+    }
+    ranges->list.count = kept;
+}
+
+const struct range *ranges_find(const struct ranges *ranges, uint64_t address)
+{
+    size_t low = 0;
+    for (size_t high = ranges->list.count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (ranges->list.at[middle].start <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    for (size_t back = 1; back <= MIN(low, (size_t)MOST_NESTED); back++)
+        if (address < ranges->list.at[low - back].end)
+            return &ranges->list.at[low - back];
+    return NULL;
+}

@@ -1,0 +1,57 @@
+#include "command/symbol/symbolize.h"
+
+#include "command/symbol/location.h"
+
+#include <string.h>
+
+/* The address that the file gives its first code. */
+static uint64_t code_start(const struct elf_file *file)
+{
+    GElf_Phdr segment;
+    for (int i = 0; gelf_getphdr(file->elf, i, &segment) != NULL; i++)
+        if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X))
+            return segment.p_vaddr;
+    return 0;
+}
+
+static bool rename_location(struct profile *profile, struct location *location,
+                            const struct symbol_place *place)
+{
+    if (place->count == 0 || place->lines[place->count - 1].name[0] == '\0')
+        return false;
+    struct line last = profile->lines.at[location->first_line + location->line_count - 1];
+    location->first_line = (uint32_t)profile->lines.count;
+    for (size_t i = 0; i < place->count; i++) {
+        if (place->lines[i].name[0] != '\0')
+            *VECTOR_ADD(&profile->lines) = location_line(profile, &place->lines[i]);
+        profile->mappings.at[location->mapping - 1].has_lines |= place->lines[i].line != 0;
+    }
+    if (strcmp(profile_string(profile, profile_function_at(profile, last.function)->name),
+               LOCATION_GUESSED) == 0)
+        *VECTOR_ADD(&profile->lines) = last;
+    location->line_count = (uint32_t)profile->lines.count - location->first_line;
+    return true;
+}
+
+long symbolize_mapping(struct profile *profile, uint32_t mapping_id, const char *path,
+                       const struct identity *identity)
+{
+    struct elf_file file = {0};
+    if (!elf_file_open(&file, path, identity))
+        return -1;
+    /* A mapping starts at the code, or at the page that holds its start. */
+    uint64_t bias =
+        (profile->mappings.at[mapping_id - 1].start / OS_PAGE - code_start(&file) / OS_PAGE) *
+        OS_PAGE;
+    elf_file_close(&file);
+    struct symbols *symbols = symbols_open(identity, (const char *const[]){path, NULL});
+    long count = 0;
+    for (size_t i = 0; i < profile->locations.count; i++) {
+        struct location *location = &profile->locations.at[i];
+        if (location->mapping == mapping_id)
+            count +=
+                rename_location(profile, location, symbols_find(symbols, location->address - bias));
+    }
+    symbols_close(symbols);
+    return count;
+}

@@ -1,0 +1,9 @@
+/* Names the frames of one mapping of a finished profile. */
+#pragma once
+
+#include "command/profile/profile.h"
+#include "command/symbol/elf_file.h"
+
+/* Returns how many locations got names, or -1 if the file does not have the build id. */
+long symbolize_mapping(struct profile *profile, uint32_t mapping_id, const char *path,
+                       const struct identity *identity);

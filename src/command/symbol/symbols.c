@@ -1,0 +1,261 @@
+#include "command/symbol/symbols.h"
+
+#include "command/symbol/debug_info.h"
+#include "command/symbol/demangle.h"
+#include "command/symbol/symtab.h"
+#include "command/util/interner.h"
+#include "common/base/text.h"
+
+#include <pthread.h>
+#include <string.h>
+
+/* Modules that no host uses are kept for the next one: a build runs the same few again and again.
+ */
+enum { MOST_IDLE = 64 };
+
+struct symbols {
+    struct identity identity;
+    struct symbols *next; /* these two are under the cache's lock */
+    size_t users;
+
+    pthread_mutex_t lock;
+    bool is_c_library;
+    bool has_symtab;
+    bool has_info;
+    struct elf_file binary;
+    struct elf_file debug;
+    struct symtab symtab;
+    struct debug_info *info;
+    struct interner texts;
+    struct map by_address;
+    VECTOR(struct symbol_place *) places;
+};
+
+/* Its lock is never held together with a module's. The latest to be opened comes first. */
+static struct {
+    pthread_mutex_t lock;
+    struct symbols *first;
+    _Atomic int sparing; /* not under the lock */
+} cache = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static void destroy(struct symbols *symbols)
+{
+    for (size_t i = 0; i < symbols->places.count; i++)
+        free(symbols->places.at[i]);
+    free(symbols->places.at);
+    map_free(&symbols->by_address);
+    interner_free(&symbols->texts);
+    debug_info_close(symbols->info);
+    symtab_free(&symbols->symtab);
+    elf_file_close(&symbols->debug);
+    elf_file_close(&symbols->binary);
+    pthread_mutex_destroy(&symbols->lock);
+    free(symbols);
+}
+
+static bool is_readable(const struct symbols *symbols)
+{
+    return symbols_has_file(symbols) && !elf_file_has_changed(&symbols->binary) &&
+           !elf_file_has_changed(&symbols->debug);
+}
+
+static struct symbols *create(const struct identity *identity, const char *const *paths)
+{
+    struct symbols *symbols = NEW(struct symbols, 1);
+    symbols->identity = *identity;
+    pthread_mutex_init(&symbols->lock, NULL);
+    const char *name = text_base_name(paths[0]);
+    symbols->is_c_library =
+        text_starts_with(name, "libc.so.") || text_starts_with(name, "ld-linux");
+    for (const char *const *path = paths; *path != NULL; path++)
+        if (elf_file_open(&symbols->binary, *path, identity))
+            break;
+    if (!elf_file_section(&symbols->binary, ".debug_info"))
+        elf_file_open_debug(&symbols->debug, &symbols->binary, paths[0], identity);
+    return symbols;
+}
+
+/* A stripped copy has the same build id as its original, and must not stand in for it. */
+static bool can_stand_for(const struct symbols *known, const struct identity *identity,
+                          const char *path)
+{
+    struct stat file;
+    return memcmp(&known->identity, identity, sizeof *identity) == 0 &&
+           (stat(path, &file) != 0 || file.st_size == known->binary.status.st_size) &&
+           is_readable(known);
+}
+
+struct symbols *symbols_open(const struct identity *identity, const char *const *paths)
+{
+    pthread_mutex_lock(&cache.lock);
+    struct symbols **link = &cache.first;
+    while (*link != NULL && !can_stand_for(*link, identity, paths[0]))
+        link = &(*link)->next;
+    struct symbols *symbols = *link;
+    if (symbols != NULL)
+        *link = symbols->next;
+    else
+        symbols = create(identity, paths);
+    symbols->next = cache.first;
+    cache.first = symbols;
+    symbols->users++;
+    pthread_mutex_unlock(&cache.lock);
+    return symbols;
+}
+
+void symbols_close(struct symbols *symbols)
+{
+    pthread_mutex_lock(&cache.lock);
+    symbols->users--;
+    size_t idle = 0;
+    for (struct symbols **link = &cache.first, *at; (at = *link) != NULL;) {
+        if (at->users == 0 && (!symbols_has_file(at) || ++idle > MOST_IDLE)) {
+            *link = at->next;
+            destroy(at);
+        } else {
+            link = &at->next;
+        }
+    }
+    pthread_mutex_unlock(&cache.lock);
+}
+
+/* Returns whether the files can be read. */
+static bool load_symtab(struct symbols *symbols)
+{
+    if (!is_readable(symbols))
+        return false;
+    if (!symbols->has_symtab)
+        symtab_load(&symbols->symtab, &symbols->binary, &symbols->debug);
+    symbols->has_symtab = true;
+    return true;
+}
+
+static bool load(struct symbols *symbols)
+{
+    if (!load_symtab(symbols))
+        return false;
+    if (!symbols->has_info && LOAD(&cache.sparing) == 0) {
+        symbols->info = debug_info_open(&symbols->binary);
+        /* Unpacking glibc's debug file would add a tenth of a second to every program's exit. */
+        if (symbols->info == NULL && !symbols->is_c_library)
+            symbols->info = debug_info_open(&symbols->debug);
+        symbols->has_info = true;
+    }
+    return true;
+}
+
+static const char *keep(struct symbols *symbols, char *text)
+{
+    const char *kept = interner_string(&symbols->texts, text);
+    free(text);
+    return kept;
+}
+
+static struct symbol_line describe(struct symbols *symbols, const struct source_frame *frame)
+{
+    const char *symbol = frame->symbol != NULL ? frame->symbol : "";
+    const char *file = frame->file != NULL ? frame->file : "";
+    bool relative =
+        file[0] != '/' && file[0] != '\0' && frame->folder != NULL && frame->folder[0] == '/';
+    return (struct symbol_line){
+        .name = keep(symbols, demangle(symbol)),
+        .system_name = interner_string(&symbols->texts, symbol),
+        .file = relative ? keep(symbols, memory_format("%s/%s", frame->folder, file))
+                         : interner_string(&symbols->texts, file),
+        .line = frame->line,
+        .start_line = frame->start_line,
+    };
+}
+
+static struct symbol_place *look_up(struct symbols *symbols, uint64_t address)
+{
+    struct source_frame frames[MOST_INLINED];
+    size_t count = 0;
+    bool readable = load(symbols);
+    if (readable) {
+        if (symbols->info != NULL)
+            count = debug_info_find(symbols->info, address, frames);
+        /* The symbol is fully qualified, even where DWARF has only the last part of the name. */
+        const char *symbol = symtab_find(&symbols->symtab, address);
+        if (symbol != NULL && count == 0)
+            frames[count++] = (struct source_frame){0};
+        if (symbol != NULL)
+            frames[count - 1].symbol = symbol;
+    }
+    /* The API's functions are inlined into their callers, but are no frames of the program. */
+    size_t ours = 0;
+    while (ours + 1 < count && frames[ours].file != NULL &&
+           strcmp(text_base_name(frames[ours].file), "heapledger.h") == 0)
+        ours++;
+    count -= ours;
+    struct symbol_place *place = memory_new(1, sizeof *place + count * sizeof *place->lines);
+    place->provisional = readable && !symbols->has_info;
+    for (; place->count < count; place->count++)
+        place->lines[place->count] = describe(symbols, &frames[ours + place->count]);
+    return place;
+}
+
+const struct symbol_place *symbols_find(struct symbols *symbols, uint64_t address)
+{
+    pthread_mutex_lock(&symbols->lock);
+    uint32_t *slot = map_slot(&symbols->by_address, address);
+    if (*slot == 0 || (symbols->places.at[*slot - 1]->provisional && LOAD(&cache.sparing) == 0)) {
+        *VECTOR_ADD(&symbols->places) = look_up(symbols, address);
+        *slot = (uint32_t)symbols->places.count;
+    }
+    const struct symbol_place *place = symbols->places.at[*slot - 1];
+    pthread_mutex_unlock(&symbols->lock);
+    return place;
+}
+
+static char *variable_name(const char *symbol)
+{
+    char *name = demangle(symbol);
+    for (char *tag, *end;
+         (tag = strstr(name, "[abi:")) != NULL && (end = strchr(tag, ']')) != NULL;)
+        memmove(tag, end + 1, strlen(end + 1) + 1);
+    /* gcc numbers the static variables of functions. */
+    char *dot = strrchr(name, '.');
+    if (dot != NULL && dot != name && dot[1 + strspn(dot + 1, "0123456789")] == '\0')
+        *dot = '\0';
+    return name;
+}
+
+struct symbol_variable symbols_find_variable(struct symbols *symbols, uint64_t address)
+{
+    struct symbol_variable variable = {0};
+    pthread_mutex_lock(&symbols->lock);
+    const char *symbol = load_symtab(symbols)
+                             ? symtab_find_variable(&symbols->symtab, address, &variable.end)
+                             : NULL;
+    if (symbol != NULL)
+        variable.name = keep(symbols, variable_name(symbol));
+    pthread_mutex_unlock(&symbols->lock);
+    return variable;
+}
+
+const char *symbols_any_of(struct symbols *symbols, const char *const *names)
+{
+    pthread_mutex_lock(&symbols->lock);
+    const char *found = load(symbols) ? symtab_any_of(&symbols->symtab, names) : NULL;
+    pthread_mutex_unlock(&symbols->lock);
+    return found;
+}
+
+bool symbols_has_file(const struct symbols *symbols)
+{
+    return symbols->binary.elf != NULL || symbols->debug.elf != NULL;
+}
+
+bool symbols_has_section(struct symbols *symbols, const char *name)
+{
+    pthread_mutex_lock(&symbols->lock);
+    bool found = is_readable(symbols) && elf_file_section(&symbols->binary, name) != NULL;
+    pthread_mutex_unlock(&symbols->lock);
+    return found;
+}
+
+void symbols_spare_memory(bool spare)
+{
+    atomic_fetch_add(&cache.sparing, spare ? 1 : -1);
+}

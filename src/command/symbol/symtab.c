@@ -1,0 +1,101 @@
+#include "command/symbol/symtab.h"
+
+#include <string.h>
+
+static void collect(const struct symtab *symtab, struct ranges *ranges, unsigned types)
+{
+    for (size_t i = 0; i < symtab->count; i++) {
+        const Elf64_Sym *symbol = &symtab->symbols[i];
+        if ((types >> ELF64_ST_TYPE(symbol->st_info) & 1) && symbol->st_shndx != SHN_UNDEF &&
+            symbol->st_name != 0 && symbol->st_name < symtab->names_size)
+            ranges_add(ranges, symbol->st_value, symbol->st_value + symbol->st_size, i);
+    }
+    ranges_sort(ranges);
+}
+
+static bool load_section(struct symtab *symtab, const struct elf_file *file, const char *name)
+{
+    Elf_Scn *section = elf_file_section(file, name);
+    const Elf64_Shdr *header = section != NULL ? elf64_getshdr(section) : NULL;
+    if (header == NULL)
+        return false;
+    const Elf_Data *symbols = elf_getdata(section, NULL);
+    const Elf_Data *names = elf_getdata(elf_getscn(file->elf, header->sh_link), NULL);
+    if (symbols == NULL || symbols->d_type != ELF_T_SYM || names == NULL || names->d_buf == NULL ||
+        names->d_size == 0 || ((const char *)names->d_buf)[names->d_size - 1] != '\0')
+        return false;
+    symtab->symbols = symbols->d_buf;
+    symtab->names = names->d_buf;
+    symtab->count = symbols->d_size / sizeof(Elf64_Sym);
+    symtab->names_size = names->d_size;
+    /* Hand-written assembly often gives a size but no type. */
+    collect(symtab, &symtab->functions, 1U << STT_FUNC | 1U << STT_NOTYPE);
+    return true;
+}
+
+void symtab_load(struct symtab *symtab, const struct elf_file *binary, const struct elf_file *debug)
+{
+    if (!load_section(symtab, debug, ".symtab") && !load_section(symtab, binary, ".symtab"))
+        load_section(symtab, binary, ".dynsym");
+}
+
+static const char *name_of(const struct symtab *symtab, const struct range *function)
+{
+    return symtab->names + symtab->symbols[function->value].st_name;
+}
+
+/* Of several names for one function, the lowest rank is the one that callers write. */
+static size_t rank_of(const struct symtab *symtab, const struct range *function)
+{
+    const char *name = name_of(symtab, function);
+    size_t is_local = ELF64_ST_BIND(symtab->symbols[function->value].st_info) == STB_LOCAL;
+    return is_local << 48 | strspn(name, "_") << 32 | strcspn(name, "@");
+}
+
+static const struct range *find(const struct symtab *symtab, const struct ranges *ranges,
+                                uint64_t address)
+{
+    const struct range *best = ranges_find(ranges, address);
+    if (best == NULL)
+        return NULL;
+    for (const struct range *at = best; at != ranges->list.at && at[-1].start == best->start;)
+        if (address < (--at)->end && rank_of(symtab, at) <= rank_of(symtab, best))
+            best = at;
+    return best;
+}
+
+const char *symtab_find(const struct symtab *symtab, uint64_t address)
+{
+    const struct range *function = find(symtab, &symtab->functions, address);
+    return function != NULL ? name_of(symtab, function) : NULL;
+}
+
+const char *symtab_find_variable(struct symtab *symtab, uint64_t address, uint64_t *end)
+{
+    if (!symtab->has_variables)
+        collect(symtab, &symtab->variables, 1U << STT_OBJECT);
+    symtab->has_variables = true;
+    const struct range *variable = find(symtab, &symtab->variables, address);
+    if (variable == NULL)
+        return NULL;
+    *end = variable->end;
+    return name_of(symtab, variable);
+}
+
+const char *symtab_any_of(const struct symtab *symtab, const char *const *names)
+{
+    for (size_t i = 0; i < symtab->functions.list.count; i++) {
+        const char *name = name_of(symtab, &symtab->functions.list.at[i]);
+        for (const char *const *wanted = names; *wanted != NULL; wanted++)
+            if (name[0] == **wanted && strcmp(name, *wanted) == 0)
+                return *wanted;
+    }
+    return NULL;
+}
+
+void symtab_free(struct symtab *symtab)
+{
+    free(symtab->functions.list.at);
+    free(symtab->variables.list.at);
+    *symtab = (struct symtab){0};
+}

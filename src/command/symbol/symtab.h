@@ -1,0 +1,31 @@
+/* The functions and variables in an ELF symbol table, by address. Zeroed memory is an empty table.
+ */
+#pragma once
+
+#include "command/symbol/elf_file.h"
+#include "command/symbol/ranges.h"
+
+struct symtab {
+    struct ranges functions;
+    struct ranges variables; /* only scans need them, so they are sorted on demand */
+    bool has_variables;
+    const Elf64_Sym *symbols;
+    size_t count;
+    const char *names;
+    size_t names_size;
+};
+
+/* Takes the fullest table of the two files, which must stay open. Either may be closed. */
+void symtab_load(struct symtab *symtab, const struct elf_file *binary,
+                 const struct elf_file *debug);
+
+/* The function that holds `address`, or NULL: never a neighbour. */
+const char *symtab_find(const struct symtab *symtab, uint64_t address);
+
+/* The same for a variable. It also tells where that ends. */
+const char *symtab_find_variable(struct symtab *symtab, uint64_t address, uint64_t *end);
+
+/* The first of `names`, which end with NULL, that is a function here; or NULL. */
+const char *symtab_any_of(const struct symtab *symtab, const char *const *names);
+
+void symtab_free(struct symtab *symtab);

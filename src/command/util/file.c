@@ -1,0 +1,137 @@
+#include "command/util/file.h"
+
+#include "command/util/memory.h"
+#include "common/base/os.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { LINK_SIZE = 32, FILE_MODE = 0644 };
+
+static int result_of(int result)
+{
+    return result < 0 ? -errno : result;
+}
+
+static const char *link_to(int fd, char link[LINK_SIZE])
+{
+    snprintf(link, LINK_SIZE, "/proc/self/fd/%d", fd);
+    return link;
+}
+
+int file_reopen(int fd, int flags)
+{
+    char link[LINK_SIZE];
+    return result_of(open(link_to(fd, link), flags | O_CLOEXEC));
+}
+
+int file_open_regular(const char *path)
+{
+    int handle = open(path, O_PATH | O_CLOEXEC);
+    if (handle < 0)
+        return -errno;
+    struct stat file;
+    int fd = result_of(fstat(handle, &file));
+    if (fd == 0)
+        fd = S_ISREG(file.st_mode) ? file_reopen(handle, O_RDONLY) : -EINVAL;
+    close(handle);
+    return fd;
+}
+
+int file_write_all(int fd, const void *bytes, size_t size)
+{
+    for (const char *at = bytes; size > 0;) {
+        ssize_t written = write(fd, at, size);
+        if (written < 0 && errno != EINTR)
+            return -errno;
+        at += MAX(written, 0);
+        size -= (size_t)MAX(written, 0);
+    }
+    return 0;
+}
+
+int file_sync(int fd)
+{
+    return fsync(fd) == 0 || errno == EINVAL ? 0 : -errno;
+}
+
+int file_sync_folder(const char *path)
+{
+    /* A folder can be writable and not readable. */
+    int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0)
+        return errno == EACCES ? 0 : -errno;
+    int error = file_sync(fd);
+    close(fd);
+    return error;
+}
+
+char *file_path_of(int fd)
+{
+    char link[LINK_SIZE];
+    char target[PATH_MAX];
+    ssize_t length = readlink(link_to(fd, link), target, sizeof target);
+    return length > 0 ? memory_format("%.*s", (int)length, target) : NULL;
+}
+
+static void replace_page(int number, siginfo_t *fault, void *context)
+{
+    (void)context;
+    uintptr_t page = (uintptr_t)fault->si_addr / OS_PAGE * OS_PAGE;
+    /* One that was sent, as to a whole group, is no fault. */
+    if (fault->si_code > 0 && OS_CALL(mmap, page, OS_PAGE, PROT_READ | PROT_WRITE,
+                                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) < 0)
+        sigaction(number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
+}
+
+void file_survive_shrinking(void)
+{
+    sigaction(
+        SIGBUS,
+        &(struct sigaction){.sa_sigaction = replace_page, .sa_flags = SA_SIGINFO | SA_RESTART},
+        NULL);
+    sigset_t bus;
+    sigemptyset(&bus);
+    sigaddset(&bus, SIGBUS);
+    sigprocmask(SIG_UNBLOCK, &bus, NULL);
+}
+
+int draft_open(struct draft *draft, const char *folder)
+{
+    *draft = (struct draft){.fd = open(folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, FILE_MODE)};
+    if (draft->fd >= 0 || (errno != EOPNOTSUPP && errno != EISDIR))
+        return MIN(result_of(draft->fd), 0);
+    draft->temporary = memory_format("%s/.heapledger.%" PRIx64, folder, os_random());
+    draft->fd = open(draft->temporary, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, FILE_MODE);
+    return MIN(result_of(draft->fd), 0);
+}
+
+int draft_publish(struct draft *draft, const char *path)
+{
+    char link_name[LINK_SIZE];
+    if (draft->temporary == NULL)
+        return result_of(
+            linkat(AT_FDCWD, link_to(draft->fd, link_name), AT_FDCWD, path, AT_SYMLINK_FOLLOW));
+    /* Network file systems report a full disk only now. */
+    if (fdatasync(draft->fd) != 0)
+        return -errno;
+    int result = result_of(renameat2(AT_FDCWD, draft->temporary, AT_FDCWD, path, RENAME_NOREPLACE));
+    return result == -EINVAL ? result_of(link(draft->temporary, path)) : result;
+}
+
+void draft_close(struct draft *draft)
+{
+    if (draft->fd >= 0)
+        close(draft->fd);
+    if (draft->fd >= 0 && draft->temporary != NULL)
+        unlink(draft->temporary);
+    free(draft->temporary);
+    *draft = (struct draft){.fd = -1};
+}

@@ -1,0 +1,27 @@
+#include "command/util/threads.h"
+
+#include "common/base/compiler.h"
+
+enum { STACK_SIZE = 2 * 1024 * 1024 };
+
+bool threads_start(pthread_t *thread, void *(*function)(void *), void *argument)
+{
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_SIZE);
+    bool started = pthread_create(thread, &attributes, function, argument) == 0;
+    pthread_attr_destroy(&attributes);
+    return started;
+}
+
+bool threads_detach(void *(*function)(void *), void *argument)
+{
+    pthread_t thread;
+    return threads_start(&thread, function, argument) && pthread_detach(thread) == 0;
+}
+
+bool threads_wait_until(pthread_cond_t *condition, pthread_mutex_t *lock, uint64_t deadline)
+{
+    struct timespec time = {(time_t)(deadline / SECOND), (long)(deadline % SECOND)};
+    return pthread_cond_clockwait(condition, lock, CLOCK_MONOTONIC, &time) == 0;
+}

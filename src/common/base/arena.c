@@ -1,0 +1,86 @@
+#include "common/base/arena.h"
+
+#include "common/base/os.h"
+
+#include <string.h>
+#include <sys/mman.h>
+
+enum { SMALLEST_CHUNK = 512 * 1024, POPULATE_BITS = 15, HUGE_PAGE_BITS = 21 };
+
+static bool add_chunk(struct arena *arena, size_t needed)
+{
+    if (arena->chunk_count == ARENA_MOST_CHUNKS)
+        return false;
+    size_t size = ROUND_UP(needed + MAX((size_t)SMALLEST_CHUNK, arena->mapped / 4), OS_PAGE);
+    char *start = os_map_private(size);
+    if (start == NULL)
+        return false;
+    arena->chunks[arena->chunk_count].start = start;
+    arena->chunks[arena->chunk_count++].size = size;
+    arena->next = start;
+    arena->left = size;
+    arena->mapped += size;
+    return true;
+}
+
+void *arena_take(struct arena *arena, size_t size)
+{
+    size = ROUND_UP(size, CACHE_LINE);
+    if (!budget_take(arena->budget, size))
+        return NULL;
+    void *memory = NULL;
+    lock_take(&arena->lock);
+    if (size <= arena->left || add_chunk(arena, size)) {
+        memory = arena->next;
+        arena->next += size;
+        arena->left -= size;
+    }
+    lock_release(&arena->lock);
+    if (memory == NULL)
+        budget_return(arena->budget, size);
+    return memory;
+}
+
+void *arena_take_array(struct arena *arena, unsigned bits)
+{
+    size_t size = (size_t)1 << bits;
+    lock_take(&arena->lock);
+    void *array = arena->spare[bits];
+    if (array != NULL)
+        arena->spare[bits] = *(void **)array;
+    lock_release(&arena->lock);
+    if (array != NULL)
+        return memset(array, 0, size);
+
+    array = arena_take(arena, size);
+    if (array != NULL && bits >= POPULATE_BITS) {
+        /* One call costs far less than a read fault and then a write fault on every page. */
+        uintptr_t first_page = ROUND_UP((uintptr_t)array, OS_PAGE);
+        if (bits > HUGE_PAGE_BITS)
+            OS_CALL(madvise, first_page, size - OS_PAGE, MADV_HUGEPAGE);
+        OS_CALL(madvise, first_page, size - OS_PAGE, MADV_POPULATE_WRITE);
+    }
+    return array;
+}
+
+void arena_return_array(struct arena *arena, void *array, unsigned bits)
+{
+    lock_take(&arena->lock);
+    *(void **)array = arena->spare[bits];
+    arena->spare[bits] = array;
+    lock_release(&arena->lock);
+}
+
+void arena_keep_on_fork(struct arena *arena, bool keep)
+{
+    for (unsigned i = 0; i < arena->chunk_count; i++)
+        OS_CALL(madvise, arena->chunks[i].start, arena->chunks[i].size,
+                keep ? MADV_KEEPONFORK : MADV_WIPEONFORK);
+}
+
+void arena_unmap(struct arena *arena)
+{
+    for (unsigned i = 0; i < arena->chunk_count; i++)
+        OS_CALL(munmap, arena->chunks[i].start, arena->chunks[i].size);
+    memset(arena, 0, sizeof *arena);
+}

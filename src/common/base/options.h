@@ -1,0 +1,90 @@
+/* The one table of options. The library reads them from variables, the command from flags.
+ * Never allocates. */
+#pragma once
+
+#include "common/base/text.h"
+
+#include <limits.h>
+
+#define OPTIONS_PREFIX "HEAPLEDGER_"
+
+enum unwinder_kind { UNWINDER_FAST, UNWINDER_LIBUNWIND, UNWINDER_CHECK };
+
+enum event_bit { EVENTS_HEAP = 1, EVENTS_CPU = 2, EVENTS_WALL = 4, EVENTS_LOCK = 8 };
+enum { EVENTS_OF_TIME = EVENTS_CPU | EVENTS_WALL | EVENTS_LOCK };
+
+enum { EVENT_COUNT = 4 };
+
+/* Of the `available` events, the first that is `wanted`; or else the first. */
+static inline unsigned options_choose_event(unsigned available, unsigned wanted)
+{
+    available = available & wanted ? available & wanted : available;
+    return available & -available;
+}
+
+/* By the number of their bit, and then NULL. Their files start with these too. */
+extern const char *const EVENT_NAMES[];
+
+enum { OPTIONS_LONGEST_LIST = 1024 };
+
+struct options {
+    char dir[PATH_MAX];
+    char only[NAME_MAX + 1];
+    char cgroup[PATH_MAX]; /* these four are empty unless set */
+    char ledger_dir[PATH_MAX];
+    char listen[NAME_MAX + 1];
+    char roots[OPTIONS_LONGEST_LIST + 1];
+    uint64_t interval; /* nanoseconds */
+    uint64_t keep;
+    uint64_t growth;
+    uint64_t near_limit; /* see values_share */
+    uint64_t signal;
+    uint64_t sample;
+    uint64_t depth;
+    uint64_t children;
+    uint64_t active;
+    uint64_t max_memory;
+    uint64_t unwinder; /* enum unwinder_kind */
+    uint64_t scan;
+    uint64_t events; /* of enum event_bit */
+    uint64_t tick;
+    uint64_t quiet;
+};
+
+struct option_spec {
+    const char *name;
+    const char *placeholder;
+    const char *default_value;
+    const char *help;
+    const char *accepts;
+    size_t offset;
+    bool (*parse)(const char *text,
+                  uint64_t *result); /* NULL: text, of `lowest` to `highest` bytes */
+    uint64_t lowest;
+    uint64_t highest;
+    bool zero_is_off; /* 0 is valid although it is below `lowest`, and so is `off` */
+    bool is_switch;
+    bool is_optional;                /* a text that its default leaves empty */
+    bool (*check)(const char *text); /* of a text; may be NULL */
+};
+
+extern const struct option_spec OPTION_SPECS[];
+extern const size_t OPTION_COUNT;
+
+/* NULL for an unknown name. */
+const struct option_spec *options_find(const char *name);
+
+void options_set_defaults(struct options *options);
+
+/* Returns false, and changes nothing, if the option does not accept the value. */
+bool options_set(struct options *options, const struct option_spec *spec, const char *value);
+
+enum option_outcome { OPTION_SET, OPTION_INVALID, OPTION_UNKNOWN };
+
+/* Applies one NAME=VALUE entry that starts with OPTIONS_PREFIX. `*spec` gets its option, unless
+ * that is unknown. On failure, says why. */
+enum option_outcome options_set_variable(struct options *options, const char *entry,
+                                         const struct option_spec **spec, struct text *complaint);
+
+/* Adds the option's variable, such as HEAPLEDGER_MAX_MEMORY. */
+void options_add_variable_name(struct text *text, const struct option_spec *spec);

@@ -1,0 +1,131 @@
+#include "common/base/os.h"
+
+#include "common/base/compiler.h"
+#include "common/base/hash.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/futex.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+void *os_map_private(size_t size)
+{
+    /* One page first, and stretched once unlocked: after mlockall, a whole mapping would count
+     * against the host's limit. */
+    long page = OS_CALL(mmap, 0, OS_PAGE, PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (page < 0)
+        return NULL;
+    OS_CALL(munlock, page, OS_PAGE);
+    OS_CALL(madvise, page, OS_PAGE, MADV_WIPEONFORK);
+    OS_CALL(madvise, page, OS_PAGE, MADV_DONTDUMP);
+    long address = OS_CALL(mremap, page, OS_PAGE, size, MREMAP_MAYMOVE);
+    if (address < 0)
+        OS_CALL(munmap, page, OS_PAGE);
+    return address < 0 ? NULL : (void *)address;
+}
+
+void *os_map_inherited(size_t size)
+{
+    void *memory = os_map_private(size);
+    if (memory != NULL)
+        OS_CALL(madvise, memory, size, MADV_KEEPONFORK);
+    return memory;
+}
+
+bool os_readable(uintptr_t address)
+{
+    /* The kernel copies the set in before it rejects the operation, so the error tells. */
+    return address >= OS_PAGE &&
+           OS_CALL(rt_sigprocmask, -1, address, NULL, sizeof(uint64_t)) == -EINVAL;
+}
+
+uint64_t os_now(clockid_t clock)
+{
+    /* Not clock_gettime: libraries that fake the time replace it, and allocate. */
+    struct timespec now = {0};
+    OS_CALL(clock_gettime, clock, &now);
+    return (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;
+}
+
+static struct timespec as_timespec(uint64_t nanoseconds)
+{
+    return (struct timespec){(time_t)(nanoseconds / SECOND), (long)(nanoseconds % SECOND)};
+}
+
+void os_sleep(uint64_t nanoseconds)
+{
+    struct timespec time = as_timespec(nanoseconds);
+    OS_CALL(nanosleep, &time, NULL);
+}
+
+void os_wait(_Atomic uint32_t *word, uint32_t expected, uint64_t nanoseconds)
+{
+    struct timespec time = as_timespec(nanoseconds);
+    OS_CALL(futex, word, FUTEX_WAIT, expected, nanoseconds == OS_FOREVER ? NULL : &time);
+}
+
+void os_wake(_Atomic uint32_t *word)
+{
+    OS_CALL(futex, word, FUTEX_WAKE, INT_MAX);
+}
+
+uint64_t os_block_signals(void)
+{
+    uint64_t faults = 1U << (SIGSEGV - 1) | 1U << (SIGBUS - 1) | 1U << (SIGSYS - 1);
+    uint64_t blocked = ~faults;
+    uint64_t previous = 0;
+    OS_CALL(rt_sigprocmask, SIG_BLOCK, &blocked, &previous, sizeof blocked);
+    return previous;
+}
+
+void os_restore_signals(uint64_t mask)
+{
+    OS_CALL(rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof mask);
+}
+
+uint64_t os_random(void)
+{
+    uint64_t value = 0;
+    if (OS_CALL(getrandom, &value, sizeof value, GRND_NONBLOCK) == sizeof value)
+        return value;
+    return hash_step(hash_word(os_now(CLOCK_MONOTONIC)), (uintptr_t)&value);
+}
+
+uint64_t os_boot_id(void)
+{
+    char text[64];
+    long fd = OS_CALL(openat, AT_FDCWD, "/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return 0;
+    long size = OS_CALL(read, fd, text, sizeof text);
+    OS_CALL(close, fd);
+    return size > 0 ? hash_bytes(text, (size_t)size) : 0;
+}
+
+int os_make_folders(char *path)
+{
+    long result = OS_CALL(mkdirat, AT_FDCWD, path, 0777);
+    if (result == -ENOENT && path[0] != '\0') {
+        for (char *slash = path; (slash = strchr(slash + 1, '/')) != NULL;) {
+            *slash = '\0';
+            result = OS_CALL(mkdirat, AT_FDCWD, path, 0777);
+            *slash = '/';
+            if (result < 0 && result != -EEXIST)
+                return (int)result;
+        }
+        result = OS_CALL(mkdirat, AT_FDCWD, path, 0777);
+    }
+    return result == -EEXIST ? 0 : (int)result;
+}
+
+const char *os_error_text(long error)
+{
+    const char *text = strerrordesc_np((int)-error);
+    return text != NULL ? text : "unknown error";
+}

@@ -1,0 +1,206 @@
+#include "common/ledger/blocks.h"
+
+enum {
+    FIRST_BUCKET_BITS = 6,
+    SMALL_BUCKET_BITS = 12, /* below this, memory matters less than rehashing */
+    GRAIN_BITS = 5,         /* glibc's blocks are at least this far apart */
+    FINEST_GRAIN_BITS = 3,
+    /* With this many buckets, no two grains of a region share one. More make the grain finer. */
+    PERFECT_BUCKET_BITS = BLOCKS_REGION_BITS - GRAIN_BITS,
+    BUCKET_SIZE_BITS = 2,
+    WORTH_REUSING = 8, /* free cells in a group */
+    DEAD_BATCH = 128,
+};
+
+bool blocks_init(struct blocks *blocks, struct ledger *ledger, struct arena *arena)
+{
+    *blocks = (struct blocks){.ledger = ledger, .arena = arena};
+    blocks->shards = arena_take(arena, sizeof *blocks->shards << BLOCKS_SHARD_BITS);
+    /* Groups start at multiples of their size. */
+    return blocks->shards != NULL && ledger_append(ledger, LEDGER_CELLS, BLOCKS_GROUP - 1) != 0;
+}
+
+static uint64_t depot_after(uint64_t top, uint32_t head)
+{
+    return ((top >> 32) + 1) << 32 | head;
+}
+
+static void depot_push(struct blocks *blocks, cell_stack *depot, uint32_t head, uint32_t tail)
+{
+    uint64_t top = LOAD(depot);
+    do
+        STORE(&blocks_cell(blocks, tail)->next, (uint32_t)top);
+    while (!atomic_compare_exchange_weak(depot, &top, depot_after(top, head)));
+}
+
+static bool is_needed_by_snapshot(const struct blocks *blocks, const struct ledger_cell *cell)
+{
+    uint64_t address = ACQUIRE(&cell->address);
+    return (address & CELL_DEAD) && (blocks_epoch(blocks) & 1) &&
+           (uint32_t)address >= LOAD(&blocks->ledger->view.header->snapshot_start);
+}
+
+/* 0 if it is empty, or its first cell must stay. */
+static uint32_t depot_pop(struct blocks *blocks, cell_stack *depot)
+{
+    for (uint64_t top = ACQUIRE(depot); (uint32_t)top != 0;) {
+        const struct ledger_cell *cell = blocks_cell(blocks, (uint32_t)top);
+        if (is_needed_by_snapshot(blocks, cell))
+            break;
+        if (atomic_compare_exchange_weak(depot, &top, depot_after(top, LOAD(&cell->next))))
+            return (uint32_t)top;
+    }
+    return 0;
+}
+
+/* Only the call that makes a group worth reusing pushes it, and only its taker empties the mask. */
+void blocks_return(struct blocks *blocks, uint32_t index)
+{
+    uint32_t group = index - index % BLOCKS_GROUP;
+    _Atomic uint64_t *mask = &blocks_cell(blocks, group)->record;
+    uint64_t bit = (uint64_t)1 << index % BLOCKS_GROUP;
+    uint64_t before = LOAD(mask);
+    if (lock_is_needless())
+        STORE(mask, before + bit);
+    else
+        before = atomic_fetch_add(mask, bit);
+    if (__builtin_popcountll(before) == WORTH_REUSING - 1)
+        depot_push(blocks, &blocks->free, group, group);
+}
+
+/* Frees some cells that died during snapshots which are now over. */
+static bool free_dead_batch(struct blocks *blocks, struct retired_cells *pile)
+{
+    unsigned count = 0;
+    for (uint32_t index; count < DEAD_BATCH && (index = depot_pop(blocks, &pile->depot)) != 0;
+         count++)
+        blocks_return(blocks, index);
+    if (count > 0)
+        atomic_fetch_sub(&pile->count, count);
+    return count > 0;
+}
+
+bool blocks_refill(struct blocks *blocks, struct cell_cache *cache)
+{
+    do
+        cache->group = depot_pop(blocks, &blocks->free);
+    while (cache->group == 0 && (free_dead_batch(blocks, &blocks->dead[0]) ||
+                                 free_dead_batch(blocks, &blocks->dead[1])));
+    if (cache->group != 0)
+        cache->group_mask = atomic_exchange(&blocks_cell(blocks, cache->group)->record, 0);
+    else if ((cache->group = ledger_append(blocks->ledger, LEDGER_CELLS, BLOCKS_GROUP)) != 0)
+        cache->group_mask = ~(uint64_t)1;
+    return cache->group != 0;
+}
+
+/* A snapshot covers one pile only, and that the smaller. The table then grows only once the larger
+ * is used up, so the two never hold more than twice the cells that are live. */
+static struct retired_cells *pile_to_cover(struct blocks *blocks)
+{
+    for (size_t i = 0; i < COUNT_OF(blocks->dead); i++) {
+        uint32_t top = (uint32_t)ACQUIRE(&blocks->dead[i].depot);
+        if (top != 0 && is_needed_by_snapshot(blocks, blocks_cell(blocks, top)))
+            return &blocks->dead[i];
+    }
+    return &blocks->dead[LOAD(&blocks->dead[1].count) < LOAD(&blocks->dead[0].count)];
+}
+
+static void add_dead(struct blocks *blocks, struct cell_cache *cache, uint32_t index,
+                     uint64_t address)
+{
+    struct ledger_cell *cell = blocks_cell(blocks, index);
+    RELEASE(&cell->address, CELL_DEAD | address);
+    STORE(&cell->next, cache->dead);
+    cache->dead = index;
+    if (cache->dead_count++ == 0)
+        cache->dead_first = index;
+    if (cache->dead_count == DEAD_BATCH) {
+        struct retired_cells *pile = pile_to_cover(blocks);
+        atomic_fetch_add(&pile->count, DEAD_BATCH);
+        depot_push(blocks, &pile->depot, cache->dead, cache->dead_first);
+        cache->dead_count = 0;
+    }
+}
+
+void blocks_bury(struct blocks *blocks, struct cell_cache *cache, uint32_t index, uint32_t epoch)
+{
+    uint64_t address = LOAD(&blocks_cell(blocks, index)->address);
+    /* Only addresses tell what a pool was carved from. */
+    uint32_t grave = LOAD(&blocks->ledger->view.header->has_pools) ? blocks_take(blocks, cache) : 0;
+    if (grave != 0) {
+        STORE(&blocks_cell(blocks, grave)->birth, index);
+        STORE(&blocks_cell(blocks, grave)->record, address & CELL_ADDRESS);
+        add_dead(blocks, cache, grave, (uint64_t)CELL_GRAVE << CELL_KIND_SHIFT | epoch);
+    }
+    add_dead(blocks, cache, index, (address & (CELL_SIZE_HIGH | CELL_KIND)) | epoch);
+}
+
+/* Taking a cell can be slow. It comes first, or a kill meanwhile would leave neither block. */
+uint32_t blocks_succeed(struct blocks *blocks, struct cell_cache *cache, uint32_t old,
+                        uint32_t epoch, uintptr_t address, struct block block)
+{
+    uint32_t index = blocks_take(blocks, cache);
+    if (index != 0)
+        blocks_write(blocks, index, epoch, address, block);
+    blocks_bury(blocks, cache, old, epoch);
+    return index;
+}
+
+static uint32_t capacity_of(unsigned bits)
+{
+    return bits < PERFECT_BUCKET_BITS ? 1U << bits >> 1 : 1U << bits;
+}
+
+static uint32_t rehash(struct blocks *blocks, struct blocks_shard *shard, _Atomic uint32_t *old,
+                       size_t old_count)
+{
+    uint32_t count = 0;
+    for (size_t i = 0; i < old_count; i++) {
+        for (uint32_t index = LOAD(&old[i]), next; index != 0; index = next, count++) {
+            struct ledger_cell *cell = blocks_cell(blocks, index);
+            _Atomic uint32_t *bucket = blocks_bucket_of(shard, LOAD(&cell->address) & CELL_ADDRESS);
+            next = LOAD(&cell->next);
+            STORE(&cell->next, LOAD(bucket));
+            STORE(bucket, index);
+        }
+    }
+    return count;
+}
+
+bool blocks_grow(struct blocks *blocks, struct blocks_shard *shard)
+{
+    _Atomic uint32_t *old = shard->buckets;
+    unsigned old_bits = shard->bits;
+    unsigned bits =
+        old == NULL ? FIRST_BUCKET_BITS : old_bits + (old_bits < SMALL_BUCKET_BITS ? 2 : 1);
+    _Atomic uint32_t *buckets = arena_take_array(blocks->arena, bits + BUCKET_SIZE_BITS);
+    if (buckets == NULL) {
+        /* Longer chains are slower, but lose nothing. */
+        shard->room = old != NULL ? capacity_of(old_bits) : 0;
+        return old != NULL;
+    }
+    shard->buckets = buckets;
+    shard->bits = bits;
+    shard->mask = (1U << bits) - 1;
+    shard->grain_bits =
+        (uint32_t)MAX(MIN(BLOCKS_REGION_BITS - (int)bits, GRAIN_BITS), FINEST_GRAIN_BITS);
+    uint32_t count = 0;
+    if (old != NULL) {
+        count = rehash(blocks, shard, old, (size_t)1 << old_bits);
+        arena_return_array(blocks->arena, (void *)old, old_bits + BUCKET_SIZE_BITS);
+    }
+    shard->room = count < capacity_of(bits) ? capacity_of(bits) - count : 1;
+    return true;
+}
+
+enum blocks_outcome blocks_watch(struct blocks *blocks, struct cell_cache *cache, uintptr_t address)
+{
+    struct block overwritten;
+    uint32_t index = blocks_detach(blocks, address);
+    if (index == 0)
+        return blocks_insert(blocks, cache, address, (struct block){.watched = true}, &overwritten);
+    atomic_fetch_or(&blocks_cell(blocks, index)->address, CELL_WATCHED);
+    return blocks_attach(blocks, cache, index, address, &overwritten) == BLOCKS_FULL
+               ? BLOCKS_FULL
+               : BLOCKS_OVERWROTE;
+}

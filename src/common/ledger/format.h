@@ -1,0 +1,332 @@
+/* The ledger's layout: what the library writes and the command reads.
+ *
+ * A ledger is a header followed by segments. Each table is an array whose segments double in size;
+ * the header says where each lies. Records name each other by index, and index 0 means none. */
+#pragma once
+
+#include "common/base/compiler.h"
+#include "common/base/hash.h"
+#include "common/base/os.h"
+#include "common/ledger/allocator_stats.h"
+#include "common/ledger/scan_info.h"
+#include "common/ledger/time_queue.h"
+
+#include <stdalign.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define LEDGER_MAGIC "HEAPLDGR"
+#define LEDGER_EXTENSION ".ledger"
+
+enum {
+    LEDGER_VERSION = 1,
+    LEDGER_FIRST_SEGMENT_BITS = 10,
+    LEDGER_INDEX_BITS = 31,
+    LEDGER_SEGMENTS = LEDGER_INDEX_BITS - LEDGER_FIRST_SEGMENT_BITS + 1,
+    LEDGER_HEADER_SIZE = 8192,
+    LEDGER_BUILD_ID_SIZE = 40,
+    LEDGER_LONGEST_TEXT = 4096,
+};
+
+/* A table's records name only records of the same table or of later ones. */
+enum ledger_table_id {
+    LEDGER_CELLS,
+    LEDGER_SITES,
+    LEDGER_CONTEXTS,
+    LEDGER_FRAMES,
+    LEDGER_MODULES,
+    LEDGER_TEXTS,
+    LEDGER_TABLES,
+};
+
+/* A cell is written birth first and address last, and read in the opposite order. */
+struct ledger_cell {
+    _Atomic uint64_t address; /* 0: free. Otherwise see CELL_*. */
+    _Atomic uint64_t record;  /* the site, above the low half of the size */
+    _Atomic uint32_t next;    /* in its bucket or depot */
+    _Atomic uint32_t birth;   /* an epoch */
+};
+
+#define CELL_ADDRESS_BITS 48
+#define CELL_ADDRESS (((uint64_t)1 << CELL_ADDRESS_BITS) - 1)
+#define CELL_SIZE_HIGH ((uint64_t)0xfff << CELL_ADDRESS_BITS) /* bits 32 to 43 of the size */
+#define CELL_KIND_SHIFT 60
+#define CELL_KIND ((uint64_t)3 << CELL_KIND_SHIFT)
+/* The loader's record of a module: its free unloads it. */
+#define CELL_WATCHED ((uint64_t)1 << 62)
+/* Freed during a snapshot: its epoch replaces the address. */
+#define CELL_DEAD ((uint64_t)1 << 63)
+
+/* Only the heap's cells are in the table of blocks. Mappings count in no site's counters. */
+enum cell_kind {
+    CELL_HEAP,
+    CELL_MAPPING,
+    CELL_POOL,
+    CELL_GRAVE, /* always dead: `record` is the address that the dead cell `birth` had */
+};
+
+static inline uint64_t cell_size(uint64_t address, uint64_t record)
+{
+    return (address & CELL_SIZE_HIGH) >> (CELL_ADDRESS_BITS - 32) | (uint32_t)record;
+}
+
+static inline uint32_t cell_site(uint64_t record)
+{
+    return (uint32_t)(record >> 32);
+}
+
+enum site_kind {
+    SITE_HEAP, /* mappings too */
+    SITE_POOL,
+    SITE_ENTRIES, /* `objects` counts the entries of a root, and of a function in the next */
+    SITE_CALLS,
+    SITE_LOCK, /* waits, and in `space` their nanoseconds */
+    SITE_KINDS,
+};
+
+#define LABEL_OWN "\1"
+
+/* A stack under one thread name and one set of labels. Each has one writing thread, so its counters
+ * need no atomic instruction; SITE_UNKNOWN is the exception. The reader adds up sites that look
+ * alike. */
+struct ledger_site {
+    alignas(CACHE_LINE) _Atomic uint32_t context; /* written last */
+    uint32_t thread;                              /* a text */
+    _Atomic uint64_t objects; /* when sampling, the sum of the weights: see sampling.h */
+    _Atomic uint64_t space;
+    _Atomic uint64_t temporaries;      /* counted like `objects` */
+    _Atomic uint64_t freed_since_peak; /* any thread writes these two: see peak.h */
+    _Atomic uint64_t freed_before_snapshot;
+    uint16_t size_class; /* 0 unless sampling, whose error depends on it */
+    uint16_t kind;
+    uint32_t labels;  /* a text, of lines KEY TAB VALUE; our own keys start with LABEL_OWN */
+    int32_t function; /* of SITE_CALLS: where the function starts, counted from the leaf's call */
+    _Atomic uint32_t round; /* see recording.h */
+};
+
+/* Class 1 is the empty block. Class N above that holds sizes from 2^(N - 2) to below twice that. */
+static inline uint32_t size_class_of(uint64_t size)
+{
+    return size == 0 ? 1 : 65 - (uint32_t)__builtin_clzll(size);
+}
+
+static inline uint64_t size_class_floor(uint32_t size_class)
+{
+    return size_class < 2 ? 0 : (uint64_t)1 << (size_class - 2) % 63;
+}
+
+enum { SITE_UNKNOWN = 1 }; /* takes the blocks whose stack found no room */
+
+/* A context is (parent context, frame); a frame is (module, offset of the call). Nodes are found
+ * through tries that branch on the hash of the pair, and are linked in by compare-and-swap. */
+struct ledger_node {
+    uint32_t parent;
+    _Atomic uint32_t key; /* written after the parent */
+    _Atomic uint32_t children;
+    _Atomic uint32_t siblings[2];
+};
+
+/* Set in a frame's module: it has no unwind information, so its caller was guessed from the frame
+ * pointer, and true callers may be missing in between. */
+#define FRAME_GUESS (1U << 31)
+
+/* The first frames are not code. Each is the only frame of the context with the same index. */
+enum ledger_root {
+    ROOT_COMPLETE = 1, /* not shown */
+    ROOT_TRUNCATED,    /* deeper than `depth` */
+    ROOT_INCOMPLETE,   /* a caller could not be found */
+    ROOT_UNKNOWN,      /* no room for the stack */
+    ROOTS_END,
+};
+
+enum module_kind {
+    MODULE_PROGRAM = 1,
+    MODULE_LIBRARY,
+    MODULE_ANONYMOUS, /* generated code, in the 4 GiB from `bias` */
+    MODULE_REPORTED,  /* one generated function, whose name is in `path` */
+};
+
+/* A file that is loaded again is the same module, and keeps its first addresses. */
+struct ledger_module {
+    _Atomic uint32_t kind; /* written last */
+    uint32_t path;         /* a text */
+    uint64_t bias;         /* what the loader added to the file's addresses */
+    uint64_t code_start;   /* before the bias */
+    uint64_t code_end;
+    uint64_t code_offset; /* in the file */
+    uint64_t stamp;       /* identifies a file that has no build id: see module_file.h */
+    uint64_t build_id_size;
+    unsigned char build_id[LEDGER_BUILD_ID_SIZE];
+};
+
+/* The bytes follow, terminated, in as many further records of the same segment as they need. */
+struct ledger_text {
+    _Atomic uint32_t siblings[2];
+    uint32_t hash;
+    uint32_t length;
+};
+
+enum ledger_loss {
+    LOSS_BLOCK,   /* no room for the block's cell */
+    LOSS_STACK,   /* no room for its stack: the block is under SITE_UNKNOWN */
+    LOSS_THREAD,  /* no room for a thread's state */
+    LOSS_REENTRY, /* a signal handler allocated or freed while its thread was recording */
+    LOSS_FREE,    /* an address came back without a free that we saw */
+    LOSS_CAUSES,
+    LOSS_ROOM = 16,
+};
+
+enum notice_state { NOTICE_NONE, NOTICE_POSTED, NOTICE_PRINTING };
+
+enum host_state { HOST_RUNNING, HOST_EXECUTING, HOST_EXITING };
+
+/* Values of `dumper`, beside the id of the thread that serves the ledger and the kernel's
+ * FUTEX_WAITERS and FUTEX_OWNER_DIED bits. */
+enum { DUMPER_EXPECTED = 0, DUMPER_FINISHED = 0x3fffffff };
+
+struct ledger_table {
+    alignas(CACHE_LINE) _Atomic uint32_t count; /* the high-water mark */
+    _Atomic uint32_t ready;                     /* records that have memory behind them */
+    uint64_t segments[LEDGER_SEGMENTS];         /* file offsets, written before `ready` */
+};
+
+/* The live bytes of one round, as far as threads have reported them: see preload/level.h. */
+struct ledger_level {
+    alignas(CACHE_LINE) _Atomic int64_t bytes;
+    _Atomic int64_t peak;
+    _Atomic uint32_t round;
+    _Atomic uint32_t threads;
+};
+
+struct ledger_header {
+    char magic[8];
+    uint32_t version;
+    uint32_t pid;
+    uint32_t parent;
+    uint32_t forked;
+    int64_t inherited; /* the parent's live bytes at the fork; negative if unknown */
+    uint64_t started;  /* nanoseconds since 1970 */
+    uint64_t boot;     /* see os_boot_id; 0 unless the ledger is a file */
+    uint64_t capacity; /* the file's size, before the journal: see journal.h */
+    uint64_t key;      /* see marker.h */
+    uint64_t interval;
+    uint64_t sample; /* the period; 0 if every block is recorded */
+    uint64_t max_memory;
+    uint64_t tick;
+    uint64_t events; /* see enum event_bit */
+    uint32_t keep;
+    uint32_t near_limit;
+    uint32_t unwinder;
+    uint32_t scan;
+    uint32_t depth;
+    uint32_t unused;
+    uint32_t roots;   /* a text: the option */
+    uint32_t is_root; /* the first process of its tree */
+    uint32_t name;    /* three texts */
+    uint32_t command;
+    uint32_t settings;        /* the option variables that were accepted, one on each line */
+    uint32_t checksum;        /* of all the above, which never changes */
+    uint32_t allocator;       /* two texts */
+    _Atomic uint32_t warning; /* why the profile may be empty */
+
+    _Atomic uint32_t dormant;       /* it has never recorded */
+    _Atomic uint32_t pauses;        /* in this round */
+    _Atomic uint64_t round_started; /* this and `seen` are like `started` */
+    _Atomic uint64_t seen;          /* when the dumper last knew the host to be alive */
+    _Atomic uint32_t repeat; /* of the PID in the names of its profiles; 0 before the first */
+
+    /* Every hook reads these. The epoch is odd during a snapshot, and moves by two at a new peak.
+     */
+    alignas(CACHE_LINE) _Atomic uint32_t epoch;
+    _Atomic uint32_t attention;      /* moves when threads should read their names and the notice */
+    _Atomic uint64_t peak;           /* see peak.h */
+    _Atomic uint32_t snapshot_start; /* the latest snapshot's first epoch, number and peak */
+    _Atomic uint32_t snapshot_number;
+    _Atomic uint64_t snapshot_peak;
+    _Atomic uint32_t round; /* these two: see recording.h */
+    _Atomic uint8_t paused;
+
+    struct ledger_level level;
+
+    alignas(CACHE_LINE) _Atomic uint32_t wake; /* a futex: bumped after anything for the dumper */
+    _Atomic uint32_t signals;                  /* dumps asked for by signal */
+    _Atomic uint32_t growths;                  /* and by the `growth` option */
+    _Atomic uint32_t state;                    /* enum host_state */
+    _Atomic uint32_t dumper;                   /* a robust futex */
+    _Atomic uint32_t heartbeat;                /* moves while the dumper is at work */
+    _Atomic uint32_t notice_state;             /* enum notice_state */
+    _Atomic uint32_t frame_trie;
+    _Atomic uint32_t text_trie;
+    _Atomic uint64_t extent; /* bytes of the file in use */
+    _Atomic uint64_t unwind_checked;
+    _Atomic uint64_t unwind_mismatches;
+    _Atomic uint64_t losses[LOSS_ROOM];
+    _Atomic uint64_t overflows; /* of labels: see preload/scopes.h */
+    _Atomic uint32_t has_pools;
+
+    struct ledger_queue queue;
+    struct ledger_scan scanning;
+    struct ledger_statistics statistics;
+
+    struct ledger_table tables[LEDGER_TABLES];
+    char notice[512]; /* the dumper has no standard error, so the host prints these for it */
+    char notice_cause[256];
+};
+
+_Static_assert(sizeof(struct ledger_header) <= LEDGER_HEADER_SIZE, "the header fits its pages");
+
+static inline uint32_t ledger_checksum(const struct ledger_header *header)
+{
+    return (uint32_t)hash_bytes(header, offsetof(struct ledger_header, checksum));
+}
+
+/* Tells the dumper to look at the header. Safe in a signal handler. */
+static inline void ledger_wake_dumper(struct ledger_header *header)
+{
+    atomic_fetch_add(&header->wake, 1);
+    os_wake(&header->wake);
+}
+
+static inline size_t ledger_record_size(enum ledger_table_id table)
+{
+    static const size_t sizes[LEDGER_TABLES] = {
+        [LEDGER_CELLS] = sizeof(struct ledger_cell),
+        [LEDGER_SITES] = sizeof(struct ledger_site),
+        [LEDGER_CONTEXTS] = sizeof(struct ledger_node),
+        [LEDGER_FRAMES] = sizeof(struct ledger_node),
+        [LEDGER_MODULES] = sizeof(struct ledger_module),
+        [LEDGER_TEXTS] = sizeof(struct ledger_text),
+    };
+    return sizes[table];
+}
+
+ALWAYS_INLINE unsigned ledger_segment_of(uint32_t index)
+{
+    uint32_t first_segment = (1U << LEDGER_FIRST_SEGMENT_BITS) - 1;
+    return (31U ^ (unsigned)__builtin_clz(index | first_segment)) - (LEDGER_FIRST_SEGMENT_BITS - 1);
+}
+
+static inline uint32_t ledger_segment_end(unsigned segment)
+{
+    return 1U << (segment + LEDGER_FIRST_SEGMENT_BITS);
+}
+
+static inline uint32_t ledger_segment_start(unsigned segment)
+{
+    return segment == 0 ? 0 : ledger_segment_end(segment - 1);
+}
+
+/* Where one process has a ledger's tables: for each segment, the address of record 0 as if the
+ * segment reached back that far. */
+struct ledger_view {
+    struct ledger_header *header;
+    uintptr_t origins[LEDGER_TABLES][LEDGER_SEGMENTS];
+};
+
+ALWAYS_INLINE void *ledger_record(const struct ledger_view *view, enum ledger_table_id table,
+                                  uint32_t index)
+{
+    return (void *)(view->origins[table][ledger_segment_of(index)] +
+                    index * ledger_record_size(table));
+}

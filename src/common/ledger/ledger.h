@@ -1,0 +1,47 @@
+/* Creates a ledger and hands out its records. For hooks, on any thread; never calls malloc.
+ *
+ * The file is sized once and stays sparse. Each segment is mapped when it is first needed, with a
+ * guard page after it, and gets its memory a little at a time. */
+#pragma once
+
+#include "common/base/budget.h"
+#include "common/base/lock.h"
+#include "common/ledger/format.h"
+
+struct ledger {
+    struct ledger_view view;
+    struct budget budget;
+    struct lock growth; /* taken only to give a table more memory */
+    bool is_file;
+    uint64_t file_size;
+    void *region;
+    size_t region_size;
+    void *frontier;    /* the first unused page of the file: stretching it maps the next segment */
+    _Atomic int error; /* why a table could not grow, as a negative error; -EDQUOT: the budget */
+};
+
+/* Returns the descriptor of a new ledger, locked for as long as it is mapped, or a negative error.
+ * `ledger` must be zeroed. No descriptor is needed afterwards. */
+int ledger_create(struct ledger *ledger, uint64_t max_memory);
+
+/* The same in a new file, which only its owner can open. */
+int ledger_create_file(struct ledger *ledger, uint64_t max_memory, const char *path);
+
+void ledger_unmap(struct ledger *ledger);
+
+/* In a forked child, which inherits no mapping, puts blank memory where the ledger was, so that a
+ * change that is under way can end harmlessly. The ledger then has no room. */
+void ledger_map_blank(struct ledger *ledger);
+void ledger_map_blank_header(struct ledger *ledger);
+
+/* Zeroed memory of whole pages that belongs to no table, and its place in the file; or NULL. Only
+ * one may be added, before other threads use the ledger. */
+void *ledger_add_region(struct ledger *ledger, size_t size, uint64_t *offset);
+
+/* The first of `count` new zeroed records that lie side by side, or 0 when there is no room. */
+uint32_t ledger_append(struct ledger *ledger, enum ledger_table_id table, uint32_t count);
+
+static inline void ledger_count_loss(struct ledger *ledger, enum ledger_loss cause)
+{
+    atomic_fetch_add(&ledger->view.header->losses[cause], 1);
+}

@@ -1,0 +1,80 @@
+/* What each site held at the heap's peak, with no copy of anything.
+ *
+ * A new peak only starts an epoch. The blocks that were live at it are then those born earlier that
+ * are still live, which a snapshot finds, and those freed since, which their site adds up here. A
+ * block that is born and freed between two peaks costs nothing. */
+#pragma once
+
+#include "common/base/lock.h"
+#include "common/ledger/format.h"
+
+/* `header->peak` is the peak's number, above the first epoch after it. */
+static inline uint32_t peak_number(uint64_t peak)
+{
+    return (uint32_t)(peak >> 32);
+}
+
+static inline bool peak_held(uint64_t peak, uint32_t birth)
+{
+    return birth < (uint32_t)peak;
+}
+
+/* One thread at a time. */
+static inline void peak_declare(struct ledger_header *header)
+{
+    uint32_t epoch = atomic_fetch_add(&header->epoch, 2) + 2;
+    atomic_store(&header->peak, (uint64_t)(peak_number(LOAD(&header->peak)) + 1) << 32 | epoch);
+}
+
+/* A site's counts are bytes under a tag, which says what peak or snapshot they belong to. */
+enum { PEAK_BYTES_BITS = 40 };
+
+static inline uint64_t peak_tagged(uint32_t tag, uint64_t bytes)
+{
+    return (uint64_t)tag << PEAK_BYTES_BITS | MIN(bytes, ((uint64_t)1 << PEAK_BYTES_BITS) - 1);
+}
+
+static inline bool peak_has_tag(uint64_t count, uint32_t tag)
+{
+    return (count ^ peak_tagged(tag, 0)) >> PEAK_BYTES_BITS == 0;
+}
+
+static inline uint64_t peak_bytes_under(uint64_t count, uint32_t tag)
+{
+    return peak_has_tag(count, tag) ? count ^ peak_tagged(tag, 0) : 0;
+}
+
+/* For hooks, on any thread: a block that `peak` held has been freed. */
+static inline void peak_count_free(struct ledger_header *header, struct ledger_site *site,
+                                   uint64_t peak, uint64_t bytes)
+{
+    if (UNLIKELY(ACQUIRE(&header->epoch) & 1)) {
+        /* The snapshot still sees the block, so it needs the count as it was. */
+        uint32_t snapshot = LOAD(&header->snapshot_number);
+        uint64_t kept = ACQUIRE(&site->freed_before_snapshot);
+        uint64_t before = peak_bytes_under(ACQUIRE(&site->freed_since_peak),
+                                           peak_number(LOAD(&header->snapshot_peak)));
+        if (!peak_has_tag(kept, snapshot))
+            atomic_compare_exchange_strong(&site->freed_before_snapshot, &kept,
+                                           peak_tagged(snapshot, before));
+    }
+    uint32_t number = peak_number(peak);
+    for (uint64_t count = LOAD(&site->freed_since_peak); count >> PEAK_BYTES_BITS <= number;) {
+        uint64_t larger = peak_tagged(number, peak_bytes_under(count, number) + bytes);
+        if (lock_is_needless()) {
+            RELEASE(&site->freed_since_peak, larger);
+            return;
+        }
+        if (atomic_compare_exchange_weak(&site->freed_since_peak, &count, larger))
+            return;
+    }
+}
+
+/* For the reader, during a snapshot: the bytes of `peak` that were freed before it began. */
+static inline uint64_t peak_freed(const struct ledger_site *site, uint64_t peak, uint32_t snapshot)
+{
+    uint64_t count = ACQUIRE(&site->freed_since_peak);
+    uint64_t kept = ACQUIRE(&site->freed_before_snapshot);
+    return peak_has_tag(kept, snapshot) ? peak_bytes_under(kept, snapshot)
+                                        : peak_bytes_under(count, peak_number(peak));
+}

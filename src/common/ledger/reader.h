@@ -1,0 +1,92 @@
+/* Reads a ledger from another process, while its host runs or after it has died.
+ *
+ * The ledger is untrusted. Every index and length is copied out and checked before it is used, so
+ * a scribbled ledger can give wrong figures but never a fault. */
+#pragma once
+
+#include "common/ledger/format.h"
+
+#include <stddef.h>
+
+/* Reads a field exactly once, so that it cannot change between its check and its use. */
+#define UNTRUSTED(field) (*(const volatile __typeof__(field) *)&(field))
+
+struct reader {
+    struct ledger_view view;
+    int fd;
+    uint64_t file_size;
+    char *mapping; /* the part of the file in use */
+    size_t mapped;
+    uint32_t counts[LEDGER_TABLES]; /* as of the last reader_refresh */
+    bool damaged;
+    uint64_t period; /* of the samples; 0 if every block is recorded */
+    uint32_t epoch;  /* the latest snapshot's first, its round, its number and its peak */
+    uint32_t round;
+    uint32_t snapshot;
+    uint64_t peak;
+};
+
+/* Maps the header. Returns NULL, or what is wrong. The descriptor stays the caller's. */
+const char *reader_open(struct reader *reader, int fd);
+
+/* The same for the file of a dead host, which stays as it is. */
+const char *reader_open_copy(struct reader *reader, int fd);
+
+void reader_close(struct reader *reader);
+
+/* Takes in the records added so far. Returns 0 or a negative error. */
+int reader_refresh(struct reader *reader);
+
+/* NULL for index 0 and for one beyond the table. */
+static inline const void *reader_record(const struct reader *reader, enum ledger_table_id table,
+                                        uint32_t index)
+{
+    return index != 0 && index < reader->counts[table] ? ledger_record(&reader->view, table, index)
+                                                       : NULL;
+}
+
+/* Copies a text into `buffer` and returns that. No text, or a bad one, is empty. */
+const char *reader_text(const struct reader *reader, uint32_t index,
+                        char buffer[LEDGER_LONGEST_TEXT + 1]);
+
+/* A site of the latest snapshot's round, or NULL. */
+static inline const struct ledger_site *reader_site(const struct reader *reader, uint32_t index)
+{
+    const struct ledger_site *site = reader_record(reader, LEDGER_SITES, index);
+    return site != NULL && LOAD(&site->round) == reader->round ? site : NULL;
+}
+
+struct live_block {
+    uintptr_t address; /* 0 if it has been freed since the snapshot began */
+    uint64_t size;
+    uint32_t cell;
+    uint32_t birth;
+    uint32_t site; /* one of the sites; SITE_UNKNOWN in a damaged ledger */
+    bool at_peak;
+    uint64_t objects; /* what it stands for, counted as in struct ledger_site */
+    uint64_t space;
+};
+
+typedef void reader_visitor(void *argument, const struct live_block *block);
+
+/* A snapshot holds one moment still, without pausing the host. One of a ledger may run at a time.
+ * Beginning refreshes the reader, and returns 0 or a negative error. Either way it must be ended.
+ */
+int reader_begin_snapshot(struct reader *reader);
+void reader_visit_blocks(struct reader *reader, enum cell_kind kind, reader_visitor *visit,
+                         void *argument);
+void reader_end_snapshot(struct reader *reader);
+
+/* For several kinds of cell in one pass. Those with NULL are passed over. */
+struct reader_visitors {
+    reader_visitor *of[CELL_GRAVE + 1];
+};
+
+void reader_visit_kinds(struct reader *reader, struct reader_visitors visitors, void *argument);
+
+/* In a host that has pools, gives the cell and address of each block that has been freed since the
+ * snapshot began. It refreshes the reader. */
+void reader_visit_graves(struct reader *reader, reader_visitor *visit, void *argument);
+
+/* All three in one, for the heap. */
+int reader_snapshot(struct reader *reader, reader_visitor *visit, void *argument);

@@ -1,0 +1,77 @@
+/* How time samples leave a host: a ring in its ledger, with any number of writers and no lock. The
+ * dumper is the one reader.
+ *
+ * A writer moves `head` by compare-and-swap, and stores its record's `size` first and `kind` last.
+ * The reader zeroes what it has read, and then moves `tail`. Both only grow; a record lies at their
+ * remainder by `size`, and never runs over the ring's end. */
+#pragma once
+
+#include "common/base/compiler.h"
+
+#include <stdalign.h>
+#include <stdatomic.h>
+#include <stdint.h>
+
+enum {
+    QUEUE_THREADS = 8192,
+    QUEUE_REGISTERS = 17, /* in DWARF's order, and then the interrupted instruction */
+    QUEUE_NAME_SIZE = 16,
+    QUEUE_LONGEST_STACK = 192 * 1024,
+};
+
+enum queue_kind {
+    QUEUE_UNFINISHED,
+    QUEUE_PADDING, /* only its first two fields are there */
+    QUEUE_CPU,     /* a struct queue_stack follows */
+    QUEUE_LOCK,
+};
+
+struct queue_record {
+    _Atomic uint32_t size; /* in all; a multiple of 8 */
+    _Atomic uint32_t kind;
+    uint32_t thread; /* the kernel's id */
+    uint32_t labels; /* a text, as in struct ledger_site */
+    uint64_t time;   /* on the monotonic clock: of the signal, or when a wait began */
+    uint64_t duration;
+    uint64_t lock;              /* its address */
+    uint64_t site;              /* of the wait, which is counted there too */
+    char name[QUEUE_NAME_SIZE]; /* the thread's */
+};
+
+/* The bytes follow. */
+struct queue_stack {
+    uint64_t registers[QUEUE_REGISTERS];
+    uint64_t start; /* their address: at most a red zone below the stack pointer */
+    uint64_t size;
+};
+
+/* QUEUE_THREADS of these come before the ring, so that a thread that sleeps has its labels too. */
+struct queue_thread {
+    _Atomic uint32_t id; /* 0: free */
+    _Atomic uint32_t labels;
+};
+
+enum queue_loss {
+    QUEUE_FULL,
+    QUEUE_NO_TIMER, /* threads */
+    QUEUE_LATE,     /* ticks that passed while a thread blocked the signal */
+    QUEUE_LOSSES,
+};
+
+enum queue_yield { QUEUE_SIGNAL_TAKEN = 1, QUEUE_SMALL_STACK };
+
+static inline const char *queue_yield_text(uint32_t cause)
+{
+    return cause == QUEUE_SMALL_STACK ? "has a signal stack that is too small for a signal"
+                                      : "uses SIGPROF itself";
+}
+
+struct ledger_queue {
+    _Atomic uint64_t offset; /* of the threads in the file; 0 if there is no queue. Written last. */
+    uint64_t size;           /* of the ring: a power of two */
+    _Atomic uint32_t thread_count; /* the high-water mark */
+    _Atomic uint32_t yielded;      /* enum queue_yield: why no more CPU samples come */
+    _Atomic uint64_t losses[QUEUE_LOSSES];
+    alignas(CACHE_LINE) _Atomic uint64_t head;
+    alignas(CACHE_LINE) _Atomic uint64_t tail;
+};

@@ -1,0 +1,146 @@
+#include "common/protocol/tree.h"
+
+#include "common/base/compiler.h"
+#include "common/base/hash.h"
+#include "common/base/os.h"
+#include "common/base/text.h"
+
+#include <elf.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum { NUMBERS = offsetof(struct tree, origin) / sizeof(uint64_t), NUMBER_ROOM = 17 };
+
+static const char *read_number(const char *at, uint64_t *number)
+{
+    size_t length = strspn(at, "0123456789abcdef");
+    for (size_t i = 0; i < length; i++)
+        *number = *number * 16 + (uint64_t)(at[i] <= '9' ? at[i] - '0' : at[i] - 'a' + 10);
+    return length > 0 && at[length] == ':' ? at + length + 1 : NULL;
+}
+
+bool tree_read(struct tree *tree, const char *value)
+{
+    uint64_t numbers[NUMBERS] = {0};
+    for (size_t i = 0; i < NUMBERS && value != NULL; i++)
+        value = read_number(value, &numbers[i]);
+    memset(tree, 0, offsetof(struct tree, origin) + 1);
+    tree->folder[0] = '\0';
+    if (value == NULL || value[0] != '/' || strlen(value) >= sizeof tree->origin)
+        return false;
+    memcpy(tree, numbers, sizeof numbers);
+    memcpy(tree->origin, value, strlen(value) + 1);
+    return true;
+}
+
+static uint64_t hash_service(const struct options *options)
+{
+    const char *const values[] = {options->dir, options->cgroup, options->ledger_dir,
+                                  options->listen};
+    uint64_t hash = 0;
+    for (size_t i = 0; i < COUNT_OF(values); i++)
+        hash = hash_step(hash, hash_bytes(values[i], strlen(values[i])));
+    return hash;
+}
+
+void tree_add_path(const struct tree *tree, struct text *text, const char *path)
+{
+    text_add_under(text, tree->origin, path);
+}
+
+bool tree_join(struct tree *tree, const struct options *options)
+{
+    struct text folder = TEXT_IN(tree->folder);
+    tree_add_path(tree, &folder, options->dir);
+    return tree->service == hash_service(options) && !folder.cut;
+}
+
+int tree_plant(struct tree *tree, const struct options *options)
+{
+    tree->socket = os_random();
+    tree->secret = os_random();
+    tree->service = hash_service(options);
+    struct text origin = TEXT_IN(tree->origin);
+    if (text_add_absolute(&origin, ".") < 0)
+        memcpy(tree->origin, "/", sizeof "/");
+    struct text folder = TEXT_IN(tree->folder);
+    int error = text_add_absolute(&folder, options->dir);
+    if (error < 0)
+        tree->folder[0] = '\0';
+    if (error < 0 || (error = os_make_folders(tree->folder)) < 0)
+        return error;
+    /* The dot makes a file in the folder's place an error. */
+    size_t length = folder.length;
+    text_add(&folder, "/.");
+    error = (int)OS_CALL(faccessat, AT_FDCWD, tree->folder, W_OK | X_OK);
+    tree->folder[length] = '\0';
+    return error;
+}
+
+/* Some runtimes find the auxiliary vector by walking off the end of the environment. */
+static size_t auxiliary_size(char **end_of_environment)
+{
+    extern void *__libc_stack_end; // NOLINT(bugprone-reserved-identifier)
+    const uintptr_t *start = __libc_stack_end;
+    if (environ != (char **)(start + start[0] + 2))
+        return 0;
+    const Elf64_auxv_t *entries = (const Elf64_auxv_t *)(end_of_environment + 1);
+    size_t count = 0;
+    while (entries[count++].a_type != AT_NULL)
+        continue;
+    return count * sizeof *entries;
+}
+
+void tree_export(const struct tree *tree)
+{
+    static char entry[sizeof TREE_VARIABLE + (size_t)NUMBERS * NUMBER_ROOM + sizeof tree->origin];
+    uint64_t numbers[NUMBERS];
+    memcpy(numbers, tree, sizeof numbers);
+    struct text text = TEXT_IN(entry);
+    text_add(&text, TREE_VARIABLE "=");
+    for (size_t i = 0; i < NUMBERS; i++) {
+        text_add_number(&text, numbers[i], 16);
+        text_add(&text, ":");
+    }
+    text_add(&text, tree->origin);
+
+    size_t count = 0;
+    for (; environ != NULL && environ[count] != NULL; count++) {
+        if (text_starts_with(environ[count], TREE_VARIABLE "=")) {
+            /* Programs that retitle themselves count on the strings lying side by side. */
+            if (strcmp(environ[count], entry) != 0)
+                environ[count] = entry;
+            return;
+        }
+    }
+    /* Not setenv, which allocates, and which shells replace with their own. */
+    size_t tail = environ != NULL ? auxiliary_size(environ + count) : 0;
+    long copy = OS_CALL(mmap, 0, (count + 2) * sizeof *environ + tail, PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (copy < 0)
+        return;
+    char **longer = (char **)copy;
+    if (environ != NULL) {
+        memcpy(longer, environ, count * sizeof *environ);
+        memcpy(longer + count + 2, environ + count + 1, tail);
+    }
+    longer[count] = entry;
+    environ = longer;
+}
+
+uint64_t tree_id(uint64_t secret)
+{
+    return hash_word(secret) >> 40;
+}
+
+struct tree_address tree_address(uint64_t socket)
+{
+    struct tree_address address = {.name.sun_family = AF_UNIX};
+    struct text name = text_in(address.name.sun_path + 1, sizeof address.name.sun_path - 1);
+    text_add(&name, "heapledger-");
+    text_add_number(&name, socket, 16);
+    address.size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + name.length);
+    return address;
+}

@@ -1,6 +1,0 @@
-/* A report of live bytes in Prometheus's text format. A figure that is not known is left out. */
-#pragma once
-
-#include "report/report.h"
-
-int metrics_write(struct report *report);

@@ -1,0 +1,138 @@
+#include "library/libc/image.h"
+
+#include "common/base/compiler.h"
+#include "common/base/os.h"
+
+#include <dlfcn.h>
+#include <string.h>
+#include <sys/auxv.h>
+
+enum { HIDDEN_VERSION = 0x8000 };
+
+const Elf64_Phdr *image_segments(const struct link_map *map, size_t *count)
+{
+    /* A program's segments may lie apart, and then the loader reports only one of them. */
+    if (map == image_of_program()) {
+        *count = getauxval(AT_PHNUM);
+        return (const Elf64_Phdr *)getauxval(AT_PHDR);
+    }
+    struct dl_find_object found;
+    *count = 0;
+    if (_dl_find_object(map->l_ld, &found) != 0)
+        return NULL;
+    const Elf64_Ehdr *header = found.dlfo_map_start;
+    if (!os_readable((uintptr_t)header) || memcmp(header->e_ident, ELFMAG, SELFMAG) != 0)
+        return NULL;
+    uintptr_t table = (uintptr_t)header + header->e_phoff;
+    if (!os_readable(table + header->e_phnum * sizeof(Elf64_Phdr) - sizeof(uint64_t)))
+        return NULL;
+    *count = header->e_phnum;
+    return (const Elf64_Phdr *)table;
+}
+
+uintptr_t image_tag(const struct link_map *map, Elf64_Sxword tag)
+{
+    for (const Elf64_Dyn *entry = map->l_ld; entry != NULL && entry->d_tag != DT_NULL; entry++)
+        if (entry->d_tag == tag)
+            return entry->d_un.d_val;
+    return 0;
+}
+
+void *image_tag_address(const struct link_map *map, Elf64_Sxword tag)
+{
+    /* The loader adds the bias in place, unless the section is read-only as in the vDSO. */
+    uintptr_t value = image_tag(map, tag);
+    return (void *)(value != 0 && value < map->l_addr ? value + map->l_addr : value);
+}
+
+struct lookup {
+    const char *name;
+    Elf64_Sym *symbols;
+    const char *strings;
+    const uint16_t *versions;
+};
+
+static bool defines(const struct lookup *lookup, uint32_t index)
+{
+    const Elf64_Sym *symbol = &lookup->symbols[index];
+    return symbol->st_shndx != SHN_UNDEF &&
+           (lookup->versions == NULL || !(lookup->versions[index] & HIDDEN_VERSION)) &&
+           strcmp(lookup->strings + symbol->st_name, lookup->name) == 0;
+}
+
+static Elf64_Sym *search_gnu_table(const struct lookup *lookup, const uint32_t *table)
+{
+    uint32_t hash = 5381;
+    for (const char *at = lookup->name; *at != '\0'; at++)
+        hash = hash * 33 + (unsigned char)*at;
+    uint32_t bucket_count = table[0];
+    uint32_t first_symbol = table[1];
+    const uint32_t *buckets = table + 4 + (size_t)table[2] * 2;
+    const uint32_t *hashes = buckets + bucket_count;
+    uint32_t index = bucket_count > 0 ? buckets[hash % bucket_count] : 0;
+    for (bool last = index == 0; !last; index++) {
+        uint32_t entry = hashes[index - first_symbol];
+        if ((entry | 1) == (hash | 1) && defines(lookup, index))
+            return &lookup->symbols[index];
+        last = entry & 1;
+    }
+    return NULL;
+}
+
+Elf64_Sym *image_symbol(const struct link_map *map, const char *name)
+{
+    struct lookup lookup = {
+        .name = name,
+        .symbols = image_tag_address(map, DT_SYMTAB),
+        .strings = image_tag_address(map, DT_STRTAB),
+        .versions = image_tag_address(map, DT_VERSYM),
+    };
+    if (lookup.symbols == NULL || lookup.strings == NULL)
+        return NULL;
+    const uint32_t *table = image_tag_address(map, DT_GNU_HASH);
+    if (table != NULL)
+        return search_gnu_table(&lookup, table);
+    table = image_tag_address(map, DT_HASH);
+    for (uint32_t index = 1; table != NULL && index < table[1]; index++)
+        if (defines(&lookup, index))
+            return &lookup.symbols[index];
+    return NULL;
+}
+
+void *image_function(const struct link_map *map, const char *name)
+{
+    const Elf64_Sym *symbol = map != NULL ? image_symbol(map, name) : NULL;
+    if (symbol == NULL)
+        return NULL;
+    uintptr_t address = map->l_addr + symbol->st_value;
+    if (ELF64_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC)
+        return ((void *(*)(void))address)();
+    return (void *)address;
+}
+
+struct link_map *image_defining(struct link_map *map, const char *name)
+{
+    while (map != NULL && image_symbol(map, name) == NULL)
+        map = map->l_next;
+    return map;
+}
+
+struct link_map *image_of_program(void)
+{
+    return _r_debug.r_map;
+}
+
+struct link_map *image_of_self(void)
+{
+    struct link_map *map = image_of_program();
+    while (map != NULL && map->l_ld != _DYNAMIC)
+        map = map->l_next;
+    return map;
+}
+
+struct link_map *image_next_defining(const char *name)
+{
+    struct link_map *next = image_defining(image_of_self()->l_next, name);
+    /* Opened with dlopen, we come last and hide nothing. */
+    return next != NULL ? next : image_defining(image_of_program(), name);
+}

@@ -1,0 +1,58 @@
+#include "library/libc/symbol_versions.h"
+
+#include "common/base/lock.h"
+#include "library/libc/image.h"
+
+#include <dlfcn.h>
+#include <gnu/libc-version.h>
+#include <pthread.h>
+#include <string.h>
+
+struct link_map *glibc_image(void)
+{
+    return image_defining(image_of_program(), "gnu_get_libc_version");
+}
+
+/* NULL on an old glibc. The first definition counts, as it would for the loader. */
+static NOINLINE void *find(void *_Atomic *known, const char *name)
+{
+    void *function = image_function(image_defining(image_of_program(), name), name);
+    STORE(known, function);
+    return function;
+}
+
+/* Defines `name`, for this library alone. libgcc's unwinder needs some of these too. */
+#define FORWARD(type, name, absent, parameters, ...)                                               \
+    __asm__(".hidden " #name);                                                                     \
+    type name parameters                                                                           \
+    {                                                                                              \
+        static void *_Atomic known;                                                                \
+        void *function = LOAD(&known);                                                             \
+        if (UNLIKELY(function == NULL) && (function = find(&known, #name)) == NULL)                \
+            return absent;                                                                         \
+        return ((__typeof__(name) *)function)(__VA_ARGS__);                                        \
+    }
+
+// NOLINTBEGIN(bugprone-reserved-identifier)
+int __pthread_key_create(pthread_key_t *key, void (*end)(void *));
+
+FORWARD(int, _dl_find_object, -1, (void *address, struct dl_find_object *found), address, found)
+FORWARD(int, __pthread_key_create, -1, (pthread_key_t * key, void (*end)(void *)), key, end)
+// NOLINTEND(bugprone-reserved-identifier)
+FORWARD(int, pthread_once, -1, (pthread_once_t * once, void (*run)(void)), once, run)
+FORWARD(int, pthread_mutex_trylock, -1, (pthread_mutex_t * lock), lock)
+FORWARD(int, pthread_rwlock_tryrdlock, -1, (pthread_rwlock_t * lock), lock)
+FORWARD(int, pthread_rwlock_trywrlock, -1, (pthread_rwlock_t * lock), lock)
+FORWARD(void *, dlopen, NULL, (const char *path, int flags), path, flags)
+FORWARD(int, dlinfo, -1, (void *handle, int request, void *result), handle, request, result)
+FORWARD(char *, dlerror, NULL, (void), )
+FORWARD(const char *, strerrordesc_np, NULL, (int error), error)
+
+const char *glibc_connect(void)
+{
+    static const char flag[] = "__libc_single_threaded";
+    if (image_defining(glibc_image(), "_dl_find_object") == NULL)
+        return gnu_get_libc_version();
+    lock_single_threaded = image_function(image_defining(image_of_program(), flag), flag);
+    return NULL;
+}

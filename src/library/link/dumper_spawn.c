@@ -1,0 +1,232 @@
+#include "library/link/dumper_spawn.h"
+
+#include "common/base/os.h"
+#include "common/protocol/handover.h"
+#include "library/libc/image.h"
+#include "library/record/host.h"
+#include "library/record/settings.h"
+#include "library/record/warn.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define COMMAND "heapledger"
+
+enum { STACK_SIZE = 32 * 1024, VARIABLE_SIZE = 48 };
+
+static char command[PATH_MAX];
+static char library_path[PATH_MAX]; /* the variable: the command may need it to load */
+
+struct launch {
+    const struct tree *tree;
+    int listener;
+    bool parent_stays;
+    char *stacks;
+    long error;
+};
+
+static bool try_command(const char *folder, size_t length, const char *rest)
+{
+    static char relative[PATH_MAX];
+    struct text path = TEXT_IN(relative);
+    text_add_bytes(&path, folder, length);
+    TEXT_JOIN(&path, rest, "/" COMMAND);
+    struct text absolute = TEXT_IN(command);
+    struct stat file;
+    if (length > 0 && text_add_absolute(&absolute, relative) == 0 &&
+        OS_CALL(newfstatat, AT_FDCWD, command, &file, 0) == 0 && S_ISREG(file.st_mode) &&
+        OS_CALL(faccessat, AT_FDCWD, command, X_OK) == 0)
+        return true;
+    command[0] = '\0';
+    return false;
+}
+
+static bool try_near(const char *library)
+{
+    static const char *const places[] = {".", BINDIR_FROM_LIBDIR, "../bin"};
+    size_t length = (size_t)(text_base_name(library) - library);
+    for (size_t i = 0; i < COUNT_OF(places); i++)
+        if (try_command(library, length, places[i]))
+            return true;
+    return false;
+}
+
+/* The library may have been named through a symbolic link. */
+static bool try_near_target(const char *library)
+{
+    static char target[PATH_MAX];
+    long fd = OS_CALL(openat, AT_FDCWD, library, O_PATH | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    char buffer[VARIABLE_SIZE];
+    struct text link = TEXT_IN(buffer);
+    text_add(&link, "/proc/thread-self/fd/");
+    text_add_number(&link, (uint64_t)fd, 10);
+    long length = OS_CALL(readlinkat, AT_FDCWD, buffer, target, sizeof target - 1);
+    OS_CALL(close, fd);
+    return length > 0 && try_near(target);
+}
+
+void spawn_find_command(void)
+{
+    const char *folders = settings_variable("LD_LIBRARY_PATH=");
+    struct text variable = TEXT_IN(library_path);
+    if (folders != NULL)
+        TEXT_JOIN(&variable, "LD_LIBRARY_PATH=", folders);
+
+    const char *library = image_of_self()->l_name;
+    if (try_near(library) || try_near_target(library))
+        return;
+    for (const char *at = settings_variable("PATH="); at != NULL && *at != '\0';) {
+        size_t length = strcspn(at, ":");
+        if (at[0] == '/' && try_command(at, length, ""))
+            return;
+        at += length + (at[length] == ':');
+    }
+}
+
+static void close_from(int first)
+{
+    /* Before Linux 5.9 there is no close_range. */
+    if (OS_CALL(close_range, first, ~0U, 0) < 0)
+        for (long fd = first, end = MIN(sysconf(_SC_OPEN_MAX), 1L << 16); fd < end; fd++)
+            OS_CALL(close, fd);
+}
+
+/* Adds the option's variable to `environment`, if it is set. */
+static const char **pass_on(const char **environment, struct text variable, const char *name,
+                            const char *value, const struct tree *path_in)
+{
+    TEXT_JOIN(&variable, name, "=");
+    if (path_in != NULL)
+        tree_add_path(path_in, &variable, value);
+    else
+        text_add(&variable, value);
+    if (value[0] != '\0')
+        *environment++ = variable.start;
+    return environment;
+}
+
+static int become_dumper(void *argument)
+{
+    struct launch *launch = argument;
+    OS_CALL(setsid);
+    if (launch->listener != HANDOVER_LISTENER_FD)
+        OS_CALL(dup3, launch->listener, HANDOVER_LISTENER_FD, 0);
+    OS_CALL(fcntl, HANDOVER_LISTENER_FD, F_SETFD, 0);
+    close_from(HANDOVER_LISTENER_FD + 1);
+    for (int fd = 0; fd < HANDOVER_LISTENER_FD; fd++)
+        OS_CALL(close, fd);
+
+    char secret[VARIABLE_SIZE];
+    struct text variable = TEXT_IN(secret);
+    text_add(&variable, HANDOVER_SECRET_VARIABLE "=");
+    text_add_number(&variable, launch->tree->secret, 16);
+    const char *arguments[] = {COMMAND, "dumper", launch->tree->folder, NULL};
+    static char buffers[3][PATH_MAX + VARIABLE_SIZE];
+    const char *environment[COUNT_OF(buffers) + 4] = {secret};
+    const char **next = environment + 1;
+    next = pass_on(next, TEXT_IN(buffers[0]), HANDOVER_CGROUP_VARIABLE, host.options.cgroup,
+                   launch->tree);
+    next = pass_on(next, TEXT_IN(buffers[1]), HANDOVER_LEDGERS_VARIABLE, host.options.ledger_dir,
+                   launch->tree);
+    next = pass_on(next, TEXT_IN(buffers[2]), HANDOVER_LISTEN_VARIABLE, host.options.listen, NULL);
+    if (warn_was_given(WARNING_FOLDER))
+        *next++ = HANDOVER_TOLD_VARIABLE "=1";
+    if (library_path[0] != '\0')
+        *next = library_path;
+    launch->error = OS_CALL(execve, command, arguments, environment);
+    return 1;
+}
+
+static long clone_on(char *stack, int (*function)(void *), int flags, struct launch *launch)
+{
+    int saved = errno;
+    long child = clone(function, stack + STACK_SIZE, flags, launch);
+    child = child < 0 ? -errno : child;
+    errno = saved;
+    return child;
+}
+
+/* This process has exit signal 0 and never executes a program, which hides it from `wait`. */
+static int become_parent(void *argument)
+{
+    struct launch *launch = argument;
+    long child = clone_on(launch->stacks, become_dumper, CLONE_VM | CLONE_VFORK | SIGCHLD, launch);
+    if (child < 0)
+        launch->error = child;
+    if (child > 0 && (launch->parent_stays || launch->error < 0)) {
+        close_from(0);
+        OS_CALL(setsid);
+        OS_CALL(chdir, "/");
+        OS_CALL(prctl, PR_SET_NAME, COMMAND);
+        OS_CALL(wait4, child, NULL, 0, NULL);
+    }
+    return 0;
+}
+
+/* An orphan would come back to such a host as a child. */
+static bool adopts_orphans(void)
+{
+    int subreaper = 0;
+    OS_CALL(prctl, PR_GET_CHILD_SUBREAPER, &subreaper);
+    return subreaper || host.pid == 1;
+}
+
+/* Our child would be that namespace's first process, and it would end with it. */
+static bool awaits_new_namespace(void)
+{
+    struct stat own;
+    struct stat children;
+    return OS_CALL(newfstatat, AT_FDCWD, "/proc/thread-self/ns/pid", &own, 0) == 0 &&
+           (OS_CALL(newfstatat, AT_FDCWD, "/proc/thread-self/ns/pid_for_children", &children, 0) <
+                0 ||
+            own.st_ino != children.st_ino);
+}
+
+static long start(struct launch *launch)
+{
+    launch->stacks = (char *)OS_CALL(mmap, 0, 2 * STACK_SIZE, PROT_READ | PROT_WRITE,
+                                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
+    if ((long)launch->stacks < 0)
+        return (long)launch->stacks;
+    uint64_t mask = os_block_signals();
+    /* A parent that stays must not share our memory, which would keep the ledger locked. */
+    long parent = clone_on(launch->stacks + STACK_SIZE, become_parent,
+                           launch->parent_stays ? 0 : CLONE_VM | CLONE_VFORK, launch);
+    if (parent > 0 && !launch->parent_stays)
+        OS_CALL(wait4, parent, NULL, __WCLONE, NULL);
+    os_restore_signals(mask);
+    OS_CALL(munmap, launch->stacks, 2 * STACK_SIZE);
+    return parent < 0 ? parent : launch->error;
+}
+
+bool spawn_dumper(const struct tree *tree, int listener)
+{
+    if (command[0] == '\0') {
+        WARN_ONCE(WARNING_SETUP, "cannot find the " COMMAND " command near ",
+                  image_of_self()->l_name,
+                  " or on PATH, so no profile will be written; install it beside the library");
+        return false;
+    }
+    if (awaits_new_namespace()) {
+        WARN_ONCE(WARNING_SETUP, host.name,
+                  " is not profiled, as it has yet to start the first "
+                  "process of a new PID namespace");
+        return false;
+    }
+    long error = start(
+        &(struct launch){.tree = tree, .listener = listener, .parent_stays = adopts_orphans()});
+    if (error < 0)
+        WARN_ONCE(WARNING_SETUP, "cannot start ", command,
+                  ", so no profile will be written: ", os_error_text(error));
+    return error == 0;
+}

@@ -1,0 +1,55 @@
+/* Turns return addresses into the ledger's frames, recording each module when it is first met.
+ *
+ * For hooks, on any thread, on a stack with several pages to spare. It never takes the loader's
+ * lock. It learns of an unload when the loader frees its own record of the module, which happens
+ * before anything else can be loaded at that address, and also for unloads inside glibc. */
+#pragma once
+
+#include "common/base/arena.h"
+#include "common/ledger/ledger.h"
+#include "library/unwind/generated.h"
+
+#include <link.h>
+
+struct loaded_module {
+    struct loaded_module *next;
+    const struct link_map *map; /* NULL for generated code, and for a spare record */
+    uintptr_t bias;
+    uintptr_t code_start; /* addresses in this load */
+    uintptr_t code_end;
+    uint32_t index; /* in the ledger */
+};
+
+struct modules {
+    struct ledger *ledger;
+    struct arena *arena;
+    /* Asks for a call of modules_forget when this block is freed. False: no room to remember. */
+    bool (*watch)(uintptr_t block);
+    struct lock lock;
+    struct loaded_module *loaded;
+    struct loaded_module *spare;
+    struct generated *generated; /* may be NULL */
+    uint32_t life;               /* the host's */
+    bool has_unreported;         /* generated code with no name has been in a stack */
+};
+
+enum code_kind {
+    CODE_NONE, /* the address is not code */
+    CODE_OURS,
+    CODE_LOADER,
+    CODE_MODULE,
+    CODE_GENERATED,
+    CODE_UNRECORDED, /* the ledger has no room */
+};
+
+/* Sets `*frame` to 0 for a frame that is not shown. */
+enum code_kind modules_frame(struct modules *modules, uintptr_t return_address, uint32_t *frame);
+
+/* The same frame, marked as one whose caller is a guess. */
+uint32_t modules_mark_guess(struct modules *modules, uint32_t frame);
+
+/* Records a module ahead of need, so that the dumper can open its file while it exists. */
+void modules_add(struct modules *modules, const struct link_map *map);
+
+/* If `block` is the loader's record of a module, drops it and gives the addresses of its code. */
+bool modules_forget(struct modules *modules, uintptr_t block, uintptr_t *start, uintptr_t *end);

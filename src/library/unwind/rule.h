@@ -1,0 +1,70 @@
+/* A rule: how to get from one return address to its caller's frame, packed in a word.
+ *
+ * The CFA is the caller's stack pointer. The return address lies just below it. */
+#pragma once
+
+#include "common/cpu/cpu.h"
+#include "library/unwind/bounds.h"
+
+enum rule_kind {
+    RULE_UNKNOWN,
+    RULE_OUTERMOST, /* there is no caller */
+    RULE_FROM_SP,   /* CFA = sp + offset */
+    RULE_FROM_FP,   /* CFA = fp + offset */
+    RULE_REALIGNED, /* CFA is saved at fp - offset, and the caller's fp at fp */
+    RULE_GUESS,     /* no unwind information: try fp as a frame pointer */
+    RULE_BROKEN,    /* the caller cannot be found */
+    RULE_HARD,      /* only libunwind can step this frame */
+};
+
+/* From the lowest bit: the kind; how many words below the return address the caller's fp is saved,
+ * or 0 if fp still holds it; the offset in words; and the ledger's frame, or 0 to hide it. */
+typedef uint64_t rule;
+
+enum { RULE_KIND_BITS = 3, RULE_SAVED_BITS = 10, RULE_OFFSET_BITS = 19, WORD = sizeof(uintptr_t) };
+
+static inline rule rule_make(enum rule_kind kind, uint64_t offset, uint64_t saved_fp)
+{
+    if (offset % WORD != 0 || saved_fp % WORD != 0 || offset / WORD >> RULE_OFFSET_BITS ||
+        saved_fp / WORD >> RULE_SAVED_BITS)
+        return RULE_HARD;
+    return (offset / WORD << RULE_SAVED_BITS | saved_fp / WORD) << RULE_KIND_BITS | kind;
+}
+
+static inline rule rule_guess(void)
+{
+    return rule_make(RULE_GUESS, (uint64_t)2 * WORD, WORD);
+}
+
+ALWAYS_INLINE enum rule_kind rule_kind(rule packed)
+{
+    return (enum rule_kind)(packed % (1U << RULE_KIND_BITS));
+}
+
+ALWAYS_INLINE uintptr_t rule_saved_fp(rule packed)
+{
+    return (packed >> RULE_KIND_BITS) % (1U << RULE_SAVED_BITS) * WORD;
+}
+
+ALWAYS_INLINE uintptr_t rule_offset(rule packed)
+{
+    return (uintptr_t)((uint32_t)packed >> (RULE_KIND_BITS + RULE_SAVED_BITS)) * WORD;
+}
+
+ALWAYS_INLINE uint32_t rule_frame(rule packed)
+{
+    return (uint32_t)(packed >> 32);
+}
+
+ALWAYS_INLINE bool rule_is_plain(rule packed)
+{
+    return (rule_kind(packed) | 1) == RULE_FROM_FP;
+}
+
+ALWAYS_INLINE bool rule_uses_fp(rule packed)
+{
+    return (unsigned)rule_kind(packed) - RULE_FROM_FP <= RULE_GUESS - RULE_FROM_FP;
+}
+
+/* Moves `at` to its caller, checking every read. Returns false where there is no way on. */
+bool rule_step(rule packed, struct registers *at, struct bounds *bounds);

@@ -1,0 +1,94 @@
+#include "library/unwind/trace.h"
+
+#include "library/unwind/rule.h"
+#include "library/unwind/stepper.h"
+
+#include <string.h>
+#include <unwind.h>
+
+/* Hidden frames do not fill a trace, so a loop of them needs a bound of its own. */
+enum { MOST_HIDDEN_FRAMES = 64 };
+
+struct reference {
+    struct stepper stepper;
+    struct bounds *bounds;
+};
+
+static bool read_stack(struct stepper *stepper, uintptr_t address, uintptr_t *value)
+{
+    return bounds_read(((struct reference *)stepper)->bounds, address, value);
+}
+
+static bool step_by_guess(struct reference *walk, struct registers *at)
+{
+    if (!rule_step(rule_guess(), at, walk->bounds))
+        return false;
+    uintptr_t *registers = walk->stepper.registers;
+    memset(registers, 0, sizeof walk->stepper.registers);
+    registers[CPU_PC] = at->pc;
+    registers[CPU_SP] = at->sp;
+    registers[CPU_FP] = at->fp;
+    return stepper_start(&walk->stepper, true);
+}
+
+void trace_with_libunwind(struct trace *trace, struct modules *modules, struct bounds *bounds,
+                          const uintptr_t registers[CPU_REGISTERS])
+{
+    struct reference walk = {.stepper.read = read_stack, .bounds = bounds};
+    memcpy(walk.stepper.registers, registers, sizeof walk.stepper.registers);
+    struct registers at = {registers[CPU_PC], registers[CPU_SP], registers[CPU_FP]};
+    trace_clear(trace);
+    bool going = stepper_start(&walk.stepper, true);
+    for (uint32_t steps = 0; going && steps < trace->capacity + MOST_HIDDEN_FRAMES; steps++) {
+        if (at.pc == 0) {
+            trace->root = ROOT_COMPLETE;
+            return;
+        }
+        uint32_t frame;
+        enum code_kind code = modules_frame(modules, at.pc, &frame);
+        if (!trace_add(trace, frame) || code == CODE_NONE || code == CODE_UNRECORDED)
+            return;
+        enum stepper_result result = stepper_step(&walk.stepper);
+        if (result == STEPPER_UNDESCRIBED && code == CODE_MODULE)
+            trace->frames[trace->count - 1] = modules_mark_guess(modules, frame);
+        if (result == STEPPER_OUTERMOST || (result == STEPPER_UNDESCRIBED && code == CODE_LOADER)) {
+            trace->root = ROOT_COMPLETE;
+            return;
+        }
+        going = result == STEPPER_UNDESCRIBED
+                    ? step_by_guess(&walk, &at)
+                    : result == STEPPER_STEPPED && stepper_position(&walk.stepper, &at);
+    }
+}
+
+struct early_walk {
+    struct trace *trace;
+    struct modules *modules;
+};
+
+static _Unwind_Reason_Code add_frame(struct _Unwind_Context *context, void *argument)
+{
+    struct early_walk *walk = argument;
+    int interrupted = 0;
+    uintptr_t pc = _Unwind_GetIPInfo(context, &interrupted);
+    uint32_t frame = 0;
+    enum code_kind code =
+        pc != 0 ? modules_frame(walk->modules, pc + (interrupted != 0), &frame) : CODE_NONE;
+    /* Should the walk end here, this is what it will have been. */
+    walk->trace->root = pc == 0 || code == CODE_LOADER ? ROOT_COMPLETE : ROOT_INCOMPLETE;
+    return trace_add(walk->trace, frame) ? _URC_NO_REASON : _URC_NORMAL_STOP;
+}
+
+void trace_with_libgcc(struct trace *trace, struct modules *modules)
+{
+    trace_clear(trace);
+    _Unwind_Backtrace(add_frame, &(struct early_walk){trace, modules});
+}
+
+void trace_caller_alone(struct trace *trace, struct modules *modules, uintptr_t caller)
+{
+    uint32_t frame;
+    modules_frame(modules, caller, &frame);
+    trace_clear(trace);
+    trace_add(trace, frame);
+}

@@ -1,0 +1,45 @@
+/* A whole stack, written out as a list of frames, and the two slow ways to take one.
+ *
+ * For hooks, on a stack with several pages to spare. Both may change errno. */
+#pragma once
+
+#include "common/cpu/cpu.h"
+#include "library/unwind/bounds.h"
+#include "library/unwind/modules.h"
+
+struct trace {
+    uint32_t *frames; /* innermost first */
+    uint32_t count;
+    uint32_t capacity;
+    enum ledger_root root;
+};
+
+/* Returns false when the trace is full, which truncates it. Hidden frames are left out. */
+static inline bool trace_add(struct trace *trace, uint32_t frame)
+{
+    if (frame != 0 && trace->count == trace->capacity) {
+        trace->root = ROOT_TRUNCATED;
+        return false;
+    }
+    if (frame != 0)
+        trace->frames[trace->count++] = frame;
+    return true;
+}
+
+static inline void trace_clear(struct trace *trace)
+{
+    trace->count = 0;
+    trace->root = ROOT_INCOMPLETE;
+}
+
+/* Steps every frame with libunwind, from the registers of cpu_capture. It shares no cached rule
+ * with the fast walk, so it is also the reference for that. */
+void trace_with_libunwind(struct trace *trace, struct modules *modules, struct bounds *bounds,
+                          const uintptr_t registers[CPU_REGISTERS]);
+
+/* Walks from here with a private copy of libgcc's unwinder, while libunwind is not available:
+ * chiefly before our constructor, when loading a library is not yet safe. It reads unchecked, so
+ * it is only for the thread's own stack. */
+void trace_with_libgcc(struct trace *trace, struct modules *modules);
+
+void trace_caller_alone(struct trace *trace, struct modules *modules, uintptr_t caller);

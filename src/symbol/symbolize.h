@@ -1,9 +1,0 @@
-/* Names the frames of one mapping of a finished profile. */
-#pragma once
-
-#include "profile/profile.h"
-#include "symbol/elf_file.h"
-
-/* Returns how many locations got names, or -1 if the file does not have the build id. */
-long symbolize_mapping(struct profile *profile, uint32_t mapping_id, const char *path,
-                       const struct identity *identity);
