@@ -54,7 +54,7 @@ def dependencies():
                 else:
                     definer[name] = module_of(source)
         for user, name in users:
-            if name in definer:
+            if name in definer and name not in HOOKS:
                 graph[user].add(definer[name])
     assert len(graph) > 100
     return {module: used - {module} for module, used in graph.items()}
