@@ -29,7 +29,7 @@ void *arena_take(struct arena *arena, size_t size)
     if (!budget_take(arena->budget, size))
         return NULL;
     void *memory = NULL;
-    lock_take(&arena->lock);
+    lock_take(&arena->lock, LOCK_ARENA);
     if (size <= arena->left || add_chunk(arena, size)) {
         memory = arena->next;
         arena->next += size;
@@ -44,7 +44,7 @@ void *arena_take(struct arena *arena, size_t size)
 void *arena_take_array(struct arena *arena, unsigned bits)
 {
     size_t size = (size_t)1 << bits;
-    lock_take(&arena->lock);
+    lock_take(&arena->lock, LOCK_ARENA);
     void *array = arena->spare[bits];
     if (array != NULL)
         arena->spare[bits] = *(void **)array;
@@ -65,7 +65,7 @@ void *arena_take_array(struct arena *arena, unsigned bits)
 
 void arena_return_array(struct arena *arena, void *array, unsigned bits)
 {
-    lock_take(&arena->lock);
+    lock_take(&arena->lock, LOCK_ARENA);
     *(void **)array = arena->spare[bits];
     arena->spare[bits] = array;
     lock_release(&arena->lock);

@@ -1,15 +1,31 @@
-/* A lock for short sections inside hooks. Zeroed memory is an open lock. None is ever inherited
- * across a fork: the child starts with fresh state.
- *
- * Order: process start, then threads, modules or rules, then a shard of the block table, then the
- * ledger's growth or the arena. */
+/* A spin lock for short sections inside hooks. Zeroed memory is an unlocked lock. No lock is ever
+ * inherited across a fork, as the child starts with fresh state. */
 #pragma once
 
-#include "common/base/compiler.h"
+#include "common/base/assert.h"
 
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
+
+/* The lock order. A thread may only take a lock that ranks after all those it holds, and releases
+ * them in reverse. A checking build asserts this, even while the process has a single thread. */
+enum lock_rank {
+    LOCK_START,      /* the start-up of a process */
+    LOCK_THREADS,    /* the list of threads */
+    LOCK_MODULES,    /* loaded modules and generated code */
+    LOCK_RULES,      /* the cache of unwind rules */
+    LOCK_LIVE_BYTES, /* the total of live bytes, and its peak */
+    LOCK_REGIONS,    /* the host's mappings */
+    LOCK_POOL,       /* one pool's blocks */
+    LOCK_SHARD,      /* one shard of the table of blocks */
+    LOCK_GROWTH,     /* the growth of the ledger's tables */
+    LOCK_ARENA,
+    /* A signal handler that sets a tag, forks or exits takes these two while the hook that it
+     * interrupted may hold any of the above. They are only taken with signals blocked. */
+    LOCK_LABELS,
+    LOCK_TIMERS,
+};
 
 struct lock {
     _Atomic uint32_t held;
@@ -25,8 +41,16 @@ ALWAYS_INLINE bool lock_is_needless(void)
 
 void lock_wait(struct lock *lock);
 
-ALWAYS_INLINE void lock_take(struct lock *lock)
+/* These three exist only in a checking build. Write ASSERT(lock_is_held(rank)) in a function whose
+ * caller must hold a lock. */
+void lock_check_take(enum lock_rank rank);
+void lock_check_release(void);
+bool lock_is_held(enum lock_rank rank);
+
+ALWAYS_INLINE void lock_take(struct lock *lock, enum lock_rank rank)
 {
+    if (CHECKING)
+        lock_check_take(rank);
     /* A thread cannot be started from inside a locked section, so this cannot change in one. */
     if (lock_is_needless())
         return;
@@ -37,4 +61,6 @@ ALWAYS_INLINE void lock_take(struct lock *lock)
 ALWAYS_INLINE void lock_release(struct lock *lock)
 {
     RELEASE(&lock->held, 0);
+    if (CHECKING)
+        lock_check_release();
 }

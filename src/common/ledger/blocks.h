@@ -151,7 +151,7 @@ ALWAYS_INLINE uint32_t blocks_detach(struct blocks *blocks, uintptr_t address)
 {
     struct blocks_shard *shard = blocks_shard_of(blocks, address);
     uint32_t index = 0;
-    lock_take(&shard->lock);
+    lock_take(&shard->lock, LOCK_SHARD);
     if (LIKELY(shard->buckets != NULL))
         index = blocks_unchain(blocks, blocks_bucket_of(shard, address), address);
     shard->room += index != 0;
@@ -205,7 +205,7 @@ ALWAYS_INLINE enum blocks_outcome blocks_attach(struct blocks *blocks, struct ce
                                                 struct block *overwritten)
 {
     struct blocks_shard *shard = blocks_shard_of(blocks, address);
-    lock_take(&shard->lock);
+    lock_take(&shard->lock, LOCK_SHARD);
     if (UNLIKELY(shard->room == 0) && !blocks_grow(blocks, shard)) {
         lock_release(&shard->lock);
         blocks_release(blocks, cache, index);

@@ -120,7 +120,7 @@ static COLD bool make_ready(struct ledger *ledger, enum ledger_table_id table, u
         return false;
     struct ledger_table *state = &ledger->view.header->tables[table];
     long result = 0;
-    lock_take(&ledger->growth);
+    lock_take(&ledger->growth, LOCK_GROWTH);
     while (result == 0 && LOAD(&state->ready) < end)
         result = grow(ledger, table);
     lock_release(&ledger->growth);

@@ -74,7 +74,7 @@ uint32_t scopes_overflow(void)
 static struct scopes *lock(uint64_t *mask)
 {
     *mask = os_block_signals();
-    lock_take(&gate.scopes);
+    lock_take(&gate.scopes, LOCK_LABELS);
     if (LOAD(&host.scopes) == NULL)
         RELEASE(&host.scopes, os_map_inherited(sizeof(struct scopes)));
     return LOAD(&host.scopes);

@@ -102,7 +102,7 @@ static void release(uint32_t label, uintptr_t address)
         pool != NULL && LOAD(&pool->count) != 0 ? visit_enter(true) : (struct visit){0};
     if (visit.thread == NULL)
         return;
-    lock_take(&pool->lock);
+    lock_take(&pool->lock, LOCK_POOL);
     if (address != 0) {
         remove_block(pool, visit.thread, address);
     } else {
@@ -149,7 +149,7 @@ void pools_allocate(const char *name, void *block, size_t size, struct registers
     bool kept = pools != NULL;
     if (kept) {
         struct pool *pool = &pools->by_ordinal[ordinal];
-        lock_take(&pool->lock);
+        lock_take(&pool->lock, LOCK_POOL);
         remove_block(pool, visit.thread, address);
         kept = site == 0 ||
                insert(pool, visit.thread, address, (struct block){.size = size, .site = site});

@@ -110,7 +110,7 @@ uint32_t start_once(void)
 {
     if (ACQUIRE(&gate.generation) == 0) {
         uint64_t mask = os_block_signals();
-        lock_take(&gate.start);
+        lock_take(&gate.start, LOCK_START);
         if (LOAD(&gate.generation) == 0)
             start();
         lock_release(&gate.start);

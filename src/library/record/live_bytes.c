@@ -27,7 +27,7 @@ void level_enter_round(struct level_share *share, uint32_t round)
     STORE(&share->change, 0);
     share->batch = 0;
     STORE(&share->round, round);
-    lock_take(&host.level.lock);
+    lock_take(&host.level.lock, LOCK_LIVE_BYTES);
     if (LOAD(&own_level()->round) < round)
         begin_round(own_level(), round);
     lock_release(&host.level.lock);
@@ -41,7 +41,7 @@ static bool is_new_peak(const struct ledger_level *level, int64_t bytes)
 
 static void declare_peak(struct ledger_level *level)
 {
-    lock_take(&host.level.lock);
+    lock_take(&host.level.lock, LOCK_LIVE_BYTES);
     int64_t bytes = LOAD(&level->bytes);
     if (is_new_peak(level, bytes)) {
         peak_declare(host.ledger.view.header);

@@ -110,7 +110,7 @@ static void drop(struct change *change, struct region_node **link)
 
 bool regions_assign(struct regions *regions, struct blocks *blocks, struct region region)
 {
-    lock_take(&regions->lock);
+    lock_take(&regions->lock, LOCK_REGIONS);
     struct change change = {regions, blocks, blocks_epoch(blocks), true};
     for (uintptr_t at = region.start; at < region.end;) {
         struct region_node **link = find(regions, at);
@@ -132,7 +132,7 @@ bool regions_assign(struct regions *regions, struct blocks *blocks, struct regio
 
 enum region_owner regions_owner(struct regions *regions, uintptr_t address)
 {
-    lock_take(&regions->lock);
+    lock_take(&regions->lock, LOCK_REGIONS);
     struct region_node **link = find(regions, address);
     enum region_owner owner =
         link != NULL && (*link)->region.start <= address ? (*link)->region.owner : REGION_NOBODY;

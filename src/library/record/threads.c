@@ -53,7 +53,7 @@ static struct thread *acquire(struct threads *threads)
 {
     /* A vfork child borrows its parent's thread, which outlives it. */
     uint32_t id = OS_CALL(getpid) == host.pid ? (uint32_t)OS_CALL(gettid) : 0;
-    lock_take(&threads->lock);
+    lock_take(&threads->lock, LOCK_THREADS);
     if (threads->spare == NULL && threads->count >= threads->count_to_sweep_at)
         sweep(threads);
     struct thread *thread = threads->spare;
@@ -73,7 +73,7 @@ static struct thread *acquire(struct threads *threads)
 
 static bool admit_name(struct threads *threads, uint64_t hash)
 {
-    lock_take(&threads->lock);
+    lock_take(&threads->lock, LOCK_THREADS);
     if (threads->name_hashes == NULL)
         threads->name_hashes = arena_take(&host.arena, NAME_SLOTS * sizeof hash);
     bool admitted = false;

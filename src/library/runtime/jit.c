@@ -18,7 +18,7 @@ static bool begin(struct change *change)
 {
     *change = (struct change){visit_enter(true), UINTPTR_MAX, 0};
     if (change->visit.thread != NULL)
-        lock_take(&host.unwinder.modules.lock);
+        lock_take(&host.unwinder.modules.lock, LOCK_MODULES);
     return change->visit.thread != NULL;
 }
 

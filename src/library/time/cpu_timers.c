@@ -30,7 +30,7 @@ static struct {
 static uint64_t lock(void)
 {
     uint64_t mask = os_block_signals();
-    lock_take(&gate.clocks);
+    lock_take(&gate.clocks, LOCK_TIMERS);
     if (clocks.life == host.life)
         return mask;
     /* A child has none of its parent's timers or other threads. */

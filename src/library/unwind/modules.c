@@ -135,7 +135,7 @@ static const struct loaded_module *load(struct modules *modules, const struct li
 static struct loaded_module find(struct modules *modules, const struct link_map *map,
                                  uintptr_t bias)
 {
-    lock_take(&modules->lock);
+    lock_take(&modules->lock, LOCK_MODULES);
     const struct loaded_module *loaded = modules->loaded;
     while (loaded != NULL && (loaded->map != map || loaded->bias != bias))
         loaded = loaded->next;
@@ -158,7 +158,7 @@ void modules_add(struct modules *modules, const struct link_map *map)
 static struct loaded_module find_reported(struct modules *modules, uintptr_t call)
 {
     struct loaded_module found = {0};
-    lock_take(&modules->lock);
+    lock_take(&modules->lock, LOCK_MODULES);
     struct generated_function *function =
         modules->generated != NULL ? generated_find(modules->generated, call, call + 1) : NULL;
     if (function != NULL && (function->module == 0 || function->life != modules->life)) {
@@ -217,7 +217,7 @@ uint32_t modules_mark_guess(struct modules *modules, uint32_t frame)
 
 bool modules_forget(struct modules *modules, uintptr_t block, uintptr_t *start, uintptr_t *end)
 {
-    lock_take(&modules->lock);
+    lock_take(&modules->lock, LOCK_MODULES);
     struct loaded_module **link = &modules->loaded;
     while (*link != NULL && (uintptr_t)(*link)->map != block)
         link = &(*link)->next;

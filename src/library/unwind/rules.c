@@ -38,7 +38,7 @@ static bool has_room(const struct rules_table *table)
 
 bool rules_make_room(struct rules *rules)
 {
-    lock_take(&rules->lock);
+    lock_take(&rules->lock, LOCK_RULES);
     struct rules_table *old = LOAD(&rules->table);
     struct rules_table *table =
         is_crowded(old) ? new_table(rules->arena, (old->mask + 1) * 2) : NULL;
@@ -55,7 +55,7 @@ bool rules_make_room(struct rules *rules)
 
 void rules_add(struct rules *rules, uintptr_t pc, rule learnt)
 {
-    lock_take(&rules->lock);
+    lock_take(&rules->lock, LOCK_RULES);
     if (has_room(LOAD(&rules->table)))
         put(LOAD(&rules->table), pc, learnt);
     lock_release(&rules->lock);
@@ -63,7 +63,7 @@ void rules_add(struct rules *rules, uintptr_t pc, rule learnt)
 
 void rules_forget(struct rules *rules, uintptr_t start, uintptr_t end)
 {
-    lock_take(&rules->lock);
+    lock_take(&rules->lock, LOCK_RULES);
     struct rules_table *table = LOAD(&rules->table);
     for (uint32_t i = 0; i <= table->mask; i++)
         if (LOAD(&table->entries[i].pc) - start <= end - start)
