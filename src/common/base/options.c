@@ -86,6 +86,16 @@ const struct option_spec OPTION_SPECS[] = {
         .highest = GIB,
     },
     {
+        OPTION(seed),
+        .placeholder = "N",
+        .default_value = "0",
+        .help = "Makes sampling pick the same blocks in each run of a deterministic program. 0: "
+                "random.",
+        .accepts = "a whole number",
+        .parse = values_count,
+        .highest = INT64_MAX,
+    },
+    {
         OPTION(depth),
         .placeholder = "N",
         .default_value = "256",

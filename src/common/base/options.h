@@ -40,6 +40,7 @@ struct options {
     uint64_t near_limit; /* see values_share */
     uint64_t signal;
     uint64_t sample;
+    uint64_t seed; /* of sampling; 0: random */
     uint64_t depth;
     uint64_t children;
     uint64_t active;
