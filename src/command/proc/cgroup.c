@@ -1,7 +1,7 @@
 #include "command/proc/cgroup.h"
 
+#include "command/proc/process.h"
 #include "command/util/file.h"
-#include "command/util/memory.h"
 #include "common/base/text.h"
 #include "common/base/values.h"
 
@@ -89,6 +89,19 @@ bool cgroup_locate(struct cgroup *cgroup, FILE *memberships, FILE *mounts)
         found = try_mount(cgroup, line, path, is_first_version);
     free(line);
     free(path);
+    return found;
+}
+
+bool cgroup_of_process(struct cgroup *cgroup, pid_t pid)
+{
+    FILE *memberships = process_open(pid, "cgroup");
+    if (memberships == NULL)
+        return false;
+    FILE *mounts = fopen("/proc/self/mountinfo", "re");
+    bool found = mounts != NULL && cgroup_locate(cgroup, memberships, mounts);
+    if (mounts != NULL)
+        fclose(mounts);
+    fclose(memberships);
     return found;
 }
 

@@ -4,14 +4,17 @@
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
+#include <sys/types.h>
 
 struct cgroup {
     char *folder;
     size_t top; /* its ancestors count too, as far as the folder of this length */
 };
 
-/* Finds a process's own, from its /proc/PID/cgroup and our mountinfo. The caller frees the folder.
- */
+/* Finds a process's cgroup. The caller frees the folder. */
+bool cgroup_of_process(struct cgroup *cgroup, pid_t pid);
+
+/* The same, from the text of its /proc/PID/cgroup and of our /proc/self/mountinfo. */
 bool cgroup_locate(struct cgroup *cgroup, FILE *memberships, FILE *mounts);
 
 struct cgroup_use {

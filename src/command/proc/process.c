@@ -1,32 +1,27 @@
 #include "command/proc/process.h"
 
+#include "command/util/file.h"
 #include "common/base/os.h"
 
 #include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sched.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { PATH_SIZE = 96, FIELDS_TO_START_TIME = 17 };
+enum { PATH_SIZE = 96, STAT_SIZE = 1024, FIELDS_TO_START_TIME = 17 };
 
-bool process_read(pid_t pid, struct process *process)
+/* PID (NAME) STATE PARENT ..., where the name may hold any character. */
+static bool parse_stat(char *text, pid_t id, struct process *process)
 {
-    char text[1024];
-    snprintf(text, sizeof text, "/proc/%d", pid);
-    struct stat folder;
-    if (stat(text, &folder) != 0)
-        return false;
-    snprintf(text, sizeof text, "/proc/%d/stat", pid);
-    FILE *file = fopen(text, "re");
-    if (file == NULL)
-        return false;
-    text[fread(text, 1, sizeof text - 1, file)] = '\0';
-    fclose(file);
     char *name = strchr(text, '(');
     char *at = strrchr(text, ')');
     if (name == NULL || at == NULL || strlen(at) < strlen(") R 0"))
         return false;
-    *process = (struct process){.pid = pid, .owner = folder.st_uid, .state = at[2]};
+    *process = (struct process){.pid = id, .state = at[2]};
     snprintf(process->name, sizeof process->name, "%.*s", (int)(at - name - 1), name + 1);
     process->parent = (pid_t)strtol(at + 3, &at, 10);
     for (int i = 0; i < FIELDS_TO_START_TIME; i++)
@@ -37,6 +32,25 @@ bool process_read(pid_t pid, struct process *process)
     return true;
 }
 
+bool process_read(pid_t pid, struct process *process)
+{
+    char text[STAT_SIZE];
+    snprintf(text, sizeof text, "/proc/%d", pid);
+    struct stat folder;
+    if (stat(text, &folder) != 0 || file_read_start(text, sizeof text, "/proc/%d/stat", pid) == 0 ||
+        !parse_stat(text, pid, process))
+        return false;
+    process->owner = folder.st_uid;
+    return true;
+}
+
+bool process_read_thread(pid_t pid, pid_t thread, struct process *process)
+{
+    char text[STAT_SIZE];
+    file_read_start(text, sizeof text, "/proc/%d/task/%d/stat", pid, thread);
+    return parse_stat(text, thread, process);
+}
+
 bool process_parse_id(const char *text, pid_t *pid)
 {
     size_t length = strspn(text, "0123456789");
@@ -44,7 +58,7 @@ bool process_parse_id(const char *text, pid_t *pid)
     return text[length] == '\0' && *pid > 0;
 }
 
-static int in_order(const void *a, const void *b)
+static int compare_ids(const void *a, const void *b)
 {
     return COMPARE(*(const pid_t *)a, *(const pid_t *)b);
 }
@@ -61,7 +75,7 @@ static pid_list ids_in(const char *folder)
             *VECTOR_ADD(&ids) = id;
     closedir(listing);
     if (ids.count > 1)
-        qsort(ids.at, ids.count, sizeof id, in_order);
+        qsort(ids.at, ids.count, sizeof id, compare_ids);
     return ids;
 }
 
@@ -77,17 +91,72 @@ pid_list process_threads(pid_t pid)
     return ids_in(path);
 }
 
-FILE *process_open(pid_t pid, const char *name)
+/* A thread that still has the process's memory. */
+static pid_t live_thread(pid_t pid)
 {
     struct process process;
     pid_t thread = pid;
-    if (process_read(pid, &process) && process.state == 'Z') {
+    if (process_read_thread(pid, pid, &process) && process.state == 'Z') {
         pid_list threads = process_threads(pid);
         for (size_t i = 0; i < threads.count && thread == pid; i++)
             thread = threads.at[i];
         free(threads.at);
     }
+    return thread;
+}
+
+FILE *process_open(pid_t pid, const char *name)
+{
     char path[PATH_SIZE];
-    snprintf(path, sizeof path, "/proc/%d/%s", thread, name);
+    snprintf(path, sizeof path, "/proc/%d/%s", live_thread(pid), name);
     return fopen(path, "re");
+}
+
+/* statm starts with the virtual size and the resident size, in pages. */
+bool process_read_rss(pid_t pid, uint64_t *rss)
+{
+    char text[STAT_SIZE];
+    char *second;
+    file_read_start(text, sizeof text, "/proc/%d/statm", live_thread(pid));
+    bool has_memory = strtoull(text, &second, 10) != 0;
+    *rss = strtoull(second, NULL, 10) * OS_PAGE;
+    return has_memory;
+}
+
+char *process_root_path(pid_t pid, const char *path)
+{
+    return memory_format("/proc/%d/root/%s", pid, path + (path[0] == '/'));
+}
+
+char *process_program_path(pid_t pid)
+{
+    return memory_format("/proc/%d/exe", pid);
+}
+
+char *process_mapped_path(pid_t pid, uint64_t start, uint64_t end)
+{
+    return memory_format("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, start, end);
+}
+
+int process_enter_network(pid_t pid)
+{
+    char path[PATH_SIZE];
+    snprintf(path, sizeof path, "/proc/%d/ns/net", pid);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return -ENOENT;
+    struct stat its, ours;
+    int error = -ENOENT;
+    if (fstat(fd, &its) == 0 && stat("/proc/self/ns/net", &ours) == 0 && its.st_ino != ours.st_ino)
+        error = setns(fd, CLONE_NEWNET) == 0 ? 0 : -EXDEV;
+    close(fd);
+    return error;
+}
+
+bool process_ids_are_ours(void)
+{
+    char link[16] = "";
+    pid_t pid;
+    return readlink("/proc/self", link, sizeof link - 1) > 0 && process_parse_id(link, &pid) &&
+           pid == getpid();
 }

@@ -1,4 +1,4 @@
-/* What /proc tells of other processes. */
+/* Reads /proc/PID, and builds the paths below it. Any thread may call these. */
 #pragma once
 
 #include "command/util/memory.h"
@@ -8,11 +8,13 @@
 #include <stdio.h>
 #include <sys/types.h>
 
+#define PROCESS_OWN_PROGRAM "/proc/self/exe"
+
 struct process {
     pid_t pid;
     pid_t parent;
     uid_t owner;
-    char state;   /* as in ps */
+    char state;   /* the letter that ps shows */
     uint64_t age; /* nanoseconds */
     char name[64];
 };
@@ -20,15 +22,34 @@ struct process {
 /* False if there is no such process. */
 bool process_read(pid_t pid, struct process *process);
 
+/* The same for one of its threads, but without `owner`. */
+bool process_read_thread(pid_t pid, pid_t thread, struct process *process);
+
+/* In bytes. False if the process is gone or has no memory any more. */
+bool process_read_rss(pid_t pid, uint64_t *rss);
+
 typedef VECTOR(pid_t) pid_list;
 
-/* In order. The caller frees them. */
+/* In rising order. The caller frees `at`. */
 pid_list process_all(void);
 pid_list process_threads(pid_t pid);
 
-/* Opens /proc/PID/NAME to read; or NULL, with errno. A main thread that has ended shows no memory,
- * so another thread's file stands in. */
-FILE *process_open(pid_t pid, const char *name);
+/* Paths that reach a process's files from outside its mount namespace; the caller frees them. The
+ * last two work even for a deleted file, and only root may open the last. */
+char *process_root_path(pid_t pid, const char *path);
+char *process_program_path(pid_t pid);
+char *process_mapped_path(pid_t pid, uint64_t start, uint64_t end);
 
-/* Reads a process id as people type it. */
+/* Moves the calling thread to the process's network namespace. Returns 0; -EXDEV if that is not
+ * allowed; or -ENOENT if the namespace is our own, or cannot be seen. */
+int process_enter_network(pid_t pid);
+
+/* False if /proc is missing or belongs to another PID namespace, whose ids are not ours. */
+bool process_ids_are_ours(void);
+
+/* Parses a process id as people type it. */
 bool process_parse_id(const char *text, pid_t *pid);
+
+/* For proc/ only. Opens /proc/PID/NAME to read; or returns NULL, with errno. A main thread that has
+ * ended shows no memory, so another thread's file is opened instead. */
+FILE *process_open(pid_t pid, const char *name);

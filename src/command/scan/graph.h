@@ -5,7 +5,7 @@
 #pragma once
 
 #include "command/scan/space.h"
-#include "command/symbol/ranges.h"
+#include "command/util/ranges.h"
 #include "common/ledger/reader.h"
 
 /* The most telling comes first. */

@@ -1,10 +1,10 @@
 /* Finds the threads of a host that waits at its exit, with no need to trace them. */
 #pragma once
 
+#include "command/proc/tracer.h"
 #include "command/scan/space.h"
-#include "command/scan/tasks.h"
 #include "common/ledger/format.h"
 
 /* Fills an empty list with the threads that park soon. Returns whether those are all. */
 bool parked_collect(const struct ledger_header *header, const struct space *space,
-                    task_list *tasks);
+                    stopped_threads *threads);

@@ -1,9 +1,9 @@
 #include "command/scan/scan.h"
 
+#include "command/proc/tracer.h"
 #include "command/scan/marks.h"
 #include "command/scan/parked.h"
 #include "command/scan/survey.h"
-#include "command/scan/tracer.h"
 
 #include <errno.h>
 #include <string.h>
@@ -15,7 +15,7 @@ struct scan {
     bool at_exit;
     uint64_t began;
     struct space space;
-    task_list tasks;
+    stopped_threads threads;
     struct tracer *tracer; /* NULL if no thread is traced */
 };
 
@@ -43,37 +43,17 @@ static char *ledger_fault(const struct reader *reader)
     return fault != NULL ? memory_copy_string(fault) : NULL;
 }
 
-static long yama_scope(void)
-{
-    char text[8] = "";
-    FILE *file = fopen("/proc/sys/kernel/yama/ptrace_scope", "re");
-    if (file == NULL)
-        return 0;
-    long scope = fgets(text, sizeof text, file) != NULL ? strtol(text, NULL, 10) : 0;
-    fclose(file);
-    return scope;
-}
-
 static char *explain_denial(const struct ledger_header *header, int error)
 {
     if (error == -ENOENT || error == -ESRCH)
         return memory_copy_string(GONE);
-    long scope = yama_scope();
+    long scope = tracer_yama_scope();
     const char *cure = "it has changed its user or made itself undumpable, or a sandbox forbids it";
     if (scope == 1 && !header->scan)
         cure = "kernel.yama.ptrace_scope is 1, so start it with HEAPLEDGER_SCAN=1";
     else if (scope > 1)
         cure = "set kernel.yama.ptrace_scope to 1 or 0";
     return memory_format("its memory may not be read (%s); %s", os_error_text(error), cure);
-}
-
-/* Otherwise the ids of threads would be those of strangers. */
-static bool proc_is_ours(void)
-{
-    char link[16] = "";
-    pid_t pid;
-    return readlink("/proc/self", link, sizeof link - 1) > 0 && process_parse_id(link, &pid) &&
-           pid == getpid();
 }
 
 /* The memory is that of our host, and nothing in it has moved since it was held. */
@@ -96,14 +76,14 @@ static char *hold(struct scan *scan, const struct ledger_header *header, pid_t p
 {
     if (scan->at_exit && ACQUIRE(&header->state) != HOST_EXITING)
         return memory_copy_string(GONE);
-    if (!proc_is_ours())
+    if (!process_ids_are_ours())
         return memory_copy_string("/proc is missing, or belongs to another PID namespace");
     int error = space_open(&scan->space, pid);
     if (error < 0)
         return explain_denial(header, error);
     char *refusal = host_fault(scan, header);
-    if (refusal == NULL && !(scan->at_exit && parked_collect(header, &scan->space, &scan->tasks)))
-        scan->tracer = tracer_hold(pid, &scan->tasks, &refusal);
+    if (refusal == NULL && !(scan->at_exit && parked_collect(header, &scan->space, &scan->threads)))
+        scan->tracer = tracer_stop(pid, &scan->threads, &refusal);
     /* An exec meanwhile makes tracing fail in misleading ways. */
     char *cause = refusal != NULL ? host_fault(scan, header) : NULL;
     if (cause == NULL)
@@ -128,7 +108,7 @@ struct scan *scan_begin(const struct reader *reader, pid_t pid, bool at_exit, ch
 static void release(struct scan *scan)
 {
     if (scan->tracer != NULL)
-        tracer_release(scan->tracer);
+        tracer_resume(scan->tracer);
     scan->tracer = NULL;
 }
 
@@ -156,7 +136,7 @@ static char *read_host(struct scan *scan, struct survey *survey)
         survey_rest(survey);
     }
     char *fault = host_fault(scan, header);
-    if (fault == NULL && (!listed || scan->tasks.count == 0 || survey->loader_data.end == 0))
+    if (fault == NULL && (!listed || scan->threads.count == 0 || survey->loader_data.end == 0))
         fault = memory_copy_string("its mappings or threads cannot be read from /proc");
     return fault != NULL ? fault : ledger_fault(survey->reader);
 }
@@ -168,7 +148,7 @@ char *scan_run(struct scan *scan, struct reader *reader, const struct scan_modul
         .reader = reader,
         .modules = modules,
         .module_count = module_count,
-        .tasks = &scan->tasks,
+        .threads = &scan->threads,
         .space = &scan->space,
         .heap_kind = heap_kind_of(reader),
         .forked = reader->view.header->forked,
@@ -196,7 +176,7 @@ char *scan_run(struct scan *scan, struct reader *reader, const struct scan_modul
 void scan_end(struct scan *scan)
 {
     release(scan);
-    tasks_free(&scan->tasks);
+    stopped_threads_free(&scan->threads);
     space_close(&scan->space);
     free(scan);
 }

@@ -79,13 +79,14 @@ static void hold_storage(struct survey *survey, const struct descriptor *descrip
               HOLDER_THREAD_LOCAL);
 }
 
-static void hold_thread(struct survey *survey, const struct task *task, struct range first_stack)
+static void hold_thread(struct survey *survey, const struct stopped_thread *thread,
+                        struct range first_stack)
 {
-    const struct ledger_thread *state = &task->state;
+    const struct ledger_thread *state = &thread->state;
     bool in_call = is_in_call(survey, state);
     hold_words(survey, state->registers, SCAN_REGISTERS);
     if (!in_call)
-        hold_words(survey, task->vectors, state->vectors_size / WORD);
+        hold_words(survey, thread->vectors, state->vectors_size / WORD);
 
     struct range stack = first_stack;
     struct descriptor descriptor;
@@ -169,13 +170,13 @@ static void suspect(struct survey *survey, uint64_t word, uint64_t size, struct 
 static void hold_moving_blocks(struct survey *survey)
 {
     struct ranges places = {0};
-    uint64_t *sizes = NEW(uint64_t, survey->tasks->count);
-    for (size_t i = 0; i < survey->tasks->count; i++) {
-        uint64_t moving = survey->tasks->at[i].state.descriptor + survey->facts.moving;
+    uint64_t *sizes = NEW(uint64_t, survey->threads->count);
+    for (size_t i = 0; i < survey->threads->count; i++) {
+        uint64_t moving = survey->threads->at[i].state.descriptor + survey->facts.moving;
         sizes[i] = hold_old_place(survey, space_word(survey->space, moving), &places);
     }
-    for (size_t i = 0; i < survey->tasks->count; i++) {
-        const struct ledger_thread *state = &survey->tasks->at[i].state;
+    for (size_t i = 0; i < survey->threads->count; i++) {
+        const struct ledger_thread *state = &survey->threads->at[i].state;
         for (size_t j = 0; sizes[i] != 0 && j < SCAN_REGISTERS; j++)
             suspect(survey, state->registers[j], sizes[i], &places);
         for (size_t j = 0; sizes[i] != 0 && j < INNERMOST_FRAMES; j += WORD)
@@ -197,7 +198,7 @@ void survey_threads(struct survey *survey)
     ranges_add(&survey->claimed, first_stack.start, first_stack.end, 0);
     /* The arguments and the environment outlast the first thread, and can be changed in place. */
     hold_span(survey, survey->facts.stack_end, first_stack.end, HOLDER_STACK);
-    for (size_t i = 0; i < survey->tasks->count; i++)
-        hold_thread(survey, &survey->tasks->at[i], first_stack);
+    for (size_t i = 0; i < survey->threads->count; i++)
+        hold_thread(survey, &survey->threads->at[i], first_stack);
     claim_stacks_of_ended_threads(survey);
 }

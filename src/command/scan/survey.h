@@ -2,9 +2,9 @@
  * memory that it knows. What nobody claims is the program's own, and a root too. */
 #pragma once
 
+#include "command/proc/tracer.h"
 #include "command/scan/graph.h"
 #include "command/scan/scan.h"
-#include "command/scan/tasks.h"
 
 enum heap_kind { HEAP_GLIBC, HEAP_JEMALLOC, HEAP_MIMALLOC, HEAP_OTHER };
 
@@ -13,7 +13,7 @@ struct survey {
     struct ledger_scan facts;
     const struct scan_module *modules;
     size_t module_count;
-    const task_list *tasks;
+    const stopped_threads *threads;
     struct space *space;
     struct graph graph;
     enum heap_kind heap_kind;

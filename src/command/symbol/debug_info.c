@@ -2,7 +2,7 @@
  * namespaces. So units and functions are indexed here, each unit when it is first needed. */
 #include "command/symbol/debug_info.h"
 
-#include "command/symbol/ranges.h"
+#include "command/util/ranges.h"
 
 #include <dwarf.h>
 #include <elfutils/libdw.h>

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "command/symbol/elf_file.h"
-#include "command/symbol/ranges.h"
+#include "command/util/ranges.h"
 
 struct symtab {
     struct ranges functions;

@@ -45,6 +45,21 @@ int file_open_regular(const char *path)
     return fd;
 }
 
+size_t file_read_start(char *text, size_t size, const char *path, ...)
+{
+    va_list arguments;
+    va_start(arguments, path);
+    char *formatted = memory_format_list(path, arguments);
+    va_end(arguments);
+    int fd = open(formatted, O_RDONLY | O_CLOEXEC);
+    free(formatted);
+    ssize_t length = fd >= 0 ? read(fd, text, size - 1) : 0;
+    if (fd >= 0)
+        close(fd);
+    text[MAX(length, 0)] = '\0';
+    return (size_t)MAX(length, 0);
+}
+
 int file_write_all(int fd, const void *bytes, size_t size)
 {
     for (const char *at = bytes; size > 0;) {

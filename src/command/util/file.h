@@ -1,10 +1,16 @@
 /* Opening and writing files with care. Failures are negative error numbers. */
 #pragma once
 
+#include "common/base/compiler.h"
+
 #include <stddef.h>
 
 /* Opens a regular file to read. Anything else is refused unopened, as opening a device can act. */
 int file_open_regular(const char *path);
+
+/* Reads a file of the kernel's into `text`, as a string, with one read. The path is given as to
+ * printf. Returns the length, which is 0 on any failure. */
+size_t file_read_start(char *text, size_t size, const char *path, ...) PRINTF_LIKE(3);
 
 /* Opens the same file again, with a description and locks of its own. */
 int file_reopen(int fd, int flags);

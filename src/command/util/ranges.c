@@ -1,7 +1,9 @@
-#include "command/symbol/ranges.h"
+#include "command/util/ranges.h"
+
+#include "command/util/search.h"
 
 /* Ranges rarely nest. Looking back over a few finds the outer one where they do. */
-enum { MOST_NESTED = 16, DIGIT_BITS = 8, DIGITS = 1 << DIGIT_BITS };
+enum { MAX_NESTED = 16, DIGIT_BITS = 8, DIGITS = 1 << DIGIT_BITS };
 
 void ranges_add(struct ranges *ranges, uint64_t start, uint64_t end, uint64_t value)
 {
@@ -52,16 +54,9 @@ void ranges_merge(struct ranges *ranges)
 
 const struct range *ranges_find(const struct ranges *ranges, uint64_t address)
 {
-    size_t low = 0;
-    for (size_t high = ranges->list.count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (ranges->list.at[middle].start <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    for (size_t back = 1; back <= MIN(low, (size_t)MOST_NESTED); back++)
-        if (address < ranges->list.at[low - back].end)
-            return &ranges->list.at[low - back];
+    size_t above = SEARCH_FIRST(i, ranges->list.count, ranges->list.at[i].start > address);
+    for (size_t back = 1; back <= MIN(above, (size_t)MAX_NESTED); back++)
+        if (address < ranges->list.at[above - back].end)
+            return &ranges->list.at[above - back];
     return NULL;
 }

@@ -1,5 +1,7 @@
-#include "command/scan/tracer.h"
+#include "command/proc/tracer.h"
 
+#include "command/proc/tasks.h"
+#include "command/util/file.h"
 #include "common/base/os.h"
 #include "common/cpu/cpu.h"
 
@@ -19,7 +21,7 @@ enum stage { STOPPING, STOPPED, RELEASED };
 
 struct tracer {
     pid_t pid;
-    task_list *tasks;
+    stopped_threads *threads;
     size_t first; /* of the tasks that are traced */
     char *refusal;
     uint64_t deadline;
@@ -39,33 +41,41 @@ static bool is_end(const siginfo_t *event)
     return event->si_pid != 0 && event->si_code != CLD_TRAPPED && event->si_code != CLD_STOPPED;
 }
 
-static bool read_registers(struct task *task)
+static bool read_registers(struct stopped_thread *thread)
 {
     uint64_t buffer[MOST_VECTOR_BYTES / sizeof(uint64_t)];
-    if (!cpu_traced(task->id, &task->state, buffer, sizeof buffer))
+    if (!cpu_traced(thread->id, &thread->state, buffer, sizeof buffer))
         return false;
-    size_t size = task->state.vectors_size;
-    task->vectors = memcpy(memory_new(1, size), buffer, size);
+    size_t size = thread->state.vectors_size;
+    thread->vectors = memcpy(memory_new(1, size), buffer, size);
     return true;
 }
 
 /* Returns false for a thread that has ended instead. */
-static bool await_stop(struct tracer *tracer, struct task *task)
+static bool await_stop(struct tracer *tracer, struct stopped_thread *thread)
 {
     for (siginfo_t event; tracer->refusal == NULL; os_sleep(NAP)) {
-        if (peek(task->id, &event) != 0 || is_end(&event))
+        if (peek(thread->id, &event) != 0 || is_end(&event))
             return false;
         if (event.si_pid != 0)
-            return read_registers(task);
+            return read_registers(thread);
         /* The end of a main thread is not reported while others live. */
-        if (task->id == tracer->pid && !tasks_status(tracer->pid, task->id).runs_code)
+        if (thread->id == tracer->pid && !tasks_status(tracer->pid, thread->id).runs_code)
             return false;
         if (os_now(CLOCK_MONOTONIC) >= tracer->deadline)
             tracer->refusal = memory_format(
-                "its thread %d did not stop within %d seconds, as it waits in the kernel", task->id,
-                PATIENCE_SECONDS);
+                "its thread %d did not stop within %d seconds, as it waits in the kernel",
+                thread->id, PATIENCE_SECONDS);
     }
     return true;
+}
+
+static bool is_listed(const stopped_threads *threads, pid_t id)
+{
+    for (size_t i = 0; i < threads->count; i++)
+        if (threads->at[i].id == id)
+            return true;
+    return false;
 }
 
 static void seize(struct tracer *tracer, pid_t id)
@@ -73,7 +83,7 @@ static void seize(struct tracer *tracer, pid_t id)
     long error = OS_CALL(ptrace, PTRACE_SEIZE, id);
     if (error == 0) {
         OS_CALL(ptrace, PTRACE_INTERRUPT, id);
-        *VECTOR_ADD(tracer->tasks) = (struct task){.id = id};
+        *VECTOR_ADD(tracer->threads) = (struct stopped_thread){.id = id};
         return;
     }
     struct task_status status = tasks_status(tracer->pid, id);
@@ -90,22 +100,22 @@ static void seize(struct tracer *tracer, pid_t id)
 /* Returns whether there was a thread that could have started another. */
 static bool stop_new_threads(struct tracer *tracer, pid_list *before)
 {
-    task_list *tasks = tracer->tasks;
-    size_t kept = tasks->count;
+    stopped_threads *threads = tracer->threads;
+    size_t kept = threads->count;
     pid_list ids = process_threads(tracer->pid);
     bool changed = ids.count != before->count;
     for (size_t i = 0; i < ids.count && tracer->refusal == NULL; i++) {
         changed = changed || ids.at[i] != before->at[i];
-        if (!tasks_include(tasks, ids.at[i]) && tasks_status(tracer->pid, ids.at[i]).runs_code)
+        if (!is_listed(threads, ids.at[i]) && tasks_status(tracer->pid, ids.at[i]).runs_code)
             seize(tracer, ids.at[i]);
     }
     free(before->at);
     *before = ids;
-    changed |= tasks->count > kept;
-    for (size_t i = kept; i < tasks->count; i++)
-        if (await_stop(tracer, &tasks->at[i]))
-            tasks->at[kept++] = tasks->at[i];
-    tasks->count = kept;
+    changed |= threads->count > kept;
+    for (size_t i = kept; i < threads->count; i++)
+        if (await_stop(tracer, &threads->at[i]))
+            threads->at[kept++] = threads->at[i];
+    threads->count = kept;
     return changed;
 }
 
@@ -121,9 +131,9 @@ static void *trace(void *argument)
     os_wake(&tracer->stage);
     while (ACQUIRE(&tracer->stage) == STOPPED)
         os_wait(&tracer->stage, STOPPED, OS_FOREVER);
-    for (size_t i = tracer->first; i < tracer->tasks->count; i++) {
+    for (size_t i = tracer->first; i < tracer->threads->count; i++) {
         siginfo_t event;
-        pid_t id = tracer->tasks->at[i].id;
+        pid_t id = tracer->threads->at[i].id;
         /* Our own stop, and that of job control, have an event above the signal. */
         if (peek(id, &event) == 0 && event.si_code == CLD_TRAPPED)
             OS_CALL(ptrace, PTRACE_DETACH, id, 0, event.si_status < NSIG ? event.si_status : 0);
@@ -142,12 +152,12 @@ static void reap(pid_t pid)
     free(ids.at);
 }
 
-struct tracer *tracer_hold(pid_t pid, task_list *tasks, char **refusal)
+struct tracer *tracer_stop(pid_t pid, stopped_threads *threads, char **refusal)
 {
     struct tracer *tracer = NEW(struct tracer, 1);
     *tracer = (struct tracer){.pid = pid,
-                              .tasks = tasks,
-                              .first = tasks->count,
+                              .threads = threads,
+                              .first = threads->count,
                               .deadline = os_now(CLOCK_MONOTONIC) + PATIENCE_SECONDS * SECOND};
     int error = pthread_create(&tracer->thread, NULL, trace, tracer);
     if (error != 0) {
@@ -163,14 +173,29 @@ struct tracer *tracer_hold(pid_t pid, task_list *tasks, char **refusal)
     if (tracer->refusal == NULL)
         return tracer;
     *refusal = tracer->refusal;
-    tracer_release(tracer);
+    tracer_resume(tracer);
     return NULL;
 }
 
-void tracer_release(struct tracer *tracer)
+void tracer_resume(struct tracer *tracer)
 {
     RELEASE(&tracer->stage, RELEASED);
     os_wake(&tracer->stage);
     pthread_join(tracer->thread, NULL);
     free(tracer);
+}
+
+void stopped_threads_free(stopped_threads *threads)
+{
+    for (size_t i = 0; i < threads->count; i++)
+        free(threads->at[i].vectors);
+    free(threads->at);
+    *threads = (stopped_threads){0};
+}
+
+long tracer_yama_scope(void)
+{
+    char text[8];
+    file_read_start(text, sizeof text, "/proc/sys/kernel/yama/ptrace_scope");
+    return strtol(text, NULL, 10);
 }

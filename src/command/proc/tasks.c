@@ -1,0 +1,58 @@
+#include "command/proc/tasks.h"
+
+#include "command/util/file.h"
+#include "common/base/hash.h"
+#include "common/base/text.h"
+
+#include <string.h>
+
+enum { LINE_SIZE = 256 };
+
+struct task_status tasks_status(pid_t pid, pid_t id)
+{
+    struct task_status status = {.own_id = id};
+    char line[LINE_SIZE];
+    snprintf(line, sizeof line, "/proc/%d/task/%d/status", pid, id);
+    FILE *file = fopen(line, "re");
+    if (file == NULL)
+        return status;
+    bool is_worker = false;
+    while (fgets(line, sizeof line, file) != NULL) {
+        const char *last = strrchr(line, '\t');
+        if (last == NULL)
+            continue;
+        is_worker |=
+            text_starts_with(line, "Name:\tiou-wrk-") || text_starts_with(line, "Name:\tiou-sqp-");
+        if (text_starts_with(line, "State:"))
+            status.runs_code = !is_worker && last[1] != 'Z' && last[1] != 'X';
+        else if (text_starts_with(line, "TracerPid:"))
+            status.tracer = (pid_t)strtol(last, NULL, 10);
+        else if (text_starts_with(line, "NSpid:"))
+            status.own_id = (pid_t)strtol(last, NULL, 10);
+        else if (text_starts_with(line, "SigCgt:") || text_starts_with(line, "SigIgn:"))
+            status.handled_signals |= strtoull(last, NULL, 16);
+    }
+    fclose(file);
+    return status;
+}
+
+uint64_t tasks_progress(pid_t pid, pid_t id)
+{
+    char line[LINE_SIZE];
+    size_t length = file_read_start(line, sizeof line, "/proc/%d/task/%d/schedstat", pid, id);
+    return length > 0 && line[0] != '0' ? hash_bytes(line, length) : 0;
+}
+
+/* The line is `running`, or `NUMBER ARGUMENT... SP PC`, or `-1 SP PC` outside a system call. */
+bool tasks_syscall(pid_t pid, pid_t id, struct task_syscall *call)
+{
+    char line[LINE_SIZE];
+    size_t length = file_read_start(line, sizeof line, "/proc/%d/task/%d/syscall", pid, id);
+    *call = (struct task_syscall){
+        .running = line[0] == 'r', .in_call = line[0] != '-', .hash = hash_bytes(line, length)};
+    for (const char *at = line; (at = strchr(at, ' ')) != NULL; at++) {
+        call->sp = call->pc;
+        call->pc = strtoull(at, NULL, 16);
+    }
+    return length > 0;
+}

@@ -1,0 +1,27 @@
+/* Reads /proc/PID/task/ID: what one thread is doing. The thread notices nothing. */
+#pragma once
+
+#include "command/proc/process.h"
+
+struct task_status {
+    bool runs_code; /* false once it has ended, and for io_uring's kernel workers */
+    pid_t own_id;   /* in its own PID namespace */
+    pid_t tracer;
+    uint64_t handled_signals; /* caught or ignored; signal N is bit N - 1 */
+};
+
+struct task_status tasks_status(pid_t pid, pid_t id);
+
+/* A value that changes whenever the thread has run; 0 where the kernel does not count. */
+uint64_t tasks_progress(pid_t pid, pid_t id);
+
+struct task_syscall {
+    bool running; /* then the rest is unknown */
+    bool in_call; /* otherwise it is blocked elsewhere, such as in a page fault */
+    uint64_t sp;
+    uint64_t pc;
+    uint64_t hash; /* of all this and of the call's arguments */
+};
+
+/* Where the thread is blocked. False if we may not see that, which takes the right to trace it. */
+bool tasks_syscall(pid_t pid, pid_t id, struct task_syscall *call);
