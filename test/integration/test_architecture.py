@@ -14,7 +14,7 @@ SRC = paths.ROOT / "src"
 
 # Each side's folders, from the lowest layer up. Both sides may use `common`.
 LAYERS = {
-    "common": "base ledger cpu protocol".split(),
+    "common": "cpu base ledger protocol".split(),
     "library": "libc unwind record link runtime time process api hooks".split(),
     "command": """util proc profile symbol analyze scan resident history time snapshot control
         dumper recover source report http top cli""".split(),

@@ -1,6 +1,5 @@
 #include "common/base/os.h"
 
-#include "common/base/compiler.h"
 #include "common/base/hash.h"
 
 #include <errno.h>
@@ -8,10 +7,8 @@
 #include <limits.h>
 #include <linux/futex.h>
 #include <signal.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/random.h>
-#include <unistd.h>
 
 void *os_map_private(size_t size)
 {
@@ -53,20 +50,20 @@ uint64_t os_now(clockid_t clock)
     return (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;
 }
 
-static struct timespec as_timespec(uint64_t nanoseconds)
+struct timespec os_timespec(uint64_t nanoseconds)
 {
     return (struct timespec){(time_t)(nanoseconds / SECOND), (long)(nanoseconds % SECOND)};
 }
 
 void os_sleep(uint64_t nanoseconds)
 {
-    struct timespec time = as_timespec(nanoseconds);
+    struct timespec time = os_timespec(nanoseconds);
     OS_CALL(nanosleep, &time, NULL);
 }
 
 void os_wait(_Atomic uint32_t *word, uint32_t expected, uint64_t nanoseconds)
 {
-    struct timespec time = as_timespec(nanoseconds);
+    struct timespec time = os_timespec(nanoseconds);
     OS_CALL(futex, word, FUTEX_WAIT, expected, nanoseconds == OS_FOREVER ? NULL : &time);
 }
 
@@ -122,10 +119,4 @@ int os_make_folders(char *path)
         result = OS_CALL(mkdirat, AT_FDCWD, path, 0777);
     }
     return result == -EEXIST ? 0 : (int)result;
-}
-
-const char *os_error_text(long error)
-{
-    const char *text = strerrordesc_np((int)-error);
-    return text != NULL ? text : "unknown error";
 }

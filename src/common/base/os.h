@@ -4,22 +4,21 @@
  * number. */
 #pragma once
 
+#include "common/base/compiler.h"
+#include "common/cpu/cpu.h"
+
 #include <stdatomic.h>
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <time.h>
 
 #define OS_PAGE ((size_t)4096)
 #define OS_FOREVER UINT64_MAX
 
-long os_call6(long number, long a, long b, long c, long d, long e, long f);
-
 /* OS_CALL(close, fd) */
 #define OS_CALL(...) OS_CALL_PADDED(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
 #define OS_CALL_PADDED(name, a, b, c, d, e, f, ...)                                                \
-    os_call6(SYS_##name, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
+    cpu_system_call(SYS_##name, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
 
 /* Zeroed private memory that forked children see as zeros and core dumps leave out, or NULL. */
 void *os_map_private(size_t size);
@@ -32,6 +31,7 @@ bool os_readable(uintptr_t address);
 
 /* Nanoseconds on the given clock. */
 uint64_t os_now(clockid_t clock);
+struct timespec os_timespec(uint64_t nanoseconds);
 void os_sleep(uint64_t nanoseconds);
 
 /* Futexes that work across processes. The wait may end early, so callers check again. */
@@ -50,5 +50,10 @@ uint64_t os_boot_id(void);
 /* Creates a folder and its parents. `path` is changed and then restored. */
 int os_make_folders(char *path);
 
-/* The text for a negative error number. */
-const char *os_error_text(long error);
+/* The text for a negative error number. Unlike strerror, it neither translates nor allocates. It is
+ * inline because each side binds strerrordesc_np in its own way: see libc/symbol_versions.h. */
+static inline const char *os_error_text(long error)
+{
+    const char *text = strerrordesc_np((int)-error);
+    return text != NULL ? text : "unknown error";
+}

@@ -1,48 +1,62 @@
-/* All that depends on the CPU. For hooks and signal handlers too.
+/* All that depends on the CPU. This is the lowest layer, and safe in hooks and signal handlers.
  *
- * A CPU's header has the constants and the inline parts, as x86_64.h does. Its source has the
- * functions below, and os_call6. */
+ * Each CPU has a header of constants and inline code, and a source with the functions below. */
 #pragma once
 
-#include "common/ledger/scan_info.h"
+#if defined(__x86_64__)
+#include "common/cpu/x86_64_inline.h"
+#else
+#error "heapledger does not know this CPU"
+#endif
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <sys/types.h>
 
-/* All that a walk by rules needs to know of one frame. */
+/* The registers of one frame that are enough to unwind nearly every stack. */
 struct registers {
     uintptr_t pc; /* a return address */
     uintptr_t sp;
     uintptr_t fp;
 };
 
-#if defined(__x86_64__)
-#include "common/cpu/x86_64.h"
-#else
-#error "heapledger does not know this CPU"
-#endif
+enum { SCAN_REGISTERS = 16 };
+
+/* A thread that has been stopped for a leak scan. This struct is part of the ledger's format. */
+struct ledger_thread {
+    uint64_t next;       /* the address of the next in the host's list */
+    uint64_t id;         /* in the host's PID namespace */
+    uint64_t descriptor; /* the thread pointer, which is where glibc keeps its descriptor */
+    uint64_t sp;
+    uint64_t pc;          /* 0: it is in a function call, so nothing below `sp` is live */
+    uint64_t system_call; /* where its last system call returned to, if a register still says so */
+    uint64_t vectors;     /* the address at which its vector registers are saved */
+    uint64_t vectors_size;
+    uint64_t registers[SCAN_REGISTERS];
+};
+
+/* Returns the kernel's result as it is. Use OS_CALL from base/os.h. */
+long cpu_system_call(long number, long a, long b, long c, long d, long e, long f);
 
 /* Calls `function` on the stack that ends at `top`. */
 void cpu_call_on_stack(void (*function)(void *), void *argument, void *top);
 
-/* Stores the registers that survive a call, as they will be on its return. */
+/* Stores the callee-saved registers, sp and pc, as they will be when this call returns. */
 void cpu_capture(uintptr_t registers[CPU_REGISTERS]);
 
-/* These two give what a signal interrupted, from its handler's third argument. */
+/* These two read the registers that a signal interrupted from its handler's third argument. */
 void cpu_interrupted(const void *context, uint64_t registers[CPU_REGISTERS]);
 void cpu_parked(const void *context, struct ledger_thread *thread);
 
-/* The same for a thread that the caller has stopped with ptrace. */
+/* The same for a thread that the command has stopped with ptrace. May change errno. */
 bool cpu_traced(pid_t id, struct ledger_thread *thread, void *vectors, size_t room);
 
 enum call_kind { CALL_NONE, CALL_DIRECT, CALL_INDIRECT };
 
-/* The call that these bytes end with. A direct one's target is `*distance` from their end. */
+/* The call instruction that these bytes end with. A direct call goes `*distance` past their end. */
 enum call_kind cpu_call_ending(const unsigned char bytes[CPU_LONGEST_CALL], int64_t *distance);
 
-/* Whether these bytes start a stub that jumps through a table, as to another library. */
+/* Whether these bytes start a stub that jumps through a table, as an entry of the PLT does. */
 bool cpu_is_stub(const unsigned char bytes[CPU_STUB]);
 
-/* The room that a function which starts with these bytes seems to take for its variables. */
+/* Guesses how many bytes of stack a function with this prologue takes for its variables. */
 uint64_t cpu_frame_size(const unsigned char bytes[CPU_PROLOGUE]);

@@ -1,7 +1,5 @@
 #include "common/cpu/cpu.h"
 
-#include "common/base/os.h"
-
 #include <elf.h>
 #include <signal.h>
 #include <string.h>
@@ -10,9 +8,9 @@
 #include <sys/user.h>
 #include <ucontext.h>
 
-/* Not through glibc's `syscall`, which the host may have replaced, and which a CPU profile would
+/* This avoids glibc's `syscall`, which the host may have replaced, and which a CPU profile would
  * take for the host's own work. */
-long os_call6(long number, long a, long b, long c, long d, long e, long f)
+long cpu_system_call(long number, long a, long b, long c, long d, long e, long f)
 {
     register long fourth __asm__("r10") = d;
     register long fifth __asm__("r8") = e;
@@ -46,7 +44,8 @@ void cpu_parked(const void *context, struct ledger_thread *thread)
         thread->registers[i] = (uint64_t)machine->gregs[i];
     if (machine->fpregs == NULL)
         return;
-    /* The kernel says in the last words of the old format how long the new one is. */
+    /* The kernel writes the size of the XSAVE area into the last bytes of the legacy FXSAVE
+     * area. */
     const struct _fpx_sw_bytes *extension = (const struct _fpx_sw_bytes *)(machine->fpregs + 1) - 1;
     thread->vectors_size =
         extension->magic1 == FP_XSTATE_MAGIC1 ? extension->xstate_size : sizeof *machine->fpregs;
@@ -56,10 +55,9 @@ bool cpu_traced(pid_t id, struct ledger_thread *thread, void *vectors, size_t ro
 {
     struct user_regs_struct all;
     struct iovec rest = {vectors, room};
-    if (OS_CALL(ptrace, PTRACE_GETREGSET, id, NT_PRSTATUS, (&(struct iovec){&all, sizeof all})) <
-            0 ||
-        (OS_CALL(ptrace, PTRACE_GETREGSET, id, NT_X86_XSTATE, &rest) < 0 &&
-         OS_CALL(ptrace, PTRACE_GETREGSET, id, NT_PRFPREG, &rest) < 0))
+    if (ptrace(PTRACE_GETREGSET, id, NT_PRSTATUS, &(struct iovec){&all, sizeof all}) < 0 ||
+        (ptrace(PTRACE_GETREGSET, id, NT_X86_XSTATE, &rest) < 0 &&
+         ptrace(PTRACE_GETREGSET, id, NT_PRFPREG, &rest) < 0))
         return false;
     *thread = (struct ledger_thread){
         .descriptor = all.fs_base,
@@ -73,37 +71,32 @@ bool cpu_traced(pid_t id, struct ledger_thread *thread, void *vectors, size_t ro
     return true;
 }
 
-enum {
-    CALL_RELATIVE = 0xe8,
-    GROUP_FIVE = 0xff,
-    GROUP_FIVE_CALL = 2,
-    HAS_INDEX = 4,
-    NO_BASE = 5,
-    BOUNDS_PREFIX = 0xf2
-};
+/* Opcodes, and values of the fields in the ModRM and SIB bytes that follow one. */
+enum { CALL_RELATIVE = 0xe8, GROUP_FIVE = 0xff, BOUNDS_PREFIX = 0xf2 };
+enum { GROUP_FIVE_CALL = 2, HAS_SIB = 4, NO_BASE = 5 };
 
-static int32_t number_at(const unsigned char *bytes)
+static int32_t read_int32(const unsigned char *bytes)
 {
     int32_t number;
     memcpy(&number, bytes, sizeof number);
     return number;
 }
 
-/* From the opcode to the end. */
-static size_t indirect_length(unsigned operand, unsigned index)
+/* The length of an indirect call, from its opcode to its end. */
+static size_t indirect_length(unsigned modrm, unsigned sib)
 {
-    unsigned mode = operand >> 6;
+    unsigned mode = modrm >> 6;
     if (mode == 3)
         return 2;
-    bool indexed = operand % 8 == HAS_INDEX;
-    bool absolute = mode == 0 && (indexed ? index : operand) % 8 == NO_BASE;
-    return 2U + indexed + (mode == 1 ? 1U : mode == 2 || absolute ? 4U : 0U);
+    bool has_sib = modrm % 8 == HAS_SIB;
+    bool absolute = mode == 0 && (has_sib ? sib : modrm) % 8 == NO_BASE;
+    return 2U + has_sib + (mode == 1 ? 1U : mode == 2 || absolute ? 4U : 0U);
 }
 
 enum call_kind cpu_call_ending(const unsigned char bytes[CPU_LONGEST_CALL], int64_t *distance)
 {
     const unsigned char *end = bytes + CPU_LONGEST_CALL;
-    *distance = number_at(end - sizeof(int32_t));
+    *distance = read_int32(end - sizeof(int32_t));
     if (*(end - 1 - sizeof(int32_t)) == CALL_RELATIVE)
         return CALL_DIRECT;
     for (const unsigned char *at = bytes; at + 1 < end; at++)
@@ -127,7 +120,7 @@ uint64_t cpu_frame_size(const unsigned char bytes[CPU_PROLOGUE])
         if (memcmp(at, "\x48\x83\xec", 3) == 0)
             return at[3];
         if (memcmp(at, "\x48\x81\xec", 3) == 0)
-            return (uint32_t)number_at(at + 3);
+            return (uint32_t)read_int32(at + 3);
     }
     return 0;
 }

@@ -14,7 +14,7 @@ static const char *open_as(struct reader *reader, int fd, int sharing)
     *reader = (struct reader){.fd = fd};
     struct stat file;
     if (fstat(fd, &file) != 0)
-        return os_error_text(-errno);
+        return strerror(errno);
     if (file.st_size < LEDGER_HEADER_SIZE)
         return "it is too short to be a ledger";
     reader->file_size = (uint64_t)file.st_size;
@@ -22,7 +22,7 @@ static const char *open_as(struct reader *reader, int fd, int sharing)
     struct ledger_header *header =
         mmap(NULL, LEDGER_HEADER_SIZE, PROT_READ | PROT_WRITE, sharing, fd, 0);
     if (header == MAP_FAILED)
-        return os_error_text(-errno);
+        return strerror(errno);
     reader->view.header = header;
     uint64_t period = UNTRUSTED(header->sample);
     reader->period = MIN(period, GIB);

@@ -2,22 +2,9 @@
  * which mean something only while the host lives. */
 #pragma once
 
-#include <stdint.h>
+#include "common/cpu/cpu.h"
 
-enum { SCAN_REGISTERS = 16, SCAN_OWN_BLOCKS = 2 };
-
-/* A thread that stands still. */
-struct ledger_thread {
-    uint64_t next;
-    uint64_t id;         /* in the host's PID namespace */
-    uint64_t descriptor; /* glibc's, which is the thread pointer */
-    uint64_t sp;
-    uint64_t pc;          /* 0: it is in a call, so nothing below `sp` is live */
-    uint64_t system_call; /* where its last one returned to, if a register still says so */
-    uint64_t vectors;     /* where the vector registers are saved */
-    uint64_t vectors_size;
-    uint64_t registers[SCAN_REGISTERS];
-};
+enum { SCAN_OWN_BLOCKS = 2 };
 
 struct ledger_scan {
     uint64_t header;  /* where the host has the ledger */

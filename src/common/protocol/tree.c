@@ -93,7 +93,7 @@ static size_t auxiliary_size(char **end_of_environment)
     return count * sizeof *entries;
 }
 
-void tree_export(const struct tree *tree)
+char *tree_variable(const struct tree *tree)
 {
     static char entry[sizeof TREE_VARIABLE + (size_t)NUMBERS * NUMBER_ROOM + sizeof tree->origin];
     uint64_t numbers[NUMBERS];
@@ -105,7 +105,12 @@ void tree_export(const struct tree *tree)
         text_add(&text, ":");
     }
     text_add(&text, tree->origin);
+    return entry;
+}
 
+void tree_export(const struct tree *tree)
+{
+    char *entry = tree_variable(tree);
     size_t count = 0;
     for (; environ != NULL && environ[count] != NULL; count++) {
         if (text_starts_with(environ[count], TREE_VARIABLE "=")) {

@@ -36,6 +36,9 @@ bool tree_join(struct tree *tree, const struct options *options);
 /* Adds the absolute form of a path in the options. */
 void tree_add_path(const struct tree *tree, struct text *text, const char *path);
 
+/* The NAME=VALUE entry for the environment, in static memory. */
+char *tree_variable(const struct tree *tree);
+
 /* Puts the variable into the environment. */
 void tree_export(const struct tree *tree);
 

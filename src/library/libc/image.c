@@ -1,13 +1,20 @@
 #include "library/libc/image.h"
 
-#include "common/base/compiler.h"
 #include "common/base/os.h"
 
 #include <dlfcn.h>
-#include <string.h>
 #include <sys/auxv.h>
 
 enum { HIDDEN_VERSION = 0x8000 };
+
+struct image_location image_locate(uintptr_t address)
+{
+    struct dl_find_object found;
+    if (_dl_find_object((void *)address, &found) != 0)
+        return (struct image_location){0};
+    return (struct image_location){found.dlfo_link_map, (uintptr_t)found.dlfo_map_start,
+                                   (uintptr_t)found.dlfo_map_end, found.dlfo_eh_frame};
+}
 
 const Elf64_Phdr *image_segments(const struct link_map *map, size_t *count)
 {
@@ -16,11 +23,8 @@ const Elf64_Phdr *image_segments(const struct link_map *map, size_t *count)
         *count = getauxval(AT_PHNUM);
         return (const Elf64_Phdr *)getauxval(AT_PHDR);
     }
-    struct dl_find_object found;
     *count = 0;
-    if (_dl_find_object(map->l_ld, &found) != 0)
-        return NULL;
-    const Elf64_Ehdr *header = found.dlfo_map_start;
+    const Elf64_Ehdr *header = (const Elf64_Ehdr *)image_locate((uintptr_t)map->l_ld).start;
     if (!os_readable((uintptr_t)header) || memcmp(header->e_ident, ELFMAG, SELFMAG) != 0)
         return NULL;
     uintptr_t table = (uintptr_t)header + header->e_phoff;
@@ -45,14 +49,14 @@ void *image_tag_address(const struct link_map *map, Elf64_Sxword tag)
     return (void *)(value != 0 && value < map->l_addr ? value + map->l_addr : value);
 }
 
-struct lookup {
+struct symbol_lookup {
     const char *name;
     Elf64_Sym *symbols;
     const char *strings;
     const uint16_t *versions;
 };
 
-static bool defines(const struct lookup *lookup, uint32_t index)
+static bool defines(const struct symbol_lookup *lookup, uint32_t index)
 {
     const Elf64_Sym *symbol = &lookup->symbols[index];
     return symbol->st_shndx != SHN_UNDEF &&
@@ -60,7 +64,7 @@ static bool defines(const struct lookup *lookup, uint32_t index)
            strcmp(lookup->strings + symbol->st_name, lookup->name) == 0;
 }
 
-static Elf64_Sym *search_gnu_table(const struct lookup *lookup, const uint32_t *table)
+static Elf64_Sym *search_gnu_table(const struct symbol_lookup *lookup, const uint32_t *table)
 {
     uint32_t hash = 5381;
     for (const char *at = lookup->name; *at != '\0'; at++)
@@ -81,7 +85,7 @@ static Elf64_Sym *search_gnu_table(const struct lookup *lookup, const uint32_t *
 
 Elf64_Sym *image_symbol(const struct link_map *map, const char *name)
 {
-    struct lookup lookup = {
+    struct symbol_lookup lookup = {
         .name = name,
         .symbols = image_tag_address(map, DT_SYMTAB),
         .strings = image_tag_address(map, DT_STRTAB),
@@ -122,10 +126,20 @@ struct link_map *image_of_program(void)
     return _r_debug.r_map;
 }
 
+bool image_is_self(const struct link_map *map)
+{
+    return map->l_ld == _DYNAMIC;
+}
+
+bool image_is_loader(const struct link_map *map)
+{
+    return map->l_addr == _r_debug.r_ldbase;
+}
+
 struct link_map *image_of_self(void)
 {
     struct link_map *map = image_of_program();
-    while (map != NULL && map->l_ld != _DYNAMIC)
+    while (map != NULL && !image_is_self(map))
         map = map->l_next;
     return map;
 }
@@ -133,6 +147,6 @@ struct link_map *image_of_self(void)
 struct link_map *image_next_defining(const char *name)
 {
     struct link_map *next = image_defining(image_of_self()->l_next, name);
-    /* Opened with dlopen, we come last and hide nothing. */
+    /* If this library was opened with dlopen, it comes last and hides no definition. */
     return next != NULL ? next : image_defining(image_of_program(), name);
 }

@@ -1,13 +1,28 @@
-/* Reads an ELF image that the loader has mapped: its segments, build id and dynamic symbols.
+/* Finds and reads the ELF images that glibc's loader has mapped: their segments and dynamic
+ * symbols.
  *
  * Never allocates, takes no loader lock and leaves dlerror alone, so hooks may call it. The caller
  * must know that the image stays loaded. */
 #pragma once
 
-#include <elf.h>
 #include <link.h>
 #include <stdbool.h>
-#include <stddef.h>
+
+struct image_location {
+    const struct link_map *image;
+    uintptr_t start; /* of its mapping */
+    uintptr_t end;
+    const void *eh_frame_hdr; /* the index of its unwind tables, or NULL */
+};
+
+/* Finds the image that holds `address`. All fields are zero if there is none. */
+struct image_location image_locate(uintptr_t address);
+
+/* What the loader added to the addresses in the image's file. */
+static inline uintptr_t image_bias(const struct link_map *map)
+{
+    return map->l_addr;
+}
 
 /* The image's program headers, or NULL. */
 const Elf64_Phdr *image_segments(const struct link_map *map, size_t *count);
@@ -28,6 +43,9 @@ struct link_map *image_defining(struct link_map *map, const char *name);
 /* The program's image, and the image that holds this code. */
 struct link_map *image_of_program(void);
 struct link_map *image_of_self(void);
+
+bool image_is_self(const struct link_map *map);
+bool image_is_loader(const struct link_map *map);
 
 /* The image whose `name` our own definition hides, or NULL. */
 struct link_map *image_next_defining(const char *name);

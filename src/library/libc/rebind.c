@@ -1,9 +1,7 @@
 #include "library/libc/rebind.h"
 
-#include "common/base/compiler.h"
 #include "common/base/os.h"
 
-#include <string.h>
 #include <sys/mman.h>
 
 static int protection_at(const struct link_map *map, uintptr_t address)
@@ -25,23 +23,23 @@ static int protection_at(const struct link_map *map, uintptr_t address)
     return protection;
 }
 
-static bool overwrite(const struct link_map *map, void *word, uintptr_t value)
+bool rebind_word(const struct link_map *map, void *word, uintptr_t value)
 {
     uintptr_t page = (uintptr_t)word - (uintptr_t)word % OS_PAGE;
     size_t size = (uintptr_t)word + sizeof value - page;
     int protection = protection_at(map, (uintptr_t)word);
-    bool sealed = !(protection & PROT_WRITE);
+    bool read_only = !(protection & PROT_WRITE);
     if (protection == PROT_NONE ||
-        (sealed && OS_CALL(mprotect, page, size, protection | PROT_WRITE) < 0))
+        (read_only && OS_CALL(mprotect, page, size, protection | PROT_WRITE) < 0))
         return false;
     memcpy(word, &value, sizeof value);
-    if (sealed)
+    if (read_only)
         OS_CALL(mprotect, page, size, protection);
     return true;
 }
 
-static bool offer(const struct link_map *map, const Elf64_Rela *relocations, size_t first,
-                  size_t size, rebind_chooser *choose, void *argument)
+static bool rebind_relocations(const struct link_map *map, const Elf64_Rela *relocations,
+                               size_t first, size_t size, rebind_chooser *choose, void *argument)
 {
     const Elf64_Sym *symbols = image_tag_address(map, DT_SYMTAB);
     const char *strings = image_tag_address(map, DT_STRTAB);
@@ -56,64 +54,37 @@ static bool offer(const struct link_map *map, const Elf64_Rela *relocations, siz
         memcpy(&current, slot, sizeof current);
         void *wanted = choose(strings + symbol->st_name, current, argument);
         if (wanted != current)
-            all &= overwrite(map, slot, (uintptr_t)wanted);
+            all &= rebind_word(map, slot, (uintptr_t)wanted);
     }
     return all;
 }
 
 bool rebind_references(const struct link_map *map, rebind_chooser *choose, void *argument)
 {
-    bool data = offer(map, image_tag_address(map, DT_RELA), image_tag(map, DT_RELACOUNT),
-                      image_tag(map, DT_RELASZ), choose, argument);
-    bool calls = offer(map, image_tag_address(map, DT_JMPREL), 0, image_tag(map, DT_PLTRELSZ),
-                       choose, argument);
+    bool data =
+        rebind_relocations(map, image_tag_address(map, DT_RELA), image_tag(map, DT_RELACOUNT),
+                           image_tag(map, DT_RELASZ), choose, argument);
+    bool calls = rebind_relocations(map, image_tag_address(map, DT_JMPREL), 0,
+                                    image_tag(map, DT_PLTRELSZ), choose, argument);
     return data && calls;
 }
 
 bool rebind_definition(const struct link_map *map, Elf64_Sym *symbol, void *function)
 {
-    return overwrite(map, &symbol->st_value, (uintptr_t)function - map->l_addr);
+    return rebind_word(map, &symbol->st_value, (uintptr_t)function - map->l_addr);
 }
 
 bool rebind_versions(const struct link_map *map, Elf64_Sym *symbol, void *function)
 {
     /* The symbols of one hash chain lie side by side, and the strings follow the last symbol. */
-    enum { LONGEST_CHAIN = 32 };
+    enum { MAX_CHAIN = 32 };
     Elf64_Sym *first = image_tag_address(map, DT_SYMTAB);
     const Elf64_Sym *strings = image_tag_address(map, DT_STRTAB);
     const Elf64_Sym original = *symbol;
-    const Elf64_Sym *end = strings > symbol ? MIN(symbol + LONGEST_CHAIN, strings) : symbol + 1;
+    const Elf64_Sym *end = strings > symbol ? MIN(symbol + MAX_CHAIN, strings) : symbol + 1;
     bool all = true;
-    for (Elf64_Sym *at = symbol - MIN(symbol - first, (ptrdiff_t)LONGEST_CHAIN); at + 1 <= end;
-         at++)
+    for (Elf64_Sym *at = symbol - MIN(symbol - first, (ptrdiff_t)MAX_CHAIN); at + 1 <= end; at++)
         if (at->st_name == original.st_name && at->st_value == original.st_value)
             all &= rebind_definition(map, at, function);
     return all;
-}
-
-/* What follows the public part of glibc's link_map. It is checked before it is used. */
-struct private_map {
-    struct link_map public;
-    const struct link_map *real;
-    long namespace;
-    struct known_name {
-        char *name;
-        struct known_name *next;
-    } * names;
-};
-
-bool rebind_hide_name(const struct link_map *map)
-{
-    const struct private_map *private = (const struct private_map *)map;
-    Elf64_Dyn *entry = map->l_ld;
-    while (entry->d_tag != DT_NULL && entry->d_tag != DT_SONAME)
-        entry++;
-    if (entry->d_tag == DT_NULL || private->real != map || private->namespace != 0 ||
-        !os_readable((uintptr_t) private->names))
-        return false;
-    const char *name = (const char *)image_tag_address(map, DT_STRTAB) + entry->d_un.d_val;
-    if (!os_readable((uintptr_t) private->names->name) || strcmp(private->names->name, name) != 0)
-        return false;
-    private->names->name[0] = '_';
-    return overwrite(map, &entry->d_un.d_val, entry->d_un.d_val + 1);
 }

@@ -4,18 +4,17 @@
 
 #include "library/libc/image.h"
 
+/* Stores one word in the image, even in a read-only page. */
+bool rebind_word(const struct link_map *map, void *word, uintptr_t value);
+
 /* Returns what a reference to `name`, now holding `current`, should hold. */
 typedef void *rebind_chooser(const char *name, void *current, void *argument);
 
-/* Offers each of the image's references to other images. */
+/* Asks `choose` about each of the image's references to a function, such as its GOT slots. */
 bool rebind_references(const struct link_map *map, rebind_chooser *choose, void *argument);
-
-/* Keeps the loader from answering a later request for the image's short name with this image. A
- * search that ends at the same file still reuses it. */
-bool rebind_hide_name(const struct link_map *map);
 
 /* Makes every later lookup that finds `symbol` yield `function`. */
 bool rebind_definition(const struct link_map *map, Elf64_Sym *symbol, void *function);
 
-/* The same for all the versions of its name that are one function. */
+/* The same for each version of the symbol's name that has the same address. */
 bool rebind_versions(const struct link_map *map, Elf64_Sym *symbol, void *function);

@@ -2,47 +2,13 @@
 
 #include "common/base/os.h"
 
-#include <pthread.h>
-#include <string.h>
-
-extern void *__libc_stack_end; // NOLINT(bugprone-reserved-identifier)
-
 /* Further below the known part than this, an address is taken for another stack unexamined. */
 #define LONGEST_STRIDE (64 * MIB)
 
-static uintptr_t main_thread;
-
-void bounds_note_main_thread(void)
-{
-    main_thread = (uintptr_t)pthread_self();
-}
-
-/* The start of a thread's stack, or 0. It may have no guard page to tell it from a coroutine's
- * below. pthread_getattr_np allocates and locks, so this looks for the start and size that glibc
- * keeps side by side in the descriptor. */
-static uintptr_t start_of_stack(uintptr_t self)
-{
-    enum { DESCRIPTOR_WORDS = 256, MOST_ABOVE = 16 * 1024 };
-    const uintptr_t *words = (const uintptr_t *)self;
-    for (size_t i = 0; i + 1 < DESCRIPTOR_WORDS; i++)
-        if (words[i] >= OS_PAGE && words[i] < self - OS_PAGE && words[i + 1] >= OS_PAGE &&
-            words[i + 1] < self / 2 && words[i] + words[i + 1] - self < MOST_ABOVE)
-            return words[i];
-    return 0;
-}
-
-uintptr_t bounds_main_top(void)
-{
-    return (uintptr_t)__libc_stack_end;
-}
-
 void bounds_init(struct bounds *bounds)
 {
-    /* glibc keeps a thread's descriptor at the top of its stack. */
-    uintptr_t self = (uintptr_t)pthread_self();
-    uintptr_t top = self == main_thread ? (uintptr_t)__libc_stack_end : self;
-    *bounds = (struct bounds){.low = top - top % OS_PAGE, .top = top};
-    bounds->floor = self == main_thread ? 0 : start_of_stack(self);
+    struct thread_stack stack = thread_stack_own();
+    *bounds = (struct bounds){stack.top - stack.top % OS_PAGE, stack.top, stack.bottom, 0};
 }
 
 bool bounds_extend(struct bounds *bounds, uintptr_t sp)

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "common/base/compiler.h"
+#include "library/libc/thread_stack.h"
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -16,10 +17,8 @@ struct bounds {
     uintptr_t proven; /* a page elsewhere that is readable during this walk */
 };
 
-/* Call once, on the thread that the process started with. */
-void bounds_note_main_thread(void);
-
-uintptr_t bounds_main_top(void);
+#define bounds_note_main_thread thread_stack_note_main
+#define bounds_main_top thread_stack_main_top
 
 /* For the calling thread. */
 void bounds_init(struct bounds *bounds);

@@ -1,87 +1,7 @@
 #include "library/unwind/modules.h"
 
-#include "common/base/os.h"
-#include "common/base/text.h"
 #include "common/ledger/contexts.h"
-#include "common/ledger/module_file.h"
-#include "library/libc/image.h"
-
-#include <dlfcn.h>
-#include <fcntl.h>
-#include <limits.h>
-#include <string.h>
-#include <sys/auxv.h>
-#include <sys/stat.h>
-
-static bool add_link_target(struct text *path, const char *link)
-{
-    long length = OS_CALL(readlinkat, AT_FDCWD, link, path->start, path->capacity - 1);
-    if (length > 0)
-        path->start[path->length = (size_t)length] = '\0';
-    return length > 0;
-}
-
-static void add_path(struct text *path, const struct link_map *map,
-                     const struct ledger_module *module)
-{
-    const char *name = map->l_name;
-    if (map == image_of_program()) {
-        /* With no AT_BASE the loader was run as the command, and the link would name that. */
-        if (getauxval(AT_BASE) != 0 && add_link_target(path, "/proc/thread-self/exe"))
-            return;
-        name = (const char *)getauxval(AT_EXECFN);
-    }
-    /* The host may have changed its folder since it loaded the module. */
-    char link[MODULE_LINK_SIZE];
-    if (name[0] != '/' && add_link_target(path, module_link(link, 0, module)))
-        return;
-    if (strchr(name, '/') == NULL || text_add_absolute(path, name) < 0) {
-        *path = text_in(path->start, path->capacity);
-        text_add(path, name);
-    }
-}
-
-/* Fills in what the program headers tell. Returns where the file's start is mapped, or 0. */
-static uintptr_t read_segments(struct ledger_module *module, const struct link_map *map)
-{
-    size_t count;
-    const Elf64_Phdr *segments = image_segments(map, &count);
-    uintptr_t file_start = 0;
-    for (size_t i = 0; i < count; i++) {
-        const Elf64_Phdr *segment = &segments[i];
-        uintptr_t address = map->l_addr + segment->p_vaddr;
-        if (segment->p_type == PT_LOAD && segment->p_offset == 0)
-            file_start = address;
-        if (segment->p_type == PT_LOAD && (segment->p_flags & PF_X)) {
-            if (module->code_end == 0) {
-                module->code_start = segment->p_vaddr;
-                module->code_offset = segment->p_offset;
-            }
-            module->code_end = segment->p_vaddr + segment->p_memsz;
-        }
-        if (segment->p_type == PT_NOTE && module->build_id_size == 0 && os_readable(address)) {
-            const unsigned char *id;
-            size_t size = module_build_id((void *)address, segment->p_memsz, segment->p_align, &id);
-            if (size > 0 && size <= sizeof module->build_id)
-                memcpy(module->build_id, id, module->build_id_size = size);
-        }
-    }
-    return file_start;
-}
-
-static void describe(struct modules *modules, struct ledger_module *module,
-                     const struct link_map *map)
-{
-    char buffer[PATH_MAX];
-    struct text path = TEXT_IN(buffer);
-    uintptr_t file_start = read_segments(module, map);
-    add_path(&path, map, module);
-    module->path = contexts_text(modules->ledger, buffer);
-    struct stat file;
-    if (module->build_id_size == 0 && file_start != 0 &&
-        OS_CALL(newfstatat, AT_FDCWD, buffer, &file, 0) == 0)
-        module->stamp = module_stamp((void *)file_start, &file);
-}
+#include "library/libc/image_file.h"
 
 static bool same_file(const struct ledger_module *a, const struct ledger_module *b)
 {
@@ -113,7 +33,9 @@ static const struct loaded_module *load(struct modules *modules, const struct li
     enum module_kind kind = MODULE_ANONYMOUS;
     if (map != NULL) {
         kind = map == image_of_program() ? MODULE_PROGRAM : MODULE_LIBRARY;
-        describe(modules, &module, map);
+        char path[PATH_MAX];
+        image_file_describe(map, &module, path);
+        module.path = contexts_text(modules->ledger, path);
     } else {
         module.code_end = (uint64_t)UINT32_MAX + 1;
     }
@@ -141,7 +63,7 @@ static struct loaded_module find(struct modules *modules, const struct link_map 
         loaded = loaded->next;
     /* pprof takes the first module for the program. */
     if (modules->loaded == NULL && map != image_of_program())
-        load(modules, image_of_program(), image_of_program()->l_addr);
+        load(modules, image_of_program(), image_bias(image_of_program()));
     if (loaded == NULL)
         loaded = load(modules, map, bias);
     struct loaded_module copy = loaded != NULL ? *loaded : (struct loaded_module){0};
@@ -151,7 +73,7 @@ static struct loaded_module find(struct modules *modules, const struct link_map 
 
 void modules_add(struct modules *modules, const struct link_map *map)
 {
-    find(modules, map, map->l_addr);
+    find(modules, map, image_bias(map));
 }
 
 /* A module with no function at that address has no size. */
@@ -183,11 +105,9 @@ static struct loaded_module find_reported(struct modules *modules, uintptr_t cal
 enum code_kind modules_frame(struct modules *modules, uintptr_t return_address, uint32_t *frame)
 {
     uintptr_t call = return_address - 1;
-    struct dl_find_object found;
-    const struct link_map *map =
-        _dl_find_object((void *)call, &found) == 0 ? found.dlfo_link_map : NULL;
+    const struct link_map *map = image_locate(call).image;
     *frame = 0;
-    if (map != NULL && map->l_ld == _DYNAMIC)
+    if (map != NULL && image_is_self(map))
         return CODE_OURS;
     if (map == NULL && !os_readable(call - call % sizeof call))
         return CODE_NONE;
@@ -195,7 +115,7 @@ enum code_kind modules_frame(struct modules *modules, uintptr_t return_address, 
     struct loaded_module module =
         map == NULL ? find_reported(modules, call) : (struct loaded_module){0};
     if (module.code_end == 0)
-        module = find(modules, map, map != NULL ? map->l_addr : call >> 32 << 32);
+        module = find(modules, map, map != NULL ? image_bias(map) : call >> 32 << 32);
     if (module.index != 0 && (call < module.code_start || call >= module.code_end))
         return CODE_NONE;
     *frame = contexts_frame(modules->ledger, module.index, (uint32_t)(call - module.bias));
@@ -203,9 +123,7 @@ enum code_kind modules_frame(struct modules *modules, uintptr_t return_address, 
         *frame = ROOT_UNKNOWN;
         return CODE_UNRECORDED;
     }
-    return map == NULL                        ? CODE_GENERATED
-           : map->l_addr == _r_debug.r_ldbase ? CODE_LOADER
-                                              : CODE_MODULE;
+    return map == NULL ? CODE_GENERATED : image_is_loader(map) ? CODE_LOADER : CODE_MODULE;
 }
 
 uint32_t modules_mark_guess(struct modules *modules, uint32_t frame)

@@ -7,9 +7,8 @@
 
 #include "common/base/arena.h"
 #include "common/ledger/ledger.h"
+#include "library/libc/image.h"
 #include "library/unwind/generated.h"
-
-#include <link.h>
 
 struct loaded_module {
     struct loaded_module *next;

@@ -2,9 +2,9 @@
 
 #include "common/base/compiler.h"
 #include "common/base/os.h"
+#include "library/libc/private_library.h"
 #include "library/libc/rebind.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <stdatomic.h>
 #include <string.h>
@@ -55,12 +55,12 @@ static int find_proc_info(unw_addr_space_t space, unw_word_t pc, unw_proc_info_t
                           int need_unwind_info, void *argument)
 {
     struct stepper *stepper = argument;
-    struct dl_find_object found;
+    struct image_location found = image_locate(pc);
+    const struct table_header *header = found.eh_frame_hdr;
     int result = -UNW_ENOINFO;
-    if (_dl_find_object((void *)pc, &found) == 0 && is_searchable(found.dlfo_eh_frame)) {
-        const struct table_header *header = found.dlfo_eh_frame;
-        stepper->module_start = (uintptr_t)found.dlfo_map_start;
-        stepper->module_end = (uintptr_t)found.dlfo_map_end;
+    if (is_searchable(header)) {
+        stepper->module_start = found.start;
+        stepper->module_end = found.end;
         unw_dyn_info_t table = {
             .start_ip = stepper->module_start,
             .end_ip = stepper->module_end,
@@ -156,18 +156,9 @@ static bool create_spaces(const struct link_map *map)
 
 const char *stepper_load(void)
 {
-    struct link_map *last = image_of_program();
-    while (last->l_next != NULL)
-        last = last->l_next;
-    struct link_map *map;
-    void *handle = dlopen(CPU_LIBUNWIND, RTLD_NOW | RTLD_LOCAL);
-    if (handle == NULL || dlinfo(handle, RTLD_DI_LINKMAP, &map) != 0) {
-        dlerror();
+    const struct link_map *map = private_library_open(CPU_LIBUNWIND);
+    if (map == NULL)
         return "cannot load " CPU_LIBUNWIND " (Debian package libunwind8)";
-    }
-    /* The host may bring its own liblzma, which libunwind needs too. */
-    for (const struct link_map *added = last->l_next; added != NULL; added = added->l_next)
-        rebind_hide_name(added);
     bool found = true;
     FUNCTIONS(FIND)
     if (!found || !create_spaces(map))

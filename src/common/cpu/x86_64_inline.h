@@ -1,7 +1,5 @@
-/* x86-64. Included through cpu.h. */
+/* The constants and inline code of x86-64. Include cpu.h, which picks this file. */
 #pragma once
-
-#include "common/base/compiler.h"
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -10,12 +8,12 @@
 
 /* DWARF's register numbers, which are libunwind's too. */
 enum { CPU_FP = 6, CPU_SP = 7, CPU_PC = 16, CPU_REGISTERS = 17 };
-#define CPU_PRESERVED 3, 6, 12, 13, 14, 15 /* by calls */
+#define CPU_PRESERVED 3, 6, 12, 13, 14, 15 /* the callee-saved registers */
 
-/* Bytes. */
+/* Sizes in bytes. The last three say how much code the decoders in cpu.h are given. */
 enum { CPU_RED_ZONE = 128, CPU_LONGEST_CALL = 7, CPU_STUB = 7, CPU_PROLOGUE = 48 };
 
-/* The caller of the function that this is written in, as at the return from it. */
+/* The registers that the caller of the enclosing function will have when that returns. */
 #define CPU_CALLER()                                                                               \
     ((struct registers){                                                                           \
         .pc = (uintptr_t)__builtin_return_address(0),                                              \
@@ -23,11 +21,11 @@ enum { CPU_RED_ZONE = 128, CPU_LONGEST_CALL = 7, CPU_STUB = 7, CPU_PROLOGUE = 48
         .fp = *(uintptr_t *)__builtin_frame_address(0),                                            \
     })
 
-/* Takes `size` + 1 from a thread's own count, unless that would make it negative. Compilers need
- * three more instructions for this. The last jump is for a signal handler that has lowered the
- * count in between; it leaves the count wrapped round. */
+/* Subtracts `size` + 1 from a thread's own counter, or returns false if that would make it
+ * negative. Compilers need three more instructions for this. The last jump is taken if a signal
+ * handler has lowered the counter after the comparison, and leaves the counter wrapped round. */
 // NOLINTNEXTLINE(readability-non-const-parameter)
-ALWAYS_INLINE bool cpu_count_down(uint64_t *count, uint64_t size)
+__attribute__((always_inline)) static inline bool cpu_count_down(uint64_t *count, uint64_t size)
 {
     __asm__ goto("cmp %0, %1\n\tjae %l[out]\n\tsbb %1, %0\n\tjc %l[out]"
                  :

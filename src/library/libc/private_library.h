@@ -1,0 +1,8 @@
+/* Loads a shared library for our own use, without changing what the host's symbols and later calls
+ * of dlopen resolve to. It calls dlopen, so it is for a constructor and never for a hook. */
+#pragma once
+
+#include "library/libc/image.h"
+
+/* NULL if the library cannot be loaded. */
+const struct link_map *private_library_open(const char *name);
