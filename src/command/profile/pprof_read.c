@@ -2,6 +2,7 @@
  * which they name each other. protobuf-c unpacks one record at a time, which bounds its memory. */
 #include "command/profile/pprof_read.h"
 
+#include "command/profile/facts.h"
 #include "command/profile/gunzip.h"
 #include "command/profile/pprof_timeline.h"
 #include "command/util/terminal.h"
@@ -273,7 +274,7 @@ static void read_summary(struct reading *reading, const Pprof__Profile *part)
     for (size_t i = 0; i < part->n_sample_type; i++)
         *VECTOR_ADD(&profile->types) = read_type(reading, part->sample_type[i]);
     for (size_t i = 0; i < part->n_comment; i++)
-        *VECTOR_ADD(&profile->comments) = text_at(reading, part->comment[i]);
+        facts_parse(profile, profile_string(profile, text_at(reading, part->comment[i])));
     if (part->period_type != NULL)
         profile->period_type = read_type(reading, part->period_type);
     if (part->default_sample_type != 0)

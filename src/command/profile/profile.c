@@ -21,6 +21,7 @@ void profile_free(struct profile *profile)
     interner_free(&profile->label_sets);
     free(profile->types.at);
     free(profile->comments.at);
+    free(profile->facts.at);
     free(profile->mappings.at);
     free(profile->lines.at);
     free(profile->locations.at);
@@ -74,16 +75,6 @@ void profile_add_type(struct profile *profile, const char *name, const char *uni
                                   width * sizeof *values);
         values[width] = 0;
     }
-}
-
-void profile_comment(struct profile *profile, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    char *comment = memory_format_list(format, arguments);
-    va_end(arguments);
-    *VECTOR_ADD(&profile->comments) = profile_text(profile, comment);
-    free(comment);
 }
 
 uint32_t profile_function(struct profile *profile, struct function function)

@@ -125,6 +125,7 @@ struct profile {
     int64_t time; /* nanoseconds since 1970 */
     int64_t duration;
     VECTOR(text_id) comments;
+    VECTOR(struct fact) facts; /* see facts.h */
 
     VECTOR(struct mapping) mappings;
     struct interner functions; /* of struct function */
@@ -235,4 +236,11 @@ static inline double profile_seconds_at(const struct profile *profile, int64_t t
 static inline int64_t *profile_values(const struct profile *profile, size_t sample)
 {
     return &profile->values.at[sample * profile->types.count];
+}
+
+/* The location of a stack's innermost frame. The stack must not be the empty one. */
+static inline const struct location *profile_location_of(const struct profile *profile,
+                                                         uint32_t stack)
+{
+    return &profile->locations.at[profile->stacks.at[stack].location - 1];
 }

@@ -171,7 +171,10 @@ void comments_add_process(struct profile *profile, const struct host_model *mode
     if (LOAD(&header->state) == HOST_EXECUTING && !occasion.alive)
         profile_comment(profile, "#executed: another program");
     add_parent(profile, header);
-    profile_comment(profile, "trigger: %s", occasion.trigger);
+    if (occasion.trigger != NULL)
+        profile_comment(profile, "trigger: %s", occasion.trigger);
+    else
+        facts_add_trigger(profile, occasion.trigger_id);
     add_perf_map(profile,
                  model->times.code.has_generated ? &model->times.code.perf_map : &code->perf_map);
     add_recording(profile, header);

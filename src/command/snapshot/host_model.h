@@ -3,6 +3,7 @@
 #pragma once
 
 #include "command/history/history.h"
+#include "command/profile/facts.h"
 #include "command/resident/resident.h"
 #include "command/time/time_totals.h"
 
@@ -27,6 +28,7 @@ enum scan_wish {
 
 struct occasion {
     const char *trigger;
+    enum trigger trigger_id;
     bool alive;
     enum scan_wish scan;
     uint64_t time; /* nanoseconds since 1970; 0 for now */

@@ -1,23 +1,4 @@
-/* Profiles on their way to becoming one: the latest of each process, merged. */
 #pragma once
-
-#include "command/profile/profile.h"
-
-struct part {
-    struct profile profile;
-    char *source;  /* for messages */
-    char *process; /* its label */
-};
-
-typedef VECTOR(struct part) part_list;
-
-/* Takes over both texts, and returns the profile for the caller to fill. */
-struct profile *parts_add(part_list *parts, char *source, char *process);
-
-/* Merges and frees them, unless there is a `fault` already. Returns the fault, or NULL. */
-char *parts_finish(part_list *parts, char *fault, struct profile *merged);
-
-void parts_drop_last(part_list *parts);
-
-/* Copies the comments that a reader must see, each once, with `prefix` before them. */
-void parts_copy_notices(struct profile *into, const struct profile *from, const char *prefix);
+#include "command/profile/facts.h"
+#include "command/profile/parts.h"
+#define parts_copy_notices facts_copy_notices

@@ -1,4 +1,4 @@
-#include "command/source/folder.h"
+#include "command/profile/folder.h"
 
 #include "common/base/options.h"
 #include "common/base/text.h"

@@ -1,12 +1,9 @@
-#include "command/source/parts.h"
+#include "command/profile/parts.h"
 
+#include "command/profile/facts.h"
 #include "command/profile/filter.h"
 #include "command/profile/merge.h"
-#include "command/report/report.h"
 #include "command/util/terminal.h"
-#include "common/base/text.h"
-
-#include <string.h>
 
 struct profile *parts_add(part_list *parts, char *source, char *process)
 {
@@ -29,40 +26,22 @@ void parts_drop_last(part_list *parts)
     free_part(&parts->at[--parts->count]);
 }
 
-void parts_copy_notices(struct profile *into, const struct profile *from, const char *prefix)
-{
-    for (size_t i = 0; i < from->comments.count; i++) {
-        const char *comment = profile_string(from, from->comments.at[i]);
-        bool is_hidden =
-            !report_is_notice(comment) && profile_comment_value(comment, "unmeasured") == NULL;
-        if (is_hidden || profile_comment_value(comment, "inherited") != NULL)
-            continue;
-        profile_comment(into, "%s%s",
-                        comment[0] == '#' || profile_comment_value(comment, "sample") ? "" : prefix,
-                        comment);
-        for (size_t j = 0; j + 1 < into->comments.count; j++)
-            into->comments.count -=
-                into->comments.at[j] == into->comments.at[into->comments.count - 1];
-    }
-}
-
 static bool is_derived(const struct profile *profile)
 {
-    return profile_find_comment(profile, "processes") || profile_find_comment(profile, "filter") ||
-           profile_find_comment(profile, "old");
+    return facts_has(profile, FACT_PROCESSES) || facts_has(profile, FACT_FILTER) ||
+           facts_has(profile, FACT_OLD);
 }
 
-/* Files that were renamed or copied still show which process they are of. */
+/* Whether another part is a later profile of the same process. This goes by content, so it also
+ * finds files that were renamed or copied. */
 static bool is_superseded(const part_list *parts, size_t index)
 {
     const struct profile *profile = &parts->at[index].profile;
-    const char *pid = profile_find_comment(profile, "pid");
-    for (size_t i = 0; pid != NULL && i < parts->count; i++) {
+    int64_t pid = facts_number(profile, FACT_PID);
+    for (size_t i = 0; pid >= 0 && i < parts->count; i++) {
         const struct profile *other = &parts->at[i].profile;
-        if (profile_start(other) != profile_start(profile))
-            continue;
-        const char *its = profile_find_comment(other, "pid");
-        if (its != NULL && strcmp(pid, its) == 0 &&
+        if (profile_start(other) == profile_start(profile) &&
+            facts_number(other, FACT_PID) == pid &&
             (other->time > profile->time || (other->time == profile->time && i > index)))
             return true;
     }
@@ -103,21 +82,15 @@ static char *merge_part(struct profile *merged, const struct part *part)
                        (struct merge_options){.key = "process", .value = part->process}))
         return memory_format("cannot merge %s: it shares no sample type with the other profiles",
                              part->source);
-    /* That one small command allocated nothing says nothing of the whole. */
-    const char *warning = profile_find_comment(&part->profile, "warning");
-    if (warning == NULL || !text_starts_with(warning, "no allocation"))
-        parts_copy_notices(merged, &part->profile, "");
+    /* That one small command allocated nothing says nothing about the whole, and neither do its
+     * other notices, unless they show that its allocations may have been missed. */
+    if (!facts_has(&part->profile, FACT_NOTHING_SEEN))
+        facts_copy_notices(merged, &part->profile, "");
+    else
+        FOR_EACH_FACT (fact, &part->profile)
+            if (fact_is_gap(fact, CLAIM_EXACT_TOTALS))
+                facts_copy(merged, fact, "");
     return NULL;
-}
-
-/* For what holds of one process, but not of the whole. */
-static void drop_comments(struct profile *profile, const char *key)
-{
-    size_t count = 0;
-    for (size_t i = 0; i < profile->comments.count; i++)
-        if (profile_comment_value(profile_string(profile, profile->comments.at[i]), key) == NULL)
-            profile->comments.at[count++] = profile->comments.at[i];
-    profile->comments.count = count;
 }
 
 static char *combine(part_list *parts, struct profile *merged)
@@ -132,12 +105,10 @@ static char *combine(part_list *parts, struct profile *merged)
     char *fault = NULL;
     for (size_t i = 0; fault == NULL && i < parts->count; i++)
         fault = merge_part(merged, &parts->at[i]);
+    /* A root that one process lacks is not missing if another has it. */
     if (filter_knows_label(merged, "root"))
-        drop_comments(merged, "roots");
-    profile_comment(merged, "processes: %zu, merged%s", parts->count,
-                    profile_find_type(merged, "peak_space") >= 0
-                        ? "; their peaks are added, which gives an upper bound"
-                        : "");
+        facts_remove(merged, FACT_ROOTS);
+    facts_add_processes(merged, parts->count);
     return fault;
 }
 

@@ -1,0 +1,190 @@
+/* What a profile knows about itself: its process, why it was taken, and what it is missing.
+ *
+ * A pprof file can hold these only as comments of the form `key: value`, which doc/profiles.md
+ * lists. This module is their only writer and parser; everyone else goes by a fact's kind and
+ * typed fields. Facts are kept as a list, because their order is part of the file format, some
+ * kinds repeat, and the comments of other tools must survive among them. */
+#pragma once
+
+#include "command/profile/profile.h"
+#include "command/profile/resident_figures.h"
+
+/* A kind is added with facts_add, unless it is marked "number" (facts_add_number) or names its own
+ * function. */
+enum fact_kind {
+    FACT_FOREIGN, /* any comment that is none of those below */
+
+    /* The process. */
+    FACT_COMMAND,
+    FACT_NAME,
+    FACT_PID,       /* number */
+    FACT_PARENT,    /* facts_add_parent */
+    FACT_INHERITED, /* facts_add_parent */
+    FACT_TREE,      /* an id that a program shares with all that it starts */
+    FACT_TRIGGER,   /* facts_add_trigger */
+    FACT_EXECUTED,  /* it ended by executing another program */
+    FACT_ALLOCATOR,
+    FACT_RSS,      /* number */
+    FACT_CGROUP,   /* facts_add_cgroup */
+    FACT_RESIDENT, /* facts_add_resident */
+    FACT_RESIDENT_NOTE,
+
+    /* What is estimated or missing. */
+    FACT_SAMPLE, /* number */
+    FACT_TICK,
+    FACT_LOST_RECORDS,    /* facts_add_losses */
+    FACT_DROPPED_SAMPLES, /* facts_add_losses */
+    FACT_FAILED_WALKS,    /* facts_add_losses */
+    FACT_RECORDING,       /* recording began after the process did */
+    FACT_STOPPED,         /* recording is or was paused */
+    FACT_NOTHING_SEEN,    /* facts_add_flag: the profile is empty for no known reason */
+    FACT_WARNING,
+    FACT_DAMAGE,
+    FACT_UNMEASURED, /* facts_add_unmeasured */
+    FACT_OVERFLOWS,  /* number */
+    FACT_PERF_MAP,
+    FACT_REUSED_CODE, /* number */
+    FACT_ROOTS,
+    FACT_ROOTS_CUT,
+    FACT_FINDINGS,
+    FACT_TIMELINE,
+    FACT_UNWIND_CHECKED,    /* number */
+    FACT_UNWIND_MISMATCHES, /* number */
+
+    /* The scan for leaks. */
+    FACT_SCAN_DONE,    /* facts_add_flag */
+    FACT_SCAN_REFUSED, /* its value is "refused: " and the reason that was given */
+    FACT_SCAN_PAUSE,
+    FACT_SCAN_LIMIT,
+
+    /* That the profile was made from others. */
+    FACT_PROCESSES, /* facts_add_processes */
+    FACT_FILTER,
+    FACT_OLD,
+    FACT_NEW,
+
+    /* Only in the answer to a status request. */
+    FACT_STATE,
+    FACT_DUMPER, /* number */
+    FACT_FOLDER,
+    FACT_DUMPS, /* number */
+    FACT_LATEST,
+    FACT_LEDGER, /* number */
+    FACT_LEDGER_FILE,
+    FACT_SETTING, /* one variable of the host's environment, as NAME=VALUE */
+    FACT_KINDS,
+};
+
+/* Why a profile was taken. */
+enum trigger {
+    TRIGGER_NONE,    /* it is not heapledger's profile of one process */
+    TRIGGER_UNKNOWN, /* a word that this version does not write */
+    TRIGGER_SIGNAL,
+    TRIGGER_REQUEST,
+    TRIGGER_INTERVAL,
+    TRIGGER_GROWTH,
+    TRIGGER_NEAR_LIMIT,
+    TRIGGER_EXIT,  /* with this one and those below, the process has ended */
+    TRIGGER_ENDED, /* it was killed, crashed, or executed another program */
+    TRIGGER_RECOVERED,
+};
+
+/* What a caller wants to conclude from a profile. */
+enum profile_claim {
+    CLAIM_NO_CAVEAT = 1,    /* the figures can be shown with no remark beside their error bounds */
+    CLAIM_LIVE_HEAP = 2,    /* the figures, which may be estimates, miss nothing since the start */
+    CLAIM_EXACT_TOTALS = 4, /* every allocation of the process's life so far is counted */
+    CLAIM_LEAKS = 8,        /* a scan has told the lost blocks from the reachable ones */
+};
+
+/* Its strings belong to the profile. */
+struct fact {
+    enum fact_kind kind;
+    bool is_hidden;      /* pprof shows it only with -comments */
+    int64_t number;      /* the count, size or id that it states, or -1 */
+    int64_t limit;       /* of FACT_CGROUP, whose number is the bytes in use; or -1 */
+    const char *value;   /* what follows the key, to be shown and not matched */
+    const char *comment; /* the whole comment */
+    text_id comment_id;
+};
+
+/* In the order of the file. The loop's body must not add facts to the same profile. */
+#define FOR_EACH_FACT(each, profile)                                                               \
+    for (const struct fact *each = (profile)->facts.at; /* NOLINT(bugprone-macro-parentheses) */   \
+         (each) != NULL && (each) != (profile)->facts.at + (profile)->facts.count; (each)++)
+
+/* Writing. */
+
+void facts_add(struct profile *profile, enum fact_kind kind, const char *format, ...)
+    PRINTF_LIKE(3);
+void facts_add_flag(struct profile *profile, enum fact_kind kind);
+void facts_add_number(struct profile *profile, enum fact_kind kind, uint64_t number);
+void facts_add_trigger(struct profile *profile, enum trigger trigger);
+
+/* `inherited` is the bytes that were live at the fork, or negative if that is unknown. */
+void facts_add_parent(struct profile *profile, uint32_t parent, bool is_forked, int64_t inherited);
+
+/* Call it after facts_add_trigger, as it is shown only for TRIGGER_NEAR_LIMIT. */
+void facts_add_cgroup(struct profile *profile, uint64_t used, uint64_t limit);
+
+struct fact_loss {
+    uint64_t count;
+    const char *cause; /* continues a sentence that starts with the count */
+};
+
+/* The fact's number is the sum of the counts. It is hidden if that is 0. */
+void facts_add_losses(struct profile *profile, enum fact_kind kind, const struct fact_loss *losses,
+                      size_t count);
+
+/* `subject` is a sample type, or "resident" for the resident figures. */
+void facts_add_unmeasured(struct profile *profile, const char *subject, const char *reason);
+void facts_add_resident(struct profile *profile, const struct figures *figures);
+void facts_add_processes(struct profile *profile, size_t count);
+
+/* Adds the fact that a file's comment states. Any text is accepted, and is written back as it is.
+ */
+void facts_parse(struct profile *profile, const char *comment);
+
+/* Adds another profile's fact, with `prefix` before its key, unless it is there already. */
+void facts_copy(struct profile *into, const struct fact *fact, const char *prefix);
+
+/* The same for all the facts that still matter once `from` is merged into another profile. */
+void facts_copy_notices(struct profile *into, const struct profile *from, const char *prefix);
+
+void facts_remove(struct profile *profile, enum fact_kind kind);
+
+/* Reading. Where a kind repeats, these give the first. */
+
+/* NULL if there is none. It moves when a fact is added. */
+const struct fact *facts_find(const struct profile *profile, enum fact_kind kind);
+bool facts_has(const struct profile *profile, enum fact_kind kind);
+const char *facts_text(const struct profile *profile, enum fact_kind kind); /* or NULL */
+int64_t facts_number(const struct profile *profile, enum fact_kind kind);   /* or -1 */
+
+enum trigger facts_trigger(const struct profile *profile);
+bool facts_has_ended(const struct profile *profile);
+
+/* False if the profile has no resident figures, or they are damaged. */
+bool facts_resident(const struct profile *profile, struct figures *figures);
+
+/* The reason, if the fact says that `subject` was not measured; otherwise NULL. */
+const char *fact_why_unmeasured(const struct fact *fact, const char *subject);
+
+/* The key of a kind's comment, which is also its name in JSON. */
+const char *facts_key(enum fact_kind kind);
+
+/* Whether a report must show the fact. Those that a report's title gives are not notices. */
+bool fact_is_notice(const struct fact *fact);
+
+/* Whether the profile is complete enough for the claim. This is the only definition of that. */
+bool facts_support(const struct profile *profile, enum profile_claim claim);
+
+/* Whether the fact is one of the reasons why it is not. */
+bool fact_is_gap(const struct fact *fact, enum profile_claim claim);
+
+/* The id of the process that a moment of the history belongs to, or 0 if it is unknown. */
+uint32_t facts_pid_of(const struct profile *profile, const struct moment *moment);
+
+#define FACTS_NOTHING_SEEN                                                                         \
+    "no allocation was seen; if the program does allocate, make it use malloc from a shared "      \
+    "library"
