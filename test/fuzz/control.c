@@ -19,24 +19,24 @@ static void ask_dumper(struct input message, int fd)
 {
     static struct tree_config config = {.secret = SECRET};
     int ends[2];
-    struct arrival arrival;
+    struct connection_message first;
     REQUIRE(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends) == 0);
     REQUIRE(message_send(ends[0], message.bytes, message.size, fd) == 0);
-    enum arrival_kind kind = connection_receive(ends[1], &config, &arrival);
-    REQUIRE(kind != ARRIVAL_LEDGER);
-    if (kind == ARRIVAL_REQUEST) {
-        /* A host that has the key and is ending, as the dumper would wait for an unknown one. */
+    enum connection_kind kind = connection_receive(ends[1], &config, &first);
+    REQUIRE(kind != CONNECTION_HANDOVER);
+    if (kind == CONNECTION_REQUEST) {
+        /* The dumper would wait a second for an unknown key, so add a closed host that has it. */
         static struct ledger_header header;
         struct host_table_entry entry;
-        header.key = arrival.request.key;
-        host_table_join(&entry, &header, getpid());
+        header.key = first.request.key;
+        host_table_add(&entry, &header, getpid());
         host_table_close(&entry);
-        control_request_answer(ends[1], &config, arrival.request);
-        host_table_leave(&entry);
+        control_request_answer(ends[1], &config, first.request);
+        host_table_remove(&entry);
         struct control_reply reply = {0};
         for (int received; reply.outcome == CONTROL_WORKING; close(received))
             REQUIRE(message_receive(ends[0], &reply, sizeof reply, &received) == sizeof reply);
-        REQUIRE(reply.outcome != CONTROL_DONE || arrival.request.key == SECRET);
+        REQUIRE(reply.outcome != CONTROL_DONE || first.request.key == SECRET);
     }
     close(ends[0]);
     close(ends[1]);

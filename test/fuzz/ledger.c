@@ -1,5 +1,5 @@
-/* A ledger is mostly zeros, so an input is a list of changes to the parts of a real one that are in
- * use. It is then validated and recovered. */
+/* Fuzzes `validate` and `recover`. A ledger is mostly zeros, so an input is a list of changes to
+ * those 64-byte lines of a real ledger that are in use. */
 #include "fuzz.h"
 
 #include "command/history/journal.h"
@@ -37,8 +37,8 @@ static void load(void)
             *VECTOR_ADD(&lines) = at;
 }
 
-/* Else hardly a change would get past them. */
-static void mend_checksums(uint8_t *bytes)
+/* Without this, the checksums would reject nearly every input before it reached other code. */
+static void fix_checksums(uint8_t *bytes)
 {
     struct ledger_header header;
     memcpy(&header, bytes, sizeof header);
@@ -69,7 +69,7 @@ static void write_changed(int fd, struct input input)
             memcpy(bytes + place, change.bytes, 1 + change.size % sizeof change.bytes);
     }
     if (input.size % 2 == 0)
-        mend_checksums(bytes);
+        fix_checksums(bytes);
     for (size_t i = 0, done = 0; i < lines.count; i++) {
         size_t start = MAX(lines.at[i] - lines.at[i] % OS_PAGE, done);
         done = MIN(ROUND_UP(lines.at[i] + 2 * (size_t)LINE, OS_PAGE), original.size);
@@ -78,31 +78,21 @@ static void write_changed(int fd, struct input input)
     REQUIRE(ftruncate(fd, (off_t)size) == 0);
 }
 
-static void validate(int fd)
-{
-    struct reader reader;
-    if (reader_open_copy(&reader, fd) != NULL)
-        return;
-    char *fault = audit_ledger(&reader);
-    free(fault != NULL ? fault : audit_links(&reader));
-    reader_close(&reader);
-}
-
 void fuzz_ledger(struct input input)
 {
     if (original.at == NULL)
         load();
     int fd = open("input", O_RDWR | O_CREAT | O_TRUNC, 0600);
     write_changed(fd, input);
-    validate(fd);
+    free(audit_file(fd));
     close(fd);
     struct recovery recovery = recovery_run("input", ".");
-    REQUIRE(recovery.profile != NULL || recovery.remark != NULL);
+    REQUIRE(recovery.profile != NULL || recovery.message != NULL);
     if (recovery.profile != NULL) {
         struct profile profile;
         REQUIRE(pprof_read(recovery.profile, &profile) == NULL && unlink(recovery.profile) == 0);
         profile_free(&profile);
     }
     free(recovery.profile);
-    free(recovery.remark);
+    free(recovery.message);
 }

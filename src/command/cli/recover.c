@@ -38,7 +38,7 @@ static int recover_file(const char *path, const char *folder)
     if (recovery.profile != NULL)
         terminal_print_path(recovery.profile);
     free(recovery.profile);
-    terminal_fail(recovery.remark);
+    terminal_fail(recovery.message);
     return recovery.failed ? STATUS_BAD_INPUT : 0;
 }
 

@@ -1,7 +1,7 @@
 #include "command/analyze/consistency.h"
 #include "command/cli/commands.h"
 #include "command/cli/flags.h"
-#include "command/dumper/ledger_file_lock.h"
+#include "command/dumper/ledger_file.h"
 #include "command/profile/pprof_read.h"
 #include "command/recover/audit.h"
 #include "command/report/markup.h"
@@ -22,18 +22,6 @@ static const char HELP[] =
     "\n"
     "Example:\n"
     "  heapledger validate ledgers/server.4242.1f2e3d4c.ledger\n";
-
-static char *check_ledger(int fd)
-{
-    struct reader reader;
-    const char *cause = reader_open_copy(&reader, fd);
-    if (cause != NULL)
-        return memory_copy_string(cause);
-    char *fault = audit_ledger(&reader);
-    fault = fault != NULL ? fault : audit_links(&reader);
-    reader_close(&reader);
-    return fault;
-}
 
 static char *check_profile(int fd)
 {
@@ -73,7 +61,7 @@ static int validate(const char *path, bool json)
     if (is_ledger && ledger_file_host_lives(fd)) {
         terminal_complain("cannot check %s: its process is running, and keeps changing it", path);
     } else {
-        char *fault = is_ledger ? check_ledger(fd) : check_profile(fd);
+        char *fault = is_ledger ? audit_file(fd) : check_profile(fd);
         terminal_end_progress();
         print_verdict(path, is_ledger ? "ledger" : "profile", fault, json);
         status = fault != NULL ? STATUS_FAULTY : 0;

@@ -1,47 +1,15 @@
 #include "command/control/finder.h"
 
 #include "common/base/os.h"
-#include "common/base/text.h"
-#include "common/ledger/format.h"
-#include "common/protocol/marker.h"
 
-#include <errno.h>
 #include <string.h>
+#include <unistd.h>
 
-/* A process this young may have yet to load the library. */
-#define YOUTH SECOND
-#define RETRY (10 * MILLISECOND)
+/* A process younger than this may have yet to load the library, so the search is tried again. */
+#define START_UP_TIME SECOND
+#define RETRY_DELAY (10 * MILLISECOND)
 
-enum { MOST_ANCESTORS = 1024 };
-
-enum sighting { SEEN_NOTHING, SEEN_LIBRARY, SEEN_HOST, SEEN_FORBIDDEN };
-
-static enum sighting look_at(pid_t pid, struct remote *remote)
-{
-    *remote = (struct remote){.pid = pid};
-    FILE *maps = process_open(pid, "maps");
-    if (maps == NULL)
-        return errno == EACCES || errno == EPERM ? SEEN_FORBIDDEN : SEEN_NOTHING;
-    enum sighting sighting = SEEN_NOTHING;
-    char *line = NULL;
-    for (size_t room = 0; getline(&line, &room, maps) > 0;) {
-        char *at = strchr(line, '/');
-        if (at != NULL && text_starts_with(at, "/memfd:" MARKER_PREFIX)) {
-            remote->socket = strtoull(at + strlen("/memfd:" MARKER_PREFIX), &at, 16);
-            remote->key = strtoull(at + (*at == ':'), &at, 16);
-            remote->is_root = text_starts_with(at, ":1");
-            sighting = SEEN_HOST;
-        } else if (at != NULL && strstr(at, LEDGER_EXTENSION "\n") != NULL) {
-            remote->has_file = true;
-        } else if (at != NULL && sighting == SEEN_NOTHING &&
-                   strstr(at, "/libheapledger.so") != NULL) {
-            sighting = SEEN_LIBRARY;
-        }
-    }
-    free(line);
-    fclose(maps);
-    return sighting;
-}
+enum { MAX_ANCESTORS = 1024 };
 
 remote_list finder_all(void)
 {
@@ -49,7 +17,7 @@ remote_list finder_all(void)
     pid_list pids = process_all();
     struct remote remote;
     for (size_t i = 0; i < pids.count; i++)
-        if (look_at(pids.at[i], &remote) == SEEN_HOST)
+        if (remote_probe(pids.at[i], &remote) == REMOTE_HOST)
             *VECTOR_ADD(&remotes) = remote;
     free(pids.at);
     return remotes;
@@ -58,40 +26,42 @@ remote_list finder_all(void)
 static bool descends_from(pid_t pid, pid_t ancestor)
 {
     struct process process;
-    for (int steps = 0; pid != ancestor && steps < MOST_ANCESTORS && process_read(pid, &process);
+    for (int steps = 0; pid != ancestor && steps < MAX_ANCESTORS && process_read(pid, &process);
          steps++)
         pid = process.parent;
     return pid == ancestor;
 }
 
-/* A tree's root also stands for the members that have left it as orphans. */
+/* Adds `top` and its descendants, as far as they are hosts. If it is the first host of its tree,
+ * that includes orphans, which are recognized by their dumper's socket. */
 static void add_tree(const struct remote *top, remote_list *remotes)
 {
     pid_list pids = process_all();
     for (size_t i = 0; i < pids.count; i++) {
         struct remote remote;
         bool descends = descends_from(pids.at[i], top->pid);
-        if ((descends || top->is_root) && pids.at[i] != (pid_t)OS_CALL(getpid) &&
-            look_at(pids.at[i], &remote) == SEEN_HOST && (descends || remote.socket == top->socket))
+        if ((descends || top->is_root) && pids.at[i] != getpid() &&
+            remote_probe(pids.at[i], &remote) == REMOTE_HOST &&
+            (descends || remote.socket == top->socket))
             *VECTOR_ADD(remotes) = remote;
     }
     free(pids.at);
 }
 
-static char *explain_absence(const struct process *process, enum sighting sighting,
-                             const remote_list *below)
+static char *describe_why_not_found(const struct process *process, enum remote_kind kind,
+                                    const remote_list *descendants)
 {
-    if (sighting == SEEN_FORBIDDEN)
+    if (kind == REMOTE_FORBIDDEN)
         return memory_format("cannot look into process %d: only its owner and root may, and mostly "
                              "root alone once it has changed its user",
                              process->pid);
     if (process->state == 'Z')
         return memory_format("process %d has ended", process->pid);
-    if (below->count > 0)
+    if (descendants->count > 0)
         return memory_format(
             "process %d (%s) is not profiled, but its descendant %d is; see heapledger list",
-            process->pid, process->name, below->at[0].pid);
-    if (sighting == SEEN_LIBRARY)
+            process->pid, process->name, descendants->at[0].pid);
+    if (kind == REMOTE_LIBRARY_ONLY)
         return memory_format(
             "process %d (%s) has loaded heapledger but is not profiled: HEAPLEDGER_ONLY or "
             "HEAPLEDGER_CHILDREN leaves it out, or it gave a warning as it started",
@@ -103,27 +73,27 @@ static char *explain_absence(const struct process *process, enum sighting sighti
 
 char *finder_find(pid_t pid, bool whole_tree, remote_list *found)
 {
-    for (;; os_sleep(RETRY)) {
+    for (;; os_sleep(RETRY_DELAY)) {
         found->count = 0;
         struct process process;
         if (!process_read(pid, &process))
             return memory_format("there is no process %d", pid);
         struct remote remote;
-        enum sighting sighting = look_at(pid, &remote);
-        if (sighting == SEEN_HOST && !whole_tree)
+        enum remote_kind kind = remote_probe(pid, &remote);
+        if (kind == REMOTE_HOST && !whole_tree)
             *VECTOR_ADD(found) = remote;
-        else if (sighting != SEEN_FORBIDDEN)
+        else if (kind != REMOTE_FORBIDDEN)
             add_tree(&remote, found);
-        bool is_runner = strcmp(process.name, "heapledger") == 0;
-        for (size_t i = 0; is_runner && i < found->count; i++)
+        bool is_heapledger_run = strcmp(process.name, "heapledger") == 0;
+        for (size_t i = 0; is_heapledger_run && i < found->count; i++)
             if (found->at[i].is_root && found->at[i].pid != pid)
                 return finder_find(found->at[i].pid, whole_tree, found);
-        if (found->count > 0 && (sighting == SEEN_HOST || whole_tree))
+        if (found->count > 0 && (kind == REMOTE_HOST || whole_tree))
             return NULL;
-        if (process.age > YOUTH || process.state == 'Z') {
-            char *fault = explain_absence(&process, sighting, found);
+        if (process.age > START_UP_TIME || process.state == 'Z') {
+            char *error = describe_why_not_found(&process, kind, found);
             found->count = 0;
-            return fault;
+            return error;
         }
     }
 }
@@ -139,20 +109,13 @@ size_t finder_count_descendants(pid_t pid)
     return count;
 }
 
-char *finder_excuse(const remote_list *remotes, size_t index, char *fault)
+char *finder_excuse(const remote_list *remotes, size_t index, char *error)
 {
     for (size_t i = 0; remotes->at[index].has_ended && i < remotes->count; i++) {
         if (!remotes->at[i].has_ended) {
-            free(fault);
+            free(error);
             return NULL;
         }
     }
-    return fault;
-}
-
-bool finder_has_gone(const struct remote *remote)
-{
-    struct remote now;
-    enum sighting sighting = look_at(remote->pid, &now);
-    return sighting != SEEN_FORBIDDEN && (sighting != SEEN_HOST || now.key != remote->key);
+    return error;
 }

@@ -1,10 +1,13 @@
 #include "command/control/message.h"
 
+#include "command/proc/process.h"
+
 #include <errno.h>
 #include <stdalign.h>
 #include <stdint.h>
 #include <string.h>
 #include <sys/time.h>
+#include <unistd.h>
 
 int message_send(int socket, const void *bytes, size_t size, int fd)
 {
@@ -22,7 +25,7 @@ int message_send(int socket, const void *bytes, size_t size, int fd)
 
 ssize_t message_receive(int socket, void *bytes, size_t room, int *fd)
 {
-    /* No padding, so that there is no room for a second descriptor. */
+    /* CMSG_SPACE would add padding, in which the kernel could deliver a second descriptor. */
     alignas(struct cmsghdr) char control[CMSG_LEN(sizeof *fd)];
     struct msghdr message = {
         .msg_iov = &(struct iovec){bytes, room},
@@ -43,11 +46,11 @@ ssize_t message_receive(int socket, void *bytes, size_t room, int *fd)
     return size;
 }
 
-void message_set_patience(int socket, long seconds)
+void message_set_timeout(int socket, long seconds)
 {
-    struct timeval patience = {.tv_sec = seconds};
-    setsockopt(socket, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
-    setsockopt(socket, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
+    struct timeval timeout = {.tv_sec = seconds};
+    setsockopt(socket, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
+    setsockopt(socket, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout);
 }
 
 struct ucred message_peer(int socket)
@@ -56,4 +59,12 @@ struct ucred message_peer(int socket)
     socklen_t size = sizeof peer;
     getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size);
     return peer;
+}
+
+bool message_peer_is_trusted(int socket, pid_t host)
+{
+    uid_t user = message_peer(socket).uid;
+    struct process process;
+    return user == 0 || user == geteuid() ||
+           (process_read(host, &process) && user == process.owner);
 }

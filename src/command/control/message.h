@@ -1,8 +1,9 @@
-/* One message on a Unix socket, with at most one descriptor. Failures are negative errors. */
+/* Sends and receives one message on a Unix socket, with at most one descriptor attached. For both
+ * the dumper and the commands. A failure is a negative error number. */
 #pragma once
 
+#include <stdbool.h>
 #include <sys/socket.h>
-#include <sys/types.h>
 
 /* `fd` may be -1. Never blocks. */
 int message_send(int socket, const void *bytes, size_t size, int fd);
@@ -10,7 +11,10 @@ int message_send(int socket, const void *bytes, size_t size, int fd);
 /* Returns the whole message's size, which may exceed `room`. `*fd` is -1 if none came. */
 ssize_t message_receive(int socket, void *bytes, size_t room, int *fd);
 
-void message_set_patience(int socket, long seconds);
+void message_set_timeout(int socket, long seconds);
 
-/* The other end's ids; that of its user is -1 if unknown. */
+/* The credentials of the other end. Its user is -1 if they cannot be read. */
 struct ucred message_peer(int socket);
+
+/* Whether the other end runs as root, as our own user, or as the owner of the process `host`. */
+bool message_peer_is_trusted(int socket, pid_t host);

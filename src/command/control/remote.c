@@ -1,27 +1,51 @@
 #include "command/control/remote.h"
 
-#include "command/control/finder.h"
 #include "command/control/message.h"
+#include "command/proc/maps.h"
 #include "command/proc/process.h"
 #include "command/profile/pprof_read.h"
-#include "common/base/os.h"
+#include "common/ledger/format.h"
+#include "common/protocol/marker.h"
 #include "common/protocol/tree.h"
 
 #include <errno.h>
-#include <fcntl.h>
+#include <fnmatch.h>
 #include <pthread.h>
-#include <sched.h>
-#include <sys/stat.h>
+#include <string.h>
 #include <unistd.h>
 
-enum { PATIENCE_SECONDS = 15, PATH_SIZE = 64 };
+enum { TIMEOUT_SECONDS = 15 };
+
+enum remote_kind remote_probe(pid_t pid, struct remote *remote)
+{
+    *remote = (struct remote){.pid = pid};
+    maps_list maps;
+    int error = maps_read(pid, MAPS_PLAIN, &maps);
+    enum remote_kind kind =
+        error == -EACCES || error == -EPERM ? REMOTE_FORBIDDEN : REMOTE_NOT_PROFILED;
+    for (size_t i = 0; i < maps.count; i++) {
+        char *at = maps.at[i].path;
+        if (text_starts_with(at, "/memfd:" MARKER_PREFIX)) {
+            remote->socket = strtoull(at + strlen("/memfd:" MARKER_PREFIX), &at, 16);
+            remote->key = strtoull(at + (*at == ':'), &at, 16);
+            remote->is_root = text_starts_with(at, ":1");
+            kind = REMOTE_HOST;
+        } else if (fnmatch("*" LEDGER_EXTENSION, at, 0) == 0) {
+            remote->has_ledger_file = true;
+        } else if (kind == REMOTE_NOT_PROFILED && strstr(at, "/libheapledger.so") != NULL) {
+            kind = REMOTE_LIBRARY_ONLY;
+        }
+    }
+    maps_free(&maps);
+    return kind;
+}
 
 static int connect_here(uint64_t name)
 {
     int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
     if (fd < 0)
         return -errno;
-    message_set_patience(fd, PATIENCE_SECONDS);
+    message_set_timeout(fd, TIMEOUT_SECONDS);
     struct tree_address address = tree_address(name);
     if (connect(fd, (struct sockaddr *)&address.name, address.size) == 0)
         return fd;
@@ -31,21 +55,14 @@ static int connect_here(uint64_t name)
 }
 
 /* An abstract socket belongs to a network namespace, such as a container's. This runs on a thread
- * of its own, which need not find its way back. */
-static void *connect_beside_host(void *argument)
+ * of its own, so that it does not have to switch back. */
+static void *connect_in_host_namespace(void *argument)
 {
     const struct remote *remote = argument;
-    char path[PATH_SIZE];
-    snprintf(path, sizeof path, "/proc/%d/ns/net", remote->pid);
-    int space = open(path, O_RDONLY | O_CLOEXEC);
-    struct stat its;
-    struct stat ours;
-    intptr_t result = -ECONNREFUSED;
-    if (space >= 0 && fstat(space, &its) == 0 && stat("/proc/self/ns/net", &ours) == 0 &&
-        its.st_ino != ours.st_ino)
-        result = setns(space, CLONE_NEWNET) == 0 ? connect_here(remote->socket) : -EXDEV;
-    if (space >= 0)
-        close(space);
+    int error = process_enter_network(remote->pid);
+    intptr_t result = error == 0        ? connect_here(remote->socket)
+                      : error == -EXDEV ? error
+                                        : -ECONNREFUSED;
     return (void *)result;
 }
 
@@ -54,21 +71,18 @@ static int connect_to(struct remote *remote)
     int fd = connect_here(remote->socket);
     pthread_t thread;
     void *result;
-    if (fd == -ECONNREFUSED && pthread_create(&thread, NULL, connect_beside_host, remote) == 0 &&
+    if (fd == -ECONNREFUSED &&
+        pthread_create(&thread, NULL, connect_in_host_namespace, remote) == 0 &&
         pthread_join(thread, &result) == 0)
         fd = (int)(intptr_t)result;
-    if (fd < 0)
-        return fd;
-    /* Once a dumper has ended, anyone can take its name. */
-    uid_t user = message_peer(fd).uid;
-    struct process host;
-    if (user == 0 || user == geteuid() || (process_read(remote->pid, &host) && user == host.owner))
+    /* Once a dumper has exited, any user can bind its socket's name. */
+    if (fd < 0 || message_peer_is_trusted(fd, remote->pid))
         return fd;
     close(fd);
     return -ECONNREFUSED;
 }
 
-static char *ended(struct remote *remote)
+static char *mark_as_ended(struct remote *remote)
 {
     remote->has_ended = true;
     return remote->pid != 0
@@ -76,10 +90,12 @@ static char *ended(struct remote *remote)
                : memory_copy_string("the program has ended");
 }
 
-static char *explain(struct remote *remote, int error)
+static char *describe_error(struct remote *remote, int error)
 {
-    if (finder_has_gone(remote))
-        return ended(remote);
+    struct remote now;
+    enum remote_kind kind = remote_probe(remote->pid, &now);
+    if (kind != REMOTE_FORBIDDEN && (kind != REMOTE_HOST || now.key != remote->key))
+        return mark_as_ended(remote);
     if (error == -EAGAIN)
         return memory_format(
             "the dumper of process %d does not answer; it may be stopped or frozen", remote->pid);
@@ -92,8 +108,8 @@ static char *explain(struct remote *remote, int error)
                              os_error_text(error));
     return memory_format(
         "the dumper of process %d has died, so it gets no more profiles; %s", remote->pid,
-        remote->has_file ? "once it has ended, heapledger recover makes its final one"
-                         : "restart it to get a new dumper");
+        remote->has_ledger_file ? "once it has ended, heapledger recover makes its final one"
+                                : "restart it to get a new dumper");
 }
 
 static int exchange(int connection, struct control_request request, struct control_reply *reply,
@@ -122,30 +138,30 @@ char *remote_ask(struct remote *remote, enum control_verb verb, char **text, int
             &reply, &received);
         close(connection);
     }
-    /* A later member of the tree starts a new dumper on the socket of a dead one. */
+    /* The host's dumper has died, and a later host of the tree has started a new one there. */
     if (error == 0 && reply.outcome == CONTROL_UNKNOWN)
         error = -ECONNREFUSED;
-    char *fault = error < 0                        ? explain(remote, error)
-                  : reply.outcome == CONTROL_ENDED ? ended(remote)
-                  : reply.outcome != CONTROL_DONE
-                      ? memory_format("process %d: %s", remote->pid, reply.text)
-                      : NULL;
+    char *message = error < 0                        ? describe_error(remote, error)
+                    : reply.outcome == CONTROL_ENDED ? mark_as_ended(remote)
+                    : reply.outcome != CONTROL_DONE
+                        ? memory_format("process %d: %s", remote->pid, reply.text)
+                        : NULL;
     if (text != NULL)
-        *text = fault == NULL ? memory_copy_string(reply.text) : NULL;
+        *text = message == NULL ? memory_copy_string(reply.text) : NULL;
     if (fd != NULL)
-        *fd = fault == NULL ? received : -1;
-    if (received >= 0 && (fd == NULL || fault != NULL))
+        *fd = message == NULL ? received : -1;
+    if (received >= 0 && (fd == NULL || message != NULL))
         close(received);
-    return fault;
+    return message;
 }
 
 char *remote_profile(struct remote *remote, enum control_verb verb, struct profile *profile)
 {
     int fd;
-    char *fault = remote_ask(remote, verb, NULL, &fd);
-    if (fault != NULL) {
+    char *message = remote_ask(remote, verb, NULL, &fd);
+    if (message != NULL) {
         profile_init(profile);
-        return fault;
+        return message;
     }
     const char *cause = pprof_read_from(fd, profile);
     close(fd);

@@ -1,5 +1,5 @@
-/* A command's requests to the dumper of a running host. A fault is a whole message, which the
- * caller frees. */
+/* A running host as a command sees it, and requests to its dumper. For any command, on any thread.
+ * A function that returns `char *` gives NULL, or a whole error message that the caller frees. */
 #pragma once
 
 #include "command/profile/profile.h"
@@ -8,17 +8,23 @@
 #include <sys/types.h>
 
 struct remote {
-    pid_t pid; /* 0 if unknown */
-    uint64_t socket;
+    pid_t pid;       /* 0 if unknown */
+    uint64_t socket; /* this and the next two are from its marker: see common/protocol/marker.h */
     uint64_t key;
     bool is_root;
-    bool has_file;  /* for its ledger */
-    bool has_ended; /* why the last request failed */
-    uint64_t flags; /* for its requests */
+    bool has_ledger_file;
+    bool has_ended; /* a request has failed because it has exited or executed another program */
+    uint64_t flags; /* of the requests to it: see struct control_request */
 };
 
-/* The caller closes `*fd`, which is -1 if none came. Either result may be left out as NULL. */
+enum remote_kind { REMOTE_NOT_PROFILED, REMOTE_LIBRARY_ONLY, REMOTE_HOST, REMOTE_FORBIDDEN };
+
+/* Looks for a host's marker among the process's mappings, and fills `remote`. */
+enum remote_kind remote_probe(pid_t pid, struct remote *remote);
+
+/* Gives the reply's text and descriptor (or -1), which the caller releases. Either pointer may be
+ * NULL. */
 char *remote_ask(struct remote *remote, enum control_verb verb, char **text, int *fd);
 
-/* For the verbs that yield a profile. It must be freed either way. */
+/* For the verbs that yield a profile. It must be freed even after an error. */
 char *remote_profile(struct remote *remote, enum control_verb verb, struct profile *profile);

@@ -1,7 +1,7 @@
 #include "command/dumper/connection.h"
 
 #include "command/control/message.h"
-#include "command/dumper/ledger_file_lock.h"
+#include "command/dumper/ledger_file.h"
 #include "command/dumper/liveness.h"
 #include "command/util/file.h"
 #include "common/protocol/handover.h"
@@ -10,9 +10,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { PATIENCE_SECONDS = 5 };
+enum { TIMEOUT_SECONDS = 5 };
 
-/* It must be no file that the host could have us write or delete for it. Only a memfd has seals. */
+/* The dumper may have more rights than the host, which must not get it to write or delete just any
+ * file. So it accepts only a memfd (nothing else has seals) or a file in the ledger folder. */
 static bool is_acceptable(int fd, const struct tree_config *config)
 {
     int seals = fcntl(fd, F_GET_SEALS);
@@ -22,22 +23,16 @@ static bool is_acceptable(int fd, const struct tree_config *config)
     return known && (fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDWR;
 }
 
-static void refuse(int fd)
-{
-    struct reader reader;
-    if (reader_open(&reader, fd) == NULL) {
-        liveness_refuse(reader.view.header);
-        reader_close(&reader);
-    }
-}
-
 static bool open_ledger(int sent, const struct tree_config *config, struct reader *reader)
 {
     if (!is_acceptable(sent, config))
         return false;
     int own = file_reopen(sent, O_RDWR);
     if (own < 0) {
-        refuse(sent);
+        if (reader_open(reader, sent) == NULL) {
+            liveness_refuse(reader->view.header);
+            reader_close(reader);
+        }
         return false;
     }
     if (reader_open(reader, own) == NULL)
@@ -46,43 +41,43 @@ static bool open_ledger(int sent, const struct tree_config *config, struct reade
     return false;
 }
 
-enum arrival_kind connection_receive(int socket, const struct tree_config *config,
-                                     struct arrival *arrival)
+enum connection_kind connection_receive(int socket, const struct tree_config *config,
+                                        struct connection_message *message)
 {
     union {
         struct handover handover;
         struct control_request request;
-    } message = {0};
+    } received = {0};
     int sent;
-    message_set_patience(socket, PATIENCE_SECONDS);
-    ssize_t size = message_receive(socket, &message, sizeof message, &sent);
+    message_set_timeout(socket, TIMEOUT_SECONDS);
+    ssize_t size = message_receive(socket, &received, sizeof received, &sent);
     if (sent < 0) {
-        arrival->request = message.request;
-        return size >= (ssize_t)sizeof message.request ? ARRIVAL_REQUEST : ARRIVAL_NOTHING;
+        message->request = received.request;
+        return size >= (ssize_t)sizeof received.request ? CONNECTION_REQUEST : CONNECTION_INVALID;
     }
-    bool opened = size == sizeof message.handover && message.handover.secret == config->secret &&
-                  open_ledger(sent, config, &arrival->reader);
+    bool opened = size == sizeof received.handover && received.handover.secret == config->secret &&
+                  open_ledger(sent, config, &message->reader);
     close(sent);
     if (!opened)
-        return ARRIVAL_NOTHING;
-    /* The kernel's word is 0 for a host outside our PID namespace. */
+        return CONNECTION_INVALID;
+    /* The kernel gives 0 for a host outside our PID namespace; only then is the ledger believed. */
     pid_t pid = message_peer(socket).pid;
-    arrival->pid = pid != 0 ? pid : (pid_t)(arrival->reader.view.header->pid & INT32_MAX);
-    return ARRIVAL_LEDGER;
+    message->pid = pid != 0 ? pid : (pid_t)(message->reader.view.header->pid & INT32_MAX);
+    return CONNECTION_HANDOVER;
 }
 
-void connection_close_ledger(struct arrival *arrival)
+void connection_close_ledger(struct connection_message *message)
 {
-    int ledger = arrival->reader.fd;
-    reader_close(&arrival->reader);
+    int ledger = message->reader.fd;
+    reader_close(&message->reader);
     close(ledger);
 }
 
 void connection_refuse(int socket, const struct tree_config *config)
 {
-    struct arrival arrival;
-    if (connection_receive(socket, config, &arrival) == ARRIVAL_LEDGER) {
-        liveness_refuse(arrival.reader.view.header);
-        connection_close_ledger(&arrival);
+    struct connection_message message;
+    if (connection_receive(socket, config, &message) == CONNECTION_HANDOVER) {
+        liveness_refuse(message.reader.view.header);
+        connection_close_ledger(&message);
     }
 }

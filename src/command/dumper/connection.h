@@ -1,4 +1,5 @@
-/* The dumper's side of a new connection. Anyone can connect, so nothing is taken on trust. */
+/* Reads the first message of a new connection to the dumper: a host's ledger, or a command's
+ * request. Anyone can connect, so all of it is checked. For the connection's thread. */
 #pragma once
 
 #include "command/dumper/tree_config.h"
@@ -7,17 +8,18 @@
 
 #include <sys/types.h>
 
-enum arrival_kind { ARRIVAL_NOTHING, ARRIVAL_LEDGER, ARRIVAL_REQUEST };
+enum connection_kind { CONNECTION_INVALID, CONNECTION_HANDOVER, CONNECTION_REQUEST };
 
-struct arrival {
+/* A request fills the first field, and a handover the other two. */
+struct connection_message {
     struct control_request request;
-    struct reader reader; /* on a descriptor that does not share the host's lock */
+    struct reader reader; /* its file is opened anew, so that it does not share the host's flock */
     pid_t pid;
 };
 
-enum arrival_kind connection_receive(int socket, const struct tree_config *config,
-                                     struct arrival *arrival);
-void connection_close_ledger(struct arrival *arrival);
+enum connection_kind connection_receive(int socket, const struct tree_config *config,
+                                        struct connection_message *message);
+void connection_close_ledger(struct connection_message *message);
 
-/* Takes a ledger only to tell its host that nobody will serve it. */
+/* Receives a ledger only to tell its host that nobody will serve it. */
 void connection_refuse(int socket, const struct tree_config *config);

@@ -2,11 +2,11 @@
 
 #include "command/control/message.h"
 #include "command/dumper/host_table.h"
-#include "command/proc/process.h"
 #include "command/profile/pprof_write.h"
 #include "command/util/file.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -18,7 +18,7 @@ static bool reply(int socket, enum control_outcome outcome, const char *text, in
     return message_send(socket, &message, sizeof message, fd) == 0;
 }
 
-/* `error` is that of filling the file, which is closed. */
+/* Sends a memfd and closes it. `error` is 0, or the negative error of creating or filling it. */
 static void reply_with_file(int socket, int fd, int error)
 {
     if (error == 0 && lseek(fd, 0, SEEK_SET) == 0)
@@ -38,35 +38,26 @@ static void send_members(int socket)
     free(keys);
 }
 
-static void run_job(int socket, struct control_request request)
+static void forward_to_host_thread(int socket, struct control_request message)
 {
-    struct job job = {.request = request};
-    host_table_submit(&job);
-    while (!host_table_await(&job))
+    struct host_request request = {.message = message};
+    host_table_submit(&request);
+    while (!host_table_wait(&request))
         reply(socket, CONTROL_WORKING, NULL, -1);
-    if (job.outcome == CONTROL_DONE && job.profile.types.count > 0) {
+    if (request.outcome == CONTROL_DONE && request.profile.types.count > 0) {
         int fd = memfd_create("profile", MFD_CLOEXEC);
-        reply_with_file(socket, fd, fd < 0 ? -errno : pprof_write(&job.profile, fd));
+        reply_with_file(socket, fd, fd < 0 ? -errno : pprof_write(&request.profile, fd));
     } else {
-        reply(socket, job.outcome, job.text, -1);
+        reply(socket, request.outcome, request.text, -1);
     }
-    profile_free(&job.profile);
-    free(job.text);
-}
-
-/* The key already shows that the command could read the host's maps, but those get into crash logs.
- */
-static bool may_control(int socket, pid_t pid)
-{
-    uid_t user = message_peer(socket).uid;
-    struct process host;
-    return user == 0 || user == geteuid() || (process_read(pid, &host) && user == host.owner);
+    profile_free(&request.profile);
+    free(request.text);
 }
 
 void control_request_answer(int socket, const struct tree_config *config,
                             struct control_request request)
 {
-    /* A command that has given up, as on a dumper that was stopped, must not be obeyed later. */
+    /* A command that has timed out, say while the dumper was stopped, must not be obeyed later. */
     if (!reply(socket, CONTROL_WORKING, NULL, -1))
         return;
     if (request.version != CONTROL_VERSION || request.verb == 0 || request.verb >= CONTROL_VERBS) {
@@ -75,16 +66,18 @@ void control_request_answer(int socket, const struct tree_config *config,
               -1);
         return;
     }
-    bool of_tree = request.verb == CONTROL_MEMBERS;
-    pid_t pid = !of_tree                        ? host_table_find(request.key)
+    bool is_for_tree = request.verb == CONTROL_MEMBERS;
+    pid_t pid = !is_for_tree                    ? host_table_find(request.key)
                 : request.key == config->secret ? getpid()
                                                 : 0;
+    /* The key shows that the command could read the host's maps. That is not enough, as those also
+     * get into crash logs, so its user is checked too. */
     if (pid == 0)
         reply(socket, CONTROL_UNKNOWN, NULL, -1);
-    else if (!may_control(socket, pid))
+    else if (!message_peer_is_trusted(socket, pid))
         reply(socket, CONTROL_FAILED, "only its owner and root may control it", -1);
-    else if (of_tree)
+    else if (is_for_tree)
         send_members(socket);
     else
-        run_job(socket, request);
+        forward_to_host_thread(socket, request);
 }

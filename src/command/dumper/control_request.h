@@ -1,5 +1,5 @@
-/* Answers one command. The serving thread only takes the snapshot, and the rest is done here, so
- * that a request holds up the host's dumps as little as it can. */
+/* Checks and answers one command's request, on the thread of its connection. The host thread only
+ * makes the profile; encoding and sending are done here, so that they delay none of its dumps. */
 #pragma once
 
 #include "command/dumper/tree_config.h"

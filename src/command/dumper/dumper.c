@@ -3,180 +3,163 @@
 #include "command/dumper/connection.h"
 #include "command/dumper/control_request.h"
 #include "command/dumper/host_loop.h"
+#include "command/dumper/mutex.h"
 #include "command/util/file.h"
 #include "command/util/memory.h"
+#include "command/util/terminal.h"
 #include "command/util/threads.h"
-#include "common/base/os.h"
+#include "common/base/assert.h"
 #include "common/protocol/handover.h"
-#include "common/protocol/tree.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <malloc.h>
 #include <poll.h>
-#include <pthread.h>
 #include <signal.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/eventfd.h>
+#include <sys/queue.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 enum {
     HEARTBEAT_MILLISECONDS = 1000,
-    LINGER_MILLISECONDS = 100, /* for the program that the last host has executed */
-    RETRY_MILLISECONDS = 100,
+    EXEC_WAIT_MILLISECONDS = 100, /* for the program that the last host has executed to connect */
+    ACCEPT_RETRY_MILLISECONDS = 100,
 };
 
-struct connection {
-    struct connection *next;
+struct connection_thread {
+    LIST_ENTRY(connection_thread) link;
     int socket;
-    struct ledger_header *header; /* NULL until the ledger is in */
+    struct ledger_header *header; /* NULL unless the thread is serving a host */
 };
 
-static struct {
-    struct tree_config config;
-    int bell;             /* wakes the main thread */
-    pthread_mutex_t lock; /* for the rest; no other is taken under it */
-    struct connection *connections;
-    bool expects_successor;
-} dumper = {.lock = PTHREAD_MUTEX_INITIALIZER};
+static struct tree_config config;
 
-static void ring(void)
+/* Guarded by MUTEX_CONNECTIONS. */
+static LIST_HEAD(, connection_thread) threads;
+static bool last_host_executed;
+
+static void set_header(struct connection_thread *thread, struct ledger_header *header)
 {
-    eventfd_write(dumper.bell, 1);
+    mutex_take(MUTEX_CONNECTIONS);
+    thread->header = header;
+    mutex_release(MUTEX_CONNECTIONS);
 }
 
-static void set_header(struct connection *connection, struct ledger_header *header)
+static void remove_thread(struct connection_thread *thread, bool was_host, bool executed)
 {
-    pthread_mutex_lock(&dumper.lock);
-    connection->header = header;
-    pthread_mutex_unlock(&dumper.lock);
+    ASSERT(thread->header == NULL);
+    mutex_take(MUTEX_CONNECTIONS);
+    LIST_REMOVE(thread, link);
+    if (was_host)
+        last_host_executed = executed;
+    mutex_release(MUTEX_CONNECTIONS);
+    free(thread);
+    eventfd_write(config.wake_fd, 1);
 }
 
-/* Only a host says whether another is to come. */
-static void drop(struct connection *connection, bool was_host, bool executed)
+static void *handle_connection(void *argument)
 {
-    pthread_mutex_lock(&dumper.lock);
-    struct connection **link = &dumper.connections;
-    while (*link != connection)
-        link = &(*link)->next;
-    *link = connection->next;
-    dumper.expects_successor = was_host ? executed : dumper.expects_successor;
-    pthread_mutex_unlock(&dumper.lock);
-    free(connection);
-    ring();
-}
-
-static void *attend(void *argument)
-{
-    struct connection *connection = argument;
-    struct arrival arrival;
-    enum arrival_kind kind = connection_receive(connection->socket, &dumper.config, &arrival);
-    if (kind == ARRIVAL_REQUEST)
-        control_request_answer(connection->socket, &dumper.config, arrival.request);
-    close(connection->socket);
+    struct connection_thread *thread = argument;
+    struct connection_message message;
+    enum connection_kind kind = connection_receive(thread->socket, &config, &message);
+    if (kind == CONNECTION_REQUEST)
+        control_request_answer(thread->socket, &config, message.request);
+    close(thread->socket);
     bool executed = false;
-    if (kind == ARRIVAL_LEDGER) {
-        set_header(connection, arrival.reader.view.header);
-        executed = serve_host(&dumper.config, &arrival.reader, arrival.pid);
-        set_header(connection, NULL);
-        connection_close_ledger(&arrival);
+    if (kind == CONNECTION_HANDOVER) {
+        set_header(thread, message.reader.view.header);
+        executed = host_loop_run(&config, &message.reader, message.pid);
+        set_header(thread, NULL);
+        connection_close_ledger(&message);
     }
-    drop(connection, kind == ARRIVAL_LEDGER, executed);
+    remove_thread(thread, kind == CONNECTION_HANDOVER, executed);
     return NULL;
-}
-
-static void start_thread(int socket)
-{
-    struct connection *connection = NEW(struct connection, 1);
-    pthread_mutex_lock(&dumper.lock);
-    *connection = (struct connection){.next = dumper.connections, .socket = socket};
-    dumper.connections = connection;
-    pthread_mutex_unlock(&dumper.lock);
-
-    if (!threads_detach(attend, connection)) {
-        connection_refuse(socket, &dumper.config);
-        close(socket);
-        drop(connection, false, false);
-    }
 }
 
 static void accept_all(int listener)
 {
-    for (int socket; (socket = accept4(listener, NULL, NULL, SOCK_CLOEXEC)) >= 0;)
-        start_thread(socket);
-    /* Out of descriptors, the listener stays readable. */
+    for (int socket; (socket = accept4(listener, NULL, NULL, SOCK_CLOEXEC)) >= 0;) {
+        struct connection_thread *thread = NEW(struct connection_thread, 1);
+        thread->socket = socket;
+        mutex_take(MUTEX_CONNECTIONS);
+        LIST_INSERT_HEAD(&threads, thread, link);
+        mutex_release(MUTEX_CONNECTIONS);
+        if (!threads_detach(handle_connection, thread)) {
+            connection_refuse(socket, &config);
+            close(socket);
+            remove_thread(thread, false, false);
+        }
+    }
+    /* When descriptors run out, the listener stays readable, and the caller would spin. */
     if (errno != EAGAIN && errno != EINVAL)
-        os_sleep(RETRY_MILLISECONDS * MILLISECOND);
+        os_sleep(ACCEPT_RETRY_MILLISECONDS * MILLISECOND);
 }
 
-/* Shows waiting hosts that we are alive. Returns how long to sleep, with 0 for no hosts left. */
-static int beat(void)
+/* Shows hosts that are waiting at exit that the dumper is alive. Returns the timeout for the next
+ * poll, which is 0 if no connection is left. */
+static int send_heartbeats(void)
 {
-    pthread_mutex_lock(&dumper.lock);
-    for (struct connection *at = dumper.connections; at != NULL; at = at->next)
+    mutex_take(MUTEX_CONNECTIONS);
+    for (struct connection_thread *at = LIST_FIRST(&threads); at != NULL; at = LIST_NEXT(at, link))
         if (at->header != NULL)
             atomic_fetch_add(&at->header->heartbeat, 1);
-    int time = LOAD(&dumper.config.busy) > 0 ? HEARTBEAT_MILLISECONDS : -1;
-    if (dumper.connections == NULL) {
-        time = dumper.expects_successor ? LINGER_MILLISECONDS : 0;
-        dumper.expects_successor = false;
+    int timeout = LOAD(&config.awake_threads) > 0 ? HEARTBEAT_MILLISECONDS : -1;
+    if (LIST_EMPTY(&threads)) {
+        timeout = last_host_executed ? EXEC_WAIT_MILLISECONDS : 0;
+        last_host_executed = false;
     }
-    pthread_mutex_unlock(&dumper.lock);
-    return time;
+    mutex_release(MUTEX_CONNECTIONS);
+    return timeout;
 }
 
-static void run(int listener)
+static void run_until_no_host_is_left(int listener)
 {
     accept_all(listener);
-    for (int time; (time = beat()) != 0 || listener >= 0;) {
-        if (time == 0) {
-            /* Later hosts are refused, and start another dumper. Those already in are ours. */
+    for (int timeout; (timeout = send_heartbeats()) != 0 || listener >= 0;) {
+        if (timeout == 0) {
+            /* A host that connects from now on is refused, and starts another dumper. Those that
+             * are already in the backlog must still be served. */
             shutdown(listener, SHUT_RD);
             accept_all(listener);
             close(listener);
             listener = -1;
             continue;
         }
-        struct pollfd sources[] = {{listener, POLLIN, 0}, {dumper.bell, POLLIN, 0}};
-        poll(sources, COUNT_OF(sources), time);
+        struct pollfd sources[] = {{listener, POLLIN, 0}, {config.wake_fd, POLLIN, 0}};
+        poll(sources, COUNT_OF(sources), timeout);
         if (sources[0].revents != 0)
             accept_all(listener);
-        eventfd_read(dumper.bell, &(eventfd_t){0});
+        eventfd_read(config.wake_fd, &(eventfd_t){0});
     }
 }
 
-static void lift_limit(unsigned resource)
+static void daemonize(void)
 {
-    struct rlimit limit;
-    if (getrlimit(resource, &limit) == 0) {
-        limit.rlim_cur = limit.rlim_max;
-        setrlimit(resource, &limit);
-    }
-}
-
-static void detach(void)
-{
-    /* A service manager signals the whole group, and the final profiles come after that. Faults
-     * kill a process even if it blocks them. */
+    /* A service manager signals all of a service's processes, and the final profiles are written
+     * after that. A crash still kills the dumper, as the kernel overrides the mask for those. */
     sigset_t all;
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, NULL);
     file_survive_shrinking();
-    static const unsigned limits[] = {RLIMIT_NOFILE, RLIMIT_FSIZE, RLIMIT_AS, RLIMIT_DATA,
-                                      RLIMIT_CPU};
-    for (size_t i = 0; i < COUNT_OF(limits); i++)
-        lift_limit(limits[i]);
+    static const unsigned resources[] = {RLIMIT_NOFILE, RLIMIT_FSIZE, RLIMIT_AS, RLIMIT_DATA,
+                                         RLIMIT_CPU};
+    struct rlimit limit;
+    for (size_t i = 0; i < COUNT_OF(resources); i++)
+        if (getrlimit(resources[i], &limit) == 0)
+            setrlimit(resources[i], &(struct rlimit){limit.rlim_max, limit.rlim_max});
     for (int fd = 0; fd < HANDOVER_LISTENER_FD; fd++)
         if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
             open("/", O_RDONLY);
     OS_CALL(chdir, "/");
-    /* Each further arena would reserve 64 MiB of an address space that may be limited. */
+    /* Each further malloc arena would reserve 64 MiB of an address space that may be limited. */
     mallopt(M_ARENA_MAX, 1);
 }
 
+/* Returns the number from which tree_address made the listener's name. */
 static uint64_t socket_name(int listener)
 {
     struct sockaddr_un name = {0};
@@ -191,22 +174,21 @@ int dumper_main(const char *folder)
     int listening = 0;
     socklen_t size = sizeof listening;
     getsockopt(HANDOVER_LISTENER_FD, SOL_SOCKET, SO_ACCEPTCONN, &listening, &size);
-    if (secret == NULL || !listening) {
-        fputs("heapledger: only libheapledger.so can start the dumper\n", stderr);
-        return 2;
-    }
-    detach();
-    dumper.config.secret = strtoull(secret, NULL, 16);
-    dumper.config.socket = socket_name(HANDOVER_LISTENER_FD);
-    dumper.config.folder = folder;
-    dumper.config.ledger_folder = getenv(HANDOVER_LEDGERS_VARIABLE);
-    dumper.config.cgroup = getenv(HANDOVER_CGROUP_VARIABLE);
-    dumper.config.listen = getenv(HANDOVER_LISTEN_VARIABLE);
-    dumper.config.on_busy = ring;
-    STORE(&dumper.config.told_of_failure, getenv(HANDOVER_TOLD_VARIABLE) != NULL);
-    dumper.bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (dumper.bell < 0)
-        return 2;
-    run(HANDOVER_LISTENER_FD);
+    if (secret == NULL || !listening)
+        return terminal_complain("only libheapledger.so can start the dumper");
+    daemonize();
+    config = (struct tree_config){
+        .folder = folder,
+        .ledger_folder = getenv(HANDOVER_LEDGERS_VARIABLE),
+        .cgroup = getenv(HANDOVER_CGROUP_VARIABLE),
+        .listen = getenv(HANDOVER_LISTEN_VARIABLE),
+        .socket = socket_name(HANDOVER_LISTENER_FD),
+        .secret = strtoull(secret, NULL, 16),
+        .wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+        .warned_of_dump_error = getenv(HANDOVER_TOLD_VARIABLE) != NULL,
+    };
+    if (config.wake_fd < 0)
+        return STATUS_BAD_INPUT;
+    run_until_no_host_is_left(HANDOVER_LISTENER_FD);
     return 0;
 }

@@ -1,6 +1,16 @@
-/* The dumper process: takes the ledgers of one tree, serves each on a thread, and ends after the
- * last. The library starts it, as ledger/handover.h describes. */
+/* The dumper: the process that writes the profiles of one tree of hosts. The library starts it, as
+ * common/protocol/handover.h describes, and it exits after its last host.
+ *
+ * The main thread accepts connections and starts a thread for each. If a connection hands over a
+ * ledger, its thread becomes that host's "host thread", which serves the host until it is gone.
+ * If it brings a command's request, its thread queues that for the host thread.
+ *
+ * Invariants (mutex.h has the lock order):
+ * - Only the host thread takes snapshots of a ledger, so two never overlap.
+ * - A ledger stays mapped while any list (connections, host table, cgroup monitors) leads to it.
+ * - A host that has handed its ledger over is always told when it need wait no longer.
+ * - A ledger is untrusted, so the folders that the dumper writes to never come from one. */
 #pragma once
 
-/* Returns the exit status. */
+/* `folder` is where profiles go. Returns the exit status. */
 int dumper_main(const char *folder);

@@ -1,4 +1,5 @@
-/* Serves one host from its handover to its end: sleeps until a dump is due, and writes it. */
+/* The body of a host thread. It serves one host from the handover of its ledger until it is gone:
+ * it sleeps until a trigger, a timer or a request needs something done, and does it. */
 #pragma once
 
 #include "command/dumper/tree_config.h"
@@ -6,6 +7,6 @@
 
 #include <sys/types.h>
 
-/* The reader's descriptor must not share the host's lock. Returns whether the host went on to
+/* The reader's descriptor must not share the host's flock. Returns whether the host has executed
  * another program. */
-bool serve_host(struct tree_config *config, struct reader *reader, pid_t pid);
+bool host_loop_run(struct tree_config *config, struct reader *reader, pid_t pid);

@@ -1,9 +1,9 @@
 #include "command/dumper/host_requests.h"
 
 #include "command/snapshot/time_profile.h"
+#include "common/base/assert.h"
 #include "common/ledger/recording.h"
 
-#include <inttypes.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -18,66 +18,69 @@ static uint64_t ledger_size(const struct ledger_header *header)
 static void add_status(const struct host_session *host, struct profile *profile)
 {
     const struct ledger_header *header = host->header;
-    profile_comment(profile, "#state: %s",
-                    LOAD(&header->dormant)  ? "dormant"
-                    : LOAD(&header->paused) ? "stopped"
-                                            : "recording");
-    profile_comment(profile, "#dumper: %d", getpid());
-    profile_comment(profile, "#folder: %s", host->config->folder);
-    profile_comment(profile, "#dumps: %u", host->series.count);
-    if (host->series.latest != NULL)
-        profile_comment(profile, "#latest: %s", host->series.latest);
-    profile_comment(profile, "#ledger: %" PRIu64, ledger_size(header));
-    if (host->file != NULL)
-        profile_comment(profile, "#ledger_file: %s", host->file);
+    facts_add(profile, FACT_STATE, "%s",
+              LOAD(&header->dormant)  ? "dormant"
+              : LOAD(&header->paused) ? "stopped"
+                                      : "recording");
+    facts_add_number(profile, FACT_DUMPER, (uint64_t)getpid());
+    facts_add(profile, FACT_FOLDER, "%s", host->config->folder);
+    facts_add_number(profile, FACT_DUMPS, host->files.count);
+    if (host->files.latest != NULL)
+        facts_add(profile, FACT_LATEST, "%s", host->files.latest);
+    facts_add_number(profile, FACT_LEDGER, ledger_size(header));
+    if (host->ledger_path != NULL)
+        facts_add(profile, FACT_LEDGER_FILE, "%s", host->ledger_path);
     char settings[LEDGER_LONGEST_TEXT + 1];
     reader_text(host->model.reader, header->settings, settings);
     for (char *rest = settings, *entry; (entry = strsep(&rest, "\n")) != NULL && rest != NULL;)
-        profile_comment(profile, "#setting: %s", entry);
+        facts_add(profile, FACT_SETTING, "%s", entry);
 }
 
-static char *fetch(struct host_session *host, struct occasion occasion, unsigned event,
+static char *fetch(struct host_session *host, struct occasion snapshot, unsigned event,
                    struct profile *profile)
 {
     struct profile_set set;
-    char *fault = host_session_profiles(host, occasion, event, &set);
+    char *error = host_session_profiles(host, snapshot, event, &set);
     *profile = *profile_set_get(&set, event);
-    return fault;
+    return error;
 }
 
-static void add_time_status(struct host_model *model, struct profile *profile)
+static char *fetch_status(struct host_session *host, struct occasion snapshot,
+                          struct profile *profile)
 {
-    struct time_record record;
-    time_totals_copy(&model->times, model->reader, &record);
-    time_profile_add_losses(profile, model, &record);
-    time_totals_free_record(&record);
+    char *error = fetch(host, snapshot, EVENTS_HEAP, profile);
+    profile_drop_stacks(profile);
+    add_status(host, profile);
+    if (host->model.times.collector != NULL) {
+        struct time_record record;
+        time_totals_copy(&host->model.times, host->model.reader, &record);
+        time_profile_add_losses(profile, &host->model, &record);
+        time_totals_free_record(&record);
+    }
+    return error;
 }
 
-static char *obey(struct host_session *host, struct job *job)
+/* Returns NULL, or an error message. */
+static char *execute(struct host_session *host, struct host_request *request)
 {
-    struct occasion occasion = {.trigger = "request",
-                                .scan = job->request.flags & CONTROL_SCAN ? SCAN_NOW : SCAN_NOT};
-    if (occasion.scan == SCAN_NOW && !(host->header->events & EVENTS_HEAP))
+    uint64_t flags = request->message.flags;
+    struct occasion snapshot = {.trigger_id = TRIGGER_REQUEST,
+                                .scan = flags & CONTROL_SCAN ? SCAN_NOW : SCAN_NOT};
+    if (snapshot.scan == SCAN_NOW && !(host->header->events & EVENTS_HEAP))
         return memory_copy_string("cannot scan it: HEAPLEDGER_EVENTS lacks heap");
+    unsigned wanted = (unsigned)(flags >> CONTROL_EVENTS_SHIFT);
     struct profile_set set;
-    char *fault = NULL;
-    switch (job->request.verb) {
+    char *error = NULL;
+    switch (request->message.verb) {
     case CONTROL_FETCH:
-        return fetch(host, occasion,
-                     options_choose_event(host_session_events(host),
-                                          (unsigned)(job->request.flags >> CONTROL_EVENTS_SHIFT)),
-                     &job->profile);
+        return fetch(host, snapshot, options_choose_event(host_session_events(host), wanted),
+                     &request->profile);
     case CONTROL_STATUS:
-        fault = fetch(host, occasion, EVENTS_HEAP, &job->profile);
-        profile_drop_stacks(&job->profile);
-        add_status(host, &job->profile);
-        if (host->model.times.collector != NULL)
-            add_time_status(&host->model, &job->profile);
-        break;
+        return fetch_status(host, snapshot, &request->profile);
     case CONTROL_DUMP:
-        fault = host_session_dump(host, occasion, SERIES_REQUESTED, &set);
+        error = host_session_dump(host, snapshot, &set);
         profile_set_free(&set);
-        job->text = fault == NULL ? memory_copy_string(host->series.latest) : NULL;
+        request->text = error == NULL ? memory_copy_string(host->files.latest) : NULL;
         break;
     case CONTROL_START:
         recording_start(host->header);
@@ -86,16 +89,16 @@ static char *obey(struct host_session *host, struct job *job)
         recording_stop(host->header);
         break;
     default:
+        ASSERT(request->message.verb == CONTROL_RESUME);
         recording_resume(host->header);
     }
-    return fault;
+    return error;
 }
 
-void host_requests_run(struct host_session *host, struct job *job)
+void host_requests_run(struct host_session *host, struct host_request *request)
 {
-    char *fault = obey(host, job);
-    job->outcome = fault == NULL ? CONTROL_DONE : CONTROL_FAILED;
-    if (fault != NULL)
-        job->text = fault;
-    host_table_finish(job);
+    char *error = execute(host, request);
+    if (error != NULL)
+        request->text = error;
+    host_table_finish(request, error == NULL ? CONTROL_DONE : CONTROL_FAILED);
 }

@@ -1,6 +1,7 @@
-/* Does what a command has asked of one host, on its serving thread. */
+/* Carries out a command's request to one host. For the host thread. */
 #pragma once
 
 #include "command/dumper/host_session.h"
 
-void host_requests_run(struct host_session *host, struct job *job);
+/* It finishes the request, which then belongs to the thread that submitted it again. */
+void host_requests_run(struct host_session *host, struct host_request *request);

@@ -1,10 +1,10 @@
 #include "command/dumper/host_session.h"
 
+#include "command/dumper/notice.h"
 #include "command/snapshot/time_profile.h"
 #include "common/protocol/tree.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 unsigned host_session_events(const struct host_session *host)
 {
@@ -14,21 +14,19 @@ unsigned host_session_events(const struct host_session *host)
     return events != 0 ? events : EVENTS_HEAP;
 }
 
-static char *add_heap(struct host_session *host, struct occasion occasion, struct profile *profile)
+static char *add_heap(struct host_session *host, struct occasion snapshot, struct profile *profile)
 {
-    char *fault = host_model_profile(&host->model, occasion, profile);
-    struct cgroup_use use = pressure_use(&host->pressure);
+    char *error = host_model_profile(&host->model, snapshot, profile);
+    struct cgroup_use use = near_limit_use(&host->near_limit);
     if (use.limit != 0)
-        profile_comment(profile, "%scgroup: %" PRIu64 " of %" PRIu64 " bytes in use, without cache",
-                        strcmp(occasion.trigger, "near_limit") == 0 ? "" : "#", use.used,
-                        use.limit);
+        facts_add_cgroup(profile, use.used, use.limit);
     if ((host->header->events & EVENTS_OF_TIME) && host->model.times.collector == NULL)
-        profile_comment(profile,
-                        "warning: there are no time profiles, as their queue could not be set up");
-    return fault;
+        facts_add(profile, FACT_WARNING,
+                  "there are no time profiles, as their queue could not be set up");
+    return error;
 }
 
-static void add_times(struct host_session *host, struct occasion occasion, struct profile_set *set)
+static void add_times(struct host_session *host, struct occasion snapshot, struct profile_set *set)
 {
     struct host_model *model = &host->model;
     struct time_record record;
@@ -39,38 +37,48 @@ static void add_times(struct host_session *host, struct occasion occasion, struc
     reader_refresh(model->reader);
     for (unsigned event = EVENTS_CPU; event <= EVENTS_LOCK; event *= 2) {
         if (set->events & event) {
-            time_profile_make(model, &record, event, occasion, profile_set_get(set, event));
+            time_profile_make(model, &record, event, snapshot, profile_set_get(set, event));
             host_model_apply_roots(model, profile_set_get(set, event));
         }
     }
     time_totals_free_record(&record);
 }
 
-char *host_session_profiles(struct host_session *host, struct occasion occasion, unsigned events,
+char *host_session_profiles(struct host_session *host, struct occasion snapshot, unsigned events,
                             struct profile_set *set)
 {
     *set = (struct profile_set){.events = events};
-    occasion.alive = !ACQUIRE(&host->liveness.host_ended);
-    /* First, so that the wait for the heap's profile is in no sample. */
+    snapshot.alive = !ACQUIRE(&host->liveness.host_is_gone);
+    /* Time profiles come first, so that they do not count the time that the heap's profile takes.
+     */
     if (events & EVENTS_OF_TIME)
-        add_times(host, occasion, set);
-    char *fault =
-        events & EVENTS_HEAP ? add_heap(host, occasion, profile_set_get(set, EVENTS_HEAP)) : NULL;
+        add_times(host, snapshot, set);
+    char *error =
+        events & EVENTS_HEAP ? add_heap(host, snapshot, profile_set_get(set, EVENTS_HEAP)) : NULL;
     for (unsigned event = 1; event <= events; event *= 2)
         if (events & event)
-            profile_comment(profile_set_get(set, event), "#tree: %" PRIx64,
-                            tree_id(host->config->secret));
-    /* A thread may have been renamed behind our back. */
+            facts_add(profile_set_get(set, event), FACT_TREE, "%" PRIx64,
+                      tree_id(host->config->secret));
+    /* Have the host's threads read their names again, as one can be renamed without a hook. */
     atomic_fetch_add(&host->header->attention, 1);
-    return fault;
+    return error;
 }
 
-char *host_session_dump(struct host_session *host, struct occasion occasion, enum series_kind kind,
+char *host_session_dump(struct host_session *host, struct occasion snapshot,
                         struct profile_set *set)
 {
-    char *fault = host_session_profiles(host, occasion, host_session_events(host), set);
-    if (fault == NULL)
-        fault = profile_files_write(&host->series, set, kind);
-    STORE(&host->header->repeat, host->series.repeat);
-    return fault;
+    char *error = host_session_profiles(host, snapshot, host_session_events(host), set);
+    if (error == NULL)
+        error = profile_files_write(&host->files, set, snapshot.trigger_id);
+    STORE(&host->header->repeat, host->files.repeat);
+    return error;
+}
+
+bool host_session_warn_of(struct host_session *host, char *error)
+{
+    bool failed = error != NULL;
+    if (!atomic_exchange(&host->config->warned_of_dump_error, failed) && failed)
+        notice_post(host->header, error);
+    free(error);
+    return !failed;
 }

@@ -1,4 +1,5 @@
-/* One host as its serving thread holds it, and the making of its dumps. */
+/* All that a host thread holds for its host, and the making of that host's profiles and dumps. Only
+ * that thread may call these. */
 #pragma once
 
 #include "command/dumper/host_table.h"
@@ -11,20 +12,24 @@
 struct host_session {
     struct tree_config *config;
     struct ledger_header *header;
-    char *file; /* the ledger's path, or NULL */
+    char *ledger_path; /* NULL unless the ledger is a file */
     struct host_model model;
-    struct series series;
+    struct profile_files files;
     struct liveness liveness;
-    struct pressure pressure;
+    struct near_limit near_limit;
     struct host_table_entry entry;
 };
 
-/* The events that it has profiles of. */
+/* The events that it can make profiles of. */
 unsigned host_session_events(const struct host_session *host);
 
-/* Each fills a new bundle, which the caller frees: that takes a while that a waiting host need not
- * spend. Each returns NULL, or a message that the caller frees too. */
-char *host_session_profiles(struct host_session *host, struct occasion occasion, unsigned events,
+/* Both fill `set`, and the second also writes it to files. They return NULL or an error message.
+ * The caller frees both; freeing a set is slow, so at exit it releases the host first. */
+char *host_session_profiles(struct host_session *host, struct occasion snapshot, unsigned events,
                             struct profile_set *set);
-char *host_session_dump(struct host_session *host, struct occasion occasion, enum series_kind kind,
+char *host_session_dump(struct host_session *host, struct occasion snapshot,
                         struct profile_set *set);
+
+/* Takes the result of a dump for which no command is waiting, and frees it. The host prints only
+ * the first of a run of errors in its tree. Returns whether the dump succeeded. */
+bool host_session_warn_of(struct host_session *host, char *error);

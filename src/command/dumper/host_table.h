@@ -1,49 +1,52 @@
-/* The hosts that are being served, by key, and the jobs that wait for their threads. Thread-safe.
- */
+/* The hosts that the dumper is serving, each with a queue of requests for its host thread. The
+ * functions take MUTEX_HOST_TABLE themselves. */
 #pragma once
 
 #include "command/profile/profile.h"
 #include "common/ledger/format.h"
 #include "common/protocol/control.h"
 
+#include <sys/queue.h>
 #include <sys/types.h>
 
-struct job {
-    struct job *next;
-    struct control_request request;
-    enum control_outcome outcome; /* these three are the serving thread's to fill */
-    char *text;
-    struct profile profile;
-    bool finished;
+/* A command's request. The thread that submits it must not touch it until it is finished. */
+struct host_request {
+    STAILQ_ENTRY(host_request) link;
+    struct control_request message;
+    enum control_outcome outcome; /* CONTROL_WORKING until it is finished */
+    char *text;                   /* the new file's path, an error, or NULL */
+    struct profile profile;       /* zeroed unless the request yields one */
 };
 
 struct host_table_entry {
-    struct host_table_entry *next;
+    TAILQ_ENTRY(host_table_entry) link;
     struct ledger_header *header;
     uint64_t key;
     pid_t pid;
-    struct job *jobs; /* oldest first */
-    bool ending;      /* it takes no more jobs */
+    STAILQ_HEAD(, host_request) requests;
+    bool is_closed;
 };
 
-/* For the serving thread. Closing ends the jobs that still wait, and all later ones. */
-void host_table_join(struct host_table_entry *entry, struct ledger_header *header, pid_t pid);
+/* For the host thread, in this order. Closing answers all waiting and later requests with
+ * CONTROL_ENDED. */
+void host_table_add(struct host_table_entry *entry, struct ledger_header *header, pid_t pid);
 void host_table_close(struct host_table_entry *entry);
-void host_table_leave(struct host_table_entry *entry);
-struct job *host_table_next_job(struct host_table_entry *entry);
-void host_table_finish(struct job *job);
+void host_table_remove(struct host_table_entry *entry);
 
-/* The id of the host with this key, or 0. One that has just handed its ledger over is waited for.
- */
+/* For the host thread, which takes the oldest request (or NULL), and must then finish it. */
+struct host_request *host_table_take_request(struct host_table_entry *entry);
+void host_table_finish(struct host_request *request, enum control_outcome outcome);
+
+/* Returns the process id of the host with this key, or 0. It waits up to a second, as a host that
+ * has just handed its ledger over may not be in the table yet. */
 pid_t host_table_find(uint64_t key);
 
-void host_table_submit(struct job *job);
+/* Queues a request. The second waits up to a second, and returns whether it is finished. */
+void host_table_submit(struct host_request *request);
+bool host_table_wait(struct host_request *request);
 
-/* Returns whether it has finished, after a second at most. */
-bool host_table_await(struct job *job);
-
-/* Oldest first. The caller frees them. */
+/* The keys of the hosts that take requests, oldest first. The caller frees them. */
 uint64_t *host_table_keys(size_t *count);
 
-/* Has the oldest host print a warning. */
-void host_table_tell(const char *notice);
+/* Has the oldest host print a warning that concerns the whole tree. */
+void host_table_post_notice(const char *notice);

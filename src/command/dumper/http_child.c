@@ -1,8 +1,11 @@
 #include "command/dumper/http_child.h"
 
 #include "command/dumper/host_table.h"
+#include "command/dumper/mutex.h"
+#include "command/proc/process.h"
 #include "command/util/listen_socket.h"
 #include "command/util/threads.h"
+#include "common/base/assert.h"
 #include "common/protocol/handover.h"
 
 #include <errno.h>
@@ -13,30 +16,25 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { LONGEST_FAULT = 256 };
+enum { MAX_ERROR_SIZE = 256 };
 
-struct server {
-    pid_t pid; /* 0: none */
-    int link;
-};
-
-/* The roster's lock is taken under this one. */
+/* Guarded by MUTEX_HTTP_CHILD. */
 static struct {
-    pthread_mutex_t lock;
     const struct tree_config *config;
     unsigned hosts;
-    struct server server;
-    bool has_keeper;
-    bool told;
-} web = {.lock = PTHREAD_MUTEX_INITIALIZER};
+    pid_t pid; /* 0 if no child is running */
+    int link;
+    bool has_supervisor;
+    bool has_warned;
+} child;
 
-static void tell(const char *cause)
+static void warn_once(const char *cause)
 {
     char *notice = memory_format("cannot serve HTTP on %s for now, but profiling goes on: %s",
-                                 web.config->listen, cause);
-    if (!web.told)
-        host_table_tell(notice);
-    web.told = true;
+                                 child.config->listen, cause);
+    if (!child.has_warned)
+        host_table_post_notice(notice);
+    child.has_warned = true;
     free(notice);
 }
 
@@ -44,12 +42,12 @@ static int spawn(int listener, int link, pid_t *pid)
 {
     const char *folders = getenv("LD_LIBRARY_PATH");
     char *environment[] = {
-        memory_format(HANDOVER_SECRET_VARIABLE "=%" PRIx64, web.config->secret),
-        memory_format(HTTP_CHILD_SOCKET_VARIABLE "=%" PRIx64, web.config->socket),
+        memory_format(HANDOVER_SECRET_VARIABLE "=%" PRIx64, child.config->secret),
+        memory_format(HTTP_CHILD_SOCKET_VARIABLE "=%" PRIx64, child.config->socket),
         folders != NULL ? memory_format("LD_LIBRARY_PATH=%s", folders) : NULL,
         NULL,
     };
-    /* A copy, as the link may be where the listener goes. */
+    /* The link is copied first, as its number may be the one that the listener is about to get. */
     int copy = fcntl(link, F_DUPFD_CLOEXEC, HTTP_CHILD_LINK_FD + 1);
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
@@ -59,7 +57,7 @@ static int spawn(int listener, int link, pid_t *pid)
     if (error == 0)
         error = posix_spawn_file_actions_addclosefrom_np(&actions, HTTP_CHILD_LINK_FD + 1);
     if (error == 0)
-        error = posix_spawn(pid, "/proc/self/exe", &actions, NULL,
+        error = posix_spawn(pid, PROCESS_OWN_PROGRAM, &actions, NULL,
                             (char *[]){(char[]){"heapledger"}, (char[]){"listener"}, NULL},
                             environment);
     posix_spawn_file_actions_destroy(&actions);
@@ -72,82 +70,85 @@ static int spawn(int listener, int link, pid_t *pid)
 
 static void start(void)
 {
+    ASSERT(mutex_is_held(MUTEX_HTTP_CHILD) && child.pid == 0);
     union listen_address address;
-    int listener =
-        listen_address_parse(web.config->listen, &address) ? listen_socket_open(&address) : -EINVAL;
+    int listener = listen_address_parse(child.config->listen, &address)
+                       ? listen_socket_open(&address)
+                       : -EINVAL;
     int ends[2];
     int error = listener < 0                                                       ? listener
                 : socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0 ? -errno
                                                                                    : 0;
     if (error == 0) {
-        pid_t pid = 0;
-        error = spawn(listener, ends[1], &pid);
+        error = spawn(listener, ends[1], &child.pid);
         close(ends[1]);
-        if (error == 0)
-            web.server = (struct server){pid, ends[0]};
-        else
-            close(ends[0]);
+        child.link = ends[0];
+        if (error != 0) {
+            child.pid = 0;
+            close(child.link);
+        }
     }
     if (listener >= 0)
         close(listener);
     if (error < 0)
-        tell(os_error_text(error));
+        warn_once(os_error_text(error));
 }
 
 static void stop(void)
 {
-    if (web.server.pid == 0)
+    if (child.pid == 0)
         return;
-    kill(web.server.pid, SIGKILL);
-    waitpid(web.server.pid, NULL, 0);
-    close(web.server.link);
-    web.server.pid = 0;
+    kill(child.pid, SIGKILL);
+    waitpid(child.pid, NULL, 0);
+    close(child.link);
+    child.pid = 0;
 }
 
-static void check_server(void)
+static void reap_if_failed(void)
 {
-    char fault[LONGEST_FAULT] = "";
-    ssize_t size = recv(web.server.link, fault, sizeof fault - 1, MSG_DONTWAIT);
+    char error[MAX_ERROR_SIZE] = "";
+    ssize_t size = recv(child.link, error, sizeof error - 1, MSG_DONTWAIT);
     if (size > 0)
-        tell(fault);
+        warn_once(error);
     if (size >= 0)
         stop();
 }
 
-/* Tries again while the port is busy, and replaces a server that has died. */
-static void *keep(void *unused)
+/* Tries again while the port is busy, and replaces a child that has died. */
+static void *supervise(void *unused)
 {
     (void)unused;
     for (;;) {
         os_sleep(SECOND);
-        pthread_mutex_lock(&web.lock);
-        if (web.server.pid != 0)
-            check_server();
-        if (web.server.pid == 0 && web.hosts > 0)
+        mutex_take(MUTEX_HTTP_CHILD);
+        if (child.pid != 0)
+            reap_if_failed();
+        if (child.pid == 0 && child.hosts > 0)
             start();
-        pthread_mutex_unlock(&web.lock);
+        mutex_release(MUTEX_HTTP_CHILD);
     }
     return NULL;
 }
 
-void http_child_attach(const struct tree_config *config)
+void http_child_add_host(const struct tree_config *config)
 {
     if (config->listen == NULL)
         return;
-    pthread_mutex_lock(&web.lock);
-    web.config = config;
-    if (web.hosts++ == 0 && web.server.pid == 0)
+    mutex_take(MUTEX_HTTP_CHILD);
+    child.config = config;
+    if (child.hosts++ == 0 && child.pid == 0)
         start();
-    web.has_keeper = web.has_keeper || threads_detach(keep, NULL);
-    pthread_mutex_unlock(&web.lock);
+    child.has_supervisor = child.has_supervisor || threads_detach(supervise, NULL);
+    mutex_release(MUTEX_HTTP_CHILD);
 }
 
-void http_child_detach(const struct tree_config *config, bool has_successor)
+void http_child_remove_host(const struct tree_config *config, bool executed)
 {
     if (config->listen == NULL)
         return;
-    pthread_mutex_lock(&web.lock);
-    if (--web.hosts == 0 && !has_successor)
+    mutex_take(MUTEX_HTTP_CHILD);
+    ASSERT(child.hosts > 0);
+    if (--child.hosts == 0 && !executed)
         stop();
-    pthread_mutex_unlock(&web.lock);
+    mutex_release(MUTEX_HTTP_CHILD);
 }

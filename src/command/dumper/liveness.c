@@ -1,38 +1,36 @@
 #include "command/dumper/liveness.h"
 
-#include "common/base/os.h"
-#include "common/base/text.h"
-
 #include <errno.h>
-#include <string.h>
 #include <sys/file.h>
 #include <unistd.h>
 
-enum { WATCHER_STACK = 128 * 1024 };
+enum { WAITER_STACK_SIZE = 128 * 1024 };
 
-/* The host's mapping holds the lock. */
-static void *watch(void *argument)
+/* The host's mapping of the ledger holds an flock, which the kernel releases at exit or exec. */
+static void *wait_for_host(void *argument)
 {
     struct liveness *liveness = argument;
     while (flock(liveness->ledger, LOCK_SH) != 0 && errno == EINTR)
         continue;
-    RELEASE(&liveness->host_ended, true);
+    RELEASE(&liveness->host_is_gone, true);
     ledger_wake_dumper(liveness->header);
     return NULL;
 }
 
-/* If this thread dies, the kernel marks the header's word and wakes the host. A robust pthread
- * mutex would do the same, but keeps pointers beside its word, where the host could change them. */
-static void hold_word(struct liveness *liveness)
+/* Makes the header's `dumper` word a robust futex: if this thread dies, the kernel marks the word
+ * and wakes the host. A robust pthread mutex would do the same, but keeps pointers beside its word,
+ * where the host could change them. */
+static void hold_robust_futex(struct liveness *liveness)
 {
     size_t size;
-    OS_CALL(get_robust_list, 0, &liveness->own_robust, &size);
-    liveness->entry.next = &liveness->robust.list;
-    liveness->robust = (struct robust_list_head){
-        .list.next = &liveness->entry,
-        .futex_offset = (long)((uintptr_t)&liveness->header->dumper - (uintptr_t)&liveness->entry),
+    struct robust_list *entry = &liveness->robust_entry;
+    OS_CALL(get_robust_list, 0, &liveness->glibc_robust_list, &size);
+    entry->next = &liveness->robust_list.list;
+    liveness->robust_list = (struct robust_list_head){
+        .list.next = entry,
+        .futex_offset = (long)((uintptr_t)&liveness->header->dumper - (uintptr_t)entry),
     };
-    OS_CALL(set_robust_list, &liveness->robust, sizeof liveness->robust);
+    OS_CALL(set_robust_list, &liveness->robust_list, sizeof liveness->robust_list);
     atomic_store(&liveness->header->dumper, (uint32_t)gettid() | FUTEX_WAITERS);
 }
 
@@ -41,11 +39,11 @@ int liveness_begin(struct liveness *liveness, struct ledger_header *header, int 
     *liveness = (struct liveness){.header = header, .ledger = ledger};
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, WATCHER_STACK);
-    int error = pthread_create(&liveness->watcher, &attributes, watch, liveness);
+    pthread_attr_setstacksize(&attributes, WAITER_STACK_SIZE);
+    int error = pthread_create(&liveness->waiter, &attributes, wait_for_host, liveness);
     pthread_attr_destroy(&attributes);
     if (error == 0)
-        hold_word(liveness);
+        hold_robust_futex(liveness);
     return -error;
 }
 
@@ -53,28 +51,12 @@ void liveness_end(struct liveness *liveness)
 {
     atomic_store(&liveness->header->dumper, DUMPER_FINISHED);
     os_wake(&liveness->header->dumper);
-    OS_CALL(set_robust_list, liveness->own_robust, sizeof liveness->robust);
-    pthread_join(liveness->watcher, NULL);
+    OS_CALL(set_robust_list, liveness->glibc_robust_list, sizeof liveness->robust_list);
+    pthread_join(liveness->waiter, NULL);
 }
 
 void liveness_refuse(struct ledger_header *header)
 {
     atomic_store(&header->dumper, FUTEX_OWNER_DIED);
     os_wake(&header->dumper);
-}
-
-void liveness_tell(struct ledger_header *header, const char *notice)
-{
-    uint32_t none = NOTICE_NONE;
-    if (!atomic_compare_exchange_strong(&header->notice_state, &none, NOTICE_PRINTING))
-        return;
-    /* The host shortens a long part, which must not cost the cause at the end. */
-    const char *cause = strrchr(notice, ':');
-    cause = cause != NULL ? cause : notice + strlen(notice);
-    struct text first = TEXT_IN(header->notice);
-    struct text second = TEXT_IN(header->notice_cause);
-    text_add_bytes(&first, notice, (size_t)(cause - notice));
-    text_add(&second, cause);
-    RELEASE(&header->notice_state, NOTICE_POSTED);
-    atomic_fetch_add(&header->attention, 1);
 }

@@ -1,5 +1,4 @@
-/* How a host and the thread that serves it learn of each other's end, and how the thread speaks to
- * the user. */
+/* How a host and its host thread in the dumper each learn that the other is gone. */
 #pragma once
 
 #include "common/ledger/format.h"
@@ -10,22 +9,18 @@
 struct liveness {
     struct ledger_header *header;
     int ledger;
-    _Atomic bool host_ended; /* it has exited, been killed, or executed another program */
-    pthread_t watcher;
-    struct robust_list_head robust;
-    struct robust_list entry;
-    void *own_robust; /* glibc's, to be put back */
+    _Atomic bool host_is_gone; /* it has exited, been killed, or executed another program */
+    pthread_t waiter;          /* the thread that sets that */
+    struct robust_list_head robust_list;
+    struct robust_list robust_entry;
+    void *glibc_robust_list; /* to be put back */
 };
 
-/* For the serving thread. `ledger` must not share the host's lock. Returns 0 or a negative error.
- */
+/* For the host thread. `ledger` must not share the host's flock. Returns 0 or a negative error. */
 int liveness_begin(struct liveness *liveness, struct ledger_header *header, int ledger);
 
-/* Lets the host go on from its exit wait, then waits until it has ended. */
+/* Releases the host from its wait at exit, then waits until it is gone. For the same thread. */
 void liveness_end(struct liveness *liveness);
 
-/* Tells a host that it will not be served, so that it need not wait. */
+/* Tells a host that it will not be served, so that it does not wait at exit. */
 void liveness_refuse(struct ledger_header *header);
-
-/* Has the host print this at its next allocation, or at exit. For any thread. */
-void liveness_tell(struct ledger_header *header, const char *notice);

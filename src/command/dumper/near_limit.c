@@ -1,198 +1,177 @@
 #include "command/dumper/near_limit.h"
 
 #include "command/dumper/host_table.h"
-#include "command/proc/process.h"
+#include "command/dumper/mutex.h"
 #include "command/symbol/symbols.h"
 #include "command/util/threads.h"
+#include "common/base/assert.h"
 #include "common/base/values.h"
 
 #include <string.h>
 
-/* The next reading comes before a host that takes a byte each nanosecond could get to the mark. */
-#define SHORTEST_PAUSE (20 * MILLISECOND)
-#define PAUSE_ABOVE_MARK (100 * MILLISECOND)
-#define LONGEST_PAUSE SECOND
-#define FOLLOWING_PAUSE (60 * SECOND)
+#define MIN_POLL_DELAY (20 * MILLISECOND)
+#define MAX_POLL_DELAY SECOND
+#define POLL_DELAY_AFTER_FIRING (100 * MILLISECOND)
+#define POLL_DELAY_AFTER_ERROR (200 * MILLISECOND)
+#define REJOIN_INTERVAL (60 * SECOND)
 
-/* After an alarm, use must fall by a tenth of the mark, and a rest that doubles each time must
- * pass. */
-#define FIRST_REST (SECOND / 2)
-#define LONGEST_REST (600 * SECOND)
-enum { BAND_STEPS = 10 };
+/* The trigger fires again only once use has fallen a tenth below the threshold, and a cooldown has
+ * passed that doubles each time. */
+#define MIN_COOLDOWN (SECOND / 2)
+#define MAX_COOLDOWN (600 * SECOND)
+enum { HYSTERESIS_DIVISOR = 10 };
 
-struct watch {
-    struct watch *next;
+struct cgroup_monitor {
+    LIST_ENTRY(cgroup_monitor) link;
     struct cgroup cgroup;
-    uint64_t share;
-    bool is_chosen; /* by the option */
-    struct pressure *members;
+    uint64_t share;      /* the threshold, as a share of the limit: see values_share */
+    bool is_from_option; /* the user has named the cgroup, and is told if it cannot be read */
+    LIST_HEAD(, near_limit) hosts;
     struct cgroup_use use;
-    bool sounded;
-    uint64_t rest;
-    uint64_t rested;
+    bool has_fired;
+    uint64_t cooldown;
+    uint64_t cooldown_end;
 };
 
-/* For the list and all that it leads to. No other lock is taken under it. */
-static struct {
-    pthread_mutex_t lock;
-    struct watch *first;
-} watches = {PTHREAD_MUTEX_INITIALIZER, NULL};
+/* MUTEX_CGROUP_MONITORS guards the list and every field that changes in its monitors. */
+static LIST_HEAD(, cgroup_monitor) monitors;
 
-static void set_sounded(struct watch *watch, bool sounded)
+/* While memory is short, the dumper loads no more debug information. */
+static void set_fired(struct cgroup_monitor *monitor, bool has_fired)
 {
-    if (watch->sounded != sounded)
-        symbols_spare_memory(sounded);
-    watch->sounded = sounded;
+    if (monitor->has_fired != has_fired)
+        symbols_spare_memory(has_fired);
+    monitor->has_fired = has_fired;
 }
 
-static void sound(struct watch *watch, uint64_t now)
+static void fire(struct cgroup_monitor *monitor, uint64_t now)
 {
-    set_sounded(watch, true);
-    bool calm = watch->rest == 0 || now - watch->rested > LONGEST_REST;
-    watch->rest = calm ? FIRST_REST : MIN(2 * watch->rest, LONGEST_REST);
-    watch->rested = now + watch->rest;
-    for (struct pressure *member = watch->members; member != NULL; member = member->next) {
-        RELEASE(&member->alarm, true);
-        ledger_wake_dumper(member->header);
+    set_fired(monitor, true);
+    bool was_quiet = monitor->cooldown == 0 || now - monitor->cooldown_end > MAX_COOLDOWN;
+    monitor->cooldown = was_quiet ? MIN_COOLDOWN : MIN(2 * monitor->cooldown, MAX_COOLDOWN);
+    monitor->cooldown_end = now + monitor->cooldown;
+    for (struct near_limit *at = LIST_FIRST(&monitor->hosts); at != NULL;
+         at = LIST_NEXT(at, link)) {
+        RELEASE(&at->fired, true);
+        ledger_wake_dumper(at->header);
     }
 }
 
-/* Returns the pause until the next reading. */
-static uint64_t judge(struct watch *watch, struct cgroup_use use)
+/* Returns the delay until the next reading. */
+static uint64_t handle_reading(struct cgroup_monitor *monitor, struct cgroup_use use)
 {
-    watch->use = use;
-    uint64_t mark = (uint64_t)((__uint128_t)use.limit * watch->share / VALUES_WHOLE);
+    monitor->use = use;
+    uint64_t threshold = (uint64_t)((__uint128_t)use.limit * monitor->share / VALUES_WHOLE);
     uint64_t now = os_now(CLOCK_MONOTONIC);
-    if (use.limit == 0 || use.used < mark - mark / BAND_STEPS)
-        set_sounded(watch, false);
-    else if (use.used >= mark && !watch->sounded && now >= watch->rested)
-        sound(watch, now);
+    if (use.limit == 0 || use.used < threshold - threshold / HYSTERESIS_DIVISOR)
+        set_fired(monitor, false);
+    else if (use.used >= threshold && !monitor->has_fired && now >= monitor->cooldown_end)
+        fire(monitor, now);
     if (use.limit == 0)
-        return LONGEST_PAUSE;
-    return watch->sounded ? PAUSE_ABOVE_MARK
-                          : MIN(MAX(mark - MIN(mark, use.used), SHORTEST_PAUSE), LONGEST_PAUSE);
+        return MAX_POLL_DELAY;
+    /* Read again before a host that takes a byte each nanosecond could reach the threshold. */
+    uint64_t headroom = threshold - MIN(threshold, use.used);
+    return monitor->has_fired ? POLL_DELAY_AFTER_FIRING
+                              : MIN(MAX(headroom, MIN_POLL_DELAY), MAX_POLL_DELAY);
 }
 
-static void tell_of_failure(const struct watch *watch)
+static void free_monitor(struct cgroup_monitor *monitor)
 {
-    char *notice = memory_format("cannot read a memory limit in %s: near_limit needs a cgroup's "
-                                 "memory.max and memory.current, or their version 1 forms",
-                                 watch->cgroup.folder);
-    host_table_tell(notice);
-    free(notice);
+    ASSERT(LIST_EMPTY(&monitor->hosts));
+    set_fired(monitor, false);
+    free(monitor->cgroup.folder);
+    free(monitor);
 }
 
-static void discard(struct watch *watch)
+/* The monitor's thread, which frees it once its last host has left. */
+static void *poll_cgroup(void *argument)
 {
-    set_sounded(watch, false);
-    free(watch->cgroup.folder);
-    free(watch);
-}
-
-static void *keep_watch(void *argument)
-{
-    struct watch *watch = argument;
+    struct cgroup_monitor *monitor = argument;
     for (bool first = true;; first = false) {
         struct cgroup_use use;
-        bool read = cgroup_read(&watch->cgroup, &use);
-        if (!read && first && watch->is_chosen)
-            tell_of_failure(watch);
-        pthread_mutex_lock(&watches.lock);
-        if (watch->members == NULL)
+        bool read = cgroup_read(&monitor->cgroup, &use);
+        if (!read && first && monitor->is_from_option) {
+            char *notice =
+                memory_format("cannot read a memory limit in %s: near_limit needs a cgroup's "
+                              "memory.max and memory.current, or their version 1 forms",
+                              monitor->cgroup.folder);
+            host_table_post_notice(notice);
+            free(notice);
+        }
+        mutex_take(MUTEX_CGROUP_MONITORS);
+        if (LIST_EMPTY(&monitor->hosts))
             break;
-        uint64_t pause = read                    ? judge(watch, use)
-                         : watch->use.limit != 0 ? SHORTEST_PAUSE * BAND_STEPS
-                                                 : LONGEST_PAUSE;
-        pthread_mutex_unlock(&watches.lock);
-        os_sleep(pause);
+        uint64_t delay = read                      ? handle_reading(monitor, use)
+                         : monitor->use.limit != 0 ? POLL_DELAY_AFTER_ERROR
+                                                   : MAX_POLL_DELAY;
+        mutex_release(MUTEX_CGROUP_MONITORS);
+        os_sleep(delay);
     }
-    struct watch **link = &watches.first;
-    while (*link != watch)
-        link = &(*link)->next;
-    *link = watch->next;
-    pthread_mutex_unlock(&watches.lock);
-    discard(watch);
+    LIST_REMOVE(monitor, link);
+    mutex_release(MUTEX_CGROUP_MONITORS);
+    free_monitor(monitor);
     return NULL;
 }
 
-static struct watch *watch_for(struct cgroup cgroup, uint64_t share, bool is_chosen)
+/* Returns NULL if it cannot start a thread. */
+static struct cgroup_monitor *find_or_start(struct cgroup cgroup, uint64_t share,
+                                            bool is_from_option)
 {
-    struct watch *watch = watches.first;
-    while (watch != NULL &&
-           (watch->share != share || strcmp(watch->cgroup.folder, cgroup.folder) != 0))
-        watch = watch->next;
-    if (watch != NULL)
-        return watch;
-    watch = NEW(struct watch, 1);
-    *watch = (struct watch){.next = watches.first,
-                            .cgroup = {memory_copy_string(cgroup.folder), cgroup.top},
-                            .share = share,
-                            .is_chosen = is_chosen};
-    if (threads_detach(keep_watch, watch))
-        return watches.first = watch;
-    discard(watch);
-    return NULL;
+    struct cgroup_monitor *monitor;
+    for (monitor = LIST_FIRST(&monitors); monitor != NULL; monitor = LIST_NEXT(monitor, link))
+        if (monitor->share == share && strcmp(monitor->cgroup.folder, cgroup.folder) == 0)
+            return monitor;
+    monitor = NEW(struct cgroup_monitor, 1);
+    *monitor = (struct cgroup_monitor){.cgroup = {memory_copy_string(cgroup.folder), cgroup.top},
+                                       .share = share,
+                                       .is_from_option = is_from_option};
+    if (!threads_detach(poll_cgroup, monitor)) {
+        free_monitor(monitor);
+        return NULL;
+    }
+    LIST_INSERT_HEAD(&monitors, monitor, link);
+    return monitor;
 }
 
-static bool locate(struct cgroup *cgroup, pid_t pid, const char *folder)
+static void set_monitor(struct near_limit *host, struct cgroup_monitor *monitor)
 {
-    if (folder != NULL) {
-        *cgroup = (struct cgroup){memory_copy_string(folder), strlen(folder)};
-        return true;
-    }
-    FILE *memberships = process_open(pid, "cgroup");
-    FILE *mounts = fopen("/proc/self/mountinfo", "re");
-    bool found =
-        memberships != NULL && mounts != NULL && cgroup_locate(cgroup, memberships, mounts);
-    if (memberships != NULL)
-        fclose(memberships);
-    if (mounts != NULL)
-        fclose(mounts);
-    return found;
+    ASSERT(mutex_is_held(MUTEX_CGROUP_MONITORS));
+    if (host->monitor != NULL)
+        LIST_REMOVE(host, link);
+    host->monitor = monitor;
+    if (monitor != NULL)
+        LIST_INSERT_HEAD(&monitor->hosts, host, link);
 }
 
-static void move_to(struct pressure *pressure, struct watch *watch)
-{
-    if (pressure->watch != NULL) {
-        struct pressure **link = &pressure->watch->members;
-        while (*link != pressure)
-            link = &(*link)->next;
-        *link = pressure->next;
-    }
-    pressure->watch = watch;
-    if (watch != NULL) {
-        pressure->next = watch->members;
-        watch->members = pressure;
-    }
-}
-
-void pressure_follow(struct pressure *pressure, struct ledger_header *header, pid_t pid,
+void near_limit_join(struct near_limit *host, struct ledger_header *header, pid_t pid,
                      const char *folder)
 {
     uint64_t share = header->near_limit;
-    pressure->due =
-        share == 0 || folder != NULL ? OS_FOREVER : os_now(CLOCK_MONOTONIC) + FOLLOWING_PAUSE;
+    host->due =
+        share == 0 || folder != NULL ? OS_FOREVER : os_now(CLOCK_MONOTONIC) + REJOIN_INTERVAL;
     struct cgroup cgroup;
-    if (share == 0 || !locate(&cgroup, pid, folder))
+    if (share == 0 || (folder == NULL && !cgroup_of_process(&cgroup, pid)))
         return;
-    pthread_mutex_lock(&watches.lock);
-    pressure->header = header;
-    move_to(pressure, watch_for(cgroup, share, folder != NULL));
-    pthread_mutex_unlock(&watches.lock);
+    if (folder != NULL)
+        cgroup = (struct cgroup){memory_copy_string(folder), strlen(folder)};
+    mutex_take(MUTEX_CGROUP_MONITORS);
+    host->header = header;
+    set_monitor(host, find_or_start(cgroup, share, folder != NULL));
+    mutex_release(MUTEX_CGROUP_MONITORS);
     free(cgroup.folder);
 }
 
-void pressure_leave(struct pressure *pressure)
+void near_limit_leave(struct near_limit *host)
 {
-    pthread_mutex_lock(&watches.lock);
-    move_to(pressure, NULL);
-    pthread_mutex_unlock(&watches.lock);
+    mutex_take(MUTEX_CGROUP_MONITORS);
+    set_monitor(host, NULL);
+    mutex_release(MUTEX_CGROUP_MONITORS);
 }
 
-struct cgroup_use pressure_use(const struct pressure *pressure)
+struct cgroup_use near_limit_use(const struct near_limit *host)
 {
-    pthread_mutex_lock(&watches.lock);
-    struct cgroup_use use = pressure->watch != NULL ? pressure->watch->use : (struct cgroup_use){0};
-    pthread_mutex_unlock(&watches.lock);
+    mutex_take(MUTEX_CGROUP_MONITORS);
+    struct cgroup_use use = host->monitor != NULL ? host->monitor->use : (struct cgroup_use){0};
+    mutex_release(MUTEX_CGROUP_MONITORS);
     return use;
 }

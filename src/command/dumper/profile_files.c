@@ -2,34 +2,32 @@
 
 #include "command/profile/pprof_write.h"
 #include "command/util/file.h"
-#include "common/base/os.h"
-#include "common/base/text.h"
 
 #include <errno.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/stat.h>
 
-enum { FINAL = 0 };
+enum { FINAL = 0 }; /* in place of the number of a dump */
 
-void profile_files_init(struct series *series, const char *folder, const struct reader *reader,
-                        pid_t pid)
+void profile_files_init(struct profile_files *files, const char *folder,
+                        const struct reader *reader, pid_t pid, bool sync_final)
 {
     const struct ledger_header *header = reader->view.header;
-    *series =
-        (struct series){.folder = folder, .pid = pid, .thinning.keep = UNTRUSTED(header->keep)};
+    *files = (struct profile_files){.folder = folder, .pid = pid, .sync_final = sync_final};
+    files->thinning.keep = UNTRUSTED(header->keep);
     char name[LEDGER_LONGEST_TEXT + 1];
-    struct text safe = TEXT_IN(series->name);
-    text_add_file_name(&safe, reader_text(reader, header->name, name), SERIES_LONGEST_NAME);
+    struct text safe = TEXT_IN(files->name);
+    text_add_file_name(&safe, reader_text(reader, header->name, name), PROFILE_FILES_MAX_NAME);
 }
 
-void profile_files_free(struct series *series)
+void profile_files_free(struct profile_files *files)
 {
-    thinning_free(&series->thinning);
-    free(series->latest);
+    thinning_free(&files->thinning);
+    free(files->latest);
 }
 
-static char *path_of(const struct series *series, size_t event, unsigned repeat, unsigned number)
+static char *path_of(const struct profile_files *files, size_t event, unsigned repeat,
+                     unsigned number)
 {
     char suffix[16] = "";
     char ordinal[16] = "final";
@@ -37,25 +35,25 @@ static char *path_of(const struct series *series, size_t event, unsigned repeat,
         snprintf(suffix, sizeof suffix, "-%u", repeat);
     if (number != FINAL)
         snprintf(ordinal, sizeof ordinal, "%04u", number);
-    return memory_format("%s/%s.%s.%d%s.%s.pb.gz", series->folder, EVENT_NAMES[event], series->name,
-                         series->pid, suffix, ordinal);
+    return memory_format("%s/%s.%s.%d%s.%s.pb.gz", files->folder, EVENT_NAMES[event], files->name,
+                         files->pid, suffix, ordinal);
 }
 
-static bool exists(const struct series *series, unsigned repeat, unsigned number)
+static bool exists(const struct profile_files *files, unsigned repeat, unsigned number)
 {
     bool found = false;
     for (size_t event = 0; event < EVENT_COUNT; event++) {
-        char *path = path_of(series, event, repeat, number);
+        char *path = path_of(files, event, repeat, number);
         found |= lstat(path, &(struct stat){0}) == 0;
         free(path);
     }
     return found;
 }
 
-/* Every series has a first or a final file. */
-static unsigned unused_repeat(const struct series *series, unsigned repeat)
+/* Any process that has left files here has left its first or its final one. */
+static unsigned unused_repeat(const struct profile_files *files, unsigned repeat)
 {
-    while (exists(series, repeat, 1) || exists(series, repeat, FINAL))
+    while (exists(files, repeat, 1) || exists(files, repeat, FINAL))
         repeat++;
     return repeat;
 }
@@ -72,65 +70,70 @@ static int open_in_folder(struct draft *draft, const char *folder)
     return error < 0 ? error : draft_open(draft, folder);
 }
 
-static int publish(struct series *series, struct draft *draft, size_t event, unsigned number,
+static int publish(struct profile_files *files, struct draft *draft, size_t event, unsigned number,
                    char **path)
 {
-    unsigned repeat = series->repeat != 0 ? series->repeat : unused_repeat(series, 1);
-    for (;; repeat = unused_repeat(series, repeat + 1)) {
+    unsigned repeat = files->repeat != 0 ? files->repeat : unused_repeat(files, 1);
+    for (;; repeat = unused_repeat(files, repeat + 1)) {
         free(*path);
-        *path = path_of(series, event, repeat, number);
+        *path = path_of(files, event, repeat, number);
         int error = draft_publish(draft, *path);
         if (error == 0)
-            series->repeat = repeat;
+            files->repeat = repeat;
         if (error != -EEXIST)
             return error;
     }
 }
 
-/* Either way it gives the path, which the caller frees. */
-static int write_file(struct series *series, const struct profile *profile, size_t event,
+/* Sets `*path`, which the caller frees, even after an error. */
+static int write_file(struct profile_files *files, const struct profile *profile, size_t event,
                       unsigned number, char **path)
 {
-    bool must_last = number == FINAL && series->has_file;
-    *path = path_of(series, event, series->repeat, number);
+    bool must_sync = number == FINAL && files->sync_final;
+    *path = path_of(files, event, files->repeat, number);
     struct draft draft;
-    int error = open_in_folder(&draft, series->folder);
+    int error = open_in_folder(&draft, files->folder);
     if (error == 0)
         error = pprof_write(profile, draft.fd);
-    if (error == 0 && must_last)
+    if (error == 0 && must_sync)
         error = file_sync(draft.fd);
     if (error == 0)
-        error = publish(series, &draft, event, number, path);
-    if (error == 0 && must_last)
-        error = file_sync_folder(series->folder);
+        error = publish(files, &draft, event, number, path);
+    if (error == 0 && must_sync)
+        error = file_sync_folder(files->folder);
     draft_close(&draft);
     return error;
 }
 
-char *profile_files_write(struct series *series, const struct profile_set *set,
-                          enum series_kind kind)
+char *profile_files_write(struct profile_files *files, const struct profile_set *set,
+                          enum trigger trigger)
 {
-    unsigned number = kind == SERIES_FINAL ? FINAL : series->count + 1;
+    unsigned number = trigger >= TRIGGER_EXIT ? FINAL : files->count + 1;
     char *paths[EVENT_COUNT] = {0};
-    char *fault = NULL;
-    size_t count = 0;
-    /* The first event comes last, so that whoever sees its file finds the others too. */
-    for (size_t event = EVENT_COUNT; fault == NULL && event-- > 0;) {
+    char *message = NULL;
+    const char *latest = NULL;
+    /* The first event is written last, so that whoever sees its file finds the others too. */
+    for (size_t event = EVENT_COUNT; message == NULL && event-- > 0;) {
         if (!(set->events >> event & 1))
             continue;
-        int error = write_file(series, &set->profiles[event], event, number, &paths[count]);
-        if (error < 0)
-            fault = memory_format("cannot write %s: %s", paths[count], os_error_text(error));
-        count += error == 0;
+        char *path;
+        int error = write_file(files, &set->profiles[event], event, number, &path);
+        if (error == 0) {
+            latest = paths[event] = path;
+        } else {
+            message = memory_format("cannot write %s: %s", path, os_error_text(error));
+            free(path);
+        }
     }
-    if (count > 0) {
-        series->count += kind != SERIES_FINAL;
-        free(series->latest);
-        series->latest = memory_copy_string(paths[count - 1]);
+    if (latest != NULL) {
+        files->count += number != FINAL;
+        free(files->latest);
+        files->latest = memory_copy_string(latest);
+        if (trigger == TRIGGER_INTERVAL || trigger == TRIGGER_GROWTH ||
+            trigger == TRIGGER_NEAR_LIMIT)
+            thinning_add(&files->thinning, paths, number == 1, trigger == TRIGGER_NEAR_LIMIT);
     }
-    if (count > 0 && (kind == SERIES_ROUTINE || kind == SERIES_ALARM))
-        thinning_add(&series->thinning, paths, count, number == 1, kind == SERIES_ALARM);
     for (size_t i = 0; i < EVENT_COUNT; i++)
         free(paths[i]);
-    return fault;
+    return message;
 }

@@ -1,32 +1,32 @@
-/* The files of one host. Each appears whole or not at all, and never replaces another. */
+/* Names and writes the profiles of one host: EVENT.NAME.PID[-REPEAT].NUMBER.pb.gz, where the last
+ * NUMBER is `final`. A file appears whole or not at all, and never replaces another. For the host
+ * thread, and for `recover`. */
 #pragma once
 
 #include "command/dumper/thinning.h"
+#include "command/profile/facts.h"
 #include "command/snapshot/profile_set.h"
 #include "common/ledger/reader.h"
 
-#include <sys/types.h>
+enum { PROFILE_FILES_MAX_NAME = 96 };
 
-enum { SERIES_LONGEST_NAME = 96 };
-
-struct series {
+struct profile_files {
     const char *folder;
-    char name[SERIES_LONGEST_NAME + 1];
+    char name[PROFILE_FILES_MAX_NAME + 1];
     pid_t pid;
-    unsigned repeat; /* 2 for PID-2; 0 until the first file */
-    unsigned count;  /* of numbered files */
-    bool has_file;   /* the ledger is one, and may go once the final profile is on disk */
+    unsigned
+        repeat;     /* above 1 if an earlier process had this name and id; 0 until the first file */
+    unsigned count; /* of numbered dumps */
+    bool sync_final; /* a ledger file will be deleted, so the final profile must be on disk first */
     struct thinning thinning;
-    char *latest; /* the path of its first event, or NULL */
+    char *latest; /* the path of the latest dump's first event, or NULL */
 };
 
-void profile_files_init(struct series *series, const char *folder, const struct reader *reader,
-                        pid_t pid);
-void profile_files_free(struct series *series);
+void profile_files_init(struct profile_files *files, const char *folder,
+                        const struct reader *reader, pid_t pid, bool sync_final);
+void profile_files_free(struct profile_files *files);
 
-enum series_kind { SERIES_ROUTINE, SERIES_ALARM, SERIES_REQUESTED, SERIES_FINAL };
-
-/* Writes a file for each event, all with one number. Returns NULL, or a message that the caller
- * frees. */
-char *profile_files_write(struct series *series, const struct profile_set *set,
-                          enum series_kind kind);
+/* Writes a file for each event, all with one number. The trigger decides whether they are final,
+ * and whether they are thinned out. Returns NULL, or an error message that the caller frees. */
+char *profile_files_write(struct profile_files *files, const struct profile_set *set,
+                          enum trigger trigger);

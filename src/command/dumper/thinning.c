@@ -1,10 +1,34 @@
 #include "command/dumper/thinning.h"
 
+#include "common/base/assert.h"
+
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { ALARM_WEIGHT = 16 };
+enum { NEAR_LIMIT_WEIGHT = 16 };
+
+/* The cost of deleting a dump is the gap that this would open, divided by the age of that gap. */
+static double cost_of_deleting(const struct kept_dump *dumps, size_t count, size_t index)
+{
+    ASSERT(index + 1 < count && dumps[index].serial < dumps[index + 1].serial);
+    uint64_t previous = index > 0 ? dumps[index - 1].serial : 0;
+    uint64_t next = dumps[index + 1].serial;
+    double cost = (double)(next - previous) / (double)(dumps[count - 1].serial - next + 1);
+    return dumps[index].is_near_limit ? cost * (double)NEAR_LIMIT_WEIGHT : cost;
+}
+
+size_t thinning_choose(const struct kept_dump *dumps, size_t count, size_t keep)
+{
+    if (keep == 0 || count <= keep)
+        return count;
+    size_t cheapest = count;
+    for (size_t i = dumps[0].is_first; i + 1 < count; i++)
+        if (cheapest == count ||
+            cost_of_deleting(dumps, count, i) < cost_of_deleting(dumps, count, cheapest))
+            cheapest = i;
+    return cheapest;
+}
 
 static ino_t inode_at(const char *path)
 {
@@ -12,52 +36,44 @@ static ino_t inode_at(const char *path)
     return lstat(path, &file) == 0 ? file.st_ino : 0;
 }
 
-/* The gap that would open without it, as a share of that gap's age. */
-static double worth_of(const struct thinning *thinning, size_t index)
+static void free_dump(struct kept_dump *dump, bool delete_files)
 {
-    const struct kept_dump *dump = &thinning->dumps.at[index];
-    uint64_t before = index > 0 ? dump[-1].serial : 0;
-    double worth =
-        (double)(dump[1].serial - before) / (double)(thinning->serial - dump[1].serial + 1);
-    return dump->is_alarm ? worth * (double)ALARM_WEIGHT : worth;
-}
-
-static void forget(struct kept_dump *dump, bool with_files)
-{
-    for (size_t i = 0; i < EVENT_COUNT && dump->paths[i] != NULL; i++) {
+    for (size_t i = 0; i < EVENT_COUNT; i++) {
         /* Someone may have put a file of their own in its place. */
-        if (with_files && inode_at(dump->paths[i]) == dump->inodes[i])
+        if (delete_files && dump->paths[i] != NULL && inode_at(dump->paths[i]) == dump->inodes[i])
             unlink(dump->paths[i]);
         free(dump->paths[i]);
     }
 }
 
-void thinning_add(struct thinning *thinning, char *const *paths, size_t count, bool is_first,
-                  bool is_alarm)
+void thinning_add(struct thinning *thinning, char *const paths[EVENT_COUNT], bool is_first,
+                  bool is_near_limit)
 {
     if (thinning->keep == 0)
         return;
-    struct kept_dump dump = {
-        .serial = ++thinning->serial, .is_first = is_first, .is_alarm = is_alarm};
-    for (size_t i = 0; i < count; i++) {
-        dump.paths[i] = memory_copy_string(paths[i]);
-        dump.inodes[i] = inode_at(paths[i]);
+    size_t last = thinning->dumps.count;
+    struct kept_dump dump = {.serial = last > 0 ? thinning->dumps.at[last - 1].serial + 1 : 1,
+                             .is_first = is_first,
+                             .is_near_limit = is_near_limit};
+    for (size_t i = 0; i < EVENT_COUNT; i++) {
+        if (paths[i] != NULL) {
+            dump.paths[i] = memory_copy_string(paths[i]);
+            dump.inodes[i] = inode_at(paths[i]);
+        }
     }
     *VECTOR_ADD(&thinning->dumps) = dump;
     struct kept_dump *dumps = thinning->dumps.at;
-    size_t least = dumps[0].is_first;
-    if (thinning->dumps.count <= MAX(thinning->keep, least + 1))
-        return;
-    for (size_t i = least + 1; i + 1 < thinning->dumps.count; i++)
-        if (worth_of(thinning, i) < worth_of(thinning, least))
-            least = i;
-    forget(&dumps[least], true);
-    memmove(&dumps[least], &dumps[least + 1], (--thinning->dumps.count - least) * sizeof *dumps);
+    size_t chosen = thinning_choose(dumps, last + 1, thinning->keep);
+    if (chosen < last) {
+        free_dump(&dumps[chosen], true);
+        memmove(&dumps[chosen], &dumps[chosen + 1], (last - chosen) * sizeof *dumps);
+        thinning->dumps.count--;
+    }
 }
 
 void thinning_free(struct thinning *thinning)
 {
     for (size_t i = 0; i < thinning->dumps.count; i++)
-        forget(&thinning->dumps.at[i], false);
+        free_dump(&thinning->dumps.at[i], false);
     free(thinning->dumps.at);
 }

@@ -1,29 +1,29 @@
-/* Bounds the number of a host's automatic dumps. The gaps between those that stay grow with their
- * age. The first and the latest always stay. */
+/* The `keep` option: deletes some of a host's automatic dumps, so that the gaps between those that
+ * stay grow with their age. The first and the latest always stay. For the host thread. */
 #pragma once
 
 #include "command/util/memory.h"
 #include "common/base/options.h"
 
-#include <stdbool.h>
-#include <stdint.h>
 #include <sys/types.h>
 
 struct kept_dump {
-    char *paths[EVENT_COUNT]; /* NULL after the last */
+    uint64_t serial;          /* counts the host's automatic dumps, from 1 */
+    bool is_first;            /* no dump of any kind came before it */
+    bool is_near_limit;       /* these stay longest */
+    char *paths[EVENT_COUNT]; /* by event; NULL where it has no file */
     ino_t inodes[EVENT_COUNT];
-    uint64_t serial;
-    bool is_first; /* of the whole series */
-    bool is_alarm; /* it goes last */
 };
 
 struct thinning {
-    size_t keep; /* 0: all */
-    uint64_t serial;
-    VECTOR(struct kept_dump) dumps;
+    size_t keep;                    /* 0 keeps all */
+    VECTOR(struct kept_dump) dumps; /* oldest first */
 };
 
-/* Takes in the files of a new dump, and deletes an older one if there are then too many. */
-void thinning_add(struct thinning *thinning, char *const *paths, size_t count, bool is_first,
-                  bool is_alarm);
+/* Returns the index of the dump to delete, or `count` if all can stay. It touches no file. */
+size_t thinning_choose(const struct kept_dump *dumps, size_t count, size_t keep);
+
+/* Adds a new dump, and deletes an older one if there are then too many. It copies the paths. */
+void thinning_add(struct thinning *thinning, char *const paths[EVENT_COUNT], bool is_first,
+                  bool is_near_limit);
 void thinning_free(struct thinning *thinning);

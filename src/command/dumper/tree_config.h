@@ -1,4 +1,5 @@
-/* What the threads that serve one tree share. */
+/* The settings of one tree, and the flags that its host threads share. Only the atomic fields
+ * change after the dumper has started. */
 #pragma once
 
 #include <stdatomic.h>
@@ -7,14 +8,14 @@
 
 struct tree_config {
     const char *folder;
-    const char *ledger_folder; /* these three are options, or NULL */
+    const char *ledger_folder; /* this and the next two are options, or NULL if not set */
     const char *cgroup;
     const char *listen;
     uint64_t socket;
     uint64_t secret;
-    _Atomic bool told_of_failure; /* until a write succeeds */
-    _Atomic bool told_of_hidden_heap;
-    _Atomic bool told_of_refusal; /* to scan */
-    _Atomic unsigned busy;        /* threads that are awake, and so may be keeping a host waiting */
-    void (*on_busy)(void);        /* called when there were none */
+    int wake_fd;                       /* an eventfd that wakes the main thread */
+    _Atomic unsigned awake_threads;    /* host threads at work, for which a host may be waiting */
+    _Atomic bool warned_of_dump_error; /* cleared when a dump succeeds */
+    _Atomic bool warned_of_hidden_heap;
+    _Atomic bool warned_of_refused_scan;
 };

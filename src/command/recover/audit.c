@@ -1,28 +1,30 @@
 #include "command/recover/audit.h"
 
+#include "command/recover/audit_links.h"
 #include "command/util/memory.h"
 #include "common/base/sampling.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-/* What preload/level.h lets threads hold back, with room to spare. */
-enum { SLACK_STEPS = 256, SLACK_PER_THREAD = 1024 };
-enum { LONGEST_SEARCH = 128, SIZE_BITS = 44 };
+/* The host's threads report their live bytes late, so the total in the header may exceed the sum of
+ * the cells: by a share of the peak, and by some bytes for each thread. Both have room to spare. */
+enum { SLACK_PEAK_DIVISOR = 256, SLACK_PER_THREAD = 1024 };
+enum { MAX_TRIE_DEPTH = 128, MAX_SIZE_BITS = 44 };
 
-struct live {
+struct audit_site_total {
     uint64_t objects;
     uint64_t space;
 };
 
 struct audit {
     struct reader *reader;
-    bool *frames; /* whether each is sound, with all that it names */
-    bool *contexts;
-    struct live *live; /* by site */
+    bool *valid_frames; /* by index: whether each is valid, with all that it refers to */
+    bool *valid_contexts;
+    struct audit_site_total *live; /* by site */
 };
 
-static bool is_sound_text(const struct reader *reader, uint32_t index)
+static bool is_valid_text(const struct reader *reader, uint32_t index)
 {
     char buffer[LEDGER_LONGEST_TEXT + 1];
     const struct ledger_text *text = reader_record(reader, LEDGER_TEXTS, index);
@@ -46,8 +48,8 @@ static char *check_header(struct audit *audit)
                 reader->file_size < LOAD(&header->extent) ? ", as the file is cut short" : "");
     if (reader->file_size < header->capacity)
         return memory_copy_string("its history is missing, as the file is cut short");
-    if (!is_sound_text(reader, header->name) || !is_sound_text(reader, header->command) ||
-        !is_sound_text(reader, header->allocator) || !is_sound_text(reader, LOAD(&header->warning)))
+    if (!is_valid_text(reader, header->name) || !is_valid_text(reader, header->command) ||
+        !is_valid_text(reader, header->allocator) || !is_valid_text(reader, LOAD(&header->warning)))
         return memory_copy_string("a text of its header fails its hash");
     return LOAD(&header->round) > LOAD(&header->epoch)
                ? memory_copy_string("its round lies after its epoch")
@@ -63,19 +65,20 @@ static char *check_modules(struct audit *audit)
         if ((kind != 0 || index + 1 < count) &&
             (kind == 0 || kind > MODULE_REPORTED || module->code_start > module->code_end ||
              module->build_id_size > sizeof module->build_id ||
-             !is_sound_text(audit->reader, module->path)))
+             !is_valid_text(audit->reader, module->path)))
             return memory_format("module %" PRIu32 " is not valid", index);
     }
     return NULL;
 }
 
-/* A node lies where the hash of its content leads, so a change to either shows. */
+/* The hash of a node's content is its path in the trie, so damage to either puts it out of place.
+ */
 static bool is_in_place(const struct reader *reader, enum ledger_table_id table, uint32_t root,
                         uint32_t index)
 {
     const struct ledger_node *node = reader_record(reader, table, index);
     uint64_t path = ((uint64_t)node->parent << 32 | LOAD(&node->key)) * HASH_GOLDEN;
-    for (unsigned steps = 0; root != index && steps < LONGEST_SEARCH; steps++, path <<= 1) {
+    for (unsigned steps = 0; root != index && steps < MAX_TRIE_DEPTH; steps++, path <<= 1) {
         const struct ledger_node *at = reader_record(reader, table, root);
         if (at == NULL)
             return false;
@@ -84,13 +87,14 @@ static bool is_in_place(const struct reader *reader, enum ledger_table_id table,
     return root == index;
 }
 
-/* A node that lost a race is in no place, so only those that a site names must be sound. */
-static char *mark_nodes(struct audit *audit)
+/* A node whose insertion lost a race is in no trie, which is not damage. So this only notes which
+ * nodes are valid, and check_site demands it of those that are used. */
+static char *mark_valid_nodes(struct audit *audit)
 {
     const struct reader *reader = audit->reader;
     for (uint32_t index = 1; index < reader->counts[LEDGER_FRAMES]; index++) {
         const struct ledger_node *frame = reader_record(reader, LEDGER_FRAMES, index);
-        audit->frames[index] =
+        audit->valid_frames[index] =
             index < ROOTS_END ||
             (reader_record(reader, LEDGER_MODULES, frame->parent & ~FRAME_GUESS) != NULL &&
              is_in_place(reader, LEDGER_FRAMES, LOAD(&reader->view.header->frame_trie), index));
@@ -99,10 +103,10 @@ static char *mark_nodes(struct audit *audit)
         const struct ledger_node *context = reader_record(reader, LEDGER_CONTEXTS, index);
         const struct ledger_node *parent = reader_record(reader, LEDGER_CONTEXTS, context->parent);
         uint32_t frame = LOAD(&context->key);
-        audit->contexts[index] =
+        audit->valid_contexts[index] =
             index < ROOTS_END ||
-            (parent != NULL && context->parent < index && audit->contexts[context->parent] &&
-             frame < reader->counts[LEDGER_FRAMES] && audit->frames[frame] &&
+            (parent != NULL && context->parent < index && audit->valid_contexts[context->parent] &&
+             frame < reader->counts[LEDGER_FRAMES] && audit->valid_frames[frame] &&
              is_in_place(reader, LEDGER_CONTEXTS, LOAD(&parent->children), index));
     }
     return NULL;
@@ -126,7 +130,7 @@ static char *check_cells(struct audit *audit)
     return NULL;
 }
 
-static void tally_block(void *argument, const struct live_block *block)
+static void count_block(void *argument, const struct live_block *block)
 {
     struct audit *audit = argument;
     audit->live[block->site].objects += block->objects;
@@ -143,14 +147,14 @@ static char *check_site(const struct audit *audit, uint32_t index, const struct 
     if (site->kind >= SITE_KINDS)
         return memory_format("site %" PRIu32 " is of no known kind", index);
     if (LOAD(&site->temporaries) > objects ||
-        (site->kind != SITE_LOCK && space >> SIZE_BITS > objects) || (objects == 0 && space != 0) ||
-        objects >> 62 != 0)
+        (site->kind != SITE_LOCK && space >> MAX_SIZE_BITS > objects) ||
+        (objects == 0 && space != 0) || objects >> 62 != 0)
         return memory_format("the counters of site %" PRIu32 " contradict each other", index);
     if (objects != 0 &&
-        (context >= audit->reader->counts[LEDGER_CONTEXTS] || !audit->contexts[context]))
+        (context >= audit->reader->counts[LEDGER_CONTEXTS] || !audit->valid_contexts[context]))
         return memory_format("the stack of site %" PRIu32 " is broken in the tree of contexts",
                              index);
-    return is_sound_text(audit->reader, site->thread) && is_sound_text(audit->reader, site->labels)
+    return is_valid_text(audit->reader, site->thread) && is_valid_text(audit->reader, site->labels)
                ? NULL
                : memory_format("a label of site %" PRIu32 " fails its hash", index);
 }
@@ -159,17 +163,17 @@ static char *check_sites(struct audit *audit)
 {
     struct reader *reader = audit->reader;
     const struct ledger_level *level = &reader->view.header->level;
-    reader_snapshot(reader, tally_block, audit);
+    reader_snapshot(reader, count_block, audit);
     uint64_t found = 0;
     uint64_t in_flight = 0; /* about the largest block that a thread may have been freeing */
     for (uint32_t index = 1; index < reader->counts[LEDGER_SITES]; index++) {
         const struct ledger_site *site = reader_record(reader, LEDGER_SITES, index);
         if (LOAD(&site->round) > reader->round)
             return memory_format("site %" PRIu32 " is of a future round", index);
-        char *fault = LOAD(&site->round) == reader->round ? check_site(audit, index, site) : NULL;
-        if (fault != NULL)
-            return fault;
-        struct live live = audit->live[index];
+        char *damage = LOAD(&site->round) == reader->round ? check_site(audit, index, site) : NULL;
+        if (damage != NULL)
+            return damage;
+        struct audit_site_total live = audit->live[index];
         found += live.space;
         uint64_t freed = LOAD(&site->objects) - live.objects;
         if (freed != 0 && site->kind == SITE_HEAP)
@@ -178,7 +182,7 @@ static char *check_sites(struct audit *audit)
                                 MAX(freed >> (reader->period != 0 ? WEIGHT_BITS : 0), (uint64_t)1));
     }
     int64_t counted = LOAD(&level->round) == reader->round ? LOAD(&level->bytes) : 0;
-    uint64_t slack = (uint64_t)LOAD(&level->peak) / SLACK_STEPS +
+    uint64_t slack = (uint64_t)LOAD(&level->peak) / SLACK_PEAK_DIVISOR +
                      LOAD(&level->threads) * (SLACK_PER_THREAD + 2 * (reader->period + in_flight));
     if (counted > 0 && (uint64_t)counted > found + slack)
         return memory_format("its cells hold %" PRIu64
@@ -189,22 +193,34 @@ static char *check_sites(struct audit *audit)
 
 char *audit_ledger(struct reader *reader)
 {
-    static char *(*const checks[])(struct audit *) = {check_header, check_modules, mark_nodes,
+    static char *(*const checks[])(struct audit *) = {check_header, check_modules, mark_valid_nodes,
                                                       check_cells, check_sites};
     int error = reader_refresh(reader);
     if (error < 0)
         return memory_copy_string(os_error_text(error));
     struct audit audit = {
         .reader = reader,
-        .frames = NEW(bool, reader->counts[LEDGER_FRAMES]),
-        .contexts = NEW(bool, reader->counts[LEDGER_CONTEXTS]),
-        .live = NEW(struct live, MAX(reader->counts[LEDGER_SITES], SITE_UNKNOWN + 1U)),
+        .valid_frames = NEW(bool, reader->counts[LEDGER_FRAMES]),
+        .valid_contexts = NEW(bool, reader->counts[LEDGER_CONTEXTS]),
+        .live = NEW(struct audit_site_total, MAX(reader->counts[LEDGER_SITES], SITE_UNKNOWN + 1U)),
     };
-    char *fault = NULL;
-    for (size_t i = 0; fault == NULL && i < COUNT_OF(checks); i++)
-        fault = checks[i](&audit);
-    free(audit.frames);
-    free(audit.contexts);
+    char *damage = NULL;
+    for (size_t i = 0; damage == NULL && i < COUNT_OF(checks); i++)
+        damage = checks[i](&audit);
+    free(audit.valid_frames);
+    free(audit.valid_contexts);
     free(audit.live);
-    return fault;
+    return damage;
+}
+
+char *audit_file(int fd)
+{
+    struct reader reader;
+    const char *error = reader_open_copy(&reader, fd);
+    if (error != NULL)
+        return memory_copy_string(error);
+    char *damage = audit_ledger(&reader);
+    damage = damage != NULL ? damage : audit_links(&reader);
+    reader_close(&reader);
+    return damage;
 }

@@ -1,12 +1,12 @@
-/* Checks that the parts of a ledger agree with each other. Its host must be dead, and may have died
- * in the middle of a change, which is no fault. */
+/* Checks that the parts of a ledger agree with each other, for `recover` and `validate`. The host
+ * must be dead. It may have died in the middle of a change, which does not count as damage. */
 #pragma once
 
 #include "common/ledger/reader.h"
 
-/* Returns NULL, or the first fault, which the caller frees. */
+/* Checks all that a profile depends on. Returns NULL, or a description of the first damage found,
+ * which the caller frees. */
 char *audit_ledger(struct reader *reader);
 
-/* The same for the host's own links between cells, which no figure depends on. Call it after the
- * first. */
-char *audit_links(const struct reader *reader);
+/* The same for a ledger file, whose links between cells are checked too. */
+char *audit_file(int fd);

@@ -1,6 +1,6 @@
 #include "command/recover/recovery.h"
 
-#include "command/dumper/ledger_file_lock.h"
+#include "command/dumper/ledger_file.h"
 #include "command/dumper/profile_files.h"
 #include "command/recover/audit.h"
 #include "command/snapshot/host_model.h"
@@ -13,15 +13,17 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { MOST_REPEATS = 1 << 20 };
+#define DAMAGED_EXTENSION ".damaged"
+
+enum { MAX_REPEAT = 1 << 20 };
 
 static struct recovery failure(const char *path, const char *cause)
 {
-    return (struct recovery){.remark = memory_format("cannot recover %s: %s", path, cause),
+    return (struct recovery){.message = memory_format("cannot recover %s: %s", path, cause),
                              .failed = true};
 }
 
-/* The first module whose frames have no names for want of its file, or NULL. */
+/* The first module whose frames have no names because its file is missing, or NULL. */
 static const char *missing_module(const struct host_code *code, const struct profile *profile)
 {
     for (size_t i = 0; i < profile->locations.count; i++) {
@@ -43,27 +45,29 @@ static char *make_profile(struct host_model *model, const char *damage, struct p
     journal_free(&journal);
     model->reader->damaged |= damage != NULL;
     uint64_t time = MAX(LOAD(&header->seen), LOAD(&header->round_started));
-    char *fault =
-        host_model_profile(model, (struct occasion){.trigger = "recovered", .time = time}, profile);
+    char *error = host_model_profile(
+        model, (struct occasion){.trigger_id = TRIGGER_RECOVERED, .time = time}, profile);
     if (damage != NULL)
-        profile_comment(profile, "damage: %s", damage);
+        facts_add(profile, FACT_DAMAGE, "%s", damage);
     if (header->boot != os_boot_id())
-        profile_comment(profile, "warning: recovered after a restart or on another machine; if the "
-                                 "machine crashed, the last changes may be missing");
-    return fault;
+        facts_add(profile, FACT_WARNING,
+                  "recovered after a restart or on another machine; if the "
+                  "machine crashed, the last changes may be missing");
+    return error;
 }
 
-static char *dispose(const char *path, int fd, const char *damage, const char *missing)
+/* Returns a message for the user, or NULL. `missing` is the result of missing_module. */
+static char *remove_or_rename(const char *path, int fd, const char *damage, const char *missing)
 {
     if (damage != NULL) {
-        char *kept = memory_format("%s" RECOVERY_DAMAGED_EXTENSION, path);
+        char *kept = memory_format("%s" DAMAGED_EXTENSION, path);
         bool renamed = fnmatch("*" LEDGER_EXTENSION, path, 0) == 0 &&
                        renameat2(AT_FDCWD, path, AT_FDCWD, kept, RENAME_NOREPLACE) == 0;
-        char *remark =
+        char *message =
             memory_format("the profile is partial, as the ledger is damaged: %s; it is kept as %s",
                           damage, renamed ? kept : path);
         free(kept);
-        return remark;
+        return message;
     }
     int error = ledger_file_remove(fd, path);
     if (error < 0)
@@ -80,39 +84,38 @@ static struct recovery recover(struct reader *reader, const char *path, const ch
     char *damage = audit_ledger(reader);
     if (damage == NULL && LOAD(&header->dormant))
         return (struct recovery){
-            .remark = ledger_file_remove(reader->fd, path) == 0
-                          ? memory_format("removed %s, whose process never recorded", path)
-                          : NULL};
+            .message = ledger_file_remove(reader->fd, path) == 0
+                           ? memory_format("removed %s, whose process never recorded", path)
+                           : NULL};
     pid_t pid = (pid_t)(header->pid & INT32_MAX);
     struct host_model model;
-    struct series series;
+    struct profile_files files;
     struct profile profile;
     host_model_init(&model, reader, pid, false);
-    profile_files_init(&series, folder, reader, pid);
-    series.repeat = LOAD(&header->repeat) % MOST_REPEATS;
-    series.has_file = true;
-    char *fault = make_profile(&model, damage, &profile);
-    if (fault == NULL)
-        fault = damage != NULL && profile.samples.count == 0
+    profile_files_init(&files, folder, reader, pid, true);
+    files.repeat = LOAD(&header->repeat) % MAX_REPEAT;
+    char *error = make_profile(&model, damage, &profile);
+    if (error == NULL)
+        error = damage != NULL && profile.samples.count == 0
                     ? memory_copy_string(damage)
-                    : profile_files_write(&series, &(struct profile_set){EVENTS_HEAP, {profile}},
-                                          SERIES_FINAL);
-    struct recovery recovery = fault != NULL
-                                   ? failure(path, fault)
-                                   : (struct recovery){
-                                         .profile = memory_copy_string(series.latest),
-                                         .remark = dispose(path, reader->fd, damage,
-                                                           missing_module(&model.code, &profile)),
-                                     };
-    free(fault);
+                    : profile_files_write(&files, &(struct profile_set){EVENTS_HEAP, {profile}},
+                                          TRIGGER_RECOVERED);
+    struct recovery recovery =
+        error != NULL ? failure(path, error)
+                      : (struct recovery){
+                            .profile = memory_copy_string(files.latest),
+                            .message = remove_or_rename(path, reader->fd, damage,
+                                                        missing_module(&model.code, &profile)),
+                        };
+    free(error);
     free(damage);
     profile_free(&profile);
-    profile_files_free(&series);
+    profile_files_free(&files);
     host_model_free(&model);
     return recovery;
 }
 
-/* To write if it can, as custody needs that. */
+/* Opens it for writing if that is allowed, as ledger_file_lock needs that. */
 static int open_ledger(const char *path, bool *writable)
 {
     int handle = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
@@ -140,14 +143,14 @@ struct recovery recovery_run(const char *path, const char *folder)
                                            : os_error_text(fd));
     struct recovery recovery = {0};
     struct reader reader;
-    const char *fault = NULL;
+    const char *error = NULL;
     if (ledger_file_host_lives(fd)) {
-        recovery.remark = memory_format("leaving %s alone: its process is running", path);
+        recovery.message = memory_format("leaving %s alone: its process is running", path);
     } else if (writable && !ledger_file_lock(fd)) {
-        recovery.remark =
+        recovery.message =
             memory_format("leaving %s alone: its final profile is being written", path);
-    } else if ((fault = reader_open_copy(&reader, fd)) != NULL) {
-        recovery = failure(path, fault);
+    } else if ((error = reader_open_copy(&reader, fd)) != NULL) {
+        recovery = failure(path, error);
     } else {
         recovery = recover(&reader, path, folder);
         reader_close(&reader);

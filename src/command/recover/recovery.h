@@ -1,16 +1,14 @@
-/* Turns the ledger file of a dead host into its final profile. */
+/* Turns the ledger file of a dead host into its final profile, for `heapledger recover`. */
 #pragma once
 
 #include <stdbool.h>
 
-#define RECOVERY_DAMAGED_EXTENSION ".damaged"
-
 struct recovery {
-    char *profile; /* its path, or NULL */
-    char *remark;  /* for the user, or NULL */
+    char *profile; /* its path, or NULL if none was written */
+    char *message; /* for the user, or NULL */
     bool failed;
 };
 
-/* The ledger is deleted once the profile is on disk, or renamed if it is damaged. The caller frees
- * both texts. */
+/* The ledger is deleted once the profile is on disk in `folder`, or renamed if it is damaged. The
+ * caller frees both texts. */
 struct recovery recovery_run(const char *path, const char *folder);

@@ -1,4 +1,4 @@
-#include "command/dumper/ledger_file_lock.h"
+#include "command/dumper/ledger_file.h"
 
 #include "command/util/file.h"
 #include "command/util/memory.h"
@@ -13,7 +13,7 @@
 bool ledger_file_lock(int ledger)
 {
     struct stat file;
-    /* With no name left, its last keeper has finished with it. */
+    /* A file with no link was deleted by the lock's previous holder, which wrote the profile. */
     return fcntl(ledger, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK, .l_len = 1}) == 0 &&
            fstat(ledger, &file) == 0 && file.st_nlink > 0;
 }
@@ -23,7 +23,7 @@ bool ledger_file_host_lives(int ledger)
     return flock(ledger, LOCK_SH | LOCK_NB) != 0;
 }
 
-static bool is_at(int ledger, const char *path)
+static bool is_named_by(int ledger, const char *path)
 {
     struct stat opened;
     struct stat named;
@@ -37,7 +37,7 @@ char *ledger_file_path_in(int ledger, const char *folder)
     char *path =
         opened_as != NULL ? memory_format("%s/%s", folder, text_base_name(opened_as)) : NULL;
     free(opened_as);
-    if (path != NULL && is_at(ledger, path))
+    if (path != NULL && is_named_by(ledger, path))
         return path;
     free(path);
     return NULL;
@@ -45,7 +45,7 @@ char *ledger_file_path_in(int ledger, const char *folder)
 
 int ledger_file_remove(int ledger, const char *path)
 {
-    if (!is_at(ledger, path))
+    if (!is_named_by(ledger, path))
         return -ENOENT;
     return unlink(path) == 0 ? 0 : -errno;
 }

@@ -1,0 +1,20 @@
+/* A ledger that is a file (the `ledger_dir` option): its locks, its path and its removal. For the
+ * dumper, `recover` and `validate`. Other users may be able to write to the folder, so a path is
+ * used only while it names the open file itself, and no link is followed. */
+#pragma once
+
+#include <stdbool.h>
+
+/* Takes the lock that stops the dumper and `recover` from both writing the final profile. Returns
+ * false if another has it. It lasts until the descriptor, which must be writable, is closed. */
+bool ledger_file_lock(int ledger);
+
+/* Tests another lock: the flock that the host's mapping holds. */
+bool ledger_file_host_lives(int ledger);
+
+/* Returns the file's path, which the caller frees; or NULL unless it lies directly in `folder`,
+ * which may itself be NULL. */
+char *ledger_file_path_in(int ledger, const char *folder);
+
+/* Deletes the path if it still names this file. Returns 0 or a negative error. */
+int ledger_file_remove(int ledger, const char *path);

@@ -1,0 +1,32 @@
+#include "command/dumper/mutex.h"
+
+#include "command/util/threads.h"
+#include "common/base/assert.h"
+
+static pthread_mutex_t mutexes[] = {[0 ... MUTEX_COUNT - 1] = PTHREAD_MUTEX_INITIALIZER};
+static _Thread_local unsigned held; /* a bit for each mutex */
+
+void mutex_take(enum dumper_mutex mutex)
+{
+    ASSERT(held >> MIN(mutex, MUTEX_HOST_TABLE) == 0);
+    pthread_mutex_lock(&mutexes[mutex]);
+    held |= 1U << mutex;
+}
+
+void mutex_release(enum dumper_mutex mutex)
+{
+    ASSERT(mutex_is_held(mutex));
+    held &= ~(1U << mutex);
+    pthread_mutex_unlock(&mutexes[mutex]);
+}
+
+bool mutex_is_held(enum dumper_mutex mutex)
+{
+    return held >> mutex & 1;
+}
+
+bool mutex_wait_until(enum dumper_mutex mutex, pthread_cond_t *condition, uint64_t deadline)
+{
+    ASSERT(held == 1U << mutex);
+    return threads_wait_until(condition, &mutexes[mutex], deadline);
+}

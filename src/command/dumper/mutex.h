@@ -1,0 +1,27 @@
+/* All the mutexes of the dumper's own code, and the order in which a thread may take them. A
+ * checking build asserts that order. */
+#pragma once
+
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+/* A thread that holds one of the first two may take those below it. It takes nothing while it holds
+ * any of the others. */
+enum dumper_mutex {
+    MUTEX_NEAR_LIMIT_DUMP, /* held for a whole dump, so that hosts write theirs one at a time */
+    MUTEX_HTTP_CHILD,
+    MUTEX_HOST_TABLE,
+    MUTEX_CGROUP_MONITORS,
+    MUTEX_CONNECTIONS,
+    MUTEX_COUNT,
+};
+
+void mutex_take(enum dumper_mutex mutex);
+void mutex_release(enum dumper_mutex mutex);
+
+/* Whether the calling thread holds the mutex. It is meant for assertions. */
+bool mutex_is_held(enum dumper_mutex mutex);
+
+/* Waits on a condition variable. Returns false once the monotonic clock has passed `deadline`. */
+bool mutex_wait_until(enum dumper_mutex mutex, pthread_cond_t *condition, uint64_t deadline);
