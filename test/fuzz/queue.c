@@ -10,9 +10,10 @@
 
 enum { CODE = 0xc0, CODE_SIZE = 1 << 21, RING = 1 << 13 };
 
-static struct ledger host, stacks;
 static struct reader reader;
-static struct layout layout;
+static struct ledger host;
+static struct stack_table stacks = {.host = &reader};
+static struct code_map code;
 static uint64_t *words;
 
 static void prepare(void)
@@ -24,8 +25,8 @@ static void prepare(void)
     words = (uint64_t *)(threads + QUEUE_THREADS);
     host.view.header->queue.size = RING;
     STORE(&host.view.header->queue.offset, offset);
-    REQUIRE(reader_open(&reader, fd) == NULL && ledger_create(&stacks, 16 * MIB) >= 0);
-    layout_init(&layout, &stacks, &reader, getpid());
+    REQUIRE(reader_open(&reader, fd) == NULL && ledger_create(&stacks.ledger, 16 * MIB) >= 0);
+    code_map_init(&code, &reader, getpid());
 }
 
 void fuzz_queue(struct input input)
@@ -39,19 +40,20 @@ void fuzz_queue(struct input input)
         if (words[i] >> 56 == CODE)
             words[i] = (uintptr_t)getppid - CODE_SIZE / 2 + words[i] % CODE_SIZE;
     STORE(&host.view.header->queue.head, size);
-    struct queue_reader ring;
-    struct walker walker = {&layout, .depth = 64};
-    queue_reader_open(&ring, &reader);
-    REQUIRE(queue_reader_begin_pass(&ring) <= size);
-    for (const struct queue_record *record; (record = queue_reader_next(&ring)) != NULL;) {
+    struct queue_reader queue;
+    struct remote_unwinder unwinder = {&code, &stacks, .max_depth = 64};
+    queue_reader_open(&queue, &reader);
+    REQUIRE(queue_reader_begin_pass(&queue) <= size);
+    for (const struct queue_record *record; (record = queue_reader_next(&queue)) != NULL;) {
         if (LOAD(&record->kind) != QUEUE_CPU)
             continue;
         const struct queue_stack *stack = (const struct queue_stack *)(record + 1);
-        struct walk_registers registers = {.known = ~record->labels};
+        struct dwarf_registers registers = {.known = ~record->labels};
         memcpy(registers.values, stack->registers, sizeof registers.values);
-        struct walk_stack copy = {stack->start, stack->size, (const unsigned char *)(stack + 1), 0};
-        REQUIRE(walk(&walker, registers, copy, false).context != 0);
+        struct stack_memory copy = {stack->start, stack->size, (const unsigned char *)(stack + 1),
+                                    0};
+        REQUIRE(remote_unwind(&unwinder, registers, copy, false).context != 0);
     }
-    walk_free(&walker);
-    queue_reader_close(&ring);
+    remote_unwind_free(&unwinder);
+    queue_reader_close(&queue);
 }

@@ -1,9 +1,11 @@
 #include "command/history/ages.h"
 
+#include "common/base/assert.h"
+
 #include <string.h>
 
-#define SHORTEST_GAP (10 * MILLISECOND)
-enum { MOST_TICKS = 500, GAPS_IN_AGE = 100 };
+#define MIN_GAP (10 * MILLISECOND)
+enum { MAX_EPOCHS = 500, GAPS_IN_AGE = 100 };
 enum { MINUTE = 60, HOUR = 60 * MINUTE, DAY = 24 * HOUR };
 
 uint32_t ages_seconds(unsigned age_class)
@@ -12,37 +14,44 @@ uint32_t ages_seconds(unsigned age_class)
         0,          1,          2,           5,           10,      30,       MINUTE,
         2 * MINUTE, 5 * MINUTE, 10 * MINUTE, 30 * MINUTE, HOUR,    2 * HOUR, 6 * HOUR,
         12 * HOUR,  DAY,        2 * DAY,     7 * DAY,     30 * DAY};
+    ASSERT(age_class >= 1 && age_class <= AGE_CLASSES);
     return seconds[age_class - 1];
 }
 
-static double worth_of(const struct journal_tick *tick, int64_t now)
+/* The gap that dropping `start` would leave, for its age: old blocks need less precision. */
+static double gap_if_dropped(const struct journal_epoch *start, int64_t now)
 {
-    return (double)(tick[1].time - tick[-1].time) /
-           (double)(MAX(now - tick[1].time, 0) + (int64_t)SECOND);
+    return (double)(start[1].time - start[-1].time) /
+           (double)(MAX(now - start[1].time, 0) + (int64_t)SECOND);
+}
+
+void ages_add(struct ages *ages, struct journal_epoch start)
+{
+    *VECTOR_ADD(&ages->starts) = start;
+    struct journal_epoch *starts = ages->starts.at;
+    if (ages->starts.count <= MAX_EPOCHS)
+        return;
+    size_t best = 1;
+    for (size_t i = 2; i + 1 < ages->starts.count; i++)
+        if (gap_if_dropped(&starts[i], start.time) < gap_if_dropped(&starts[best], start.time))
+            best = i;
+    memmove(&starts[best], &starts[best + 1], (--ages->starts.count - best) * sizeof *starts);
 }
 
 void ages_tick(struct ages *ages, struct ledger_header *header)
 {
     uint32_t epoch = atomic_fetch_add(&header->epoch, 2) + 2;
-    int64_t now = (int64_t)os_now(CLOCK_REALTIME);
-    *VECTOR_ADD(&ages->ticks) = (struct journal_tick){now, epoch};
-    struct journal_tick *ticks = ages->ticks.at;
-    uint64_t age = (uint64_t)now - MIN((uint64_t)now, LOAD(&header->round_started));
-    ages->due = os_now(CLOCK_MONOTONIC) + MIN(MAX(SHORTEST_GAP, age / GAPS_IN_AGE), SECOND);
-    if (ages->ticks.count <= MOST_TICKS)
-        return;
-    size_t least = 1;
-    for (size_t i = 2; i + 1 < ages->ticks.count; i++)
-        if (worth_of(&ticks[i], now) < worth_of(&ticks[least], now))
-            least = i;
-    memmove(&ticks[least], &ticks[least + 1], (--ages->ticks.count - least) * sizeof *ticks);
+    uint64_t now = os_now(CLOCK_REALTIME);
+    ages_add(ages, (struct journal_epoch){(int64_t)now, epoch});
+    uint64_t age = now - MIN(now, LOAD(&header->round_started));
+    ages->due = os_now(CLOCK_MONOTONIC) + MIN(MAX(MIN_GAP, age / GAPS_IN_AGE), SECOND);
 }
 
 uint32_t ages_epoch_at(const struct ages *ages, int64_t time)
 {
     uint64_t epoch = 0;
-    for (size_t i = 0; i < ages->ticks.count && ages->ticks.at[i].time <= time; i++)
-        epoch = ages->ticks.at[i].epoch;
+    for (size_t i = 0; i < ages->starts.count && ages->starts.at[i].time <= time; i++)
+        epoch = ages->starts.at[i].epoch;
     return (uint32_t)epoch;
 }
 
@@ -57,16 +66,17 @@ struct age_scale ages_scale(const struct ages *ages, int64_t now)
 
 void ages_save(const struct ages *ages, struct journal *journal)
 {
-    struct journal_tick *ticks =
-        journal_add(journal, JOURNAL_TICKS, ages->ticks.count, sizeof *ticks);
-    for (size_t i = 0; i < ages->ticks.count; i++)
-        ticks[i] = ages->ticks.at[i];
+    struct journal_epoch *starts =
+        journal_add(journal, JOURNAL_EPOCHS, ages->starts.count, sizeof *starts);
+    for (size_t i = 0; i < ages->starts.count; i++)
+        starts[i] = ages->starts.at[i];
 }
 
 void ages_restore(struct ages *ages, const struct journal *journal)
 {
     size_t count;
-    const struct journal_tick *ticks = journal_find(journal, JOURNAL_TICKS, &count, sizeof *ticks);
-    for (size_t i = 0; i < MIN(count, (size_t)MOST_TICKS); i++)
-        *VECTOR_ADD(&ages->ticks) = ticks[i];
+    const struct journal_epoch *starts =
+        journal_find(journal, JOURNAL_EPOCHS, &count, sizeof *starts);
+    for (size_t i = 0; i < MIN(count, (size_t)MAX_EPOCHS); i++)
+        *VECTOR_ADD(&ages->starts) = starts[i];
 }

@@ -1,5 +1,6 @@
-/* When a host's blocks were born. A cell has only its epoch, so the dumper starts a new epoch now
- * and then, and notes the time. That costs the hooks nothing. It starts zeroed. */
+/* Tells the age of a host's blocks. A cell records only the epoch of its allocation, so the dumper
+ * starts a new epoch now and then, and notes the time. That costs the hooks nothing. For the
+ * dumper's thread that serves the host. */
 #pragma once
 
 #include "command/history/journal.h"
@@ -7,20 +8,25 @@
 
 enum { AGE_CLASSES = 19 };
 
+/* Zeroed memory is an empty one. */
 struct ages {
-    VECTOR(struct journal_tick) ticks;
+    VECTOR(struct journal_epoch) starts;
     uint64_t due; /* on the monotonic clock */
 };
 
-/* Call it outside any snapshot. */
+/* Starts an epoch, and sets when the next is due. Call it outside any snapshot. */
 void ages_tick(struct ages *ages, struct ledger_header *header);
 
-/* Blocks with an earlier birth than the result were there by that time. */
+/* Notes the latest start of an epoch. Past a limit, it forgets the one that matters least. */
+void ages_add(struct ages *ages, struct journal_epoch start);
+
+/* An epoch such that all blocks from earlier ones were allocated by `time`. */
 uint32_t ages_epoch_at(const struct ages *ages, int64_t time);
 
-/* Classes count from 1. A block is at least as old as its class says. */
+/* Sorts blocks into age classes, which count from 1. A block is at least as old as the ages_seconds
+ * of its class. */
 struct age_scale {
-    uint32_t epochs[AGE_CLASSES + 1];
+    uint32_t epochs[AGE_CLASSES + 1]; /* by class: earlier blocks are in a higher one */
 };
 
 struct age_scale ages_scale(const struct ages *ages, int64_t now);

@@ -3,13 +3,14 @@
 #include <string.h>
 
 /* Points come less often as the host ages, and never take more than a small part of a core. */
-#define SHORTEST_GAP (10 * MILLISECOND)
-#define LONGEST_GAP (30 * SECOND)
-enum { GAPS_IN_AGE = 100, GAP_PER_COST = 50 };
+#define MIN_GAP (10 * MILLISECOND)
+#define MAX_GAP (30 * SECOND)
+enum { MAX_POINTS = 200, GAPS_IN_AGE = 100, GAP_PER_COST = 50 };
 
-enum frame_kind { FRAME_UNSEEN, FRAME_WRAPPER, FRAME_CALLER };
-enum { LONGEST_ORIGIN = 64 };
+enum wrapper_state { FRAME_UNSEEN, FRAME_WRAPPER, FRAME_OTHER };
+enum { MAX_CALLER_FRAMES = 64 };
 
+/* Extends the list with zeros if it is too short. */
 static uint32_t *entry_of(index_list *list, uint32_t index)
 {
     if (UNLIKELY(index >= list->count)) {
@@ -23,18 +24,18 @@ static bool is_wrapper(struct history *history, uint32_t frame)
 {
     uint32_t *kind = entry_of(&history->kind_of_frame, frame);
     if (*kind == FRAME_UNSEEN)
-        *kind = host_code_is_wrapper(history->code, frame) ? FRAME_WRAPPER : FRAME_CALLER;
+        *kind = host_code_is_wrapper(history->code, frame) ? FRAME_WRAPPER : FRAME_OTHER;
     return *kind == FRAME_WRAPPER;
 }
 
-uint32_t history_origin_of(struct history *history, uint32_t context)
+uint32_t history_caller_of(struct history *history, uint32_t context)
 {
     const struct reader *reader = history->code->reader;
-    uint32_t frames[LONGEST_ORIGIN];
+    uint32_t frames[MAX_CALLER_FRAMES];
     uint32_t leaf = context;
     size_t count = 0;
     for (const struct ledger_node *node;
-         count < LONGEST_ORIGIN && context != ROOT_COMPLETE &&
+         count < MAX_CALLER_FRAMES && context != ROOT_COMPLETE &&
          (node = reader_record(reader, LEDGER_CONTEXTS, context)) != NULL;
          context = node->parent) {
         uint32_t frame = ACQUIRE(&node->key);
@@ -42,12 +43,12 @@ uint32_t history_origin_of(struct history *history, uint32_t context)
         if (!is_wrapper(history, frames[count - 1]))
             break;
     }
-    uint32_t origin = interner_add(&history->origins, frames, count * sizeof *frames);
-    if (origin == history->bytes.count) {
+    uint32_t caller = interner_add(&history->callers, frames, count * sizeof *frames);
+    if (caller == history->bytes.count) {
         *VECTOR_ADD(&history->bytes) = 0;
-        *VECTOR_ADD(&history->context_of_origin) = leaf;
+        *VECTOR_ADD(&history->context_of_caller) = leaf;
     }
-    return origin;
+    return caller;
 }
 
 void history_count(struct history *history, uint32_t site, uint64_t bytes)
@@ -59,12 +60,12 @@ void history_count(struct history *history, uint32_t site, uint64_t bytes)
     history->bytes_of_site.at[site] += bytes;
 }
 
-static void tally_block(void *argument, const struct live_block *block)
+static void count_block(void *argument, const struct live_block *block)
 {
     history_count(argument, block->site, block->space);
 }
 
-static void tally_sites(struct history *history, bool with_tracks)
+static void sum_by_caller(struct history *history, bool with_stacks)
 {
     host_code_open_modules(history->code);
     for (uint32_t index = 1; index < history->bytes_of_site.count; index++) {
@@ -75,46 +76,47 @@ static void tally_sites(struct history *history, bool with_tracks)
         if (site == NULL)
             continue;
         uint32_t context = ACQUIRE(&site->context);
-        if (with_tracks)
-            stack_history_count(&history->tracks, context, bytes);
+        if (with_stacks)
+            stack_history_count(&history->stacks, context, bytes);
         if (site->kind != SITE_HEAP)
             continue;
-        uint32_t *origin = entry_of(&history->origin_of_site, index);
-        if (*origin == 0)
-            *origin = 1 + history_origin_of(history, context);
-        history->bytes.at[*origin - 1] =
-            profile_sum(history->bytes.at[*origin - 1], (int64_t)bytes);
+        uint32_t *caller = entry_of(&history->caller_of_site, index);
+        if (*caller == 0)
+            *caller = 1 + history_caller_of(history, context);
+        history->bytes.at[*caller - 1] =
+            profile_sum(history->bytes.at[*caller - 1], (int64_t)bytes);
     }
 }
 
-/* Keeps the shares sorted, largest first. */
-static void offer(struct history_point *point, struct share share)
+/* Adds to the total, and keeps the largest shares, largest first. */
+static void add_share(struct journal_point *point, uint32_t context, int64_t bytes)
 {
-    point->total = (int64_t)((uint64_t)point->total + (uint64_t)share.bytes);
-    size_t at = MIN(point->count, (size_t)HISTORY_SITES - 1);
-    if (share.bytes <= 0 ||
-        (point->count == HISTORY_SITES && share.bytes <= point->shares[at].bytes))
+    point->total = (int64_t)((uint64_t)point->total + (uint64_t)bytes);
+    size_t at = JOURNAL_SHARES - 1;
+    if (bytes <= point->bytes[at])
         return;
-    point->count = at + 1;
-    for (; at > 0 && point->shares[at - 1].bytes < share.bytes; at--)
-        point->shares[at] = point->shares[at - 1];
-    point->shares[at] = share;
+    for (; at > 0 && point->bytes[at - 1] < bytes; at--) {
+        point->bytes[at] = point->bytes[at - 1];
+        point->contexts[at] = point->contexts[at - 1];
+    }
+    point->bytes[at] = bytes;
+    point->contexts[at] = context;
 }
 
-static struct history_point collect(struct history *history, int64_t time)
+static struct journal_point finish_point(struct history *history, int64_t time)
 {
-    struct history_point point = {.time = time};
-    for (uint32_t origin = 0; origin < history->bytes.count; origin++) {
-        offer(&point, (struct share){origin, history->bytes.at[origin]});
-        history->bytes.at[origin] = 0;
+    struct journal_point point = {.time = time};
+    for (uint32_t caller = 0; caller < history->bytes.count; caller++) {
+        add_share(&point, history->context_of_caller.at[caller], history->bytes.at[caller]);
+        history->bytes.at[caller] = 0;
     }
     return point;
 }
 
-/* Drops one of the two points that lie closest, and keeps the higher. */
+/* Of the two neighbouring points in the densest part, drops the lower, so that peaks survive. */
 static void thin(struct history *history)
 {
-    struct history_point *points = history->points.at;
+    struct journal_point *points = history->points.at;
     size_t best = 1;
     for (size_t i = 2; i + 2 < history->points.count; i++)
         if (points[i + 2].time - points[i - 1].time < points[best + 2].time - points[best - 1].time)
@@ -126,7 +128,7 @@ static void thin(struct history *history)
 void history_init(struct history *history, struct host_code *code)
 {
     uint64_t now = os_now(CLOCK_MONOTONIC);
-    *history = (struct history){.code = code, .started = now, .due = now + SHORTEST_GAP};
+    *history = (struct history){.code = code, .started = now, .due = now + MIN_GAP};
 }
 
 void history_follow_round(struct history *history)
@@ -135,7 +137,7 @@ void history_follow_round(struct history *history)
         return;
     history->round = history->code->reader->round;
     history->points.count = 0;
-    stack_history_free(&history->tracks);
+    stack_history_free(&history->stacks);
     history->started = os_now(CLOCK_MONOTONIC);
 }
 
@@ -147,28 +149,27 @@ void history_observe(struct history *history, struct reader *reader)
     if (error == 0)
         reader_visit_kinds(
             reader,
-            (struct reader_visitors){{[CELL_HEAP] = tally_block, [CELL_POOL] = tally_block}},
+            (struct reader_visitors){{[CELL_HEAP] = count_block, [CELL_POOL] = count_block}},
             history);
     reader_end_snapshot(reader);
     history_follow_round(history);
     if (error == 0) {
-        tally_sites(history, true);
-        *VECTOR_ADD(&history->points) = collect(history, time);
-        stack_history_close_point(&history->tracks, time);
+        sum_by_caller(history, true);
+        *VECTOR_ADD(&history->points) = finish_point(history, time);
+        stack_history_end_point(&history->stacks, time);
     }
-    if (history->points.count > HISTORY_POINTS)
+    if (history->points.count > MAX_POINTS)
         thin(history);
 
     uint64_t cost = os_now(CLOCK_THREAD_CPUTIME_ID) - start;
     uint64_t now = os_now(CLOCK_MONOTONIC);
-    history->due =
-        now + MAX(MIN(MAX(SHORTEST_GAP, (now - history->started) / GAPS_IN_AGE), LONGEST_GAP),
-                  cost * GAP_PER_COST);
+    history->due = now + MAX(MIN(MAX(MIN_GAP, (now - history->started) / GAPS_IN_AGE), MAX_GAP),
+                             cost * GAP_PER_COST);
 }
 
-static uint32_t add_stack(const struct history *history, struct profile *profile, uint32_t origin)
+static uint32_t add_stack(const struct history *history, struct profile *profile, uint32_t caller)
 {
-    const struct interned *frames = &history->origins.items.at[origin];
+    const struct interned *frames = &history->callers.items.at[caller];
     uint32_t stack = 0;
     for (size_t i = frames->size / sizeof(uint32_t); i-- > 0;) {
         uint32_t location =
@@ -179,86 +180,64 @@ static uint32_t add_stack(const struct history *history, struct profile *profile
     return stack;
 }
 
-/* `last` may be NULL. */
-static void add_points(const struct history *history, struct profile *profile,
-                       const struct history_point *last)
+void history_add_past_to(struct history *history, struct profile *profile)
 {
-    uint32_t *stacks = NEW(uint32_t, history->bytes.count);
+    index_list stacks = {0}; /* by caller */
     profile_add_moment(profile, profile_start(profile), 0, 0);
-    for (size_t i = 0; i < history->points.count + (last != NULL); i++) {
-        const struct history_point *point =
-            i < history->points.count ? &history->points.at[i] : last;
+    for (size_t i = 0; i < history->points.count; i++) {
+        const struct journal_point *point = &history->points.at[i];
         profile_add_moment(profile, point->time, point->total, 0);
-        for (const struct share *share = point->shares; share != point->shares + point->count;
-             share++) {
-            if (stacks[share->stack] == 0)
-                stacks[share->stack] = add_stack(history, profile, share->stack);
-            profile_add_share(profile, (struct share){stacks[share->stack], share->bytes});
+        for (size_t j = 0; j < JOURNAL_SHARES && point->bytes[j] > 0; j++) {
+            uint32_t caller = history_caller_of(history, point->contexts[j]);
+            uint32_t *stack = entry_of(&stacks, caller);
+            if (*stack == 0)
+                *stack = add_stack(history, profile, caller);
+            profile_add_share(profile, (struct share){*stack, point->bytes[j]});
         }
     }
-    free(stacks);
+    free(stacks.at);
 }
 
 void history_add_to(struct history *history, struct profile *profile)
 {
-    tally_sites(history, false);
-    struct history_point now = collect(history, profile->time);
-    add_points(history, profile, &now);
+    sum_by_caller(history, false);
+    *VECTOR_ADD(&history->points) = finish_point(history, profile->time);
+    history_add_past_to(history, profile);
+    history->points.count--;
 }
-
-void history_add_past_to(const struct history *history, struct profile *profile)
-{
-    add_points(history, profile, NULL);
-}
-
-_Static_assert((int)JOURNAL_SHARES == (int)HISTORY_SITES, "a point fits its record");
 
 void history_save(const struct history *history, struct journal *journal)
 {
     journal->round = history->round;
-    stack_history_save(&history->tracks, journal);
+    stack_history_save(&history->stacks, journal);
     ages_save(&history->ages, journal);
     struct journal_point *records =
         journal_add(journal, JOURNAL_POINTS, history->points.count, sizeof *records);
-    for (size_t i = 0; i < history->points.count; i++) {
-        const struct history_point *point = &history->points.at[i];
-        records[i].time = point->time;
-        records[i].total = point->total;
-        for (size_t j = 0; j < point->count; j++) {
-            records[i].contexts[j] = history->context_of_origin.at[point->shares[j].stack];
-            records[i].bytes[j] = point->shares[j].bytes;
-        }
-    }
+    for (size_t i = 0; i < history->points.count; i++)
+        records[i] = history->points.at[i];
 }
 
 void history_restore(struct history *history, const struct journal *journal)
 {
     history->round = journal->round;
-    stack_history_restore(&history->tracks, journal);
+    stack_history_restore(&history->stacks, journal);
     ages_restore(&history->ages, journal);
-    host_code_open_modules(history->code);
     size_t count;
     const struct journal_point *records =
         journal_find(journal, JOURNAL_POINTS, &count, sizeof *records);
-    for (size_t i = 0; i < MIN(count, (size_t)HISTORY_POINTS); i++) {
-        struct history_point point = {.time = records[i].time, .total = records[i].total};
-        for (; point.count < HISTORY_SITES && records[i].bytes[point.count] > 0; point.count++)
-            point.shares[point.count] =
-                (struct share){history_origin_of(history, records[i].contexts[point.count]),
-                               records[i].bytes[point.count]};
-        *VECTOR_ADD(&history->points) = point;
-    }
+    for (size_t i = 0; i < MIN(count, (size_t)MAX_POINTS); i++)
+        *VECTOR_ADD(&history->points) = records[i];
 }
 
 void history_free(struct history *history)
 {
-    free(history->context_of_origin.at);
+    free(history->context_of_caller.at);
     free(history->points.at);
     free(history->bytes_of_site.at);
-    free(history->ages.ticks.at);
-    stack_history_free(&history->tracks);
-    free(history->origin_of_site.at);
+    free(history->ages.starts.at);
+    stack_history_free(&history->stacks);
+    free(history->caller_of_site.at);
     free(history->kind_of_frame.at);
     free(history->bytes.at);
-    interner_free(&history->origins);
+    interner_free(&history->callers);
 }

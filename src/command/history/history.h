@@ -1,61 +1,53 @@
-/* A bounded history of a host's live bytes, in all and at its largest sites. The dumper takes it
- * from snapshots of its own, so it costs the hooks nothing. */
+/* A bounded series of points, each with a host's live bytes in all and at its largest callers. The
+ * dumper takes them from snapshots of its own, so they cost the hooks nothing. For the dumper's
+ * thread that serves the host, and for `recover`.
+ *
+ * A caller is the frames of a stack from its leaf up to the first that is not an allocation
+ * wrapper. Many stacks share one, so a few callers hold most of a heap. */
 #pragma once
 
 #include "command/history/ages.h"
-#include "command/history/journal.h"
 #include "command/history/stack_history.h"
 #include "command/symbol/host_code.h"
-
-enum { HISTORY_POINTS = 200, HISTORY_SITES = 24 };
-
-struct history_point {
-    int64_t time;
-    int64_t total;
-    size_t count;
-    struct share shares[HISTORY_SITES]; /* of origins, not stacks */
-};
 
 typedef VECTOR(uint32_t) index_list;
 
 struct history {
-    VECTOR(struct history_point) points;
+    VECTOR(struct journal_point) points;
     uint64_t started; /* this and `due` are on the monotonic clock */
     uint64_t due;
     uint32_t round;
-    struct stack_history tracks;
+    struct stack_history stacks;
     struct ages ages;
 
-    /* An origin is the frames from a leaf up to its first caller that is no wrapper. Many stacks
-     * share one, so a few origins hold most of a heap. */
-    struct interner origins;
-    index_list context_of_origin; /* one that leads to it */
-    index_list origin_of_site;    /* one more than the index; 0 until it is needed */
+    struct interner callers;
+    index_list context_of_caller; /* one stack that has this caller */
+    index_list caller_of_site;    /* one more than the number; 0 until it is needed */
     index_list kind_of_frame;
     VECTOR(uint64_t) bytes_of_site; /* all 0 between points */
-    VECTOR(int64_t) bytes;          /* by origin; all 0 between points */
+    VECTOR(int64_t) bytes;          /* by caller; all 0 between points */
     struct host_code *code;
 };
 
 void history_init(struct history *history, struct host_code *code);
 
-/* Adds a point, and sets when the next is due. */
+/* Takes a snapshot, adds its point, and sets when the next is due. */
 void history_observe(struct history *history, struct reader *reader);
 
-/* The number of a stack's origin. */
-uint32_t history_origin_of(struct history *history, uint32_t context);
+/* The number of a stack's caller, from 0. */
+uint32_t history_caller_of(struct history *history, uint32_t context);
 
-/* Forgets an earlier round than the reader's. */
+/* Forgets the points from before recording was last started. */
 void history_follow_round(struct history *history);
 
-/* Gives its points to the profile of a later snapshot, and one more from what that has counted. */
+/* For a snapshot that becomes a profile: count each site's live bytes, and then add all points to
+ * the profile, with a last one from those counts. */
 void history_count(struct history *history, uint32_t site, uint64_t bytes);
 void history_add_to(struct history *history, struct profile *profile);
 
-/* Only its points. */
-void history_add_past_to(const struct history *history, struct profile *profile);
+/* Adds the points without such a last one. */
+void history_add_past_to(struct history *history, struct profile *profile);
 
-/* Its points, with contexts for origins; and back again, once the reader is refreshed. */
 void history_save(const struct history *history, struct journal *journal);
 void history_restore(struct history *history, const struct journal *journal);
 

@@ -6,7 +6,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#define LARGEST (256 * MIB)
+#define MAX_SIZE (256 * MIB)
 
 void *journal_add(struct journal *journal, enum journal_kind kind, size_t count, size_t size)
 {
@@ -40,7 +40,7 @@ void journal_write(const struct journal *journal, int ledger, uint64_t offset)
     struct journal_head head = {hash_bytes(journal->sections.at, size), (uint32_t)size,
                                 journal->round};
     /* A failure costs only the history, and only if the dumper then dies. */
-    if (size <= LARGEST)
+    if (size <= MAX_SIZE)
         pwritev(ledger, (struct iovec[]){{&head, sizeof head}, {journal->sections.at, size}}, 2,
                 (off_t)offset);
 }
@@ -49,7 +49,7 @@ void journal_read(struct journal *journal, int ledger, uint64_t offset)
 {
     *journal = (struct journal){0};
     struct journal_head head;
-    if (pread(ledger, &head, sizeof head, (off_t)offset) != sizeof head || head.size > LARGEST ||
+    if (pread(ledger, &head, sizeof head, (off_t)offset) != sizeof head || head.size > MAX_SIZE ||
         head.size == 0)
         return;
     journal->round = head.round;

@@ -1,7 +1,7 @@
-/* What the dumper has learnt of a host over time, kept at the end of a ledger file for `recover`.
+/* A host's history, which the dumper saves at the end of a ledger file so that `recover` has it.
  *
  * It starts at the header's `capacity` with a struct journal_head. Sections follow, each a struct
- * journal_section and its records. One that was cut short by a kill fails its checksum, and counts
+ * journal_section and its records. A journal that a kill cut short fails its checksum, and counts
  * as empty. */
 #pragma once
 
@@ -22,21 +22,21 @@ struct journal_section {
 
 enum journal_kind {
     JOURNAL_POINTS = 1,
-    JOURNAL_TICKS,
+    JOURNAL_EPOCHS,
     JOURNAL_SPANS,
-    JOURNAL_TRACKS, /* the context of each, as uint32_t */
-    JOURNAL_FLOORS, /* a float for each span and track, span by span */
+    JOURNAL_STACKS, /* the context of each, as uint32_t */
+    JOURNAL_MINIMA, /* a float for each span and stack, span by span */
 };
 enum { JOURNAL_SHARES = 24 };
 
 struct journal_point {
     int64_t time;
     int64_t total;
-    int64_t bytes[JOURNAL_SHARES]; /* largest first */
-    uint32_t contexts[JOURNAL_SHARES];
+    int64_t bytes[JOURNAL_SHARES];     /* of the largest callers, largest first, and then zeros */
+    uint32_t contexts[JOURNAL_SHARES]; /* one stack of each */
 };
 
-struct journal_tick {
+struct journal_epoch {
     int64_t time;
     uint64_t epoch;
 };
@@ -52,7 +52,7 @@ struct journal {
     VECTOR(char) sections;
 };
 
-/* Zeroed records, which move when the next section is added. */
+/* Adds a section of `count` zeroed records. They move when the next section is added. */
 void *journal_add(struct journal *journal, enum journal_kind kind, size_t count, size_t size);
 const void *journal_find(const struct journal *journal, enum journal_kind kind, size_t *count,
                          size_t size);

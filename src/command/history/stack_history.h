@@ -1,33 +1,34 @@
 /* The history of every stack that has held memory, however little: for each of a few dozen spans of
- * the host's life, the least that it held. It starts zeroed. */
+ * the host's life, the minimum of its live bytes. A struct history owns it. */
 #pragma once
 
 #include "command/history/journal.h"
 #include "command/history/trend.h"
 
-struct track_span {
+struct stack_span {
     struct journal_span time;
-    size_t count; /* tracks that came later held nothing */
-    float *floors;
+    size_t count; /* of `minima`; stacks that appeared later held nothing */
+    float *minima;
 };
 
+/* Zeroed memory is an empty one. */
 struct stack_history {
-    struct map by_context; /* one more than the track */
+    struct map by_context; /* one more than the stack's index in the vectors and in `minima` */
     VECTOR(uint32_t) contexts;
     VECTOR(uint64_t) bytes; /* of the point that is being taken */
-    VECTOR(struct track_span) spans;
+    VECTOR(struct stack_span) spans;
 };
 
-/* A point is taken by counting what each stack holds, and then closing it. */
-void stack_history_count(struct stack_history *tracks, uint32_t context, uint64_t bytes);
-void stack_history_close_point(struct stack_history *tracks, int64_t time);
+/* To take a point, count what each stack holds, and then end the point. */
+void stack_history_count(struct stack_history *stacks, uint32_t context, uint64_t bytes);
+void stack_history_end_point(struct stack_history *stacks, int64_t time);
 
-/* Fills in the evidence's floors. False if there was no room to follow this stack. */
-bool stack_history_read(const struct stack_history *tracks, uint32_t context,
+/* Fills in the evidence's minima. False if there was no room to follow this stack. */
+bool stack_history_read(const struct stack_history *stacks, uint32_t context,
                         struct trend_evidence *evidence);
 
-void stack_history_save(const struct stack_history *tracks, struct journal *journal);
-void stack_history_restore(struct stack_history *tracks, const struct journal *journal);
+void stack_history_save(const struct stack_history *stacks, struct journal *journal);
+void stack_history_restore(struct stack_history *stacks, const struct journal *journal);
 
 /* Leaves it empty. */
-void stack_history_free(struct stack_history *tracks);
+void stack_history_free(struct stack_history *stacks);

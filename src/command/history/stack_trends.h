@@ -1,25 +1,17 @@
-/* The trend of each stack in one snapshot, and the findings that go with them. */
+/* Judges the trend of every stack in one snapshot, and gives the profile a finding for each that
+ * grows or has stopped growing. For snapshot.c. */
 #pragma once
 
 #include "command/history/history.h"
-
-/* What some live blocks of one stack add to its evidence. */
-struct stack_evidence {
-    double live;
-    double blocks;
-    double variance;
-    double freed;
-    double born[TREND_GENERATIONS];
-};
 
 struct stack_trends {
     struct history *history;
     struct profile *profile;
     bool is_early; /* too early to tell anything */
     uint32_t generation_ends[TREND_GENERATIONS];
-    double times[TREND_MOST_SPANS];
+    double times[TREND_MAX_SPANS];
     struct map by_stack;
-    VECTOR(struct verdict) list;
+    VECTOR(struct judged_stack) list;
 };
 
 void stack_trends_init(struct stack_trends *trends, struct history *history,
@@ -33,7 +25,8 @@ static inline size_t stack_trends_generation_of(const struct stack_trends *trend
     return generation;
 }
 
-/* For the caller to add to, until the next call. The profile's stacks are the ledger's contexts. */
+/* A stack's evidence, for the caller to add to until the next call. `stack` is a context of the
+ * ledger, which is also its index in the profile. */
 struct stack_evidence *stack_trends_evidence(struct stack_trends *trends, uint32_t stack);
 
 /* Judges the stacks, and adds the findings to the profile. */

@@ -1,26 +1,31 @@
-/* Tells a leak from a cache, by one site's history and the ages of its blocks.
+/* Tells a leak from a cache, by one stack's history and the ages of its blocks. These are pure
+ * functions. Times are seconds since recording began, and amounts are bytes.
  *
- * Most of it looks at the envelope: at each time, the bytes that the site has never since gone
- * below. Temporary blocks and sawteeth do not move that. Times are seconds since recording began.
- */
+ * Most tests look at the baseline: at each time, the live bytes that the stack has never fallen
+ * below since. Temporary blocks and sawteeth do not move it. */
 #pragma once
 
 #include "command/profile/profile.h"
 
-#define TREND_SHORTEST_LIFE 1.0
+#define TREND_MIN_LIFE 1.0
 
-enum { TREND_MOST_SPANS = 40, TREND_GENERATIONS = 5 };
+enum { TREND_MAX_SPANS = 40, TREND_GENERATIONS = 5 };
+
+/* What one snapshot shows of a stack. */
+struct stack_evidence {
+    double live;
+    double blocks;
+    double variance; /* of `live`, when sampling */
+    double freed;
+    double born[TREND_GENERATIONS]; /* live bytes, by when they were allocated */
+};
 
 struct trend_evidence {
     double life;
     size_t count;
-    const double *times;             /* when each span of the history begins */
-    double floors[TREND_MOST_SPANS]; /* the least that was live in each */
-    double live;
-    double blocks;
-    double variance; /* of `live` */
-    double freed;
-    double born[TREND_GENERATIONS]; /* live bytes, by when they were allocated */
+    const double *times;            /* when each span of the history begins */
+    double minima[TREND_MAX_SPANS]; /* of the live bytes in each */
+    struct stack_evidence now;
 };
 
 /* The share of the life at which a generation ends: the first tenth, then four equal parts. */
@@ -30,10 +35,10 @@ void trend_add(struct trend_evidence *sum, const struct trend_evidence *more);
 
 struct trend_verdict {
     enum trend trend;
-    bool has_fallen;
+    bool has_fallen;  /* its level has dropped at some time by over a twentieth of what is live */
     bool by_doubling; /* it grows in a few ever larger steps, and the next is not yet due */
     bool has_stopped; /* it is steady, after growing for a good while */
-    double since;     /* these five: if it is growing or has stopped */
+    double since;     /* these five are set if it is growing or has stopped */
     double until;
     double gain;
     double rate;
@@ -42,5 +47,5 @@ struct trend_verdict {
 
 struct trend_verdict trend_judge(const struct trend_evidence *evidence);
 
-/* The envelope at even steps, up to the present. */
+/* The baseline at even steps, up to the present. */
 void trend_levels(const struct trend_evidence *evidence, int64_t levels[FINDING_LEVELS]);

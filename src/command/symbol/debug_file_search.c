@@ -23,18 +23,18 @@ bool search_identity(const char *text, struct identity *identity)
     return true;
 }
 
-enum worth { WORTH_NOTHING, WORTH_STRIPPED, WORTH_SYMBOLS, WORTH_LINES };
+enum debug_level { DEBUG_NO_MATCH, DEBUG_STRIPPED, DEBUG_SYMBOLS, DEBUG_LINES };
 
-static enum worth worth_of(const char *path, const struct identity *identity)
+static enum debug_level debug_level_of(const char *path, const struct identity *identity)
 {
     struct elf_file file = {0};
-    enum worth worth = WORTH_NOTHING;
+    enum debug_level level = DEBUG_NO_MATCH;
     if (elf_file_open(&file, path, identity))
-        worth = elf_file_section(&file, ".debug_info") ? WORTH_LINES
-                : elf_file_section(&file, ".symtab")   ? WORTH_SYMBOLS
-                                                       : WORTH_STRIPPED;
+        level = elf_file_section(&file, ".debug_info") ? DEBUG_LINES
+                : elf_file_section(&file, ".symtab")   ? DEBUG_SYMBOLS
+                                                       : DEBUG_STRIPPED;
     elf_file_close(&file);
-    return worth;
+    return level;
 }
 
 static bool is_named_like(const char *path, const char *module, const char *by_build_id)
@@ -59,26 +59,26 @@ char *search_folder(const char *folder, const struct identity *identity, const c
     identity_build_id_text(identity, id);
     char *by_build_id = memory_format("/%.2s/%s.debug", id, id + 2);
     char *best = identity_debug_path(identity, folder);
-    enum worth best_worth = worth_of(best, identity);
+    enum debug_level best_level = debug_level_of(best, identity);
     char *roots[] = {memory_copy_string(folder), NULL};
     FTS *walk = fts_open(roots, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, NULL);
     for (FTSENT *entry;
-         walk != NULL && best_worth < WORTH_LINES && (entry = fts_read(walk)) != NULL;) {
+         walk != NULL && best_level < DEBUG_LINES && (entry = fts_read(walk)) != NULL;) {
         if (entry->fts_info != FTS_F && entry->fts_info != FTS_SL)
             continue;
-        enum worth worth = worth_of(entry->fts_path, identity);
-        if (worth > best_worth)
+        enum debug_level level = debug_level_of(entry->fts_path, identity);
+        if (level > best_level)
             replace(&best, entry->fts_path);
-        if (worth == WORTH_NOTHING &&
+        if (level == DEBUG_NO_MATCH &&
             is_named_like(entry->fts_path, text_base_name(module), by_build_id))
             replace(mismatch, entry->fts_path);
-        best_worth = MAX(best_worth, worth);
+        best_level = MAX(best_level, level);
     }
     if (walk != NULL)
         fts_close(walk);
     free(roots[0]);
     free(by_build_id);
-    if (best_worth >= WORTH_SYMBOLS)
+    if (best_level >= DEBUG_SYMBOLS)
         return best;
     free(best);
     return NULL;
@@ -87,13 +87,13 @@ char *search_folder(const char *folder, const struct identity *identity, const c
 char *search_system(const struct identity *identity, const char *module)
 {
     char *path = identity_debug_path(identity, DEBUG_ROOT);
-    if (worth_of(path, identity) == WORTH_LINES)
+    if (debug_level_of(path, identity) == DEBUG_LINES)
         return path;
     free(path);
-    return worth_of(module, identity) == WORTH_LINES ? memory_copy_string(module) : NULL;
+    return debug_level_of(module, identity) == DEBUG_LINES ? memory_copy_string(module) : NULL;
 }
 
-char *search_servers(const struct identity *identity, const char **fault)
+char *search_servers(const struct identity *identity, const char **error)
 {
     static const char *const names[] = {"debuginfod_begin", "debuginfod_end",
                                         "debuginfod_find_debuginfo", NULL};
@@ -103,7 +103,7 @@ char *search_servers(const struct identity *identity, const char **fault)
         int (*find)(void *, const unsigned char *, int, char **);
     } library;
     if (shared_library_load("libdebuginfod.so.1", names, &library) != NULL) {
-        *fault = "libdebuginfod.so.1 is missing (Debian package libdebuginfod1)";
+        *error = "libdebuginfod.so.1 is missing (Debian package libdebuginfod1)";
         return NULL;
     }
     void *client = library.begin();
@@ -113,7 +113,7 @@ char *search_servers(const struct identity *identity, const char **fault)
                  : -ENOMEM;
     library.end(client);
     if (fd < 0) {
-        *fault = fd == -ENOENT ? NULL : os_error_text(fd);
+        *error = fd == -ENOENT ? NULL : os_error_text(fd);
         return NULL;
     }
     close(fd);

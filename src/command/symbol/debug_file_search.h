@@ -1,9 +1,9 @@
-/* Finds a module's debug file by build id, for naming a profile's frames later. */
+/* Finds a module's debug file by build id, for `symbolize`. */
 #pragma once
 
 #include "command/symbol/elf_file.h"
 
-/* Reads a build id in hexadecimal. */
+/* Parses a build id in hexadecimal. */
 bool search_identity(const char *text, struct identity *identity);
 
 /* Looks through a folder and all below it, or at one file. Returns the best file's path, or NULL.
@@ -12,8 +12,10 @@ bool search_identity(const char *text, struct identity *identity);
 char *search_folder(const char *folder, const struct identity *identity, const char *module,
                     char **mismatch);
 
-/* Looks at the module itself, and where the system keeps debug files. */
+/* Looks under DEBUG_ROOT, and at the module itself. Returns a path for the caller to free, or NULL.
+ */
 char *search_system(const struct identity *identity, const char *module);
 
-/* Asks the servers in DEBUGINFOD_URLS. Returns the path of the download, or NULL and why. */
-char *search_servers(const struct identity *identity, const char **fault);
+/* Asks the servers in DEBUGINFOD_URLS. Returns the path of the download, or NULL; `*error` then has
+ * the cause, unless they just lack the file. */
+char *search_servers(const struct identity *identity, const char **error);

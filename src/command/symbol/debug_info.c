@@ -7,11 +7,11 @@
 #include <dwarf.h>
 #include <elfutils/libdw.h>
 
-enum { DEEPEST_NESTING = 256 };
+enum { MAX_NESTING = 256 };
 
-struct unit {
+struct compile_unit {
     Dwarf_Die die;     /* has the line table */
-    Dwarf_Die content; /* another DIE under split DWARF */
+    Dwarf_Die content; /* has the functions: the same DIE, but under split DWARF */
     bool indexed;
     uint64_t dropped_end; /* lines of code that the linker dropped lie from address 0 to here */
     struct ranges ranges;
@@ -21,7 +21,7 @@ struct unit {
 struct debug_info {
     Dwarf *dwarf;
     struct ranges ranges;
-    VECTOR(struct unit) units;
+    VECTOR(struct compile_unit) units;
 };
 
 static bool add_ranges(struct ranges *ranges, Dwarf_Die *die, uint64_t value)
@@ -49,7 +49,7 @@ struct debug_info *debug_info_open(const struct elf_file *file)
     for (Dwarf_CU *unit = NULL; dwarf_get_units(dwarf, unit, &unit, NULL, &type, &die, NULL) == 0;)
         if ((type == DW_UT_compile || type == DW_UT_skeleton) &&
             add_ranges(&info->ranges, &die, info->units.count))
-            *VECTOR_ADD(&info->units) = (struct unit){.die = die, .content = die};
+            *VECTOR_ADD(&info->units) = (struct compile_unit){.die = die, .content = die};
     ranges_sort(&info->ranges);
     return info;
 }
@@ -76,7 +76,7 @@ static bool may_hold_functions(int tag)
            tag == DW_TAG_lexical_block;
 }
 
-static void index_functions(struct unit *unit, Dwarf_Die *parent, unsigned depth)
+static void index_functions(struct compile_unit *unit, Dwarf_Die *parent, unsigned depth)
 {
     Dwarf_Die die;
     for (int end = dwarf_child(parent, &die); end == 0; end = dwarf_siblingof(&die, &die)) {
@@ -88,12 +88,12 @@ static void index_functions(struct unit *unit, Dwarf_Die *parent, unsigned depth
         if (tag == DW_TAG_subprogram && dwarf_lowpc(&die, &start) == 0 && start == 0 &&
             dwarf_highpc(&die, &end_of_code) == 0)
             unit->dropped_end = MAX(unit->dropped_end, end_of_code);
-        if (may_hold_functions(tag) && depth < DEEPEST_NESTING)
+        if (may_hold_functions(tag) && depth < MAX_NESTING)
             index_functions(unit, &die, depth + 1);
     }
 }
 
-static void index_unit(struct unit *unit)
+static void index_unit(struct compile_unit *unit)
 {
     uint8_t type;
     Dwarf_Die split;
@@ -116,7 +116,7 @@ static bool find_inlined(Dwarf_Die *scope, uint64_t address, Dwarf_Die *found, u
             return true;
         }
         /* A block's own ranges may be missing, or narrower than those of what it holds. */
-        if (tag == DW_TAG_lexical_block && depth < DEEPEST_NESTING &&
+        if (tag == DW_TAG_lexical_block && depth < MAX_NESTING &&
             find_inlined(&die, address, found, depth + 1))
             return true;
     }
@@ -145,7 +145,7 @@ static void name_frame(struct source_frame *frame, Dwarf_Die *function)
     frame->start_line = number_of(function, DW_AT_decl_line);
 }
 
-static void location_at_call(struct source_frame *frame, struct unit *unit, Dwarf_Die *call)
+static void location_at_call(struct source_frame *frame, struct compile_unit *unit, Dwarf_Die *call)
 {
     Dwarf_Files *files;
     if (dwarf_getsrcfiles(&unit->die, &files, NULL) == 0 && dwarf_hasattr(call, DW_AT_call_file))
@@ -153,9 +153,11 @@ static void location_at_call(struct source_frame *frame, struct unit *unit, Dwar
     frame->line = number_of(call, DW_AT_call_line);
 }
 
-static void location_at_address(struct source_frame *frame, struct unit *unit, uint64_t address)
+static void location_at_address(struct source_frame *frame, struct compile_unit *unit,
+                                uint64_t address)
 {
-    /* libdw mixes those lines with the true ones, and no line is better than a wrong one. */
+    /* libdw mixes the lines of dropped code with the true ones. No line is better than a wrong one.
+     */
     Dwarf_Line *line = address > unit->dropped_end ? dwarf_getsrc_die(&unit->die, address) : NULL;
     int number;
     if (line != NULL && dwarf_lineno(line, &number) == 0) {
@@ -165,21 +167,21 @@ static void location_at_address(struct source_frame *frame, struct unit *unit, u
 }
 
 size_t debug_info_find(struct debug_info *info, uint64_t address,
-                       struct source_frame frames[MOST_INLINED])
+                       struct source_frame frames[MAX_INLINED])
 {
     const struct range *range = ranges_find(&info->ranges, address);
     if (range == NULL)
         return 0;
-    struct unit *unit = &info->units.at[range->value];
+    struct compile_unit *unit = &info->units.at[range->value];
     if (!unit->indexed)
         index_unit(unit);
 
-    Dwarf_Die chain[MOST_INLINED]; /* outermost first */
+    Dwarf_Die chain[MAX_INLINED]; /* outermost first */
     size_t count = 1;
     range = ranges_find(&unit->ranges, address);
     if (range != NULL) {
         chain[0] = unit->functions.at[range->value];
-        while (count < MOST_INLINED && find_inlined(&chain[count - 1], address, &chain[count], 0))
+        while (count < MAX_INLINED && find_inlined(&chain[count - 1], address, &chain[count], 0))
             count++;
     }
     const char *folder = text_of(&unit->die, DW_AT_comp_dir);

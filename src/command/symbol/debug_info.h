@@ -3,7 +3,7 @@
 
 #include "command/symbol/elf_file.h"
 
-enum { MOST_INLINED = 128 };
+enum { MAX_INLINED = 128 };
 
 /* The texts belong to the file, and may be NULL. */
 struct source_frame {
@@ -20,4 +20,4 @@ void debug_info_close(struct debug_info *info);
 
 /* Fills `frames`, innermost first, and returns how many there are. */
 size_t debug_info_find(struct debug_info *info, uint64_t address,
-                       struct source_frame frames[MOST_INLINED]);
+                       struct source_frame frames[MAX_INLINED]);

@@ -1,12 +1,10 @@
 #include "command/symbol/elf_file.h"
 
+#include "command/proc/process.h"
 #include "command/util/file.h"
-#include "command/util/memory.h"
 #include "common/base/text.h"
 
 #include <elfutils/libdwelf.h>
-#include <pthread.h>
-#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 #include <zlib.h>
@@ -34,20 +32,14 @@ char *identity_debug_path(const struct identity *identity, const char *root)
     return memory_format("%s/.build-id/%.2s/%s.debug", root, id, id + 2);
 }
 
-static void set_version(void)
+__attribute__((constructor)) static void start_libelf(void)
 {
     elf_version(EV_CURRENT);
 }
 
-static void start_libelf(void)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, set_version);
-}
-
-/* Under a low limit, the last descriptors are for ledgers and profiles. The mapping is enough, but
- * for noticing that the file has been rewritten. */
-static bool keep_open(struct elf_file *file)
+/* Under a low limit of descriptors, the upper half is left for ledgers and profiles. The file is
+ * mapped, so it needs one only for elf_file_has_changed. Returns whether it is open. */
+static bool release_fd_if_scarce(struct elf_file *file)
 {
     if (file->elf != NULL && file->fd >= sysconf(_SC_OPEN_MAX) / 2 &&
         elf_cntl(file->elf, ELF_C_FDREAD) == 0) {
@@ -59,7 +51,6 @@ static bool keep_open(struct elf_file *file)
 
 static bool open_any(struct elf_file *file, const char *path)
 {
-    start_libelf();
     int fd = file_open_regular(path);
     if (fd < 0)
         return false;
@@ -73,6 +64,14 @@ static bool open_any(struct elf_file *file, const char *path)
     return file->elf != NULL;
 }
 
+/* 0 if the file is too short to have one. */
+static uint64_t stamp_of(const struct elf_file *file)
+{
+    size_t size;
+    const char *bytes = elf_rawfile(file->elf, &size);
+    return bytes != NULL && size >= MODULE_STAMPED_BYTES ? module_stamp(bytes, &file->status) : 0;
+}
+
 static bool matches(const struct elf_file *file, const struct identity *identity)
 {
     if (identity->build_id_size > 0) {
@@ -80,36 +79,46 @@ static bool matches(const struct elf_file *file, const struct identity *identity
         return dwelf_elf_gnu_build_id(file->elf, &id) == (ssize_t)identity->build_id_size &&
                memcmp(id, identity->build_id, identity->build_id_size) == 0;
     }
-    char start[MODULE_STAMPED_BYTES];
-    return pread(file->fd, start, sizeof start, 0) == sizeof start &&
-           module_stamp(start, &file->status) == identity->stamp;
+    return identity->stamp != 0 && stamp_of(file) == identity->stamp;
 }
 
 bool elf_file_open(struct elf_file *file, const char *path, const struct identity *identity)
 {
-    if (open_any(file, path) && !matches(file, identity))
-        elf_file_close(file);
-    return keep_open(file);
+    return elf_file_open_module(file, (struct module_source){.path = path}, identity);
 }
 
-bool elf_file_identify(struct elf_file *file, const char *path, struct identity *identity)
+struct module_source module_source_of(const struct ledger_module *module, const char *path,
+                                      pid_t pid)
 {
-    if (!open_any(file, path))
-        return false;
-    const void *id;
-    ssize_t size = dwelf_elf_gnu_build_id(file->elf, &id);
-    char start[MODULE_STAMPED_BYTES];
-    *identity = (struct identity){0};
-    if (size > 0 && size <= LEDGER_BUILD_ID_SIZE)
-        memcpy(identity->build_id, id, identity->build_id_size = (size_t)size);
-    else if (pread(file->fd, start, sizeof start, 0) == sizeof start)
-        identity->stamp = module_stamp(start, &file->status);
-    return keep_open(file);
+    return (struct module_source){path, pid,
+                                  (module->bias + module->code_start) / OS_PAGE * OS_PAGE,
+                                  .end = ROUND_UP(module->bias + module->code_end, OS_PAGE)};
+}
+
+bool elf_file_open_module(struct elf_file *file, struct module_source source,
+                          const struct identity *identity)
+{
+    if (open_any(file, source.path) &&
+        !(identity != NULL ? matches(file, identity) : file->status.st_ino == source.inode))
+        elf_file_close(file);
+    if (file->elf != NULL || source.pid == 0)
+        return release_fd_if_scarce(file);
+    /* Only root may follow the first. The last is another file unless the module is the program,
+     * which only an identity can tell. */
+    char *paths[] = {process_mapped_path(source.pid, source.start, source.end),
+                     process_root_path(source.pid, source.path),
+                     identity != NULL ? process_program_path(source.pid) : NULL};
+    for (size_t i = 0; i < COUNT_OF(paths); i++) {
+        if (file->elf == NULL && paths[i] != NULL && open_any(file, paths[i]) && identity != NULL &&
+            !matches(file, identity))
+            elf_file_close(file);
+        free(paths[i]);
+    }
+    return release_fd_if_scarce(file);
 }
 
 void elf_file_open_memory(struct elf_file *file, char *bytes, size_t size)
 {
-    start_libelf();
     *file = (struct elf_file){.elf = elf_memory(bytes, size), .fd = -1};
 }
 
@@ -139,7 +148,7 @@ static bool open_by_link(struct elf_file *debug, const struct elf_file *binary, 
         free(candidate);
     }
     free(real);
-    return keep_open(debug);
+    return release_fd_if_scarce(debug);
 }
 
 bool elf_file_open_debug(struct elf_file *debug, const struct elf_file *binary, const char *path,
@@ -175,6 +184,35 @@ Elf_Scn *elf_file_section(const struct elf_file *file, const char *name)
             return section;
     }
     return NULL;
+}
+
+bool elf_file_next_segment(const struct elf_file *file, GElf_Word type, int *index,
+                           GElf_Phdr *segment)
+{
+    while (file->elf != NULL && gelf_getphdr(file->elf, (*index)++, segment) != NULL)
+        if (segment->p_type == type)
+            return true;
+    return false;
+}
+
+void elf_file_describe(const struct elf_file *file, struct ledger_module *module)
+{
+    const void *id;
+    ssize_t size = file->elf != NULL ? dwelf_elf_gnu_build_id(file->elf, &id) : 0;
+    if (size > 0 && size <= LEDGER_BUILD_ID_SIZE)
+        memcpy(module->build_id, id, module->build_id_size = (size_t)size);
+    else if (file->elf != NULL)
+        module->stamp = stamp_of(file);
+    GElf_Phdr segment;
+    for (int i = 0; elf_file_next_segment(file, PT_LOAD, &i, &segment);) {
+        if (!(segment.p_flags & PF_X))
+            continue;
+        if (module->code_end == 0) {
+            module->code_start = segment.p_vaddr;
+            module->code_offset = segment.p_offset;
+        }
+        module->code_end = segment.p_vaddr + segment.p_memsz;
+    }
 }
 
 void elf_file_close(struct elf_file *file)

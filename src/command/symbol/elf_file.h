@@ -1,4 +1,5 @@
-/* An ELF file on disk, opened only if it is the one that was asked for. */
+/* Opens ELF files, and checks that each is the build that was asked for. Any thread may call these,
+ * on a file of its own. */
 #pragma once
 
 #include "common/ledger/module_file.h"
@@ -8,7 +9,7 @@
 
 #define DEBUG_ROOT "/usr/lib/debug"
 
-/* A build id, or else a stamp: see module_stamp. */
+/* What tells one build of a module from another: its build id, or else its module_stamp. */
 struct identity {
     uint64_t stamp;
     uint64_t build_id_size;
@@ -20,7 +21,7 @@ struct identity identity_of_module(const struct ledger_module *module);
 enum { BUILD_ID_TEXT_SIZE = 2 * LEDGER_BUILD_ID_SIZE + 1 };
 const char *identity_build_id_text(const struct identity *identity, char text[BUILD_ID_TEXT_SIZE]);
 
-/* Where a folder of debug files keeps this build id's. The caller frees it. */
+/* The path of this build id's file in a folder such as DEBUG_ROOT. The caller frees it. */
 char *identity_debug_path(const struct identity *identity, const char *root);
 
 /* Zeroed memory is a closed file. */
@@ -32,20 +33,47 @@ struct elf_file {
 
 bool elf_file_open(struct elf_file *file, const char *path, const struct identity *identity);
 
-/* Opens whatever ELF file is there, and tells which it is. */
-bool elf_file_identify(struct elf_file *file, const char *path, struct identity *identity);
+/* Where to look for a module's file. Only `path` is needed. */
+struct module_source {
+    const char *path; /* as the host sees it */
+    pid_t pid;        /* of the host, or 0 if it is dead */
+    uint64_t start;   /* these two bound the mapping of its code in the host */
+    uint64_t end;
+    uint64_t inode;
+};
+
+struct module_source module_source_of(const struct ledger_module *module, const char *path,
+                                      pid_t pid);
+
+static inline bool module_holds(const struct ledger_module *module, uint64_t address)
+{
+    return address - module->bias - module->code_start < module->code_end - module->code_start;
+}
+
+/* Opens a module's file by its path, or else through the host, which also finds a file that has
+ * been deleted or is in a container. If `identity` is NULL, the inode stands in for it. */
+bool elf_file_open_module(struct elf_file *file, struct module_source source,
+                          const struct identity *identity);
 
 /* The bytes must last as long as the file. */
 void elf_file_open_memory(struct elf_file *file, char *bytes, size_t size);
 
-/* Looks by build id, then by the debug link of `binary`, which may be closed. */
+/* Opens a module's separate debug file, found by build id or else by the .gnu_debuglink of
+ * `binary`, which may be closed. */
 bool elf_file_open_debug(struct elf_file *debug, const struct elf_file *binary, const char *path,
                          const struct identity *identity);
 
 /* A file that has been rewritten in place must not be read any more. */
 bool elf_file_has_changed(const struct elf_file *file);
 
-/* A section that has content, or NULL. */
+/* The section of that name if it has content; or NULL. */
 Elf_Scn *elf_file_section(const struct elf_file *file, const char *name);
+
+/* Finds the next segment of `type` from `*index`, and moves that past it. */
+bool elf_file_next_segment(const struct elf_file *file, GElf_Word type, int *index,
+                           GElf_Phdr *segment);
+
+/* Fills in the identity and the extent of the code, in a zeroed record. */
+void elf_file_describe(const struct elf_file *file, struct ledger_module *module);
 
 void elf_file_close(struct elf_file *file);

@@ -3,35 +3,16 @@
 #include "command/proc/process.h"
 #include "command/profile/wrappers.h"
 #include "command/symbol/location.h"
-#include "common/base/os.h"
 #include "common/base/text.h"
 
 #include <inttypes.h>
 #include <limits.h>
-#include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #define GENERATED_NAME "[generated]"
 
-/* A scribbled count must not have us open files for hours. */
-enum { MOST_MODULES = 1 << 16 };
-
-/* The links outlive the file's name. Only root may follow the one to a library. */
-static struct symbols *open_symbols(pid_t pid, const struct host_module *module)
-{
-    char *in_root = memory_format("/proc/%d/root/%s", pid, module->path);
-    char link[MODULE_LINK_SIZE];
-    if (LOAD(&module->record.kind) == MODULE_PROGRAM)
-        snprintf(link, sizeof link, "/proc/%d/exe", pid);
-    else
-        module_link(link, (uint32_t)pid, &module->record);
-    struct symbols *symbols =
-        symbols_open(&module->identity,
-                     (const char *const[]){module->path, pid != 0 ? in_root : NULL, link, NULL});
-    free(in_root);
-    return symbols;
-}
+/* The count in a corrupt ledger must not have us open files for hours. */
+enum { MAX_MODULES = 1 << 16 };
 
 void host_code_init(struct host_code *code, const struct reader *reader, const struct reader *host,
                     pid_t pid)
@@ -47,7 +28,7 @@ void host_code_init(struct host_code *code, const struct reader *reader, const s
 
 static void open_new_modules(struct host_code *code)
 {
-    while (code->modules.count < MOST_MODULES) {
+    while (code->modules.count < MAX_MODULES) {
         const struct ledger_module *record =
             reader_record(code->reader, LEDGER_MODULES, (uint32_t)code->modules.count + 1);
         if (record == NULL || ACQUIRE(&record->kind) == 0)
@@ -55,16 +36,16 @@ static void open_new_modules(struct host_code *code)
         struct host_module *module = memset(VECTOR_ADD(&code->modules), 0, sizeof *module);
         memcpy(&module->record, record, sizeof *record);
         module->identity = identity_of_module(&module->record);
-        char path[LEDGER_LONGEST_TEXT + 1];
-        bool generated = LOAD(&module->record.kind) >= MODULE_ANONYMOUS;
-        code->has_generated |= LOAD(&module->record.kind) == MODULE_ANONYMOUS;
-        if (LOAD(&module->record.kind) == MODULE_REPORTED)
-            module->function =
-                memory_copy_string(reader_text(code->reader, module->record.path, path));
-        module->path = memory_copy_string(
-            generated ? GENERATED_NAME : reader_text(code->reader, module->record.path, path));
-        if (!generated)
-            module->symbols = open_symbols(code->pid, module);
+        char buffer[LEDGER_LONGEST_TEXT + 1];
+        const char *path = reader_text(code->reader, module->record.path, buffer);
+        uint32_t kind = LOAD(&module->record.kind);
+        code->has_generated |= kind == MODULE_ANONYMOUS;
+        module->path = memory_copy_string(kind >= MODULE_ANONYMOUS ? GENERATED_NAME : path);
+        if (kind == MODULE_REPORTED)
+            module->function = memory_copy_string(path);
+        else if (kind < MODULE_ANONYMOUS)
+            module->symbols = symbols_open_module(
+                &module->identity, module_source_of(&module->record, path, code->pid));
     }
 }
 
@@ -78,7 +59,7 @@ void host_code_open_modules(struct host_code *code)
         perf_map_refresh(&code->perf_map, code->writer);
 }
 
-/* The frame's module, or NULL. */
+/* Returns the frame's module, or NULL, and gives its address in that module's file. */
 static const struct host_module *read_frame(const struct host_code *code, uint32_t frame,
                                             uint32_t *offset)
 {
@@ -149,7 +130,7 @@ const struct symbol_line *host_code_inlined_at(const struct host_code *code, uin
     const struct symbol_place *entered = symbols_find(module->symbols, offset + (uint32_t)distance);
     if (own->count != 1 || own->lines[0].line != 0 || entered->count != 1)
         return NULL;
-    /* A clone's symbol goes on after a dot. */
+    /* The compiler names a clone of a function by appending a dot and a suffix. */
     const char *symbol = own->lines[0].system_name;
     size_t length = strcspn(symbol, ".");
     bool same = strncmp(symbol, entered->lines[0].system_name, length) == 0 &&

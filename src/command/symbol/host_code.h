@@ -1,5 +1,5 @@
-/* A host's code as the dumper knows it: its modules, and the names of its frames. For one thread.
- */
+/* Names the frames of one ledger, from the files of its modules and the host's perf map. For one
+ * thread. */
 #pragma once
 
 #include "command/profile/profile.h"
@@ -11,7 +11,7 @@ struct host_module {
     struct ledger_module record;
     struct identity identity;
     char *path;
-    char *function;          /* of MODULE_REPORTED */
+    char *function;          /* the name of a MODULE_REPORTED, which is one generated function */
     struct symbols *symbols; /* NULL for generated code */
 };
 
@@ -25,12 +25,12 @@ struct host_code {
     struct perf_map perf_map;
 };
 
-/* `pid` is 0 for a host that is long dead. */
+/* `reader` has the frames, and `host` is the host's own ledger, which may be the same one. */
 void host_code_init(struct host_code *code, const struct reader *reader, const struct reader *host,
                     pid_t pid);
 
-/* Opens the files of the modules that are new since the last call, and reads on in the map of
- * generated code. */
+/* Opens the files of the modules that are new since the last call, and reads the new lines of the
+ * perf map. */
 void host_code_open_modules(struct host_code *code);
 
 /* Looks up the name of one new frame, so that a dump need not. False if there was none. */
@@ -42,8 +42,8 @@ bool host_code_is_wrapper(const struct host_code *code, uint32_t frame);
 /* `FUNCTION()` for the first function of a stack that is no wrapper. The caller frees it. */
 char *host_code_site_name(const struct host_code *code, uint32_t context);
 
-/* The function that starts `distance` from a frame that has no lines, if that is not the frame's
- * own. */
+/* For a frame without line information: the function that starts `distance` bytes from it, if that
+ * is not the frame's own and so was inlined there. Otherwise NULL. */
 const struct symbol_line *host_code_inlined_at(const struct host_code *code, uint32_t frame,
                                                int32_t distance);
 

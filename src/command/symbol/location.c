@@ -30,7 +30,7 @@ struct line location_generated(struct profile *profile, const char *name)
         prefix = text_starts_with(name, kinds[i]) ? strlen(kinds[i]) : prefix;
     if (prefix == 0)
         return location_marker(profile, name);
-    /* The mark is the compiler's tier, which changes as the function gets hot. */
+    /* One of these signs gives the compiler's tier, which changes as the function gets hot. */
     char *function = memory_copy_string(name + prefix + strspn(name + prefix, "~*^+"));
     char *file = strstr(function, " /");
     file = file != NULL ? file : strrchr(function, ' ');

@@ -1,9 +1,10 @@
-/* Writes what is known of an address into a profile. */
+/* Makes the lines of a profile's locations, and adds their functions to the profile. */
 #pragma once
 
 #include "command/profile/profile.h"
 #include "command/symbol/symbols.h"
 
+/* Marks a frame whose caller was guessed: see FRAME_GUESS. */
 #define LOCATION_GUESSED "[guessed]"
 
 struct line location_line(struct profile *profile, const struct symbol_line *line);

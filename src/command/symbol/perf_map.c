@@ -1,5 +1,6 @@
 #include "command/symbol/perf_map.h"
 
+#include "command/proc/process.h"
 #include "command/util/file.h"
 #include "common/base/os.h"
 #include "common/base/values.h"
@@ -10,19 +11,21 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define LARGEST_FILE GIB
-#define LARGEST_FUNCTION (64 * MIB)
-#define MARK "\xef\xbb\xbf"
+#define MAX_FILE_SIZE GIB
+#define MAX_FUNCTION_SIZE (64 * MIB)
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
-enum { BUFFER = 64 * 1024, MOST_LINKS = 8 << 20 };
+enum { BUFFER = 64 * 1024, MAX_LINKS = 8 << 20 };
 
+/* Anyone may write to /tmp, so the file must be the host's or root's, and not older than the host.
+ */
 static int open_if_trusted(const char *path, struct perf_writer writer)
 {
     int handle = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
     if (handle < 0)
         return -1;
     struct stat file;
-    /* A file's time comes from a coarser clock. */
+    /* The 20 ms allow for the coarser clock that stamps files. */
     bool trusted = fstat(handle, &file) == 0 && S_ISREG(file.st_mode) &&
                    (file.st_uid == writer.user || (file.st_uid == 0 && (file.st_mode & S_IROTH))) &&
                    (uint64_t)file.st_mtim.tv_sec * SECOND + (uint64_t)file.st_mtim.tv_nsec +
@@ -44,19 +47,20 @@ static bool read_number(char **at, uint64_t *number)
 
 static void add_line(struct perf_map *map, char *line)
 {
-    line += strncmp(line, MARK, strlen(MARK)) == 0 ? strlen(MARK) : 0;
+    line +=
+        strncmp(line, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0 ? strlen(BYTE_ORDER_MARK) : 0;
     uint64_t start;
     uint64_t size;
     size_t length;
     values_trim(line, &length);
     if (length == 0)
         return;
-    bool sound = read_number(&line, &start) && read_number(&line, &size) &&
-                 size <= LARGEST_FUNCTION && start <= INT64_MAX;
+    bool valid = read_number(&line, &start) && read_number(&line, &size) &&
+                 size <= MAX_FUNCTION_SIZE && start <= INT64_MAX;
     const char *name = values_trim(line, &length);
-    map->bad_lines += !sound || length == 0;
-    map->is_full |= map->links.count >= MOST_LINKS;
-    if (!sound || length == 0 || size == 0 || map->is_full)
+    map->bad_lines += !valid || length == 0;
+    map->is_full |= map->links.count >= MAX_LINKS;
+    if (!valid || length == 0 || size == 0 || map->is_full)
         return;
     *VECTOR_ADD(&map->entries) =
         (struct perf_entry){start, (uint32_t)size, interner_add(&map->names, name, length)};
@@ -67,7 +71,8 @@ static void add_line(struct perf_map *map, char *line)
     }
 }
 
-/* A last line with no end may be half written, so it waits. */
+/* Returns whether to go on. A last line with no end may be half written, so it is left for later.
+ */
 static bool read_more(struct perf_map *map, char *buffer)
 {
     ssize_t size = pread(map->fd, buffer, BUFFER, (off_t)map->done);
@@ -86,7 +91,7 @@ static bool read_more(struct perf_map *map, char *buffer)
     }
     map->has_open_line = size > line - buffer;
     map->done += (uint64_t)(line - buffer);
-    map->is_full |= map->done >= LARGEST_FILE;
+    map->is_full |= map->done >= MAX_FILE_SIZE;
     return line != buffer && !map->is_full;
 }
 
@@ -97,11 +102,13 @@ void perf_map_refresh(struct perf_map *map, struct perf_writer writer)
         (uint64_t)file.st_size < map->done)
         perf_map_free(map);
     if (!map->is_open) {
-        char *path = memory_format("/proc/%d/root/tmp/perf-%d.map", writer.pid, writer.own_pid);
-        map->fd = open_if_trusted(path, writer);
-        map->fd = map->fd >= 0 ? map->fd : open_if_trusted(strstr(path, "/tmp/"), writer);
+        char path[32];
+        snprintf(path, sizeof path, "/tmp/perf-%d.map", writer.own_pid);
+        char *in_root = process_root_path(writer.pid, path);
+        map->fd = open_if_trusted(in_root, writer);
+        map->fd = map->fd >= 0 ? map->fd : open_if_trusted(path, writer);
         map->is_open = map->fd >= 0;
-        free(path);
+        free(in_root);
     }
     if (!map->is_open || map->is_full ||
         (fstat(map->fd, &file) == 0 && (uint64_t)file.st_size == map->done))
@@ -112,7 +119,7 @@ void perf_map_refresh(struct perf_map *map, struct perf_writer writer)
     free(buffer);
 }
 
-/* The latest name there but `other`. */
+/* The name of the latest entry at the address, skipping those named `other`. */
 static const char *find_name(const struct perf_map *map, uint64_t address, const char *other)
 {
     for (uint32_t at = map_find(&map->by_page, address / OS_PAGE); at != 0;

@@ -1,5 +1,5 @@
-/* The names that a runtime writes to /tmp/perf-PID.map: lines of START SIZE NAME, in hexadecimal.
- * The file is untrusted. For one thread. It starts zeroed. */
+/* Reads the names of generated code that a runtime writes to /tmp/perf-PID.map, as lines of START
+ * SIZE NAME with the numbers in hexadecimal. The file is untrusted. For one thread. */
 #pragma once
 
 #include "command/util/interner.h"
@@ -12,29 +12,32 @@ struct perf_entry {
     uint32_t name;
 };
 
+/* The entries that touch one page form a list, latest first. Code is replaced while the file grows,
+ * so a sorted array would have to be sorted again and again. */
 struct perf_link {
     uint32_t entry;
     uint32_t earlier; /* one more than the index */
 };
 
+/* Zeroed memory is an empty map. */
 struct perf_map {
     bool is_open;
     int fd;
     uint64_t done; /* bytes that have been read */
     bool in_long_line;
-    bool has_open_line; /* the last, which has no line end yet */
+    bool has_open_line; /* the last line has no line end yet */
     uint64_t bad_lines;
     bool is_full;
     struct interner names;
     VECTOR(struct perf_entry) entries;
     VECTOR(struct perf_link) links;
-    struct map by_page; /* its latest link */
+    struct map by_page; /* one more than the index of the page's latest link */
 };
 
-/* Who may have written it. */
+/* The host whose file is wanted. */
 struct perf_writer {
-    pid_t pid;     /* as we see it; 0 if it is dead */
-    pid_t own_pid; /* as it sees it */
+    pid_t pid;     /* in our PID namespace; 0 if it is dead */
+    pid_t own_pid; /* in its own */
     uid_t user;
     uint64_t started; /* nanoseconds since 1970: an older file is of another process */
 };
@@ -45,7 +48,7 @@ void perf_map_refresh(struct perf_map *map, struct perf_writer writer);
 /* The name of the latest entry that holds the address, or NULL. */
 const char *perf_map_find(const struct perf_map *map, uint64_t address);
 
-/* Whether entries of several names hold it. */
+/* Whether entries with different names hold the address, so that its name is in doubt. */
 bool perf_map_is_reused(const struct perf_map *map, uint64_t address);
 
 void perf_map_free(struct perf_map *map);

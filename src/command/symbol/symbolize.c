@@ -4,16 +4,6 @@
 
 #include <string.h>
 
-/* The address that the file gives its first code. */
-static uint64_t code_start(const struct elf_file *file)
-{
-    GElf_Phdr segment;
-    for (int i = 0; gelf_getphdr(file->elf, i, &segment) != NULL; i++)
-        if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X))
-            return segment.p_vaddr;
-    return 0;
-}
-
 static bool rename_location(struct profile *profile, struct location *location,
                             const struct symbol_place *place)
 {
@@ -39,12 +29,14 @@ long symbolize_mapping(struct profile *profile, uint32_t mapping_id, const char 
     struct elf_file file = {0};
     if (!elf_file_open(&file, path, identity))
         return -1;
+    struct ledger_module module = {0};
+    elf_file_describe(&file, &module);
+    elf_file_close(&file);
     /* A mapping starts at the code, or at the page that holds its start. */
     uint64_t bias =
-        (profile->mappings.at[mapping_id - 1].start / OS_PAGE - code_start(&file) / OS_PAGE) *
+        (profile->mappings.at[mapping_id - 1].start / OS_PAGE - module.code_start / OS_PAGE) *
         OS_PAGE;
-    elf_file_close(&file);
-    struct symbols *symbols = symbols_open(identity, (const char *const[]){path, NULL});
+    struct symbols *symbols = symbols_open_module(identity, (struct module_source){.path = path});
     long count = 0;
     for (size_t i = 0; i < profile->locations.count; i++) {
         struct location *location = &profile->locations.at[i];

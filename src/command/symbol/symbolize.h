@@ -1,4 +1,4 @@
-/* Names the frames of one mapping of a finished profile. */
+/* Adds functions, files and lines to one mapping of a finished profile, for `symbolize`. */
 #pragma once
 
 #include "command/profile/profile.h"

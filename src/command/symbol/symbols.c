@@ -4,14 +4,14 @@
 #include "command/symbol/demangle.h"
 #include "command/symbol/symtab.h"
 #include "command/util/interner.h"
+#include "common/base/assert.h"
 #include "common/base/text.h"
 
 #include <pthread.h>
 #include <string.h>
 
-/* Modules that no host uses are kept for the next one: a build runs the same few again and again.
- */
-enum { MOST_IDLE = 64 };
+/* Unused modules are kept for later hosts, as a build runs the same few programs many times. */
+enum { MAX_IDLE = 64 };
 
 struct symbols {
     struct identity identity;
@@ -31,11 +31,11 @@ struct symbols {
     VECTOR(struct symbol_place *) places;
 };
 
-/* Its lock is never held together with a module's. The latest to be opened comes first. */
+/* The open modules, latest first. Its lock is never held together with a module's. */
 static struct {
     pthread_mutex_t lock;
     struct symbols *first;
-    _Atomic int sparing; /* not under the lock */
+    _Atomic int deferrals; /* not under the lock */
 } cache = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static void destroy(struct symbols *symbols)
@@ -59,25 +59,23 @@ static bool is_readable(const struct symbols *symbols)
            !elf_file_has_changed(&symbols->debug);
 }
 
-static struct symbols *create(const struct identity *identity, const char *const *paths)
+static struct symbols *create(const struct identity *identity, struct module_source source)
 {
     struct symbols *symbols = NEW(struct symbols, 1);
     symbols->identity = *identity;
     pthread_mutex_init(&symbols->lock, NULL);
-    const char *name = text_base_name(paths[0]);
+    const char *name = text_base_name(source.path);
     symbols->is_c_library =
         text_starts_with(name, "libc.so.") || text_starts_with(name, "ld-linux");
-    for (const char *const *path = paths; *path != NULL; path++)
-        if (elf_file_open(&symbols->binary, *path, identity))
-            break;
+    elf_file_open_module(&symbols->binary, source, identity);
     if (!elf_file_section(&symbols->binary, ".debug_info"))
-        elf_file_open_debug(&symbols->debug, &symbols->binary, paths[0], identity);
+        elf_file_open_debug(&symbols->debug, &symbols->binary, source.path, identity);
     return symbols;
 }
 
 /* A stripped copy has the same build id as its original, and must not stand in for it. */
-static bool can_stand_for(const struct symbols *known, const struct identity *identity,
-                          const char *path)
+static bool can_reuse(const struct symbols *known, const struct identity *identity,
+                      const char *path)
 {
     struct stat file;
     return memcmp(&known->identity, identity, sizeof *identity) == 0 &&
@@ -85,17 +83,17 @@ static bool can_stand_for(const struct symbols *known, const struct identity *id
            is_readable(known);
 }
 
-struct symbols *symbols_open(const struct identity *identity, const char *const *paths)
+struct symbols *symbols_open_module(const struct identity *identity, struct module_source source)
 {
     pthread_mutex_lock(&cache.lock);
     struct symbols **link = &cache.first;
-    while (*link != NULL && !can_stand_for(*link, identity, paths[0]))
+    while (*link != NULL && !can_reuse(*link, identity, source.path))
         link = &(*link)->next;
     struct symbols *symbols = *link;
     if (symbols != NULL)
         *link = symbols->next;
     else
-        symbols = create(identity, paths);
+        symbols = create(identity, source);
     symbols->next = cache.first;
     cache.first = symbols;
     symbols->users++;
@@ -106,10 +104,11 @@ struct symbols *symbols_open(const struct identity *identity, const char *const 
 void symbols_close(struct symbols *symbols)
 {
     pthread_mutex_lock(&cache.lock);
+    ASSERT(symbols->users > 0);
     symbols->users--;
     size_t idle = 0;
     for (struct symbols **link = &cache.first, *at; (at = *link) != NULL;) {
-        if (at->users == 0 && (!symbols_has_file(at) || ++idle > MOST_IDLE)) {
+        if (at->users == 0 && (!symbols_has_file(at) || ++idle > MAX_IDLE)) {
             *link = at->next;
             destroy(at);
         } else {
@@ -134,7 +133,7 @@ static bool load(struct symbols *symbols)
 {
     if (!load_symtab(symbols))
         return false;
-    if (!symbols->has_info && LOAD(&cache.sparing) == 0) {
+    if (!symbols->has_info && LOAD(&cache.deferrals) == 0) {
         symbols->info = debug_info_open(&symbols->binary);
         /* Unpacking glibc's debug file would add a tenth of a second to every program's exit. */
         if (symbols->info == NULL && !symbols->is_c_library)
@@ -144,7 +143,8 @@ static bool load(struct symbols *symbols)
     return true;
 }
 
-static const char *keep(struct symbols *symbols, char *text)
+/* Frees `text`, and returns a copy that lasts as long as the module. */
+static const char *intern(struct symbols *symbols, char *text)
 {
     const char *kept = interner_string(&symbols->texts, text);
     free(text);
@@ -158,9 +158,9 @@ static struct symbol_line describe(struct symbols *symbols, const struct source_
     bool relative =
         file[0] != '/' && file[0] != '\0' && frame->folder != NULL && frame->folder[0] == '/';
     return (struct symbol_line){
-        .name = keep(symbols, demangle(symbol)),
+        .name = intern(symbols, demangle(symbol)),
         .system_name = interner_string(&symbols->texts, symbol),
-        .file = relative ? keep(symbols, memory_format("%s/%s", frame->folder, file))
+        .file = relative ? intern(symbols, memory_format("%s/%s", frame->folder, file))
                          : interner_string(&symbols->texts, file),
         .line = frame->line,
         .start_line = frame->start_line,
@@ -169,7 +169,7 @@ static struct symbol_line describe(struct symbols *symbols, const struct source_
 
 static struct symbol_place *look_up(struct symbols *symbols, uint64_t address)
 {
-    struct source_frame frames[MOST_INLINED];
+    struct source_frame frames[MAX_INLINED];
     size_t count = 0;
     bool readable = load(symbols);
     if (readable) {
@@ -182,7 +182,7 @@ static struct symbol_place *look_up(struct symbols *symbols, uint64_t address)
         if (symbol != NULL)
             frames[count - 1].symbol = symbol;
     }
-    /* The API's functions are inlined into their callers, but are no frames of the program. */
+    /* The functions of heapledger.h are inlined into their callers, but are not the program's. */
     size_t ours = 0;
     while (ours + 1 < count && frames[ours].file != NULL &&
            strcmp(text_base_name(frames[ours].file), "heapledger.h") == 0)
@@ -199,7 +199,7 @@ const struct symbol_place *symbols_find(struct symbols *symbols, uint64_t addres
 {
     pthread_mutex_lock(&symbols->lock);
     uint32_t *slot = map_slot(&symbols->by_address, address);
-    if (*slot == 0 || (symbols->places.at[*slot - 1]->provisional && LOAD(&cache.sparing) == 0)) {
+    if (*slot == 0 || (symbols->places.at[*slot - 1]->provisional && LOAD(&cache.deferrals) == 0)) {
         *VECTOR_ADD(&symbols->places) = look_up(symbols, address);
         *slot = (uint32_t)symbols->places.count;
     }
@@ -214,7 +214,7 @@ static char *variable_name(const char *symbol)
     for (char *tag, *end;
          (tag = strstr(name, "[abi:")) != NULL && (end = strchr(tag, ']')) != NULL;)
         memmove(tag, end + 1, strlen(end + 1) + 1);
-    /* gcc numbers the static variables of functions. */
+    /* gcc appends a number to the static variables of functions. */
     char *dot = strrchr(name, '.');
     if (dot != NULL && dot != name && dot[1 + strspn(dot + 1, "0123456789")] == '\0')
         *dot = '\0';
@@ -229,7 +229,7 @@ struct symbol_variable symbols_find_variable(struct symbols *symbols, uint64_t a
                              ? symtab_find_variable(&symbols->symtab, address, &variable.end)
                              : NULL;
     if (symbol != NULL)
-        variable.name = keep(symbols, variable_name(symbol));
+        variable.name = intern(symbols, variable_name(symbol));
     pthread_mutex_unlock(&symbols->lock);
     return variable;
 }
@@ -255,7 +255,7 @@ bool symbols_has_section(struct symbols *symbols, const char *name)
     return found;
 }
 
-void symbols_spare_memory(bool spare)
+void symbols_spare_memory(bool defer)
 {
-    atomic_fetch_add(&cache.sparing, spare ? 1 : -1);
+    atomic_fetch_add(&cache.deferrals, defer ? 1 : -1);
 }

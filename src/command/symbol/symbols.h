@@ -1,7 +1,7 @@
-/* The names of one module's code and variables. Thread-safe.
+/* Looks up the names of one module's code and variables. Thread-safe.
  *
- * Modules are shared by identity, so that many hosts pay for each lookup once. An open module keeps
- * its file, and so its names, whatever happens to the path. */
+ * Modules are shared by identity, so that each lookup is done once for all hosts. An open module
+ * keeps its file, and so its names, even if the path is deleted or replaced. */
 #pragma once
 
 #include "command/symbol/elf_file.h"
@@ -15,16 +15,17 @@ struct symbol_line {
     uint32_t start_line;
 };
 
-/* What lies at one address: a function, after those inlined into it. */
+/* The functions at one address: those that were inlined first, and the real one last. */
 struct symbol_place {
     size_t count;
-    bool provisional; /* see symbols_spare_memory */
+    bool provisional; /* found while DWARF was not being loaded */
     struct symbol_line lines[];
 };
 
-/* Tries each of `paths`, which end with NULL; the first is the module's name. Never fails: a module
- * whose file is not found has no symbols. */
-struct symbols *symbols_open(const struct identity *identity, const char *const *paths);
+/* Never fails: a module whose file is not found has no symbols. */
+struct symbols *symbols_open_module(const struct identity *identity, struct module_source source);
+#define symbols_open(identity, ...)                                                                \
+    symbols_open_module(identity, (struct module_source){.path = (__VA_ARGS__)[0]})
 void symbols_close(struct symbols *symbols);
 
 /* The result lasts until symbols_close. It has no lines if nothing is known of the address. */
@@ -37,12 +38,12 @@ struct symbol_variable {
 
 struct symbol_variable symbols_find_variable(struct symbols *symbols, uint64_t address);
 
-/* See symtab_any_of. */
+/* One of `names`, which end with NULL, that is a function of the module; or NULL. */
 const char *symbols_any_of(struct symbols *symbols, const char *const *names);
 
 bool symbols_has_file(const struct symbols *symbols);
 bool symbols_has_section(struct symbols *symbols, const char *name);
 
-/* While more calls have said true than false, no more DWARF is loaded, as that can take hundreds of
- * megabytes. Addresses that had only a symbol meanwhile are looked up again afterwards. */
-void symbols_spare_memory(bool spare);
+/* Stops the loading of DWARF, which can take hundreds of megabytes, while more calls have passed
+ * true than false. Addresses that got only a symbol meanwhile are looked up again afterwards. */
+void symbols_spare_memory(bool defer);

@@ -44,7 +44,8 @@ static const char *name_of(const struct symtab *symtab, const struct range *func
     return symtab->names + symtab->symbols[function->value].st_name;
 }
 
-/* Of several names for one function, the lowest rank is the one that callers write. */
+/* Of several names for one function, the lowest rank is the one that callers write: global, with
+ * the fewest leading underscores, and short. */
 static size_t rank_of(const struct symtab *symtab, const struct range *function)
 {
     const char *name = name_of(symtab, function);

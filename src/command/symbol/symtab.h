@@ -1,10 +1,10 @@
-/* The functions and variables in an ELF symbol table, by address. Zeroed memory is an empty table.
- */
+/* Finds functions and variables by address in an ELF symbol table. For symbols.c. */
 #pragma once
 
 #include "command/symbol/elf_file.h"
 #include "command/util/ranges.h"
 
+/* Zeroed memory is an empty table. */
 struct symtab {
     struct ranges functions;
     struct ranges variables; /* only scans need them, so they are sorted on demand */
@@ -25,7 +25,7 @@ const char *symtab_find(const struct symtab *symtab, uint64_t address);
 /* The same for a variable. It also tells where that ends. */
 const char *symtab_find_variable(struct symtab *symtab, uint64_t address, uint64_t *end);
 
-/* The first of `names`, which end with NULL, that is a function here; or NULL. */
+/* One of `names`, which end with NULL, that is a function here; or NULL. */
 const char *symtab_any_of(const struct symtab *symtab, const char *const *names);
 
 void symtab_free(struct symtab *symtab);

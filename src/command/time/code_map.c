@@ -1,323 +1,185 @@
 #include "command/time/code_map.h"
 
-#include "command/proc/process.h"
+#include "command/proc/maps.h"
+#include "command/util/search.h"
 #include "common/base/text.h"
-#include "common/ledger/contexts.h"
 
-#include <inttypes.h>
 #include <string.h>
 #include <sys/auxv.h>
 
-#define VDSO "[vdso]"
+/* Reading the maps takes the host's mmap lock, so the pause between two reads is a multiple of what
+ * one costs. It is shorter after a miss than for noticing that a library has been replaced. */
+#define MIN_REFRESH_PAUSE (50 * MILLISECOND)
+enum { REFRESH_PAUSE_PER_COST = 200, MISS_PAUSE_PER_COST = 10, MAX_MODULES = 1 << 16 };
 
-/* Reading the maps takes a lock of the host's, so it gets a small share of the time: less for
- * noticing that a library has been replaced than for finding code that is new. */
-#define SHORTEST_AGE (50 * MILLISECOND)
-enum { AGE_PER_READING = 200, PAUSE_PER_READING = 10, MOST_MODULES = 1 << 16 };
-
-static void clear_regions(struct layout *layout)
+static void clear_ranges(struct code_map *map)
 {
-    for (size_t i = 0; i < layout->regions.count; i++)
-        free(layout->regions.at[i].path);
-    layout->regions.count = 0;
+    while (map->ranges.count > 0)
+        free(map->ranges.at[--map->ranges.count].unopened_path);
 }
 
-static char *after_field(char *at)
-{
-    at += strcspn(at, " ");
-    return at + strspn(at, " ");
-}
-
-static bool parse_region(char *line, struct region *region)
-{
-    line[strcspn(line, "\n")] = '\0';
-    *region = (struct region){.start = strtoull(line, &line, 16)};
-    region->end = strtoull(line + (*line == '-'), &line, 16);
-    if (strlen(line) < strlen(" r-xp") || line[3] != 'x')
-        return false;
-    line = after_field(line + 1);
-    region->file_offset = strtoull(line, NULL, 16);
-    line = after_field(after_field(line));
-    region->inode = strtoull(line, NULL, 10);
-    line = after_field(line);
-    if (*line == '/' || strcmp(line, VDSO) == 0)
-        region->path = memory_copy_string(line);
-    return true;
-}
-
-/* After an exec, the maps are another program's. */
-static void read_maps(struct layout *layout)
+static void read_maps(struct code_map *map)
 {
     uint64_t began = os_now(CLOCK_THREAD_CPUTIME_ID);
-    struct layout found = {0};
-    FILE *maps = process_open(layout->pid, "maps");
-    char *line = NULL;
-    struct region region;
-    for (size_t size = 0; maps != NULL && getline(&line, &size, maps) > 0;)
-        if (parse_region(line, &region))
-            *VECTOR_ADD(&found.regions) = region;
-    free(line);
-    if (maps != NULL)
-        fclose(maps);
-    if (found.regions.count > 0 && LOAD(&layout->host->view.header->state) != HOST_EXECUTING) {
-        __typeof__(found.regions) old = layout->regions;
-        layout->regions = found.regions;
-        found.regions = old;
+    maps_list maps;
+    maps_read(map->pid, MAPS_PLAIN, &maps);
+    /* After an exec, the maps are another program's. */
+    if (maps.count > 0 && LOAD(&map->host->view.header->state) != HOST_EXECUTING) {
+        clear_ranges(map);
+        for (const struct maps_entry *entry = maps.at; entry != maps.at + maps.count; entry++) {
+            bool is_file = entry->path[0] == '/' || strcmp(entry->path, CODE_FILE_VDSO) == 0;
+            if (entry->executable)
+                *VECTOR_ADD(&map->ranges) = (struct code_range){
+                    entry->start, entry->end, .inode = entry->inode, .file_offset = entry->offset,
+                    .unopened_path = is_file ? memory_copy_string(entry->path) : NULL};
+        }
     }
-    clear_regions(&found);
-    free(found.regions.at);
-    layout->reading_time = os_now(CLOCK_THREAD_CPUTIME_ID) - began;
-    layout->read_at = os_now(CLOCK_MONOTONIC);
-    layout->is_fresh = true;
+    maps_free(&maps);
+    map->read_cost = os_now(CLOCK_THREAD_CPUTIME_ID) - began;
+    map->read_at = os_now(CLOCK_MONOTONIC);
+    map->is_fresh = true;
 }
 
-static struct binary *add_binary(struct layout *layout, const char *path, uint64_t inode)
+static struct code_file *add_file(struct code_map *map, const char *path, uint64_t inode)
 {
-    struct binary *binary = *VECTOR_ADD(&layout->binaries) = NEW(struct binary, 1);
-    binary->path = memory_copy_string(path);
-    binary->inode = inode;
+    struct code_file *file = *VECTOR_ADD(&map->files) = NEW(struct code_file, 1);
+    file->path = memory_copy_string(path);
+    file->inode = inode;
     const char *name = text_base_name(path);
-    binary->role = text_starts_with(name, "libheapledger.so") ? ROLE_OURS
-                   : text_starts_with(name, "libunwind")      ? ROLE_UNWINDER
-                   : text_starts_with(name, "ld-linux")       ? ROLE_LOADER
-                                                              : ROLE_PLAIN;
-    return binary;
+    file->role = text_starts_with(name, "libheapledger.so") ? CODE_PROFILER
+                 : text_starts_with(name, "libunwind")      ? CODE_LIBUNWIND
+                 : text_starts_with(name, "ld-linux")       ? CODE_LOADER
+                                                            : CODE_OTHER;
+    return file;
 }
 
-static struct binary *add_recorded(struct layout *layout, uint32_t index,
-                                   const struct ledger_module *record)
+static struct code_file *open_recorded(struct code_map *map, uint32_t index,
+                                       const struct ledger_module *record)
 {
     char path[LEDGER_LONGEST_TEXT + 1];
-    struct binary *binary = add_binary(layout, reader_text(layout->host, record->path, path), 0);
-    binary->recorded = index;
-    memcpy(&binary->module, record, sizeof *record);
-    struct identity identity = identity_of_module(&binary->module);
-    char *link = memory_format("/proc/%d/exe", layout->pid);
-    char *in_root = memory_format("/proc/%d/root/%s", layout->pid, path);
-    (void)(elf_file_open(&binary->file, path, &identity) ||
-           elf_file_open(&binary->file, in_root, &identity) ||
-           elf_file_open(&binary->file, link, &identity));
-    free(in_root);
-    free(link);
-    return binary;
+    struct code_file *file = add_file(map, reader_text(map->host, record->path, path), 0);
+    file->host_module = index;
+    memcpy(&file->module, record, sizeof *record);
+    struct identity identity = identity_of_module(&file->module);
+    elf_file_open_module(&file->elf, module_source_of(&file->module, path, map->pid), &identity);
+    return file;
 }
 
-static bool holds(const struct ledger_module *module, uint64_t address)
+/* The file of the latest module that the host has recorded at this address, or NULL. */
+static struct code_file *find_recorded(struct code_map *map, uint64_t address)
 {
-    return address - module->bias - module->code_start < module->code_end - module->code_start;
-}
-
-/* The latest file that the host has recorded there, or NULL. */
-static struct binary *find_recorded(struct layout *layout, uint64_t address)
-{
-    reader_refresh(layout->host);
-    for (uint32_t i = MIN(layout->host->counts[LEDGER_MODULES], (uint32_t)MOST_MODULES); i > 1;) {
-        const struct ledger_module *record =
-            ledger_record(&layout->host->view, LEDGER_MODULES, --i);
+    reader_refresh(map->host);
+    for (uint32_t i = MIN(map->host->counts[LEDGER_MODULES], (uint32_t)MAX_MODULES); i > 1;) {
+        const struct ledger_module *record = ledger_record(&map->host->view, LEDGER_MODULES, --i);
         uint32_t kind = ACQUIRE(&record->kind);
-        if ((kind != MODULE_PROGRAM && kind != MODULE_LIBRARY) || !holds(record, address))
+        if ((kind != MODULE_PROGRAM && kind != MODULE_LIBRARY) || !module_holds(record, address))
             continue;
-        for (size_t j = 0; j < layout->binaries.count; j++)
-            if (layout->binaries.at[j]->recorded == i)
-                return layout->binaries.at[j];
-        return layout->binaries.count < MOST_MODULES ? add_recorded(layout, i, record) : NULL;
+        for (size_t j = 0; j < map->files.count; j++)
+            if (map->files.at[j]->host_module == i)
+                return map->files.at[j];
+        return map->files.count < MAX_MODULES ? open_recorded(map, i, record) : NULL;
     }
     return NULL;
 }
 
-/* The kernel gives every process the same one. */
-static void open_vdso(struct binary *binary, const struct region *region)
+/* A file that cannot be opened is remembered too, so that it is tried only once. */
+static struct code_file *open_mapped(struct code_map *map, const struct code_range *range)
 {
-    char *own = (char *)getauxval(AT_SYSINFO_EHDR);
-    if (own != NULL)
-        elf_file_open_memory(&binary->file, own, region->end - region->start);
+    const char *path = range->unopened_path;
+    for (size_t i = 0; i < map->files.count; i++)
+        if (map->files.at[i]->inode == range->inode && strcmp(map->files.at[i]->path, path) == 0)
+            return map->files.at[i];
+    struct code_file *file = add_file(map, path, range->inode);
+    struct module_source source = {path, map->pid, range->start, range->end, range->inode};
+    /* The kernel gives every process the same vdso, so ours stands in for the host's. */
+    char *own_vdso = (char *)getauxval(AT_SYSINFO_EHDR);
+    if (strcmp(path, CODE_FILE_VDSO) != 0)
+        elf_file_open_module(&file->elf, source, NULL);
+    else if (own_vdso != NULL)
+        elf_file_open_memory(&file->elf, own_vdso, range->end - range->start);
+    elf_file_describe(&file->elf, &file->module);
+    file->module.bias = range->start - code_file_address_of(file, range->file_offset);
+    return file;
 }
 
-/* Only root may follow the link. */
-static bool open_mapped(const struct layout *layout, const struct region *region,
-                        struct elf_file *file, struct identity *identity)
+/* What neither way finds is generated code, which a runtime may keep in a file that is not ELF. */
+static void open_range(struct code_map *map, struct code_range *range, uint64_t address)
 {
-    char *link = memory_format("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, layout->pid,
-                               region->start, region->end);
-    char *in_root = memory_format("/proc/%d/root%s", layout->pid, region->path);
-    if (elf_file_identify(file, region->path, identity) && file->status.st_ino != region->inode)
-        elf_file_close(file);
-    bool found = file->elf != NULL || elf_file_identify(file, link, identity) ||
-                 elf_file_identify(file, in_root, identity);
-    free(in_root);
-    free(link);
-    return found;
-}
-
-/* A file that cannot be opened gets a binary too, so that it is tried once. */
-static struct binary *binary_for(struct layout *layout, const struct region *region)
-{
-    for (size_t i = 0; i < layout->binaries.count; i++)
-        if (layout->binaries.at[i]->inode == region->inode &&
-            strcmp(layout->binaries.at[i]->path, region->path) == 0)
-            return layout->binaries.at[i];
-    struct binary *binary = add_binary(layout, region->path, region->inode);
-    struct identity identity = {0};
-    if (strcmp(region->path, VDSO) == 0)
-        open_vdso(binary, region);
-    else
-        open_mapped(layout, region, &binary->file, &identity);
-    binary_describe(binary, &identity);
-    binary->module.bias = region->start - binary_address_of(binary, region->file_offset);
-    return binary;
-}
-
-static void resolve(struct layout *layout, struct region *region, uint64_t address)
-{
-    struct binary *binary = binary_for(layout, region);
-    if (binary->file.elf != NULL) {
-        region->binary = binary;
-        region->bias = region->start - binary_address_of(binary, region->file_offset);
-    } else if ((region->binary = find_recorded(layout, address)) != NULL) {
-        region->bias = region->binary->module.bias;
+    struct code_file *file = open_mapped(map, range);
+    if (file->elf.elf != NULL) {
+        range->file = file;
+        range->bias = range->start - code_file_address_of(file, range->file_offset);
+    } else if ((range->file = find_recorded(map, address)) != NULL) {
+        range->bias = range->file->module.bias;
     }
-    /* What is left is generated code, which a runtime may keep in a file that is not ELF. */
-    free(region->path);
-    region->path = NULL;
+    free(range->unopened_path);
+    range->unopened_path = NULL;
 }
 
-static size_t place_of(const struct layout *layout, uint64_t address)
+static size_t first_ending_after(const struct code_map *map, uint64_t address)
 {
-    size_t low = 0;
-    for (size_t high = layout->regions.count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (layout->regions.at[middle].end <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return SEARCH_FIRST(i, map->ranges.count, map->ranges.at[i].end > address);
 }
 
-const struct region *layout_peek(struct layout *layout, uint64_t address)
+const struct code_range *code_map_find_cached(struct code_map *map, uint64_t address)
 {
-    size_t place = place_of(layout, address);
-    if (place == layout->regions.count || layout->regions.at[place].start > address)
+    size_t index = first_ending_after(map, address);
+    if (index == map->ranges.count || map->ranges.at[index].start > address)
         return NULL;
-    struct region *region = &layout->regions.at[place];
-    if (region->path != NULL)
-        resolve(layout, region, address);
-    return region;
+    struct code_range *range = &map->ranges.at[index];
+    if (range->unopened_path != NULL)
+        open_range(map, range, address);
+    return range;
 }
 
-static const struct region *add_region(struct layout *layout, struct binary *binary,
-                                       uint64_t address)
+/* Inserts a recorded module's code, cut to the gap between the ranges around `address`. */
+static const struct code_range *insert_range(struct code_map *map, struct code_file *file,
+                                             uint64_t address)
 {
-    const struct ledger_module *module = &binary->module;
-    struct region region = {module->bias + module->code_start, module->bias + module->code_end,
-                            .binary = binary, .bias = module->bias};
-    size_t place = place_of(layout, address);
-    size_t later = layout->regions.count - place;
-    struct region *at = VECTOR_ADD(&layout->regions) - later;
+    const struct ledger_module *module = &file->module;
+    struct code_range range = {module->bias + module->code_start, module->bias + module->code_end,
+                               .file = file, .bias = module->bias};
+    size_t index = first_ending_after(map, address);
+    size_t later = map->ranges.count - index;
+    struct code_range *at = VECTOR_ADD(&map->ranges) - later;
     memmove(at + 1, at, later * sizeof *at);
-    region.start = place > 0 ? MAX(region.start, at[-1].end) : region.start;
-    region.end = later > 0 ? MIN(region.end, at[1].start) : region.end;
-    *at = region;
+    range.start = index > 0 ? MAX(range.start, at[-1].end) : range.start;
+    range.end = later > 0 ? MIN(range.end, at[1].start) : range.end;
+    *at = range;
     return at;
 }
 
-const struct region *layout_find(struct layout *layout, uint64_t address)
+const struct code_range *code_map_find(struct code_map *map, uint64_t address)
 {
-    const struct region *region = layout_peek(layout, address);
-    if (region == NULL && !layout->is_fresh &&
-        os_now(CLOCK_MONOTONIC) - layout->read_at > PAUSE_PER_READING * layout->reading_time) {
-        read_maps(layout);
-        region = layout_peek(layout, address);
+    const struct code_range *range = code_map_find_cached(map, address);
+    if (range == NULL && !map->is_fresh &&
+        os_now(CLOCK_MONOTONIC) - map->read_at > MISS_PAUSE_PER_COST * map->read_cost) {
+        read_maps(map);
+        range = code_map_find_cached(map, address);
     }
-    struct binary *recorded = region == NULL ? find_recorded(layout, address) : NULL;
-    return recorded != NULL ? add_region(layout, recorded, address) : region;
+    struct code_file *recorded = range == NULL ? find_recorded(map, address) : NULL;
+    return recorded != NULL ? insert_range(map, recorded, address) : range;
 }
 
-void layout_age(struct layout *layout)
+void code_map_refresh(struct code_map *map)
 {
-    layout->is_fresh = false;
-    if (os_now(CLOCK_MONOTONIC) - layout->read_at >
-        MAX(SHORTEST_AGE, AGE_PER_READING * layout->reading_time))
-        read_maps(layout);
+    map->is_fresh = false;
+    if (os_now(CLOCK_MONOTONIC) - map->read_at >
+        MAX(MIN_REFRESH_PAUSE, REFRESH_PAUSE_PER_COST * map->read_cost))
+        read_maps(map);
 }
 
-static uint32_t add_module(struct layout *layout, const struct ledger_module *module,
-                           enum module_kind kind, const char *path)
+void code_map_init(struct code_map *map, struct reader *host, pid_t pid)
 {
-    uint32_t text = contexts_text(layout->ledger, path);
-    uint32_t index = ledger_append(layout->ledger, LEDGER_MODULES, 1);
-    if (index != 0) {
-        struct ledger_module copy;
-        memcpy(&copy, module, sizeof copy);
-        STORE(&copy.kind, 0);
-        copy.path = text;
-        struct ledger_module *stored = ledger_record(&layout->ledger->view, LEDGER_MODULES, index);
-        memcpy(stored, &copy, sizeof copy);
-        RELEASE(&stored->kind, kind);
-    }
-    return index;
+    *map = (struct code_map){.host = host, .pid = pid};
+    read_maps(map);
 }
 
-/* One frame stands for all of such code. */
-static uint32_t named_frame(struct layout *layout, uint32_t *module, const char *name)
+void code_map_free(struct code_map *map)
 {
-    if (*module == 0)
-        *module = add_module(layout, &(struct ledger_module){.code_start = 1, .code_end = 2},
-                             MODULE_REPORTED, name);
-    return contexts_frame(layout->ledger, *module, 1);
-}
-
-uint32_t layout_own_frame(struct layout *layout)
-{
-    return named_frame(layout, &layout->own_module, "[profiler]");
-}
-
-static uint32_t anonymous_module(struct layout *layout, uint64_t bias)
-{
-    uint32_t index = map_find(&layout->anonymous, bias);
-    if (index != 0)
-        return index;
-    struct ledger_module module = {.bias = bias, .code_end = (uint64_t)UINT32_MAX + 1};
-    index = add_module(layout, &module, MODULE_ANONYMOUS, "");
-    return index != 0 ? *map_slot(&layout->anonymous, bias) = index : 0;
-}
-
-static bool is_program(const struct layout *layout, uint64_t address)
-{
-    reader_refresh(layout->host);
-    const struct ledger_module *first = reader_record(layout->host, LEDGER_MODULES, 1);
-    return first != NULL && holds(first, address);
-}
-
-uint32_t layout_frame(struct layout *layout, const struct region *region, uint64_t address,
-                      bool is_guess)
-{
-    struct binary *binary = region->binary;
-    if (binary != NULL && strcmp(binary->path, VDSO) == 0)
-        return named_frame(layout, &binary->index, VDSO);
-    if (binary != NULL && binary->index == 0)
-        binary->index =
-            add_module(layout, &binary->module,
-                       is_program(layout, address) ? MODULE_PROGRAM : MODULE_LIBRARY, binary->path);
-    uint64_t bias = binary != NULL ? region->bias : address >> 32 << 32;
-    uint32_t module = binary != NULL ? binary->index : anonymous_module(layout, bias);
-    return module == 0 ? 0
-                       : contexts_frame(layout->ledger, module | (is_guess ? FRAME_GUESS : 0),
-                                        MAX((uint32_t)(address - bias), 1U));
-}
-
-void layout_init(struct layout *layout, struct ledger *ledger, struct reader *host, pid_t pid)
-{
-    *layout = (struct layout){.ledger = ledger, .host = host, .pid = pid};
-    read_maps(layout);
-}
-
-void layout_free(struct layout *layout)
-{
-    clear_regions(layout);
-    free(layout->regions.at);
-    for (size_t i = 0; i < layout->binaries.count; i++)
-        binary_free(layout->binaries.at[i]);
-    free(layout->binaries.at);
-    map_free(&layout->anonymous);
+    clear_ranges(map);
+    free(map->ranges.at);
+    for (size_t i = 0; i < map->files.count; i++)
+        code_file_free(map->files.at[i]);
+    free(map->files.at);
 }

@@ -1,51 +1,42 @@
-/* Where a host has its code, and the frames that stand for it in the timekeeper's ledger.
+/* Finds the module at an address of a live host. For the collector's thread.
  *
- * It comes from /proc, as the host records only the modules that allocate. Where that cannot be
- * read, the host's records stand in. */
+ * The map comes from the kernel, as the host records only the modules that allocate. The host's
+ * records stand in where the kernel's list or a module's file cannot be read. */
 #pragma once
 
-#include "command/time/binary.h"
-#include "common/ledger/ledger.h"
+#include "command/time/code_file.h"
 #include "common/ledger/reader.h"
 
-struct region {
+/* One executable mapping. */
+struct code_range {
     uint64_t start;
     uint64_t end;
-    uint64_t file_offset;
-    uint64_t inode;
-    char *path;            /* of a file that is yet to be looked at */
-    struct binary *binary; /* NULL for generated code */
+    struct code_file *file; /* NULL for generated code */
     uint64_t bias;
+    char *unopened_path; /* this and the next two name its file, until the first lookup opens it */
+    uint64_t inode;
+    uint64_t file_offset;
 };
 
-struct layout {
-    struct ledger *ledger;
+struct code_map {
     struct reader *host;
     pid_t pid;
-    VECTOR(struct region) regions; /* in order */
-    VECTOR(struct binary *) binaries;
-    struct map anonymous; /* modules, by the high half of their addresses */
-    uint32_t own_module;
-    uint64_t read_at;
-    uint64_t reading_time;
-    bool is_fresh; /* it was read after the samples at hand were taken */
+    VECTOR(struct code_range) ranges; /* in order of address */
+    VECTOR(struct code_file *) files;
+    uint64_t read_at;   /* on the monotonic clock */
+    uint64_t read_cost; /* in CPU time */
+    bool is_fresh;      /* it was read after the current samples were taken */
 };
 
-void layout_init(struct layout *layout, struct ledger *ledger, struct reader *host, pid_t pid);
-void layout_free(struct layout *layout);
+void code_map_init(struct code_map *map, struct reader *host, pid_t pid);
+void code_map_free(struct code_map *map);
 
-/* Call it before each batch of samples. */
-void layout_age(struct layout *layout);
+/* Reads the map again if it is old. Call it before each batch of samples. */
+void code_map_refresh(struct code_map *map);
 
-/* The code at an address, until the next call; or NULL. */
-const struct region *layout_find(struct layout *layout, uint64_t address);
+/* The range that holds an instruction, valid until the next call; or NULL. A miss may read the map
+ * again, as the code may be new. */
+const struct code_range *code_map_find(struct code_map *map, uint64_t address);
 
-/* The same, for what may well be no address. */
-const struct region *layout_peek(struct layout *layout, uint64_t address);
-
-/* These return 0 when the ledger has no room. */
-uint32_t layout_frame(struct layout *layout, const struct region *region, uint64_t address,
-                      bool is_guess);
-
-/* Stands for all of the library's code. */
-uint32_t layout_own_frame(struct layout *layout);
+/* The same without reading the map again, for a word that may not be an address at all. */
+const struct code_range *code_map_find_cached(struct code_map *map, uint64_t address);

@@ -9,59 +9,59 @@
 
 #define STACKS_MEMORY (256 * MIB)
 
-/* Between two passes over the queue. */
-#define SHORTEST_PAUSE (MILLISECOND / 2)
-#define LONGEST_PAUSE (16 * MILLISECOND)
+/* The pause between two passes over the queue shrinks as the queue fills. */
+#define MIN_PAUSE (MILLISECOND / 2)
+#define MAX_PAUSE (16 * MILLISECOND)
 
-/* A look that is later than this stands for no more than this. */
-#define LATEST_LOOK SECOND
+/* If a poll is later than this, the delay counts as unwatched and goes to no stack. */
+#define MAX_LATENESS SECOND
 
-/* So that looking at many threads takes no more than a tenth of a CPU. */
-enum { PAUSE_PER_LOOK = 10 };
+/* Keeps the polling of many threads to a tenth of a CPU. */
+enum { POLL_PAUSE_PER_COST = 10 };
 
 struct collector {
     pthread_t thread;
-    pthread_mutex_t lock; /* for all the rest */
+    pthread_mutex_t lock; /* guards all that follows */
     pthread_cond_t stopped;
     bool should_stop;
     struct reader host;
-    struct ledger ledger;
-    int fd;
-    struct queue_reader ring;
-    struct layout layout;
-    struct walker walker;
+    struct stack_table stacks;
+    int fd; /* of the stack table's ledger */
+    struct queue_reader queue;
+    struct code_map code;
+    struct remote_unwinder unwinder;
     struct wall wall;
-    struct time_outlet outlet;
+    struct time_output output;
     uint32_t round;
     uint64_t pause;
-    uint64_t looked_at; /* on the monotonic clock, as is the next */
-    uint64_t look_due;
+    uint64_t polled_at; /* this and the next are on the monotonic clock */
+    uint64_t poll_due;
 };
 
-static void follow_round(struct collector *keeper)
+/* Forgets the losses and the waiting time from before recording was started again. */
+static void follow_round(struct collector *collector)
 {
-    uint32_t round = ACQUIRE(&keeper->host.view.header->round);
-    if (round == keeper->round)
+    uint32_t round = ACQUIRE(&collector->host.view.header->round);
+    if (round == collector->round)
         return;
-    keeper->round = round;
-    keeper->ring.damaged = 0;
-    memset(keeper->outlet.losses, 0, sizeof keeper->outlet.losses);
-    wall_clear(&keeper->wall);
+    collector->round = round;
+    collector->queue.damaged = 0;
+    memset(collector->output.losses, 0, sizeof collector->output.losses);
+    wall_clear(&collector->wall);
 }
 
-static uint32_t stack_of(struct collector *keeper, const struct queue_stack *stack)
+static uint32_t stack_of(struct collector *collector, const struct queue_stack *stack)
 {
-    struct walk_registers registers = {.known = UINT32_MAX};
+    struct dwarf_registers registers = {.known = UINT32_MAX};
     memcpy(registers.values, stack->registers, sizeof registers.values);
-    struct walk_result result =
-        walk(&keeper->walker, registers,
-             (struct walk_stack){stack->start, stack->size, (const unsigned char *)(stack + 1), 0},
-             false);
-    time_count_walk(&keeper->outlet, result.root);
+    struct stack_memory copy = {stack->start, stack->size, (const unsigned char *)(stack + 1), 0};
+    struct unwound_stack result = remote_unwind(&collector->unwinder, registers, copy, false);
+    time_count_failed_unwind(&collector->output, result.root);
     return result.context;
 }
 
-static void take_record(struct collector *keeper, const struct queue_record *record, uint64_t time)
+static void handle_record(struct collector *collector, const struct queue_record *record,
+                          uint64_t time)
 {
     struct time_sample sample = {.kind = TIME_LOCK,
                                  .thread = record->thread,
@@ -74,10 +74,10 @@ static void take_record(struct collector *keeper, const struct queue_record *rec
     if (LOAD(&record->kind) == QUEUE_CPU) {
         sample.kind = TIME_CPU;
         sample.time = (int64_t)(time - record->duration);
-        sample.stack = stack_of(keeper, (const struct queue_stack *)(record + 1));
-        wall_take_cpu(&keeper->wall, &sample);
+        sample.stack = stack_of(collector, (const struct queue_stack *)(record + 1));
+        wall_add_cpu_sample(&collector->wall, &sample);
     }
-    keeper->outlet.sink(keeper->outlet.argument, &sample);
+    collector->output.sink(collector->output.argument, &sample);
 }
 
 static uint64_t clock_offset(void)
@@ -85,104 +85,108 @@ static uint64_t clock_offset(void)
     return os_now(CLOCK_REALTIME) - os_now(CLOCK_MONOTONIC);
 }
 
-static void drain(struct collector *keeper)
+static void drain(struct collector *collector)
 {
-    follow_round(keeper);
-    uint64_t size = queue_reader_begin_pass(&keeper->ring);
-    keeper->pause = size > keeper->ring.size / 8
-                        ? MAX(keeper->pause / 4, SHORTEST_PAUSE)
-                        : MIN(keeper->pause + MILLISECOND / 2, LONGEST_PAUSE);
+    follow_round(collector);
+    uint64_t size = queue_reader_begin_pass(&collector->queue);
+    collector->pause = size > collector->queue.size / 8
+                           ? MAX(collector->pause / 4, MIN_PAUSE)
+                           : MIN(collector->pause + MILLISECOND / 2, MAX_PAUSE);
     if (size == 0)
         return;
-    if (keeper->host.view.header->events & (EVENTS_CPU | EVENTS_WALL))
-        layout_age(&keeper->layout);
+    if (collector->host.view.header->events & (EVENTS_CPU | EVENTS_WALL))
+        code_map_refresh(&collector->code);
     uint64_t offset = clock_offset();
-    uint64_t start = keeper->round != 0 ? LOAD(&keeper->host.view.header->round_started) : 0;
-    for (const struct queue_record *record; (record = queue_reader_next(&keeper->ring)) != NULL;)
+    uint64_t start = collector->round != 0 ? LOAD(&collector->host.view.header->round_started) : 0;
+    for (const struct queue_record *record;
+         (record = queue_reader_next(&collector->queue)) != NULL;)
         if (record->time + offset >= start)
-            take_record(keeper, record, record->time + offset);
+            handle_record(collector, record, record->time + offset);
 }
 
-static void look(struct collector *keeper, uint64_t now)
+static void poll_threads(struct collector *collector, uint64_t now)
 {
-    const struct ledger_header *header = keeper->host.view.header;
-    uint64_t tick = keeper->wall.tick;
+    const struct ledger_header *header = collector->host.view.header;
+    uint64_t tick = collector->wall.tick;
     uint64_t began = os_now(CLOCK_THREAD_CPUTIME_ID);
     if (!LOAD(&header->paused) && LOAD(&header->state) == HOST_RUNNING) {
-        uint64_t lateness = now - keeper->look_due;
-        uint64_t unwatched = lateness > LATEST_LOOK ? lateness : 0;
-        keeper->outlet.losses[TIME_UNWATCHED] += unwatched / tick;
-        keeper->layout.is_fresh = false;
-        uint64_t since = keeper->looked_at + unwatched;
-        wall_look(&keeper->wall, (int64_t)(since + clock_offset()), now - since);
+        uint64_t lateness = now - collector->poll_due;
+        uint64_t unwatched = lateness > MAX_LATENESS ? lateness : 0;
+        collector->output.losses[TIME_UNWATCHED] += unwatched / tick;
+        collector->code.is_fresh = false;
+        uint64_t since = collector->polled_at + unwatched;
+        wall_poll(&collector->wall, (int64_t)(since + clock_offset()), now - since);
     }
-    /* Uneven, so that it cannot fall into step with the host. */
-    uint64_t pause = MAX(tick, PAUSE_PER_LOOK * (os_now(CLOCK_THREAD_CPUTIME_ID) - began));
-    keeper->looked_at = now;
-    keeper->look_due = now + pause / 2 + hash_word(now) % pause;
+    /* The pause is random, so that polls cannot fall into step with the host's own rhythm. */
+    uint64_t pause = MAX(tick, POLL_PAUSE_PER_COST * (os_now(CLOCK_THREAD_CPUTIME_ID) - began));
+    collector->polled_at = now;
+    collector->poll_due = now + pause / 2 + hash_word(now) % pause;
 }
 
-static void *keep_time(void *argument)
+static void *run_collector(void *argument)
 {
-    struct collector *keeper = argument;
-    pthread_mutex_lock(&keeper->lock);
-    while (!keeper->should_stop) {
-        drain(keeper);
+    struct collector *collector = argument;
+    pthread_mutex_lock(&collector->lock);
+    while (!collector->should_stop) {
+        drain(collector);
         uint64_t now = os_now(CLOCK_MONOTONIC);
-        if (now >= keeper->look_due)
-            look(keeper, now);
-        uint64_t soonest = os_now(CLOCK_MONOTONIC) + SHORTEST_PAUSE / 4;
-        threads_wait_until(&keeper->stopped, &keeper->lock,
-                           MAX(MIN(now + keeper->pause, keeper->look_due), soonest));
+        if (now >= collector->poll_due)
+            poll_threads(collector, now);
+        uint64_t soonest = os_now(CLOCK_MONOTONIC) + MIN_PAUSE / 4;
+        threads_wait_until(&collector->stopped, &collector->lock,
+                           MAX(MIN(now + collector->pause, collector->poll_due), soonest));
     }
-    pthread_mutex_unlock(&keeper->lock);
+    pthread_mutex_unlock(&collector->lock);
     return NULL;
 }
 
-static void release(struct collector *keeper)
+static void release(struct collector *collector)
 {
-    wall_clear(&keeper->wall);
-    walk_free(&keeper->walker);
-    layout_free(&keeper->layout);
-    queue_reader_close(&keeper->ring);
-    reader_close(&keeper->host);
-    if (keeper->fd >= 0) {
-        ledger_unmap(&keeper->ledger);
-        close(keeper->fd);
+    wall_clear(&collector->wall);
+    remote_unwind_free(&collector->unwinder);
+    code_map_free(&collector->code);
+    map_free(&collector->stacks.generated);
+    queue_reader_close(&collector->queue);
+    reader_close(&collector->host);
+    if (collector->fd >= 0) {
+        ledger_unmap(&collector->stacks.ledger);
+        close(collector->fd);
     }
-    free(keeper);
+    free(collector);
 }
 
-static void prepare(struct collector *keeper, pid_t pid)
+static void prepare(struct collector *collector, pid_t pid)
 {
-    const struct ledger_header *header = keeper->host.view.header;
-    uint32_t depth = UNTRUSTED(header->depth);
+    const struct ledger_header *header = collector->host.view.header;
+    uint32_t max_depth = UNTRUSTED(header->depth);
     uint64_t tick = UNTRUSTED(header->tick);
-    queue_reader_open(&keeper->ring, &keeper->host);
-    layout_init(&keeper->layout, &keeper->ledger, &keeper->host, pid);
-    keeper->walker = (struct walker){&keeper->layout, .depth = MIN(depth, (uint32_t)UINT16_MAX)};
-    keeper->wall = (struct wall){pid, MAX(tick, MILLISECOND), &keeper->walker, &keeper->ring,
-                                 .outlet = &keeper->outlet};
-    keeper->round = ACQUIRE(&header->round);
-    keeper->pause = LONGEST_PAUSE / 4;
-    keeper->looked_at = os_now(CLOCK_MONOTONIC);
-    keeper->look_due =
-        header->events & EVENTS_WALL ? keeper->looked_at + keeper->wall.tick / 2 : OS_FOREVER;
+    collector->stacks.host = &collector->host;
+    queue_reader_open(&collector->queue, &collector->host);
+    code_map_init(&collector->code, &collector->host, pid);
+    collector->unwinder = (struct remote_unwinder){
+        &collector->code, &collector->stacks, .max_depth = MIN(max_depth, (uint32_t)UINT16_MAX)};
+    collector->wall = (struct wall){pid, MAX(tick, MILLISECOND), &collector->unwinder,
+                                    &collector->queue, .output = &collector->output};
+    collector->round = ACQUIRE(&header->round);
+    collector->pause = MAX_PAUSE / 4;
+    collector->polled_at = os_now(CLOCK_MONOTONIC);
+    collector->poll_due =
+        header->events & EVENTS_WALL ? collector->polled_at + collector->wall.tick / 2 : OS_FOREVER;
 }
 
 struct collector *collector_start(int ledger, pid_t pid, time_sink *sink, void *argument)
 {
-    struct collector *keeper = NEW(struct collector, 1);
-    pthread_mutex_init(&keeper->lock, NULL);
-    pthread_cond_init(&keeper->stopped, NULL);
-    keeper->outlet = (struct time_outlet){sink, .argument = argument};
-    keeper->fd = ledger_create(&keeper->ledger, STACKS_MEMORY);
-    if (keeper->fd >= 0 && reader_open(&keeper->host, ledger) == NULL) {
-        prepare(keeper, pid);
-        if (threads_start(&keeper->thread, keep_time, keeper))
-            return keeper;
+    struct collector *collector = NEW(struct collector, 1);
+    pthread_mutex_init(&collector->lock, NULL);
+    pthread_cond_init(&collector->stopped, NULL);
+    collector->output = (struct time_output){sink, .argument = argument};
+    collector->fd = ledger_create(&collector->stacks.ledger, STACKS_MEMORY);
+    if (collector->fd >= 0 && reader_open(&collector->host, ledger) == NULL) {
+        prepare(collector, pid);
+        if (threads_start(&collector->thread, run_collector, collector))
+            return collector;
     }
-    release(keeper);
+    release(collector);
     return NULL;
 }
 
@@ -195,7 +199,7 @@ void collector_flush(struct collector *collector)
 {
     pthread_mutex_lock(&collector->lock);
     drain(collector);
-    wall_settle(&collector->wall);
+    wall_flush(&collector->wall);
     pthread_mutex_unlock(&collector->lock);
 }
 
@@ -203,7 +207,7 @@ uint64_t collector_losses(struct collector *collector, enum time_loss cause)
 {
     pthread_mutex_lock(&collector->lock);
     uint64_t count =
-        cause == TIME_BAD_RECORD ? collector->ring.damaged : collector->outlet.losses[cause];
+        cause == TIME_BAD_RECORD ? collector->queue.damaged : collector->output.losses[cause];
     pthread_mutex_unlock(&collector->lock);
     return count;
 }

@@ -1,37 +1,35 @@
 #include "command/time/expression.h"
 
-#include "common/ledger/time_queue.h"
-
 #include <dwarf.h>
 
-enum { DEEPEST = 16 };
+enum { MAX_DEPTH = 16 };
 
-static bool from_register(const struct machine *machine, uint64_t number, uint64_t offset,
+static bool read_register(const struct expression_input *input, uint64_t number, uint64_t offset,
                           uint64_t *value)
 {
-    if (number >= QUEUE_REGISTERS || !(machine->known >> number & 1))
+    if (number >= QUEUE_REGISTERS || !(input->registers->known >> number & 1))
         return false;
-    *value = machine->registers[number] + offset;
+    *value = input->registers->values[number] + offset;
     return true;
 }
 
-static bool produce(const struct machine *machine, const Dwarf_Op *operation, uint64_t *value)
+/* Handles the operations that only push a value. False for any other. */
+static bool push_operand(const struct expression_input *input, const Dwarf_Op *op, uint64_t *value)
 {
-    unsigned atom = operation->atom;
+    unsigned atom = op->atom;
     if (atom >= DW_OP_breg0 && atom <= DW_OP_breg31)
-        return from_register(machine, atom - DW_OP_breg0, operation->number, value);
+        return read_register(input, atom - DW_OP_breg0, op->number, value);
     if (atom == DW_OP_bregx || atom == DW_OP_regx)
-        return from_register(machine, operation->number,
-                             atom == DW_OP_bregx ? operation->number2 : 0, value);
+        return read_register(input, op->number, atom == DW_OP_bregx ? op->number2 : 0, value);
     bool is_literal = atom >= DW_OP_lit0 && atom <= DW_OP_lit31;
     *value = is_literal                     ? atom - DW_OP_lit0
-             : atom == DW_OP_call_frame_cfa ? machine->frame_address
-                                            : operation->number;
+             : atom == DW_OP_call_frame_cfa ? input->cfa
+                                            : op->number;
     return is_literal || atom == DW_OP_call_frame_cfa ||
            (atom >= DW_OP_const1u && atom <= DW_OP_consts);
 }
 
-static bool combine(unsigned atom, uint64_t *left, uint64_t right)
+static bool apply_binary(unsigned atom, uint64_t *left, uint64_t right)
 {
     switch (atom) {
     case DW_OP_plus:
@@ -57,25 +55,25 @@ static bool combine(unsigned atom, uint64_t *left, uint64_t right)
     }
 }
 
-bool expression_run(const struct machine *machine, const Dwarf_Op *operations, size_t count,
-                    struct outcome *outcome)
+bool expression_evaluate(const struct expression_input *input, const Dwarf_Op *ops, size_t count,
+                         struct expression_result *result)
 {
-    uint64_t stack[DEEPEST] = {0};
+    uint64_t stack[MAX_DEPTH] = {0};
     size_t depth = 0;
-    outcome->is_value = false;
-    for (const Dwarf_Op *at = operations; at != operations + count; at++) {
-        outcome->is_value = at->atom == DW_OP_stack_value || at->atom == DW_OP_regx;
-        if (depth < DEEPEST && produce(machine, at, &stack[depth]))
+    result->is_value = false;
+    for (const Dwarf_Op *at = ops; at != ops + count; at++) {
+        result->is_value = at->atom == DW_OP_stack_value || at->atom == DW_OP_regx;
+        if (depth < MAX_DEPTH && push_operand(input, at, &stack[depth]))
             depth++;
         else if (depth > 0 && at->atom == DW_OP_plus_uconst)
             stack[depth - 1] += at->number;
-        else if (depth > 1 && combine(at->atom, &stack[depth - 2], stack[depth - 1]))
+        else if (depth > 1 && apply_binary(at->atom, &stack[depth - 2], stack[depth - 1]))
             depth--;
         else if (at->atom != DW_OP_stack_value &&
                  (at->atom != DW_OP_deref || depth == 0 ||
-                  !machine->read(machine->argument, stack[depth - 1], &stack[depth - 1])))
+                  !input->read(input->argument, stack[depth - 1], &stack[depth - 1])))
             return false;
     }
-    outcome->number = depth > 0 ? stack[depth - 1] : 0;
+    result->number = depth > 0 ? stack[depth - 1] : 0;
     return depth > 0;
 }

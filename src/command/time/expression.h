@@ -1,22 +1,40 @@
-/* Runs the DWARF expressions that compilers, linkers and glibc put into unwind information. libdw
- * does so only inside its own unwinder, which needs a stopped process. */
+/* Evaluates the DWARF expressions that compilers, linkers and glibc put into call frame
+ * information, as for signal frames, realigned stacks and PLT stubs. For remote_unwind.c.
+ *
+ * libdw can do this through dwfl_attach_state, with the same stacks from full registers, but it is
+ * slower. These are thousands of instructions per sample, by callgrind, with libdw 0.188:
+ *
+ *                                      this   libdw for such frames   libdw for all
+ *     python, with no such frame        22             22                  196
+ *     signal frames, realigned stacks    9             20                   49
+ *     the same, from a PLT stub         12             29                   53
+ *
+ * libdw for all also loses a sleeping thread's stack at the first frame that needs the frame
+ * pointer. The mix needs dwfl_frame_reg, which is newer than the libdw of Ubuntu 22.04. */
 #pragma once
+
+#include "common/ledger/time_queue.h"
 
 #include <elfutils/libdw.h>
 
-struct machine {
-    const uint64_t *registers;
+/* By DWARF's register numbers. */
+struct dwarf_registers {
+    uint64_t values[QUEUE_REGISTERS];
     uint32_t known; /* a bit for each */
+};
+
+struct expression_input {
+    const struct dwarf_registers *registers;
     bool (*read)(void *argument, uint64_t address, uint64_t *word);
     void *argument;
-    uint64_t frame_address;
+    uint64_t cfa;
 };
 
-struct outcome {
+struct expression_result {
     uint64_t number;
-    bool is_value; /* or else its address */
+    bool is_value; /* otherwise `number` is the address of the value */
 };
 
-/* False if it needs something that is unknown. */
-bool expression_run(const struct machine *machine, const Dwarf_Op *operations, size_t count,
-                    struct outcome *outcome);
+/* False if it needs a register, a word of memory or an operation that is not known. */
+bool expression_evaluate(const struct expression_input *input, const Dwarf_Op *ops, size_t count,
+                         struct expression_result *result);

@@ -1,34 +1,38 @@
 #include "command/time/remote_unwind.h"
 
-#include "command/time/expression.h"
 #include "common/ledger/contexts.h"
 
 #include <string.h>
 #include <sys/uio.h>
 
-enum { WORD = sizeof(uint64_t), WINDOW = 16 * 1024, LONGEST_SEARCH = 128 * 1024, OWN_FRAMES = 64 };
+enum {
+    WORD = sizeof(uint64_t),
+    WINDOW = 16 * 1024,
+    MAX_SEARCH = 128 * 1024,
+    MAX_HIDDEN_FRAMES = 64
+};
 
 #define BIT(number) (1U << (number))
 
-struct cursor {
-    struct walker *walker;
-    struct walk_registers registers;
-    struct walk_stack stack;
+struct remote_cursor {
+    struct remote_unwinder *unwinder;
+    struct dwarf_registers registers;
+    struct stack_memory stack;
     bool is_in_call;
-    bool is_guess; /* the latest step's caller */
-    bool ran_out;  /* of the copy */
+    bool is_guess; /* the latest step had to guess the caller */
+    bool ran_out;  /* the latest read lay past the end of a copy that was cut short */
 };
 
 static bool read_word(void *argument, uint64_t address, uint64_t *word)
 {
-    struct cursor *cursor = argument;
-    struct walk_stack *stack = &cursor->stack;
+    struct remote_cursor *cursor = argument;
+    struct stack_memory *stack = &cursor->stack;
     if (stack->thread != 0 &&
         (address < stack->start || address - stack->start + WORD > stack->size)) {
         stack->start = address - address % OS_PAGE;
-        stack->bytes = cursor->walker->window;
+        stack->bytes = cursor->unwinder->window;
         ssize_t size =
-            process_vm_readv(stack->thread, &(struct iovec){cursor->walker->window, WINDOW}, 1,
+            process_vm_readv(stack->thread, &(struct iovec){cursor->unwinder->window, WINDOW}, 1,
                              &(struct iovec){(void *)stack->start, WINDOW}, 1, 0);
         stack->size = size > 0 ? (uint64_t)size : 0;
     }
@@ -41,7 +45,7 @@ static bool read_word(void *argument, uint64_t address, uint64_t *word)
     return true;
 }
 
-static void restore(struct cursor *cursor, struct walk_registers *caller, int number,
+static void restore(struct remote_cursor *cursor, struct dwarf_registers *caller, int number,
                     uint64_t address)
 {
     if (read_word(cursor, address, &caller->values[number]))
@@ -50,50 +54,52 @@ static void restore(struct cursor *cursor, struct walk_registers *caller, int nu
         caller->known &= ~BIT(number);
 }
 
-enum callee { CALLEE_NONE, CALLEE_OTHER, CALLEE_ANY, CALLEE_THIS };
+enum callee { CALLEE_NONE, CALLEE_OTHER, CALLEE_UNKNOWN, CALLEE_THIS };
 
-/* What was called, if `address` is a return address. */
-static enum callee callee_before(struct layout *layout, uint64_t address, uint64_t function)
+/* Whether the instruction before `address` is a call, and whether it calls `function`. The target
+ * of an indirect call, or of one through a PLT stub, is unknown. */
+static enum callee callee_before(struct code_map *code, uint64_t address, uint64_t function)
 {
-    const struct region *region = layout_peek(layout, address);
-    if (region == NULL || region->binary == NULL)
-        return region != NULL ? CALLEE_ANY : CALLEE_NONE;
+    const struct code_range *range = code_map_find_cached(code, address);
+    if (range == NULL || range->file == NULL)
+        return range != NULL ? CALLEE_UNKNOWN : CALLEE_NONE;
     const unsigned char *bytes =
-        binary_bytes(region->binary, address - region->bias - CPU_LONGEST_CALL, CPU_LONGEST_CALL);
+        code_file_bytes(range->file, address - range->bias - CPU_LONGEST_CALL, CPU_LONGEST_CALL);
     int64_t distance = 0;
     enum call_kind kind = bytes != NULL ? cpu_call_ending(bytes, &distance) : CALL_NONE;
     if (kind != CALL_DIRECT)
-        return kind == CALL_NONE ? CALLEE_NONE : CALLEE_ANY;
+        return kind == CALL_NONE ? CALLEE_NONE : CALLEE_UNKNOWN;
     uint64_t target = address + (uint64_t)distance;
-    bytes = binary_bytes(region->binary, target - region->bias, CPU_STUB);
+    bytes = code_file_bytes(range->file, target - range->bias, CPU_STUB);
     return target == function                    ? CALLEE_THIS
-           : bytes != NULL && cpu_is_stub(bytes) ? CALLEE_ANY
+           : bytes != NULL && cpu_is_stub(bytes) ? CALLEE_UNKNOWN
                                                  : CALLEE_OTHER;
 }
 
-/* The kernel does not tell a sleeping thread's frame pointer. It points just below the function's
- * return address, which should lie above the variables and saved registers. */
-static bool find_frame_pointer(struct cursor *cursor, struct region region, uint64_t address,
-                               const struct step *step)
+/* The kernel does not show a sleeping thread's frame pointer. It points just below the function's
+ * return address, so this searches for that, upwards from the function's variables and saved
+ * registers. */
+static bool find_frame_pointer(struct remote_cursor *cursor, struct code_range range,
+                               uint64_t address, const struct cfi_rule *rule)
 {
-    uint64_t function = binary_function(region.binary, address - region.bias);
-    const unsigned char *prologue = binary_bytes(region.binary, function, CPU_PROLOGUE);
+    uint64_t function = code_file_function(range.file, address - range.bias);
+    const unsigned char *prologue = code_file_bytes(range.file, function, CPU_PROLOGUE);
     int lowest = -2 * WORD;
     for (int i = 0; i < QUEUE_REGISTERS; i++)
-        lowest = MIN(lowest, step->saved[i]);
+        lowest = MIN(lowest, rule->saved[i]);
     uint64_t expected = cursor->registers.values[CPU_SP] + (uint64_t)(-lowest - 2 * WORD) +
                         (prologue != NULL ? cpu_frame_size(prologue) : 0);
     uint64_t found = 0;
     uint64_t caller;
     cursor->is_guess = true;
-    for (uint64_t at = expected; cursor->is_guess && at - expected < LONGEST_SEARCH &&
-                                 read_word(cursor, at + WORD, &caller);
+    for (uint64_t at = expected;
+         cursor->is_guess && at - expected < MAX_SEARCH && read_word(cursor, at + WORD, &caller);
          at += WORD) {
-        enum callee callee = callee_before(cursor->walker->layout, caller, region.bias + function);
-        bool is_sure = callee == CALLEE_THIS || (callee == CALLEE_ANY && at == expected);
-        /* Another function may have jumped to this one, or left its address here long ago. */
-        if (is_sure ||
-            (found == 0 && (callee == CALLEE_ANY || (callee == CALLEE_OTHER && at == expected))))
+        enum callee callee = callee_before(cursor->unwinder->code, caller, range.bias + function);
+        bool is_sure = callee == CALLEE_THIS || (callee == CALLEE_UNKNOWN && at == expected);
+        /* An unsure match may be right, after a tail call, or be left from an earlier call. */
+        if (is_sure || (found == 0 &&
+                        (callee == CALLEE_UNKNOWN || (callee == CALLEE_OTHER && at == expected))))
             found = at;
         cursor->is_guess = !is_sure;
     }
@@ -101,42 +107,41 @@ static bool find_frame_pointer(struct cursor *cursor, struct region region, uint
     return found != 0;
 }
 
-static bool step_simply(struct cursor *cursor, const struct step *step)
+static bool step_by_rule(struct remote_cursor *cursor, const struct cfi_rule *rule)
 {
-    struct walk_registers *registers = &cursor->registers;
-    uint64_t top = registers->values[step->base] + (uint64_t)step->offset;
-    if (top <= registers->values[CPU_SP])
+    struct dwarf_registers *registers = &cursor->registers;
+    uint64_t cfa = registers->values[rule->cfa_register] + (uint64_t)rule->cfa_offset;
+    if (cfa <= registers->values[CPU_SP])
         return false;
     for (int i = 0; i < QUEUE_REGISTERS; i++)
-        if (step->saved[i] != 0)
-            restore(cursor, registers, i, top + (uint64_t)step->saved[i]);
-    registers->values[CPU_SP] = top;
+        if (rule->saved[i] != 0)
+            restore(cursor, registers, i, cfa + (uint64_t)rule->saved[i]);
+    registers->values[CPU_SP] = cfa;
     return true;
 }
 
-static bool step_by_expressions(struct cursor *cursor, Dwarf_Frame *frame)
+static bool step_by_expressions(struct remote_cursor *cursor, Dwarf_Frame *frame)
 {
-    struct walk_registers caller = cursor->registers;
-    struct machine machine = {cursor->registers.values, cursor->registers.known, read_word, cursor,
-                              0};
-    Dwarf_Op room[3];
-    Dwarf_Op *operations;
+    struct dwarf_registers caller = cursor->registers;
+    struct expression_input input = {&cursor->registers, read_word, cursor, 0};
+    Dwarf_Op buffer[3];
+    Dwarf_Op *ops;
     size_t count;
-    struct outcome outcome;
-    if (frame == NULL || dwarf_frame_cfa(frame, &operations, &count) != 0 ||
-        !expression_run(&machine, operations, count, &outcome))
+    struct expression_result result;
+    if (frame == NULL || dwarf_frame_cfa(frame, &ops, &count) != 0 ||
+        !expression_evaluate(&input, ops, count, &result))
         return false;
-    caller.values[CPU_SP] = machine.frame_address = outcome.number;
+    caller.values[CPU_SP] = input.cfa = result.number;
     for (int i = 0; i < QUEUE_REGISTERS; i++) {
-        if (dwarf_frame_register(frame, i, room, &operations, &count) != 0 || count == 0)
+        if (dwarf_frame_register(frame, i, buffer, &ops, &count) != 0 || count == 0)
             continue;
-        if (!expression_run(&machine, operations, count, &outcome)) {
+        if (!expression_evaluate(&input, ops, count, &result)) {
             caller.known &= ~BIT(i);
-        } else if (outcome.is_value) {
-            caller.values[i] = outcome.number;
+        } else if (result.is_value) {
+            caller.values[i] = result.number;
             caller.known |= BIT(i);
         } else {
-            restore(cursor, &caller, i, outcome.number);
+            restore(cursor, &caller, i, result.number);
         }
     }
     bool is_signal;
@@ -146,37 +151,39 @@ static bool step_by_expressions(struct cursor *cursor, Dwarf_Frame *frame)
     return true;
 }
 
-static bool step_by_frame_pointer(struct cursor *cursor)
+static bool step_by_frame_pointer(struct remote_cursor *cursor)
 {
-    static const struct step usual = {
-        STEP_SIMPLE, CPU_FP, 2 * WORD, {[CPU_FP] = -2 * WORD, [CPU_PC] = -WORD}};
+    static const struct cfi_rule usual = {
+        CFI_SIMPLE, CPU_FP, 2 * WORD, {[CPU_FP] = -2 * WORD, [CPU_PC] = -WORD}};
     cursor->is_guess = true;
     cursor->registers.known &= BIT(CPU_FP) | BIT(CPU_SP);
-    bool stepped = (cursor->registers.known & BIT(CPU_FP)) && step_simply(cursor, &usual);
+    bool stepped = (cursor->registers.known & BIT(CPU_FP)) && step_by_rule(cursor, &usual);
     cursor->ran_out = false;
     return stepped;
 }
 
-/* Returns 0 if there is a caller, or else how the stack ends. */
-static enum ledger_root step_out(struct cursor *cursor, struct region region, uint64_t address)
+/* Moves the cursor to the caller and returns 0; or returns how the stack ends. */
+static enum ledger_root step_out(struct remote_cursor *cursor, struct code_range range,
+                                 uint64_t address)
 {
-    struct step step = region.binary != NULL ? binary_step(region.binary, address - region.bias)
-                                             : (struct step){.kind = STEP_NONE};
+    struct cfi_rule rule = range.file != NULL ? code_file_rule(range.file, address - range.bias)
+                                              : (struct cfi_rule){.kind = CFI_MISSING};
     cursor->is_guess = cursor->ran_out = false;
     cursor->is_in_call = true;
     bool stepped;
-    /* The loader's entry point has no information. */
-    if (step.kind == STEP_LAST ||
-        (step.kind == STEP_NONE && region.binary != NULL && region.binary->role == ROLE_LOADER))
+    /* The loader's entry point has no CFI, and no caller. */
+    if (rule.kind == CFI_OUTERMOST ||
+        (rule.kind == CFI_MISSING && range.file != NULL && range.file->role == CODE_LOADER))
         return ROOT_COMPLETE;
-    if (step.kind == STEP_NONE) {
+    if (rule.kind == CFI_MISSING) {
         stepped = step_by_frame_pointer(cursor);
-    } else if (step.kind == STEP_SIMPLE) {
-        stepped = ((cursor->registers.known & BIT(step.base)) ||
-                   (step.base == CPU_FP && find_frame_pointer(cursor, region, address, &step))) &&
-                  step_simply(cursor, &step);
+    } else if (rule.kind == CFI_SIMPLE) {
+        stepped =
+            ((cursor->registers.known & BIT(rule.cfa_register)) ||
+             (rule.cfa_register == CPU_FP && find_frame_pointer(cursor, range, address, &rule))) &&
+            step_by_rule(cursor, &rule);
     } else {
-        Dwarf_Frame *frame = binary_frame(region.binary, address - region.bias);
+        Dwarf_Frame *frame = code_file_frame(range.file, address - range.bias);
         stepped = step_by_expressions(cursor, frame);
         free(frame);
     }
@@ -189,26 +196,28 @@ static enum ledger_root step_out(struct cursor *cursor, struct region region, ui
     return cursor->ran_out ? ROOT_TRUNCATED : ROOT_INCOMPLETE;
 }
 
-/* Our hooks are left out where they only pass a call on. Their own work gets one frame. */
-static enum ledger_root collect(struct cursor *cursor)
+/* Frames of our hooks are left out where they only pass a call on. A sample of their own work, or
+ * of libunwind's on their behalf, gets one frame for all of it. */
+static enum ledger_root collect_frames(struct remote_cursor *cursor)
 {
-    enum binary_role callee = ROLE_PLAIN;
-    struct walker *walker = cursor->walker;
-    for (uint32_t count = 0;
-         walker->frames.count < walker->depth && count < walker->depth + OWN_FRAMES; count++) {
+    enum code_role callee = CODE_OTHER;
+    struct remote_unwinder *unwinder = cursor->unwinder;
+    for (uint32_t count = 0; unwinder->frames.count < unwinder->max_depth &&
+                             count < unwinder->max_depth + MAX_HIDDEN_FRAMES;
+         count++) {
         uint64_t address = cursor->registers.values[CPU_PC] - cursor->is_in_call;
-        const struct region *found = layout_find(walker->layout, address);
+        const struct code_range *found = code_map_find(unwinder->code, address);
         if (found == NULL)
             return ROOT_INCOMPLETE;
-        struct region region = *found;
-        enum ledger_root root = step_out(cursor, region, address);
-        enum binary_role role = region.binary != NULL ? region.binary->role : ROLE_PLAIN;
-        if (role != ROLE_OURS) {
-            *VECTOR_ADD(&walker->frames) =
-                layout_frame(walker->layout, &region, address, cursor->is_guess);
-        } else if (count == 0 || callee == ROLE_UNWINDER) {
-            walker->frames.count = 0;
-            *VECTOR_ADD(&walker->frames) = layout_own_frame(walker->layout);
+        struct code_range range = *found;
+        enum ledger_root root = step_out(cursor, range, address);
+        enum code_role role = range.file != NULL ? range.file->role : CODE_OTHER;
+        if (role != CODE_PROFILER) {
+            *VECTOR_ADD(&unwinder->frames) =
+                stack_table_frame(unwinder->stacks, &range, address, cursor->is_guess);
+        } else if (count == 0 || callee == CODE_LIBUNWIND) {
+            unwinder->frames.count = 0;
+            *VECTOR_ADD(&unwinder->frames) = stack_table_profiler_frame(unwinder->stacks);
         }
         callee = role;
         if (root != 0)
@@ -217,25 +226,25 @@ static enum ledger_root collect(struct cursor *cursor)
     return ROOT_TRUNCATED;
 }
 
-struct walk_result walk(struct walker *walker, struct walk_registers registers,
-                        struct walk_stack stack, bool is_in_call)
+struct unwound_stack remote_unwind(struct remote_unwinder *unwinder,
+                                   struct dwarf_registers registers, struct stack_memory stack,
+                                   bool is_in_call)
 {
-    if (stack.thread != 0 && walker->window == NULL)
-        walker->window = NEW(unsigned char, WINDOW);
-    walker->frames.count = 0;
-    enum ledger_root root =
-        collect(&(struct cursor){walker, registers, stack, .is_in_call = is_in_call});
+    if (stack.thread != 0 && unwinder->window == NULL)
+        unwinder->window = NEW(unsigned char, WINDOW);
+    unwinder->frames.count = 0;
+    enum ledger_root root = collect_frames(
+        &(struct remote_cursor){unwinder, registers, stack, .is_in_call = is_in_call});
     uint32_t context = root;
-    for (size_t i = walker->frames.count; i-- > 0;)
-        context = walker->frames.at[i] != 0
-                      ? contexts_child(walker->layout->ledger, context, walker->frames.at[i])
+    for (size_t i = unwinder->frames.count; i-- > 0;)
+        context = unwinder->frames.at[i] != 0
+                      ? contexts_child(&unwinder->stacks->ledger, context, unwinder->frames.at[i])
                       : 0;
-    return context != 0 ? (struct walk_result){context, root}
-                        : (struct walk_result){ROOT_UNKNOWN, ROOT_UNKNOWN};
+    return context != 0 ? (struct unwound_stack){context, root} : UNKNOWN_STACK;
 }
 
-void walk_free(struct walker *walker)
+void remote_unwind_free(struct remote_unwinder *unwinder)
 {
-    free(walker->frames.at);
-    free(walker->window);
+    free(unwinder->frames.at);
+    free(unwinder->window);
 }

@@ -1,37 +1,39 @@
-/* Walks the stack of one of a host's threads from outside: a copy of it, or one that stands still.
- * Whatever the stack holds, it ends and reads nothing out of bounds. */
+/* Unwinds a host's thread from outside, in a copy of its stack or in the live stack of a thread
+ * that sleeps. Whatever the stack holds, unwinding ends and reads nothing out of bounds. For the
+ * collector's thread. */
 #pragma once
 
-#include "command/time/code_map.h"
+#include "command/time/expression.h"
+#include "command/time/stack_table.h"
 
-struct walk_registers {
-    uint64_t values[QUEUE_REGISTERS];
-    uint32_t known; /* a bit for each */
-};
-
-struct walk_stack {
+/* A copy of the host's memory from the address `start`. */
+struct stack_memory {
     uint64_t start;
     uint64_t size;
     const unsigned char *bytes;
-    pid_t thread; /* if not 0, the bytes come from there as they are needed */
+    pid_t thread; /* if not 0, bytes are read from this thread as they are needed */
 };
 
-struct walk_result {
-    uint32_t context;
-    enum ledger_root root;
+struct unwound_stack {
+    uint32_t context;      /* in the stack table */
+    enum ledger_root root; /* how the stack ends */
 };
 
-/* Zeroed, but for its first two fields. */
-struct walker {
-    struct layout *layout;
-    uint32_t depth;
-    VECTOR(uint32_t) frames;
-    unsigned char *window;
+#define UNKNOWN_STACK ((struct unwound_stack){ROOT_UNKNOWN, ROOT_UNKNOWN})
+
+/* Set the first three fields, and zero the rest. */
+struct remote_unwinder {
+    struct code_map *code;
+    struct stack_table *stacks;
+    uint32_t max_depth;
+    VECTOR(uint32_t) frames; /* innermost first */
+    unsigned char *window;   /* a buffer for reading a live stack */
 };
 
-/* The first frame is at the instruction that the registers name, or just after it if
- * `is_in_call`. */
-struct walk_result walk(struct walker *walker, struct walk_registers registers,
-                        struct walk_stack stack, bool is_in_call);
+/* `is_in_call` says that the program counter is just past the instruction that is being run, as in
+ * a system call. */
+struct unwound_stack remote_unwind(struct remote_unwinder *unwinder,
+                                   struct dwarf_registers registers, struct stack_memory stack,
+                                   bool is_in_call);
 
-void walk_free(struct walker *walker);
+void remote_unwind_free(struct remote_unwinder *unwinder);

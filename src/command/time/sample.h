@@ -1,4 +1,4 @@
-/* A sample of a thread's time, and where samples and their losses go. */
+/* A sample of a thread's time, and the output that the collector gives samples and losses to. */
 #pragma once
 
 #include "common/ledger/format.h"
@@ -12,35 +12,35 @@ enum time_kind {
 
 struct time_sample {
     enum time_kind kind;
-    uint32_t thread;            /* its id */
-    char name[QUEUE_NAME_SIZE]; /* its name, terminated */
+    uint32_t thread;            /* the thread's id in the host's PID namespace */
+    char name[QUEUE_NAME_SIZE]; /* the thread's name, terminated */
     uint32_t labels;            /* a text of the host's ledger */
     uint32_t stack;             /* a context; for TIME_LOCK, a site of the host's ledger */
     int64_t time;               /* when it began, in nanoseconds since 1970 */
     uint64_t duration;
-    uint64_t lock; /* its address */
+    uint64_t lock; /* the lock's address */
 };
 
 typedef void time_sink(void *argument, const struct time_sample *sample);
 
 enum time_loss {
-    TIME_NO_INFORMATION, /* walks that ended at code with no usable unwind information */
-    TIME_STACK_CUT,      /* walks that ran out of copied stack, or of depth */
+    TIME_NO_INFORMATION, /* stacks that end at code with no usable unwind information */
+    TIME_STACK_CUT,      /* stacks that exceed the copied bytes, or the option `depth` */
     TIME_NO_STACK,       /* a sleeping thread that we may not read, or no room for the stack */
     TIME_BAD_RECORD,
     TIME_UNWATCHED, /* ticks of `wall` in which the dumper did not run */
     TIME_LOSSES,
 };
 
-struct time_outlet {
+struct time_output {
     time_sink *sink;
     void *argument;
     uint64_t losses[TIME_LOSSES];
 };
 
-static inline void time_count_walk(struct time_outlet *outlet, enum ledger_root root)
+static inline void time_count_failed_unwind(struct time_output *output, enum ledger_root root)
 {
-    outlet->losses[TIME_NO_INFORMATION] += root == ROOT_INCOMPLETE;
-    outlet->losses[TIME_STACK_CUT] += root == ROOT_TRUNCATED;
-    outlet->losses[TIME_NO_STACK] += root == ROOT_UNKNOWN;
+    output->losses[TIME_NO_INFORMATION] += root == ROOT_INCOMPLETE;
+    output->losses[TIME_STACK_CUT] += root == ROOT_TRUNCATED;
+    output->losses[TIME_NO_STACK] += root == ROOT_UNKNOWN;
 }

@@ -1,17 +1,19 @@
-/* What one of a host's threads is doing, seen through /proc. The thread notices nothing. */
+/* Finds out whether a host's thread runs or sleeps, and where it sleeps, without waking it. For the
+ * collector's thread. */
 #pragma once
 
 #include "command/time/remote_unwind.h"
 
-enum glance_state { GLANCE_GONE, GLANCE_RUNNING, GLANCE_ASLEEP };
+enum thread_activity { ACTIVITY_GONE, ACTIVITY_RUNNING, ACTIVITY_ASLEEP };
 
-/* Zeroed before the first. */
-struct glance {
-    enum glance_state state;
-    struct walk_result stack; /* of a thread that is asleep; ROOT_UNKNOWN if we may not read it */
-    bool is_new;              /* the stack was walked this time */
-    uint64_t progress;        /* changes when the thread has run */
+/* Zero it before the first update. */
+struct thread_state {
+    enum thread_activity activity;
+    struct unwound_stack stack; /* if it is asleep; UNKNOWN_STACK if we may not read it */
+    bool is_new_stack;          /* the thread has run since the update before */
+    uint64_t progress;          /* see tasks_progress */
     char name[QUEUE_NAME_SIZE];
 };
 
-void glance_again(struct glance *glance, struct walker *walker, pid_t pid, pid_t thread);
+void thread_state_update(struct thread_state *state, struct remote_unwinder *unwinder, pid_t pid,
+                         pid_t id);

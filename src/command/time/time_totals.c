@@ -6,7 +6,7 @@
 
 #define ALLOCATION_PAUSE (100 * MILLISECOND)
 
-enum { MOST_SUMS = 1 << 20, MOST_NAMES = 1024, MOST_SLEEPERS = 1 << 16, ALLOCATIONS_AT_ONCE = 16 };
+enum { MAX_SUMS = 1 << 20, MAX_NAMES = 1024, MAX_SLEEPERS = 1 << 16, ALLOCATIONS_AT_ONCE = 16 };
 
 void time_totals_free_record(struct time_record *record)
 {
@@ -23,7 +23,8 @@ static uint64_t cpu_time_of(pid_t pid)
     return clock_getcpuclockid(pid, &clock) == 0 ? os_now(clock) : 0;
 }
 
-static void take_lock(struct time_totals *times)
+/* Takes the lock, and drops the samples from before recording was last started. */
+static void lock_current_round(struct time_totals *times)
 {
     pthread_mutex_lock(&times->lock);
     uint32_t round = ACQUIRE(&times->header->round);
@@ -37,14 +38,15 @@ static void take_lock(struct time_totals *times)
 
 static uint32_t name_of(struct time_record *record, const char *name)
 {
-    if (record->names.items.count >= MOST_NAMES && !interner_has(&record->names, name))
+    if (record->names.items.count >= MAX_NAMES && !interner_has(&record->names, name))
         name = "[other]";
     return interner_add(&record->names, name, strlen(name));
 }
 
 static void add_to_sum(struct time_record *record, struct time_key key, uint64_t duration)
 {
-    if (record->sums.count >= MOST_SUMS &&
+    /* When the table is full, time under a new key goes to the unknown stack. */
+    if (record->sums.count >= MAX_SUMS &&
         map_find(&record->by_key, hash_bytes(&key, sizeof key)) == 0)
         key = (struct time_key){key.kind, ROOT_UNKNOWN, key.name, 0};
     uint32_t *slot = map_slot(&record->by_key, hash_bytes(&key, sizeof key));
@@ -55,36 +57,36 @@ static void add_to_sum(struct time_record *record, struct time_key key, uint64_t
     record->sums.at[*slot - 1].duration += duration;
 }
 
-/* Returns its place. */
+/* Returns its index. Once the ring is full, it replaces the oldest event. */
 static uint32_t add_event(struct time_record *record, struct time_event event)
 {
-    uint32_t place = (uint32_t)(record->event_count++ % TIME_MAX_EVENTS);
-    *(place < record->events.count ? &record->events.at[place] : VECTOR_ADD(&record->events)) =
+    uint32_t index = (uint32_t)(record->event_count++ % TIME_MAX_EVENTS);
+    *(index < record->events.count ? &record->events.at[index] : VECTOR_ADD(&record->events)) =
         event;
-    return place;
+    return index;
 }
 
 /* A long sleep is one event, however often it is seen. */
 static void add_sleep(struct time_totals *times, struct time_event sleep)
 {
-    uint32_t place = map_find(&times->sleeps, sleep.thread);
-    struct time_event *last = place != 0 ? &times->record.events.at[place - 1] : NULL;
-    if (place != 0 && last->kind == EVENT_SLEEP && last->thread == sleep.thread &&
+    uint32_t index = map_find(&times->sleeps, sleep.thread);
+    struct time_event *last = index != 0 ? &times->record.events.at[index - 1] : NULL;
+    if (index != 0 && last->kind == EVENT_SLEEP && last->thread == sleep.thread &&
         last->stack == sleep.stack &&
         llabs(sleep.time - last->time - (int64_t)last->duration) < (int64_t)MILLISECOND / 2) {
         last->duration += sleep.duration;
         return;
     }
-    if (times->sleeps.count >= MOST_SLEEPERS)
+    if (times->sleeps.count >= MAX_SLEEPERS)
         map_free(&times->sleeps);
     *map_slot(&times->sleeps, sleep.thread) = add_event(&times->record, sleep) + 1;
 }
 
-static void take_sample(void *argument, const struct time_sample *sample)
+static void add_sample(void *argument, const struct time_sample *sample)
 {
     struct time_totals *times = argument;
     struct time_record *record = &times->record;
-    take_lock(times);
+    lock_current_round(times);
     uint32_t name = name_of(record, sample->name);
     struct time_event event = {sample->time,
                                sample->duration,
@@ -114,7 +116,7 @@ void time_totals_start(struct time_totals *times, const struct reader *host, pid
         return;
     host_code_init(&times->code, &times->reader, host, pid);
     times->cpu_at_start = cpu_time_of(pid);
-    times->collector = collector_start(host->fd, pid, take_sample, times);
+    times->collector = collector_start(host->fd, pid, add_sample, times);
     if (times->collector != NULL &&
         reader_open(&times->reader, collector_ledger(times->collector)) != NULL)
         time_totals_stop(times);
@@ -133,28 +135,28 @@ void time_totals_stop(struct time_totals *times)
     free(times->allocated.at);
 }
 
-struct growth {
+struct site_growth {
     uint32_t site;
     uint64_t bytes;
 };
 
-/* The sites that do not get an event now get theirs later. */
+/* Only the largest get an event. The bytes of the others wait for a later call. */
 static void add_allocations(struct time_totals *times, const struct reader *host)
 {
-    struct growth largest[ALLOCATIONS_AT_ONCE + 1] = {0};
+    struct site_growth largest[ALLOCATIONS_AT_ONCE + 1] = {0};
     while (times->allocated.count < host->counts[LEDGER_SITES])
         *VECTOR_ADD(&times->allocated) = 0;
     for (uint32_t index = 1; index < host->counts[LEDGER_SITES]; index++) {
         const struct ledger_site *site = reader_site(host, index);
         uint64_t space = site != NULL && site->kind == SITE_HEAP ? LOAD(&site->space) : 0;
-        struct growth growth = {index, space - MIN(space, times->allocated.at[index])};
+        struct site_growth growth = {index, space - MIN(space, times->allocated.at[index])};
         size_t at = ALLOCATIONS_AT_ONCE;
         for (; at > 0 && largest[at - 1].bytes < growth.bytes; at--)
             largest[at] = largest[at - 1];
         largest[at] = growth;
     }
     int64_t now = (int64_t)os_now(CLOCK_REALTIME);
-    take_lock(times);
+    lock_current_round(times);
     for (size_t i = 0; i < ALLOCATIONS_AT_ONCE && largest[i].bytes != 0; i++) {
         const struct ledger_site *site = reader_record(host, LEDGER_SITES, largest[i].site);
         char name[LEDGER_LONGEST_TEXT + 1];
@@ -182,7 +184,7 @@ void time_totals_copy(struct time_totals *times, const struct reader *host,
     uint64_t cpu = cpu_time_of(times->pid);
     collector_flush(times->collector);
     add_allocations(times, host);
-    take_lock(times);
+    lock_current_round(times);
     const struct time_record *record = &times->record;
     *copy = (struct time_record){.event_count = record->event_count,
                                  .cpu = record->cpu,
@@ -199,7 +201,7 @@ void time_totals_copy(struct time_totals *times, const struct reader *host,
 
 uint64_t time_totals_cpu(struct time_totals *times)
 {
-    take_lock(times);
+    lock_current_round(times);
     uint64_t cpu = times->record.cpu;
     pthread_mutex_unlock(&times->lock);
     return cpu;

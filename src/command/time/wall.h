@@ -1,5 +1,6 @@
-/* Accounts for the time of a host's threads, look by look. Time on a CPU has no stack that can be
- * read from outside, so it waits for the thread's next CPU sample. */
+/* Measures the wall-clock time of a host's threads by polling them. A running thread's stack cannot
+ * be read from outside, so its time waits for the thread's next CPU sample, and gets that sample's
+ * stack. For the collector. */
 #pragma once
 
 #include "command/time/queue_reader.h"
@@ -7,33 +8,33 @@
 #include "command/time/thread_state.h"
 
 struct wall_thread {
-    pid_t id;        /* in our PID namespace */
-    uint32_t own_id; /* in the host's */
-    uint32_t place;  /* see ring_labels_of */
-    struct glance glance;
-    uint64_t running;    /* time that has gone to no stack yet */
-    uint32_t last_stack; /* of a CPU sample */
+    pid_t id;             /* in our PID namespace */
+    uint32_t own_id;      /* in the host's; 0 if it runs no code of the host */
+    uint32_t labels_hint; /* see queue_reader_labels_of */
+    struct thread_state state;
+    uint64_t running;    /* time that waits for a stack */
+    uint32_t last_stack; /* these two are from its latest CPU sample */
     uint32_t last_labels;
 };
 
-/* Zeroed, but for its first five fields. */
+/* Set the first five fields, and zero the rest. */
 struct wall {
     pid_t pid;
     uint64_t tick;
-    struct walker *walker;
-    const struct queue_reader *ring;
-    struct time_outlet *outlet;
-    VECTOR(struct wall_thread) threads; /* by id */
+    struct remote_unwinder *unwinder;
+    const struct queue_reader *queue;
+    struct time_output *output;
+    VECTOR(struct wall_thread) threads; /* in order of id */
     struct map by_own_id;
 };
 
-/* Takes what each thread does now for what it did in that time. */
-void wall_look(struct wall *wall, int64_t since, uint64_t duration);
+/* Counts the `duration` that began at `since` for what each thread is doing now. */
+void wall_poll(struct wall *wall, int64_t since, uint64_t duration);
 
-void wall_take_cpu(struct wall *wall, const struct time_sample *sample);
+void wall_add_cpu_sample(struct wall *wall, const struct time_sample *sample);
 
-/* Gives out the running time that is still waiting. */
-void wall_settle(struct wall *wall);
+/* Emits the running time that still waits for a stack. */
+void wall_flush(struct wall *wall);
 
-/* It then starts afresh. */
+/* Forgets all threads and frees its memory. It can be used again. */
 void wall_clear(struct wall *wall);

@@ -1,1 +1,0 @@
-#include "command/proc/tasks.h"

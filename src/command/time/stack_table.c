@@ -1,0 +1,66 @@
+#include "command/time/stack_table.h"
+
+#include "common/ledger/contexts.h"
+
+#include <string.h>
+
+static uint32_t add_module(struct stack_table *table, struct ledger_module module,
+                           enum module_kind kind, const char *path)
+{
+    module.path = contexts_text(&table->ledger, path);
+    STORE(&module.kind, 0);
+    uint32_t index = ledger_append(&table->ledger, LEDGER_MODULES, 1);
+    if (index != 0) {
+        struct ledger_module *stored = ledger_record(&table->ledger.view, LEDGER_MODULES, index);
+        memcpy(stored, &module, sizeof module);
+        RELEASE(&stored->kind, kind);
+    }
+    return index;
+}
+
+/* A frame that shows only `name`. Its module is added on first use, and kept in `*module`. */
+static uint32_t named_frame(struct stack_table *table, uint32_t *module, const char *name)
+{
+    if (*module == 0)
+        *module = add_module(table, (struct ledger_module){.code_start = 1, .code_end = 2},
+                             MODULE_REPORTED, name);
+    return contexts_frame(&table->ledger, *module, 1);
+}
+
+uint32_t stack_table_profiler_frame(struct stack_table *table)
+{
+    return named_frame(table, &table->profiler_module, "[profiler]");
+}
+
+static uint32_t generated_module(struct stack_table *table, uint64_t bias)
+{
+    uint32_t index = map_find(&table->generated, bias);
+    if (index != 0)
+        return index;
+    struct ledger_module module = {.bias = bias, .code_end = (uint64_t)UINT32_MAX + 1};
+    index = add_module(table, module, MODULE_ANONYMOUS, "");
+    return index != 0 ? *map_slot(&table->generated, bias) = index : 0;
+}
+
+/* The first module that a host records is its program. */
+static enum module_kind kind_at(const struct stack_table *table, uint64_t address)
+{
+    reader_refresh(table->host);
+    const struct ledger_module *first = reader_record(table->host, LEDGER_MODULES, 1);
+    return first != NULL && module_holds(first, address) ? MODULE_PROGRAM : MODULE_LIBRARY;
+}
+
+uint32_t stack_table_frame(struct stack_table *table, const struct code_range *range,
+                           uint64_t address, bool is_guess)
+{
+    struct code_file *file = range->file;
+    if (file != NULL && strcmp(file->path, CODE_FILE_VDSO) == 0)
+        return named_frame(table, &file->table_module, CODE_FILE_VDSO);
+    if (file != NULL && file->table_module == 0)
+        file->table_module = add_module(table, file->module, kind_at(table, address), file->path);
+    uint64_t bias = file != NULL ? range->bias : address >> 32 << 32;
+    uint32_t module = file != NULL ? file->table_module : generated_module(table, bias);
+    return module == 0 ? 0
+                       : contexts_frame(&table->ledger, module | (is_guess ? FRAME_GUESS : 0),
+                                        MAX((uint32_t)(address - bias), 1U));
+}

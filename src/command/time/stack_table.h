@@ -1,0 +1,22 @@
+/* Stores the stacks of time samples in a ledger of the dumper's own, as a host would store them, so
+ * that they are read and named like those of allocations. For the collector's thread. */
+#pragma once
+
+#include "command/time/code_map.h"
+#include "common/ledger/ledger.h"
+
+/* Start it zeroed, then set `host` and create `ledger`. Free `generated` when done. */
+struct stack_table {
+    struct reader *host;
+    struct ledger ledger;
+    struct map generated; /* the modules of generated code, by the high half of their addresses */
+    uint32_t profiler_module;
+};
+
+/* The frame for an address in `range`, or 0 if the ledger is full. For `is_guess`, see
+ * FRAME_GUESS. */
+uint32_t stack_table_frame(struct stack_table *table, const struct code_range *range,
+                           uint64_t address, bool is_guess);
+
+/* The one frame that stands for all code of libheapledger.so, or 0 if the ledger is full. */
+uint32_t stack_table_profiler_frame(struct stack_table *table);
