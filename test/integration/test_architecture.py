@@ -16,7 +16,7 @@ SRC = paths.ROOT / "src"
 LAYERS = {
     "common": "cpu base ledger protocol".split(),
     "library": "libc unwind record link runtime time process api hooks".split(),
-    "command": """util proc profile symbol analyze scan resident history time snapshot control
+    "command": """util proc allocator profile symbol analyze scan resident history time snapshot control
         dumper recover source report http top cli""".split(),
 }
 

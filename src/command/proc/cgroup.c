@@ -105,13 +105,13 @@ bool cgroup_of_process(struct cgroup *cgroup, pid_t pid)
     return found;
 }
 
-struct level {
+struct cgroup_level {
     const char *folder;
     size_t length;
     char text[FILE_SIZE]; /* the last file, after a line break */
 };
 
-static bool read_file(struct level *level, const char *name)
+static bool read_file(struct cgroup_level *level, const char *name)
 {
     char *path = memory_format("%.*s/%s", (int)level->length, level->folder, name);
     int fd = file_open_regular(path);
@@ -124,7 +124,7 @@ static bool read_file(struct level *level, const char *name)
     return size > 0;
 }
 
-static bool read_number(struct level *level, const char *name, uint64_t *number)
+static bool read_number(struct cgroup_level *level, const char *name, uint64_t *number)
 {
     if (!read_file(level, name))
         return false;
@@ -137,7 +137,7 @@ static bool read_number(struct level *level, const char *name, uint64_t *number)
 }
 
 /* Version 1 adds up a cgroup's children only under the name with `total_`. */
-static uint64_t statistic(const struct level *level, const char *name)
+static uint64_t statistic(const struct cgroup_level *level, const char *name)
 {
     char key[64];
     snprintf(key, sizeof key, "\ntotal_%s ", name);
@@ -149,7 +149,7 @@ static uint64_t statistic(const struct level *level, const char *name)
     return found != NULL ? strtoull(found + strlen(key), NULL, 10) : 0;
 }
 
-static bool read_level(struct level *level, struct cgroup_use *use)
+static bool read_level(struct cgroup_level *level, struct cgroup_use *use)
 {
     bool second_version = read_number(level, "memory.max", &use->limit);
     if (!second_version && !read_number(level, "memory.limit_in_bytes", &use->limit))
@@ -177,7 +177,7 @@ bool cgroup_read(const struct cgroup *cgroup, struct cgroup_use *use)
 {
     *use = (struct cgroup_use){0};
     bool any = false;
-    struct level level = {.folder = cgroup->folder};
+    struct cgroup_level level = {.folder = cgroup->folder};
     for (level.length = strlen(cgroup->folder); level.length >= MAX(cgroup->top, (size_t)1);
          level.length--) {
         struct cgroup_use its;

@@ -23,6 +23,9 @@ static void add_entry(maps_list *maps, char *at)
     entry.inode = strtoull(at, &at, 10);
     at[strcspn(at, "\n")] = '\0';
     entry.path = memory_copy_string(at + strspn(at, " "));
+    if (text_starts_with(entry.path, "/dev/") && !text_starts_with(entry.path, "/dev/zero") &&
+        !text_starts_with(entry.path, "/dev/shm/"))
+        entry.flags = MAPS_DEVICE;
     *VECTOR_ADD(maps) = entry;
 }
 
@@ -34,7 +37,7 @@ static unsigned parse_flags(const char *list)
     } known[] = {{" nr", MAPS_NO_RESERVE},   {" nh", MAPS_NO_HUGE_PAGES}, {" ht", MAPS_HUGETLB},
                  {" wf", MAPS_WIPE_ON_FORK}, {" dd", MAPS_DONT_DUMP},     {" io", MAPS_DEVICE},
                  {" pf", MAPS_DEVICE},       {" mm", MAPS_DEVICE}};
-    unsigned flags = 0;
+    unsigned flags = MAPS_HAS_FLAGS;
     for (size_t i = 0; i < COUNT_OF(known); i++)
         flags |= strstr(list, known[i].name) != NULL ? known[i].flag : 0;
     return flags;
@@ -56,7 +59,7 @@ static void add_field(struct maps_entry *entry, char *value)
     if (size != NULL)
         *size += strtoull(value, NULL, 10) * KIB;
     else if (strcmp(name, "VmFlags") == 0)
-        entry->flags = parse_flags(value);
+        entry->flags |= parse_flags(value);
 }
 
 int maps_parse(FILE *file, maps_list *maps)

@@ -3,9 +3,9 @@
 #pragma once
 
 #include "command/util/memory.h"
+#include "command/util/search.h"
+#include "common/base/text.h"
 
-#include <stdbool.h>
-#include <stdint.h>
 #include <stdio.h>
 #include <sys/types.h>
 
@@ -16,7 +16,8 @@ enum {
     MAPS_HUGETLB = 1 << 2,
     MAPS_WIPE_ON_FORK = 1 << 3,
     MAPS_DONT_DUMP = 1 << 4,
-    MAPS_DEVICE = 1 << 5, /* reading it may act on hardware */
+    MAPS_DEVICE = 1 << 5,    /* reading it may act on hardware; also set by its path */
+    MAPS_HAS_FLAGS = 1 << 6, /* the line was there */
 };
 
 struct maps_entry {
@@ -29,8 +30,9 @@ struct maps_entry {
         *path; /* as the kernel shows it: empty, `[heap]`, or a path that may end in ` (deleted)` */
     bool readable, writable, executable, shared;
 
-    /* Only smaps has these. The sizes are in bytes. */
     unsigned flags;
+
+    /* In bytes. Only smaps has these. */
     uint64_t rss;
     uint64_t shared_rss; /* that other processes map too */
     uint64_t anonymous;  /* in a file's mapping, the private copies of pages */
@@ -49,3 +51,37 @@ int maps_read(pid_t pid, enum maps_file which, maps_list *maps);
 int maps_parse(FILE *file, maps_list *maps);
 
 void maps_free(maps_list *maps);
+
+static inline bool maps_is_accessible(const struct maps_entry *entry)
+{
+    return entry->readable || entry->writable || entry->executable;
+}
+
+/* Private memory with no file behind it, other than `[heap]` and `[stack]`. */
+static inline bool maps_is_anonymous(const struct maps_entry *entry)
+{
+    return entry->path[0] == '\0' || text_starts_with(entry->path, "[anon:");
+}
+
+/* Whether it has the flags that os_map_private gives the library's own tables and stacks. */
+static inline bool maps_is_ours(const struct maps_entry *entry)
+{
+    return (entry->flags & MAPS_WIPE_ON_FORK) && (entry->flags & MAPS_DONT_DUMP);
+}
+
+/* These two need smaps. A written mapping is one that has private pages. */
+static inline bool maps_is_written(const struct maps_entry *entry)
+{
+    return entry->anonymous != 0 || entry->swapped != 0;
+}
+
+static inline bool maps_has_pages(const struct maps_entry *entry)
+{
+    return maps_is_written(entry) || entry->rss != 0 || (entry->flags & MAPS_HUGETLB);
+}
+
+/* The index of the first entry that ends above the address, or `count`. */
+static inline size_t maps_first_above(const maps_list *maps, uint64_t address)
+{
+    return SEARCH_FIRST(i, maps->count, maps->at[i].end > address);
+}

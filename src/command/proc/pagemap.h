@@ -1,11 +1,9 @@
-/* /proc/PID/pagemap, which has an entry for each page. */
+/* Reads /proc/PID/pagemap, which has an entry for each page of a process. */
 #pragma once
 
-#include "common/base/compiler.h"
-#include "common/base/os.h"
-
-#include <errno.h>
-#include <unistd.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <sys/types.h>
 
 #define PAGEMAP_PRESENT ((uint64_t)1 << 63)
 #define PAGEMAP_SWAPPED ((uint64_t)1 << 62)
@@ -13,31 +11,21 @@
 /* The kernel's page of zeros is present but not resident, and is never exclusive. */
 #define PAGEMAP_EXCLUSIVE ((uint64_t)1 << 56)
 
-/* Most areas are a few pages that adjoin, and a call costs as much as many entries. */
-enum { PAGEMAP_BATCH = 2048, PAGEMAP_AHEAD = 256 };
-
-/* For one measurement. All but `fd` starts zeroed. */
+/* It caches entries, so it serves for one measurement only. */
 struct pagemap {
-    int fd;
-    uint64_t first; /* page */
+    FILE *file;
+    uint64_t first_page;
     size_t count;
-    uint64_t entries[PAGEMAP_BATCH];
+    uint64_t entries[2048];
 };
 
-/* Finds the first entries of a range that is not empty. Returns how many, or a negative error. */
-static inline int pagemap_read(struct pagemap *map, uintptr_t start, uintptr_t end,
-                               const uint64_t **entries)
-{
-    size_t wanted = MIN((end - start + OS_PAGE - 1) / OS_PAGE, (size_t)PAGEMAP_BATCH);
-    uint64_t page = start / OS_PAGE;
-    int error = 0;
-    if (page - map->first >= map->count) {
-        ssize_t got = pread(map->fd, map->entries, MAX(wanted, (size_t)PAGEMAP_AHEAD) * sizeof page,
-                            (off_t)(page * sizeof page));
-        map->first = page;
-        map->count = (size_t)MAX(got, 0) / sizeof page;
-        error = got < 0 ? -errno : -ESRCH;
-    }
-    *entries = &map->entries[page - map->first];
-    return map->count == 0 ? error : (int)MIN(wanted, map->count - (page - map->first));
-}
+/* Returns 0 or a negative error. Either way it may be closed. */
+int pagemap_open(struct pagemap *map, pid_t pid);
+void pagemap_close(struct pagemap *map);
+
+/* Finds the first entries of a range that is not empty. Returns how many, or a negative error,
+ * which is -ESRCH once the process has ended. */
+int pagemap_read(struct pagemap *map, uintptr_t start, uintptr_t end, const uint64_t **entries);
+
+/* Returns -ESRCH if the process has ended, and otherwise 0. */
+int pagemap_check_alive(const struct pagemap *map);

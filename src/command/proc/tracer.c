@@ -14,10 +14,10 @@
 /* After glibc's headers, whose enumerations these macros would clash with. */
 #include <linux/ptrace.h>
 
-enum { PATIENCE_SECONDS = 5, MOST_VECTOR_BYTES = 16384 };
-enum stage { STOPPING, STOPPED, RELEASED };
+enum { TIMEOUT_SECONDS = 5, MAX_VECTOR_BYTES = 16384 };
+enum tracer_stage { STOPPING, STOPPED, RELEASED };
 
-#define NAP (MILLISECOND / 10)
+#define POLL_INTERVAL (MILLISECOND / 10)
 
 struct tracer {
     pid_t pid;
@@ -43,7 +43,7 @@ static bool is_end(const siginfo_t *event)
 
 static bool read_registers(struct stopped_thread *thread)
 {
-    uint64_t buffer[MOST_VECTOR_BYTES / sizeof(uint64_t)];
+    uint64_t buffer[MAX_VECTOR_BYTES / sizeof(uint64_t)];
     if (!cpu_traced(thread->id, &thread->state, buffer, sizeof buffer))
         return false;
     size_t size = thread->state.vectors_size;
@@ -54,7 +54,7 @@ static bool read_registers(struct stopped_thread *thread)
 /* Returns false for a thread that has ended instead. */
 static bool await_stop(struct tracer *tracer, struct stopped_thread *thread)
 {
-    for (siginfo_t event; tracer->refusal == NULL; os_sleep(NAP)) {
+    for (siginfo_t event; tracer->refusal == NULL; os_sleep(POLL_INTERVAL)) {
         if (peek(thread->id, &event) != 0 || is_end(&event))
             return false;
         if (event.si_pid != 0)
@@ -65,7 +65,7 @@ static bool await_stop(struct tracer *tracer, struct stopped_thread *thread)
         if (os_now(CLOCK_MONOTONIC) >= tracer->deadline)
             tracer->refusal = memory_format(
                 "its thread %d did not stop within %d seconds, as it waits in the kernel",
-                thread->id, PATIENCE_SECONDS);
+                thread->id, TIMEOUT_SECONDS);
     }
     return true;
 }
@@ -158,7 +158,7 @@ struct tracer *tracer_stop(pid_t pid, stopped_threads *threads, char **refusal)
     *tracer = (struct tracer){.pid = pid,
                               .threads = threads,
                               .first = threads->count,
-                              .deadline = os_now(CLOCK_MONOTONIC) + PATIENCE_SECONDS * SECOND};
+                              .deadline = os_now(CLOCK_MONOTONIC) + TIMEOUT_SECONDS * SECOND};
     int error = pthread_create(&tracer->thread, NULL, trace, tracer);
     if (error != 0) {
         *refusal = memory_format("cannot start a thread to hold it: %s", os_error_text(-error));

@@ -1,45 +1,31 @@
 #include "command/resident/areas.h"
 
+#include "command/allocator/glibc.h"
 #include "command/proc/process.h"
 #include "command/util/file.h"
 #include "common/base/os.h"
-#include "common/base/text.h"
 
 #include <elf.h>
 #include <errno.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <sys/sysmacros.h>
 #include <unistd.h>
 
-#define LARGEST_GUARD MIB
 #define SMALL_HOST (64 * MIB)
 
-/* So small an area after an image's data is not worth opening the file for. */
+/* An area this small after an image's data is taken for its .bss, without opening the file. */
 #define SURELY_STATIC (64 * KIB)
 
-struct parser {
-    struct areas *areas;
-    pid_t pid;
-    struct stat ledger;
-    bool saw_ledger;
-    uint64_t code_inode; /* of the latest file that is mapped as code */
-    uint64_t inode;      /* of the areas from `first_of_inode` on */
-    size_t first_of_inode;
-    char *data_path; /* of the latest area, if that is an image's writable data */
-};
-
-/* How far an image's zeroed data reaches beyond the pages that its file backs. */
-static uint64_t zeroed_size(pid_t pid, const char *path)
+/* How far an image's .bss reaches beyond the pages that its file backs. */
+static uint64_t bss_size(pid_t pid, const char *path)
 {
-    enum { MOST_SEGMENTS = 64 };
-    char *rooted = memory_format("/proc/%d/root%s", pid, path);
+    enum { MAX_SEGMENTS = 64 };
+    char *rooted = process_root_path(pid, path);
     int fd = file_open_regular(rooted);
     free(rooted);
     if (fd < 0 && (fd = file_open_regular(path)) < 0)
         return 0;
     Elf64_Ehdr header;
-    Elf64_Phdr segments[MOST_SEGMENTS];
+    Elf64_Phdr segments[MAX_SEGMENTS];
     ssize_t got = 0;
     if (read(fd, &header, sizeof header) == sizeof header &&
         memcmp(header.e_ident, ELFMAG, SELFMAG) == 0)
@@ -55,10 +41,14 @@ static uint64_t zeroed_size(pid_t pid, const char *path)
     return size;
 }
 
-static enum area_kind kind_by_name(const char *name)
+static enum area_kind kind_of(const maps_list *maps, size_t index)
 {
-    if (name[0] == '\0' || text_starts_with(name, "[anon:"))
-        return AREA_ANONYMOUS;
+    const struct maps_entry *entry = &maps->at[index];
+    const char *name = entry->path;
+    if (maps_is_anonymous(entry))
+        return maps_is_ours(entry) && (entry->flags & MAPS_NO_RESERVE) ? AREA_PRIVATE_TABLES
+               : index > 0 && glibc_is_thread_stack(entry - 1, entry)  ? AREA_STACK
+                                                                       : AREA_ANONYMOUS;
     if (strcmp(name, "/dev/zero (deleted)") == 0 || text_starts_with(name, "[anon_shmem:"))
         return AREA_SHARED;
     if (text_starts_with(name, "/memfd:") || text_starts_with(name, "/dev/shm/") ||
@@ -69,202 +59,124 @@ static enum area_kind kind_by_name(const char *name)
     return strcmp(name, "[stack]") == 0 ? AREA_STACK : AREA_FILE;
 }
 
-/* START-END rwxp OFFSET MAJOR:MINOR INODE NAME */
-static void begin_area(struct parser *parser, char *line)
+static bool is_ledger(const struct maps_entry *entry, const struct stat *ledger)
 {
-    struct area area = {.start = strtoull(line, &line, 16)};
-    area.end = strtoull(line + 1, &line, 16);
-    if (strlen(line) < sizeof " rwxp")
-        return;
-    const char *rights = line + 1;
-    (void)strtoull(rights + strlen("rwxp"), &line, 16);
-    unsigned major = (unsigned)strtoul(line, &line, 16);
-    unsigned minor = (unsigned)strtoul(line + (*line == ':'), &line, 16);
-    uint64_t inode = strtoull(line, &line, 10);
-    line += strspn(line, " ");
-    line[strcspn(line, "\n")] = '\0';
-
-    area.accessible = !text_starts_with(rights, "---");
-    area.kind = kind_by_name(line);
-    if ((area.kind == AREA_FILE || area.kind == AREA_MEMORY_FILE) && rights[2] == 'x')
-        parser->code_inode = inode;
     /* Some file systems show another device here than to fstat. */
-    if (inode == parser->ledger.st_ino && rights[3] == 's' &&
-        (makedev(major, minor) == parser->ledger.st_dev || strstr(line, ".ledger") != NULL)) {
-        area.kind = AREA_LEDGER;
-        parser->saw_ledger = true;
-    } else if ((area.kind == AREA_FILE || area.kind == AREA_MEMORY_FILE) &&
-               inode == parser->code_inode) {
-        area.kind = AREA_IMAGE;
+    return entry->inode == ledger->st_ino && entry->shared &&
+           (entry->device == ledger->st_dev || strstr(entry->path, ".ledger") != NULL);
+}
+
+static uintptr_t find_static_end(const struct areas *areas, size_t index, pid_t pid)
+{
+    const struct maps_entry *entry = &areas->maps.at[index];
+    const struct maps_entry *before = entry - 1;
+    if (areas->at[index - 1].kind != AREA_IMAGE || !before->writable || before->end != entry->start)
+        return areas->at[index - 1].static_end;
+    return maps_is_anonymous(entry) && entry->end - entry->start <= SURELY_STATIC
+               ? entry->end
+               : entry->start + bss_size(pid, before->path);
+}
+
+bool areas_classify(struct areas *areas, pid_t pid, const struct stat *ledger)
+{
+    const maps_list *maps = &areas->maps;
+    areas->at = NEW(struct area, maps->count);
+    bool has_ledger = false;
+    uint64_t code_inode = 0; /* of the latest file that is mapped as code */
+    for (size_t i = 0; i < maps->count; i++) {
+        const struct maps_entry *entry = &maps->at[i];
+        struct area *area = &areas->at[i];
+        area->kind = is_ledger(entry, ledger) ? AREA_LEDGER : kind_of(maps, i);
+        has_ledger |= area->kind == AREA_LEDGER;
+        if (entry->inode == 0) {
+            area->static_end = i > 0 ? find_static_end(areas, i, pid) : 0;
+        } else if ((area->kind == AREA_FILE || area->kind == AREA_MEMORY_FILE) &&
+                   (entry->executable || entry->inode == code_inode)) {
+            code_inode = entry->inode;
+            area->kind = AREA_IMAGE;
+            /* An image's symbols and relocations are mapped before its code. */
+            for (size_t j = i;
+                 j-- > 0 && maps->at[j].inode == code_inode && areas->at[j].kind != AREA_IMAGE;)
+                areas->at[j].kind = AREA_IMAGE;
+        }
     }
-    struct areas *areas = parser->areas;
-    if (inode != parser->inode)
-        parser->first_of_inode = areas->list.count;
-    parser->inode = inode;
-    /* An image's symbols and relocations come before its code. */
-    for (; area.kind == AREA_IMAGE && parser->first_of_inode < areas->list.count;
-         parser->first_of_inode++)
-        areas->list.at[parser->first_of_inode].kind = AREA_IMAGE;
-    if (parser->data_path != NULL && inode == 0 &&
-        areas->list.at[areas->list.count - 1].end == area.start)
-        area.static_end = area.kind == AREA_ANONYMOUS && area.end - area.start <= SURELY_STATIC
-                              ? area.end
-                              : area.start + zeroed_size(parser->pid, parser->data_path);
-    else if (inode == 0 && areas->list.count > 0)
-        area.static_end = areas->list.at[areas->list.count - 1].static_end;
-    free(parser->data_path);
-    parser->data_path = NULL;
-    if (area.kind == AREA_IMAGE && rights[1] == 'w')
-        parser->data_path = memory_copy_string(line);
-    *VECTOR_ADD(&areas->list) = area;
+    return has_ledger;
 }
 
-/* glibc puts a guard below each thread's stack. Recent kernels deny a stack huge pages, which tells
- * it apart even where the guard has joined a larger area. */
-static bool is_thread_stack(const struct areas *areas, const char *flags)
+static int list_areas(struct areas *areas, pid_t pid, int ledger_fd, enum maps_file which)
 {
-    if (areas->list.count < 2)
-        return false;
-    const struct area *area = &areas->list.at[areas->list.count - 1];
-    const struct area *guard = area - 1;
-    return area->accessible && guard->end == area->start && !guard->accessible &&
-           guard->kind == AREA_ANONYMOUS && !area->unreserved &&
-           (guard->end - guard->start <= LARGEST_GUARD || strstr(flags, " nh") != NULL);
+    areas_free(areas);
+    struct stat ledger;
+    int error = fstat(ledger_fd, &ledger) == 0 ? maps_read(pid, which, &areas->maps) : -errno;
+    return error == 0 && !areas_classify(areas, pid, &ledger) ? -ESRCH : error;
 }
 
-static void read_flags(struct areas *areas, struct area *area, const char *flags)
+/* The last area, `[vsyscall]`, lies in the kernel and has no entries in the page map. */
+static bool is_in_pagemap(const struct maps_entry *entry)
 {
-    area->unreserved = strstr(flags, " nr") != NULL;
-    if (area->kind != AREA_ANONYMOUS)
-        return;
-    if (strstr(flags, " wf") != NULL && strstr(flags, " dd") != NULL && area->unreserved)
-        area->kind = AREA_PRIVATE_TABLES;
-    else if (is_thread_stack(areas, flags))
-        area->kind = AREA_STACK;
+    return maps_is_accessible(entry) && entry->start <= CELL_ADDRESS;
 }
 
-static void read_field(struct areas *areas, struct area *area, char *line)
-{
-    char *value = strchr(line, ':');
-    if (value == NULL)
-        return;
-    *value++ = '\0';
-    uint64_t *sum = strcmp(line, "Rss") == 0         ? &area->rss
-                    : strcmp(line, "Anonymous") == 0 ? &area->modified
-                    : strcmp(line, "Shared_Clean") == 0 || strcmp(line, "Shared_Dirty") == 0
-                        ? &area->shared
-                    : strcmp(line, "Swap") == 0     ? &areas->swapped
-                    : strcmp(line, "LazyFree") == 0 ? &areas->lazy
-                                                    : NULL;
-    if (sum != NULL)
-        *sum += strtoull(value, NULL, 10) * KIB;
-    else if (strcmp(line, "VmFlags") == 0)
-        read_flags(areas, area, value);
-}
-
-static int parse(struct areas *areas, pid_t pid, int ledger_fd, const char *name)
-{
-    free(areas->list.at);
-    *areas = (struct areas){0};
-    struct parser parser = {.areas = areas, .pid = pid};
-    FILE *file = fstat(ledger_fd, &parser.ledger) == 0 ? process_open(pid, name) : NULL;
-    if (file == NULL)
-        return -errno;
-    char buffer[16 * KIB];
-    setvbuf(file, buffer, _IOFBF, sizeof buffer);
-    char *line = NULL;
-    for (size_t capacity = 0; getline(&line, &capacity, file) > 0;) {
-        if (line[0] < 'A' || line[0] > 'Z')
-            begin_area(&parser, line);
-        else if (areas->list.at != NULL)
-            read_field(areas, &areas->list.at[areas->list.count - 1], line);
-    }
-    free(line);
-    free(parser.data_path);
-    fclose(file);
-    return parser.saw_ledger ? 0 : -ESRCH;
-}
-
-/* The last area of all lies in the kernel, and has no entries. */
-static bool has_pages(const struct area *area)
-{
-    return area->accessible && area->start <= CELL_ADDRESS;
-}
-
-static bool is_small(const struct areas *areas)
+static bool is_small(const maps_list *maps)
 {
     uint64_t size = 0;
-    for (size_t i = 0; i < areas->list.count; i++)
-        size += has_pages(&areas->list.at[i]) ? areas->list.at[i].end - areas->list.at[i].start : 0;
+    for (size_t i = 0; i < maps->count; i++)
+        size += is_in_pagemap(&maps->at[i]) ? maps->at[i].end - maps->at[i].start : 0;
     return size <= SMALL_HOST;
 }
 
-/* Works out what smaps would have said. */
-static int count_pages(struct areas *areas, struct area *area, struct pagemap *pagemap,
-                       const struct ledger_header *header)
+/* Works out from the page map what smaps would have said. */
+static int count_pages(struct maps_entry *entry, struct pagemap *pagemap, bool forked)
 {
-    for (size_t i = 0; i < STATISTICS_CHUNKS; i++)
-        if (header->statistics.chunks[i] == area->start)
-            area->kind = AREA_PRIVATE_TABLES;
-    const uint64_t *entries = NULL;
-    for (uintptr_t at = area->start; has_pages(area) && at < area->end;) {
-        int count = pagemap_read(pagemap, at, area->end, &entries);
+    const uint64_t *pages = NULL;
+    for (uintptr_t at = entry->start; is_in_pagemap(entry) && at < entry->end;) {
+        int count = pagemap_read(pagemap, at, entry->end, &pages);
         if (count < 0)
             return count;
         for (int i = 0; i < count; i++, at += OS_PAGE) {
-            areas->swapped += entries[i] & PAGEMAP_SWAPPED ? OS_PAGE : 0;
-            if (!(entries[i] & PAGEMAP_PRESENT) ||
-                (!(entries[i] & (PAGEMAP_EXCLUSIVE | PAGEMAP_FILE)) && !header->forked))
+            entry->swapped += pages[i] & PAGEMAP_SWAPPED ? OS_PAGE : 0;
+            if (!(pages[i] & PAGEMAP_PRESENT) ||
+                (!(pages[i] & (PAGEMAP_EXCLUSIVE | PAGEMAP_FILE)) && !forked))
                 continue;
-            area->rss += OS_PAGE;
-            area->modified += entries[i] & PAGEMAP_FILE ? 0 : OS_PAGE;
-            area->shared += entries[i] & PAGEMAP_EXCLUSIVE ? 0 : OS_PAGE;
+            entry->rss += OS_PAGE;
+            entry->anonymous += pages[i] & PAGEMAP_FILE ? 0 : OS_PAGE;
+            entry->shared_rss += pages[i] & PAGEMAP_EXCLUSIVE ? 0 : OS_PAGE;
         }
     }
     return 0;
 }
 
-/* Reading smaps would add a quarter to the run of a tiny program. */
+/* Reading smaps would add a quarter to the run time of a tiny program. Such a host lists the
+ * library's tables as it exits, so the plain maps and the page map are enough. */
 int areas_read(struct areas *areas, pid_t pid, struct pagemap *pagemap, const struct reader *reader)
 {
     const struct ledger_header *header = reader->view.header;
     *areas = (struct areas){0};
-    bool quick = header->statistics.chunks[0] != 0 && parse(areas, pid, reader->fd, "maps") == 0 &&
-                 is_small(areas);
-    int error = quick ? 0 : parse(areas, pid, reader->fd, "smaps");
-    for (size_t i = 0; error == 0 && i < areas->list.count; i++) {
-        error = quick ? count_pages(areas, &areas->list.at[i], pagemap, header) : 0;
-        areas->rss += areas->list.at[i].rss;
+    if (header->statistics.chunks[0] == 0 || list_areas(areas, pid, reader->fd, MAPS_PLAIN) != 0 ||
+        !is_small(&areas->maps))
+        return list_areas(areas, pid, reader->fd, MAPS_SMAPS);
+    int error = 0;
+    for (size_t i = 0; error == 0 && i < areas->maps.count; i++) {
+        for (size_t chunk = 0; chunk < STATISTICS_CHUNKS; chunk++)
+            if (header->statistics.chunks[chunk] == areas->maps.at[i].start)
+                areas->at[i].kind = AREA_PRIVATE_TABLES;
+        error = count_pages(&areas->maps.at[i], pagemap, header->forked);
     }
     return error;
 }
 
-bool areas_any_resident(const struct areas *areas, uintptr_t start, uintptr_t end)
+void areas_free(struct areas *areas)
 {
-    size_t low = 0;
-    for (size_t high = areas->list.count; low < high;) {
-        size_t middle = (low + high) / 2;
-        if (areas->list.at[middle].end <= start)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    for (; low < areas->list.count && areas->list.at[low].start < end; low++)
-        if (areas->list.at[low].rss != 0)
-            return true;
-    return false;
+    maps_free(&areas->maps);
+    free(areas->at);
+    areas->at = NULL;
 }
 
-/* Each is aligned to its size, and what it does not use yet has no access. */
-uintptr_t areas_arena_start(const struct areas *areas, size_t index)
+bool areas_any_resident(const struct areas *areas, uintptr_t start, uintptr_t end)
 {
-    const struct area *area = &areas->list.at[index];
-    const struct area *next = index + 1 < areas->list.count ? area + 1 : NULL;
-    uintptr_t limit = ROUND_UP(area->end, AREAS_ARENA_SIZE);
-    bool fits = area->end == limit ? area->unreserved
-                                   : next != NULL && next->start == area->end &&
-                                         !next->accessible && next->end >= limit;
-    return area->kind == AREA_ANONYMOUS && area->accessible && fits
-               ? MIN(ROUND_UP(area->start, AREAS_ARENA_SIZE), area->end)
-               : area->end;
+    const maps_list *maps = &areas->maps;
+    for (size_t i = maps_first_above(maps, start); i < maps->count && maps->at[i].start < end; i++)
+        if (maps->at[i].rss != 0)
+            return true;
+    return false;
 }

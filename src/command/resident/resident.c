@@ -1,37 +1,22 @@
 #include "command/resident/resident.h"
 
-#include "command/proc/process.h"
-#include "command/resident/survey.h"
+#include "command/resident/page_owners.h"
 
 #include <errno.h>
 #include <string.h>
 
-/* Observing takes at most one part in this many of a core. */
+/* Periodic measurements take at most 1/100 of a core. */
 enum { OBSERVING_SHARE = 100 };
-#define SHORTEST_GAP (100 * MILLISECOND)
+#define MIN_INTERVAL (100 * MILLISECOND)
 
-/* Profiles that come in quick succession share a measurement that costs this much. */
+/* A measurement that costs this much is reused for ten times as long as it took. */
 #define COSTLY (200 * MILLISECOND)
 enum { COSTLY_SHARE = 10 };
 
-/* Inherited blocks may pass for free memory if they are at most one part in this many of it. */
+/* Inherited blocks may be counted as free memory if they are at most 1/20 of it. */
 enum { INHERITED_SHARE = 20 };
 
-static enum heap_kind heap_of(const struct reader *reader)
-{
-    static const char *const names[] = {[HEAP_GLIBC] = "glibc",
-                                        [HEAP_JEMALLOC] = "jemalloc",
-                                        [HEAP_TCMALLOC] = "tcmalloc",
-                                        [HEAP_MIMALLOC] = "mimalloc"};
-    char name[LEDGER_LONGEST_TEXT + 1];
-    reader_text(reader, UNTRUSTED(reader->view.header->allocator), name);
-    for (enum heap_kind heap = HEAP_GLIBC; heap < COUNT_OF(names); heap++)
-        if (strcmp(name, names[heap]) == 0)
-            return heap;
-    return HEAP_OTHER;
-}
-
-static const char *blindness_of(const struct ledger_header *header, int64_t free_bytes)
+static const char *why_incomplete(const struct ledger_header *header, int64_t free_bytes)
 {
     int64_t inherited = UNTRUSTED(header->statistics.inherited);
     if (LOAD(&header->warning) != 0)
@@ -49,13 +34,13 @@ static const char *blindness_of(const struct ledger_header *header, int64_t free
     return NULL;
 }
 
-static void keep(struct resident *resident, struct census *census, struct figures figures)
+static void keep(struct resident *resident, struct block_pages *blocks, struct figures figures)
 {
-    const struct reader *reader = census->reader;
+    const struct reader *reader = blocks->reader;
     const struct ledger_header *header = reader->view.header;
     int64_t *of = figures.of;
-    resident->blindness = blindness_of(header, of[FIGURE_FREE]);
-    if (resident->blindness != NULL) {
+    resident->why_incomplete = why_incomplete(header, of[FIGURE_FREE]);
+    if (resident->why_incomplete != NULL) {
         of[FIGURE_UNRECORDED] = of[FIGURE_FREE];
         of[FIGURE_FREE] = of[FIGURE_EMPTY_PAGES] = FIGURES_UNKNOWN;
         of[FIGURE_PINNED] = of[FIGURE_GAPS] = FIGURES_UNKNOWN;
@@ -67,7 +52,7 @@ static void keep(struct resident *resident, struct census *census, struct figure
     free(resident->pinned);
     resident->pinned = of[FIGURE_PINNED] >= 0 ? NEW(uint64_t, resident->site_count) : NULL;
     if (of[FIGURE_PINNED] > 0)
-        census_blame(census, resident->pinned);
+        block_pages_blame(blocks, resident->pinned);
 }
 
 /* Returns 0 or a negative error, which leaves the last measurement as it is. */
@@ -75,25 +60,25 @@ static int measure(struct resident *resident, const struct reader *reader, pid_t
 {
     uint64_t began = os_now(CLOCK_THREAD_CPUTIME_ID);
     struct areas areas = {0};
-    FILE *pagemap = process_open(pid, "pagemap");
-    struct pagemap pages = {.fd = pagemap != NULL ? fileno(pagemap) : -1};
-    int error = pagemap != NULL ? areas_read(&areas, pid, &pages, reader) : -errno;
-    if (pagemap != NULL && error == 0) {
-        struct census census;
+    struct pagemap pagemap;
+    int error = pagemap_open(&pagemap, pid);
+    if (error == 0)
+        error = areas_read(&areas, pid, &pagemap, reader);
+    if (error == 0) {
+        struct block_pages blocks;
         struct figures figures;
-        census_take(&census, reader, &areas, heap_of(reader));
-        error = survey_run(&census, &pages, &figures);
+        block_pages_count(&blocks, reader, &areas, allocator_of(reader));
+        error = page_owners_count(&blocks, &pagemap, &figures);
         if (error == 0)
-            keep(resident, &census, figures);
-        census_free(&census);
+            keep(resident, &blocks, figures);
+        block_pages_free(&blocks);
     }
-    if (pagemap != NULL)
-        fclose(pagemap);
-    free(areas.list.at);
+    pagemap_close(&pagemap);
+    areas_free(&areas);
     uint64_t now = os_now(CLOCK_MONOTONIC);
     resident->time = error == 0 ? now : resident->time;
     resident->cost = os_now(CLOCK_THREAD_CPUTIME_ID) - began;
-    resident->due = now + MAX(resident->cost * OBSERVING_SHARE, SHORTEST_GAP);
+    resident->due = now + MAX(resident->cost * OBSERVING_SHARE, MIN_INTERVAL);
     return error;
 }
 
@@ -110,11 +95,11 @@ static void add_notes(const struct resident *resident, const struct reader *read
                       struct profile *profile)
 {
     const struct ledger_header *header = reader->view.header;
-    enum heap_kind heap = heap_of(reader);
-    if (resident->blindness != NULL)
+    enum allocator_kind allocator = allocator_of(reader);
+    if (resident->why_incomplete != NULL)
         profile_comment(profile,
                         "#" FIGURES_NOTE ": Free memory cannot be told from blocks, as %s.",
-                        resident->blindness);
+                        resident->why_incomplete);
     else if (header->forked)
         profile_comment(profile,
                         "#" FIGURES_NOTE ": Up to %lld bytes of what counts as free are blocks "
@@ -126,11 +111,11 @@ static void add_notes(const struct resident *resident, const struct reader *read
     if (LOAD(&header->losses[LOSS_REENTRY]) != 0 || LOAD(&header->losses[LOSS_FREE]) != 0)
         profile_comment(profile, "#" FIGURES_NOTE ": Some calls were not recorded, so a few blocks "
                                  "may count as free, or the other way round.");
-    if (heap == HEAP_OTHER || heap == HEAP_TCMALLOC)
+    if (allocator == ALLOCATOR_OTHER || allocator == ALLOCATOR_TCMALLOC)
         profile_comment(profile,
                         "#" FIGURES_NOTE ": This allocator's size classes are not known%s, so "
                         "rounding may count as free.",
-                        heap == HEAP_TCMALLOC ? " exactly" : "");
+                        allocator == ALLOCATOR_TCMALLOC ? " exactly" : "");
 }
 
 static uint64_t *pinned_of(const struct resident *resident, const struct reader *reader,
@@ -138,9 +123,9 @@ static uint64_t *pinned_of(const struct resident *resident, const struct reader 
 {
     if (resident->pinned == NULL || resident->round != reader->round) {
         profile_comment(profile, "#unmeasured: pinned_space: %s",
-                        reader->period != 0           ? "it needs every block, not samples"
-                        : resident->blindness != NULL ? resident->blindness
-                                                      : "the recording has only just started");
+                        reader->period != 0                ? "it needs every block, not samples"
+                        : resident->why_incomplete != NULL ? resident->why_incomplete
+                                                           : "the recording has only just started");
         return NULL;
     }
     uint64_t *pinned = NEW(uint64_t, reader->counts[LEDGER_SITES]);
@@ -184,9 +169,9 @@ uint64_t *resident_measure(struct resident *resident, struct reader *reader, pid
 void resident_observe(struct resident *resident, struct reader *reader, pid_t pid)
 {
     uint64_t now = os_now(CLOCK_MONOTONIC);
-    /* Most processes are gone by then, and measured at their exit. */
+    /* The first is put off, as most processes exit before then and are measured at their exit. */
     if (resident->due == 0)
-        resident->due = now + SHORTEST_GAP;
+        resident->due = now + MIN_INTERVAL;
     if (now >= resident->due)
         measure(resident, reader, pid);
 }

@@ -1,4 +1,5 @@
-/* Measures where a host's resident memory is. For the thread that serves it. */
+/* Measures where a host's resident memory is. Only the dumper's thread for that host may call it.
+ */
 #pragma once
 
 #include "command/profile/resident_figures.h"
@@ -9,13 +10,13 @@
 /* What is kept from one measurement to the next. It starts zeroed. */
 struct resident {
     struct figures figures;
-    const char *blindness; /* why not all blocks are known, or NULL */
-    uint64_t *pinned;      /* by site, or NULL */
+    const char *why_incomplete; /* why not all blocks are known, or NULL */
+    uint64_t *pinned;           /* by site, or NULL */
     uint32_t site_count;
-    uint32_t round;
-    uint64_t time; /* on the monotonic clock; 0 before the first that succeeded */
-    uint64_t cost; /* in processor time */
-    uint64_t due;  /* of the next observation */
+    uint32_t round; /* of the recording that `pinned` belongs to */
+    uint64_t time;  /* of the last success, on the monotonic clock; or 0 */
+    uint64_t cost;  /* in processor time */
+    uint64_t due;   /* when resident_observe next measures */
 };
 
 /* Call it during a snapshot; `pid` is 0 once the host is dead. Adds comments to the profile.
@@ -23,7 +24,8 @@ struct resident {
 uint64_t *resident_measure(struct resident *resident, struct reader *reader, pid_t pid,
                            struct profile *profile);
 
-/* Called at each point of the history, outside any snapshot. */
+/* Measures if one is due, so that a host that is killed has recent figures. Call it at each point
+ * of the history, outside any snapshot. */
 void resident_observe(struct resident *resident, struct reader *reader, pid_t pid);
 
 void resident_free(struct resident *resident);

@@ -2,12 +2,13 @@
 
 #include "command/util/map.h"
 
-enum { GUIDE_STEP = 64 };
+enum { INDEX_STEP = 64 };
 
 static void add_block(void *argument, const struct live_block *block)
 {
     struct graph *graph = argument;
-    /* What `new T[0]` returns is the end of a block that holds only the count. */
+    /* A pointer to its end keeps such a block alive: `new T[0]` returns the end of a block that
+     * holds only the count. */
     bool held_by_its_end = block->size == 0 || block->size == sizeof(size_t);
     ranges_add(&graph->blocks, block->address, block->address + block->size + held_by_its_end,
                map_pair(block->site, block->cell));
@@ -19,12 +20,12 @@ void graph_init(struct graph *graph, struct reader *reader)
     reader_visit_blocks(reader, CELL_HEAP, add_block, graph);
     ranges_sort(&graph->blocks);
     size_t count = graph->blocks.list.count;
-    graph->guide = NEW(uint64_t, count / GUIDE_STEP + 1);
+    graph->index = NEW(uint64_t, count / INDEX_STEP + 1);
     graph->holder_of = NEW(uint32_t, count);
     for (size_t i = 0; i < count; i++) {
         const struct range *block = &graph->blocks.list.at[i];
-        if (i % GUIDE_STEP == 0)
-            graph->guide[i / GUIDE_STEP] = block->start;
+        if (i % INDEX_STEP == 0)
+            graph->index[i / INDEX_STEP] = block->start;
         graph->lowest = MIN(graph->lowest, block->start);
         graph->highest = MAX(graph->highest, block->end);
         graph->holder_of[i] = GRAPH_NONE;
@@ -36,7 +37,7 @@ void graph_init(struct graph *graph, struct reader *reader)
 void graph_free(struct graph *graph)
 {
     free(graph->blocks.list.at);
-    free(graph->guide);
+    free(graph->index);
     free(graph->holders.at);
     free(graph->holder_of);
     free(graph->first_edges);
@@ -49,10 +50,10 @@ size_t graph_count_to(const struct graph *graph, uint64_t address)
         return 0;
     /* The guide fits in the cache, and these loops have no branch to mispredict. */
     size_t at = 0;
-    for (size_t left = (graph->blocks.list.count - 1) / GUIDE_STEP + 1; left > 1; left -= left / 2)
-        at += graph->guide[at + left / 2] <= address ? left / 2 : 0;
-    at *= GUIDE_STEP;
-    for (size_t left = MIN((size_t)GUIDE_STEP, graph->blocks.list.count - at); left > 1;
+    for (size_t left = (graph->blocks.list.count - 1) / INDEX_STEP + 1; left > 1; left -= left / 2)
+        at += graph->index[at + left / 2] <= address ? left / 2 : 0;
+    at *= INDEX_STEP;
+    for (size_t left = MIN((size_t)INDEX_STEP, graph->blocks.list.count - at); left > 1;
          left -= left / 2)
         at += graph->blocks.list.at[at + left / 2].start <= address ? left / 2 : 0;
     return at + 1;
@@ -70,25 +71,26 @@ bool graph_prefers(const struct graph *graph, uint32_t block, enum holder_kind k
     return holder == GRAPH_NONE || kind < graph->holders.at[holder].kind;
 }
 
-void graph_hold(struct graph *graph, uint32_t block, uint32_t holder)
+void graph_add_root(struct graph *graph, uint32_t block, uint32_t holder)
 {
     if (block != GRAPH_NONE && graph_prefers(graph, block, graph->holders.at[holder].kind))
         graph->holder_of[block] = holder;
 }
 
-void graph_hold_from(struct graph *graph, struct space *space, uint64_t start, uint64_t end,
+void graph_add_roots(struct graph *graph, struct host_memory *memory, uint64_t start, uint64_t end,
                      enum holder_kind kind)
 {
-    for (struct words words = {.next = start, .end = end}; space_next(space, &words);)
+    for (struct words words = {.next = start, .end = end}; host_memory_next(memory, &words);)
         for (size_t i = 0; i < words.count; i++)
-            graph_hold(graph, graph_find(graph, words.at[i]), kind);
+            graph_add_root(graph, graph_find(graph, words.at[i]), kind);
 }
 
-static void link_block(struct graph *graph, struct space *space, uint32_t block, uint64_t end)
+static void link_block(struct graph *graph, struct host_memory *memory, uint32_t block,
+                       uint64_t end)
 {
     uint32_t last = block;
     struct words words = {.next = graph->blocks.list.at[block].start, .end = end};
-    while (space_next(space, &words)) {
+    while (host_memory_next(memory, &words)) {
         for (size_t i = 0; i < words.count; i++) {
             uint32_t target = graph_find(graph, words.at[i]);
             if (target != GRAPH_NONE && target != block && target != last)
@@ -97,15 +99,17 @@ static void link_block(struct graph *graph, struct space *space, uint32_t block,
     }
 }
 
-void graph_link(struct graph *graph, struct space *space, graph_measure *measure)
+void graph_link(struct graph *graph, struct host_memory *memory, enum allocator_kind allocator,
+                bool slack)
 {
     size_t count = graph->blocks.list.count;
     graph->first_edges = NEW(size_t, count + 1);
     for (uint32_t i = 0; i < count; i++) {
         const struct range *block = &graph->blocks.list.at[i];
-        uint64_t usable = measure != NULL && block->start < block->end ? measure(space, block) : 0;
+        uint64_t usable =
+            slack && block->start < block->end ? allocator_usable_end(allocator, memory, block) : 0;
         usable = i + 1 < count ? MIN(usable, block[1].start) : usable;
-        link_block(graph, space, i, MAX(block->end, usable));
+        link_block(graph, memory, i, MAX(block->end, usable));
         graph->first_edges[i + 1] = graph->edges.count;
     }
 }

@@ -4,11 +4,9 @@
  * again. It keeps four bytes for each pointer, and none of the blocks' content. */
 #pragma once
 
-#include "command/scan/space.h"
-#include "command/util/ranges.h"
-#include "common/ledger/reader.h"
+#include "command/allocator/allocator.h"
 
-/* The most telling comes first. */
+/* What keeps a block reachable. Of several, the first in this order is reported. */
 enum holder_kind {
     HOLDER_PROGRAM_GLOBAL,
     HOLDER_LIBRARY_GLOBAL,
@@ -19,7 +17,7 @@ enum holder_kind {
     HOLDER_LOADER,
     HOLDER_MAPPING,
     HOLDER_INHERITED,
-    HOLDER_LOST_BLOCK, /* the only one that is no root */
+    HOLDER_LOST_BLOCK, /* the only one that is not a root */
     HOLDER_KINDS,
 };
 
@@ -34,16 +32,16 @@ struct holder {
 
 struct graph {
     struct ranges blocks; /* see graph_cell and graph_site */
-    uint64_t *guide;      /* the starts of a few of them */
+    uint64_t *index;      /* the start of every 64th */
     uint64_t lowest;
     uint64_t highest;
-    VECTOR(struct holder) holders; /* the first ones stand for their kinds */
+    VECTOR(struct holder) holders; /* the first HOLDER_KINDS are nameless, one of each kind */
     uint32_t *holder_of;           /* by block: the best root that points to it, or GRAPH_NONE */
-    size_t *first_edges;           /* by block, and one more */
+    size_t *first_edges;           /* block i has the edges from [i] to [i + 1] */
     VECTOR(uint32_t) edges;
 };
 
-/* Takes in the snapshot's blocks. */
+/* Adds the snapshot's blocks, with no roots or edges yet. */
 void graph_init(struct graph *graph, struct reader *reader);
 void graph_free(struct graph *graph);
 
@@ -56,7 +54,7 @@ static inline uint32_t graph_find(const struct graph *graph, uint64_t address)
     if (address < graph->lowest || address >= graph->highest)
         return GRAPH_NONE;
     size_t count = graph_count_to(graph, address);
-    /* Blocks that are being moved are made empty, as others may lie there by now. */
+    /* A block that realloc is moving has an empty range, as another may lie there already. */
     while (count > 0 &&
            graph->blocks.list.at[count - 1].start == graph->blocks.list.at[count - 1].end)
         count--;
@@ -76,18 +74,17 @@ static inline uint32_t graph_site(const struct graph *graph, size_t block)
 
 uint32_t graph_add_holder(struct graph *graph, struct holder holder);
 
-/* Whether the block has no root yet that is as telling. */
+/* Whether a root of this kind would be reported ahead of those that the block has. */
 bool graph_prefers(const struct graph *graph, uint32_t block, enum holder_kind kind);
 
 /* Notes a root. `block` may be GRAPH_NONE. */
-void graph_hold(struct graph *graph, uint32_t block, uint32_t holder);
+void graph_add_root(struct graph *graph, uint32_t block, uint32_t holder);
 
-/* Notes every word between the two as a root. */
-void graph_hold_from(struct graph *graph, struct space *space, uint64_t start, uint64_t end,
+/* Notes every word from `start` to `end` as a root. */
+void graph_add_roots(struct graph *graph, struct host_memory *memory, uint64_t start, uint64_t end,
                      enum holder_kind kind);
 
-/* Where a block's usable memory ends. */
-typedef uint64_t graph_measure(struct space *space, const struct range *block);
-
-/* Reads the blocks. With no `measure`, only the bytes that were asked for. */
-void graph_link(struct graph *graph, struct space *space, graph_measure *measure);
+/* Reads the blocks, and adds the edges between them. With `slack`, it also reads the usable bytes
+ * past the size that was asked for. */
+void graph_link(struct graph *graph, struct host_memory *memory, enum allocator_kind allocator,
+                bool slack);

@@ -1,5 +1,5 @@
-/* Finds which of a host's blocks are lost, and who holds the rest. For the thread that serves it.
- */
+/* Finds which of a host's blocks are lost, and what holds the others, by a conservative search of
+ * its memory for pointers. Only the dumper's thread for that host may call it. */
 #pragma once
 
 #include "command/profile/profile.h"
@@ -10,7 +10,7 @@
 
 enum scan_reach { SCAN_LOST, SCAN_INDIRECT, SCAN_REACHABLE };
 
-/* What some blocks have in common. */
+/* The result for a group of blocks. */
 struct scan_mark {
     enum scan_reach reach;
     char *holder;         /* a global's name, or such as `[stack]`; or NULL */
@@ -18,7 +18,7 @@ struct scan_mark {
 };
 
 struct scan_result {
-    uint32_t *mark_of_cell; /* one more than the index; 0 for none */
+    uint32_t *mark_of_cell; /* the index in `marks` plus one; 0 for none */
     VECTOR(struct scan_mark) marks;
 };
 
@@ -31,7 +31,7 @@ struct scan_module {
 
 struct scan;
 
-/* Holds the host still. Call it before the snapshot begins. Returns NULL if a scan cannot be right,
+/* Stops the host. Call it before the snapshot begins. Returns NULL if a scan cannot be right,
  * and then says why in `*refusal`, which the caller frees. */
 struct scan *scan_begin(const struct reader *reader, pid_t pid, bool at_exit, char **refusal);
 

@@ -3,6 +3,7 @@
 
 #include "command/util/memory.h"
 
+#include <stdbool.h>
 #include <stdint.h>
 
 struct range {
@@ -11,6 +12,11 @@ struct range {
     uint64_t value;
 };
 
+static inline bool range_contains(struct range range, uint64_t address)
+{
+    return address >= range.start && address < range.end;
+}
+
 struct ranges {
     VECTOR(struct range) list;
 };
@@ -18,11 +24,12 @@ struct ranges {
 /* Empty ranges are left out, and so are those at 0, where the linker puts code that it dropped. */
 void ranges_add(struct ranges *ranges, uint64_t start, uint64_t end, uint64_t value);
 
-/* Call after the last is added. */
+/* Call it after the last is added, and before ranges_find. */
 void ranges_sort(struct ranges *ranges);
 
 /* Sorts them, and joins those that overlap or touch. */
 void ranges_merge(struct ranges *ranges);
 
-/* Of those that hold `address`, the last to start; or NULL. Others that start there precede it. */
+/* Of the ranges that hold `address`, the one that starts last; or NULL. Others with the same start
+ * come just before it in the list. */
 const struct range *ranges_find(const struct ranges *ranges, uint64_t address);

@@ -1,26 +1,27 @@
-#include "command/scan/marks.h"
+#include "command/scan/reachability.h"
 
 #include "command/util/map.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-/* Each mark can add a sample to every stack. Smaller holders are known only by their kind. */
-enum { MOST_NAMED = 256 };
+/* Each mark can add a sample to every stack in the profile. So only the holders of the most bytes
+ * are named, and the others are reported by their kind. */
+enum { MAX_NAMED = 256 };
 
 #define UNREACHED GRAPH_NONE
 #define LOST (GRAPH_NONE - 1)
 
-struct walk {
+struct graph_walk {
     struct graph *graph;
     size_t count;
-    uint32_t *holders; /* by block; or one of the two above */
+    uint32_t *holders; /* by block; or UNREACHED or LOST */
     uint32_t *queue;
     size_t head;
     size_t tail;
 };
 
-static void reach(struct walk *walk, uint32_t block, uint32_t holder)
+static void reach(struct graph_walk *walk, uint32_t block, uint32_t holder)
 {
     if (walk->holders[block] != UNREACHED)
         return;
@@ -29,7 +30,7 @@ static void reach(struct walk *walk, uint32_t block, uint32_t holder)
 }
 
 /* Breadth first, so that a block gets the nearest of its holders. */
-static void spread(struct walk *walk)
+static void spread(struct graph_walk *walk)
 {
     const struct graph *graph = walk->graph;
     while (walk->head < walk->tail) {
@@ -39,7 +40,7 @@ static void spread(struct walk *walk)
     }
 }
 
-static void find_reachable(struct walk *walk)
+static void find_reachable(struct graph_walk *walk)
 {
     const struct graph *graph = walk->graph;
     for (enum holder_kind kind = 0; kind < HOLDER_LOST_BLOCK; kind++) {
@@ -52,10 +53,12 @@ static void find_reachable(struct walk *walk)
     }
 }
 
-/* A first walk starts from each block that is still unreached. Only a later start can lead to an
- * earlier one, so a second walk in the opposite order starts just from those that nothing outside
- * their own cycle leads to. */
-static void find_lost(struct walk *walk)
+/* Splits the unreachable blocks into the lost, and the indirectly lost that those point to.
+ *
+ * A first walk starts from each block that is still unreached. Only a later start can lead to an
+ * earlier one. So a second walk, in the opposite order, starts only from blocks that nothing
+ * outside their own cycle points to, and those are the lost ones. */
+static void find_lost(struct graph_walk *walk)
 {
     size_t reachable = walk->tail;
     VECTOR(uint32_t) starts = {0};
@@ -119,50 +122,50 @@ static uint32_t add_mark(struct scan_result *result, const struct holder *holder
     return (uint32_t)result->marks.count;
 }
 
-struct holding {
+struct holder_size {
     uint64_t bytes;
     uint32_t holder;
 };
 
 static int largest_first(const void *a, const void *b)
 {
-    const struct holding *first = a;
-    const struct holding *second = b;
+    const struct holder_size *first = a;
+    const struct holder_size *second = b;
     return first->bytes != second->bytes ? COMPARE(second->bytes, first->bytes)
                                          : COMPARE(first->holder, second->holder);
 }
 
 /* Returns the mark of each holder. */
-static uint32_t *mark_holders(const struct walk *walk, struct scan_result *result)
+static uint32_t *mark_holders(const struct graph_walk *walk, struct scan_result *result)
 {
     const struct graph *graph = walk->graph;
     size_t count = graph->holders.count;
     uint32_t *marks = NEW(uint32_t, count);
-    struct holding *holdings = NEW(struct holding, count);
+    struct holder_size *sizes = NEW(struct holder_size, count);
     for (uint32_t i = 0; i < count; i++) {
         const struct holder *holder = &graph->holders.at[i];
         marks[i] = i < HOLDER_KINDS ? add_mark(result, holder) : marks[holder->kind];
-        holdings[i].holder = i;
+        sizes[i].holder = i;
     }
     for (size_t i = 0; i < walk->count; i++)
         if (walk->holders[i] != LOST)
-            holdings[walk->holders[i]].bytes +=
+            sizes[walk->holders[i]].bytes +=
                 graph->blocks.list.at[i].end - graph->blocks.list.at[i].start;
-    qsort(holdings + HOLDER_KINDS, count - HOLDER_KINDS, sizeof *holdings, largest_first);
+    qsort(sizes + HOLDER_KINDS, count - HOLDER_KINDS, sizeof *sizes, largest_first);
     size_t named[2] = {0};
-    for (size_t i = HOLDER_KINDS; i < count && holdings[i].bytes > 0; i++) {
-        const struct holder *holder = &graph->holders.at[holdings[i].holder];
-        if (named[holder->kind == HOLDER_LOST_BLOCK]++ < MOST_NAMED)
-            marks[holdings[i].holder] = add_mark(result, holder);
+    for (size_t i = HOLDER_KINDS; i < count && sizes[i].bytes > 0; i++) {
+        const struct holder *holder = &graph->holders.at[sizes[i].holder];
+        if (named[holder->kind == HOLDER_LOST_BLOCK]++ < MAX_NAMED)
+            marks[sizes[i].holder] = add_mark(result, holder);
     }
-    free(holdings);
+    free(sizes);
     return marks;
 }
 
-void marks_assign(struct graph *graph, struct scan_result *result)
+void reachability_mark(struct graph *graph, struct scan_result *result)
 {
     size_t count = graph->blocks.list.count;
-    struct walk walk = {graph, count, NEW(uint32_t, count), NEW(uint32_t, count), 0, 0};
+    struct graph_walk walk = {graph, count, NEW(uint32_t, count), NEW(uint32_t, count), 0, 0};
     memset(walk.holders, 0xff, count * sizeof *walk.holders);
     find_reachable(&walk);
     find_lost(&walk);

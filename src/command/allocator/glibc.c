@@ -1,0 +1,101 @@
+#include "command/allocator/glibc.h"
+
+#include "common/base/os.h"
+
+#define MAX_GUARD MIB
+
+/* The low bits of a chunk's size word. */
+enum { CHUNK_FLAGS = 7, CHUNK_IS_MMAPPED = 2 };
+
+/* Fields of the thread descriptor, in words. They have not moved since glibc 2.4. */
+enum { AT_DTV = 1, AT_SELF = 2, AT_LIST = 88, AT_ID = 90 };
+enum { DESCRIPTOR_ALIGNMENT = 64, MAX_ABOVE_DESCRIPTOR = 16 * 1024, DTV_ENTRY = 2 * WORD };
+
+uint64_t glibc_usable_end(struct host_memory *memory, const struct range *block)
+{
+    uint64_t size = host_memory_word(memory, block->start - WORD);
+    uint64_t end = block->start + (size & ~(uint64_t)CHUNK_FLAGS) -
+                   (size & CHUNK_IS_MMAPPED ? GLIBC_CHUNK_HEADER : WORD);
+    return MIN(end, block->end + OS_PAGE);
+}
+
+void glibc_find_heaps(struct host_memory *memory, const struct maps_entry *mapping,
+                      struct ranges *heaps)
+{
+    for (uint64_t at = ROUND_UP(mapping->start, GLIBC_HEAP_SIZE); at < mapping->end;
+         at += GLIBC_HEAP_SIZE) {
+        struct {
+            uint64_t arena, previous, size, accessible;
+        } heap;
+        /* An arena lies right after the header of its first heap. */
+        uint64_t arena_offset = host_memory_word(memory, at) % GLIBC_HEAP_SIZE;
+        if (arena_offset >= sizeof heap && arena_offset <= 4 * sizeof heap &&
+            host_memory_read(memory, at, &heap, sizeof heap) && heap.arena > GLIBC_HEAP_SIZE &&
+            heap.previous % GLIBC_HEAP_SIZE == 0 && heap.size > 0 && heap.size <= heap.accessible &&
+            heap.accessible <= GLIBC_HEAP_SIZE && heap.accessible % OS_PAGE == 0)
+            ranges_add(heaps, at, at + heap.accessible, 0);
+    }
+}
+
+/* The part of a heap that is not in use yet is mapped with no access. */
+uint64_t glibc_guess_heap_start(const maps_list *maps, size_t index)
+{
+    const struct maps_entry *mapping = &maps->at[index];
+    const struct maps_entry *next = mapping + 1;
+    uint64_t limit = ROUND_UP(mapping->end, GLIBC_HEAP_SIZE);
+    bool fits = mapping->end == limit ? (mapping->flags & MAPS_NO_RESERVE) != 0
+                                      : index + 1 < maps->count && next->start == mapping->end &&
+                                            !maps_is_accessible(next) && next->end >= limit;
+    return maps_is_accessible(mapping) && fits
+               ? MIN(ROUND_UP(mapping->start, GLIBC_HEAP_SIZE), mapping->end)
+               : mapping->end;
+}
+
+/* glibc puts a guard below each stack. Recent kernels deny a stack huge pages, which identifies it
+ * even where the guard has merged with a larger mapping. */
+bool glibc_is_thread_stack(const struct maps_entry *below, const struct maps_entry *mapping)
+{
+    return maps_is_accessible(mapping) && (mapping->flags & MAPS_HAS_FLAGS) &&
+           !(mapping->flags & MAPS_NO_RESERVE) && below->end == mapping->start &&
+           maps_is_anonymous(below) && !maps_is_accessible(below) &&
+           (below->end - below->start <= MAX_GUARD || (mapping->flags & MAPS_NO_HUGE_PAGES));
+}
+
+bool glibc_read_thread(const struct host_memory *memory, uint64_t address,
+                       struct glibc_thread *thread)
+{
+    const struct maps_entry *mapping = host_memory_mapping(memory, address);
+    uint64_t words[GLIBC_MIN_DESCRIPTOR / WORD];
+    if (address % DESCRIPTOR_ALIGNMENT != 0 || mapping == NULL || !mapping->writable ||
+        !host_memory_read(memory, address, words, sizeof words) || words[0] != address ||
+        words[AT_SELF] != address)
+        return false;
+    *thread = (struct glibc_thread){.address = address,
+                                    .dtv = words[AT_DTV],
+                                    .next_link = words[AT_LIST],
+                                    .awaits_join = (int32_t)words[AT_ID] >= 0};
+    /* The later fields move between versions, so they are found by their values. A detached thread
+     * names itself as its joiner, and the stack's start and size stand side by side. */
+    for (size_t i = AT_ID; i < COUNT_OF(words); i++)
+        thread->awaits_join &= words[i] != address;
+    for (size_t i = AT_ID; i + 1 < COUNT_OF(words) && thread->stack.end == 0; i++) {
+        uint64_t start = words[i];
+        uint64_t size = words[i + 1];
+        if (start >= OS_PAGE && start < address && size >= OS_PAGE && size < start &&
+            start + size - address < MAX_ABOVE_DESCRIPTOR)
+            thread->stack = (struct range){start, start + size, 0};
+    }
+    return true;
+}
+
+bool glibc_follow_link(const struct host_memory *memory, uint64_t link, struct glibc_thread *thread)
+{
+    return glibc_read_thread(memory, link - (uint64_t)AT_LIST * WORD, thread);
+}
+
+/* The entry before the first holds their number. */
+uint64_t glibc_dtv_end(struct host_memory *memory, uint64_t dtv)
+{
+    uint64_t entries = host_memory_word(memory, dtv - DTV_ENTRY);
+    return dtv + (MIN(entries, (uint64_t)UINT16_MAX) + 1) * DTV_ENTRY;
+}

@@ -1,0 +1,60 @@
+/* The layout of glibc's private structures in a host: malloc's chunks and heaps, and the thread
+ * descriptor. No other part of the command knows them. What is read from the host is untrusted. */
+#pragma once
+
+#include "command/proc/host_memory.h"
+#include "command/util/ranges.h"
+
+/* A chunk's header is two words: the last word of the block before it, and the chunk's size. */
+enum { GLIBC_CHUNK_HEADER = 2 * WORD, GLIBC_MIN_CHUNK = 32 };
+
+/* Each arena but the main one is made of heaps, which have this size and alignment. */
+#define GLIBC_HEAP_SIZE (64 * MIB)
+
+/* The bytes that a block takes up, from its size word on. */
+static inline struct range glibc_chunk_of(uintptr_t address, uint64_t size)
+{
+    size = MAX(ROUND_UP(size + WORD, GLIBC_CHUNK_HEADER), (uint64_t)GLIBC_MIN_CHUNK);
+    return (struct range){address - WORD, address - WORD + size, 0};
+}
+
+/* Whether a pointer into a block may be malloc's own pointer to the free chunk after it. */
+static inline bool glibc_is_next_chunk(const struct range *block, uint64_t address)
+{
+    return address % GLIBC_CHUNK_HEADER == 0 && address > block->start &&
+           block->end - address <= WORD;
+}
+
+uint64_t glibc_usable_end(struct host_memory *memory, const struct range *block);
+
+/* Adds the heaps that start in a mapping, which it recognizes by their headers. */
+void glibc_find_heaps(struct host_memory *memory, const struct maps_entry *mapping,
+                      struct ranges *heaps);
+
+/* Guesses from the mappings alone where heaps start in an anonymous one, which they fill from there
+ * on. Returns the mapping's end if it has none. */
+uint64_t glibc_guess_heap_start(const maps_list *maps, size_t index);
+
+/* Whether an anonymous mapping that follows another looks like the stack of a thread. Needs smaps.
+ */
+bool glibc_is_thread_stack(const struct maps_entry *below, const struct maps_entry *mapping);
+
+/* From a thread's descriptor. That lies at the top of the stack, with the static thread-local
+ * storage just below it. Both outlast the thread, as glibc keeps stacks for reuse. */
+struct glibc_thread {
+    uint64_t address;
+    struct range stack; /* empty for the first thread */
+    uint64_t dtv;       /* the vector of its dynamic thread-local storage */
+    uint64_t next_link; /* in the list of stacks */
+    bool awaits_join;   /* until it is joined, the descriptor holds the thread's result */
+};
+
+enum { GLIBC_MIN_DESCRIPTOR = 2048 };
+
+/* These return false if there is no descriptor at the address, or around the link. */
+bool glibc_read_thread(const struct host_memory *memory, uint64_t address,
+                       struct glibc_thread *thread);
+bool glibc_follow_link(const struct host_memory *memory, uint64_t link,
+                       struct glibc_thread *thread);
+
+uint64_t glibc_dtv_end(struct host_memory *memory, uint64_t dtv);

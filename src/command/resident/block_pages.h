@@ -1,0 +1,62 @@
+/* Counts the bytes of a ledger's blocks on each page, and lists its mappings. For resident/.
+ *
+ * It reads the cells as they are at this moment, not as a snapshot has them. The host's pages are
+ * read at this moment too, and blocks from earlier recordings take up memory like any other. */
+#pragma once
+
+#include "command/allocator/allocator.h"
+#include "command/resident/areas.h"
+#include "command/util/map.h"
+
+/* When sampling, the bytes are what the samples stand for, and may exceed a page. */
+struct page_use {
+    uint32_t live;
+    uint32_t overhead;
+    uint16_t blocks;
+    uint16_t pinned; /* the free bytes of a page that is mostly empty; the caller fills it */
+};
+
+enum page_run_kind { RUN_PROGRAM, RUN_ALLOCATOR, RUN_LIVE, RUN_OVERHEAD };
+
+/* Whole pages that have one use. */
+struct page_run {
+    uintptr_t start;
+    uintptr_t end;
+    enum page_run_kind kind;
+    uint64_t weight; /* of a block: see sampling.h */
+};
+
+typedef VECTOR(struct page_run) page_runs;
+
+/* Consecutive cells, and the addresses that their blocks lie between. With it, the search for the
+ * blocks that pin pages can skip most cells. */
+struct cell_group {
+    uint32_t first;
+    uint32_t end;
+    struct range span;
+};
+
+struct block_pages {
+    const struct reader *reader;
+    const struct areas *areas;
+    enum allocator_kind allocator;
+    uint64_t live;
+    page_runs mappings;     /* both are sorted */
+    page_runs large_blocks; /* the pages inside large blocks, which have no struct page_use */
+    VECTOR(struct cell_group) groups;
+    struct map index;                 /* from an address / 2 MiB + 1 to its table + 1 */
+    VECTOR(struct page_use *) tables; /* the pages of 2 MiB each; NULL where none is resident */
+    uint64_t latest_key;              /* the last lookup in `index`, and its table */
+    struct page_use *latest;
+};
+
+void block_pages_count(struct block_pages *blocks, const struct reader *reader,
+                       const struct areas *areas, enum allocator_kind allocator);
+void block_pages_free(struct block_pages *blocks);
+
+/* NULL for a page that holds no block. */
+struct page_use *block_pages_at(struct block_pages *blocks, uintptr_t address);
+bool block_pages_any(struct block_pages *blocks, uintptr_t start, uintptr_t end);
+
+/* Shares each page's pinned bytes evenly among its blocks, and adds them to their sites. */
+void block_pages_blame(struct block_pages *blocks, uint64_t *by_site);

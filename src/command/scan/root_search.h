@@ -1,0 +1,45 @@
+/* The state of a scan's search for roots: the pointers outside the heap that keep blocks reachable.
+ * Each step notes its roots in the graph, and claims the memory that it understands. Writable
+ * memory that no step claims is the program's own, and all of it counts as roots. For scan/. */
+#pragma once
+
+#include "command/allocator/allocator.h"
+#include "command/proc/tracer.h"
+#include "command/scan/graph.h"
+#include "command/scan/scan.h"
+
+struct root_search {
+    struct reader *reader;
+    struct ledger_scan info;
+    const struct scan_module *modules;
+    size_t module_count;
+    const stopped_threads *threads;
+    struct host_memory *memory;
+    struct graph graph;
+    enum allocator_kind allocator;
+    bool forked;
+
+    struct ranges claimed;
+    struct ranges heaps; /* the allocator's memory */
+    struct range c_library;
+    struct range loader_data;
+    uint64_t loader_bias;
+    bool uses_slack; /* the program calls malloc_usable_size, so may write past a block's size */
+    VECTOR(struct symbols *) opened; /* for the holders' names */
+};
+
+/* The steps, in the order that they must run. Each has a file of its name. */
+void global_roots_find(struct root_search *search);
+void allocator_memory_find(struct root_search *search);
+void thread_roots_find(struct root_search *search);
+void other_roots_find(struct root_search *search);
+
+/* Like graph_find, for a word that may be one of the allocator's own pointers. */
+static inline uint32_t root_search_find_block(const struct root_search *search, uint64_t address)
+{
+    uint32_t block = graph_find(&search->graph, address);
+    return block != GRAPH_NONE && search->allocator == ALLOCATOR_GLIBC &&
+                   glibc_is_next_chunk(&search->graph.blocks.list.at[block], address)
+               ? GRAPH_NONE
+               : block;
+}

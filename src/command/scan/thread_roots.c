@@ -1,0 +1,158 @@
+/* Finds the roots that threads have: registers, the live parts of stacks, and thread-local storage.
+ */
+#include "command/scan/root_search.h"
+
+#include "command/util/map.h"
+#include "common/cpu/cpu.h"
+
+enum {
+    SYSTEM_CALL_SIZE = 2,
+    INNERMOST_FRAMES = 8192, /* room for realloc's, and for a signal on top */
+    OUR_MAX_STACK = 64 * 1024,
+    MAX_THREADS = 1 << 20,
+};
+
+static void add_roots(struct root_search *search, uint64_t start, uint64_t end,
+                      enum holder_kind kind)
+{
+    graph_add_roots(&search->graph, search->memory, start, end, kind);
+}
+
+static void add_registers(struct root_search *search, const uint64_t *words, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        graph_add_root(&search->graph, graph_find(&search->graph, words[i]), HOLDER_REGISTERS);
+}
+
+/* While a thread is in a function call, its red zone and vector registers hold only stale values.
+ */
+static bool is_in_call(const struct root_search *search, const struct ledger_thread *state)
+{
+    return state->pc == 0 || (range_contains(search->c_library, state->pc) &&
+                              state->system_call - state->pc <= SYSTEM_CALL_SIZE);
+}
+
+static void add_thread_locals(struct root_search *search, const struct glibc_thread *thread)
+{
+    uint64_t size = MAX(search->info.descriptor_size, (uint32_t)GLIBC_MIN_DESCRIPTOR);
+    add_roots(search, thread->address - search->info.tls_size, thread->address + size,
+              HOLDER_THREAD_LOCAL);
+    /* The first thread's vector of dynamic storage is not a heap block, so it is read here. */
+    add_roots(search, thread->dtv, glibc_dtv_end(search->memory, thread->dtv), HOLDER_THREAD_LOCAL);
+}
+
+static void add_thread(struct root_search *search, const struct stopped_thread *thread,
+                       struct range first_stack)
+{
+    const struct ledger_thread *state = &thread->state;
+    bool in_call = is_in_call(search, state);
+    add_registers(search, state->registers, SCAN_REGISTERS);
+    if (!in_call)
+        add_registers(search, thread->vectors, state->vectors_size / WORD);
+
+    struct range stack = first_stack;
+    struct glibc_thread descriptor;
+    if (glibc_read_thread(search->memory, state->descriptor, &descriptor)) {
+        add_thread_locals(search, &descriptor);
+        stack = descriptor.stack.end != 0 ? descriptor.stack : stack;
+    }
+    ranges_add(&search->claimed, stack.start, stack.end, 0);
+    /* While a thread runs on a coroutine's or a signal's stack, all of its own may be live. */
+    uint64_t lowest = state->sp - (in_call ? 0 : CPU_RED_ZONE);
+    add_roots(search, range_contains(stack, state->sp) ? lowest : stack.start, stack.end,
+              HOLDER_STACK);
+    const struct maps_entry *region = host_memory_mapping(search->memory, state->sp);
+    if (region != NULL && maps_is_ours(region))
+        add_roots(search, lowest, MIN(region->end, lowest + OUR_MAX_STACK), HOLDER_STACK);
+}
+
+static void follow_list(struct root_search *search, uint64_t link, struct map *seen)
+{
+    struct glibc_thread descriptor;
+    while (seen->count < MAX_THREADS && map_find(seen, link) == 0 &&
+           glibc_follow_link(search->memory, link, &descriptor)) {
+        *map_slot(seen, link) = 1;
+        ranges_add(&search->claimed, descriptor.stack.start, descriptor.stack.end, 0);
+        if (descriptor.awaits_join)
+            add_roots(search, descriptor.address, descriptor.stack.end, HOLDER_THREAD_LOCAL);
+        link = descriptor.next_link;
+    }
+}
+
+/* The stack of a thread that has ended is full of stale pointers. glibc's lists of stacks, both
+ * those in use and those kept for reuse, start somewhere among the loader's globals. */
+static void claim_stacks_of_ended_threads(struct root_search *search)
+{
+    struct map seen = {0};
+    struct range data = search->loader_data;
+    for (uint64_t at = ROUND_UP(data.start, WORD); at < data.end; at += WORD)
+        follow_list(search, host_memory_word(search->memory, at), &seen);
+    map_free(&seen);
+}
+
+/* Makes roots of the blocks recorded at `address`, and empties their ranges so that no pointer
+ * matches them. Returns their size. */
+static uint64_t add_old_place(struct root_search *search, uint64_t address, struct ranges *places)
+{
+    struct graph *graph = &search->graph;
+    uint64_t size = 0;
+    for (size_t count = graph_count_to(graph, address);
+         count > 0 && graph->blocks.list.at[count - 1].start == address; count--) {
+        struct range *block = &graph->blocks.list.at[count - 1];
+        graph_add_root(graph, (uint32_t)count - 1, HOLDER_STACK);
+        ranges_add(places, block->start, block->end, 0);
+        size = MAX(size, block->end - block->start);
+        block->end = block->start;
+    }
+    return size;
+}
+
+static void add_possible_place(struct root_search *search, uint64_t word, uint64_t size,
+                               struct ranges *places)
+{
+    const struct range *heap = ranges_find(&search->heaps, word);
+    /* The allocator may point to a header before the block. */
+    if (heap != NULL && root_search_find_block(search, word) == GRAPH_NONE)
+        ranges_add(places, word, word + size + GLIBC_CHUNK_HEADER, 0);
+}
+
+/* While a thread is inside realloc, a block's content may be at an address that is not recorded
+ * yet. That address is in the thread's registers or innermost frames, so each word there that
+ * points to unrecorded heap is taken for it. */
+static void add_moving_blocks(struct root_search *search)
+{
+    struct ranges places = {0};
+    uint64_t *sizes = NEW(uint64_t, search->threads->count);
+    for (size_t i = 0; i < search->threads->count; i++) {
+        uint64_t moving = search->threads->at[i].state.descriptor + search->info.moving;
+        sizes[i] = add_old_place(search, host_memory_word(search->memory, moving), &places);
+    }
+    for (size_t i = 0; i < search->threads->count; i++) {
+        const struct ledger_thread *state = &search->threads->at[i].state;
+        for (size_t j = 0; sizes[i] != 0 && j < SCAN_REGISTERS; j++)
+            add_possible_place(search, state->registers[j], sizes[i], &places);
+        for (size_t j = 0; sizes[i] != 0 && j < INNERMOST_FRAMES; j += WORD)
+            add_possible_place(search,
+                               host_memory_word(search->memory, state->sp - CPU_RED_ZONE + j),
+                               sizes[i], &places);
+    }
+    ranges_merge(&places);
+    for (size_t i = 0; i < places.list.count; i++)
+        add_roots(search, places.list.at[i].start, places.list.at[i].end, HOLDER_STACK);
+    free(places.list.at);
+    free(sizes);
+}
+
+void thread_roots_find(struct root_search *search)
+{
+    add_moving_blocks(search);
+    const struct maps_entry *region = host_memory_mapping(search->memory, search->info.stack_end);
+    struct range first_stack = {region != NULL ? region->start : 0,
+                                region != NULL ? region->end : 0, 0};
+    ranges_add(&search->claimed, first_stack.start, first_stack.end, 0);
+    /* The arguments and the environment outlast the first thread, and can be changed in place. */
+    add_roots(search, search->info.stack_end, first_stack.end, HOLDER_STACK);
+    for (size_t i = 0; i < search->threads->count; i++)
+        add_thread(search, &search->threads->at[i], first_stack);
+    claim_stacks_of_ended_threads(search);
+}
