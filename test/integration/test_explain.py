@@ -196,7 +196,7 @@ def test_python_is_explained(profiler, allocator):
 
 @both_allocators
 def test_a_sampled_account_is_marked_as_an_estimate(explain, allocator):
-    account = explain("fragment", allocator=allocator, sample="16k")
+    account = explain("fragment", allocator=allocator, sample="16k", seed=1)
     assert account["live"] == approx(BLOCKS // 4 * 1000, rel=0.2)
     assert account.is_explained()
     estimated = {row["key"] for row in account.json["rows"] if row["estimated"]}
@@ -275,9 +275,17 @@ def test_a_program_that_maps_nothing_has_no_mappings(profiler):
     assert Account(host.pid)["mappings"] == 0
 
 
+def test_the_main_threads_stack_is_counted_as_a_stack(explain):
+    """The kernel copies the environment onto it."""
+    account = explain("trim", env={f"PADDING{i}": "x" * 100000 for i in range(10)})
+    assert 1000000 < account["stacks"] < 2 * MIB
+
+
 def test_no_advice_rests_on_the_error_of_sampling(explain):
-    """A heap of 9 MiB that is all live is about 4 samples, so the estimate often falls far short."""
-    accounts = [explain("tiny", sample="2M") for _ in range(12)]
-    assert max(account["free"] for account in accounts) > 4 * MIB
-    assert sum("free" in account.advice for account in accounts) <= 2
+    """The 32 MiB of heap are all in use, and get 5 samples on average, each worth 6.4 MiB.
+
+    With 2 or fewer, as in one run of 8, over half of it seems free. unit/account_test.c has the odds."""
+    accounts = [explain("tiny", sample="2M", seed=seed) for seed in range(1, 13)]
+    assert max(account["free"] for account in accounts) > 16 * MIB
+    assert not any("free" in account.advice for account in accounts)
     assert all("may be off by" in account.notes for account in accounts)

@@ -1,8 +1,10 @@
 #include "command/analyze/account.h"
 
+#include "command/analyze/amount.h"
+#include "command/profile/facts.h"
+
 #include <math.h>
 #include <stdio.h>
-#include <string.h>
 
 static const char *const NAMES[FIGURES] = {
     [FIGURE_LIVE] = "live blocks",
@@ -40,37 +42,46 @@ static account_rows *list_for(struct account *account, enum figure_id figure)
 
 static const char *why_none(const struct profile *profile)
 {
-    const char *trigger = profile_find_comment(profile, "trigger");
-    if (trigger != NULL && strcmp(trigger, "recovered") == 0)
+    if (facts_trigger(profile) == TRIGGER_RECOVERED)
         return "a recovered profile has no figures of resident memory, though the last one that "
                "the process wrote does";
-    for (size_t i = 0; i < profile->comments.count; i++) {
-        const char *comment = profile_string(profile, profile->comments.at[i]);
-        const char *model = profile_comment_value(comment, "unmeasured");
-        const char *reason = model != NULL ? profile_comment_value(model, "resident") : NULL;
+    FOR_EACH_FACT (fact, profile) {
+        const char *reason = fact_why_unmeasured(fact, "resident");
         if (reason != NULL)
             return reason;
     }
-    if (profile_find_comment(profile, "resident") != NULL)
+    if (facts_has(profile, FACT_RESIDENT))
         return "its figures of resident memory are damaged";
     return "it has no figures of resident memory; only heapledger's profile of one process has "
            "them";
 }
 
-static const char *comment_or(const struct profile *profile, const char *key, const char *fallback)
+static const char *text_or(const struct profile *profile, enum fact_kind kind, const char *fallback)
 {
-    const char *value = profile_find_comment(profile, key);
+    const char *value = facts_text(profile, kind);
     return value != NULL ? value : fallback;
 }
 
-/* The estimate's variance is at most the true bytes times the period. The estimate itself may be
- * far too low, so all that could be live stands in for them. */
+/* Bounds the error of the estimate of the memory that blocks take up, which is also the error of
+ * what it leaves: the free and the unexplained bytes.
+ *
+ * Blocks are sampled by their size, and counted with their overhead. So the variance is the period
+ * times the sum, over all blocks, of size + overhead * (1 + footprint / size), or a little less.
+ * The estimate itself may be far too low, so all that could be blocks stands in for their bytes. */
 static void add_error(struct account *account, const struct profile *profile)
 {
-    double heap = 0;
+    enum { MAX_FOOTPRINT_RATIO = 4 }; /* that of a single word in glibc's smallest chunk */
+    const int64_t *of = account->figures.of;
+    double heap = (double)MAX(account->unexplained, 0);
     for (enum figure_id figure = FIGURE_LIVE; figure <= FIGURE_UNRECORDED; figure++)
-        heap += (double)MAX(account->figures.of[figure], 0);
-    account->error = (int64_t)fmin(1.96 * sqrt(heap * (double)MAX(profile->period, 0)), 1e18);
+        heap += (double)MAX(of[figure], 0);
+    double overhead = (double)MAX(of[FIGURE_OVERHEAD], 0);
+    /* With no sample to go by, the blocks may all be that small. */
+    double factor = of[FIGURE_LIVE] > 0
+                        ? 1 + MAX_FOOTPRINT_RATIO * overhead / (overhead + (double)of[FIGURE_LIVE])
+                        : MAX_FOOTPRINT_RATIO;
+    account->error =
+        amount_error((struct amount){.variance = heap * factor * (double)MAX(profile->period, 0)});
     snprintf(account->error_note, sizeof account->error_note,
              "The heap's parts are estimates from samples, and each may be off by %.1f%% of the "
              "resident size.",
@@ -80,9 +91,9 @@ static void add_error(struct account *account, const struct profile *profile)
 
 const char *account_read(struct account *account, const struct profile *profile)
 {
-    *account = (struct account){.allocator = comment_or(profile, "allocator", "unknown"),
-                                .program = comment_or(profile, "name", "")};
-    if (!figures_read(&account->figures, profile))
+    *account = (struct account){.allocator = text_or(profile, FACT_ALLOCATOR, "unknown"),
+                                .program = text_or(profile, FACT_NAME, "")};
+    if (!facts_resident(profile, &account->figures))
         return why_none(profile);
     const int64_t *of = account->figures.of;
     bool sampled = of[FIGURE_ESTIMATED] > 0;
@@ -104,12 +115,9 @@ const char *account_read(struct account *account, const struct profile *profile)
         fabs(now - (double)(of[FIGURE_LIVE] + of[FIGURE_UNTOUCHED])) > (double)account->rss / 10)
         *VECTOR_ADD(&account->notes) = "The live heap has changed much since this was measured. "
                                        "heapledger report shows it as of the profile.";
-    for (size_t i = 0; i < profile->comments.count; i++) {
-        const char *note =
-            profile_comment_value(profile_string(profile, profile->comments.at[i]), FIGURES_NOTE);
-        if (note != NULL)
-            *VECTOR_ADD(&account->notes) = note;
-    }
+    FOR_EACH_FACT (fact, profile)
+        if (fact->kind == FACT_RESIDENT_NOTE)
+            *VECTOR_ADD(&account->notes) = fact->value;
     return NULL;
 }
 

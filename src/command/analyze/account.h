@@ -1,4 +1,5 @@
-/* The account of one process's resident memory, read back from its profile. */
+/* Splits one process's resident memory into the rows that `explain` shows, from the figures in its
+ * profile. */
 #pragma once
 
 #include "command/profile/resident_figures.h"
@@ -23,7 +24,7 @@ struct account {
     const char *program;
     account_rows rows;       /* they add up to `rss`; the last is the unexplained rest */
     account_rows free_rows;  /* they add up to the row "free", if there are any */
-    account_rows other_rows; /* beside the account */
+    account_rows other_rows; /* for information; they are part of no sum */
     VECTOR(const char *) notes;
 };
 

@@ -1,27 +1,20 @@
 #include "command/analyze/advice.h"
 
+#include "command/allocator/allocator.h"
 #include "common/base/text.h"
 
-#include <string.h>
+/* A smaller part gets no advice. */
+enum { MIN_PERCENT = 10, MIN_BYTES = 2 << 20, MANY_ARENAS = 4 };
 
-/* Less is not worth anyone's time. */
-enum { LEAST_PERCENT = 10, LEAST_BYTES = 2 << 20, MANY_ARENAS = 4 };
-
-static const char *way_to_release(const char *allocator)
-{
-    static const char *const ways[][2] = {
-        {"glibc", "Call malloc_trim(0) after freeing much, to give such pages back."},
-        {"jemalloc", "Set MALLOC_CONF=dirty_decay_ms:0 to give such pages back at once, or "
-                     "background_thread:true to do so within seconds and at less cost."},
-        {"tcmalloc", "Call MallocExtension_ReleaseFreeMemory() after freeing much, or raise "
-                     "TCMALLOC_RELEASE_RATE, to give such pages back."},
-        {"mimalloc", "Call mi_collect(true) after freeing much, to give such pages back."},
-    };
-    for (size_t i = 0; i < COUNT_OF(ways); i++)
-        if (strcmp(allocator, ways[i][0]) == 0)
-            return ways[i][1];
-    return "See whether the allocator can be told to give such pages back.";
-}
+static const char *const WAYS_TO_RELEASE[] = {
+    [ALLOCATOR_GLIBC] = "Call malloc_trim(0) after freeing much, to give such pages back.",
+    [ALLOCATOR_JEMALLOC] = "Set MALLOC_CONF=dirty_decay_ms:0 to give such pages back at once, or "
+                           "background_thread:true to do so within seconds and at less cost.",
+    [ALLOCATOR_TCMALLOC] = "Call MallocExtension_ReleaseFreeMemory() after freeing much, or raise "
+                           "TCMALLOC_RELEASE_RATE, to give such pages back.",
+    [ALLOCATOR_MIMALLOC] = "Call mi_collect(true) after freeing much, to give such pages back.",
+    [ALLOCATOR_OTHER] = "See whether the allocator can be told to give such pages back.",
+};
 
 struct adviser {
     const struct account *account;
@@ -32,7 +25,7 @@ static void advise(struct adviser *adviser, const char *key, int64_t bytes, cons
                    const char *remedy)
 {
     double share = account_share(adviser->account, bytes);
-    if (bytes >= LEAST_BYTES && share >= (double)LEAST_PERCENT)
+    if (bytes >= MIN_BYTES && share >= (double)MIN_PERCENT)
         *VECTOR_ADD(&adviser->list) =
             (struct advice){key, bytes, memory_format("%.0f%% is %s. %s", share, finding, remedy)};
 }
@@ -40,7 +33,7 @@ static void advise(struct adviser *adviser, const char *key, int64_t bytes, cons
 static void advise_on(struct adviser *adviser, enum figure_id figure, const char *finding,
                       const char *remedy)
 {
-    /* Both are what is left once the estimate of the live blocks is taken off. */
+    /* These are what the estimate of the live blocks leaves, so they may be only its error. */
     bool is_rest = figure == FIGURE_FREE || figure == FIGURE_UNRECORDED;
     int64_t bytes = adviser->account->figures.of[figure];
     if (!is_rest || bytes > adviser->account->error)
@@ -50,7 +43,7 @@ static void advise_on(struct adviser *adviser, enum figure_id figure, const char
 static void advise_on_free(struct adviser *adviser)
 {
     const int64_t *of = adviser->account->figures.of;
-    const char *release = way_to_release(adviser->account->allocator);
+    const char *release = WAYS_TO_RELEASE[allocator_named(adviser->account->allocator)];
     /* The allocator's tables hold no block either, but cannot be given back. */
     advise(adviser, figures_key(FIGURE_EMPTY_PAGES),
            of[FIGURE_EMPTY_PAGES] - MAX(of[FIGURE_ALLOCATOR_METADATA], 0) - MAX(of[FIGURE_LAZY], 0),
@@ -69,13 +62,13 @@ static void advise_on_free(struct adviser *adviser)
         advise_on(adviser, FIGURE_FREE, "free but resident", remedy);
         free(remedy);
     }
-    /* Trimming does more for whole pages. */
+    /* Where most of the free memory is in whole pages, trimming saves more than fewer arenas. */
     if (of[FIGURE_ARENAS] >= MANY_ARENAS && of[FIGURE_EMPTY_PAGES] < of[FIGURE_FREE] / 2)
         advise_on(adviser, FIGURE_FREE, "free in a heap that glibc has split among threads",
                   "Try MALLOC_ARENA_MAX=2, so that they reuse each other's memory.");
 }
 
-static int compare(const void *first, const void *second)
+static int largest_first(const void *first, const void *second)
 {
     return COMPARE(((const struct advice *)second)->bytes, ((const struct advice *)first)->bytes);
 }
@@ -87,7 +80,7 @@ advice_list advice_for(const struct account *account)
               "No setting shrinks those. `heapledger report` shows who made them, and `heapledger "
               "leaks` shows which of them grow.");
     advise_on(&adviser, FIGURE_OVERHEAD, "lost to rounding and headers",
-              strcmp(account->allocator, "glibc") == 0
+              allocator_named(account->allocator) == ALLOCATOR_GLIBC
                   ? "glibc adds 8 bytes to each block and gives none less than 32. Use fewer and "
                     "larger blocks; report --type inuse_objects shows where the many are."
                   : "Ask for sizes that fill the allocator's size classes, or use fewer and larger "
@@ -112,13 +105,16 @@ advice_list advice_for(const struct account *account)
               "so they cost less than they seem to.");
     advise_on(&adviser, FIGURE_HEAPLEDGER, "heapledger's own",
               "It is gone without the profiler, and far smaller with --sample 512k.");
-    advise(&adviser, "unexplained", account->unexplained, "unexplained",
-           "Look for memory that was mapped by raw system calls, or before a fork: pmap -x lists "
-           "the areas.");
+    /* glibc maps each large block by itself, and those that no sample hit have no known owner. */
+    if (account->unexplained > account->error)
+        advise(
+            &adviser, "unexplained", account->unexplained, "unexplained",
+            "Look for memory that was mapped by raw system calls, or before a fork: pmap -x lists "
+            "the areas.");
     if (adviser.list.count == 0)
         *VECTOR_ADD(&adviser.list) = (struct advice){
             "none", 0, memory_copy_string("No part is large enough to be worth shrinking.")};
-    qsort(adviser.list.at, adviser.list.count, sizeof *adviser.list.at, compare);
+    qsort(adviser.list.at, adviser.list.count, sizeof *adviser.list.at, largest_first);
     return adviser.list;
 }
 

@@ -1,4 +1,4 @@
-/* What would shrink a process, going by its account. */
+/* Suggests what would shrink a process, from the account of its resident memory. */
 #pragma once
 
 #include "command/analyze/account.h"
@@ -11,6 +11,6 @@ struct advice {
 
 typedef VECTOR(struct advice) advice_list;
 
-/* At least one, with the most at stake first. */
+/* At least one, with the largest saving first. */
 advice_list advice_for(const struct account *account);
 void advice_free(advice_list *list);

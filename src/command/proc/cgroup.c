@@ -21,19 +21,20 @@ static bool lists_memory(const char *list, size_t length)
     return found;
 }
 
-/* Where both versions are mounted, the memory controller is in the first if that names it. */
-static char *find_path(FILE *memberships, bool *is_first_version)
+/* Each line is ID:CONTROLLERS:PATH, and that of version 2 lists no controllers. Where both versions
+ * are mounted, a line of version 1 that lists `memory` wins. */
+static char *find_path(FILE *memberships, bool *is_v1)
 {
     char *path = NULL;
     char *line = NULL;
-    *is_first_version = false;
-    for (size_t room = 0; !*is_first_version && getline(&line, &room, memberships) > 0;) {
+    *is_v1 = false;
+    for (size_t room = 0; !*is_v1 && getline(&line, &room, memberships) > 0;) {
         const char *controllers = strchr(line, ':');
         const char *rest = controllers != NULL ? strchr(++controllers, ':') : NULL;
         if (rest == NULL)
             continue;
-        *is_first_version = lists_memory(controllers, (size_t)(rest - controllers));
-        if (*is_first_version || rest == controllers) {
+        *is_v1 = lists_memory(controllers, (size_t)(rest - controllers));
+        if (*is_v1 || rest == controllers) {
             free(path);
             path = memory_format("%.*s", (int)strcspn(rest + 1, "\n"), rest + 1);
         }
@@ -55,12 +56,11 @@ static void unescape(char *field)
     *to = '\0';
 }
 
-static bool try_mount(struct cgroup *cgroup, char *line, const char *path, bool is_first_version)
+static bool try_mount(struct cgroup *cgroup, char *line, const char *path, bool is_v1)
 {
-    const char *kind = strstr(line, is_first_version ? " - cgroup " : " - cgroup2 ");
+    const char *kind = strstr(line, is_v1 ? " - cgroup " : " - cgroup2 ");
     const char *options = strrchr(line, ' ');
-    if (kind == NULL ||
-        (is_first_version && !lists_memory(options + 1, strcspn(options + 1, "\n"))))
+    if (kind == NULL || (is_v1 && !lists_memory(options + 1, strcspn(options + 1, "\n"))))
         return false;
     char *fields[MOUNT_FIELDS];
     for (size_t i = 0; i < MOUNT_FIELDS; i++) {
@@ -81,12 +81,12 @@ static bool try_mount(struct cgroup *cgroup, char *line, const char *path, bool 
 
 bool cgroup_locate(struct cgroup *cgroup, FILE *memberships, FILE *mounts)
 {
-    bool is_first_version;
-    char *path = find_path(memberships, &is_first_version);
+    bool is_v1;
+    char *path = find_path(memberships, &is_v1);
     char *line = NULL;
     bool found = false;
     for (size_t room = 0; path != NULL && !found && getline(&line, &room, mounts) > 0;)
-        found = try_mount(cgroup, line, path, is_first_version);
+        found = try_mount(cgroup, line, path, is_v1);
     free(line);
     free(path);
     return found;
@@ -108,7 +108,7 @@ bool cgroup_of_process(struct cgroup *cgroup, pid_t pid)
 struct cgroup_level {
     const char *folder;
     size_t length;
-    char text[FILE_SIZE]; /* the last file, after a line break */
+    char text[FILE_SIZE]; /* the file read last, after a newline so that each key follows one */
 };
 
 static bool read_file(struct cgroup_level *level, const char *name)
@@ -151,21 +151,21 @@ static uint64_t statistic(const struct cgroup_level *level, const char *name)
 
 static bool read_level(struct cgroup_level *level, struct cgroup_use *use)
 {
-    bool second_version = read_number(level, "memory.max", &use->limit);
-    if (!second_version && !read_number(level, "memory.limit_in_bytes", &use->limit))
+    bool is_v2 = read_number(level, "memory.max", &use->limit);
+    if (!is_v2 && !read_number(level, "memory.limit_in_bytes", &use->limit))
         return false;
     if (use->limit >= NO_LIMIT) {
         *use = (struct cgroup_use){0};
         return true;
     }
-    const char *usage = second_version ? "memory.current" : "memory.usage_in_bytes";
+    const char *usage = is_v2 ? "memory.current" : "memory.usage_in_bytes";
     if (!read_number(level, usage, &use->used))
         return false;
-    /* Shared memory, and so a ledger, is on neither of these lists. */
+    /* The kernel drops these before it kills. They leave out shared memory, such as a ledger. */
     read_file(level, "memory.stat");
     uint64_t cache = statistic(level, "active_file") + statistic(level, "inactive_file") +
                      statistic(level, "slab_reclaimable");
-    /* Cache that was dropped between the two files would pass for memory in use. */
+    /* Cache that was dropped between the two reads would count as in use, so read the use again. */
     uint64_t later;
     if (read_number(level, usage, &later))
         use->used = MIN(use->used, later);

@@ -8,7 +8,7 @@
 
 struct cgroup {
     char *folder;
-    size_t top; /* its ancestors count too, as far as the folder of this length */
+    size_t top; /* the length of the path of its highest ancestor whose limit counts too */
 };
 
 /* Finds a process's cgroup. The caller frees the folder. */
@@ -22,5 +22,6 @@ struct cgroup_use {
     uint64_t limit; /* 0: none */
 };
 
-/* Gives the fullest of the cgroup and its ancestors. False if none could be read. */
+/* Reads the cgroup and its ancestors, and gives the one nearest to its limit. False if none could
+ * be read. */
 bool cgroup_read(const struct cgroup *cgroup, struct cgroup_use *use);

@@ -1,6 +1,7 @@
 #include "command/proc/pagemap.h"
 
 #include "command/proc/process.h"
+#include "common/base/assert.h"
 #include "common/base/os.h"
 
 #include <errno.h>
@@ -23,6 +24,7 @@ void pagemap_close(struct pagemap *map)
 
 int pagemap_read(struct pagemap *map, uintptr_t start, uintptr_t end, const uint64_t **entries)
 {
+    ASSERT(start < end);
     size_t wanted = MIN((end - start + OS_PAGE - 1) / OS_PAGE, COUNT_OF(map->entries));
     uint64_t page = start / OS_PAGE;
     if (page - map->first_page >= map->count) {

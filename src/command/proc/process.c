@@ -14,14 +14,16 @@
 
 enum { PATH_SIZE = 96, STAT_SIZE = 1024, FIELDS_TO_START_TIME = 17 };
 
-/* PID (NAME) STATE PARENT ..., where the name may hold any character. */
-static bool parse_stat(char *text, pid_t id, struct process *process)
+/* The file is `ID (NAME) STATE PARENT ...`, where the name may hold any character. */
+bool process_read_thread(pid_t pid, pid_t thread, struct process *process)
 {
+    char text[STAT_SIZE];
+    file_read_start(text, sizeof text, "/proc/%d/task/%d/stat", pid, thread);
     char *name = strchr(text, '(');
     char *at = strrchr(text, ')');
     if (name == NULL || at == NULL || strlen(at) < strlen(") R 0"))
         return false;
-    *process = (struct process){.pid = id, .state = at[2]};
+    *process = (struct process){.pid = thread, .state = at[2]};
     snprintf(process->name, sizeof process->name, "%.*s", (int)(at - name - 1), name + 1);
     process->parent = (pid_t)strtol(at + 3, &at, 10);
     for (int i = 0; i < FIELDS_TO_START_TIME; i++)
@@ -34,21 +36,13 @@ static bool parse_stat(char *text, pid_t id, struct process *process)
 
 bool process_read(pid_t pid, struct process *process)
 {
-    char text[STAT_SIZE];
-    snprintf(text, sizeof text, "/proc/%d", pid);
+    char path[PATH_SIZE];
+    snprintf(path, sizeof path, "/proc/%d", pid);
     struct stat folder;
-    if (stat(text, &folder) != 0 || file_read_start(text, sizeof text, "/proc/%d/stat", pid) == 0 ||
-        !parse_stat(text, pid, process))
+    if (stat(path, &folder) != 0 || !process_read_thread(pid, pid, process))
         return false;
     process->owner = folder.st_uid;
     return true;
-}
-
-bool process_read_thread(pid_t pid, pid_t thread, struct process *process)
-{
-    char text[STAT_SIZE];
-    file_read_start(text, sizeof text, "/proc/%d/task/%d/stat", pid, thread);
-    return parse_stat(text, thread, process);
 }
 
 bool process_parse_id(const char *text, pid_t *pid)

@@ -29,7 +29,8 @@ struct tracer {
     _Atomic uint32_t stage;
 };
 
-/* The event stays with the kernel, which then delivers a stopped thread's signal if we die. */
+/* Waits without consuming the event, so that the kernel still delivers a stopped thread's pending
+ * signal if we die. */
 static int peek(pid_t id, siginfo_t *event)
 {
     *event = (siginfo_t){0};
@@ -97,7 +98,7 @@ static void seize(struct tracer *tracer, pid_t id)
                             os_error_text(error));
 }
 
-/* Returns whether there was a thread that could have started another. */
+/* Returns whether any thread was still running, and so may have started another. */
 static bool stop_new_threads(struct tracer *tracer, pid_list *before)
 {
     stopped_threads *threads = tracer->threads;
@@ -134,14 +135,16 @@ static void *trace(void *argument)
     for (size_t i = tracer->first; i < tracer->threads->count; i++) {
         siginfo_t event;
         pid_t id = tracer->threads->at[i].id;
-        /* Our own stop, and that of job control, have an event above the signal. */
+        /* Our own stop, and that of job control, carry an event number in the upper bits. Any other
+         * status is a signal that the thread must still get. */
         if (peek(id, &event) == 0 && event.si_code == CLD_TRAPPED)
             OS_CALL(ptrace, PTRACE_DETACH, id, 0, event.si_status < NSIG ? event.si_status : 0);
     }
     return NULL;
 }
 
-/* An exec waits for the traced threads that it has killed, while attaching waits for the exec. */
+/* Breaks a deadlock: an exec waits until the traced threads that it has killed are reaped, and
+ * PTRACE_SEIZE waits for the exec. */
 static void reap(pid_t pid)
 {
     pid_list ids = process_threads(pid);

@@ -47,8 +47,9 @@ static enum area_kind kind_of(const maps_list *maps, size_t index)
     const char *name = entry->path;
     if (maps_is_anonymous(entry))
         return maps_is_ours(entry) && (entry->flags & MAPS_NO_RESERVE) ? AREA_PRIVATE_TABLES
-               : index > 0 && glibc_is_thread_stack(entry - 1, entry)  ? AREA_STACK
-                                                                       : AREA_ANONYMOUS;
+               : index > 0 && !maps_is_ours(entry - 1) && glibc_is_thread_stack(entry - 1, entry)
+                   ? AREA_STACK
+                   : AREA_ANONYMOUS;
     if (strcmp(name, "/dev/zero (deleted)") == 0 || text_starts_with(name, "[anon_shmem:"))
         return AREA_SHARED;
     if (text_starts_with(name, "/memfd:") || text_starts_with(name, "/dev/shm/") ||

@@ -79,8 +79,8 @@ static NOINLINE void spread_block(struct block_pages *blocks, struct cell_copy b
     for (uintptr_t at = footprint.start - footprint.start % OS_PAGE; at < footprint.end;) {
         uint64_t whole = ((at < live_end ? live_end : footprint.end) - at) / OS_PAGE;
         if (at >= block.address && whole >= LARGE_PAGES) {
-            *VECTOR_ADD(&blocks->large_blocks) = (struct page_run){
-                at, at + whole * OS_PAGE, at < live_end ? RUN_LIVE : RUN_OVERHEAD, weight};
+            ranges_add(&blocks->large_blocks, at, at + whole * OS_PAGE,
+                       at < live_end ? weight : weight | LARGE_BLOCK_OVERHEAD);
             at += whole * OS_PAGE;
             continue;
         }
@@ -107,30 +107,8 @@ ALWAYS_INLINE struct range add_block(struct block_pages *blocks, const struct ce
 static void add_mapping(struct block_pages *blocks, const struct cell_copy *mapping)
 {
     if (mapping->address % OS_PAGE == 0 && mapping->size % OS_PAGE == 0)
-        *VECTOR_ADD(&blocks->mappings) =
-            (struct page_run){mapping->address, mapping->address + mapping->size,
-                              mapping->word & CELL_ALLOCATORS ? RUN_ALLOCATOR : RUN_PROGRAM, 0};
-}
-
-static int compare_runs(const void *first, const void *second)
-{
-    return COMPARE(((const struct page_run *)first)->start,
-                   ((const struct page_run *)second)->start);
-}
-
-static void sort_and_join(page_runs *runs)
-{
-    if (runs->count == 0)
-        return;
-    qsort(runs->at, runs->count, sizeof *runs->at, compare_runs);
-    struct page_run *last = runs->at;
-    for (const struct page_run *next = last + 1; next != runs->at + runs->count; next++) {
-        if (next->start <= last->end && next->kind == last->kind && next->weight == last->weight)
-            last->end = MAX(last->end, next->end);
-        else
-            *++last = *next;
-    }
-    runs->count = (size_t)(last - runs->at) + 1;
+        ranges_add(&blocks->mappings, mapping->address, mapping->address + mapping->size,
+                   (mapping->word & CELL_ALLOCATORS) != 0);
 }
 
 static void add_group(struct block_pages *blocks, uint32_t first, uint32_t end)
@@ -159,8 +137,8 @@ void block_pages_count(struct block_pages *blocks, const struct reader *reader,
     uint32_t count = reader->counts[LEDGER_CELLS];
     for (uint32_t first = 0; first < count; first += GROUP_CELLS)
         add_group(blocks, first, MIN(first + GROUP_CELLS, count));
-    sort_and_join(&blocks->mappings);
-    sort_and_join(&blocks->large_blocks);
+    ranges_merge(&blocks->mappings);
+    ranges_merge(&blocks->large_blocks);
 }
 
 void block_pages_free(struct block_pages *blocks)
@@ -168,8 +146,8 @@ void block_pages_free(struct block_pages *blocks)
     for (size_t i = 0; i < blocks->tables.count; i++)
         free(blocks->tables.at[i]);
     free(blocks->tables.at);
-    free(blocks->mappings.at);
-    free(blocks->large_blocks.at);
+    free(blocks->mappings.list.at);
+    free(blocks->large_blocks.list.at);
     free(blocks->groups.at);
     map_free(&blocks->index);
 }

@@ -16,17 +16,9 @@ struct page_use {
     uint16_t pinned; /* the free bytes of a page that is mostly empty; the caller fills it */
 };
 
-enum page_run_kind { RUN_PROGRAM, RUN_ALLOCATOR, RUN_LIVE, RUN_OVERHEAD };
-
-/* Whole pages that have one use. */
-struct page_run {
-    uintptr_t start;
-    uintptr_t end;
-    enum page_run_kind kind;
-    uint64_t weight; /* of a block: see sampling.h */
-};
-
-typedef VECTOR(struct page_run) page_runs;
+/* The value of a range in `large_blocks` is the block's weight (see sampling.h), with this flag if
+ * the pages are its overhead. */
+#define LARGE_BLOCK_OVERHEAD ((uint64_t)1 << 63)
 
 /* Consecutive cells, and the addresses that their blocks lie between. With it, the search for the
  * blocks that pin pages can skip most cells. */
@@ -41,8 +33,8 @@ struct block_pages {
     const struct areas *areas;
     enum allocator_kind allocator;
     uint64_t live;
-    page_runs mappings;     /* both are sorted */
-    page_runs large_blocks; /* the pages inside large blocks, which have no struct page_use */
+    struct ranges mappings;     /* the value is 1 for the allocator's, 0 for the program's */
+    struct ranges large_blocks; /* the pages inside large blocks, which have no struct page_use */
     VECTOR(struct cell_group) groups;
     struct map index;                 /* from an address / 2 MiB + 1 to its table + 1 */
     VECTOR(struct page_use *) tables; /* the pages of 2 MiB each; NULL where none is resident */

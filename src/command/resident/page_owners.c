@@ -12,7 +12,7 @@ struct area_piece {
     uintptr_t start;
     uintptr_t end;
     enum figure_id owner;
-    const struct page_run *large_block; /* the large block that covers it, or NULL */
+    const struct range *large_block; /* the large block that covers it, or NULL */
 };
 
 struct heap_use {
@@ -47,12 +47,12 @@ static bool starts_in(struct area_piece *piece, uintptr_t start, uintptr_t end)
     return piece->start >= start;
 }
 
-static const struct page_run *run_covering(struct area_piece *piece, const page_runs *runs,
-                                           size_t *next)
+static const struct range *run_covering(struct area_piece *piece, const struct ranges *runs,
+                                        size_t *next)
 {
-    while (*next < runs->count && runs->at[*next].end <= piece->start)
+    while (*next < runs->list.count && runs->list.at[*next].end <= piece->start)
         ++*next;
-    const struct page_run *run = *next < runs->count ? &runs->at[*next] : NULL;
+    const struct range *run = *next < runs->list.count ? &runs->list.at[*next] : NULL;
     return run != NULL && starts_in(piece, run->start, run->end) ? run : NULL;
 }
 
@@ -85,10 +85,10 @@ static enum figure_id owner_of(struct attribution *state, const struct area *are
         return FIGURE_MAPPINGS;
     piece->large_block =
         run_covering(piece, &state->blocks->large_blocks, &state->next_large_block);
-    const struct page_run *mapping =
+    const struct range *mapping =
         run_covering(piece, &state->blocks->mappings, &state->next_mapping);
     if (mapping != NULL)
-        return mapping->kind == RUN_ALLOCATOR ? ALLOCATOR : FIGURE_MAPPINGS;
+        return mapping->value ? ALLOCATOR : FIGURE_MAPPINGS;
     if (starts_in(piece, 0, area->static_end))
         return FIGURE_STATIC_DATA;
     if (starts_in(piece, heap, UINTPTR_MAX))
@@ -105,8 +105,9 @@ static void count_bytes(struct attribution *state, const struct area_piece *piec
     if (piece->large_block == NULL)
         return;
     struct heap_use *use = piece->owner == ALLOCATOR ? &state->within : &state->beyond;
-    *(piece->large_block->kind == RUN_LIVE ? &use->live : &use->overhead) +=
-        sampling_space(bytes, piece->large_block->weight);
+    uint64_t value = piece->large_block->value;
+    *(value & LARGE_BLOCK_OVERHEAD ? &use->overhead : &use->live) +=
+        sampling_space(bytes, value & ~LARGE_BLOCK_OVERHEAD);
 }
 
 static void count_page(struct attribution *state, const struct area_piece *piece,

@@ -1,5 +1,6 @@
 #include "command/resident/resident.h"
 
+#include "command/profile/facts.h"
 #include "command/resident/page_owners.h"
 
 #include <errno.h>
@@ -97,35 +98,37 @@ static void add_notes(const struct resident *resident, const struct reader *read
     const struct ledger_header *header = reader->view.header;
     enum allocator_kind allocator = allocator_of(reader);
     if (resident->why_incomplete != NULL)
-        profile_comment(profile,
-                        "#" FIGURES_NOTE ": Free memory cannot be told from blocks, as %s.",
-                        resident->why_incomplete);
+        facts_add(profile, FACT_RESIDENT_NOTE, "Free memory cannot be told from blocks, as %s.",
+                  resident->why_incomplete);
     else if (header->forked)
-        profile_comment(profile,
-                        "#" FIGURES_NOTE ": Up to %lld bytes of what counts as free are blocks "
-                        "inherited at the fork.",
-                        (long long)header->statistics.inherited);
+        facts_add(profile, FACT_RESIDENT_NOTE,
+                  "Up to %lld bytes of what counts as free are blocks "
+                  "inherited at the fork.",
+                  (long long)header->statistics.inherited);
     if (header->forked)
-        profile_comment(profile, "#" FIGURES_NOTE ": Mappings inherited at the fork count as "
-                                 "unexplained, and pages shared with the parent count in both.");
+        facts_add(profile, FACT_RESIDENT_NOTE,
+                  "Mappings inherited at the fork count as "
+                  "unexplained, and pages shared with the parent count in both.");
     if (LOAD(&header->losses[LOSS_REENTRY]) != 0 || LOAD(&header->losses[LOSS_FREE]) != 0)
-        profile_comment(profile, "#" FIGURES_NOTE ": Some calls were not recorded, so a few blocks "
-                                 "may count as free, or the other way round.");
+        facts_add(profile, FACT_RESIDENT_NOTE,
+                  "Some calls were not recorded, so a few blocks "
+                  "may count as free, or the other way round.");
     if (allocator == ALLOCATOR_OTHER || allocator == ALLOCATOR_TCMALLOC)
-        profile_comment(profile,
-                        "#" FIGURES_NOTE ": This allocator's size classes are not known%s, so "
-                        "rounding may count as free.",
-                        allocator == ALLOCATOR_TCMALLOC ? " exactly" : "");
+        facts_add(profile, FACT_RESIDENT_NOTE,
+                  "This allocator's size classes are not known%s, so "
+                  "rounding may count as free.",
+                  allocator == ALLOCATOR_TCMALLOC ? " exactly" : "");
 }
 
 static uint64_t *pinned_of(const struct resident *resident, const struct reader *reader,
                            struct profile *profile)
 {
     if (resident->pinned == NULL || resident->round != reader->round) {
-        profile_comment(profile, "#unmeasured: pinned_space: %s",
-                        reader->period != 0                ? "it needs every block, not samples"
-                        : resident->why_incomplete != NULL ? resident->why_incomplete
-                                                           : "the recording has only just started");
+        facts_add_unmeasured(profile, "pinned_space",
+                             reader->period != 0 ? "it needs every block, not samples"
+                             : resident->why_incomplete != NULL
+                                 ? resident->why_incomplete
+                                 : "the recording has only just started");
         return NULL;
     }
     uint64_t *pinned = NEW(uint64_t, reader->counts[LEDGER_SITES]);
@@ -136,12 +139,13 @@ static uint64_t *pinned_of(const struct resident *resident, const struct reader 
 
 static void add_failure(struct profile *profile, int error)
 {
-    static const char *const subjects[] = {"resident", "pinned_space"};
-    for (size_t i = 0; i < COUNT_OF(subjects); i++)
-        profile_comment(profile, "#unmeasured: %s: %s%s", subjects[i],
-                        error == -ESRCH ? "the process ended before its pages were read"
-                                        : "the process's pages cannot be read in /proc: ",
-                        error == -ESRCH ? "" : os_error_text(error));
+    char *reason = error == -ESRCH
+                       ? memory_copy_string("the process ended before its pages were read")
+                       : memory_format("the process's pages cannot be read in /proc: %s",
+                                       os_error_text(error));
+    facts_add_unmeasured(profile, "resident", reason);
+    facts_add_unmeasured(profile, "pinned_space", reason);
+    free(reason);
 }
 
 uint64_t *resident_measure(struct resident *resident, struct reader *reader, pid_t pid,
@@ -161,7 +165,7 @@ uint64_t *resident_measure(struct resident *resident, struct reader *reader, pid
         add_statistics(&figures, &header->statistics);
     else
         figures.of[FIGURE_AGE] = (int64_t)(age / MILLISECOND);
-    figures_write(&figures, profile);
+    facts_add_resident(profile, &figures);
     add_notes(resident, reader, profile);
     return pinned_of(resident, reader, profile);
 }

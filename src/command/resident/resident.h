@@ -19,7 +19,7 @@ struct resident {
     uint64_t due;   /* when resident_observe next measures */
 };
 
-/* Call it during a snapshot; `pid` is 0 once the host is dead. Adds comments to the profile.
+/* Call it during a snapshot; `pid` is 0 once the host is dead. Adds facts to the profile.
  * Returns the pinned bytes by site, which the caller frees; or NULL if they cannot be known. */
 uint64_t *resident_measure(struct resident *resident, struct reader *reader, pid_t pid,
                            struct profile *profile);

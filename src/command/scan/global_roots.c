@@ -93,7 +93,7 @@ static void find_symbols(struct root_search *search, struct loaded_image *image)
     }
     if (identity.build_id_size != 0)
         *VECTOR_ADD(&search->opened) = image->symbols =
-            symbols_open(&identity, (const char *const[]){image->first->path, NULL});
+            symbols_open_module(&identity, (struct module_source){.path = image->first->path});
 }
 
 /* Notes that the global at `offset` in the image points to the block. */

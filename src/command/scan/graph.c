@@ -1,6 +1,7 @@
 #include "command/scan/graph.h"
 
 #include "command/util/map.h"
+#include "common/base/assert.h"
 
 enum { INDEX_STEP = 64 };
 
@@ -48,7 +49,8 @@ size_t graph_count_to(const struct graph *graph, uint64_t address)
 {
     if (address < graph->lowest || graph->blocks.list.count == 0)
         return 0;
-    /* The guide fits in the cache, and these loops have no branch to mispredict. */
+    /* The index fits in the cache, and these loops have no branch to mispredict. With 4 million
+     * blocks, SEARCH_FIRST takes 1.7 to 2 times as long. */
     size_t at = 0;
     for (size_t left = (graph->blocks.list.count - 1) / INDEX_STEP + 1; left > 1; left -= left / 2)
         at += graph->index[at + left / 2] <= address ? left / 2 : 0;
@@ -73,6 +75,7 @@ bool graph_prefers(const struct graph *graph, uint32_t block, enum holder_kind k
 
 void graph_add_root(struct graph *graph, uint32_t block, uint32_t holder)
 {
+    ASSERT(holder < graph->holders.count);
     if (block != GRAPH_NONE && graph_prefers(graph, block, graph->holders.at[holder].kind))
         graph->holder_of[block] = holder;
 }

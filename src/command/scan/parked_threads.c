@@ -32,7 +32,8 @@ static bool try_collect(const struct ledger_header *header, const struct host_me
         *VECTOR_ADD(&addresses) = at;
         *map_slot(&by_id, thread.id) = (uint32_t)addresses.count;
     }
-    /* Listed second, as only a thread that has yet to park can start another. */
+    /* The threads are listed after the parked ones, because one that has yet to park may start
+     * another. */
     pid_list ids = process_threads(memory->pid);
     size_t accounted = 0;
     for (size_t i = 0; i < ids.count; i++) {

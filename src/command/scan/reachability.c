@@ -1,6 +1,7 @@
 #include "command/scan/reachability.h"
 
 #include "command/util/map.h"
+#include "common/base/assert.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -169,6 +170,7 @@ void reachability_mark(struct graph *graph, struct scan_result *result)
     memset(walk.holders, 0xff, count * sizeof *walk.holders);
     find_reachable(&walk);
     find_lost(&walk);
+    ASSERT(walk.tail == count);
     uint32_t *marks = mark_holders(&walk, result);
     *VECTOR_ADD(&result->marks) = (struct scan_mark){.reach = SCAN_LOST};
     for (size_t i = 0; i < count; i++)

@@ -1,6 +1,6 @@
 #include "command/scan/scan.h"
 
-#include "command/proc/tracer.h"
+#include "command/profile/facts.h"
 #include "command/scan/parked_threads.h"
 #include "command/scan/reachability.h"
 #include "command/scan/root_search.h"
@@ -148,11 +148,12 @@ char *scan_run(struct scan *scan, struct reader *reader, const struct scan_modul
     char *refusal = read_host(scan, &search);
     release(scan);
     if (refusal == NULL) {
-        profile_comment(profile, "#scan_pause: %.3f s",
-                        (double)(os_now(CLOCK_MONOTONIC) - scan->began) / SECOND);
+        facts_add(profile, FACT_SCAN_PAUSE, "%.3f s",
+                  (double)(os_now(CLOCK_MONOTONIC) - scan->began) / SECOND);
         if (search.forked)
-            profile_comment(profile, "scan_limit: more may be lost, as in a forked process free "
-                                     "memory cannot be told from inherited blocks");
+            facts_add(profile, FACT_SCAN_LIMIT,
+                      "more may be lost, as in a forked process free memory cannot be told from "
+                      "inherited blocks");
         result->mark_of_cell = NEW(uint32_t, reader->counts[LEDGER_CELLS]);
         reachability_mark(&search.graph, result);
     }

@@ -35,7 +35,7 @@ struct scan;
  * and then says why in `*refusal`, which the caller frees. */
 struct scan *scan_begin(const struct reader *reader, pid_t pid, bool at_exit, char **refusal);
 
-/* Call it during the snapshot. It may add comments to the profile. Returns NULL, or a refusal. */
+/* Call it during the snapshot. It adds facts to the profile. Returns NULL, or a refusal. */
 char *scan_run(struct scan *scan, struct reader *reader, const struct scan_module *modules,
                size_t module_count, struct profile *profile, struct scan_result *result);
 

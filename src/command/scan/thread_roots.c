@@ -1,5 +1,4 @@
-/* Finds the roots that threads have: registers, the live parts of stacks, and thread-local storage.
- */
+/* Finds the roots in threads: registers, the live parts of stacks, and thread-local storage. */
 #include "command/scan/root_search.h"
 
 #include "command/util/map.h"
@@ -24,8 +23,7 @@ static void add_registers(struct root_search *search, const uint64_t *words, siz
         graph_add_root(&search->graph, graph_find(&search->graph, words[i]), HOLDER_REGISTERS);
 }
 
-/* While a thread is in a function call, its red zone and vector registers hold only stale values.
- */
+/* In a function call, the red zone and the vector registers hold only stale values. */
 static bool is_in_call(const struct root_search *search, const struct ledger_thread *state)
 {
     return state->pc == 0 || (range_contains(search->c_library, state->pc) &&

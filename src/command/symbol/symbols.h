@@ -24,8 +24,6 @@ struct symbol_place {
 
 /* Never fails: a module whose file is not found has no symbols. */
 struct symbols *symbols_open_module(const struct identity *identity, struct module_source source);
-#define symbols_open(identity, ...)                                                                \
-    symbols_open_module(identity, (struct module_source){.path = (__VA_ARGS__)[0]})
 void symbols_close(struct symbols *symbols);
 
 /* The result lasts until symbols_close. It has no lines if nothing is known of the address. */

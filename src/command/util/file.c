@@ -100,7 +100,7 @@ static void replace_page(int number, siginfo_t *fault, void *context)
 {
     (void)context;
     uintptr_t page = (uintptr_t)fault->si_addr / OS_PAGE * OS_PAGE;
-    /* One that was sent, as to a whole group, is no fault. */
+    /* A SIGBUS that some process sent has no address, and is ignored. */
     if (fault->si_code > 0 && OS_CALL(mmap, page, OS_PAGE, PROT_READ | PROT_WRITE,
                                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) < 0)
         sigaction(number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
@@ -134,7 +134,7 @@ int draft_publish(struct draft *draft, const char *path)
     if (draft->temporary == NULL)
         return result_of(
             linkat(AT_FDCWD, link_to(draft->fd, link_name), AT_FDCWD, path, AT_SYMLINK_FOLLOW));
-    /* Network file systems report a full disk only now. */
+    /* Network file systems report a full disk only when the file is synced. */
     if (fdatasync(draft->fd) != 0)
         return -errno;
     int result = result_of(renameat2(AT_FDCWD, draft->temporary, AT_FDCWD, path, RENAME_NOREPLACE));

@@ -1,36 +1,37 @@
-/* Opening and writing files with care. Failures are negative error numbers. */
+/* Opens, writes and publishes files, for any thread. Failures are negative error numbers. */
 #pragma once
 
 #include "common/base/compiler.h"
 
 #include <stddef.h>
 
-/* Opens a regular file to read. Anything else is refused unopened, as opening a device can act. */
+/* Opens a regular file to read. Anything else is refused without being opened, because opening a
+ * device can have side effects. */
 int file_open_regular(const char *path);
 
 /* Reads a file of the kernel's into `text`, as a string, with one read. The path is given as to
  * printf. Returns the length, which is 0 on any failure. */
 size_t file_read_start(char *text, size_t size, const char *path, ...) PRINTF_LIKE(3);
 
-/* Opens the same file again, with a description and locks of its own. */
+/* Opens the same file again, with its own offset and locks. */
 int file_reopen(int fd, int flags);
 
 /* The path that a descriptor was opened by, or NULL. The caller frees it. */
 char *file_path_of(int fd);
 
-/* From now on, the lost part of a mapped file that shrinks reads as zeros, and raises no SIGBUS. */
+/* Handles SIGBUS, so that the lost part of a mapped file that is truncated reads as zeros. */
 void file_survive_shrinking(void);
 
 int file_write_all(int fd, const void *bytes, size_t size);
 
-/* Return once the content, or the folder's names, are on disk. */
+/* These return once the content, or the folder's names, are on disk. */
 int file_sync(int fd);
 int file_sync_folder(const char *path);
 
-/* A file that gets its name only once it is whole. */
+/* A file that gets its name only once it is complete, so that no reader sees half of it. */
 struct draft {
     int fd;
-    char *temporary; /* its hidden name, where the file system cannot do without one */
+    char *temporary; /* its hidden name, where the file system lacks O_TMPFILE; or NULL */
 };
 
 int draft_open(struct draft *draft, const char *folder);

@@ -1,4 +1,4 @@
-/* The socket that HTTP is served on. */
+/* Opens the socket that HTTP is served on. */
 #pragma once
 
 #include "common/base/listen_address.h"

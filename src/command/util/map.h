@@ -1,4 +1,4 @@
-/* A hash map from 64-bit keys to indices that are not 0. Zeroed memory is an empty map. */
+/* A hash map from 64-bit keys to 32-bit values that are not 0. Zeroed memory is an empty map. */
 #pragma once
 
 #include <stddef.h>
@@ -10,7 +10,7 @@ struct map {
     size_t count;
 };
 
-/* Where the key's index is kept, until the next call. If it holds 0, the caller must fill it. */
+/* Where the key's value is kept, until the next call. If it holds 0, the caller must fill it. */
 uint32_t *map_slot(struct map *map, uint64_t key);
 
 /* 0 for an unknown key. */

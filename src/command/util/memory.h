@@ -1,4 +1,4 @@
-/* Memory for the command. Running out of it ends the process with a message. */
+/* Allocation for the command, on any thread. Running out of it ends the process with a message. */
 #pragma once
 
 #include "common/base/compiler.h"
@@ -35,7 +35,7 @@ void *memory_grow(void *array, size_t *capacity, size_t needed, size_t size)
                                              (vector)->count + (more), VECTOR_ITEM_SIZE(vector)))  \
          : (void)0)
 
-/* Adds elements that are not initialized, and gives the first. */
+/* Adds elements that are not initialized, and gives a pointer to the first. */
 #define VECTOR_EXTEND(vector, more)                                                                \
     (VECTOR_RESERVE(vector, more), &(vector)->at[((vector)->count += (more)) - (more)])
 #define VECTOR_ADD(vector) VECTOR_EXTEND(vector, 1)

@@ -44,7 +44,8 @@ void ranges_merge(struct ranges *ranges)
     size_t kept = 0;
     for (size_t i = 0; i < ranges->list.count; i++) {
         struct range next = ranges->list.at[i];
-        if (kept > 0 && next.start <= ranges->list.at[kept - 1].end)
+        if (kept > 0 && next.start <= ranges->list.at[kept - 1].end &&
+            next.value == ranges->list.at[kept - 1].value)
             ranges->list.at[kept - 1].end = MAX(ranges->list.at[kept - 1].end, next.end);
         else
             ranges->list.at[kept++] = next;

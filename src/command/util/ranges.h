@@ -27,7 +27,7 @@ void ranges_add(struct ranges *ranges, uint64_t start, uint64_t end, uint64_t va
 /* Call it after the last is added, and before ranges_find. */
 void ranges_sort(struct ranges *ranges);
 
-/* Sorts them, and joins those that overlap or touch. */
+/* Sorts them, and joins neighbours that overlap or touch and have the same value. */
 void ranges_merge(struct ranges *ranges);
 
 /* Of the ranges that hold `address`, the one that starts last; or NULL. Others with the same start

@@ -12,5 +12,5 @@
 #define LIBRARY_NAME(function) #function,
 
 /* Fills `table` with a pointer for each of `names`, which end with NULL. Returns NULL, or the
- * loader's complaint. */
+ * loader's error message. */
 const char *shared_library_load(const char *file, const char *const *names, void *table);

@@ -61,10 +61,10 @@ int terminal_complain(const char *format, ...)
     return STATUS_BAD_INPUT;
 }
 
-int terminal_fail(char *fault)
+int terminal_fail(char *error)
 {
-    int status = fault != NULL ? terminal_complain("%s", fault) : 0;
-    free(fault);
+    int status = error != NULL ? terminal_complain("%s", error) : 0;
+    free(error);
     return status;
 }
 

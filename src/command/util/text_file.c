@@ -8,24 +8,26 @@
 #include <stdio.h>
 #include <string.h>
 
-#define LARGEST (4 * MIB)
-#define MARK "\xef\xbb\xbf"
+#define MAX_SIZE (4 * MIB)
+#define UTF8_MARK "\xef\xbb\xbf"
 
-static const char *convert(struct text_file *lines, size_t *size)
+/* UTF-8 is used as it is. UTF-16 is known by its byte-order mark, since iconv has no encoding that
+ * accepts both. Returns false if the text is not valid. */
+static bool decode(char **content, size_t *size)
 {
-    size_t room = 2 * *size;
-    char *converted = NEW(char, room + 1);
-    char *from = lines->content;
-    char *to = converted;
+    if (memcmp(*content, "\xff\xfe", 2) != 0 && memcmp(*content, "\xfe\xff", 2) != 0)
+        return true;
     iconv_t converter = iconv_open("UTF-8", "UTF-16");
-    bool usable = (intptr_t)converter != -1;
-    bool whole = usable && iconv(converter, &from, size, &to, &room) != (size_t)-1;
-    if (usable)
-        iconv_close(converter);
-    free(lines->content);
-    lines->content = converted;
-    *size = (size_t)(to - converted);
-    return whole ? NULL : "it cannot be read as UTF-16; save it as UTF-8";
+    if ((intptr_t)converter == -1)
+        return false;
+    size_t room = 2 * *size;
+    char *utf16 = *content;
+    char *end = *content = NEW(char, room + 1);
+    bool valid = iconv(converter, &(char *){utf16}, size, &end, &room) != (size_t)-1;
+    *size = (size_t)(end - *content);
+    iconv_close(converter);
+    free(utf16);
+    return valid;
 }
 
 static void split(struct text_file *lines)
@@ -34,8 +36,8 @@ static void split(struct text_file *lines)
         char *end = line + strcspn(line, "\r\n");
         next = end + (end[0] == '\r' && end[1] == '\n' ? 2 : *end != '\0');
         *end = '\0';
-        /* Files that were joined have a mark at the start of each. */
-        line += strncmp(line, MARK, strlen(MARK)) == 0 ? strlen(MARK) : 0;
+        /* Files that were concatenated have a byte-order mark at the start of each. */
+        line += strncmp(line, UTF8_MARK, strlen(UTF8_MARK)) == 0 ? strlen(UTF8_MARK) : 0;
         size_t length;
         line += values_trim(line, &length) - line;
         line[length] = '\0';
@@ -45,23 +47,21 @@ static void split(struct text_file *lines)
 
 const char *text_file_read(const char *path, struct text_file *lines)
 {
-    *lines = (struct text_file){.content = NEW(char, LARGEST + 2)};
+    *lines = (struct text_file){.content = NEW(char, MAX_SIZE + 2)};
     FILE *file = fopen(path, "re");
     if (file == NULL)
         return os_error_text(-errno);
-    size_t size = fread(lines->content, 1, LARGEST + 1, file);
-    const char *fault = ferror(file)     ? os_error_text(-errno)
-                        : size > LARGEST ? "it is larger than the limit of 4 MiB"
-                                         : NULL;
+    size_t size = fread(lines->content, 1, MAX_SIZE + 1, file);
+    const char *error = ferror(file)      ? os_error_text(-errno)
+                        : size > MAX_SIZE ? "it is larger than the limit of 4 MiB"
+                        : !decode(&lines->content, &size)
+                            ? "it cannot be read as UTF-16; save it as UTF-8"
+                        : strlen(lines->content) != size ? "it is not a text file"
+                                                         : NULL;
     fclose(file);
-    if (fault == NULL &&
-        (memcmp(lines->content, "\xff\xfe", 2) == 0 || memcmp(lines->content, "\xfe\xff", 2) == 0))
-        fault = convert(lines, &size);
-    if (fault == NULL && strlen(lines->content) != size)
-        fault = "it is not a text file";
-    if (fault == NULL)
+    if (error == NULL)
         split(lines);
-    return fault;
+    return error;
 }
 
 void text_file_free(struct text_file *lines)

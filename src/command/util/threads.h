@@ -1,11 +1,11 @@
-/* What pthreads makes long. */
+/* Short forms of pthreads calls. Threads get a stack of 2 MiB, whatever RLIMIT_STACK says. */
 #pragma once
 
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdint.h>
 
-/* These return whether they could. Nobody waits for a thread of the second. */
+/* These return whether the thread started. threads_detach starts one that is never joined. */
 bool threads_start(pthread_t *thread, void *(*function)(void *), void *argument);
 bool threads_detach(void *(*function)(void *), void *argument);
 
