@@ -194,6 +194,11 @@ SITE static void run_threads(void)
 
 SITE static void answer(void)
 {
+    /* malloc may leave the address of the last lost block in a register that read does not set. */
+    __asm__ volatile("xor %%r8d, %%r8d; xor %%r9d, %%r9d; xor %%r10d, %%r10d"
+                     :
+                     :
+                     : "r8", "r9", "r10");
     for (char byte; read(0, &byte, 1) == 1;)
         if (byte == '\n' && write(1, "ok\n", 3) != 3)
             abort();
