@@ -5,7 +5,7 @@ from html import escape
 
 from compare import Result
 
-LONGEST = 12  # a longer bar is cut
+MAX_RATIO = 12  # the bar of a higher ratio is cut
 LEFT, UNIT, ROW = 190, 36, 19
 
 
@@ -23,14 +23,14 @@ def draw(table: dict[str, dict[str, Result]], tools: list[str]) -> str:
         parts.append(label(12, y + 13, program, 'font-weight="bold"'))
         for tool in tools:
             result = results[tool]
-            ratio = LONGEST if result.fault else statistics.median(result.wall)
-            width = min(ratio, LONGEST) * UNIT
+            ratio = MAX_RATIO if result.error else statistics.median(result.wall)
+            width = min(ratio, MAX_RATIO) * UNIT
             colour = "#1a73c8" if tool == tools[0] else "#aab2bd"
             parts.append(label(LEFT - 8, y + 13, tool, 'text-anchor="end"'))
             parts.append(
                 f'<rect x="{LEFT}" y="{y + 2}" width="{width:.0f}" height="14" fill="{colour}"/>'
             )
-            text = result.fault or f"{ratio:.2f}×" + (" (bar cut)" if ratio > LONGEST else "")
+            text = result.error or f"{ratio:.2f}×" + (" (bar cut)" if ratio > MAX_RATIO else "")
             parts.append(label(LEFT + width + 6, y + 13, text))
             y += ROW
     parts.append(f'<path d="M{LEFT + UNIT} 36V{y + 4}" stroke="#222" stroke-dasharray="2 3"/>')

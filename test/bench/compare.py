@@ -1,7 +1,7 @@
 """Runs tools in turn on the same programs, and gives each one's time as a ratio within its round."""
 
 import statistics
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from measure import Capped, Run, Tool, measure
 
@@ -12,10 +12,9 @@ SLOW_SECONDS = 15  # a tool that takes longer is run once
 class Result:
     wall: list[float]
     cpu: list[float]
-    best: list[float] = field(default_factory=list)
     memory: int = 0
     output: int = 0
-    fault: str = ""
+    error: str = ""
 
 
 def compare(tools: list[Tool], command: list[str], rounds: int, memory: bool) -> dict[str, Result]:
@@ -23,27 +22,24 @@ def compare(tools: list[Tool], command: list[str], rounds: int, memory: bool) ->
     runs: dict[str, list[Run]] = {tool.name: [] for tool in tools}
     results = {tool.name: Result([], []) for tool in tools}
 
-    def goes_on(tool: Tool) -> bool:
+    def should_repeat(tool: Tool) -> bool:
         slow = tool.baseline is not None and any(run.wall > SLOW_SECONDS for run in runs[tool.name])
-        return not slow and not results[tool.name].fault
+        return not slow and not results[tool.name].error
 
     measure(tools[0], command)
     for turn in range(rounds):
-        for tool in filter(goes_on, tools[:: -1 if turn % 2 else 1]):
+        for tool in filter(should_repeat, tools[:: -1 if turn % 2 else 1]):
             try:
                 runs[tool.name].append(measure(tool, command))
-            except Capped as fault:
-                results[tool.name].fault = str(fault)
+            except Capped as error:
+                results[tool.name].error = str(error)
     for tool in tools:
         result = results[tool.name]
         for run, base in zip(runs[tool.name], runs[(tool.baseline or tool).name]):
             result.wall.append(run.wall / base.wall)
             result.cpu.append(run.cpu / base.cpu)
             result.output = run.output
-        if result.wall:
-            own, bases = runs[tool.name], runs[(tool.baseline or tool).name]
-            result.best = [min(run.wall for run in own) / min(run.wall for run in bases)]
-        if memory and goes_on(tool):
+        if memory and should_repeat(tool):
             result.memory = measure(tool, command, follow_memory=True).memory
     return results
 
@@ -55,7 +51,7 @@ def spread(ratios: list[float]) -> str:
 
 
 def mean_of(results: list[Result], kind: str) -> str:
-    if any(result.fault for result in results):
+    if any(result.error for result in results):
         return "–"
     medians = [statistics.median(getattr(result, kind)) for result in results]
     return f"{statistics.geometric_mean(medians):.2f}"
@@ -72,17 +68,13 @@ def print_table(title: str, heads: list[str], rows: list[list[str]]) -> None:
 
 
 def print_comparison(tools: list[Tool], table: dict[str, dict[str, Result]]) -> None:
-    for kind, title in [
-        ("wall", "Wall time, as a ratio: median (range)"),
-        ("best", "Wall time, fastest run against fastest run"),
-        ("cpu", "CPU time, as a ratio: median (range)"),
-    ]:
-        rows = []
-        for tool in filter(lambda tool: tool.baseline, tools):
-            results = [row[tool.name] for row in table.values()]
-            cells = [result.fault or spread(getattr(result, kind)) for result in results]
-            rows.append([tool.name, *cells, mean_of(results, kind)])
-        print_table(title, ["", *table, "Geometric mean"], rows)
+    rows = []
+    for tool in filter(lambda tool: tool.baseline, tools):
+        results = [row[tool.name] for row in table.values()]
+        cells = [result.error or spread(result.wall) for result in results]
+        rows.append([tool.name, *cells, mean_of(results, "wall"), mean_of(results, "cpu")])
+    heads = ["", *table, "Geometric mean", "CPU time, mean"]
+    print_table("Wall time, as a ratio: median (range)", heads, rows)
     if any(result.memory for row in table.values() for result in row.values()):
         rows = []
         for tool in tools:
