@@ -1,6 +1,6 @@
 AM_MAKEFLAGS = --no-print-directory
-AM_CPPFLAGS = -D_GNU_SOURCE -DCHECKING=$(CHECKING) -I$(srcdir)/src -I$(srcdir)/include -Iproto \
-	$(UNWIND_CFLAGS) $(DW_CFLAGS) $(YAJL_CFLAGS) $(PROTOBUF_CFLAGS) $(ZLIB_CFLAGS) \
+AM_CPPFLAGS = -D_GNU_SOURCE -DCHECKING=$(CHECKING) -I$(srcdir)/src -I$(srcdir)/include \
+	-isystem proto $(UNWIND_CFLAGS) $(DW_CFLAGS) $(YAJL_CFLAGS) $(PROTOBUF_CFLAGS) $(ZLIB_CFLAGS) \
 	-DBINDIR_FROM_LIBDIR='"$(shell realpath -ms --relative-to='$(libdir)' '$(bindir)')"' \
 	-DLIBDIR_FROM_BINDIR='"$(shell realpath -ms --relative-to='$(bindir)' '$(libdir)')"' \
 	-DPAGE_FOLDER='"$(srcdir)/src/command/report/page"'
@@ -10,12 +10,13 @@ include src/sources.am
 
 # The library is built as a program, as nothing links against it and libtool would only hide it.
 # Its unwind tables let exceptions and cancellation pass through the hooks. Merging two loads
-# into one vector load stalls the walker on the stores that it has just made.
+# into one vector load stalls the walker on the stores that it has just made. Without
+# -fsemantic-interposition, clang binds free_sized to our own free even if the program defines one.
 preloaddir = $(libdir)
 preload_PROGRAMS = libheapledger.so
 libheapledger_so_SOURCES = $(common_sources) $(library_sources)
 libheapledger_so_CFLAGS = $(AM_CFLAGS) -fPIC -fvisibility=hidden -fasynchronous-unwind-tables \
-	-fno-plt -ffunction-sections -fno-tree-slp-vectorize
+	-fno-plt -ffunction-sections -fno-tree-slp-vectorize -fsemantic-interposition
 libheapledger_so_LDFLAGS = -shared -static-libgcc -Wl,-soname,libheapledger.so \
 	-Wl,-z,now,-z,relro,-z,defs,-z,nodelete,--gc-sections,--exclude-libs,ALL
 
@@ -40,16 +41,17 @@ heapledger.1: heapledger$(EXEEXT) packaging/man.sh packaging/man.awk packaging/h
 	$(AM_V_GEN)$(SHELL) $(srcdir)/packaging/man.sh ./heapledger >$@.new && mv $@.new $@
 
 completiondir = $(datadir)/bash-completion/completions
+top_documents = README.md CHANGELOG.md LICENSE
 
 install-data-local:
 	$(MKDIR_P) '$(DESTDIR)$(completiondir)' '$(DESTDIR)$(docdir)/doc'
 	$(INSTALL_DATA) $(srcdir)/packaging/completion.bash '$(DESTDIR)$(completiondir)/heapledger'
-	$(INSTALL_DATA) $(srcdir)/README.md $(srcdir)/LICENSE '$(DESTDIR)$(docdir)'
+	$(INSTALL_DATA) $(addprefix $(srcdir)/,$(top_documents)) '$(DESTDIR)$(docdir)'
 	$(INSTALL_DATA) $(srcdir)/doc/* '$(DESTDIR)$(docdir)/doc'
 
 uninstall-local:
 	rm -f '$(DESTDIR)$(completiondir)/heapledger'
-	cd $(srcdir) && for file in README.md LICENSE doc/*; do rm -f '$(DESTDIR)$(docdir)'/$$file; done
+	cd $(srcdir) && for file in $(top_documents) doc/*; do rm -f '$(DESTDIR)$(docdir)'/$$file; done
 
 generated_sources = proto/profile.pb-c.c proto/profile.pb-c.h
 BUILT_SOURCES = $(generated_sources)
@@ -58,47 +60,56 @@ CLEANFILES = $(generated_sources) heapledger.pc heapledger.1
 proto/%.pb-c.c proto/%.pb-c.h: $(srcdir)/proto/%.proto
 	$(AM_V_GEN)$(MKDIR_P) proto && $(PROTOC) --proto_path=$(srcdir)/proto --c_out=proto $<
 
-# All of the command but its main function.
-tested_sources = $(common_sources) $(filter-out src/command/cli/% src/command/top/%,$(command_sources))
+# What the unit tests and the fuzzer link: common/, and the command without its user interface.
+tested_command_sources = $(filter-out src/command/cli/% src/command/top/%,$(command_sources)) \
+	proto/profile.pb-c.c
 # configure does not look for what only the tests need, as that may be installed after it has run.
-unit_libs = -lcmocka -lm
+unit_libs = $(heapledger_LDADD) -lcmocka
 
-# The fuzzer needs clang, whatever CC is.
-fuzz_objects = $(patsubst %.c,fuzz/%.o,$(filter %.c,$(tested_sources) $(generated_sources) \
-	$(patsubst $(srcdir)/%,%,$(wildcard $(srcdir)/test/fuzz/*.c))))
-fuzz_flags = -O1 -g -fno-sanitize-recover=all
+# The unit tests, plainly and under TSan. These two reuse the objects of the command.
+check_PROGRAMS = test/unit/plain test/unit/tsan
+unit_sources = $(unit_test_sources) $(common_sources)
+unit_objects = $(tested_command_sources:.c=.o)
+test_unit_plain_SOURCES = $(unit_sources)
+test_unit_plain_LDADD = $(unit_objects) $(unit_libs)
+EXTRA_test_unit_plain_DEPENDENCIES = $(unit_objects)
+test_unit_tsan_SOURCES = $(unit_sources)
+test_unit_tsan_CFLAGS = $(AM_CFLAGS) -fsanitize=thread
+test_unit_tsan_LDADD = $(unit_objects) $(unit_libs)
+EXTRA_test_unit_tsan_DEPENDENCIES = $(unit_objects)
+
+# The fuzzer and the unit tests under ASan and UBSan share the objects in fuzz/. libFuzzer needs
+# clang, whatever CC is. Assertions are on in them, whatever configure was told.
+checking_flags = $(AM_CPPFLAGS) -UCHECKING -DCHECKING=1 $(AM_CFLAGS)
+sanitized_objects = $(patsubst %.c,fuzz/%.o,$(1) $(tested_command_sources))
+sanitizer_flags = -O1 -g -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all
+fuzzer_sources = $(patsubst $(srcdir)/%,%,$(wildcard $(srcdir)/test/fuzz/*.c)) $(common_sources)
 
 fuzz/%.o: %.c | $(BUILT_SOURCES)
-	$(AM_V_CC)$(MKDIR_P) $(@D) && $(CLANG) $(AM_CPPFLAGS) $(AM_CFLAGS) $(fuzz_flags) -MMD -MP \
-		-fsanitize=fuzzer-no-link,address,undefined -c $< -o $@
+	$(AM_V_CC)$(MKDIR_P) $(@D) && $(CLANG) $(checking_flags) $(sanitizer_flags) -MD -MP -c $< -o $@
 
-fuzz/fuzzer: $(fuzz_objects)
-	$(AM_V_CCLD)$(CLANG) $(fuzz_flags) -fsanitize=fuzzer,address,undefined $^ $(heapledger_LDADD) -o $@
+fuzz/fuzzer: $(call sanitized_objects,$(fuzzer_sources))
+	$(AM_V_CCLD)$(CLANG) $(sanitizer_flags) -fsanitize=fuzzer $^ $(heapledger_LDADD) -o $@
+
+test/unit/asan: $(call sanitized_objects,$(unit_sources))
+	$(AM_V_CCLD)$(MKDIR_P) $(@D) && $(CLANG) $(sanitizer_flags) $^ $(unit_libs) -o $@
 
 -include $(wildcard fuzz/*/*/*.d fuzz/src/*/*/*.d fuzz/src/*/*/*/*.d)
 
 clean-local:
-	rm -rf fuzz
+	rm -rf fuzz test/unit/asan
 
-check_PROGRAMS = test/unit/plain test/unit/asan test/unit/tsan
-unit_sources = $(unit_test_sources) $(common_sources)
-unit_objects = $(patsubst %.c,%.o,$(filter-out $(common_sources),$(tested_sources))) proto/profile.pb-c.o
-test_unit_plain_SOURCES = $(unit_sources)
-test_unit_plain_LDADD = $(unit_objects) $(heapledger_LDADD) $(unit_libs)
-EXTRA_test_unit_plain_DEPENDENCIES = $(unit_objects)
-test_unit_asan_SOURCES = $(unit_sources)
-test_unit_asan_CFLAGS = $(AM_CFLAGS) -fsanitize=address,undefined -fno-sanitize-recover=all
-test_unit_asan_LDADD = $(test_unit_plain_LDADD)
-EXTRA_test_unit_asan_DEPENDENCIES = $(unit_objects)
-test_unit_tsan_SOURCES = $(unit_sources)
-test_unit_tsan_CFLAGS = $(AM_CFLAGS) -fsanitize=thread
-test_unit_tsan_LDADD = $(test_unit_plain_LDADD)
-EXTRA_test_unit_tsan_DEPENDENCIES = $(unit_objects)
+.PHONY: test-programs print-flags
+test-programs: $(check_PROGRAMS) test/unit/asan fuzz/fuzzer
 
-check-local: all $(check_PROGRAMS) fuzz/fuzzer
+check-local: all test-programs
 	@$(PYTHON) -B -m pytest -q $(srcdir)/test --build-dir=. $(TEST_FLAGS)
 
-EXTRA_DIST = .clang-format .clang-tidy LICENSE README.md debian dev doc packaging proto/profile.proto \
+# The compiler's arguments, one on each line, from which ./dev writes compile_commands.json.
+print-flags:
+	@printf '%s\n' $(filter-out -Werror,$(checking_flags))
+
+EXTRA_DIST = .clang-format .clang-tidy $(top_documents) debian dev doc packaging proto/profile.proto \
 	src/command/report/page test $(wildcard $(srcdir)/src/*/*/*.h $(srcdir)/src/*/*/*/*.h)
 
 # A build in the source folder leaves these among the tests.

@@ -43,7 +43,7 @@ AS_IF([test -n "$missing_parts"],
 AC_ARG_VAR([PYTHON], [the Python that has pytest, for make check])
 AC_PATH_PROG([PYTHON], [python3], [python3], [/usr/bin:$PATH])
 
-AC_ARG_VAR([CLANG], [the compiler of the fuzzer, for make check])
+AC_ARG_VAR([CLANG], [the compiler of the fuzzer and of the tests under ASan, for make check])
 AC_CHECK_PROGS([CLANG], [clang], [clang])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])

@@ -1,6 +1,8 @@
+import json
 import os
 import signal
 import socket
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -10,7 +12,12 @@ from support.profiler import Profiler
 
 
 def pytest_addoption(parser):
-    parser.addoption("--build-dir", default=str(paths.ROOT / "build"))
+    parser.addoption("--build-dir", default=str(paths.ROOT / "build"), help="the build to test")
+    parser.addoption(
+        "--shared-dir",
+        type=Path,
+        help="where several runs share the compiled test programs, and add up their counts",
+    )
     parser.addoption("--long", action="store_true", help="run the longer suite instead")
 
 
@@ -18,6 +25,8 @@ def pytest_configure(config):
     paths.BUILD = Path(config.getoption("--build-dir")).resolve()
     for name in [name for name in os.environ if name.startswith("HEAPLEDGER_")]:
         del os.environ[name]
+    # Every host draws the same samples in every run. A test that needs other draws passes `seed`.
+    os.environ["HEAPLEDGER_SEED"] = "1"
     # Hosts would inherit what nohup or a background job ignores.
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
     for number in signal.valid_signals() - {signal.SIGPIPE, signal.SIGXFSZ}:
@@ -31,20 +40,27 @@ def pytest_collection_modifyitems(config, items):
 
 
 def pytest_unconfigure(config):
+    """Prints the counts as the last line, with those of earlier runs in the same --shared-dir."""
     reporter = config.pluginmanager.get_plugin("terminalreporter")
     if reporter is None or hasattr(config, "workerinput"):
         return
 
-    def count(*kinds):
-        return sum(len(reporter.stats.get(kind, [])) for kind in kinds)
-
-    skipped = f", {count('skipped')} skipped" if count("skipped") else ""
-    print(f"{count('passed')} passed, {count('failed', 'error')} failed{skipped}")
+    counts = Counter({outcome: len(reports) for outcome, reports in reporter.stats.items()})
+    if shared := config.getoption("--shared-dir"):
+        saved = shared / "counts.json"
+        if saved.exists():
+            counts.update(json.loads(saved.read_text()))
+        saved.write_text(json.dumps(counts))
+    skipped = f", {counts['skipped']} skipped" if counts["skipped"] else ""
+    print(f"{counts['passed']} passed, {counts['failed'] + counts['error']} failed{skipped}")
 
 
 @pytest.fixture(scope="session")
-def build(tmp_path_factory):
-    return Compiler(tmp_path_factory.mktemp("programs"))
+def build(pytestconfig, tmp_path_factory):
+    """Compiles a test program, unless this worker or another already has."""
+    own = tmp_path_factory.getbasetemp()
+    common = own.parent if hasattr(pytestconfig, "workerinput") else own
+    return Compiler((pytestconfig.getoption("--shared-dir") or common) / "programs")
 
 
 @pytest.fixture

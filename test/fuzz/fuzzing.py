@@ -16,14 +16,14 @@ from support import paths
 SAMPLES = paths.TESTS / "data/version-1"
 
 
-def cpu_sample():
+def cpu_sample() -> bytes:
     code, start = 0xC0 << 56, 0x7000
     stack = [word for i in range(16) for word in (start + 16 * (i + 1), code + 40000 * (i + 9))]
     words = [0, 0, 10**7, 0, 0, 0, 0] + [start] * 16 + [code + (1 << 20), start, 256] + stack
     return struct.pack(f"<II{len(words)}Q", 8 + 8 * len(words), 2, *words)
 
 
-def seeds(target):
+def seeds(target: str) -> list[bytes]:
     profiles = [path.read_bytes() for path in sorted(SAMPLES.glob("*.pb.gz"))]
     values = "512k|1.5 GiB|250ms|90%|RTMIN+3|[::1]:6060|heap,cpu|off|1k:64k|a(b,c),d*|SAMPLE=1"
     return {
@@ -43,15 +43,15 @@ def seeds(target):
 TARGETS = ["profile", "ledger", "queue", "control", "options", "suppressions", "map"]
 
 
-def fuzz(target, folder, *flags):
+def fuzz(target: str, folder: Path, *flags: str) -> tuple[int, str]:
     """Returns the exit status and what libFuzzer said."""
     corpus = folder / "corpus"
     corpus.mkdir(parents=True, exist_ok=True)
     for number, content in enumerate(seeds(target)):
         (corpus / f"seed{number}").write_bytes(content)
-    longest = {"profile": 16384, "queue": 8192, "options": 5000}.get(target, 1024)
+    max_length = {"profile": 16384, "queue": 8192, "options": 5000}.get(target, 1024)
     result = subprocess.run(
-        [paths.BUILD / "fuzz/fuzzer", f"-max_len={longest}", "-timeout=20", *flags, corpus],
+        [paths.BUILD / "fuzz/fuzzer", f"-max_len={max_length}", "-timeout=20", *flags, corpus],
         cwd=folder,
         env={**os.environ, "FUZZ_TARGET": target, "FUZZ_SAMPLES": str(SAMPLES)},
         stderr=subprocess.PIPE,
@@ -60,7 +60,7 @@ def fuzz(target, folder, *flags):
     return result.returncode, result.stderr
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev fuzz", description=__doc__)
     parser.add_argument("target", nargs="*", help=f"any of {', '.join(TARGETS)}")
     parser.add_argument("--seconds", type=int, default=600, help="for each target")
@@ -69,7 +69,7 @@ def main():
     if unknown := set(arguments.target) - set(TARGETS):
         parser.error(f"there is no target {min(unknown)}")
 
-    def run(target):
+    def run(target: str) -> int:
         folder = paths.BUILD / "fuzz/runs" / target
         status, log = fuzz(target, folder, f"-max_total_time={arguments.seconds}")
         lines = log.splitlines()

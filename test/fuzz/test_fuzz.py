@@ -6,6 +6,7 @@ from fuzzing import TARGETS, fuzz
 RUNS = {"profile": 3000, "ledger": 1000, "suppressions": 2000}
 
 
+@pytest.mark.release_only
 @pytest.mark.parametrize("target", TARGETS)
 def test_no_input_upsets_a_parser(target, tmp_path):
     runs = RUNS.get(target, 5000)

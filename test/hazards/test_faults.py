@@ -5,12 +5,11 @@ import os
 import resource
 import shutil
 import signal
-import subprocess
 
 import pytest
 from support import paths
 from support.namespaces import unshare
-from support.pprof import Profile
+from support.pprof import Profile, pprof
 from support.profiler import wait_for
 
 
@@ -64,6 +63,7 @@ def test_a_host_outlives_a_dumper_killed_in_mid_dump(profiler, puppet):
     assert_all_whole(profiler)
 
 
+@pytest.mark.release_only
 def test_a_stopped_dumper_holds_up_the_exit_only_for_a_while(profiler, puppet):
     host, dumper = start_with_busy_dumper(profiler, puppet)
     os.kill(dumper, signal.SIGSTOP)
@@ -163,6 +163,7 @@ def test_an_allocation_that_interrupts_a_hook_is_counted_as_lost(profiler, build
     assert profile.comment("allocator") == "libbump.so"
 
 
+@pytest.mark.release_only
 def test_a_process_outside_the_tree_cannot_hand_over_a_ledger(profiler, puppet):
     member = profiler.start("bash", "-c", "echo $HEAPLEDGER_TREE; read; true")
     socket, secret, rest = member.stdout.readline().strip().split(":", 2)
@@ -179,7 +180,4 @@ def test_a_host_that_scribbles_on_its_ledger_cannot_harm_the_dumper(profiler, bu
     host = profiler.run("bash", "-c", script)
     assert profiler.read(host.pid).comment("trigger") == "exit"
     for path in profiler.files("heap.scribbler.*"):
-        assert (
-            subprocess.run(["go", "tool", "pprof", "-top", path], capture_output=True).returncode
-            == 0
-        )
+        pprof("-top", path)  # This fails the test if pprof refuses the file.

@@ -19,6 +19,7 @@ SOURCES = {
     if not path.stem.endswith("_lib") and not path.name.startswith(".")
 }
 RACY = ["fork_in_handler", "fork_threads", "dlopen_threads", "low_address_space"]
+SLOW = ["exit_with_threads", "short_threads"]
 
 # (alloc_objects, alloc_space, inuse_objects, inuse_space) by leaf, from each program's header.
 SITES = {
@@ -44,7 +45,10 @@ SITES = {
 }
 
 
-@pytest.fixture(autouse=True, params=["heap", "heap,cpu,wall,lock"])
+@pytest.fixture(
+    autouse=True,
+    params=[pytest.param("heap", marks=pytest.mark.release_only), "heap,cpu,wall,lock"],
+)
 def events(request, monkeypatch):
     monkeypatch.setenv("HEAPLEDGER_EVENTS", request.param)
     monkeypatch.setenv("HEAPLEDGER_TICK", "1ms")
@@ -66,34 +70,44 @@ def hazard(build):
     return lambda name: build(SOURCES[name], *libraries.get(name, []), name=name)
 
 
-def survive(profiler, *command, folder="out", **settings):
-    """Returns the profile that has the marker, and the paths of the rest."""
+def survive(profiler, *command, folder="out", filters=(), **settings):
+    """Returns the profile that has the marker, read with pprof's `filters`, and the other paths."""
     host = profiler.run(*command, dir=folder, **settings)
     assert host.output == "ok\n"
     wait_for(lambda: not profiler.dumpers(), "the dumper's end")
     files = profiler.files(f"{folder}/heap.*")
     [marked] = [path for path in files if b"hazard_marker" in gzip.decompress(path.read_bytes())]
-    profile = Profile(marked)
+    profile = Profile(marked, *filters)
     assert marked.name.endswith(".final.pb.gz")
     assert profile.figures("hazard_marker") == MARKER
     assert profile.comment("lost_records") == "0"
     return host, profile, [path for path in files if path != marked]
 
 
-@pytest.mark.parametrize("name", sorted(set(SOURCES) - {"new_root"}))
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=pytest.mark.release_only if name in SLOW else [])
+        for name in sorted(set(SOURCES) - {"new_root"})
+    ],
+)
 def test_the_program_is_unharmed_and_its_profile_is_right(profiler, hazard, name):
     if name == "locked_memory" and resource.getrlimit(resource.RLIMIT_MEMLOCK)[1] in range(8 << 20):
         pytest.skip("this machine lets a process lock less than 8 MiB")
-    host, profile, _ = survive(profiler, hazard(name))
+    sites = SITES.get(name, {})
+    # Some programs have 100,000 other stacks, which take long to print and to parse.
+    focus = f"-focus=^({'|'.join(['hazard_marker', *sites])})$"
+    host, profile, _ = survive(profiler, hazard(name), filters=[focus])
     assert profile.comment("pid") == str(host.pid)
     assert profile.comment("trigger") == "exit"
-    sites = SITES.get(name, {})
     assert {site: profile.figures(site) for site in sites} == sites
 
 
+@pytest.mark.release_only
+@pytest.mark.parametrize("times", [10, pytest.param(50, marks=pytest.mark.long)])
 @pytest.mark.parametrize("name", RACY)
-def test_a_racy_program_is_unharmed_50_times_in_a_row(profiler, hazard, name):
-    for attempt in range(50):
+def test_a_racy_program_is_unharmed_many_times_in_a_row(profiler, hazard, name, times):
+    for attempt in range(times):
         survive(profiler, hazard(name), folder=f"out{attempt}")
 
 

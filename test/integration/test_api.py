@@ -163,6 +163,7 @@ def test_arenas_that_come_and_go_during_a_dump_count_once(profiler, build):
     assert any(site["function"] == "carve" for report in reports for site in report["sites"])
 
 
+@pytest.mark.release_only
 def test_clearing_a_pool_costs_no_more_than_what_it_holds(profiler, build):
     def instructions(size, clears):
         command = [

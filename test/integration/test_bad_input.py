@@ -88,6 +88,7 @@ def test_an_unpacked_profile_of_ours_is_refused_wherever_it_is_cut(profiler, bui
         assert re.search("cut short|corrupt", refusal(profiler.folder, whole[:size]))
 
 
+@pytest.mark.release_only
 def test_a_gzip_bomb_is_refused_under_a_memory_cap(tmp_path):
     member = zlib.compress(bytes(1 << 24), wbits=31)
     assert refusal(tmp_path, member * 1000) == "it is larger than the limit of 1 GiB, unpacked"

@@ -147,6 +147,7 @@ def test_a_thread_name_stays_text(profiler, puppet):
     assert profiler.read(host.pid).total(thread="\\x1b[2J\\x09") == 5000
 
 
+@pytest.mark.release_only
 def test_the_installed_tree_works_wherever_it_is_moved(profiler, build):
     stage = profiler.folder / "stage"
     subprocess.run(["make", "-sC", paths.BUILD, "install", f"DESTDIR={stage}"], check=True)

@@ -64,6 +64,7 @@ def test_the_thread_label_names_the_allocating_thread(profiler, build):
     assert totals == {"w1": 5000, "w2": 10000, "puppet": 40}
 
 
+@pytest.mark.release_only
 @pytest.mark.parametrize("name", ["lua", "sqlite", "python"])
 def test_totals_are_within_a_fifth_of_a_percent_of_valgrinds(profiler, name):
     command = workloads.short_command(name, profiler.folder)
@@ -93,6 +94,7 @@ def assert_no_mismatch(profiler, command):
     assert "unwind_mismatches: 0\n" in comments
 
 
+@pytest.mark.release_only
 @pytest.mark.parametrize("name", workloads.NAMES)
 def test_check_mode_finds_no_mismatch(profiler, name):
     assert_no_mismatch(profiler, workloads.short_command(name, profiler.folder))

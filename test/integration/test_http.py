@@ -418,6 +418,7 @@ def wait_for_text(page, selector, text):
     wait_for(lambda: text in "".join(page.texts(selector)), text)
 
 
+@pytest.mark.release_only
 def test_the_page_refreshes_and_keeps_what_the_reader_chose(live, puppet):
     live.one("#pause").click()
     Select(live.one("#type")).select_by_visible_text("Live blocks (inuse_objects)")
@@ -435,6 +436,7 @@ def test_the_page_refreshes_and_keeps_what_the_reader_chose(live, puppet):
     assert run(live, state) == [300, "hol", "puppet"]
 
 
+@pytest.mark.release_only
 def test_a_paused_page_stands_still(live, puppet):
     live.one("#pause").click()
     before = live.texts("#summary")
@@ -446,6 +448,7 @@ def test_a_paused_page_stands_still(live, puppet):
     wait_for_text(live, '[data-type="inuse_space"]', "MiB")
 
 
+@pytest.mark.release_only
 def test_the_page_says_when_the_source_the_process_or_the_server_has_gone(live, puppet):
     puppet.first.unlink()
     wait_for_text(live, "#gone", "The source has gone: cannot read")

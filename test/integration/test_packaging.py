@@ -12,6 +12,8 @@ from support.command import heapledger
 from support.expected import KNOWN_SITES
 from support.pprof import Profile
 
+pytestmark = pytest.mark.release_only
+
 
 def shell(*command, **options):
     result = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
@@ -20,7 +22,7 @@ def shell(*command, **options):
 
 
 def check_main_job(prefix, build, folder):
-    """With nothing of ours in the environment."""
+    """With no path of ours in the environment."""
     folder.mkdir()
     command = [prefix / "bin/heapledger"]
     shell(*command, "run", "--", build("programs/known_sites.c"), cwd=folder)
@@ -103,12 +105,18 @@ def test_on_an_old_kernel_the_program_runs_on_after_one_warning(profiler, build)
 
 
 @pytest.fixture
-def tarball(tmp_path):
+def clone(tmp_path):
     if not (paths.ROOT / ".git").exists():
         pytest.skip("this is no git checkout")
-    clone = tmp_path / "clone"
-    shell("git", "clone", paths.ROOT.as_uri(), clone)
-    shell("sh", "-c", "autoreconf -i && ./configure && make dist", cwd=clone)
+    folder = tmp_path / "clone"
+    shell("git", "clone", "--depth=1", paths.ROOT.as_uri(), folder)
+    shell("autoreconf", "-i", cwd=folder)
+    return folder
+
+
+@pytest.fixture
+def tarball(clone):
+    shell("sh", "-c", "./configure && make dist", cwd=clone)
     [path] = clone.glob("heapledger-*.tar.gz")
     return path
 
@@ -146,11 +154,10 @@ def test_the_deb_unpacks_and_does_the_main_job(tarball, build, tmp_path):
     check_main_job(tmp_path / "root/usr", build, tmp_path / "out")
 
 
-def test_what_the_tests_need_may_be_installed_after_configure(tarball):
+def test_what_the_tests_need_may_be_installed_after_configure(clone):
     """As when ./dev test follows ./dev demo on a fresh machine."""
-    source = tarball.parent
-    blind = source / "pkg-config"
+    blind = clone / "pkg-config"
     blind.write_text('#!/bin/sh\ncase "$*" in *cmocka*) exit 1 ;; esac\nexec pkg-config "$@"\n')
     blind.chmod(0o755)
-    shell("./configure", f"PKG_CONFIG={blind}", cwd=source)
-    assert "-lcmocka" in shell("make", "-n", "test/unit/plain", cwd=source)
+    shell("./configure", f"PKG_CONFIG={blind}", cwd=clone)
+    assert "-lcmocka" in shell("make", "-n", "test/unit/plain", cwd=clone)

@@ -10,6 +10,8 @@ from support import handmade, workloads
 from support.browser import chromium
 from support.command import heapledger, on_terminal
 
+pytestmark = pytest.mark.release_only
+
 
 class Page:
     def __init__(self, browser, folder):

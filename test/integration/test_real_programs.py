@@ -121,6 +121,7 @@ def test_python_with_threads_and_children(profiler):
     assert profiler.read(host.pid, folder="out").total("alloc_space") > 50 * 100000
 
 
+@pytest.mark.release_only
 def test_a_rust_program_with_threads_and_a_panic(profiler, build):
     host = run_both_ways(profiler, build("programs/panicking.rs"))
     assert host.returncode == 101

@@ -45,6 +45,7 @@ def orphan(profiler, start_puppet):
     return ledger
 
 
+@pytest.mark.release_only
 @pytest.mark.parametrize("seed", range(10))
 def test_a_busy_host_killed_at_twenty_random_moments_leaves_its_own_count(profiler, build, seed):
     moments = random.Random(seed)

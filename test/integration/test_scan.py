@@ -232,6 +232,7 @@ def test_a_stopped_host_stays_stopped(profiler, start_puppet):
     host.ask("release 0")
 
 
+@pytest.mark.release_only
 def test_a_thread_that_does_not_stop_is_given_up_and_goes_on(churn):
     assert churn.ask("vfork") == "waiting"
     assert f"thread {churn.pid} did not stop" in refusal(churn)

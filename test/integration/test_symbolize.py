@@ -72,6 +72,7 @@ def serves(url):
         return False
 
 
+@pytest.mark.release_only
 def test_names_come_from_a_debuginfod_server(stripped, profiler, build):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]

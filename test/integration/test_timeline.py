@@ -42,6 +42,7 @@ def total(folder, kind, *filters):
     return as_json("report", "--type", kind, *filters, folder)["total"]
 
 
+@pytest.mark.release_only
 def test_devtools_reads_each_functions_time_from_the_trace(runs):
     folder = runs[0] / "shares"
     with chromium() as browser:
@@ -90,6 +91,7 @@ def seconds(period):
     return float(period.removeprefix("PT").removesuffix("S"))
 
 
+@pytest.mark.release_only
 def test_the_jdk_reads_samples_waits_and_allocations(runs, tmp_path):
     folder, waits = runs
     path = tmp_path / "both.jfr"

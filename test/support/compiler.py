@@ -1,5 +1,6 @@
-"""Builds test programs, each once."""
+"""Builds test programs, each once, in a folder that several processes may share."""
 
+import fcntl
 import hashlib
 import subprocess
 
@@ -7,6 +8,14 @@ from support.paths import ROOT, TESTS
 
 FLAGS = ["-O2", "-g", "-fomit-frame-pointer", "-pthread", "-D_GNU_SOURCE", "-Wl,-rpath,$ORIGIN"]
 FLAGS += [f"-I{ROOT}/include"]
+
+
+def compiler_for(source, compiler):
+    if source.suffix == ".rs":
+        return ["/usr/bin/rustc", "-O", "-g"]
+    if source.suffix == ".cc":
+        return [compiler or "g++", *FLAGS, "-std=gnu++17"]
+    return [compiler or "gcc", *FLAGS]
 
 
 class Compiler:
@@ -19,14 +28,12 @@ class Compiler:
         variant = hashlib.sha1(repr((flags, compiler)).encode()).hexdigest()[:8]
         folder = self.folder if name or not (flags or compiler) else self.folder / variant
         output = folder / (name or source.stem)
-        if not output.exists():
-            folder.mkdir(exist_ok=True)
-            if source.suffix == ".rs":
-                command = ["/usr/bin/rustc", "-O", "-g"]
-            else:
-                command = [compiler or ("g++" if source.suffix == ".cc" else "gcc"), *FLAGS]
-                command += ["-std=gnu++17"] if source.suffix == ".cc" else []
-            subprocess.run([*command, source, "-o", output, *flags], check=True)
+        folder.mkdir(parents=True, exist_ok=True)
+        with open(f"{output}.lock", "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not output.exists():
+                command = [*compiler_for(source, compiler), source, "-o", output, *flags]
+                subprocess.run(command, check=True)
         return output
 
     def library(self, source, name, *flags):

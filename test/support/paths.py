@@ -13,11 +13,11 @@ ALLOCATORS = {
 }
 
 
-def library():
+def library() -> Path:
     return BUILD / "libheapledger.so"
 
 
-def line_of(source, marker):
+def line_of(source: str, marker: str) -> int:
     """The number of the one line in a test program that holds `marker`."""
     lines = (TESTS / source).read_text().splitlines()
     [number] = [number for number, line in enumerate(lines, 1) if marker in line]

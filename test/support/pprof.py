@@ -1,5 +1,6 @@
 """Reads a profile the way users do: through `go tool pprof`."""
 
+import functools
 import os
 import re
 import subprocess
@@ -11,10 +12,16 @@ LINE = re.compile(r" *(.*?) (\S*?):(\d+)(?::\d+)? s=\d+(?:\(.*\))?")
 MAPPING = re.compile(r"(\d+): \S+ (\S*) (\S*)")
 
 
+@functools.cache
+def pprof_program():
+    """The program that `go tool pprof` runs. Starting it directly takes half the time."""
+    return subprocess.check_output(["go", "tool", "-n", "pprof"], text=True).strip()
+
+
 def pprof(*arguments):
     # It saves what it fetches, by default in the home folder.
     with tempfile.TemporaryDirectory() as folder:
-        command = ["go", "tool", "pprof", *map(str, arguments)]
+        command = [pprof_program(), *map(str, arguments)]
         result = subprocess.run(
             command, capture_output=True, env={**os.environ, "PPROF_TMPDIR": folder}
         )
@@ -54,9 +61,9 @@ def read_locations(text):
 
 
 class Profile:
-    def __init__(self, path):
+    def __init__(self, path, *filters):
         self.path = path
-        head, rest = pprof("-raw", path).split("Samples:\n")
+        head, rest = pprof("-raw", *filters, path).split("Samples:\n")
         samples, rest = rest.split("Locations\n")
         locations, mappings = rest.split("Mappings\n")
         self.comments = re.findall(r"^Comment: (.*)", head, re.MULTILINE)

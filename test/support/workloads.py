@@ -1,6 +1,7 @@
 """The four real workloads, at full length or cut down."""
 
 import json
+from pathlib import Path
 
 from support.paths import TESTS
 
@@ -18,11 +19,12 @@ CUTS = {
     "python": {"[:100]": "[:4]"},
     "sqlite": {"300000": "10000"},
     "lua": {"(16)": "(10)", "131071": "2047", "(13)": "(8)", "16383": "511"},
-    "clang": {},
 }
+# What takes the time in templates.cc is its headers, so the short form is another program.
+SHORT_CLANG_SOURCE = "#include <map>\nint main() { return std::map<int, int>()[1]; }\n"
 
 
-def command(name, source=None):
+def command(name: str, source: Path | None = None) -> list[str]:
     source = source or FOLDER / SOURCES[name]
     return {
         "python": ["/usr/bin/python3", str(source)],
@@ -32,16 +34,16 @@ def command(name, source=None):
     }[name]
 
 
-def short_command(name, folder):
-    text = (FOLDER / SOURCES[name]).read_text()
-    for long, short in CUTS[name].items():
+def short_command(name: str, folder: Path) -> list[str]:
+    text = SHORT_CLANG_SOURCE if name == "clang" else (FOLDER / SOURCES[name]).read_text()
+    for long, short in CUTS.get(name, {}).items():
         assert long in text
         text = text.replace(long, short)
     (folder / SOURCES[name]).write_text(text)
     return command(name, folder / SOURCES[name])
 
 
-def other_commands(folder, size=200000):
+def other_commands(folder: Path, size: int = 200000) -> dict[str, list[str]]:
     """Allocation-heavy programs that nothing was tuned to. Their input files go in `folder`."""
     records = [
         {"id": n, "name": f"item{n}", "tags": [f"t{n % 97}", f"u{n % 13}"]} for n in range(size)

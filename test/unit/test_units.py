@@ -11,8 +11,9 @@ NAMES = [
     for source in sorted((paths.TESTS / "unit").glob("*.c"))
     for name in re.findall(r"^TEST\((\w+)\)", source.read_text(), re.MULTILINE)
 ]
-RUNS = [(name, variant) for name in NAMES for variant in ["plain", "asan"]]
-RUNS += [(name, "tsan") for name in NAMES if "thread" in name]
+SANITIZED = [(name, "asan") for name in NAMES] + [(name, "tsan") for name in NAMES if "thread" in name]
+RUNS = [(name, "plain") for name in NAMES]
+RUNS += [pytest.param(*run, marks=pytest.mark.release_only) for run in SANITIZED]
 
 
 @pytest.mark.parametrize("name, variant", RUNS)
