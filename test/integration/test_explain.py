@@ -277,7 +277,7 @@ def test_a_program_that_maps_nothing_has_no_mappings(profiler):
 
 def test_the_main_threads_stack_is_counted_as_a_stack(explain):
     """The kernel copies the environment onto it."""
-    account = explain("trim", env={f"PADDING{i}": "x" * 100000 for i in range(10)})
+    account = explain("dense", env={f"PADDING{i}": "x" * 100000 for i in range(10)})
     assert 1000000 < account["stacks"] < 2 * MIB
 
 
