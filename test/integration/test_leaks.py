@@ -157,6 +157,7 @@ def under(site, function):
 
 
 @pytest.mark.parametrize("sample", [0, "64k"])
+@pytest.mark.release_only
 def test_redis_grows_without_maxmemory(profiler, sample):
     def is_expected(found):
         total = sum(site["bytes"] for site in found)
@@ -165,6 +166,7 @@ def test_redis_grows_without_maxmemory(profiler, sample):
     wait_for_redis_leaks(profiler, is_expected, sample=sample, seed=1)
 
 
+@pytest.mark.release_only
 def test_redis_with_maxmemory_grows_only_by_a_planted_leak(profiler, build):
     shim = build.library("programs/planted_leak.c", "libplanted.so")
     settings = ["maxmemory 6mb", "maxmemory-policy allkeys-lru"]
