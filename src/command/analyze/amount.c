@@ -16,36 +16,31 @@ int64_t amount_error(struct amount amount)
     return (int64_t)fmin(ceil(1.96 * sqrt(amount.variance)), 1e18);
 }
 
+static bool is_sampled_in(const struct profile *profile, const char *unit)
+{
+    return profile->period > 1 &&
+           strcmp(profile_string(profile, profile->period_type.unit), unit) == 0;
+}
+
 bool amount_is_estimated(const struct profile *profile)
 {
-    return profile->period > 1 &&
-           strcmp(profile_string(profile, profile->period_type.unit), "bytes") == 0;
+    return is_sampled_in(profile, "bytes");
 }
 
-static bool is_of_ticks(const struct profile *profile)
+struct amount_type amount_type_make(const struct profile *profile, int index)
 {
-    return profile->period > 1 &&
-           strcmp(profile_string(profile, profile->period_type.unit), "nanoseconds") == 0;
-}
-
-static bool is_never_sampled(const char *type)
-{
-    return values_choice(type, (const char *const[]){"mapped_space", "root_entries", "calls", NULL},
-                         &(uint64_t){0});
-}
-
-void gauge_init(struct gauge *gauge, const struct profile *profile, int type)
-{
-    const char *name = profile_string(profile, profile->types.at[type].name);
+    static const char *const always_exact[] = {"mapped_space", "root_entries", "calls", NULL};
+    const char *name = profile_string(profile, profile->types.at[index].name);
     bool live = text_starts_with(name, "inuse_");
     bool of_pools = text_starts_with(name, "pool_");
-    *gauge = (struct gauge){
+    struct amount_type type = {
         .profile = profile,
-        .type = type,
+        .index = index,
         .name = name,
-        .unit = profile_string(profile, profile->types.at[type].unit),
+        .unit = profile_string(profile, profile->types.at[index].unit),
         .estimated =
-            is_of_ticks(profile) || (amount_is_estimated(profile) && !is_never_sampled(name)),
+            is_sampled_in(profile, "nanoseconds") ||
+            (amount_is_estimated(profile) && !values_choice(name, always_exact, &(uint64_t){0})),
         .objects = profile_find_type(profile, live       ? "inuse_objects"
                                               : of_pools ? "pool_objects"
                                                          : "alloc_objects"),
@@ -55,48 +50,46 @@ void gauge_init(struct gauge *gauge, const struct profile *profile, int type)
         .is_base = NEW(bool, profile->label_sets.items.count),
     };
     for (uint32_t i = 0; i < profile->label_sets.items.count; i++)
-        gauge->is_base[i] = profile_find_label(profile, i, MERGE_BASE_LABEL) != NULL;
+        type.is_base[i] = profile_find_label(profile, i, MERGE_BASE_LABEL) != NULL;
+    return type;
+}
+
+void amount_type_free(struct amount_type *type)
+{
+    free(type->is_base);
 }
 
 /* See "Sampled profiles" in doc/profiles.md. */
-static double variance_of(const struct gauge *gauge, const int64_t *values)
+static double variance_of(const struct amount_type *type, const int64_t *values)
 {
-    double value = fabs((double)values[gauge->type]);
-    double period = (double)gauge->profile->period;
-    if (is_of_ticks(gauge->profile))
-        return strcmp(gauge->unit, "nanoseconds") == 0 ? value * period : value;
-    bool in_bytes = strcmp(gauge->unit, "bytes") == 0;
-    if (gauge->objects < 0 || gauge->space < 0 || values[gauge->objects] == 0)
+    double value = fabs((double)values[type->index]);
+    double period = (double)type->profile->period;
+    if (is_sampled_in(type->profile, "nanoseconds"))
+        return strcmp(type->unit, "nanoseconds") == 0 ? value * period : value;
+    bool in_bytes = strcmp(type->unit, "bytes") == 0;
+    if (type->objects < 0 || type->space < 0 || values[type->objects] == 0)
         return in_bytes ? value * period : 0;
-    double size = fabs((double)values[gauge->space] / (double)values[gauge->objects]);
+    double size = fabs((double)values[type->space] / (double)values[type->objects]);
     return value * (in_bytes ? size : 1) / expm1((size + 1) / period);
 }
 
-struct amount gauge_read(const struct gauge *gauge, size_t sample)
+struct amount amount_of_sample(const struct amount_type *type, size_t sample)
 {
-    const int64_t *values = profile_values(gauge->profile, sample);
-    int64_t value = values[gauge->type];
-    return (struct amount){
-        value,
-        gauge->is_base[gauge->profile->samples.at[sample].labels] ? (int64_t) - (uint64_t)value : 0,
-        gauge->estimated && value != 0 ? variance_of(gauge, values) : 0,
-    };
+    const int64_t *values = profile_values(type->profile, sample);
+    int64_t value = values[type->index];
+    bool is_base = type->is_base[type->profile->samples.at[sample].labels];
+    return (struct amount){value, is_base ? (int64_t)(0 - (uint64_t)value) : 0,
+                           type->estimated && value != 0 ? variance_of(type, values) : 0};
 }
 
-struct amount gauge_total(const struct profile *profile, int type)
+struct amount amount_total(const struct profile *profile, int index)
 {
-    struct gauge gauge;
-    gauge_init(&gauge, profile, type);
+    struct amount_type type = amount_type_make(profile, index);
     struct amount total = {0};
     for (size_t i = 0; i < profile->samples.count; i++)
-        amount_add(&total, gauge_read(&gauge, i));
-    gauge_free(&gauge);
+        amount_add(&total, amount_of_sample(&type, i));
+    amount_type_free(&type);
     return total;
-}
-
-void gauge_free(struct gauge *gauge)
-{
-    free(gauge->is_base);
 }
 
 static void add_grouped(struct text *text, uint64_t number)
@@ -115,12 +108,9 @@ static void add_scaled(struct text *text, uint64_t number, double step, const ch
     size_t unit = 0;
     for (; value >= step && units[unit + 1] != NULL; unit++)
         value /= step;
+    int decimals = unit == 0 || value >= 99.95 ? 0 : value >= 9.995 ? 1 : 2;
     char digits[32];
-    snprintf(digits, sizeof digits, "%.*f ",
-             unit == 0 || value >= 99.95 ? 0
-             : value >= 9.995            ? 1
-                                         : 2,
-             value);
+    snprintf(digits, sizeof digits, "%.*f ", decimals, value);
     TEXT_JOIN(text, digits, units[unit]);
 }
 
@@ -157,8 +147,17 @@ struct figure amount_figure(int64_t value, const char *unit)
     return amount_describe((struct amount){.value = value}, unit, false);
 }
 
-char *amount_label(const struct profile *profile, const struct label *label)
+struct figure amount_count(int64_t count, const char *noun)
 {
+    struct figure figure;
+    struct text text = TEXT_IN(figure.text);
+    TEXT_JOIN(&text, amount_figure(count, "count").text, " ", noun, count == 1 ? "" : "s");
+    return figure;
+}
+
+char *amount_label(const struct profile *profile, uint32_t labels, const char *key)
+{
+    const struct label *label = profile_find_label(profile, labels, key);
     if (label == NULL)
         return memory_copy_string("[none]");
     return label->text != 0 ? memory_copy_string(profile_string(profile, label->text))

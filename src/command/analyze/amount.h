@@ -1,4 +1,5 @@
-/* A sum of one sample type over some samples, and how it is written for people. */
+/* A sum of one sample type over some samples, with its sampling error, and its form as text. Any
+ * part of the command from analyze/ upwards may call it. */
 #pragma once
 
 #include "command/profile/profile.h"
@@ -23,23 +24,25 @@ static inline uint64_t amount_magnitude(int64_t value)
 /* Half the width of the 95% interval of an estimate. */
 int64_t amount_error(struct amount amount);
 
-/* Reads one sample type's amounts from a profile. */
-struct gauge {
+/* One of a profile's sample types, with what is needed to read its amounts. */
+struct amount_type {
     const struct profile *profile;
-    int type;
+    int index;
     const char *name;
     const char *unit;
     bool estimated;
-    int objects; /* the types that give a sample's mean block size, or -1 */
+    int objects; /* the indices of the types that give a sample's mean block size, or -1 */
     int space;
-    bool *is_base; /* by label set */
+    bool *is_base; /* for each label set: whether it is of the old side of a difference */
 };
 
-void gauge_init(struct gauge *gauge, const struct profile *profile, int type);
-struct amount gauge_read(const struct gauge *gauge, size_t sample);
-struct amount gauge_total(const struct profile *profile, int type);
-void gauge_free(struct gauge *gauge);
+struct amount_type amount_type_make(const struct profile *profile, int index);
+void amount_type_free(struct amount_type *type);
 
+struct amount amount_of_sample(const struct amount_type *type, size_t sample);
+struct amount amount_total(const struct profile *profile, int index);
+
+/* Whether the profile's allocations were sampled. */
 bool amount_is_estimated(const struct profile *profile);
 
 struct figure {
@@ -49,8 +52,11 @@ struct figure {
 /* "3.91 MiB", "1,234" or "2.50 s". */
 struct figure amount_figure(int64_t value, const char *unit);
 
+/* "1 block" or "1,234 blocks". */
+struct figure amount_count(int64_t count, const char *noun);
+
 /* The value, or the change with its sign, and its error if it has one. */
 struct figure amount_describe(struct amount amount, const char *unit, bool is_change);
 
-/* The label's value. The caller frees it. */
-char *amount_label(const struct profile *profile, const struct label *label);
+/* The value of the label `key` in a label set, as text, or "[none]". The caller frees it. */
+char *amount_label(const struct profile *profile, uint32_t labels, const char *key);

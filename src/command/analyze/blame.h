@@ -1,22 +1,18 @@
-/* Looks through allocator wrappers to the caller's own code, and shortens names for display. */
+/* Finds the line that each stack is blamed on: its innermost frame that is not an allocator
+ * wrapper, or its leaf if all are wrappers. Others reach it through query.h. */
 #pragma once
 
 #include "command/profile/profile.h"
 
 struct blame_options {
-    bool off;
+    bool off;                      /* use none of the built-in wrappers */
     VECTOR(const char *) wrappers; /* globs, beside those built in */
 };
 
 struct blame {
     bool *is_wrapper; /* by function id */
-    uint32_t *lines; /* by stack: one more than the index of its site's line; 0 for the empty one */
+    uint32_t *lines;  /* by stack: one more than the blamed line's index; 0 for the empty stack */
 };
 
-/* A stack that is all wrappers is blamed on its leaf. */
-void blame_init(struct blame *blame, const struct profile *profile,
-                const struct blame_options *options);
+struct blame blame_make(const struct profile *profile, const struct blame_options *options);
 void blame_free(struct blame *blame);
-
-/* Long template arguments become `<…>`. The caller frees the result. */
-char *blame_short_name(const char *name);

@@ -1,9 +1,12 @@
 #include "command/analyze/calls.h"
 
-void calls_init(struct calls *calls, const struct profile *profile)
+#include "command/analyze/query.h"
+
+struct calls calls_make(struct profile *profile)
 {
-    *calls = (struct calls){.profile = profile, .by_stack = NEW(uint32_t, profile->stacks.count)};
-    *VECTOR_ADD(&calls->list) = (struct call){0};
+    struct calls calls = {.profile = profile, .by_stack = NEW(uint32_t, profile->stacks.count)};
+    *VECTOR_ADD(&calls.list) = (struct call){0};
+    return calls;
 }
 
 void calls_free(struct calls *calls)
@@ -25,9 +28,11 @@ uint32_t calls_child(struct calls *calls, uint32_t parent, text_id name)
     return *slot;
 }
 
-uint32_t calls_of_stack(struct calls *calls, uint32_t start, uint32_t stack)
+uint32_t calls_add_stack(struct calls *calls, uint32_t start, uint32_t stack)
 {
     const struct profile *profile = calls->profile;
+    if (stack == 0)
+        return calls_child(calls, start, profile_text(calls->profile, QUERY_NO_STACK));
     uint32_t call = 0;
     for (; stack != 0; stack = profile->stacks.at[stack].caller) {
         call = start == 0 ? calls->by_stack[stack]
@@ -39,13 +44,10 @@ uint32_t calls_of_stack(struct calls *calls, uint32_t start, uint32_t stack)
     call = call != 0 ? call : start;
     while (calls->pending.count > 0) {
         stack = calls->pending.at[--calls->pending.count];
-        const struct location *location =
-            &profile->locations.at[profile->stacks.at[stack].location - 1];
+        const struct location *location = profile_location_of(profile, stack);
+        const struct line *lines = &profile->lines.at[location->first_line];
         for (uint32_t i = location->line_count; i-- > 0;)
-            call = calls_child(
-                calls, call,
-                profile_function_at(profile, profile->lines.at[location->first_line + i].function)
-                    ->name);
+            call = calls_child(calls, call, profile_function_at(profile, lines[i].function)->name);
         *(start == 0 ? &calls->by_stack[stack]
                      : map_slot(&calls->by_start, map_pair(start, stack))) = call;
     }

@@ -4,25 +4,26 @@
 
 #include "command/profile/profile.h"
 
-/* Call 0 is the root. A call's parent has a lower index. */
+/* Call 0 is the top of the tree, and has no name. A call's parent has a lower index. */
 struct call {
     uint32_t parent;
     text_id name;
 };
 
 struct calls {
-    const struct profile *profile;
+    struct profile *profile;
     VECTOR(struct call) list;
-    struct map children;
-    uint32_t *by_stack;  /* under the root */
-    struct map by_start; /* under other calls: by that call and the stack */
-    VECTOR(uint32_t) pending;
+    struct map children;      /* by parent and name */
+    uint32_t *by_stack;       /* the leaf of each stack that was added under call 0 */
+    struct map by_start;      /* the same under other calls, by that call and the stack */
+    VECTOR(uint32_t) pending; /* scratch space for calls_add_stack */
 };
 
-void calls_init(struct calls *calls, const struct profile *profile);
+struct calls calls_make(struct profile *profile);
 void calls_free(struct calls *calls);
 
+/* Finds or adds the child with this name. */
 uint32_t calls_child(struct calls *calls, uint32_t parent, text_id name);
 
-/* Hangs the stack below `start`, and returns its leaf. */
-uint32_t calls_of_stack(struct calls *calls, uint32_t start, uint32_t stack);
+/* Adds the stack's frames under the call `start`, and returns the leaf. */
+uint32_t calls_add_stack(struct calls *calls, uint32_t start, uint32_t stack);

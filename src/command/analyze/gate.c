@@ -1,7 +1,6 @@
 #include "command/analyze/gate.h"
 
 #include "command/analyze/leaks.h"
-#include "command/analyze/lists.h"
 #include "command/profile/merge.h"
 #include "command/source/folder.h"
 #include "command/util/terminal.h"
@@ -60,11 +59,11 @@ static void look_for_gaps(struct gate *gate, const char *process, const struct p
 }
 
 /* As the label held_by has it. */
-static text_id holder_name(struct report *report, uint32_t stack)
+static text_id holder_name(const struct query *query, uint32_t stack)
 {
-    const char *function = profile_string(report->profile, lists_site_of(report, stack).function);
+    const char *function = profile_string(query->profile, query_site_of(query, stack).function);
     char *name = memory_format("%s%s", function, strchr(function, '(') != NULL ? "" : "()");
-    text_id text = profile_text(report->profile, name);
+    text_id text = profile_text(query->profile, name);
     free(name);
     return text;
 }
@@ -73,25 +72,24 @@ static text_id holder_name(struct report *report, uint32_t stack)
 static void mark_suppressed(struct gate *gate, struct profile *profile, bool *suppressed)
 {
     enum { ALL_SUPPRESSED = 1, SOME_NOT };
-    struct report report;
-    report_init(&report, profile, 0, &(struct blame_options){0});
+    struct query query = query_make(profile, 0, NULL);
     struct map holders = {0};
     for (size_t i = 0; i < profile->samples.count; i++) {
         uint32_t stack = profile->samples.at[i].stack;
         suppressed[i] =
-            suspects_is_lost(profile, i) && suppressions_match(&gate->suppressions, profile, stack);
-        if (strcmp(suspects_label(profile, i, "reach"), "lost") == 0) {
-            uint32_t *state = map_slot(&holders, holder_name(&report, stack));
+            leaks_is_lost(profile, i) && suppressions_match(&gate->suppressions, profile, stack);
+        if (strcmp(leaks_label(profile, i, "reach"), "lost") == 0) {
+            uint32_t *state = map_slot(&holders, holder_name(&query, stack));
             *state = MAX(*state, suppressed[i] ? (uint32_t)ALL_SUPPRESSED : (uint32_t)SOME_NOT);
         }
     }
     for (size_t i = 0; i < profile->samples.count; i++)
-        if (strcmp(suspects_label(profile, i, "reach"), "indirect") == 0)
+        if (strcmp(leaks_label(profile, i, "reach"), "indirect") == 0)
             suppressed[i] |=
-                map_find(&holders, profile_text(profile, suspects_label(profile, i, "held_by"))) ==
+                map_find(&holders, profile_text(profile, leaks_label(profile, i, "held_by"))) ==
                 ALL_SUPPRESSED;
     map_free(&holders);
-    report_free(&report);
+    query_free(&query);
 }
 
 static void take_leaks(struct gate *gate, const char *path, const struct profile *profile)
@@ -105,7 +103,7 @@ static void take_leaks(struct gate *gate, const char *path, const struct profile
     int space = profile_find_type(lost, "inuse_space");
     for (size_t i = 0; space >= 0 && i < lost->samples.count; i++) {
         gate->suppressed += suppressed[i] ? profile_values(lost, i)[space] : 0;
-        if (suppressed[i] || !suspects_is_lost(lost, i))
+        if (suppressed[i] || !leaks_is_lost(lost, i))
             memset(profile_values(lost, i), 0, lost->types.count * sizeof(int64_t));
     }
     free(suppressed);

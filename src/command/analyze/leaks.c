@@ -1,5 +1,6 @@
 #include "command/analyze/leaks.h"
 
+#include "command/profile/facts.h"
 #include "common/base/hash.h"
 
 #include <string.h>
@@ -11,14 +12,14 @@ static text_id label_text(const struct profile *profile, size_t sample, const ch
     return label != NULL ? label->text : 0;
 }
 
-const char *suspects_label(const struct profile *profile, size_t sample, const char *key)
+const char *leaks_label(const struct profile *profile, size_t sample, const char *key)
 {
     return profile_string(profile, label_text(profile, sample, key));
 }
 
-bool suspects_is_lost(const struct profile *profile, size_t sample)
+bool leaks_is_lost(const struct profile *profile, size_t sample)
 {
-    const char *reach = suspects_label(profile, sample, "reach");
+    const char *reach = leaks_label(profile, sample, "reach");
     return strcmp(reach, "lost") == 0 || strcmp(reach, "indirect") == 0;
 }
 
@@ -35,33 +36,30 @@ static void add_finding(struct finding *sum, const struct finding *more)
 
 static int fastest_first(const void *a, const void *b)
 {
-    const struct finding *first = &((const struct growth *)a)->finding;
-    const struct finding *second = &((const struct growth *)b)->finding;
+    const struct finding *first = &((const struct leaks_growth *)a)->finding;
+    const struct finding *second = &((const struct leaks_growth *)b)->finding;
     int order = first->has_stopped ? COMPARE(second->gain, first->gain)
                                    : COMPARE(second->rate, first->rate);
     return order != 0 ? order : COMPARE(first->stack, second->stack);
 }
 
-static void sort_growths(growth_list *list)
+static leaks_growth_list find_growths(const struct query *query, bool stopped)
 {
-    if (list->count > 1)
-        qsort(list->at, list->count, sizeof *list->at, fastest_first);
-}
-
-static growth_list find_growths(struct report *report, bool stopped)
-{
-    growth_list list = {0};
-    for (size_t i = 0; i < report->profile->findings.count; i++) {
-        const struct finding *finding = &report->profile->findings.at[i];
+    leaks_growth_list list = {0};
+    for (size_t i = 0; i < query->profile->findings.count; i++) {
+        const struct finding *finding = &query->profile->findings.at[i];
         if (finding->has_stopped == stopped)
             *VECTOR_ADD(&list) =
-                (struct growth){lists_site_of(report, finding->stack), *finding, 0, 0};
+                (struct leaks_growth){query_site_of(query, finding->stack), .finding = *finding};
     }
-    sort_growths(&list);
+    if (list.count < 2)
+        return list;
+    /* Sorting first makes each site's fastest stack the one that the others are added to. */
+    qsort(list.at, list.count, sizeof *list.at, fastest_first);
     struct map by_site = {0};
     size_t count = 0;
     for (size_t i = 0; i < list.count; i++) {
-        uint32_t *slot = map_slot(&by_site, lists_key_of(report, list.at[i].site));
+        uint32_t *slot = map_slot(&by_site, query_site_key(query, list.at[i].site));
         if (*slot != 0) {
             add_finding(&list.at[*slot - 1].finding, &list.at[i].finding);
         } else {
@@ -71,145 +69,133 @@ static growth_list find_growths(struct report *report, bool stopped)
     }
     list.count = count;
     map_free(&by_site);
-    sort_growths(&list);
+    qsort(list.at, list.count, sizeof *list.at, fastest_first);
     return list;
 }
 
-struct losses {
-    loss_list list;
+struct leaks_builder {
+    leaks_blocks_list list;
     struct map by_key;
-    VECTOR(int64_t) largest;
 };
 
-static void add_loss(struct losses *losses, struct report *report, struct loss more)
+static void add_blocks(struct leaks_builder *builder, const struct query *query,
+                       struct leaks_blocks more, text_id holder)
 {
     uint32_t *slot =
-        map_slot(&losses->by_key, hash_step(lists_key_of(report, more.site), more.holder));
+        map_slot(&builder->by_key, hash_step(query_site_key(query, more.site), holder));
     if (*slot == 0) {
-        *VECTOR_ADD(&losses->list) =
-            (struct loss){.site = more.site, .stack = more.stack, .holder = more.holder};
-        *VECTOR_ADD(&losses->largest) = 0;
-        *slot = (uint32_t)losses->list.count;
+        *VECTOR_ADD(&builder->list) = (struct leaks_blocks){more.site, holder, .stack = more.stack};
+        *slot = (uint32_t)builder->list.count;
     }
-    struct loss *loss = &losses->list.at[*slot - 1];
-    loss->bytes = profile_sum(loss->bytes, more.bytes);
-    loss->blocks = profile_sum(loss->blocks, more.blocks);
-    loss->indirect_bytes = profile_sum(loss->indirect_bytes, more.indirect_bytes);
-    if (more.bytes > losses->largest.at[*slot - 1]) {
-        losses->largest.at[*slot - 1] = more.bytes;
-        loss->stack = more.stack;
+    struct leaks_blocks *sum = &builder->list.at[*slot - 1];
+    sum->bytes = profile_sum(sum->bytes, more.bytes);
+    sum->blocks = profile_sum(sum->blocks, more.blocks);
+    sum->indirect_bytes = profile_sum(sum->indirect_bytes, more.indirect_bytes);
+    if (more.bytes > sum->max_sample_bytes) {
+        sum->max_sample_bytes = more.bytes;
+        sum->stack = more.stack;
     }
 }
 
 static int largest_first(const void *a, const void *b)
 {
-    const struct loss *first = a;
-    const struct loss *second = b;
+    const struct leaks_blocks *first = a;
+    const struct leaks_blocks *second = b;
     int order = COMPARE(second->bytes, first->bytes);
     return order != 0 ? order : COMPARE(first->stack, second->stack);
 }
 
-static loss_list finish(struct losses *losses)
+static leaks_blocks_list finish(struct leaks_builder *builder)
 {
-    if (losses->list.count > 1)
-        qsort(losses->list.at, losses->list.count, sizeof(struct loss), largest_first);
-    map_free(&losses->by_key);
-    free(losses->largest.at);
-    return losses->list;
+    if (builder->list.count > 1)
+        qsort(builder->list.at, builder->list.count, sizeof *builder->list.at, largest_first);
+    map_free(&builder->by_key);
+    return builder->list;
 }
 
 static enum trend trend_of(const struct profile *profile, size_t sample)
 {
-    const char *name = suspects_label(profile, sample, "trend");
+    const char *name = leaks_label(profile, sample, "trend");
     enum trend trend = TREND_UNKNOWN;
     while (trend != 0 && strcmp(name, profile_trend_name(trend)) != 0)
         trend--;
     return trend;
 }
 
-/* `holders` is largest first. */
-static void name_holders(struct report *report, growth_list *growths, loss_list holders)
+/* `holders` comes largest first, so the first that is met for a site holds the most. Frees it. */
+static void name_holders(const struct query *query, leaks_growth_list growths,
+                         leaks_blocks_list holders)
 {
     struct map by_site = {0};
-    for (size_t i = holders.count; i-- > 0;)
-        *map_slot(&by_site, lists_key_of(report, holders.at[i].site)) = holders.at[i].holder;
-    struct map losses = {0};
-    text_id lost = profile_text(report->profile, "lost");
-    for (size_t i = 0; i < holders.count; i++)
-        if (holders.at[i].holder == lost)
-            *map_slot(&losses, lists_key_of(report, holders.at[i].site)) = (uint32_t)i + 1;
-    for (size_t i = 0; i < growths->count; i++) {
-        struct growth *growth = &growths->at[i];
-        uint32_t loss = map_find(&losses, lists_key_of(report, growth->site));
-        growth->holder = map_find(&by_site, lists_key_of(report, growth->site));
-        growth->lost = loss != 0 && holders.at != NULL ? holders.at[loss - 1].bytes : 0;
+    for (uint32_t i = 0; i < growths.count; i++)
+        *map_slot(&by_site, query_site_key(query, growths.at[i].site)) = i + 1;
+    for (size_t i = 0; i < holders.count && growths.count > 0; i++) {
+        uint32_t found = map_find(&by_site, query_site_key(query, holders.at[i].site));
+        if (found != 0 && growths.at[found - 1].holder == 0)
+            growths.at[found - 1].holder = holders.at[i].holder;
+        if (found != 0 && holders.at[i].holder == profile_text(query->profile, "lost"))
+            growths.at[found - 1].lost_bytes = holders.at[i].bytes;
     }
-    map_free(&losses);
     map_free(&by_site);
     free(holders.at);
 }
 
-static void read_labels(struct suspects *suspects, struct report *report, int space, int objects)
+static void read_labels(struct leaks *leaks, const struct query *query, int space, int objects)
 {
-    struct profile *profile = report->profile;
-    struct losses lost = {0};
-    struct losses held = {0};
-    struct losses growing = {0};
-    struct losses unjudged = {0};
-    struct gauge gauge;
-    gauge_init(&gauge, profile, space);
+    struct profile *profile = query->profile;
+    struct leaks_builder lost = {0};
+    struct leaks_builder held = {0};
+    struct leaks_builder growing = {0};
+    struct leaks_builder unjudged = {0};
+    struct amount_type live = amount_type_make(profile, space);
     for (size_t i = 0; i < profile->samples.count; i++) {
         const int64_t *values = profile_values(profile, i);
         if (values[objects] == 0 && values[space] == 0)
             continue;
         enum trend trend = trend_of(profile, i);
-        suspects->has_trends |= trend != 0;
-        amount_add(&suspects->by_trend[trend], gauge_read(&gauge, i));
+        leaks->has_trends |= trend != 0;
+        amount_add(&leaks->by_trend[trend], amount_of_sample(&live, i));
         uint32_t stack = profile->samples.at[i].stack;
+        struct leaks_blocks blocks = {query_site_of(query, stack), .stack = stack,
+                                      .bytes = values[space], .blocks = values[objects]};
         if (trend == TREND_UNKNOWN)
-            add_loss(&unjudged, report,
-                     (struct loss){lists_site_of(report, stack), stack, values[space],
-                                   values[objects], 0, 0});
+            add_blocks(&unjudged, query, blocks, 0);
         if (label_text(profile, i, "reach") == 0)
             continue;
-        suspects->is_scanned = true;
-        bool is_lost = suspects_is_lost(profile, i);
-        bool is_indirect = strcmp(suspects_label(profile, i, "reach"), "indirect") == 0;
-        struct loss loss = {lists_site_of(report, stack),
-                            stack,
-                            values[space],
-                            values[objects],
-                            is_indirect ? values[space] : 0,
-                            is_lost ? 0 : label_text(profile, i, "held_by")};
-        add_loss(is_lost ? &lost : &held, report, loss);
-        loss.holder = is_lost ? profile_text(profile, "lost") : loss.holder;
-        if (trend == TREND_GROWING && loss.holder != 0)
-            add_loss(&growing, report, loss);
+        leaks->is_scanned = true;
+        if (strcmp(leaks_label(profile, i, "reach"), "indirect") == 0)
+            blocks.indirect_bytes = blocks.bytes;
+        bool is_lost = leaks_is_lost(profile, i);
+        text_id holder =
+            is_lost ? profile_text(profile, "lost") : label_text(profile, i, "held_by");
+        add_blocks(is_lost ? &lost : &held, query, blocks, is_lost ? 0 : holder);
+        if (trend == TREND_GROWING && holder != 0)
+            add_blocks(&growing, query, blocks, holder);
     }
-    gauge_free(&gauge);
-    suspects->lost = finish(&lost);
-    suspects->held = finish(&held);
-    suspects->unjudged = finish(&unjudged);
-    name_holders(report, &suspects->growing, finish(&growing));
+    amount_type_free(&live);
+    leaks->lost = finish(&lost);
+    leaks->held = finish(&held);
+    leaks->unjudged = finish(&unjudged);
+    name_holders(query, leaks->growing, finish(&growing));
 }
 
-void suspects_find(struct suspects *suspects, struct report *report)
+struct leaks leaks_find(const struct query *query)
 {
-    const char *scan = profile_find_comment(report->profile, "scan");
-    *suspects = (struct suspects){.is_scanned = scan != NULL && strcmp(scan, "done") == 0,
-                                  .growing = find_growths(report, false),
-                                  .stopped = find_growths(report, true)};
-    int space = profile_find_type(report->profile, "inuse_space");
-    int objects = profile_find_type(report->profile, "inuse_objects");
-    if (space >= 0 && objects >= 0 && !report->is_diff)
-        read_labels(suspects, report, space, objects);
+    struct leaks leaks = {.is_scanned = facts_support(query->profile, CLAIM_LEAKS),
+                          .growing = find_growths(query, false),
+                          .stopped = find_growths(query, true)};
+    int space = profile_find_type(query->profile, "inuse_space");
+    int objects = profile_find_type(query->profile, "inuse_objects");
+    if (space >= 0 && objects >= 0 && !query->is_diff)
+        read_labels(&leaks, query, space, objects);
+    return leaks;
 }
 
-void suspects_free(struct suspects *suspects)
+void leaks_free(struct leaks *leaks)
 {
-    free(suspects->growing.at);
-    free(suspects->stopped.at);
-    free(suspects->lost.at);
-    free(suspects->held.at);
-    free(suspects->unjudged.at);
+    free(leaks->growing.at);
+    free(leaks->stopped.at);
+    free(leaks->lost.at);
+    free(leaks->held.at);
+    free(leaks->unjudged.at);
 }

@@ -1,44 +1,47 @@
-/* The sites that a profile's findings and labels put under suspicion, each list worst first. */
+/* Groups what a profile's findings and labels say about leaks by site, each list worst first. For
+ * analyze/gate and the reports. */
 #pragma once
 
-#include "command/analyze/lists.h"
+#include "command/analyze/query.h"
 
-struct growth {
+/* A site whose live bytes grow, or grew and then stopped. */
+struct leaks_growth {
     struct site site;
-    struct finding
-        finding;    /* summed over the site's stacks; with the stack and times of the fastest */
-    text_id holder; /* of most of its bytes, after a scan; `lost` if none */
-    int64_t lost;   /* bytes: a small part may be all the growth */
+    struct finding finding; /* summed over the site's stacks; the fastest gives stack and times */
+    text_id holder;         /* after a scan, what holds most of its bytes; "lost" if nothing does */
+    int64_t lost_bytes;     /* given apart, as a small lost part may be all of the growth */
 };
 
-struct loss {
+/* The live blocks of one site, or of one site and holder. */
+struct leaks_blocks {
     struct site site;
-    uint32_t stack; /* that lost most */
-    int64_t bytes;  /* these two have the indirect ones too */
+    text_id holder; /* only in `held` */
+    uint32_t stack; /* of the largest sample */
+    int64_t max_sample_bytes;
+    int64_t bytes; /* these two include the indirectly lost blocks */
     int64_t blocks;
     int64_t indirect_bytes;
-    text_id holder; /* only in `held` */
 };
 
-typedef VECTOR(struct growth) growth_list;
-typedef VECTOR(struct loss) loss_list;
+typedef VECTOR(struct leaks_growth) leaks_growth_list;
+typedef VECTOR(struct leaks_blocks) leaks_blocks_list;
 
-struct suspects {
+struct leaks {
     bool has_trends;
     bool is_scanned;
-    struct amount by_trend[TREND_UNKNOWN + 1];
-    growth_list growing;
-    growth_list stopped;
-    loss_list lost;
-    loss_list held;
-    loss_list unjudged; /* under the trend `unknown` */
+    struct amount by_trend[TREND_UNKNOWN + 1]; /* live bytes; index 0 is for no trend label */
+    leaks_growth_list growing;
+    leaks_growth_list stopped;
+    leaks_blocks_list lost;
+    leaks_blocks_list held;
+    leaks_blocks_list unjudged; /* their trend is `unknown` */
 };
 
-void suspects_find(struct suspects *suspects, struct report *report);
-void suspects_free(struct suspects *suspects);
+struct leaks leaks_find(const struct query *query);
+void leaks_free(struct leaks *leaks);
 
 /* The text of a sample's label, or an empty one. */
-const char *suspects_label(const struct profile *profile, size_t sample, const char *key);
+const char *leaks_label(const struct profile *profile, size_t sample, const char *key);
 
-/* Whether its blocks are lost, directly or not. */
-bool suspects_is_lost(const struct profile *profile, size_t sample);
+/* Whether the sample's blocks are lost, directly or not. */
+bool leaks_is_lost(const struct profile *profile, size_t sample);

@@ -36,12 +36,18 @@ static int show(part_list *parts, bool json)
     struct output output;
     if (!output_open(&output, NULL))
         return STATUS_BAD_INPUT;
-    fputs(json ? "{\"processes\":[\n" : "", output.file);
-    for (size_t i = 0; i < parts->count; i++) {
-        fputs(i == 0 ? "" : json ? ",\n" : "\n", output.file);
-        (json ? explain_json : explain_text)(output.file, &parts->at[i].profile);
+    if (json) {
+        struct json *writer = json_open(output.file);
+        JSON_ARRAY (writer, "processes")
+            for (size_t i = 0; i < parts->count; i++)
+                JSON_ROW (writer)
+                    explain_json(writer, &parts->at[i].profile);
+        json_close(writer);
     }
-    fputs(json ? "]}\n" : "", output.file);
+    for (size_t i = 0; !json && i < parts->count; i++) {
+        fputs(i == 0 ? "" : "\n", output.file);
+        explain_text(output.file, &parts->at[i].profile);
+    }
     return output_close(&output, 0);
 }
 

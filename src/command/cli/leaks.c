@@ -65,13 +65,15 @@ static int show(const struct request *request, struct profile *profile)
                                  "label trend; to compare two others, use heapledger diff");
     struct output output;
     output_open(&output, NULL);
-    struct report report;
-    report_init(&report, profile, type, &request->blame);
-    report.output = output.file;
-    report.colour = terminal_has_colour(output.file);
+    struct report report = report_open(profile, type, &request->blame, output.file);
     report.top = request->top != 0 ? request->top : request->json ? 100 : 10;
-    (request->json ? leaks_json : leaks_text)(&report);
-    fputs(request->json ? "\n" : "", output.file);
+    if (request->json) {
+        struct json *json = json_open(output.file);
+        leaks_json(json, &report);
+        json_close(json);
+    } else {
+        leaks_text(&report);
+    }
     report_free(&report);
     return output_close(&output, 0);
 }

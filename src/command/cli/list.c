@@ -2,7 +2,6 @@
 #include "command/cli/commands.h"
 #include "command/cli/flags.h"
 #include "command/control/finder.h"
-#include "command/report/markup.h"
 #include "command/report/views/status.h"
 #include "command/util/terminal.h"
 #include "common/base/text.h"
@@ -40,16 +39,21 @@ static void print_row(const char *pid, const struct profile *status)
            (int)text_fitting(command, LONGEST_COMMAND), command);
 }
 
-static void print_host(pid_t pid, const struct profile *status, const char *fault, bool json)
+static void print_host(pid_t pid, const struct profile *status, const char *fault,
+                       struct json *json)
 {
     char number[16];
     snprintf(number, sizeof number, "%d", pid);
     char *cause = fault != NULL ? terminal_escape(fault) : NULL;
     if (json && cause != NULL) {
-        printf("\"pid\":%d,\"state\":\"" UNREACHABLE "\",\"error\":", pid);
-        markup_json(stdout, cause);
+        JSON_ROW (json) {
+            json_int(json, "pid", pid);
+            json_string(json, "state", UNREACHABLE);
+            json_string(json, "error", cause);
+        }
     } else if (json) {
-        status_json(stdout, status, pid);
+        JSON_ROW (json)
+            status_json(json, status, pid);
     } else if (cause != NULL) {
         printf(ROW, number, UNREACHABLE, "", "", "", INT_MAX, cause);
     } else {
@@ -68,23 +72,25 @@ int command_list(int argc, char **argv)
         return terminal_complain("list takes no arguments; for one process, use heapledger status");
     remote_list remotes = finder_all();
     size_t count = 0;
-    fputs(json ? "{\"processes\":[" : "", stdout);
+    struct json *writer = json ? json_open(stdout) : NULL;
+    if (json)
+        json_array(writer, "processes");
     for (size_t i = 0; i < remotes.count; i++) {
         struct profile status;
         char *fault = remote_profile(&remotes.at[i], CONTROL_STATUS, &status);
         if (!remotes.at[i].has_ended) {
-            if (json)
-                fputs(count > 0 ? ",\n{" : "\n{", stdout);
-            else if (count == 0)
+            if (!json && count == 0)
                 printf(ROW, "PID", "STATE", "LIVE", "PEAK", "SAMPLE", INT_MAX, "COMMAND");
-            print_host(remotes.at[i].pid, &status, fault, json);
-            fputs(json ? "}" : "", stdout);
+            print_host(remotes.at[i].pid, &status, fault, writer);
             count++;
         }
         free(fault);
         profile_free(&status);
     }
-    fputs(json ? "]}\n" : "", stdout);
+    if (json) {
+        json_end_array(writer);
+        json_close(writer);
+    }
     if (count == 0 && !json)
         terminal_complain(
             "no process is being profiled; start one with `heapledger run -- PROGRAM`");

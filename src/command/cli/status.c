@@ -25,9 +25,9 @@ int command_status(int argc, char **argv)
     result =
         terminal_fail(fault != NULL ? fault : remote_profile(found.at, CONTROL_STATUS, &status));
     if (result == 0 && json) {
-        fputc('{', stdout);
-        status_json(stdout, &status, found.at->pid);
-        puts("}");
+        struct json *writer = json_open(stdout);
+        status_json(writer, &status, found.at->pid);
+        json_close(writer);
     } else if (result == 0) {
         status_text(stdout, &status);
     }

@@ -1,9 +1,9 @@
 #include "command/cli/summary.h"
 
-#include "command/analyze/by_root.h"
 #include "command/profile/pprof_read.h"
-#include "command/report/formats/text.h"
+#include "command/report/console.h"
 #include "command/report/views/leaks.h"
+#include "command/report/views/roots.h"
 #include "command/util/terminal.h"
 #include "common/base/options.h"
 #include "common/base/text.h"
@@ -70,17 +70,14 @@ static void examine(void *argument, const char *path, struct profile *profile)
 static void open_report(struct report *report, struct profile *profile, const char *type,
                         size_t top)
 {
-    report_init(report, profile, MAX(profile_find_type(profile, type), 0),
-                &(struct blame_options){0});
-    report->output = stderr;
-    report->colour = terminal_has_colour(stderr);
+    *report = report_open(profile, MAX(profile_find_type(profile, type), 0), NULL, stderr);
     report->top = top;
 }
 
 static void print_sites(struct report *report, const char *heading)
 {
-    if (profile_total(report->profile, report->gauge.type) != 0)
-        text_sites(report, heading);
+    if (query_total(&report->query) != 0)
+        console_sites(report, heading);
 }
 
 /* Returns whether it has mentioned a leak. */
@@ -88,9 +85,9 @@ static bool print_largest(struct profile *profile, bool with_leaks)
 {
     struct report report;
     open_report(&report, profile, main_type(profile), SITES_AT_PEAK);
-    text_summary(&report);
+    console_summary(&report);
     if (!is_of_heap(profile)) {
-        text_sites(&report, NULL);
+        console_sites(&report, NULL);
         report_free(&report);
         return false;
     }
@@ -98,7 +95,7 @@ static bool print_largest(struct profile *profile, bool with_leaks)
     report_free(&report);
     open_report(&report, profile, "inuse_space", SITES_AT_END);
     print_sites(&report, "Top sites still live");
-    rooted_print_figures(&report, false);
+    roots_text(&report, ROOTS_ONLY);
     bool leaks = with_leaks && leaks_mention(&report);
     report_free(&report);
     return leaks;
@@ -119,7 +116,7 @@ static void print_other_events(const struct outcome *outcome, const char *first)
         if ((outcome->other_events >> event & 1) && pprof_read(path, &profile) == NULL) {
             struct report report;
             open_report(&report, &profile, main_type(&profile), SITES_AT_END);
-            text_sites(&report, NULL);
+            console_sites(&report, NULL);
             report_free(&report);
             char *shown = quoted(path);
             fprintf(stderr, "  in %s\n", shown);

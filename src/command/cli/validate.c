@@ -4,8 +4,8 @@
 #include "command/dumper/ledger_file.h"
 #include "command/profile/pprof_read.h"
 #include "command/recover/audit.h"
-#include "command/report/markup.h"
 #include "command/util/file.h"
+#include "command/util/json.h"
 #include "command/util/terminal.h"
 
 #include <errno.h>
@@ -36,12 +36,11 @@ static void print_verdict(const char *path, const char *kind, const char *fault,
 {
     char *name = terminal_escape(path);
     if (json) {
-        fputs("{\"file\":", stdout);
-        markup_json(stdout, name);
-        printf(",\"kind\":\"%s\",\"fault\":", kind);
-        if (fault != NULL)
-            markup_json(stdout, fault);
-        puts(fault != NULL ? "}" : "null}");
+        struct json *writer = json_open(stdout);
+        json_string(writer, "file", name);
+        json_string(writer, "kind", kind);
+        json_string(writer, "fault", fault);
+        json_close(writer);
     } else {
         printf("%s: a %s %s%s%s\n", name, fault != NULL ? "faulty" : "sound", kind,
                fault != NULL ? ": " : "", fault != NULL ? fault : "");

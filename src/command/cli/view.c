@@ -235,14 +235,11 @@ int view_show(const struct view *view, struct profile *profile)
     if (type < 0 || !output_open(&output, view->path))
         return STATUS_BAD_INPUT;
     show_if_unmeasured(profile, profile_string(profile, profile->types.at[type].name));
-    struct report report;
-    report_init(&report, profile, type, &view->blame);
-    report.by = view->by;
+    struct report report = report_open(profile, type, &view->blame, output.file);
+    report.query.by = view->by;
     report.top = view->top;
-    report.is_diff = view->is_diff;
-    report.ignores_lines = view->ignores_lines;
-    report.output = output.file;
-    report.colour = terminal_has_colour(output.file);
+    report.query.is_diff = view->is_diff;
+    report.query.ignores_lines = view->ignores_lines;
     int error = view->format->write(&report);
     report_free(&report);
     return output_close(&output, error);

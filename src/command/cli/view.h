@@ -1,7 +1,7 @@
 /* The options that `report` and `diff` share, and the work of applying them. */
 #pragma once
 
-#include "command/report/report.h"
+#include "command/report/formats.h"
 
 struct view {
     const struct format *format;

@@ -1,44 +1,79 @@
 #include "command/report/report.h"
 
-enum { DEFAULT_TOP = 10 };
+#include "command/profile/facts.h"
+#include "command/util/terminal.h"
+#include "common/base/text.h"
 
-void report_init(struct report *report, struct profile *profile, int type,
-                 const struct blame_options *blame)
+#include <inttypes.h>
+#include <string.h>
+
+enum { DEFAULT_TOP = 10, MAX_ARGUMENTS_LENGTH = 14 };
+
+struct report report_open(struct profile *profile, int type, const struct blame_options *blame,
+                          FILE *output)
 {
-    *report = (struct report){.profile = profile, .top = DEFAULT_TOP};
-    gauge_init(&report->gauge, profile, type);
-    blame_init(&report->blame, profile, blame);
+    return (struct report){.query = query_make(profile, type, blame),
+                           .top = DEFAULT_TOP,
+                           .colour = terminal_has_colour(output),
+                           .output = output};
 }
 
 void report_free(struct report *report)
 {
-    gauge_free(&report->gauge);
-    blame_free(&report->blame);
+    query_free(&report->query);
 }
 
-char *report_title(const struct report *report)
+char *report_title(const struct query *query)
 {
-    const struct profile *profile = report->profile;
-    const char *command = profile_find_comment(profile, "command");
-    const char *processes = profile_find_comment(profile, "processes");
-    if (report->is_diff)
+    const struct profile *profile = query->profile;
+    const char *command = facts_text(profile, FACT_COMMAND);
+    if (query->is_diff)
         return memory_copy_string("What changed between two profiles");
-    if (processes != NULL)
-        return memory_format("%lu processes", strtoul(processes, NULL, 10));
+    if (facts_number(profile, FACT_PROCESSES) >= 0)
+        return memory_format("%" PRId64 " processes", facts_number(profile, FACT_PROCESSES));
     if (command == NULL && profile->mappings.count > 0 && profile->mappings.at[0].path != 0)
         command = profile_string(profile, profile->mappings.at[0].path);
     return memory_copy_string(command != NULL ? command : "A profile");
 }
 
-bool report_is_notice(const char *comment)
+char *report_place(const struct profile *profile, struct site site)
 {
-    static const char *const in_title[] = {"command", "trigger", "parent"};
-    for (size_t i = 0; i < COUNT_OF(in_title); i++)
-        if (profile_comment_value(comment, in_title[i]) != NULL)
-            return false;
-    return comment[0] != '#';
+    const char *file = text_base_name(profile_string(profile, site.file));
+    return site.file != 0 && site.line != 0 ? memory_format("%s:%" PRIu32, file, site.line)
+                                            : memory_copy_string(file);
 }
 
-#define ADDRESS_OF(name) &name##_FORMAT,
-const struct format *const FORMATS[] = {FORMAT_LIST(ADDRESS_OF)};
-const size_t FORMAT_COUNT = COUNT_OF(FORMATS);
+/* The length of the balanced <...> at `open`, or 0. */
+static size_t arguments_length(const char *open)
+{
+    size_t depth = 0;
+    for (const char *at = open; *at != '\0'; at++) {
+        depth += *at == '<';
+        if (*at == '>' && at[-1] != '-' && --depth == 0)
+            return (size_t)(at + 1 - open);
+    }
+    return 0;
+}
+
+char *report_short_name(const char *name)
+{
+    size_t room = strlen(name) + 1;
+    struct text shortened = text_in(NEW(char, room), room);
+    bool balanced = true;
+    for (const char *at = name; *at != '\0';) {
+        size_t before = (size_t)(at - name);
+        /* Rust's <Type as Trait> starts a name or follows ::, and is not an argument list. */
+        bool opens = balanced && *at == '<' && before > 0 && at[-1] != ':' && at[-1] != '<' &&
+                     !(before >= strlen("operator") &&
+                       text_starts_with(at - strlen("operator"), "operator"));
+        size_t length = opens ? arguments_length(at) : 1;
+        balanced &= length != 0;
+        length = MAX(length, (size_t)1);
+        if (length > MAX_ARGUMENTS_LENGTH)
+            text_add(&shortened, "<…>");
+        else
+            text_add_bytes(&shortened, at, length);
+        at += length;
+    }
+    return shortened.start;
+}

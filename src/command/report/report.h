@@ -1,65 +1,54 @@
-/* A report: a profile, the user's choices, and the formats that write it. */
+/* A report: a query and where and how to write its answer. The formats and views each take one. */
 #pragma once
 
-#include "command/analyze/amount.h"
-#include "command/analyze/blame.h"
+#include "command/analyze/query.h"
 
 #include <stdio.h>
 
-#define REPORT_NO_STACK "[no stack]"
-
 struct report {
-    struct profile *profile; /* formats may add texts to it */
-    struct gauge gauge;
-    struct blame blame;
-    const char *by; /* a label to group by, or NULL */
-    size_t top;
-    bool is_diff;
-    bool ignores_lines; /* the two sides of a difference are different builds */
+    union { /* TRANSITIONAL: http/ still uses the fields of the query directly. */
+        struct query query;
+        struct {
+            struct profile *profile;
+            struct amount_type gauge;
+        };
+    };
+    size_t top; /* the number of entries in each list */
     bool colour;
     FILE *output;
 };
 
-/* Reports on one sample type. The caller then sets the other choices. */
-void report_init(struct report *report, struct profile *profile, int type,
-                 const struct blame_options *blame);
+/* The first three arguments are those of query_make. The caller may then change `top` and the
+ * query's other choices. Errors of `output` are the caller's to find. */
+struct report report_open(struct profile *profile, int type, const struct blame_options *blame,
+                          FILE *output);
 void report_free(struct report *report);
 
-/* The program and process, or what else the profile shows. The caller frees it. */
-char *report_title(const struct report *report);
+static inline const char *report_string(const struct report *report, text_id text)
+{
+    return profile_string(report->query.profile, text);
+}
 
-/* Whether a reader must see this comment, beyond what the title says. */
-bool report_is_notice(const char *comment);
+/* The command line, or what else the profile shows. The caller frees it. */
+char *report_title(const struct query *query);
+
+/* A function's name, with `<…>` for long template arguments. The caller frees it. */
+char *report_short_name(const char *name);
+
+/* "server.c:42", or as much of that as is known. The caller frees it. */
+char *report_place(const struct profile *profile, struct site site);
 
 struct format {
     const char *name;
     const char *extension;
-    /* Returns 0 or a negative error. Errors of `output` are the caller's to find. */
-    int (*write)(struct report *report);
+    int (*write)(struct report *report); /* returns 0 or a negative error */
     bool is_binary;
     bool shows_time; /* it needs the profile's events or its history */
 };
 
-/* Each is defined in the file of its name. The first is the default. */
-// clang-format off
-#define FORMAT_LIST(each) \
-    each(TEXT) \
-    each(TREE) \
-    each(COLLAPSED) \
-    each(JSON) \
-    each(PPROF) \
-    each(SVG) \
-    each(HTML) \
-    each(TRACE) \
-    each(JFR)
-// clang-format on
-
-#define FORMAT_DECLARE(name) extern const struct format name##_FORMAT;
-FORMAT_LIST(FORMAT_DECLARE)
-
-extern const struct format *const FORMATS[];
-extern const size_t FORMAT_COUNT;
-
-/* The page for a server, and the data that it keeps fetching from `page.json` beside it. */
-int format_live_page(struct report *report);
-int format_live_data(struct report *report);
+/* TRANSITIONAL: for http/routes.c. */
+#define report_init(report, profile, type, blame)                                                  \
+    (*(report) = report_open(profile, type, blame, stdin), (report)->colour = false)
+#define format_live_page html_live_page
+#define format_live_data html_live_data
+#include "command/report/formats/html.h"

@@ -8,7 +8,7 @@
 
 void browser_update(struct browser *browser)
 {
-    table_arrange(&browser->rows, browser->news.reading, browser->order, browser->filter);
+    table_arrange(&browser->rows, browser->state.reading, browser->order, browser->filter);
     const struct site_figures *followed = NULL;
     browser->selected = 0;
     for (size_t i = 0; i < browser->rows.count && followed == NULL; i++) {
@@ -23,41 +23,28 @@ void browser_update(struct browser *browser)
         browser->mode = BROWSER_SITES;
         return;
     }
-    stacks_describe(&browser->stacks, browser->news.reading, followed->site,
+    stacks_describe(&browser->stacks, browser->state.reading, followed->site,
                     followed->figures[MEASURE_LIVE] != 0 &&
                         browser->order.measure < MEASURE_ALLOCATION_RATE);
 }
 
-/* Returns false for a key that is no movement. */
+/* Returns false if the key is not one that moves. */
 static bool move(size_t *position, size_t last, size_t page, int key)
 {
-    switch (key) {
-    case SCREEN_UP:
-    case 'k':
+    if (key == SCREEN_UP || key == 'k')
         *position -= *position > 0;
-        break;
-    case SCREEN_DOWN:
-    case 'j':
+    else if (key == SCREEN_DOWN || key == 'j')
         ++*position;
-        break;
-    case SCREEN_PAGE_UP:
+    else if (key == SCREEN_PAGE_UP)
         *position -= MIN(*position, page);
-        break;
-    case SCREEN_PAGE_DOWN:
-    case ' ':
+    else if (key == SCREEN_PAGE_DOWN || key == ' ')
         *position += page;
-        break;
-    case SCREEN_HOME:
-    case 'g':
+    else if (key == SCREEN_HOME || key == 'g')
         *position = 0;
-        break;
-    case SCREEN_END:
-    case 'G':
+    else if (key == SCREEN_END || key == 'G')
         *position = last;
-        break;
-    default:
+    else
         return false;
-    }
     *position = MIN(*position, last);
     return true;
 }
@@ -94,13 +81,13 @@ static void press_in_stacks(struct browser *browser, int key)
 
 static void sort_by(struct browser *browser, unsigned measure, bool reversed)
 {
-    browser->order = (struct order){measure % MEASURE_COUNT, reversed};
+    browser->order = (struct table_order){measure % MEASURE_COUNT, reversed};
     show_from_top(browser);
 }
 
 static void press_in_sites(struct browser *browser, int key)
 {
-    struct order order = browser->order;
+    struct table_order order = browser->order;
     size_t count = browser->rows.count;
     if (count > 0 && move(&browser->selected, count - 1, browser->page, key)) {
         browser->followed = browser->rows.at[browser->selected]->name;
@@ -143,6 +130,6 @@ void browser_free(struct browser *browser)
 {
     stacks_free(&browser->stacks);
     free(browser->rows.at);
-    free(browser->news.fault);
-    reading_free(browser->news.reading);
+    free(browser->state.error);
+    reading_free(browser->state.reading);
 }

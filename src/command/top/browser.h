@@ -1,13 +1,13 @@
-/* What the user has chosen to see, and what each key does to that. */
+/* The state of the interactive view, and what each key does to it. For top/ only. */
 #pragma once
 
+#include "command/top/poller.h"
 #include "command/top/stacks.h"
 #include "command/top/table.h"
-#include "command/top/watch.h"
 
 struct browser {
-    struct news news;
-    struct order order;
+    struct poller_state state;
+    struct table_order order;
     char filter[128];
     enum { BROWSER_SITES, BROWSER_TYPING, BROWSER_STACKS } mode;
     bool paused;
@@ -15,7 +15,7 @@ struct browser {
 
     site_list rows;
     size_t selected;
-    const struct site_name *followed; /* NULL keeps the selection on the first row */
+    const struct site_name *followed; /* the selected site; NULL stays on the first row */
     stack_lines stacks;
 
     /* Drawing sets the page's height, and keeps the other two in range. */
@@ -24,7 +24,7 @@ struct browser {
     size_t first_stack_line;
 };
 
-/* Must follow every change of `news`. */
+/* Must be called after every change of `state`. */
 void browser_update(struct browser *browser);
 void browser_press(struct browser *browser, int key);
 void browser_free(struct browser *browser);

@@ -1,32 +1,36 @@
 #include "command/top/draw.h"
 
-#include "command/top/margins.h"
+#include "command/top/header.h"
 #include "command/top/screen.h"
 
+#include <stdio.h>
 #include <string.h>
 
-enum { GAP = 2, LEAST_SITE = 26, LEAST_FUNCTION = 24, LEAST_HEIGHT_FOR_KEYS = 4 };
+enum { GAP = 2, MIN_SITE_WIDTH = 26, MIN_FUNCTION_WIDTH = 24, MIN_TITLE_WIDTH = 12 };
+enum { MIN_HEIGHT_FOR_KEYS = 4 };
 
-struct layout {
+struct table_layout {
     int width;
     int widths[MEASURE_COUNT]; /* 0 for a column that is left out */
-    int site;                  /* where the names start */
+    int site;                  /* the screen column at which the names start */
 };
 
-static struct layout lay_out(const struct browser *browser, int width, size_t first, size_t count)
+/* In a narrow window it drops columns, but never the one that the table is sorted by. */
+static struct table_layout lay_out(const struct browser *browser, int width, size_t first,
+                                   size_t count)
 {
-    static const enum measure least_needed_first[MEASURE_COUNT] = {
+    static const enum top_measure drop_order[MEASURE_COUNT] = {
         MEASURE_BLOCKS,          MEASURE_BYTE_RATE, MEASURE_GROWTH_RATE,
         MEASURE_ALLOCATION_RATE, MEASURE_GROWTH,    MEASURE_LIVE,
     };
-    struct layout layout = {.width = width, .site = 1};
-    for (enum measure measure = 0; measure < MEASURE_COUNT; measure++) {
+    struct table_layout layout = {.width = width, .site = 1};
+    for (enum top_measure measure = 0; measure < MEASURE_COUNT; measure++) {
         layout.widths[measure] =
-            table_width(browser->news.reading, measure, &browser->rows, first, count);
+            table_width(browser->state.reading, measure, &browser->rows, first, count);
         layout.site += layout.widths[measure] + 1;
     }
-    for (size_t i = 0; i < MEASURE_COUNT && width - layout.site < LEAST_SITE; i++) {
-        enum measure measure = least_needed_first[i];
+    for (size_t i = 0; i < MEASURE_COUNT && width - layout.site < MIN_SITE_WIDTH; i++) {
+        enum top_measure measure = drop_order[i];
         if (measure != browser->order.measure) {
             layout.site -= layout.widths[measure] + 1;
             layout.widths[measure] = 0;
@@ -36,55 +40,57 @@ static struct layout lay_out(const struct browser *browser, int width, size_t fi
 }
 
 /* Aligns ASCII text to the right of its column, and steps to the next. */
-static void put_cell(int row, int *column, int width, unsigned look, const char *text)
+static void put_cell(int row, int *column, int width, unsigned style, const char *text)
 {
     if (width == 0)
         return;
-    screen_put(row, *column + width - (int)strlen(text), width, look, text);
+    screen_put(row, *column + width - (int)strlen(text), width, style, text);
     *column += width + 1;
 }
 
-static void put_name(int row, int column, int width, unsigned look, const char *function,
+static void put_name(int row, int column, int width, unsigned style, const char *function,
                      const char *place)
 {
     int room = width - column - (place[0] != '\0' ? GAP + screen_columns(place) : 0);
-    column += screen_put(row, column, room >= LEAST_FUNCTION ? room : width, look, function) + GAP;
+    column +=
+        screen_put(row, column, room >= MIN_FUNCTION_WIDTH ? room : width, style, function) + GAP;
     if (column + screen_columns(place) <= width)
-        screen_put(row, column, width, look & LOOK_INVERSE ? look : LOOK_FAINT, place);
+        screen_put(row, column, width, style & SCREEN_INVERSE ? style : SCREEN_FAINT, place);
 }
 
-static void draw_headings(const struct browser *browser, const struct layout *layout, int row)
+static void draw_headings(const struct browser *browser, const struct table_layout *layout, int row)
 {
     int column = 0;
-    for (enum measure measure = 0; measure < MEASURE_COUNT; measure++) {
+    for (enum top_measure measure = 0; measure < MEASURE_COUNT; measure++) {
         const char *heading = TABLE_COLUMNS[measure].heading;
-        put_cell(row, &column, layout->widths[measure], LOOK_BOLD, heading);
+        put_cell(row, &column, layout->widths[measure], SCREEN_BOLD, heading);
         if (measure == browser->order.measure)
-            screen_put(row, column - 2 - (int)strlen(heading), 1, LOOK_BOLD,
+            screen_put(row, column - 2 - (int)strlen(heading), 1, SCREEN_BOLD,
                        browser->order.reversed ? "▲" : "▼");
     }
     size_t count = browser->rows.count;
     char *heading = memory_format("SITE %zu/%zu%s%s", browser->selected + (count > 0), count,
                                   browser->filter[0] != '\0' ? " with " : "", browser->filter);
-    screen_put(row, layout->site, layout->width, LOOK_BOLD, heading);
+    screen_put(row, layout->site, layout->width, SCREEN_BOLD, heading);
     free(heading);
 }
 
-static void draw_site(const struct browser *browser, const struct layout *layout, int row,
+static void draw_site(const struct browser *browser, const struct table_layout *layout, int row,
                       size_t index)
 {
     const struct site_figures *site = browser->rows.at[index];
-    unsigned look = index == browser->selected ? LOOK_INVERSE : LOOK_PLAIN;
-    screen_fill(row, look);
+    unsigned style = index == browser->selected ? SCREEN_INVERSE : SCREEN_PLAIN;
+    screen_fill(row, style);
     int column = 0;
-    for (enum measure measure = 0; measure < MEASURE_COUNT; measure++) {
+    for (enum top_measure measure = 0; measure < MEASURE_COUNT; measure++) {
         double value = site->figures[measure];
-        unsigned trend = value > 0 ? LOOK_GREW : value < 0 ? LOOK_SHRANK : LOOK_PLAIN;
+        unsigned trend = value > 0 ? SCREEN_GREW : value < 0 ? SCREEN_SHRANK : SCREEN_PLAIN;
         put_cell(row, &column, layout->widths[measure],
-                 look == LOOK_PLAIN && TABLE_COLUMNS[measure].is_change ? trend : look,
-                 table_figure(browser->news.reading, measure, value).text);
+                 style == SCREEN_PLAIN && TABLE_COLUMNS[measure].is_change ? trend : style,
+                 table_figure(browser->state.reading, measure, value).text);
     }
-    put_name(row, layout->site, layout->width, look, site->name->short_function, site->name->place);
+    put_name(row, layout->site, layout->width, style, site->name->short_function,
+             site->name->place);
 }
 
 static void draw_sites(struct browser *browser, int row, int end, int width)
@@ -96,11 +102,11 @@ static void draw_sites(struct browser *browser, int row, int end, int width)
     if (browser->selected >= first + page)
         first = browser->selected + 1 - page;
     browser->first_row = first;
-    struct layout layout = lay_out(browser, width, first, page);
+    struct table_layout layout = lay_out(browser, width, first, page);
     if (has_headings)
         draw_headings(browser, &layout, row++);
     if (count == 0)
-        screen_put(row, 0, width, LOOK_FAINT,
+        screen_put(row, 0, width, SCREEN_FAINT,
                    browser->filter[0] != '\0' ? "No site matches" : "No allocations yet");
     for (size_t i = first; i < count && row < end; i++)
         draw_site(browser, &layout, row++, i);
@@ -109,7 +115,7 @@ static void draw_sites(struct browser *browser, int row, int end, int width)
 static void draw_stacks(struct browser *browser, int row, int end, int width)
 {
     if (end - row > 3) {
-        struct layout layout = lay_out(browser, width, browser->selected, 1);
+        struct table_layout layout = lay_out(browser, width, browser->selected, 1);
         draw_headings(browser, &layout, row++);
         draw_site(browser, &layout, row++, browser->selected);
     }
@@ -117,11 +123,102 @@ static void draw_stacks(struct browser *browser, int row, int end, int width)
     size_t count = browser->stacks.count;
     browser->first_stack_line = MIN(browser->first_stack_line, count - MIN(count, page));
     for (size_t i = browser->first_stack_line; i < count && row < end; i++) {
-        static const unsigned looks[] = {
-            [STACK_HEADING] = LOOK_BOLD, [STACK_WRAPPER] = LOOK_FAINT, [STACK_FRAME] = LOOK_PLAIN};
+        static const unsigned styles[] = {[STACK_HEADING] = SCREEN_BOLD,
+                                          [STACK_WRAPPER] = SCREEN_FAINT,
+                                          [STACK_FRAME] = SCREEN_PLAIN};
         const struct stack_line *line = &browser->stacks.at[i];
-        put_name(row++, line->kind == STACK_HEADING ? 0 : GAP, width, looks[line->kind], line->text,
-                 line->place);
+        put_name(row++, line->kind == STACK_HEADING ? 0 : GAP, width, styles[line->kind],
+                 line->text, line->place);
+    }
+}
+
+/* Breaks the text at spaces, and returns the number of rows. Draws nothing if `row` is negative. */
+static int wrap(int row, int width, const char *text)
+{
+    int count = 0;
+    for (; *text != '\0'; count++) {
+        size_t length = screen_fitting(text, MAX(width, 2));
+        const char *space = text[length] != '\0' ? memrchr(text, ' ', length + 1) : NULL;
+        if (space != NULL)
+            length = (size_t)(space - text);
+        char *part = memory_format("%.*s", (int)length, text);
+        if (row >= 0)
+            screen_put(row + count, 0, width, SCREEN_NOTICE, part);
+        free(part);
+        text += length + (space != NULL);
+    }
+    return count;
+}
+
+static int draw_notices(const struct top_header *header, int row, int room, int width)
+{
+    int count = (int)header->notices.count;
+    int needed = 0;
+    for (int i = 0; i < count; i++)
+        needed += wrap(-1, width, header->notices.at[i]);
+    if (needed <= room) {
+        for (int i = 0; i < count; i++)
+            row += wrap(row, width, header->notices.at[i]);
+        return row;
+    }
+    for (int i = 0; i < MIN(count, room); i++, row++) {
+        char more[32] = "";
+        if (i == room - 1 && count > room)
+            snprintf(more, sizeof more, " (%d more)", count - room);
+        int used =
+            screen_put(row, 0, width - (int)strlen(more), SCREEN_NOTICE, header->notices.at[i]);
+        screen_put(row, used, width, SCREEN_NOTICE, more);
+    }
+    return row;
+}
+
+/* Uses at most `height` rows, and returns how many. When short of room, it keeps the notices. */
+static int draw_header(const struct top_header *header, int height, int width)
+{
+    int summary = MIN(1 + HEADER_TOTALS, height - (header->notices.count > 0 && height > 0));
+    if (summary > 0) {
+        int room = MAX(width - GAP - screen_columns(header->process), MIN_TITLE_WIDTH);
+        int used = screen_put(0, 0, room, SCREEN_BOLD, header->title);
+        screen_put(0, used + GAP, width, SCREEN_PLAIN, header->process);
+    }
+    for (int row = 1; row < summary; row++)
+        screen_put(row, 0, width, SCREEN_PLAIN, header->totals[row - 1]);
+    return draw_notices(header, summary, height - summary, width);
+}
+
+/* The most useful come first, as a narrow window loses the last. */
+static const struct key_hint {
+    const char *key;
+    const char *action;
+} HINTS[][9] = {
+    [BROWSER_SITES] = {{"q", "quit"},
+                       {"Enter", "stacks"},
+                       {"s", "sort"},
+                       {"r", "reverse"},
+                       {"/", "filter"},
+                       {"p", "pause"},
+                       {"↑↓", "move"},
+                       {"PgDn", "page"}},
+    [BROWSER_TYPING] = {{"Enter", "keep"}, {"Esc", "clear"}},
+    [BROWSER_STACKS] =
+        {{"q", "quit"}, {"Esc", "back"}, {"p", "pause"}, {"↑↓", "scroll"}, {"PgDn", "page"}},
+};
+
+static void draw_keys(const struct browser *browser, int row, int width)
+{
+    int column = 0;
+    if (browser->paused)
+        column += screen_put(row, column, width, SCREEN_NOTICE | SCREEN_INVERSE, "PAUSED") + GAP;
+    if (browser->mode == BROWSER_TYPING) {
+        column += screen_put(row, column, width, SCREEN_BOLD, "Filter: ");
+        column += screen_put(row, column, width, SCREEN_PLAIN, browser->filter);
+        column += screen_put(row, column, width, SCREEN_INVERSE, " ") + GAP;
+    }
+    for (const struct key_hint *hint = HINTS[browser->mode]; hint->key != NULL; hint++) {
+        if (column + screen_columns(hint->key) + 1 + screen_columns(hint->action) > width)
+            break;
+        column += screen_put(row, column, width, SCREEN_BOLD, hint->key) + 1;
+        column += screen_put(row, column, width, SCREEN_PLAIN, hint->action) + GAP;
     }
 }
 
@@ -130,11 +227,11 @@ void draw_browser(struct browser *browser, uint64_t busy_time)
     int height;
     int width;
     screen_erase(&height, &width);
-    struct header header = header_make(&browser->news, busy_time);
-    int row = margins_draw_header(&header, (height - 1) / 2, width);
+    struct top_header header = header_make(&browser->state, busy_time);
+    int row = draw_header(&header, (height - 1) / 2, width);
     header_free(&header);
-    if (height >= LEAST_HEIGHT_FOR_KEYS)
-        margins_draw_keys(browser, --height, width);
+    if (height >= MIN_HEIGHT_FOR_KEYS)
+        draw_keys(browser, --height, width);
     if (browser->mode == BROWSER_STACKS)
         draw_stacks(browser, row, height, width);
     else

@@ -7,39 +7,40 @@
 #include <sys/eventfd.h>
 
 struct loader {
-    struct watch *watch;
+    struct poller *poller;
     _Atomic uint32_t paused;
     _Atomic uint64_t busy_since;
-    pthread_mutex_t lock; /* for the two below */
-    struct news news;
-    int bell; /* an eventfd */
+    pthread_mutex_t lock; /* guards the two fields below */
+    struct poller_state state;
+    int event_fd; /* counts the loads that have not been collected */
 };
 
 static void *load_forever(void *argument)
 {
     struct loader *loader = argument;
     for (;;) {
-        watch_rest(loader->watch);
+        poller_sleep(loader->poller);
         while (LOAD(&loader->paused))
             os_wait(&loader->paused, true, OS_FOREVER);
         STORE(&loader->busy_since, os_now(CLOCK_MONOTONIC));
-        struct news news = watch_load(loader->watch);
+        struct poller_state state = poller_load(loader->poller);
         STORE(&loader->busy_since, 0);
         pthread_mutex_lock(&loader->lock);
-        watch_merge_news(&loader->news, &news);
-        eventfd_write(loader->bell, 1);
+        poller_merge(&loader->state, &state);
+        eventfd_write(loader->event_fd, 1);
         pthread_mutex_unlock(&loader->lock);
     }
     return NULL;
 }
 
-int loader_start(struct watch *watch, struct loader **result)
+int loader_start(struct poller *poller, struct loader **result)
 {
-    int bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (bell < 0)
+    int event_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (event_fd < 0)
         return -errno;
     *result = NEW(struct loader, 1);
-    **result = (struct loader){.watch = watch, .lock = PTHREAD_MUTEX_INITIALIZER, .bell = bell};
+    **result =
+        (struct loader){.poller = poller, .lock = PTHREAD_MUTEX_INITIALIZER, .event_fd = event_fd};
     pthread_t thread;
     uint64_t mask = os_block_signals();
     int error = pthread_create(&thread, NULL, load_forever, *result);
@@ -49,16 +50,16 @@ int loader_start(struct watch *watch, struct loader **result)
 
 int loader_descriptor(const struct loader *loader)
 {
-    return loader->bell;
+    return loader->event_fd;
 }
 
-bool loader_collect(struct loader *loader, struct news *news)
+bool loader_collect(struct loader *loader, struct poller_state *state)
 {
-    eventfd_t rings;
+    eventfd_t count;
     pthread_mutex_lock(&loader->lock);
-    bool any = eventfd_read(loader->bell, &rings) == 0;
+    bool any = eventfd_read(loader->event_fd, &count) == 0;
     if (any)
-        watch_merge_news(news, &loader->news);
+        poller_merge(state, &loader->state);
     pthread_mutex_unlock(&loader->lock);
     return any;
 }

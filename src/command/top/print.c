@@ -1,14 +1,11 @@
 #include "command/top/print.h"
 
-#include "command/report/markup.h"
+#include "command/report/json_fields.h"
 #include "command/top/header.h"
 
-#include <inttypes.h>
-#include <math.h>
-
-void print_text(FILE *output, const struct news *news, const site_list *rows, size_t most)
+void print_text(FILE *output, const struct poller_state *state, const site_list *rows, size_t max)
 {
-    struct header header = header_make(news, 0);
+    struct top_header header = header_make(state, 0);
     fprintf(output, "%s%s%s\n", header.title, header.process[0] != '\0' ? "  " : "",
             header.process);
     for (size_t i = 0; i < HEADER_TOTALS; i++)
@@ -18,77 +15,56 @@ void print_text(FILE *output, const struct news *news, const site_list *rows, si
     header_free(&header);
 
     int widths[MEASURE_COUNT];
-    for (enum measure measure = 0; measure < MEASURE_COUNT; measure++) {
-        widths[measure] = table_width(news->reading, measure, rows, 0, most);
+    for (enum top_measure measure = 0; measure < MEASURE_COUNT; measure++) {
+        widths[measure] = table_width(state->reading, measure, rows, 0, max);
         fprintf(output, "%*s  ", widths[measure], TABLE_COLUMNS[measure].heading);
     }
     fputs("SITE\n", output);
-    for (size_t i = 0; i < MIN(rows->count, most); i++) {
-        for (enum measure measure = 0; measure < MEASURE_COUNT; measure++)
+    for (size_t i = 0; i < MIN(rows->count, max); i++) {
+        for (enum top_measure measure = 0; measure < MEASURE_COUNT; measure++)
             fprintf(output, "%*s  ", widths[measure],
-                    table_figure(news->reading, measure, rows->at[i]->figures[measure]).text);
+                    table_figure(state->reading, measure, rows->at[i]->figures[measure]).text);
         const struct site_name *name = rows->at[i]->name;
         fprintf(output, "%s%s%s\n", name->short_function, name->place[0] != '\0' ? "  " : "",
                 name->place);
     }
-    if (rows->count > most)
-        fprintf(output, "(%zu more)\n", rows->count - most);
+    if (rows->count > max)
+        fprintf(output, "(%zu more)\n", rows->count - max);
     fputc('\n', output);
 }
 
-static void put_figures(FILE *output, const double *figures)
+static void put_figures(struct json *json, const double *figures)
 {
-    for (size_t i = 0; i < MEASURE_COUNT; i++) {
-        markup_comma(output, i);
-        fprintf(output, "\"%s\":", TABLE_COLUMNS[i].json_key);
-        if (isnan(figures[i]))
-            fputs("null", output);
-        else
-            fprintf(output, "%.15g", figures[i]);
-    }
+    for (size_t i = 0; i < MEASURE_COUNT; i++)
+        json_double(json, TABLE_COLUMNS[i].json_key, "%.15g", figures[i]);
 }
 
-static void put_header(FILE *output, const struct news *news)
+void print_json(FILE *output, const struct poller_state *state, const site_list *rows, size_t max)
 {
-    const struct reading *reading = news->reading;
-    const char *pid = profile_find_comment(&reading->profile, "pid");
-    struct header header = header_make(news, 0);
-    fputs("\"command\":", output);
-    markup_json(output, header.title);
-    if (pid != NULL)
-        fprintf(output, ",\"pid\":%ld", strtol(pid, NULL, 10));
-    else
-        fputs(",\"pid\":null", output);
-    fprintf(output,
-            ",\"uptime\":%.9f,\"growth_seconds\":%.9f,\"rate_seconds\":%.9f,\"estimated\":%s,"
-            "\"ended\":%s,\"notices\":[",
-            (double)reading->profile.duration / 1e9, (double)reading->watched / 1e9,
-            (double)reading->span / 1e9, reading->report.gauge.estimated ? "true" : "false",
-            news->ended ? "true" : "false");
-    for (size_t i = 0; i < header.notices.count; i++) {
-        markup_comma(output, i);
-        markup_json(output, header.notices.at[i]);
-    }
-    fputc(']', output);
+    const struct top_reading *reading = state->reading;
+    struct top_header header = header_make(state, 0);
+    struct json *json = json_open(output);
+    json_string(json, "command", header.title);
+    json_fields_number(json, &reading->profile, FACT_PID);
+    json_double(json, "uptime", "%.9f", (double)reading->profile.duration / 1e9);
+    json_double(json, "growth_seconds", "%.9f", (double)reading->growth_span / 1e9);
+    json_double(json, "rate_seconds", "%.9f", (double)reading->rate_span / 1e9);
+    json_bool(json, "estimated", reading->query.type.estimated);
+    json_bool(json, "ended", state->ended);
+    JSON_ARRAY (json, "notices")
+        for (size_t i = 0; i < header.notices.count; i++)
+            json_string(json, NULL, header.notices.at[i]);
+    JSON_OBJECT (json, "total")
+        put_figures(json, reading->totals);
+    json_uint(json, "site_count", rows->count);
+    JSON_ARRAY (json, "sites")
+        for (size_t i = 0; i < MIN(rows->count, max); i++)
+            JSON_OBJECT (json, NULL) {
+                json_string(json, "function", rows->at[i]->name->function);
+                json_string(json, "file", rows->at[i]->name->file);
+                json_int(json, "line", rows->at[i]->name->line);
+                put_figures(json, rows->at[i]->figures);
+            }
+    json_close(json);
     header_free(&header);
-}
-
-void print_json(FILE *output, const struct news *news, const site_list *rows, size_t most)
-{
-    fputc('{', output);
-    put_header(output, news);
-    fputs(",\"total\":{", output);
-    put_figures(output, news->reading->totals);
-    fprintf(output, "},\"site_count\":%zu,\"sites\":[", rows->count);
-    for (size_t i = 0; i < MIN(rows->count, most); i++) {
-        markup_comma(output, i);
-        fputs("{\"function\":", output);
-        markup_json(output, rows->at[i]->name->function);
-        fputs(",\"file\":", output);
-        markup_json(output, rows->at[i]->name->file);
-        fprintf(output, ",\"line\":%" PRIu32 ",", rows->at[i]->name->line);
-        put_figures(output, rows->at[i]->figures);
-        fputc('}', output);
-    }
-    fputs("]}\n", output);
 }

@@ -1,10 +1,13 @@
-/* Writes a frame of figures for a pipe or a file. The JSON fields are described in doc/top.md. */
+/* Writes one refresh of `top` to a pipe or a file, as doc/commands.md describes it. cli/top.c
+ * chooses between the two. */
 #pragma once
 
+#include "command/top/poller.h"
 #include "command/top/table.h"
-#include "command/top/watch.h"
 
-void print_text(FILE *output, const struct news *news, const site_list *rows, size_t most);
+#include <stdio.h>
+
+void print_text(FILE *output, const struct poller_state *state, const site_list *rows, size_t max);
 
 /* One object on one line. */
-void print_json(FILE *output, const struct news *news, const site_list *rows, size_t most);
+void print_json(FILE *output, const struct poller_state *state, const site_list *rows, size_t max);

@@ -1,19 +1,20 @@
-/* A reading: the figures of one moment, by site. A meter makes them from a series of profiles. */
+/* A reading holds what `top` shows of one profile: each site's live bytes, growth and rates. A site
+ * tracker keeps the earlier values that growth and rates need. For top/ only. */
 #pragma once
 
-#include "command/analyze/lists.h"
+#include "command/analyze/ranking.h"
 
-enum measure {
+enum top_measure {
     MEASURE_LIVE,
     MEASURE_BLOCKS,
-    MEASURE_GROWTH, /* since the meter began */
+    MEASURE_GROWTH, /* since the first reading */
     MEASURE_GROWTH_RATE,
     MEASURE_ALLOCATION_RATE,
     MEASURE_BYTE_RATE,
     MEASURE_COUNT
 };
 
-/* Each has one address for as long as the meter lives, and never changes. */
+/* Never changed or freed, so its address identifies a site across readings and threads. */
 struct site_name {
     char *function;
     char *short_function;
@@ -28,32 +29,29 @@ struct site_figures {
     double figures[MEASURE_COUNT]; /* NAN where unknown */
 };
 
-struct reading {
+struct top_reading {
     struct profile profile;
-    struct report report;
+    struct query query;
     VECTOR(struct site_figures) sites;
     double totals[MEASURE_COUNT];
-    struct list live_stacks;
-    struct list allocating_stacks;
-    int64_t watched; /* the nanoseconds that growth covers */
-    int64_t span;    /* and those that rates cover; 0 in a first reading */
-    bool began_again;
+    ranking live_stacks;
+    ranking allocating_stacks;
+    int64_t growth_span; /* the nanoseconds that growth covers */
+    int64_t rate_span;   /* the nanoseconds that rates cover; 0 in a first reading */
+    bool was_reset;      /* the host's counters were cleared at some time */
 };
 
-struct meter {
+struct site_tracker {
     const struct blame_options *blame;
-    struct interner identities;
-    VECTOR(struct meter_site) sites; /* by identity */
+    struct interner keys;
+    VECTOR(struct tracked_site) sites; /* at the index of their key */
     bool has_begun;
-    bool began_again;
-    int64_t start;
-    int64_t first_time;
+    bool was_reset;
+    int64_t start;      /* of the profiles; it changes when the counters are cleared */
+    int64_t first_time; /* of the first and the latest profile since then */
     int64_t last_time;
 };
 
-/* Takes the profile over. Returns NULL if it is the same one as last time. */
-struct reading *reading_make(struct meter *meter, struct profile *profile);
-void reading_free(struct reading *reading);
-
-/* The caller frees it. */
-char *reading_place(const struct profile *profile, struct site site);
+/* Takes ownership of the profile. Returns NULL if it is the same one as last time. */
+struct top_reading *reading_make(struct site_tracker *tracker, struct profile *profile);
+void reading_free(struct top_reading *reading);

@@ -26,7 +26,7 @@
     F(mvwaddnwstr)
 // clang-format on
 
-enum { ESCAPE_MILLISECONDS = 50, CONTROL_L = 12, COLOUR_STEP = LOOK_GREW };
+enum { ESCAPE_MILLISECONDS = 50, CONTROL_L = 12, COLOUR_STEP = SCREEN_GREW };
 
 /* ncurses has a handler for SIGTSTP, but loses the signal if it comes during a refresh. */
 static const int SIGNALS[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGTSTP};
@@ -40,19 +40,20 @@ static struct {
     bool colour;
     int errors; /* standard error, while it is kept off the screen; or -1 */
     sigset_t mask;
-    volatile sig_atomic_t ending;
+    volatile sig_atomic_t fatal_signal;
     volatile sig_atomic_t suspending;
 } screen;
 
-static void note_signal(int number)
+static void on_signal(int number)
 {
     if (number == SIGTSTP)
         screen.suspending = true;
     else
-        screen.ending = number;
+        screen.fatal_signal = number;
 }
 
-/* Handlers run only within screen_wait, also the one that ncurses has for resizing. */
+/* Blocks the signals, so that handlers, including that of ncurses for resizing, run only within
+ * screen_wait. */
 static void take_signals(void)
 {
     sigset_t held;
@@ -60,13 +61,13 @@ static void take_signals(void)
     sigaddset(&held, SIGWINCH);
     for (size_t i = 0; i < COUNT_OF(SIGNALS); i++) {
         sigaddset(&held, SIGNALS[i]);
-        if (signal(SIGNALS[i], note_signal) == SIG_IGN)
+        if (signal(SIGNALS[i], on_signal) == SIG_IGN)
             signal(SIGNALS[i], SIG_IGN);
     }
     pthread_sigmask(SIG_BLOCK, &held, &screen.mask);
 }
 
-/* The C locale names no encoding, and the other commands write UTF-8 there too. */
+/* The C locale names no encoding, so UTF-8 is assumed, as the other commands do. */
 static void choose_locale(void)
 {
     const char *name = setlocale(LC_CTYPE, "");
@@ -78,7 +79,7 @@ static char *check_terminal(void)
 {
     const char *kind = getenv("TERM");
     int error;
-    /* LINES and COLUMNS would fix the size for good. */
+    /* With LINES and COLUMNS set, ncurses would ignore a change of the window's size. */
     unsetenv("LINES");
     unsetenv("COLUMNS");
     if (kind == NULL || kind[0] == '\0')
@@ -107,13 +108,13 @@ static void hide_errors(void)
 char *screen_open(void)
 {
     static const char *const names[] = {FUNCTIONS(LIBRARY_NAME) NULL};
-    const char *complaint = shared_library_load("libncursesw.so.6", names, &curses);
-    if (complaint != NULL)
-        return memory_format("cannot load ncurses (Debian's libncursesw6): %s", complaint);
+    const char *problem = shared_library_load("libncursesw.so.6", names, &curses);
+    if (problem != NULL)
+        return memory_format("cannot load ncurses (Debian's libncursesw6): %s", problem);
     choose_locale();
-    char *fault = check_terminal();
-    if (fault != NULL)
-        return fault;
+    char *error = check_terminal();
+    if (error != NULL)
+        return error;
     take_signals();
     screen.window = curses.initscr();
     hide_errors();
@@ -126,9 +127,9 @@ char *screen_open(void)
     screen.colour = terminal_has_colour(stdout) && curses.start_color() == OK &&
                     curses.use_default_colors() == OK;
     if (screen.colour) {
-        curses.init_pair(LOOK_GREW / COLOUR_STEP, COLOR_RED, -1);
-        curses.init_pair(LOOK_SHRANK / COLOUR_STEP, COLOR_CYAN, -1);
-        curses.init_pair(LOOK_NOTICE / COLOUR_STEP, COLOR_YELLOW, -1);
+        curses.init_pair(SCREEN_GREW / COLOUR_STEP, COLOR_RED, -1);
+        curses.init_pair(SCREEN_SHRANK / COLOUR_STEP, COLOR_CYAN, -1);
+        curses.init_pair(SCREEN_NOTICE / COLOUR_STEP, COLOR_YELLOW, -1);
     }
     return NULL;
 }
@@ -141,9 +142,9 @@ void screen_close(void)
         dup2(screen.errors, STDERR_FILENO);
         close(screen.errors);
     }
-    if (screen.ending != 0) {
-        signal(screen.ending, SIG_DFL);
-        raise(screen.ending);
+    if (screen.fatal_signal != 0) {
+        signal(screen.fatal_signal, SIG_DFL);
+        raise(screen.fatal_signal);
     }
     pthread_sigmask(SIG_SETMASK, &screen.mask, NULL);
 }
@@ -157,8 +158,8 @@ static void suspend(void)
     pthread_sigmask(SIG_SETMASK, &screen.mask, &held);
     raise(SIGTSTP);
     pthread_sigmask(SIG_SETMASK, &held, NULL);
-    signal(SIGTSTP, note_signal);
-    if (screen.ending == 0)
+    signal(SIGTSTP, on_signal);
+    if (screen.fatal_signal == 0)
         screen_show();
 }
 
@@ -172,7 +173,7 @@ bool screen_wait(int descriptor)
     ppoll(events, COUNT_OF(events), &(struct timespec){.tv_nsec = SECOND / 2}, &screen.mask);
     if (screen.suspending)
         suspend();
-    return screen.ending == 0 && ((events[0].revents | events[1].revents) & ~POLLIN) == 0;
+    return screen.fatal_signal == 0 && ((events[0].revents | events[1].revents) & ~POLLIN) == 0;
 }
 
 int screen_key(void)
@@ -204,7 +205,7 @@ void screen_show(void)
     curses.wrefresh(screen.window);
 }
 
-static wchar_t or_else(wchar_t character, wchar_t substitute)
+static wchar_t printable_or(wchar_t character, wchar_t substitute)
 {
     char bytes[MB_LEN_MAX];
     bool showable =
@@ -222,7 +223,7 @@ static wchar_t next_character(const char **text)
     code &= 0x7fU >> size;
     while (--size > 0)
         code = code << 6 | ((unsigned char)*(*text)++ & 0x3fU);
-    return or_else((wchar_t)code, L'?');
+    return printable_or((wchar_t)code, L'?');
 }
 
 int screen_columns(const char *text)
@@ -241,15 +242,15 @@ size_t screen_fitting(const char *text, int room)
     return (size_t)(end - text);
 }
 
-static void set_look(unsigned look)
+static void set_style(unsigned style)
 {
-    attr_t attributes = (look & LOOK_BOLD ? A_BOLD : 0) | (look & LOOK_FAINT ? A_DIM : 0) |
-                        (look & LOOK_INVERSE ? A_REVERSE : 0);
-    curses.wattr_set(screen.window, attributes, (short)(screen.colour ? look / COLOUR_STEP : 0),
+    attr_t attributes = (style & SCREEN_BOLD ? A_BOLD : 0) | (style & SCREEN_FAINT ? A_DIM : 0) |
+                        (style & SCREEN_INVERSE ? A_REVERSE : 0);
+    curses.wattr_set(screen.window, attributes, (short)(screen.colour ? style / COLOUR_STEP : 0),
                      NULL);
 }
 
-int screen_put(int row, int column, int room, unsigned look, const char *text)
+int screen_put(int row, int column, int room, unsigned style, const char *text)
 {
     room = MIN(room, curses.getmaxx(screen.window) - column);
     if (room <= 0)
@@ -261,17 +262,17 @@ int screen_put(int row, int column, int room, unsigned look, const char *text)
     while (text < end)
         characters[count++] = next_character(&text);
     if (cut)
-        characters[count++] = or_else(L'…', L'>');
-    set_look(look);
+        characters[count++] = printable_or(L'…', L'>');
+    set_style(style);
     curses.mvwaddnwstr(screen.window, row, column, characters, (int)count);
     int used = wcswidth(characters, count);
     free(characters);
     return used;
 }
 
-void screen_fill(int row, unsigned look)
+void screen_fill(int row, unsigned style)
 {
-    set_look(look);
+    set_style(style);
     for (int column = curses.getmaxx(screen.window); column-- > 0;)
         curses.mvwaddnwstr(screen.window, row, column, L" ", 1);
 }

@@ -1,10 +1,11 @@
 #include "command/top/stacks.h"
 
+#include "command/report/report.h"
 #include "command/top/table.h"
 
 #include <string.h>
 
-enum { MOST_STACKS = 20 };
+enum { MAX_STACKS = 20 };
 
 PRINTF_LIKE(2) static void add_heading(stack_lines *lines, const char *format, ...)
 {
@@ -18,37 +19,32 @@ PRINTF_LIKE(2) static void add_heading(stack_lines *lines, const char *format, .
     va_end(arguments);
 }
 
-static void add_frames(stack_lines *lines, const struct reading *reading, uint32_t stack)
+static void add_frames(stack_lines *lines, const struct top_reading *reading, uint32_t stack)
 {
-    size_t count;
-    uint32_t *frames = lists_lines_of(&reading->profile, stack, &count);
-    bool reached_site = false;
-    for (size_t i = 0; i < count; i++) {
-        struct site frame = lists_site_at(&reading->report, frames[i]);
-        reached_site |= frames[i] + 1 == reading->report.blame.lines[stack];
+    struct query_frames frames = query_frames_of(&reading->query, stack);
+    for (size_t i = 0; i < frames.count; i++)
         *VECTOR_ADD(lines) = (struct stack_line){
-            reached_site ? STACK_FRAME : STACK_WRAPPER,
-            blame_short_name(profile_string(&reading->profile, frame.function)),
-            reading_place(&reading->profile, frame),
+            i < frames.blamed ? STACK_WRAPPER : STACK_FRAME,
+            report_short_name(profile_string(&reading->profile, frames.at[i].function)),
+            report_place(&reading->profile, frames.at[i]),
         };
-    }
-    free(frames);
+    free(frames.at);
 }
 
-void stacks_describe(stack_lines *lines, const struct reading *reading, struct site site,
+void stacks_describe(stack_lines *lines, const struct top_reading *reading, struct site site,
                      bool by_live)
 {
     stacks_free(lines);
-    const struct list *stacks = by_live ? &reading->live_stacks : &reading->allocating_stacks;
+    ranking stacks = by_live ? reading->live_stacks : reading->allocating_stacks;
     const char *meaning = by_live ? "live" : "allocated so far";
     size_t count = 0;
     double rest = 0;
-    for (size_t i = 0; i < stacks->entries.count; i++) {
-        const struct entry *entry = &stacks->entries.at[i];
+    for (size_t i = 0; i < stacks.count; i++) {
+        const struct ranking_entry *entry = &stacks.at[i];
         double bytes = (double)entry->amount.value;
         if (memcmp(&entry->site, &site, sizeof site) != 0)
             continue;
-        if (++count > MOST_STACKS) {
+        if (++count > MAX_STACKS) {
             rest += bytes;
             continue;
         }
@@ -56,8 +52,8 @@ void stacks_describe(stack_lines *lines, const struct reading *reading, struct s
                     table_figure(reading, MEASURE_LIVE, bytes).text, meaning);
         add_frames(lines, reading, entry->stack);
     }
-    if (count > MOST_STACKS)
-        add_heading(lines, "%zu more: %s %s", count - MOST_STACKS,
+    if (count > MAX_STACKS)
+        add_heading(lines, "%zu more: %s %s", count - MAX_STACKS,
                     table_figure(reading, MEASURE_LIVE, rest).text, meaning);
     if (count == 0)
         add_heading(lines, "Nothing %s", meaning);

@@ -1,4 +1,4 @@
-/* A site's largest stacks, as lines of text. */
+/* A site's largest stacks, as lines of text for the screen. For top/ only. */
 #pragma once
 
 #include "command/top/reading.h"
@@ -12,6 +12,6 @@ struct stack_line {
 typedef VECTOR(struct stack_line) stack_lines;
 
 /* Refills `lines`, by live bytes or else by the bytes allocated so far. */
-void stacks_describe(stack_lines *lines, const struct reading *reading, struct site site,
+void stacks_describe(stack_lines *lines, const struct top_reading *reading, struct site site,
                      bool by_live);
 void stacks_free(stack_lines *lines);

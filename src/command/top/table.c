@@ -3,9 +3,10 @@
 #include "common/base/text.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
-const struct column TABLE_COLUMNS[MEASURE_COUNT] = {
+const struct table_column TABLE_COLUMNS[MEASURE_COUNT] = {
     [MEASURE_LIVE] = {"live", "live_bytes", "LIVE", "bytes", false, 9},
     [MEASURE_BLOCKS] = {"blocks", "live_blocks", "BLOCKS", "count", false, 9},
     [MEASURE_GROWTH] = {"growth", "growth", "GROWTH", "bytes", true, 10},
@@ -19,7 +20,7 @@ static int in_order(const void *a, const void *b, void *argument)
 {
     const struct site_figures *first = *(const struct site_figures *const *)a;
     const struct site_figures *second = *(const struct site_figures *const *)b;
-    const struct order *order = argument;
+    const struct table_order *order = argument;
     int result = COMPARE(second->figures[order->measure], first->figures[order->measure]);
     if (result == 0)
         result = COMPARE(second->figures[MEASURE_LIVE], first->figures[MEASURE_LIVE]);
@@ -28,7 +29,7 @@ static int in_order(const void *a, const void *b, void *argument)
     return order->reversed ? -result : result;
 }
 
-void table_arrange(site_list *rows, const struct reading *reading, struct order order,
+void table_arrange(site_list *rows, const struct top_reading *reading, struct table_order order,
                    const char *filter)
 {
     rows->count = 0;
@@ -41,22 +42,23 @@ void table_arrange(site_list *rows, const struct reading *reading, struct order 
         qsort_r(rows->at, rows->count, VECTOR_ITEM_SIZE(rows), in_order, &order);
 }
 
-struct figure table_figure(const struct reading *reading, enum measure measure, double value)
+struct figure table_figure(const struct top_reading *reading, enum top_measure measure,
+                           double value)
 {
     if (isnan(value))
         return (struct figure){"-"};
-    const struct column *column = &TABLE_COLUMNS[measure];
+    const struct table_column *column = &TABLE_COLUMNS[measure];
     struct figure plain =
         amount_describe((struct amount){.value = llround(value)}, column->unit, column->is_change);
     if (measure == MEASURE_ALLOCATION_RATE && value > 0 && value < 9.95)
         snprintf(plain.text, sizeof plain.text, "%.*f", value < 0.1 ? 2 : 1, value);
     struct figure figure;
     struct text text = TEXT_IN(figure.text);
-    TEXT_JOIN(&text, reading->report.gauge.estimated ? "~" : "", plain.text);
+    TEXT_JOIN(&text, reading->query.type.estimated ? "~" : "", plain.text);
     return figure;
 }
 
-int table_width(const struct reading *reading, enum measure measure, const site_list *rows,
+int table_width(const struct top_reading *reading, enum top_measure measure, const site_list *rows,
                 size_t first, size_t count)
 {
     int width = TABLE_COLUMNS[measure].width;

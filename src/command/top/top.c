@@ -5,42 +5,42 @@
 #include "command/top/screen.h"
 #include "common/base/os.h"
 
-static char *browse(struct watch *watch, struct browser *browser)
+static char *browse(struct poller *poller, struct browser *browser)
 {
-    char *fault = screen_open();
-    if (fault != NULL)
-        return fault;
+    char *error = screen_open();
+    if (error != NULL)
+        return error;
     struct loader *loader;
-    int error = loader_start(watch, &loader);
+    int status = loader_start(poller, &loader);
     browser_update(browser);
-    while (error == 0 && !browser->done) {
+    while (status == 0 && !browser->done) {
         draw_browser(browser, loader_busy_time(loader));
         if (!screen_wait(browser->paused ? -1 : loader_descriptor(loader)))
             break;
         for (int key; !browser->done && (key = screen_key()) != SCREEN_NO_KEY;)
             browser_press(browser, key);
         loader_pause(loader, browser->paused);
-        if (!browser->paused && loader_collect(loader, &browser->news))
+        if (!browser->paused && loader_collect(loader, &browser->state))
             browser_update(browser);
     }
     screen_close();
-    return error != 0 ? memory_format("cannot start a thread: %s", os_error_text(error)) : NULL;
+    return status != 0 ? memory_format("cannot start a thread: %s", os_error_text(status)) : NULL;
 }
 
-static char *print_frames(struct watch *watch, struct browser *browser,
+static char *print_frames(struct poller *poller, struct browser *browser,
                           const struct top_options *options)
 {
     for (uint64_t done = 0; options->frames == 0 || done < options->frames; done++) {
-        if (!browser->news.ended) {
-            watch_rest(watch);
-            struct news later = watch_load(watch);
-            if (later.fault != NULL)
-                return later.fault;
-            watch_merge_news(&browser->news, &later);
+        if (!browser->state.ended) {
+            poller_sleep(poller);
+            struct poller_state later = poller_load(poller);
+            if (later.error != NULL)
+                return later.error;
+            poller_merge(&browser->state, &later);
         }
         browser_update(browser);
-        options->print(stdout, &browser->news, &browser->rows, options->sites);
-        if (fflush(stdout) != 0 || browser->news.ended)
+        options->print(stdout, &browser->state, &browser->rows, options->sites);
+        if (fflush(stdout) != 0 || browser->state.ended)
             break;
     }
     return NULL;
@@ -48,15 +48,15 @@ static char *print_frames(struct watch *watch, struct browser *browser,
 
 char *top_show(struct feed feed, const struct top_options *options)
 {
-    static struct watch watch;
+    static struct poller poller;
     struct browser browser = {
-        .news = watch_begin(&watch, feed, &options->blame, options->delay),
+        .state = poller_begin(&poller, feed, &options->blame, options->delay),
         .order.measure = options->sort,
     };
-    if (browser.news.fault != NULL)
-        return browser.news.fault;
-    char *fault =
-        options->print != NULL ? print_frames(&watch, &browser, options) : browse(&watch, &browser);
+    if (browser.state.error != NULL)
+        return browser.state.error;
+    char *error = options->print != NULL ? print_frames(&poller, &browser, options)
+                                         : browse(&poller, &browser);
     browser_free(&browser);
-    return fault;
+    return error;
 }

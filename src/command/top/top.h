@@ -1,4 +1,4 @@
-/* The live view of a feed: on the screen, or as printed frames. Once in a process. */
+/* The `top` command: a live view of a feed, on the screen or printed. cli/ may call it once. */
 #pragma once
 
 #include "command/top/print.h"
@@ -6,9 +6,10 @@
 struct top_options {
     struct blame_options blame;
     uint64_t delay;
-    enum measure sort;
-    /* NULL for the screen. The two below are for printing. */
-    void (*print)(FILE *output, const struct news *news, const site_list *rows, size_t most);
+    enum top_measure sort;
+    /* NULL for the screen. `frames` and `sites` apply only to printing. */
+    void (*print)(FILE *output, const struct poller_state *state, const site_list *rows,
+                  size_t max);
     uint64_t frames; /* 0 for no limit */
     uint64_t sites;
 };

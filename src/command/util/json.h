@@ -25,6 +25,16 @@ void json_newline(struct json *json);
 void json_rows(struct json *json, const char *key); /* json_array, on a new line */
 void json_row(struct json *json);                   /* json_object in an array, on a new line */
 
+/* Each runs the statement after it between the opening call and its end, as in
+ * `JSON_OBJECT (json, "total") json_int(json, "bytes", 1);`. Never jump out of that statement. */
+#define JSON_OBJECT(json, key) JSON_SCOPE(json_object(json, key), json_end_object(json))
+#define JSON_ARRAY(json, key) JSON_SCOPE(json_array(json, key), json_end_array(json))
+#define JSON_ROWS(json, key) JSON_SCOPE(json_rows(json, key), json_end_array(json))
+#define JSON_ROW(json) JSON_SCOPE(json_row(json), json_end_object(json))
+#define JSON_SCOPE(begin, end) JSON_SCOPE_AT(__LINE__, begin, end)
+#define JSON_SCOPE_AT(line, begin, end) JSON_ONCE(line, begin, end)
+#define JSON_ONCE(id, begin, end) for (int once##id = ((begin), 1); once##id--; (end))
+
 /* A NULL `text` gives null. */
 void json_string(struct json *json, const char *key, const char *text);
 void json_bool(struct json *json, const char *key, bool value);

@@ -1,11 +1,13 @@
 /* One self-contained page: the files in page/, and the data that page/model.js describes. */
-#include "command/analyze/by_root.h"
-#include "command/report/markup.h"
-#include "command/report/rows.h"
+#include "command/report/formats/html.h"
+
+#include "command/report/json_fields.h"
+#include "command/report/page_rows.h"
+#include "command/report/report.h"
 #include "command/report/views/explain.h"
 #include "command/report/views/leaks.h"
+#include "command/report/views/roots.h"
 
-#include <inttypes.h>
 #include <math.h>
 
 #define ASSET(name, files)                                                                         \
@@ -24,15 +26,17 @@ ASSET(page_offline, FILE_OF("offline.html"));
 ASSET(page_live_style, FILE_OF("live.css"));
 ASSET(page_live_script, FILE_OF("live.js"));
 
-struct page {
-    struct report *report;
-    FILE *output;
-    struct rows rows;
+struct page_writer {
+    struct json *json;
+    const struct query *query;
+    struct profile *profile;
+    struct page_rows rows;
     struct map name_numbers;
     VECTOR(text_id) names;
 };
 
-static uint32_t number_of(struct page *page, text_id name)
+/* The name's index in `names`, where it is added if it is new. */
+static uint32_t number_of(struct page_writer *page, text_id name)
 {
     uint32_t *slot = map_slot(&page->name_numbers, name);
     if (*slot == 0) {
@@ -42,158 +46,158 @@ static uint32_t number_of(struct page *page, text_id name)
     return *slot - 1;
 }
 
-static void put_text(struct page *page, const char *before, text_id text)
+static void put_text(struct page_writer *page, text_id text)
 {
-    fputs(before, page->output);
-    markup_json(page->output, profile_string(page->report->profile, text));
+    json_string(page->json, NULL, profile_string(page->profile, text));
 }
 
-static void put_summary(struct page *page)
+static void put_tuple(struct json *json, size_t count, const int64_t *numbers)
 {
-    const struct report *report = page->report;
-    const struct profile *profile = report->profile;
-    char *title = report_title(report);
-    fputs("{\"title\":", page->output);
-    markup_json(page->output, title);
+    JSON_ARRAY (json, NULL)
+        for (size_t i = 0; i < count; i++)
+            json_int(json, NULL, numbers[i]);
+}
+
+static void put_summary(struct page_writer *page)
+{
+    struct json *json = page->json;
+    const struct profile *profile = page->profile;
+    char *title = report_title(page->query);
+    json_string(json, "title", title);
     free(title);
-    fprintf(page->output,
-            ",\"isDiff\":%s,\"period\":%" PRId64 ",\"seconds\":%f,\"type\":%d,\"comments\":[",
-            report->is_diff ? "true" : "false", report->gauge.estimated ? profile->period : 0,
-            profile_seconds_at(profile, profile->time), report->gauge.type);
-    for (size_t i = 0; i < profile->comments.count; i++) {
-        put_text(page, i > 0 ? ",[" : "[", profile->comments.at[i]);
-        fputs(report_is_notice(profile_string(profile, profile->comments.at[i])) ? ",true]"
-                                                                                 : ",false]",
-              page->output);
-    }
-    fprintf(page->output, "],\"stacks\":%zu,\"pruned\":%zu,\"threshold\":%g",
-            page->rows.stack_count, page->rows.pruned_count, page->rows.threshold);
+    json_bool(json, "isDiff", page->query->is_diff);
+    json_int(json, "period", page->query->type.estimated ? profile->period : 0);
+    json_double(json, "seconds", "%f", profile_seconds_at(profile, profile->time));
+    json_int(json, "type", page->query->type.index);
+    json_fields_number(json, profile, FACT_PID);
+    json_fields_number(json, profile, FACT_RSS);
+    json_string(json, "allocator", facts_text(profile, FACT_ALLOCATOR));
+    json_string(json, "trigger", facts_text(profile, FACT_TRIGGER));
+    json_bool(json, "isOnRequest", facts_trigger(profile) == TRIGGER_REQUEST);
+    json_bool(json, "hasEnded", facts_has_ended(profile));
+    JSON_ARRAY (json, "notices")
+        FOR_EACH_FACT (fact, profile)
+            if (fact_is_gap(fact, CLAIM_NO_CAVEAT))
+                json_string(json, NULL, fact->comment);
+    json_uint(json, "stacks", page->rows.stack_count);
+    json_uint(json, "pruned", page->rows.pruned_count);
+    json_double(json, "threshold", "%g", page->rows.threshold);
 }
 
-static void put_type(struct page *page, int type)
+static void put_type(struct page_writer *page, int index)
 {
-    const struct profile *profile = page->report->profile;
-    struct gauge gauge;
-    gauge_init(&gauge, profile, type);
+    struct json *json = page->json;
+    struct amount_type type = amount_type_make(page->profile, index);
     size_t count = page->rows.list.count;
     struct amount *amounts = NEW(struct amount, count);
-    for (size_t i = 0; i < profile->samples.count; i++)
-        amount_add(&amounts[page->rows.by_sample[i]], gauge_read(&gauge, i));
-    put_text(page, "{\"name\":", profile->types.at[type].name);
-    put_text(page, ",\"unit\":", profile->types.at[type].unit);
-    fputs(",\"values\":[", page->output);
-    for (size_t i = 0; i < count; i++)
-        fprintf(page->output, "%s%" PRId64, i > 0 ? "," : "", amounts[i].value);
-    fputs("],\"variances\":[", page->output);
-    for (size_t i = 0; gauge.estimated && i < count; i++)
-        fprintf(page->output, "%s%.6g", i > 0 ? "," : "", fmin(amounts[i].variance, 1e300));
-    fputs("]}", page->output);
+    for (size_t i = 0; i < page->profile->samples.count; i++)
+        amount_add(&amounts[page->rows.by_sample[i]], amount_of_sample(&type, i));
+    json_string(json, "name", type.name);
+    json_string(json, "unit", type.unit);
+    JSON_ARRAY (json, "values")
+        for (size_t i = 0; i < count; i++)
+            json_int(json, NULL, amounts[i].value);
+    JSON_ARRAY (json, "variances")
+        for (size_t i = 0; type.estimated && i < count; i++)
+            json_double(json, NULL, "%.6g", fmin(amounts[i].variance, 1e300));
     free(amounts);
-    gauge_free(&gauge);
+    amount_type_free(&type);
 }
 
-static void put_label_sets(struct page *page)
+static void put_labels(struct page_writer *page, uint32_t set)
 {
-    const struct profile *profile = page->report->profile;
-    fputs(",\n\"labelSets\":[", page->output);
-    for (uint32_t i = 0; i < profile->label_sets.items.count; i++) {
-        size_t count;
-        const struct label *labels = profile_label_set(profile, i, &count);
-        fputs(i > 0 ? ",[" : "[", page->output);
-        for (size_t j = 0; j < count; j++) {
-            put_text(page, j > 0 ? ",[" : "[", labels[j].key);
-            if (labels[j].text != 0)
-                put_text(page, ",", labels[j].text);
+    size_t count;
+    const struct label *labels = profile_label_set(page->profile, set, &count);
+    for (size_t i = 0; i < count; i++)
+        JSON_ARRAY (page->json, NULL) {
+            put_text(page, labels[i].key);
+            if (labels[i].text != 0)
+                put_text(page, labels[i].text);
             else
-                fprintf(page->output, ",%" PRId64, labels[j].number);
-            fputc(']', page->output);
+                json_int(page->json, NULL, labels[i].number);
         }
-        fputc(']', page->output);
-    }
-    fputc(']', page->output);
 }
 
-static void put_history(struct page *page)
+static void put_moment(struct page_writer *page, const struct moment *moment)
 {
-    const struct profile *profile = page->report->profile;
-    fputs(",\n\"history\":[", page->output);
-    for (size_t i = 0; i < profile->moments.count; i++) {
-        const struct moment *moment = &profile->moments.at[i];
-        fprintf(page->output,
-                "%s{\"process\":%" PRIu32 ",\"seconds\":%f,\"total\":%" PRId64 ",\"shares\":[",
-                i > 0 ? "," : "", moment->process, profile_seconds_at(profile, moment->time),
-                moment->total);
-        for (uint32_t j = 0; j < moment->share_count; j++) {
-            struct share share = profile->shares.at[moment->first_share + j];
-            fprintf(page->output, "%s[%" PRIu32 ",%" PRId64 "]", j > 0 ? "," : "",
-                    rows_site_of(&page->rows, page->report, share.stack), share.bytes);
+    json_int(page->json, "process", moment->process);
+    json_double(page->json, "seconds", "%f", profile_seconds_at(page->profile, moment->time));
+    json_int(page->json, "total", moment->total);
+    JSON_ARRAY (page->json, "shares")
+        for (uint32_t i = 0; i < moment->share_count; i++) {
+            struct share share = page->profile->shares.at[moment->first_share + i];
+            uint32_t site = page_rows_site_of(&page->rows, page->query, share.stack);
+            put_tuple(page->json, 2, (int64_t[]){site, share.bytes});
         }
-        fputs("]}", page->output);
-    }
-    fputc(']', page->output);
 }
 
-static void put_tables(struct page *page)
+/* The order matters: the history adds sites, and the calls and sites add names. */
+static void put_tables(struct page_writer *page)
 {
-    const struct rows *rows = &page->rows;
-    fputs(",\n\"rows\":[", page->output);
-    for (size_t i = 0; i < rows->list.count; i++)
-        fprintf(page->output, "%s[%" PRIu32 ",%" PRIu32 ",%" PRIu32 "]", i > 0 ? "," : "",
-                rows->list.at[i].call, rows->list.at[i].site, rows->list.at[i].labels);
-    fprintf(page->output, "],\n\"calls\":[[0,%" PRIu32 "]",
-            number_of(page, profile_text(page->report->profile, "all")));
-    for (size_t i = 1; i < rows->calls.list.count; i++)
-        fprintf(page->output, ",[%" PRIu32 ",%" PRIu32 "]", rows->calls.list.at[i].parent,
-                number_of(page, rows->calls.list.at[i].name));
-    fputs("],\n\"sites\":[", page->output);
-    for (size_t i = 0; i < rows->sites.count; i++) {
-        fprintf(page->output, "%s[%" PRIu32, i > 0 ? "," : "",
-                number_of(page, rows->sites.at[i].function));
-        put_text(page, ",", rows->sites.at[i].file);
-        fprintf(page->output, ",%" PRIu32 "]", rows->sites.at[i].line);
-    }
-    fputs("],\n\"names\":[", page->output);
-    for (size_t i = 0; i < page->names.count; i++) {
-        char *shortened =
-            blame_short_name(profile_string(page->report->profile, page->names.at[i]));
-        put_text(page, i > 0 ? ",[" : "[", page->names.at[i]);
-        fputc(',', page->output);
-        markup_json(page->output, shortened);
-        fputc(']', page->output);
-        free(shortened);
-    }
-    fputc(']', page->output);
+    struct json *json = page->json;
+    const struct page_rows *rows = &page->rows;
+    JSON_ROWS (json, "history")
+        for (size_t i = 0; i < page->profile->moments.count; i++)
+            JSON_OBJECT (json, NULL)
+                put_moment(page, &page->profile->moments.at[i]);
+    JSON_ROWS (json, "rows")
+        for (size_t i = 0; i < rows->list.count; i++) {
+            struct page_row row = rows->list.at[i];
+            put_tuple(json, 3, (int64_t[]){row.call, row.site, row.labels});
+        }
+    JSON_ROWS (json, "calls")
+        for (size_t i = 0; i < rows->calls.list.count; i++) {
+            text_id name = i > 0 ? rows->calls.list.at[i].name : profile_text(page->profile, "all");
+            put_tuple(json, 2, (int64_t[]){rows->calls.list.at[i].parent, number_of(page, name)});
+        }
+    JSON_ROWS (json, "sites")
+        for (size_t i = 0; i < rows->sites.count; i++)
+            JSON_ARRAY (json, NULL) {
+                json_int(json, NULL, number_of(page, rows->sites.at[i].function));
+                put_text(page, rows->sites.at[i].file);
+                json_int(json, NULL, rows->sites.at[i].line);
+            }
+    JSON_ROWS (json, "names")
+        for (size_t i = 0; i < page->names.count; i++)
+            JSON_ARRAY (json, NULL) {
+                char *name = report_short_name(profile_string(page->profile, page->names.at[i]));
+                put_text(page, page->names.at[i]);
+                json_string(json, NULL, name);
+                free(name);
+            }
 }
 
-static void put_data(struct report *report, bool live)
+static void put_data(const struct report *report, bool live)
 {
-    struct page page = {.report = report, .output = report->output};
-    rows_build(&page.rows, report);
+    struct profile *profile = report->query.profile;
+    struct page_rows rows = page_rows_build(&report->query);
+    struct json *json = json_open(report->output);
+    struct page_writer page = {json, &report->query, profile, .rows = rows};
     put_summary(&page);
     if (live)
-        fprintf(page.output, ",\"time\":%" PRId64, report->profile->time / (int64_t)SECOND);
-    fputs(",\n\"types\":[", page.output);
-    for (size_t i = 0; i < report->profile->types.count; i++) {
-        markup_comma(page.output, i);
-        put_type(&page, (int)i);
-    }
-    fputc(']', page.output);
-    fputs(",\n\"leaks\":", page.output);
-    leaks_json(report);
-    fputs(",\n\"resident\":", page.output);
-    explain_json(page.output, report->profile);
-    rooted_json(report, false);
-    put_label_sets(&page);
-    put_history(&page);
+        json_int(json, "time", profile->time / (int64_t)SECOND);
+    JSON_ROWS (json, "types")
+        for (int i = 0; i < (int)profile->types.count; i++)
+            JSON_OBJECT (json, NULL)
+                put_type(&page, i);
+    JSON_OBJECT (json, "leaks")
+        leaks_json(json, report);
+    JSON_OBJECT (json, "resident")
+        explain_json(json, profile);
+    roots_json(json, report, false);
+    JSON_ROWS (json, "labelSets")
+        for (uint32_t i = 0; i < profile->label_sets.items.count; i++)
+            JSON_ARRAY (json, NULL)
+                put_labels(&page, i);
     put_tables(&page);
-    fputc('}', page.output);
-    rows_free(&page.rows);
+    json_close(json);
+    page_rows_free(&page.rows);
     map_free(&page.name_numbers);
     free(page.names.at);
 }
 
 /* The live page's security policy comes from the server, and lets it fetch its data. */
-static void put_page(struct report *report, bool live)
+static void put_page(const struct report *report, bool live)
 {
     fprintf(report->output,
             "%s%s<style>\n%s%s</style>\n%s<script id=\"data\" type=\"application/json\">",
@@ -204,22 +208,22 @@ static void put_page(struct report *report, bool live)
             live ? page_live_script : "");
 }
 
-static int format_html(struct report *report)
+static int write_html(struct report *report)
 {
     put_page(report, false);
     return 0;
 }
 
-int format_live_page(struct report *report)
+int html_live_page(struct report *report)
 {
     put_page(report, true);
     return 0;
 }
 
-int format_live_data(struct report *report)
+int html_live_data(struct report *report)
 {
     put_data(report, true);
     return 0;
 }
 
-const struct format HTML_FORMAT = {"html", ".html", .write = format_html};
+const struct format HTML_FORMAT = {"html", ".html", .write = write_html};

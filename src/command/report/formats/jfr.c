@@ -1,21 +1,22 @@
 /* A Flight Recorder file. A module stands for a class, and a function for a method. */
-#include "command/report/formats/jfr_chunk.h"
+#include "command/profile/facts.h"
+#include "command/report/jfr_chunk.h"
 #include "command/report/report.h"
 #include "common/base/text.h"
 
 #include <string.h>
 
-enum { RUNNABLE = 1, NATIVE = 1, INLINED = 2, PUBLIC_STATIC = 0x9 };
+enum { RUNNABLE = 1, NATIVE = 1, INLINED = 2, PUBLIC_STATIC = 0x9, FRAME_FIELDS = 4 };
 
-struct recording {
+struct jfr_recording {
     struct profile *profile;
     struct jfr_chunk chunk;
-    struct map known; /* the keys of constants, by their type and what they stand for */
-    struct map methods;
-    uint64_t origin;
+    struct map known;   /* the constants that have been added, by their type and key */
+    struct map methods; /* their keys, by mapping and function */
+    uint64_t origin;    /* the time that the chunk's times count from */
 };
 
-static bool is_new(struct recording *recording, enum jfr_type type, uint32_t key)
+static bool is_new(struct jfr_recording *recording, enum jfr_type type, uint32_t key)
 {
     uint32_t *slot = map_slot(&recording->known, map_pair(type, key));
     bool was_empty = *slot == 0;
@@ -23,7 +24,7 @@ static bool is_new(struct recording *recording, enum jfr_type type, uint32_t key
     return was_empty;
 }
 
-static uint32_t symbol_of(struct recording *recording, const char *name)
+static uint32_t symbol_of(struct jfr_recording *recording, const char *name)
 {
     uint32_t key = profile_text(recording->profile, name) + 1;
     if (is_new(recording, JFR_SYMBOL, key))
@@ -31,8 +32,8 @@ static uint32_t symbol_of(struct recording *recording, const char *name)
     return key;
 }
 
-/* Readers take what comes before a dot for a package, and a leading bracket for an array. */
-static uint32_t class_of(struct recording *recording, const char *name)
+/* Cuts the name at a dot and drops brackets, which Java's tools read as a package and an array. */
+static uint32_t class_of(struct jfr_recording *recording, const char *name)
 {
     name += strspn(name, "[");
     char *plain = memory_format("%.*s", (int)strcspn(name, ".]"), name);
@@ -43,7 +44,7 @@ static uint32_t class_of(struct recording *recording, const char *name)
     return key;
 }
 
-static uint32_t method_of(struct recording *recording, uint32_t mapping, uint32_t function)
+static uint32_t method_of(struct jfr_recording *recording, uint32_t mapping, uint32_t function)
 {
     uint32_t *key = map_slot(&recording->methods, map_pair(mapping, function));
     if (*key != 0)
@@ -60,36 +61,35 @@ static uint32_t method_of(struct recording *recording, uint32_t mapping, uint32_
     return *key;
 }
 
-static uint32_t stack_of(struct recording *recording, uint32_t stack)
+static uint32_t stack_of(struct jfr_recording *recording, uint32_t stack)
 {
     const struct profile *profile = recording->profile;
     if (stack == 0 || !is_new(recording, JFR_STACK, stack))
         return stack;
     VECTOR(uint64_t) frames = {0};
-    size_t count = 0;
     for (uint32_t at = stack; at != 0; at = profile->stacks.at[at].caller) {
-        const struct location *location =
-            &profile->locations.at[profile->stacks.at[at].location - 1];
-        for (uint32_t i = 0; i < location->line_count; i++, count++) {
+        const struct location *location = profile_location_of(profile, at);
+        for (uint32_t i = 0; i < location->line_count; i++) {
             struct line line = profile->lines.at[location->first_line + i];
-            const uint64_t frame[] = {method_of(recording, location->mapping, line.function),
-                                      line.number & INT32_MAX, 0,
-                                      i + 1 < location->line_count ? INLINED : NATIVE};
-            memcpy(VECTOR_EXTEND(&frames, COUNT_OF(frame)), frame, sizeof frame);
+            const uint64_t frame[FRAME_FIELDS] = {
+                method_of(recording, location->mapping, line.function), line.number & INT32_MAX, 0,
+                i + 1 < location->line_count ? INLINED : NATIVE};
+            memcpy(VECTOR_EXTEND(&frames, FRAME_FIELDS), frame, sizeof frame);
         }
     }
     jfr_bytes *bytes = jfr_constant(&recording->chunk, JFR_STACK, stack);
-    JFR_NUMBERS(bytes, false, count);
+    JFR_NUMBERS(bytes, false, frames.count / FRAME_FIELDS);
     jfr_numbers(bytes, frames.at, frames.count);
     free(frames.at);
     return stack;
 }
 
-static void add_threads(struct recording *recording)
+static void add_threads(struct jfr_recording *recording)
 {
     for (size_t i = 0; i < recording->profile->threads.count; i++) {
         const struct event_thread *thread = &recording->profile->threads.at[i];
         jfr_bytes *bytes = jfr_constant(&recording->chunk, JFR_THREAD, i + 1);
+        /* A thread has a name and an id in the system, and then the same two in Java. */
         for (int for_java = 0; for_java <= 1; for_java++) {
             jfr_string(bytes, profile_string(recording->profile, thread->name));
             jfr_number(bytes, thread->id);
@@ -97,7 +97,7 @@ static void add_threads(struct recording *recording)
     }
 }
 
-static void add_event(struct recording *recording, const struct event *event)
+static void add_event(struct jfr_recording *recording, const struct event *event)
 {
     jfr_bytes *record = &recording->chunk.record;
     uint64_t time = (uint64_t)event->time - recording->origin;
@@ -117,21 +117,20 @@ static void add_event(struct recording *recording, const struct event *event)
     jfr_end_record(&recording->chunk);
 }
 
-static int format_jfr(struct report *report)
+static int write_jfr(struct report *report)
 {
-    struct profile *profile = report->profile;
-    struct recording recording = {profile, .origin = (uint64_t)profile_earliest(profile)};
+    struct profile *profile = report->query.profile;
+    struct jfr_recording recording = {profile, .origin = (uint64_t)profile_earliest(profile)};
     struct jfr_chunk *chunk = &recording.chunk;
     jfr_string(jfr_constant(chunk, JFR_THREAD_STATE, RUNNABLE), "STATE_RUNNABLE");
     jfr_string(jfr_constant(chunk, JFR_FRAME_TYPE, NATIVE), "C++");
     jfr_string(jfr_constant(chunk, JFR_FRAME_TYPE, INLINED), "Inlined");
     add_threads(&recording);
-    for (size_t i = 0; i < profile->comments.count; i++) {
-        const char *comment = profile_string(profile, profile->comments.at[i]);
-        if (!report_is_notice(comment))
+    FOR_EACH_FACT (fact, profile) {
+        if (!fact_is_notice(fact))
             continue;
         JFR_NUMBERS(&chunk->record, JFR_NOTICE, 0);
-        jfr_string(&chunk->record, comment);
+        jfr_string(&chunk->record, fact->comment);
         jfr_end_record(chunk);
     }
     for (size_t i = 0; i < profile->events.count; i++)
@@ -139,7 +138,7 @@ static int format_jfr(struct report *report)
     for (size_t i = 0; i < profile->moments.count; i++) {
         const struct moment *moment = &profile->moments.at[i];
         JFR_NUMBERS(&chunk->record, JFR_LIVE_HEAP, (uint64_t)moment->time - recording.origin,
-                    profile_pid_of(profile, moment), (uint64_t)moment->total);
+                    facts_pid_of(profile, moment), (uint64_t)moment->total);
         jfr_end_record(chunk);
     }
     jfr_write(chunk, recording.origin, (uint64_t)profile->time - recording.origin, report->output);
@@ -148,5 +147,5 @@ static int format_jfr(struct report *report)
     return 0;
 }
 
-const struct format JFR_FORMAT = {"jfr", ".jfr", .write = format_jfr, .is_binary = true,
+const struct format JFR_FORMAT = {"jfr", ".jfr", .write = write_jfr, .is_binary = true,
                                   .shows_time = true};

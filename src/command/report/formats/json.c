@@ -1,149 +1,96 @@
-/* The fields are described in doc/commands.md. */
-#include "command/report/formats/json.h"
-
-#include "command/analyze/by_root.h"
-#include "command/report/markup.h"
+/* The report as data. Its fields are described in doc/commands.md. */
+#include "command/analyze/ranking.h"
+#include "command/report/json_fields.h"
 #include "command/report/views/explain.h"
 #include "command/report/views/leaks.h"
+#include "command/report/views/roots.h"
 
-#include <inttypes.h>
+enum ranked { GROUPS, SITES, STACKS, FUNCTIONS };
 
-void json_text(const struct report *report, const char *before, text_id text)
+static void put_amount(struct json *json, const struct report *report, const char *key,
+                       struct amount amount)
 {
-    fputs(before, report->output);
-    markup_json(report->output, profile_string(report->profile, text));
-}
-
-static void put_amount(const struct report *report, const char *key, struct amount amount)
-{
-    fprintf(report->output, "\"%s\":%" PRId64 ",\"error\":%" PRId64, key, amount.value,
-            amount_error(amount));
-    if (report->is_diff)
-        fprintf(report->output, ",\"old\":%" PRId64 ",\"new\":%" PRId64, amount.base,
-                profile_sum(amount.base, amount.value));
-}
-
-void json_site(const struct report *report, struct site site)
-{
-    json_text(report, "\"function\":", site.function);
-    json_text(report, ",\"file\":", site.file);
-    fprintf(report->output, ",\"line\":%" PRIu32, site.line);
-}
-
-static void put_site_entry(const struct report *report, const struct entry *entry)
-{
-    json_site(report, entry->site);
-}
-
-void json_frames(const struct report *report, uint32_t stack)
-{
-    size_t count;
-    uint32_t *lines = lists_lines_of(report->profile, stack, &count);
-    fputs("\"frames\":[", report->output);
-    for (size_t i = 0; i < count; i++) {
-        fputs(i > 0 ? ",{" : "{", report->output);
-        json_site(report, lists_site_at(report, lines[i]));
-        fputc('}', report->output);
+    json_int(json, key, amount.value);
+    json_int(json, "error", amount_error(amount));
+    if (report->query.is_diff) {
+        json_int(json, "old", amount.base);
+        json_int(json, "new", profile_sum(amount.base, amount.value));
     }
-    fputc(']', report->output);
-    free(lines);
 }
 
-void json_notices(FILE *output, const struct profile *profile)
+static void put_entry(struct json *json, const struct report *report, enum ranked kind,
+                      const struct ranking_entry *entry)
 {
-    fputc('[', output);
-    for (size_t i = 0, count = 0; i < profile->comments.count; i++) {
-        const char *comment = profile_string(profile, profile->comments.at[i]);
-        if (report_is_notice(comment)) {
-            markup_comma(output, count++);
-            markup_json(output, comment);
-        }
-    }
-    fputc(']', output);
+    if (kind == SITES)
+        json_fields_site(json, report->query.profile, entry->site);
+    else if (kind == STACKS)
+        json_fields_frames(json, &report->query, entry->stack);
+    else
+        json_string(json, kind == GROUPS ? "name" : "function",
+                    report_string(report, entry->site.function));
+    if (kind == FUNCTIONS)
+        json_int(json, "cumulative", entry->cumulative.value);
+    put_amount(json, report, "value", entry->amount);
 }
 
-static void put_stack_entry(const struct report *report, const struct entry *entry)
+/* Frees `entries`. */
+static void put_ranking(struct json *json, const struct report *report, const char *key,
+                        enum ranked kind, ranking entries)
 {
-    json_frames(report, entry->stack);
+    JSON_ROWS (json, key)
+        for (size_t i = 0; i < MIN(entries.count, report->top); i++)
+            JSON_ROW (json)
+                put_entry(json, report, kind, &entries.at[i]);
+    free(entries.at);
 }
 
-static void put_function_entry(const struct report *report, const struct entry *entry)
+static void put_moment(struct json *json, const struct report *report, const struct moment *moment)
 {
-    json_text(report, "\"function\":", entry->site.function);
-    fprintf(report->output, ",\"cumulative\":%" PRId64, entry->cumulative.value);
+    const struct profile *profile = report->query.profile;
+    json_int(json, "process", moment->process);
+    json_double(json, "seconds", "%.3f", profile_seconds_at(profile, moment->time));
+    json_int(json, "total", moment->total);
+    JSON_ARRAY (json, "sites")
+        for (uint32_t i = 0; i < MIN(moment->share_count, report->top); i++)
+            JSON_OBJECT (json, NULL) {
+                struct share share = profile->shares.at[moment->first_share + i];
+                json_fields_site(json, profile, query_site_of(&report->query, share.stack));
+                json_int(json, "value", share.bytes);
+            }
 }
 
-static void put_group_entry(const struct report *report, const struct entry *entry)
+static int write_json(struct report *report)
 {
-    json_text(report, "\"name\":", entry->site.function);
-}
-
-static void put_list(const struct report *report, const char *key, struct list list,
-                     void (*put_entry)(const struct report *, const struct entry *))
-{
-    fprintf(report->output, ",\n\"%s\":[", key);
-    for (size_t i = 0; i < MIN(list.entries.count, report->top); i++) {
-        fputs(i > 0 ? ",\n{" : "\n{", report->output);
-        put_entry(report, &list.entries.at[i]);
-        fputc(',', report->output);
-        put_amount(report, "value", list.entries.at[i].amount);
-        fputc('}', report->output);
-    }
-    fputc(']', report->output);
-    free(list.entries.at);
-}
-
-static void put_history(struct report *report)
-{
-    const struct profile *profile = report->profile;
-    fputs(",\n\"history\":[", report->output);
-    for (size_t i = 0; i < profile->moments.count; i++) {
-        const struct moment *moment = &profile->moments.at[i];
-        markup_comma(report->output, i);
-        fprintf(report->output,
-                "\n{\"process\":%" PRIu32 ",\"seconds\":%.3f,\"total\":%" PRId64 ",\"sites\":[",
-                moment->process, profile_seconds_at(profile, moment->time), moment->total);
-        for (uint32_t j = 0; j < MIN(moment->share_count, report->top); j++) {
-            struct share share = profile->shares.at[moment->first_share + j];
-            fputs(j > 0 ? ",{" : "{", report->output);
-            json_site(report, lists_site_of(report, share.stack));
-            fprintf(report->output, ",\"value\":%" PRId64 "}", share.bytes);
-        }
-        fputs("]}", report->output);
-    }
-    fputc(']', report->output);
-}
-
-static int format_json(struct report *report)
-{
-    const struct profile *profile = report->profile;
-    FILE *output = report->output;
-    json_text(report, "{\"type\":", profile->types.at[report->gauge.type].name);
-    json_text(report, ",\"unit\":", profile->types.at[report->gauge.type].unit);
-    fprintf(output, ",\"estimated\":%s,", report->gauge.estimated ? "true" : "false");
-    put_amount(report, "total", gauge_total(profile, report->gauge.type));
-    fputs(",\n\"totals\":{", output);
-    for (size_t i = 0; i < profile->types.count; i++) {
-        json_text(report, i > 0 ? "," : "", profile->types.at[i].name);
-        fprintf(output, ":%" PRId64, profile_total(profile, (int)i));
-    }
-    fputs("},\n\"comments\":[", output);
-    for (size_t i = 0; i < profile->comments.count; i++)
-        json_text(report, i > 0 ? "," : "", profile->comments.at[i]);
-    fputc(']', output);
-    if (report->by != NULL)
-        put_list(report, "groups", lists_groups(report), put_group_entry);
-    put_list(report, "sites", lists_sites(report), put_site_entry);
-    put_list(report, "stacks", lists_stacks(report), put_stack_entry);
-    put_list(report, "functions", lists_functions(report), put_function_entry);
-    rooted_json(report, true);
-    put_history(report);
-    fputs(",\n\"leaks\":", output);
-    leaks_json(report);
-    fputs(",\n\"resident\":", output);
-    explain_json(output, report->profile);
-    fputs("}\n", output);
+    const struct query *query = &report->query;
+    struct profile *profile = query->profile;
+    struct json *json = json_open(report->output);
+    json_string(json, "type", query->type.name);
+    json_string(json, "unit", query->type.unit);
+    json_bool(json, "estimated", query->type.estimated);
+    put_amount(json, report, "total", amount_total(profile, query->type.index));
+    json_newline(json);
+    json_fields_totals(json, profile);
+    JSON_ROWS (json, "comments")
+        FOR_EACH_FACT (fact, profile)
+            json_string(json, NULL, fact->comment);
+    if (query->by != NULL)
+        put_ranking(json, report, "groups", GROUPS, ranking_groups(query));
+    put_ranking(json, report, "sites", SITES, ranking_sites(query));
+    put_ranking(json, report, "stacks", STACKS, ranking_stacks(query));
+    put_ranking(json, report, "functions", FUNCTIONS, ranking_functions(query));
+    roots_json(json, report, true);
+    JSON_ROWS (json, "history")
+        for (size_t i = 0; i < profile->moments.count; i++)
+            JSON_ROW (json)
+                put_moment(json, report, &profile->moments.at[i]);
+    json_newline(json);
+    JSON_OBJECT (json, "leaks")
+        leaks_json(json, report);
+    json_newline(json);
+    JSON_OBJECT (json, "resident")
+        explain_json(json, profile);
+    json_close(json);
     return 0;
 }
 
-const struct format JSON_FORMAT = {"json", ".json", .write = format_json};
+const struct format JSON_FORMAT = {"json", ".json", .write = write_json};

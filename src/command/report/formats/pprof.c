@@ -2,10 +2,11 @@
 #include "command/profile/pprof_write.h"
 #include "command/report/report.h"
 
-static int format_pprof(struct report *report)
+static int write_pprof(struct report *report)
 {
-    report->profile->default_type = report->profile->types.at[report->gauge.type].name;
-    return pprof_write(report->profile, fileno(report->output));
+    report->query.profile->default_type =
+        report->query.profile->types.at[report->query.type.index].name;
+    return pprof_write(report->query.profile, fileno(report->output));
 }
 
-const struct format PPROF_FORMAT = {"pprof", ".gz", .write = format_pprof, .is_binary = true};
+const struct format PPROF_FORMAT = {"pprof", ".gz", .write = write_pprof, .is_binary = true};

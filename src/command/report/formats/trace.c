@@ -1,75 +1,75 @@
 /* Chrome's trace-event JSON. A thread's samples become nested slices, which every viewer draws. */
-#include "command/report/formats/json.h"
-#include "command/report/markup.h"
+#include "command/report/json_fields.h"
+#include "command/report/report.h"
 
 #include <inttypes.h>
 
-struct slice {
-    text_id name;
-    text_id file;
+struct trace_slice {
+    struct site site;
     uint64_t start;
 };
 
-struct trace {
-    struct report *report;
-    const struct profile *profile;
+struct trace_writer {
+    struct json *json;
+    const struct query *query;
+    struct profile *profile;
     uint64_t origin;
-    size_t count;
-    const struct event_thread *thread; /* the rest is about this one */
-    uint32_t kind;
-    uint64_t end;
-    VECTOR(struct slice) open; /* outermost first */
+    struct event_thread thread;      /* the one being written; the fields below are about it */
+    uint32_t kind;                   /* of its latest sample */
+    uint64_t end;                    /* of that sample */
+    VECTOR(struct trace_slice) open; /* outermost first */
 };
 
-/* Viewers add fractions up inexactly, and then take neighbours for overlapping. */
+/* Times are whole, as viewers add fractions inexactly and then see neighbouring slices overlap. */
 static uint64_t microseconds(uint64_t nanoseconds)
 {
     return nanoseconds / 1000;
 }
 
-/* Leaves the event open, before its name. */
-static void begin_event(struct trace *trace, char phase, const char *category,
-                        const struct event_thread *thread, uint64_t time)
+/* The members that every event has. */
+static void put_event(struct trace_writer *trace, const char *phase, const char *category,
+                      uint64_t time, const char *name)
 {
-    fprintf(trace->report->output,
-            "%s\n{\"ph\":\"%c\",\"cat\":\"%s\",\"pid\":%" PRIu32 ",\"tid\":%" PRIu32,
-            trace->count++ > 0 ? "," : "", phase, category, thread->process, thread->id);
-    fprintf(trace->report->output, ",\"ts\":%" PRIu64 ",\"name\":", microseconds(time));
+    json_string(trace->json, "ph", phase);
+    json_string(trace->json, "cat", category);
+    json_int(trace->json, "pid", trace->thread.process);
+    json_int(trace->json, "tid", trace->thread.id);
+    json_uint(trace->json, "ts", microseconds(time));
+    json_string(trace->json, "name", name);
 }
 
-static void put_name(struct trace *trace, const char *what, const struct event_thread *thread,
-                     text_id name)
+static void put_name(struct trace_writer *trace, const char *what, text_id name)
 {
-    begin_event(trace, 'M', "__metadata", thread, 0);
-    markup_json(trace->report->output, what);
-    json_text(trace->report, ",\"args\":{\"name\":", name);
-    fputs("}}", trace->report->output);
-}
-
-static void close_slices(struct trace *trace, size_t kept)
-{
-    /* Outermost first, as viewers take the first of two equal slices for the parent. */
-    for (size_t i = kept; i < trace->open.count; i++) {
-        const struct slice *slice = &trace->open.at[i];
-        begin_event(trace, 'X', trace->kind == EVENT_CPU ? "cpu" : "asleep", trace->thread,
-                    slice->start);
-        json_text(trace->report, "", slice->name);
-        fprintf(trace->report->output, ",\"dur\":%" PRIu64,
-                microseconds(trace->end) - microseconds(slice->start));
-        json_text(trace->report, ",\"args\":{\"file\":", slice->file);
-        fputs("}}", trace->report->output);
+    JSON_ROW (trace->json) {
+        put_event(trace, "M", "__metadata", 0, what);
+        JSON_OBJECT (trace->json, "args")
+            json_string(trace->json, "name", profile_string(trace->profile, name));
     }
+}
+
+/* Writes the outermost first, as viewers take the first of two equal slices for the parent. */
+static void close_slices(struct trace_writer *trace, size_t kept)
+{
+    for (size_t i = kept; i < trace->open.count; i++)
+        JSON_ROW (trace->json) {
+            const struct trace_slice *slice = &trace->open.at[i];
+            put_event(trace, "X", trace->kind == EVENT_CPU ? "cpu" : "asleep", slice->start,
+                      profile_string(trace->profile, slice->site.function));
+            json_uint(trace->json, "dur", microseconds(trace->end) - microseconds(slice->start));
+            JSON_OBJECT (trace->json, "args")
+                json_string(trace->json, "file", profile_string(trace->profile, slice->site.file));
+        }
     trace->open.count = kept;
 }
 
-static uint64_t since_origin(const struct trace *trace, int64_t time)
+static uint64_t since_origin(const struct trace_writer *trace, int64_t time)
 {
     return (uint64_t)time - MIN((uint64_t)time, trace->origin);
 }
 
-/* Timers fire unevenly, so a CPU sample is moved to touch the one before it. It keeps its length. A
- * sleep keeps its end. */
-static void add_sample(struct trace *trace, const struct event *event)
+/* Timers fire unevenly, so a sample that is close to the one before it starts where that one ends.
+ * A CPU sample then keeps its length, and a sleep keeps its end. */
+static void add_sample(struct trace_writer *trace, const struct event *event)
 {
     uint64_t start = since_origin(trace, event->time);
     uint64_t duration = (uint64_t)event->duration;
@@ -84,39 +84,45 @@ static void add_sample(struct trace *trace, const struct event *event)
     if (!touches || event->kind != trace->kind)
         close_slices(trace, 0);
     trace->kind = event->kind;
-    size_t count;
-    uint32_t *lines = lists_lines_of(trace->profile, event->stack, &count);
-    for (size_t depth = 0; depth <= count; depth++) {
-        struct site site = {profile_text(trace->report->profile, is_cpu ? "[cpu]" : "[asleep]"), 0,
-                            0};
-        if (depth > 0)
-            site = lists_site_at(trace->report, lines[count - depth]);
-        if (depth < trace->open.count && trace->open.at[depth].name != site.function)
+    struct query_frames frames = query_frames_of(trace->query, event->stack);
+    *VECTOR_ADD(&frames) =
+        (struct site){.function = profile_text(trace->profile, is_cpu ? "[cpu]" : "[asleep]")};
+    for (size_t depth = 0; depth < frames.count; depth++) {
+        struct site site = frames.at[frames.count - 1 - depth];
+        if (depth < trace->open.count && trace->open.at[depth].site.function != site.function)
             close_slices(trace, depth);
         if (depth == trace->open.count)
-            *VECTOR_ADD(&trace->open) = (struct slice){site.function, site.file, start};
+            *VECTOR_ADD(&trace->open) = (struct trace_slice){site, start};
     }
-    close_slices(trace, count + 1);
+    close_slices(trace, frames.count);
     trace->end = end;
-    free(lines);
+    free(frames.at);
 }
 
-/* A wait overlaps the thread's samples, so it goes on a track of its own. */
-static void add_wait(struct trace *trace, const struct event *event)
+static void put_hex(struct json *json, const char *key, uint64_t number)
 {
-    FILE *output = trace->report->output;
-    struct site site = lists_site_of(trace->report, event->stack);
-    for (int is_end = 0; is_end <= 1; is_end++) {
-        begin_event(trace, is_end ? 'e' : 'b', "lock", trace->thread,
-                    since_origin(trace, event->time) + (is_end ? (uint64_t)event->duration : 0));
-        fprintf(output, "\"lock wait\",\"id\":\"0x%tx\",\"args\":{",
-                event - trace->profile->events.at + 1);
-        if (!is_end) {
-            fprintf(output, "\"lock\":\"0x%" PRIx64 "\",", event->amount);
-            json_site(trace->report, site);
+    char text[24];
+    snprintf(text, sizeof text, "0x%" PRIx64, number);
+    json_string(json, key, text);
+}
+
+/* A wait overlaps the thread's samples, so it is an async event, which gets a track of its own. */
+static void add_wait(struct trace_writer *trace, const struct event *event)
+{
+    struct json *json = trace->json;
+    uint64_t start = since_origin(trace, event->time);
+    for (int is_end = 0; is_end <= 1; is_end++)
+        JSON_ROW (json) {
+            put_event(trace, is_end ? "e" : "b", "lock",
+                      start + (is_end ? (uint64_t)event->duration : 0), "lock wait");
+            put_hex(json, "id", (uint64_t)(event - trace->profile->events.at) + 1);
+            JSON_OBJECT (json, "args")
+                if (!is_end) {
+                    put_hex(json, "lock", event->amount);
+                    json_fields_site(json, trace->profile,
+                                     query_site_of(trace->query, event->stack));
+                }
         }
-        fputs("}}", output);
-    }
 }
 
 static int by_thread(const void *a, const void *b, void *argument)
@@ -130,16 +136,16 @@ static int by_thread(const void *a, const void *b, void *argument)
     return order != 0 ? order : COMPARE(first->time, second->time);
 }
 
-/* A thread goes by its last name. */
-static void end_thread(struct trace *trace, bool ends_process)
+/* A thread that was renamed is shown under its last name. */
+static void end_thread(struct trace_writer *trace, bool ends_process)
 {
     close_slices(trace, 0);
-    put_name(trace, "thread_name", trace->thread, trace->thread->name);
+    put_name(trace, "thread_name", trace->thread.name);
     if (ends_process)
-        put_name(trace, "process_name", trace->thread, trace->thread->process_name);
+        put_name(trace, "process_name", trace->thread.process_name);
 }
 
-static void add_threads(struct trace *trace)
+static void add_threads(struct trace_writer *trace)
 {
     const struct profile *profile = trace->profile;
     uint32_t *order = NEW(uint32_t, profile->events.count);
@@ -147,13 +153,13 @@ static void add_threads(struct trace *trace)
     for (uint32_t i = 0; i < profile->events.count; i++)
         if (profile->events.at[i].kind != EVENT_ALLOCATION)
             order[count++] = i;
-    qsort_r(order, count, sizeof *order, by_thread, trace->report->profile);
+    qsort_r(order, count, sizeof *order, by_thread, trace->profile);
     for (size_t i = 0; i < count; i++) {
         const struct event *event = &profile->events.at[order[i]];
         const struct event_thread *thread = &profile->threads.at[event->thread];
-        if (i > 0 && (thread->process != trace->thread->process || thread->id != trace->thread->id))
-            end_thread(trace, thread->process != trace->thread->process);
-        trace->thread = thread;
+        if (i > 0 && (thread->process != trace->thread.process || thread->id != trace->thread.id))
+            end_thread(trace, thread->process != trace->thread.process);
+        trace->thread = *thread;
         if (event->kind == EVENT_LOCK)
             add_wait(trace, event);
         else
@@ -164,35 +170,42 @@ static void add_threads(struct trace *trace)
     free(order);
 }
 
-static void add_live_heap(struct trace *trace)
+static void add_live_heap(struct trace_writer *trace, const struct moment *moment)
 {
-    for (size_t i = 0; i < trace->profile->moments.count; i++) {
-        const struct moment *moment = &trace->profile->moments.at[i];
-        uint32_t pid = profile_pid_of(trace->profile, moment);
-        begin_event(trace, 'C', "heap", &(struct event_thread){.process = pid, .id = pid},
-                    since_origin(trace, moment->time));
-        fputs("\"live heap", trace->report->output);
-        if (pid == 0)
-            fprintf(trace->report->output, " %" PRIu32, moment->process + 1);
-        fprintf(trace->report->output, "\",\"args\":{\"bytes\":%" PRId64 "}}", moment->total);
+    uint32_t pid = facts_pid_of(trace->profile, moment);
+    char name[32] = "live heap";
+    if (pid == 0)
+        snprintf(name, sizeof name, "live heap %" PRIu32, moment->process + 1);
+    trace->thread = (struct event_thread){.process = pid, .id = pid};
+    JSON_ROW (trace->json) {
+        put_event(trace, "C", "heap", since_origin(trace, moment->time), name);
+        JSON_OBJECT (trace->json, "args")
+            json_int(trace->json, "bytes", moment->total);
     }
 }
 
-static int format_trace(struct report *report)
+static int write_trace(struct report *report)
 {
-    struct trace trace = {report, report->profile,
-                          .origin = (uint64_t)profile_earliest(report->profile)};
-    fputs("{\"traceEvents\":[", report->output);
-    add_threads(&trace);
-    add_live_heap(&trace);
-    fprintf(report->output,
-            "\n],\"displayTimeUnit\":\"ms\",\"otherData\":{\"start_nanos\":\"%" PRIu64
-            "\",\"notices\":",
-            trace.origin);
-    json_notices(report->output, report->profile);
-    fputs("}}\n", report->output);
+    struct profile *profile = report->query.profile;
+    struct json *json = json_open(report->output);
+    struct trace_writer trace = {json, &report->query, profile,
+                                 .origin = (uint64_t)profile_earliest(profile)};
+    JSON_ARRAY (json, "traceEvents") {
+        add_threads(&trace);
+        for (size_t i = 0; i < profile->moments.count; i++)
+            add_live_heap(&trace, &profile->moments.at[i]);
+        json_newline(json);
+    }
+    json_string(json, "displayTimeUnit", "ms");
+    char origin[24]; /* as a string, because a double would round it */
+    snprintf(origin, sizeof origin, "%" PRIu64, trace.origin);
+    JSON_OBJECT (json, "otherData") {
+        json_string(json, "start_nanos", origin);
+        json_fields_notices(json, profile);
+    }
+    json_close(json);
     free(trace.open.at);
     return 0;
 }
 
-const struct format TRACE_FORMAT = {"trace", ".trace", .write = format_trace, .shows_time = true};
+const struct format TRACE_FORMAT = {"trace", ".trace", .write = write_trace, .shows_time = true};

@@ -18,8 +18,8 @@
  * @property {Suspect[]} lost
  * @property {Suspect[]} held
  *
- * @typedef {{allocations: number, bytes: number, kept: number}} Spending
- * @typedef {Spending & {name: string, entries: number | null, per_call?: Spending, uncounted?: string}} Root
+ * @typedef {{allocations: number, bytes: number, kept: number}} RootFigures
+ * @typedef {RootFigures & {name: string, entries: number | null, per_call?: RootFigures, uncounted?: string}} Root
  *
  * @typedef {object} Account
  * @property {number} [rss] missing if it was not measured
@@ -32,7 +32,7 @@
 const SUSPECTS_SHOWN = 5;
 
 /** @param {string | null} holder */
-function holding(holder) {
+function describeHolder(holder) {
   if (holder === null) return '';
   if (holder === 'lost') return 'nothing points to it';
   return `held by ${holder.startsWith('[') ? '' : holder.includes('(') ? 'blocks from ' : 'the global '}${holder}`;
@@ -75,7 +75,7 @@ function growthItem(growth) {
   return suspectItem(growth, rate, [
     `rose ${growth.steps} times in ${figure((growth.until - growth.since) * 1e9, 'nanoseconds')}`,
     `now ${figure(growth.bytes, 'bytes')} in ${blocksOf(growth)}`,
-    holding(growth.held_by),
+    describeHolder(growth.held_by),
     growth.lost_bytes !== 0 && growth.lost_bytes !== growth.bytes ? `${figure(growth.lost_bytes, 'bytes')} of it is lost` : '',
   ], sparkline(growth.levels));
 }
@@ -100,8 +100,8 @@ function drawLeaks() {
     ...(growing.length === 0 ? [make('p', {}, isJudged ? 'No site is growing.' : 'Too early to tell what grows.')] : []),
     ...suspectList('', growing.map(growthItem)),
     ...(scanned && lost.length === 0 ? [make('p', {}, 'Nothing is lost.')] : []),
-    ...suspectList('Lost', lost.map((loss) => suspectItem(loss, figure(loss.bytes, 'bytes'), [blocksOf(loss), holding('lost')]))),
-    ...suspectList('Held', held.map((loss) => suspectItem(loss, figure(loss.bytes, 'bytes'), [holding(loss.held_by)]))),
+    ...suspectList('Lost', lost.map((loss) => suspectItem(loss, figure(loss.bytes, 'bytes'), [blocksOf(loss), describeHolder('lost')]))),
+    ...suspectList('Held', held.map((loss) => suspectItem(loss, figure(loss.bytes, 'bytes'), [describeHolder(loss.held_by)]))),
   );
 }
 

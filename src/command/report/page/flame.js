@@ -16,7 +16,7 @@
  */
 
 const FRAME_HEIGHT = 20;
-const NARROWEST_FRAME = 1.5;
+const MIN_FRAME_WIDTH = 1.5;
 
 function listCallees() {
   /** @type {number[][]} */
@@ -130,7 +130,7 @@ class FlameGraph {
     const places = [...above, this.zoomed].map((frame, depth) => [frame, 0, depth]);
     this.drawn.clear();
     const elements = document.createDocumentFragment();
-    let deepest = 0;
+    let maxDepth = 0;
     for (const [frame, left, depth] of places) {
       const element = this.elementOf(frame, matching[frame.name]);
       element.classList.toggle('above', depth < above.length);
@@ -140,16 +140,16 @@ class FlameGraph {
       element.style.width = `${width}px`;
       if (width < 24) element.textContent = '';
       elements.append(element);
-      deepest = depth;
+      maxDepth = depth;
       let next = left;
       for (const child of depth < above.length ? [] : this.childrenOf(frame)) {
-        if (child.width * scale < NARROWEST_FRAME) break;
+        if (child.width * scale < MIN_FRAME_WIDTH) break;
         places.push([child, next, depth + 1]);
         next += child.width * scale;
       }
     }
     graph.replaceChildren(elements);
-    graph.style.height = `${(deepest + 1) * FRAME_HEIGHT}px`;
+    graph.style.height = `${(maxDepth + 1) * FRAME_HEIGHT}px`;
     /** @type {HTMLButtonElement} */ (byId('reset')).disabled = this.zoomed === this.root;
     this.choose(this.chosen);
     this.showMatched(matching);

@@ -1,19 +1,19 @@
 'use strict';
-// Only in the served page: fetches the present moment again and again, and redraws it around what
-// the reader has chosen. Indices differ between moments, so choices are carried over by name.
+// Only in the served page: polls for the current profile, and redraws the page while keeping what
+// the reader has chosen. Indices differ between profiles, so choices are carried over by name.
 
-const SHORTEST_PAUSE = 2000;
-const LONGEST_PAUSE = 60000;
-const PATIENCE = 120000;
+const MIN_INTERVAL = 2000;
+const MAX_INTERVAL = 60000;
+const FETCH_TIMEOUT = 120000;
 
 const liveStatus = make('span', { id: 'live-status', class: 'faint' });
 const pauseButton = make('button', { id: 'pause', type: 'button' }, 'Pause');
-const goneNotice = make('p', { id: 'gone', role: 'alert', hidden: '' });
+const errorNotice = make('p', { id: 'gone', role: 'alert', hidden: '' });
 
 const live = {
   paused: false,
   pressed: false,
-  fault: '',
+  error: '',
   text: byId('data').textContent,
   /** A zoom whose frame is missing for now, and the caller that stands in for it. */
   zoom: { wanted: /** @type {string[]} */ ([]), shown: '' },
@@ -40,7 +40,7 @@ function frameAlong(path) {
   return frame;
 }
 
-/** @returns {() => void} what puts it back */
+/** @returns {() => void} a function that restores the zoom after a redraw, as do the other `keep` functions */
 function keepZoom() {
   const [zoomed, chosen] = [pathOf(flame.zoomed), pathOf(flame.chosen)];
   if (zoomed.join('\n') !== live.zoom.shown) live.zoom.wanted = zoomed;
@@ -76,7 +76,7 @@ function keepTimelineCursor() {
 }
 
 /** @param {Data} next */
-function showMoment(next) {
+function showProfile(next) {
   const restorers = [keepZoom(), keepOpenSitesAndFocus(), keepTimelineCursor(), keepScroll()];
   const sameType = (/** @type {number} */ type) => {
     const found = next.types.findIndex(({ name }) => name === data.types[type].name);
@@ -91,7 +91,7 @@ function showMoment(next) {
   sizeClasses = listSizeClasses();
   typeOrder = orderTypes();
   if (shownTypes() !== earlierTypes) drawTypeMenu();
-  // A menu that has the focus may be open.
+  // A menu that has the focus may be open, and a redraw would close it.
   if (!byId('filters').contains(document.activeElement)) drawFilters();
   drawHeading();
   drawAnswers();
@@ -101,29 +101,28 @@ function showMoment(next) {
 }
 
 function drawStatus() {
-  const hasEnded = ['exit', 'ended', 'recovered'].includes(comment('trigger') ?? '');
-  const state = live.paused ? 'Paused' : live.fault ? 'Not live' : hasEnded ? 'The process has ended' : 'Live';
+  const state = live.paused ? 'Paused' : live.error ? 'Not live' : data.hasEnded ? 'The process has ended' : 'Live';
   const taken = new Date((data.time ?? 0) * 1000);
   const when = taken.toDateString() === new Date().toDateString() ? taken.toLocaleTimeString() : taken.toLocaleString();
   liveStatus.textContent = data.time ? `${state} · profile taken ${when}` : state;
   pauseButton.textContent = live.paused ? 'Resume' : 'Pause';
-  goneNotice.hidden = live.fault === '';
-  const notice = `${live.fault} This is the last profile that was seen.`;
-  if (goneNotice.textContent !== notice) goneNotice.textContent = notice;
+  errorNotice.hidden = live.error === '';
+  const notice = `${live.error} This is the last profile that was seen.`;
+  if (errorNotice.textContent !== notice) errorNotice.textContent = notice;
 }
 
-/** @returns {Promise<string | null>} null after a fault */
-async function fetchMoment() {
-  const abandon = new AbortController();
-  const timer = setTimeout(() => abandon.abort(), PATIENCE);
+/** @returns {Promise<string | null>} null after an error */
+async function fetchProfile() {
+  const controller = new AbortController();
+  const timer = setTimeout(() => controller.abort(), FETCH_TIMEOUT);
   try {
-    const response = await fetch('page.json', { signal: abandon.signal });
+    const response = await fetch('page.json', { signal: controller.signal });
     const text = await response.text();
-    const trouble = response.status === 503 ? 'The source has gone' : 'The server refuses';
-    live.fault = response.ok ? '' : `${trouble}: ${text.trim()}.`;
+    const problem = response.status === 503 ? 'The source has gone' : 'The server refuses';
+    live.error = response.ok ? '' : `${problem}: ${text.trim()}.`;
     return response.ok ? text : null;
   } catch {
-    live.fault = 'The server does not answer.';
+    live.error = 'The server does not answer.';
     return null;
   } finally {
     clearTimeout(timer);
@@ -131,25 +130,25 @@ async function fetchMoment() {
 }
 
 /** A redraw would swallow a click that has begun, or drop selected text. */
-function mustHoldStill() {
+function mustSkipRedraw() {
   const selecting = document.activeElement !== searchBox && String(getSelection()) !== '';
   return live.paused || live.pressed || selecting || document.hidden;
 }
 
 async function refresh() {
   const began = performance.now();
-  const text = mustHoldStill() ? null : await fetchMoment();
-  if (text !== null && text !== live.text && !mustHoldStill()) {
-    showMoment(JSON.parse(text));
+  const text = mustSkipRedraw() ? null : await fetchProfile();
+  if (text !== null && text !== live.text && !mustSkipRedraw()) {
+    showProfile(JSON.parse(text));
     live.text = text;
   }
   drawStatus();
-  // Resting longer than the server does leaves it free for scrapers.
-  setTimeout(refresh, Math.min(Math.max(20 * (performance.now() - began), SHORTEST_PAUSE), LONGEST_PAUSE));
+  // Waiting 20 times as long as the refresh took leaves the server free for scrapers.
+  setTimeout(refresh, Math.min(Math.max(20 * (performance.now() - began), MIN_INTERVAL), MAX_INTERVAL));
 }
 
 byId('theme').before(make('div', { id: 'live' }, liveStatus, pauseButton));
-byId('summary').before(goneNotice);
+byId('summary').before(errorNotice);
 pauseButton.addEventListener('click', () => {
   live.paused = !live.paused;
   drawStatus();
@@ -159,4 +158,4 @@ for (const name of /** @type {const} */ (['pointerdown', 'pointerup', 'pointermo
   document.addEventListener(name, (event) => (live.pressed = event.buttons !== 0));
 }
 drawStatus();
-setTimeout(refresh, SHORTEST_PAUSE);
+setTimeout(refresh, MIN_INTERVAL);

@@ -10,26 +10,17 @@ let flame = new FlameGraph(shownRows, false);
 /** @type {Timeline | null} */
 let timeline = null;
 
-/** @param {string} key */
-function comment(key) {
-  const found = data.comments.map(([text]) => text.replace(/^#/, '')).find((text) => text.startsWith(`${key}: `));
-  return found?.slice(key.length + 2);
-}
-
 function drawHeading() {
   document.title = `${data.title} – heapledger`;
   byId('title').textContent = data.title;
-  const resident = comment('rss');
-  const trigger = comment('trigger');
   byId('facts').textContent = [
-    comment('pid') && `pid ${comment('pid')}`,
-    trigger && `${trigger === 'request' ? 'still running' : trigger} after ${figure(data.seconds * 1e9, 'nanoseconds')}`,
-    comment('allocator'),
-    resident && `${figure(Number(resident), 'bytes')} resident`,
-    data.period > 0 && `estimates from one sample in about ${figure(data.period, isOfTime ? 'nanoseconds' : 'bytes')}; ± gives 95% bounds`,
+    data.pid !== null && `pid ${data.pid}`,
+    data.trigger && `${data.isOnRequest ? 'still running' : data.trigger} after ${figure(data.seconds * 1e9, 'nanoseconds')}`,
+    data.allocator,
+    data.rss !== null && `${figure(data.rss, 'bytes')} resident`,
+    data.period > 0 && `estimates from one sample in about ${figure(data.period, isTimeProfile ? 'nanoseconds' : 'bytes')}; ± gives 95% bounds`,
   ].filter(Boolean).join(' · ');
-  const notices = data.comments.filter(([text, shown]) => shown && !text.startsWith('sample: '));
-  byId('notices').replaceChildren(...notices.map(([text]) => make('li', {}, text)));
+  byId('notices').replaceChildren(...data.notices.map((text) => make('li', {}, text)));
   byId('pruned').textContent = data.pruned === 0 ? '' :
     `${figure(data.pruned, 'count')} of ${figure(data.stacks, 'count')} stacks were pruned: calls under ` +
     `${(100 * data.threshold).toPrecision(2)}% of every total are folded into [pruned]. Totals and sites are whole.`;

@@ -1,6 +1,6 @@
 'use strict';
-// The profile, the reader's choices, and how figures are written. Text from the profile only ever
-// reaches the page through textContent and attributes.
+// The profile (formats/html.c writes it), the reader's choices, and how figures are written.
+// Text from the profile only ever reaches the page through textContent and attributes.
 
 /**
  * @typedef {object} SampleType
@@ -22,7 +22,13 @@
  * @property {number} seconds
  * @property {number} [time] in the served page: seconds since 1970, or 0
  * @property {number} type the one to show first
- * @property {[string, boolean][]} comments each with whether it must be shown
+ * @property {number | null} pid
+ * @property {number | null} rss
+ * @property {string | null} allocator
+ * @property {string | null} trigger why the profile was taken; it is only shown
+ * @property {boolean} isOnRequest
+ * @property {boolean} hasEnded
+ * @property {string[]} notices
  * @property {number} stacks
  * @property {number} pruned
  * @property {number} threshold
@@ -79,8 +85,8 @@ function chosenRows() {
 }
 
 /**
- * An exact profile knows the size, age and so on of live blocks alone, so a filter by those says nothing
- * of the rest.
+ * Whether a sample type has meaning under the chosen filters. In an exact profile only live blocks have a
+ * size, an age and so on, so a filter by those says nothing about the other types.
  * @param {number} type
  */
 function isKnown(type) {
@@ -203,7 +209,7 @@ function titleOf(type) {
   return TYPE_TITLES.get(data.types[type].name) ?? data.types[type].name;
 }
 
-/** The sample types in the order in which they are shown. Two are often empty, or not measured. */
+/** The sample types in the order in which they are shown. Mapped and pinned bytes are left out if all are 0. */
 function orderTypes() {
   const known = [...TYPE_TITLES.keys()];
   const isShown = (/** @type {number} */ type) => type === choices.type ||
@@ -213,4 +219,4 @@ function orderTypes() {
 
 let typeOrder = orderTypes();
 
-const isOfTime = data.types.some((each) => each.unit === 'nanoseconds');
+const isTimeProfile = data.types.some((each) => each.unit === 'nanoseconds');

@@ -81,7 +81,7 @@ function drawSites(rows) {
   entries.sort((a, b) => (table.descending ? -1 : 1) * (table.column === BY_NAME
     ? nameOf(a.site).localeCompare(nameOf(b.site))
     : a.values[table.column] - b.values[table.column]));
-  const largest = entries.reduce((most, entry) => Math.max(most, Math.abs(entry.values[choices.type])), 0);
+  const largest = entries.reduce((max, entry) => Math.max(max, Math.abs(entry.values[choices.type])), 0);
   const [head, body] = byId('sites').children;
   head.replaceChildren(make('tr', {}, ...[BY_NAME, ...typeOrder].map((column) => headCell(column, rows))));
   body.replaceChildren(...entries.slice(0, table.shown).map((entry) => siteRow(entry, largest)));
@@ -116,13 +116,13 @@ function sizesOf(type, rows) {
 
 /** @param {number[]} rows */
 function drawSizes(rows) {
-  // An exact profile knows the sizes of live blocks alone.
+  // In an exact profile only live blocks have a size, so other types fall back to the live bytes.
   const live = data.types.findIndex((type) => type.name === 'inuse_space');
   const type = sizesOf(choices.type, rows).length > 0 || live < 0 ? choices.type : live;
   const sizes = sizesOf(type, rows);
   const largest = Math.abs(sizes[0]?.[1] ?? 0);
-  byId('sizes-panel').hidden = isOfTime;
-  if (isOfTime) byId('sites-note').textContent = 'Where the time went. Open one to see its callers.';
+  byId('sizes-panel').hidden = isTimeProfile;
+  if (isTimeProfile) byId('sites-note').textContent = 'Where the time went. Open one to see its callers.';
   byId('sizes-note').textContent = sizes.length === 0 ? 'No block has a known size.' : titleOf(type);
   byId('sizes').replaceChildren(...sizes.sort((a, b) => a[0] - b[0]).flatMap(([size, value]) => [
     make('span', { class: 'faint' }, figure(size, 'bytes').replace(/\.0+/, '')),

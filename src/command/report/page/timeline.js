@@ -60,7 +60,7 @@ class Timeline {
     const peaks = data.types.find((type) => type.name === 'peak_space');
     const alone = this.moments === data.history;
     this.peak = peaks && alone ? sumOver(peaks.values, [...data.rows.keys()]) : 0;
-    this.highest = this.moments.reduce((most, moment) => Math.max(most, moment.total), Math.max(this.peak, 1));
+    this.highest = this.moments.reduce((max, moment) => Math.max(max, moment.total), Math.max(this.peak, 1));
     this.cursor = shape('line', { class: 'mark', y1: PLOT.top, y2: PLOT.height - PLOT.bottom });
     this.position = this.moments.length - 1;
   }

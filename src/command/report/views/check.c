@@ -1,45 +1,39 @@
 #include "command/report/views/check.h"
 
-#include "command/report/formats/text.h"
-#include "command/report/markup.h"
+#include "command/report/console.h"
 #include "command/report/views/leaks.h"
 #include "command/util/terminal.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-enum { MOST_PROBLEMS = 10, TOP_SITES = 5 };
+enum { MAX_PROBLEMS = 10, TOP_SITES = 5 };
 
-static void open_report(struct report *report, struct profile *profile, enum measure measure,
-                        FILE *output)
+static struct report open_report(struct profile *profile, enum measure measure, FILE *output)
 {
-    report_init(report, profile, profile_find_type(profile, GATE_MEASURES[measure].type),
-                &(struct blame_options){0});
-    report->output = output;
-    report->colour = terminal_has_colour(output);
+    return report_open(profile, profile_find_type(profile, GATE_MEASURES[measure].type), NULL,
+                       output);
 }
 
-static void write_leaks(struct gate *gate, FILE *output, bool json)
+/* As text if `json` is NULL. */
+static void write_leaks(struct gate *gate, FILE *output, struct json *json)
 {
     for (size_t i = 0; i < gate->leaks.count; i++) {
-        struct part *part = &gate->leaks.at[i];
-        char *process = terminal_escape(part->process);
-        struct report report;
-        struct suspects suspects;
-        open_report(&report, &part->profile, MEASURE_LEAK, output);
-        suspects_find(&suspects, &report);
-        if (json) {
+        char *process = terminal_escape(gate->leaks.at[i].process);
+        struct report report = open_report(&gate->leaks.at[i].profile, MEASURE_LEAK, output);
+        struct leaks leaks = leaks_find(&report.query);
+        if (json != NULL) {
             report.top = SIZE_MAX;
-            fputs(i > 0 ? ",\n{\"process\":" : "\n{\"process\":", output);
-            markup_json(output, process);
-            fputs(",\"lost\":", output);
-            leaks_put_losses(&report, &suspects.lost);
-            fputc('}', output);
+            JSON_ROW (json) {
+                json_string(json, "process", process);
+                JSON_ARRAY (json, "lost")
+                    leaks_json_blocks(json, &report, leaks.lost);
+            }
         } else {
-            text_heading(&report, "Lost in ", process);
-            leaks_print_losses(&report, &suspects.lost);
+            console_heading(&report, "Lost in %s", process);
+            leaks_text_blocks(&report, leaks.lost);
         }
-        suspects_free(&suspects);
+        leaks_free(&leaks);
         report_free(&report);
         free(process);
     }
@@ -48,17 +42,16 @@ static void write_leaks(struct gate *gate, FILE *output, bool json)
 static void print_sites(struct profile *profile, enum measure measure, FILE *output,
                         const char *heading)
 {
-    struct report report;
-    open_report(&report, profile, measure, output);
+    struct report report = open_report(profile, measure, output);
     report.top = TOP_SITES;
-    text_sites(&report, heading);
+    console_sites(&report, heading);
     report_free(&report);
 }
 
 void gate_write_text(struct gate *gate, FILE *output, bool passed)
 {
     if (gate_is_exceeded(&gate->limits[MEASURE_LEAK]))
-        write_leaks(gate, output, false);
+        write_leaks(gate, output, NULL);
     if (gate_is_exceeded(&gate->limits[MEASURE_PEAK]))
         print_sites(&gate->largest, MEASURE_PEAK, output, "Top sites at the highest peak");
     if (gate_is_exceeded(&gate->limits[MEASURE_ALLOCS]))
@@ -84,10 +77,10 @@ void gate_write_text(struct gate *gate, FILE *output, bool passed)
                         ? " (adding the peaks of processes that overlapped)"
                         : "");
     }
-    for (size_t i = 0; i < MIN(gate->problems.count, (size_t)MOST_PROBLEMS); i++)
+    for (size_t i = 0; i < MIN(gate->problems.count, (size_t)MAX_PROBLEMS); i++)
         fprintf(output, "  %s\n", gate->problems.at[i]);
-    if (gate->problems.count > MOST_PROBLEMS)
-        fprintf(output, "  (%zu more)\n", gate->problems.count - MOST_PROBLEMS);
+    if (gate->problems.count > MAX_PROBLEMS)
+        fprintf(output, "  (%zu more)\n", gate->problems.count - MAX_PROBLEMS);
     if (gate->forked != 0)
         fprintf(output, "  in %zu forked process%s, inherited memory may hide a leak\n",
                 gate->forked, gate->forked == 1 ? "" : "es");
@@ -107,28 +100,29 @@ void gate_write_text(struct gate *gate, FILE *output, bool passed)
 
 void gate_write_json(struct gate *gate, FILE *output, bool passed)
 {
-    fprintf(output, "{\"passed\":%s,\"processes\":%zu,\"suppressed\":%" PRId64 ",\"limits\":{",
-            passed ? "true" : "false", gate->lives.count, gate->suppressed);
-    for (size_t i = 0, count = 0; i < MEASURES; i++)
-        if (gate->limits[i].is_set)
-            fprintf(output, "%s\"%s\":{\"value\":%" PRId64 ",\"limit\":%" PRIu64 "}",
-                    count++ > 0 ? "," : "", GATE_MEASURES[i].name, gate->limits[i].found,
-                    gate->limits[i].most);
-    fprintf(output, "},\"executed\":%zu,\"problems\":[", gate->executed);
-    for (size_t i = 0; i < gate->problems.count; i++) {
-        markup_comma(output, i);
-        markup_json(output, gate->problems.at[i]);
-    }
-    fputs("],\"unused_suppressions\":[", output);
-    for (size_t i = 0, count = 0; i < gate->suppressions.list.count; i++) {
-        char *pattern = terminal_escape(gate->suppressions.list.at[i].pattern);
-        if (!gate->suppressions.list.at[i].used) {
-            markup_comma(output, count++);
-            markup_json(output, pattern);
+    struct json *json = json_open(output);
+    json_bool(json, "passed", passed);
+    json_uint(json, "processes", gate->lives.count);
+    json_int(json, "suppressed", gate->suppressed);
+    JSON_OBJECT (json, "limits")
+        for (size_t i = 0; i < MEASURES; i++)
+            if (gate->limits[i].is_set)
+                JSON_OBJECT (json, GATE_MEASURES[i].name) {
+                    json_int(json, "value", gate->limits[i].found);
+                    json_uint(json, "limit", gate->limits[i].most);
+                }
+    json_uint(json, "executed", gate->executed);
+    JSON_ARRAY (json, "problems")
+        for (size_t i = 0; i < gate->problems.count; i++)
+            json_string(json, NULL, gate->problems.at[i]);
+    JSON_ARRAY (json, "unused_suppressions")
+        for (size_t i = 0; i < gate->suppressions.list.count; i++) {
+            char *pattern = terminal_escape(gate->suppressions.list.at[i].pattern);
+            if (!gate->suppressions.list.at[i].used)
+                json_string(json, NULL, pattern);
+            free(pattern);
         }
-        free(pattern);
-    }
-    fputs("],\"leaks\":[", output);
-    write_leaks(gate, output, true);
-    fputs("]}\n", output);
+    JSON_ARRAY (json, "leaks")
+        write_leaks(gate, output, json);
+    json_close(json);
 }

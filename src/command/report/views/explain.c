@@ -1,17 +1,14 @@
 #include "command/report/views/explain.h"
 
 #include "command/analyze/advice.h"
-#include "command/report/formats/text.h"
-#include "command/report/markup.h"
-#include "command/util/terminal.h"
-#include "common/base/text.h"
+#include "command/report/console.h"
+#include "command/report/json_fields.h"
 
-#include <inttypes.h>
 #include <string.h>
 
-enum { TOP_SITES = 5, WIDTH = 96, LONGEST_TITLE = 100 };
+enum { TOP_SITES = 5, WIDTH = 96 };
 
-static const struct listing {
+static const struct site_listing {
     const char *type;
     const char *key;
     const char *heading;
@@ -20,25 +17,7 @@ static const struct listing {
     {"mapped_space", "mapped_sites", "Sites that mapped memory, resident or not"},
 };
 
-/* False if the profile has nothing of this type. */
-static bool open_listing(struct report *report, struct profile *profile,
-                         const struct listing *listing)
-{
-    int type = profile_find_type(profile, listing->type);
-    if (profile_total(profile, type) == 0)
-        return false;
-    report_init(report, profile, type, &(struct blame_options){0});
-    report->top = TOP_SITES;
-    return true;
-}
-
-static void print_heading(const struct report *style, const char *heading)
-{
-    fprintf(style->output, "\n%s%s%s\n", text_style(style, STYLE_BOLD), heading,
-            text_style(style, STYLE_PLAIN));
-}
-
-static void print_sentences(FILE *output, const char *text)
+static void print_bullet(FILE *output, const char *text)
 {
     for (const char *margin = "  - "; *text != '\0'; margin = "    ") {
         const char *space = strlen(text) > WIDTH ? memrchr(text, ' ', WIDTH) : NULL;
@@ -48,167 +27,142 @@ static void print_sentences(FILE *output, const char *text)
     }
 }
 
-static void print_row(const struct report *style, const struct account *account,
+/* With NULL for `account`, it leaves out the row's share. */
+static void print_row(const struct report *report, const struct account *account,
                       const struct account_row *row, bool is_detail)
 {
     char amount[sizeof(struct figure) + 1];
+    char share[32] = "";
     snprintf(amount, sizeof amount, "%s%s", row->estimated ? "~" : "",
              amount_figure(row->bytes, "bytes").text);
-    fprintf(style->output, "%s%12s ", text_style(style, is_detail ? STYLE_FAINT : STYLE_PLAIN),
-            amount);
     if (account != NULL)
-        fprintf(style->output, "%5.1f%% ", account_share(account, row->bytes));
-    fprintf(style->output, " %s%s%s\n", is_detail ? "  " : "", row->name,
-            text_style(style, STYLE_PLAIN));
+        snprintf(share, sizeof share, "%5.1f%% ", account_share(account, row->bytes));
+    console_styled(report, is_detail ? STYLE_FAINT : STYLE_PLAIN, "%12s %s %s%s", amount, share,
+                   is_detail ? "  " : "", row->name);
+    fputc('\n', report->output);
 }
 
-static void print_account(const struct report *style, const struct account *account)
+static void print_account(const struct report *report, const struct account *account)
 {
-    const char *trigger = profile_find_comment(style->profile, "trigger");
+    FILE *output = report->output;
     int64_t age = account->figures.of[FIGURE_AGE];
-    fprintf(style->output, "  %s resident", amount_figure(account->rss, "bytes").text);
+    fprintf(output, "  %s resident", amount_figure(account->rss, "bytes").text);
     if (age >= 0)
-        fprintf(style->output, " when last measured, %.1f s before this profile",
-                (double)age / 1e3);
-    else if (trigger != NULL && strcmp(trigger, "exit") == 0)
-        fputs(" at exit", style->output);
-    fprintf(style->output, "; the allocator is %s\n\n", account->allocator);
+        fprintf(output, " when last measured, %.1f s before this profile", (double)age / 1e3);
+    else if (facts_trigger(report->query.profile) == TRIGGER_EXIT)
+        fputs(" at exit", output);
+    fprintf(output, "; the allocator is %s\n\n", account->allocator);
     for (size_t i = 0; i < account->rows.count; i++) {
-        print_row(style, account, &account->rows.at[i], false);
+        print_row(report, account, &account->rows.at[i], false);
         if (strcmp(account->rows.at[i].key, figures_key(FIGURE_FREE)) == 0)
             for (size_t j = 0; j < account->free_rows.count; j++)
-                print_row(style, account, &account->free_rows.at[j], true);
+                print_row(report, account, &account->free_rows.at[j], true);
     }
-    print_heading(style, "Beside the account");
+    console_heading(report, "Beside the account");
     for (size_t i = 0; i < account->other_rows.count; i++)
-        print_row(style, NULL, &account->other_rows.at[i], false);
+        print_row(report, NULL, &account->other_rows.at[i], false);
     for (size_t i = 0; i < account->notes.count; i++)
-        print_sentences(style->output, account->notes.at[i]);
+        print_bullet(output, account->notes.at[i]);
 }
 
-static void print_title(const struct report *style)
+static void print_listing(FILE *output, struct profile *profile, const struct site_listing *listing)
 {
-    char *title = report_title(style);
-    size_t length = text_fitting(title, LONGEST_TITLE);
-    fprintf(style->output, "%s%.*s%s%s", text_style(style, STYLE_BOLD), (int)length, title,
-            title[length] != '\0' ? "…" : "", text_style(style, STYLE_PLAIN));
-    const char *pid = profile_find_comment(style->profile, "pid");
-    if (pid != NULL)
-        fprintf(style->output, "  (pid %s)", pid);
-    fputc('\n', style->output);
-    free(title);
+    int type = profile_find_type(profile, listing->type);
+    if (profile_total(profile, type) == 0)
+        return;
+    struct report report = report_open(profile, type, NULL, output);
+    report.top = TOP_SITES;
+    console_sites(&report, listing->heading);
+    report_free(&report);
 }
 
 void explain_text(FILE *output, struct profile *profile)
 {
-    struct report style = {
-        .profile = profile, .output = output, .colour = terminal_has_colour(output)};
-    print_title(&style);
+    struct report report = report_open(profile, 0, NULL, output);
+    console_title(&report, "…");
+    if (facts_has(profile, FACT_PID))
+        fprintf(output, "  (pid %s)", facts_text(profile, FACT_PID));
+    fputc('\n', output);
     struct account account;
     const char *reason = account_read(&account, profile);
     if (reason != NULL) {
         fprintf(output, "  No account, as %s.\n", reason);
-        account_free(&account);
-        return;
+    } else {
+        print_account(&report, &account);
+        for (size_t i = 0; i < COUNT_OF(LISTINGS); i++)
+            print_listing(output, profile, &LISTINGS[i]);
+        console_heading(&report, "Advice");
+        advice_list advice = advice_for(&account);
+        for (size_t i = 0; i < advice.count; i++)
+            print_bullet(output, advice.at[i].text);
+        advice_free(&advice);
     }
-    print_account(&style, &account);
-    for (size_t i = 0; i < COUNT_OF(LISTINGS); i++) {
-        struct report report;
-        if (!open_listing(&report, profile, &LISTINGS[i]))
-            continue;
-        report.output = output;
-        report.colour = style.colour;
-        text_sites(&report, LISTINGS[i].heading);
-        report_free(&report);
-    }
-    print_heading(&style, "Advice");
-    advice_list advice = advice_for(&account);
-    for (size_t i = 0; i < advice.count; i++)
-        print_sentences(output, advice.at[i].text);
-    advice_free(&advice);
     account_free(&account);
+    report_free(&report);
 }
 
-static void put_text(FILE *output, const char *before, const char *text)
+static void put_rows(struct json *json, const char *key, account_rows rows)
 {
-    fputs(before, output);
-    if (text != NULL)
-        markup_json(output, text);
-    else
-        fputs("null", output);
+    JSON_ROWS (json, key)
+        for (size_t i = 0; i < rows.count; i++)
+            JSON_ROW (json) {
+                json_string(json, "key", rows.at[i].key);
+                json_string(json, "name", rows.at[i].name);
+                json_int(json, "bytes", rows.at[i].bytes);
+                json_bool(json, "estimated", rows.at[i].estimated);
+            }
 }
 
-static void put_rows(FILE *output, const char *key, const account_rows *rows)
+static void put_sites(struct json *json, struct profile *profile, int type)
 {
-    fprintf(output, ",\n\"%s\":[", key);
-    for (size_t i = 0; i < rows->count; i++) {
-        markup_comma(output, i);
-        put_text(output, "\n{\"key\":", rows->at[i].key);
-        put_text(output, ",\"name\":", rows->at[i].name);
-        fprintf(output, ",\"bytes\":%" PRId64 ",\"estimated\":%s}", rows->at[i].bytes,
-                rows->at[i].estimated ? "true" : "false");
-    }
-    fputc(']', output);
-}
-
-static void put_listing(FILE *output, struct profile *profile, const struct listing *listing)
-{
-    fprintf(output, ",\n\"%s\":[", listing->key);
-    struct report report;
-    if (open_listing(&report, profile, listing)) {
-        struct list list = lists_sites(&report);
-        for (size_t i = 0; i < MIN(list.entries.count, report.top); i++) {
-            const struct entry *entry = &list.entries.at[i];
-            markup_comma(output, i);
-            put_text(output, "\n{\"function\":", profile_string(profile, entry->site.function));
-            put_text(output, ",\"file\":", profile_string(profile, entry->site.file));
-            fprintf(output, ",\"line\":%" PRIu32 ",\"bytes\":%" PRId64 "}", entry->site.line,
-                    entry->amount.value);
+    if (profile_total(profile, type) == 0)
+        return;
+    struct query query = query_make(profile, type, NULL);
+    ranking sites = ranking_sites(&query);
+    for (size_t i = 0; i < MIN(sites.count, (size_t)TOP_SITES); i++)
+        JSON_ROW (json) {
+            json_fields_site(json, profile, sites.at[i].site);
+            json_int(json, "bytes", sites.at[i].amount.value);
         }
-        free(list.entries.at);
-        report_free(&report);
-    }
-    fputc(']', output);
+    free(sites.at);
+    query_free(&query);
 }
 
-static void put_account(FILE *output, const struct account *account)
+static void put_account(struct json *json, struct profile *profile, const struct account *account)
 {
-    int64_t age = account->figures.of[FIGURE_AGE];
-    put_text(output, ",\"allocator\":", account->allocator);
-    fprintf(output, ",\"rss\":%" PRId64 ",\"age_seconds\":%.3f", account->rss,
-            (double)MAX(age, 0) / 1e3);
-    put_rows(output, "rows", &account->rows);
-    put_rows(output, "free_rows", &account->free_rows);
-    put_rows(output, "other_rows", &account->other_rows);
-    fputs(",\n\"notes\":[", output);
-    for (size_t i = 0; i < account->notes.count; i++)
-        put_text(output, i > 0 ? "," : "", account->notes.at[i]);
-    fputs("],\n\"advice\":[", output);
+    json_string(json, "allocator", account->allocator);
+    json_int(json, "rss", account->rss);
+    json_double(json, "age_seconds", "%.3f", (double)MAX(account->figures.of[FIGURE_AGE], 0) / 1e3);
+    put_rows(json, "rows", account->rows);
+    put_rows(json, "free_rows", account->free_rows);
+    put_rows(json, "other_rows", account->other_rows);
+    JSON_ROWS (json, "notes")
+        for (size_t i = 0; i < account->notes.count; i++)
+            json_string(json, NULL, account->notes.at[i]);
     advice_list advice = advice_for(account);
-    for (size_t i = 0; i < advice.count; i++) {
-        markup_comma(output, i);
-        put_text(output, "\n{\"key\":", advice.at[i].key);
-        put_text(output, ",\"text\":", advice.at[i].text);
-        fprintf(output, ",\"bytes\":%" PRId64 "}", advice.at[i].bytes);
-    }
-    fputc(']', output);
+    JSON_ROWS (json, "advice")
+        for (size_t i = 0; i < advice.count; i++)
+            JSON_ROW (json) {
+                json_string(json, "key", advice.at[i].key);
+                json_string(json, "text", advice.at[i].text);
+                json_int(json, "bytes", advice.at[i].bytes);
+            }
     advice_free(&advice);
+    for (size_t i = 0; i < COUNT_OF(LISTINGS); i++)
+        JSON_ROWS (json, LISTINGS[i].key)
+            put_sites(json, profile, profile_find_type(profile, LISTINGS[i].type));
 }
 
-void explain_json(FILE *output, struct profile *profile)
+void explain_json(struct json *json, struct profile *profile)
 {
-    const char *pid = profile_find_comment(profile, "pid");
-    fprintf(output, "{\"pid\":%ld", pid != NULL ? strtol(pid, NULL, 10) : 0);
-    put_text(output, ",\"command\":", profile_find_comment(profile, "command"));
-    put_text(output, ",\"trigger\":", profile_find_comment(profile, "trigger"));
+    json_int(json, "pid", MAX(facts_number(profile, FACT_PID), 0));
+    json_string(json, "command", facts_text(profile, FACT_COMMAND));
+    json_string(json, "trigger", facts_text(profile, FACT_TRIGGER));
     struct account account;
     const char *reason = account_read(&account, profile);
     if (reason != NULL)
-        put_text(output, ",\"unmeasured\":", reason);
+        json_string(json, "unmeasured", reason);
     else
-        put_account(output, &account);
-    for (size_t i = 0; reason == NULL && i < COUNT_OF(LISTINGS); i++)
-        put_listing(output, profile, &LISTINGS[i]);
-    fputc('}', output);
+        put_account(json, profile, &account);
     account_free(&account);
 }

@@ -1,16 +1,19 @@
-/* Writes what is growing or lost, with the evidence. */
+/* Writes what is growing or lost, with the evidence. For the formats, other views and cli/. */
 #pragma once
 
 #include "command/analyze/leaks.h"
+#include "command/report/report.h"
+#include "command/util/json.h"
 
-void leaks_text(struct report *report);
+/* The whole answer of the `leaks` command. */
+void leaks_text(const struct report *report);
 
-/* One line for the site that grows fastest and one for what is lost, if there is either. */
-bool leaks_mention(struct report *report);
+/* One line for the site that grows fastest and one for what is lost. False if there is neither. */
+bool leaks_mention(const struct report *report);
 
-/* The top sites, each with its stack. */
-void leaks_print_losses(struct report *report, const loss_list *losses);
+/* The top sites of a list, each with its stack. The second adds to an array that is open. */
+void leaks_text_blocks(const struct report *report, leaks_blocks_list list);
+void leaks_json_blocks(struct json *json, const struct report *report, leaks_blocks_list list);
 
-/* One object: see doc/leaks.md. */
-void leaks_json(struct report *report);
-void leaks_put_losses(struct report *report, const loss_list *losses);
+/* Adds the members that doc/leaks.md describes to the object that is open. */
+void leaks_json(struct json *json, const struct report *report);

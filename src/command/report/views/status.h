@@ -1,12 +1,12 @@
-/* Writes what a dumper has said of a running host: see CONTROL_STATUS. */
+/* Writes a dumper's answer to CONTROL_STATUS, which describes a running host. For cli/. */
 #pragma once
 
 #include "command/profile/profile.h"
+#include "command/util/json.h"
 
-#include <stdio.h>
 #include <sys/types.h>
 
 void status_text(FILE *output, struct profile *status);
 
-/* The members of an object, without its braces. `pid` is the id that the caller knows it by. */
-void status_json(FILE *output, const struct profile *status, pid_t pid);
+/* Adds members to the object that is open. `pid` is the host's id in the caller's namespace. */
+void status_json(struct json *json, const struct profile *status, pid_t pid);

@@ -1,4 +1,5 @@
-/* The container of a Flight Recorder file, and the types that ours declare. */
+/* The binary container of a Flight Recorder file, and the types that heapledger declares in it.
+ * Only for formats/jfr.c. */
 #pragma once
 
 #include "command/util/memory.h"
@@ -48,17 +49,18 @@ void jfr_string(jfr_bytes *bytes, const char *string);
 /* Zeroed memory is an empty chunk. Its times are nanoseconds since its start. */
 struct jfr_chunk {
     jfr_bytes records;
-    jfr_bytes record; /* the next: its type, and then its fields */
+    jfr_bytes record; /* the one being built: its type, and then its fields */
     struct {
         uint64_t count;
         jfr_bytes bytes;
     } pools[JFR_TYPES];
 };
 
+/* Moves `record` to `records`. */
 void jfr_end_record(struct jfr_chunk *chunk);
 
 /* Adds a constant, whose fields the caller then adds to the result. No key is 0. */
 jfr_bytes *jfr_constant(struct jfr_chunk *chunk, enum jfr_type type, uint64_t key);
 
-/* Frees it too. */
+/* Writes the chunk, and frees it. */
 void jfr_write(struct jfr_chunk *chunk, uint64_t start, uint64_t duration, FILE *output);

@@ -1,59 +1,53 @@
-#include "command/report/formats/jfr_chunk.h"
+#include "command/report/jfr_chunk.h"
 
 #include "command/util/interner.h"
 
 #include <endian.h>
 #include <string.h>
 
-enum {
-    HEADER_SIZE = 68,
-    UTF8_STRING = 3,
-    PADDED_SIZE = 5,
-    COMPRESSED_NUMBERS = 1,
-    MOST_FIELDS = 7
-};
+enum { HEADER_SIZE = 68, UTF8_STRING = 3, PADDED_SIZE = 5, COMPRESSED_NUMBERS = 1, MAX_FIELDS = 7 };
 
-enum field_form { PLAIN, POOLED, ARRAY };
+enum jfr_field_form { PLAIN, POOLED, ARRAY };
 
-struct field {
+struct jfr_field {
     const char *name;
     enum jfr_type type;
-    enum field_form form;
-    enum jfr_type meaning; /* an annotation, or 0 */
+    enum jfr_field_form form;
+    enum jfr_type annotation; /* or 0 */
 };
 
 #define EVENT "jdk.jfr.Event"
 #define ANNOTATION "java.lang.annotation.Annotation"
-#define WRAPPER ""
+#define SIMPLE_TYPE ""
 // clang-format off
 #define FIELD(name, type) {name, type, PLAIN, 0}
 #define KEY(name, type) {name, type, POOLED, 0}
-#define MEASURE(name, meaning) {name, JFR_LONG, PLAIN, meaning}
+#define ANNOTATED(name, annotation) {name, JFR_LONG, PLAIN, annotation}
 // clang-format on
-#define START MEASURE("startTime", JFR_TIMESTAMP)
-#define WHERE KEY("eventThread", JFR_THREAD), KEY("stackTrace", JFR_STACK)
+#define START ANNOTATED("startTime", JFR_TIMESTAMP)
+#define THREAD_AND_STACK KEY("eventThread", JFR_THREAD), KEY("stackTrace", JFR_STACK)
 
-static const struct type {
+static const struct jfr_declaration {
     const char *name;
-    const char *parent; /* WRAPPER: it stands for its one field */
-    struct field fields[MOST_FIELDS + 1];
+    const char *parent; /* or SIMPLE_TYPE: readers show it as its one field */
+    struct jfr_field fields[MAX_FIELDS + 1];
 } TYPES[JFR_TYPES] = {
     [JFR_BOOLEAN] = {.name = "boolean"},
     [JFR_INT] = {.name = "int"},
     [JFR_LONG] = {.name = "long"},
     [JFR_STRING] = {.name = "java.lang.String"},
-    [JFR_SYMBOL] = {"jdk.types.Symbol", WRAPPER, {FIELD("string", JFR_STRING)}},
+    [JFR_SYMBOL] = {"jdk.types.Symbol", SIMPLE_TYPE, {FIELD("string", JFR_STRING)}},
     [JFR_CLASS] = {"java.lang.Class", NULL, {KEY("name", JFR_SYMBOL), FIELD("modifiers", JFR_INT)}},
     [JFR_THREAD] = {"java.lang.Thread",
                     NULL,
                     {FIELD("osName", JFR_STRING), FIELD("osThreadId", JFR_LONG),
                      FIELD("javaName", JFR_STRING), FIELD("javaThreadId", JFR_LONG)}},
-    [JFR_THREAD_STATE] = {"jdk.types.ThreadState", WRAPPER, {FIELD("name", JFR_STRING)}},
+    [JFR_THREAD_STATE] = {"jdk.types.ThreadState", SIMPLE_TYPE, {FIELD("name", JFR_STRING)}},
     [JFR_METHOD] = {"jdk.types.Method",
                     NULL,
                     {KEY("type", JFR_CLASS), KEY("name", JFR_SYMBOL), KEY("descriptor", JFR_SYMBOL),
                      FIELD("modifiers", JFR_INT), FIELD("hidden", JFR_BOOLEAN)}},
-    [JFR_FRAME_TYPE] = {"jdk.types.FrameType", WRAPPER, {FIELD("description", JFR_STRING)}},
+    [JFR_FRAME_TYPE] = {"jdk.types.FrameType", SIMPLE_TYPE, {FIELD("description", JFR_STRING)}},
     [JFR_FRAME] = {"jdk.types.StackFrame",
                    NULL,
                    {KEY("method", JFR_METHOD), FIELD("lineNumber", JFR_INT),
@@ -68,26 +62,27 @@ static const struct type {
     [JFR_EXECUTION] = {"jdk.ExecutionSample",
                        EVENT,
                        {START, KEY("sampledThread", JFR_THREAD), KEY("stackTrace", JFR_STACK),
-                        KEY("state", JFR_THREAD_STATE), MEASURE("cpuTime", JFR_TIMESPAN)}},
+                        KEY("state", JFR_THREAD_STATE), ANNOTATED("cpuTime", JFR_TIMESPAN)}},
     [JFR_SLEEP] = {"jdk.ThreadSleep",
                    EVENT,
-                   {START, MEASURE("duration", JFR_TIMESPAN), WHERE,
-                    MEASURE("time", JFR_TIMESPAN)}},
+                   {START, ANNOTATED("duration", JFR_TIMESPAN), THREAD_AND_STACK,
+                    ANNOTATED("time", JFR_TIMESPAN)}},
     [JFR_LOCK] = {"jdk.JavaMonitorEnter",
                   EVENT,
-                  {START, MEASURE("duration", JFR_TIMESPAN), WHERE, KEY("monitorClass", JFR_CLASS),
-                   KEY("previousOwner", JFR_THREAD), MEASURE("address", JFR_ADDRESS)}},
+                  {START, ANNOTATED("duration", JFR_TIMESPAN), THREAD_AND_STACK,
+                   KEY("monitorClass", JFR_CLASS), KEY("previousOwner", JFR_THREAD),
+                   ANNOTATED("address", JFR_ADDRESS)}},
     [JFR_ALLOCATION] = {"jdk.ObjectAllocationSample",
                         EVENT,
-                        {START, WHERE, KEY("objectClass", JFR_CLASS),
-                         MEASURE("weight", JFR_DATA_AMOUNT)}},
+                        {START, THREAD_AND_STACK, KEY("objectClass", JFR_CLASS),
+                         ANNOTATED("weight", JFR_DATA_AMOUNT)}},
     [JFR_LIVE_HEAP] = {"heapledger.LiveHeap",
                        EVENT,
-                       {START, FIELD("pid", JFR_LONG), MEASURE("bytes", JFR_DATA_AMOUNT)}},
+                       {START, FIELD("pid", JFR_LONG), ANNOTATED("bytes", JFR_DATA_AMOUNT)}},
     [JFR_NOTICE] = {"heapledger.Notice", EVENT, {START, FIELD("text", JFR_STRING)}},
 };
 
-/* Seven bits to a byte, but eight in the ninth. */
+/* LEB128, except that the ninth byte is the last and holds eight bits. */
 void jfr_number(jfr_bytes *bytes, uint64_t number)
 {
     for (int i = 0; i < 8 && number >= 0x80; i++, number >>= 7)
@@ -113,7 +108,7 @@ void jfr_string(jfr_bytes *bytes, const char *string)
     add_bytes(bytes, string, strlen(string));
 }
 
-/* The size includes itself, so it gets a fixed width. */
+/* A record's size counts its own bytes too, so a large one is padded to a fixed width. */
 void jfr_end_record(struct jfr_chunk *chunk)
 {
     size_t width = chunk->record.count < 0x7f ? 1 : PADDED_SIZE;
@@ -147,13 +142,13 @@ static void add_constants(struct jfr_chunk *chunk)
 }
 
 /* The metadata is a tree of elements, whose strings are in a table before it. */
-struct metadata {
+struct jfr_metadata {
     struct interner strings;
     jfr_bytes tree;
 };
 
-/* `attributes` are keys and values, up to a key of NULL. Its children come next. */
-static void add_element(struct metadata *metadata, const char *name, size_t children,
+/* `attributes` are keys and values, up to a key of NULL. The caller then adds the children. */
+static void add_element(struct jfr_metadata *metadata, const char *name, size_t children,
                         const char *const *attributes)
 {
     size_t count = 0;
@@ -169,46 +164,46 @@ static void add_element(struct metadata *metadata, const char *name, size_t chil
 #define ELEMENT(metadata, name, children, ...)                                                     \
     add_element(metadata, name, children, (const char *const[]){__VA_ARGS__, NULL})
 
-static const char *id_of(struct metadata *metadata, enum jfr_type type)
+static const char *id_of(struct jfr_metadata *metadata, enum jfr_type type)
 {
     char id[16];
     snprintf(id, sizeof id, "%d", (int)type);
     return interner_string(&metadata->strings, id);
 }
 
-static void add_field(struct metadata *metadata, const struct field *field)
+static void add_field(struct jfr_metadata *metadata, const struct jfr_field *field)
 {
-    ELEMENT(metadata, "field", field->meaning != 0, "name", field->name, "class",
+    ELEMENT(metadata, "field", field->annotation != 0, "name", field->name, "class",
             id_of(metadata, field->type),
             field->form == POOLED  ? "constantPool"
             : field->form == ARRAY ? "dimension"
                                    : NULL,
             field->form == POOLED ? "true" : "1");
-    if (field->meaning != 0)
-        ELEMENT(metadata, "annotation", 0, "class", id_of(metadata, field->meaning),
-                field->meaning != JFR_ADDRESS ? "value" : NULL,
-                field->meaning == JFR_DATA_AMOUNT ? "BYTES" : "TICKS");
+    if (field->annotation != 0)
+        ELEMENT(metadata, "annotation", 0, "class", id_of(metadata, field->annotation),
+                field->annotation != JFR_ADDRESS ? "value" : NULL,
+                field->annotation == JFR_DATA_AMOUNT ? "BYTES" : "TICKS");
 }
 
-static void add_type(struct metadata *metadata, enum jfr_type id)
+static void add_type(struct jfr_metadata *metadata, enum jfr_type id)
 {
-    const struct type *type = &TYPES[id];
+    const struct jfr_declaration *type = &TYPES[id];
     size_t count = 0;
     while (type->fields[count].name != NULL)
         count++;
-    bool is_wrapper = type->parent != NULL && strcmp(type->parent, WRAPPER) == 0;
+    bool is_simple = type->parent != NULL && strcmp(type->parent, SIMPLE_TYPE) == 0;
     ELEMENT(metadata, "class", count, "name", type->name, "id", id_of(metadata, id),
-            is_wrapper             ? "simpleType"
+            is_simple              ? "simpleType"
             : type->parent != NULL ? "superType"
                                    : NULL,
-            is_wrapper ? "true" : type->parent);
+            is_simple ? "true" : type->parent);
     for (size_t i = 0; i < count; i++)
         add_field(metadata, &type->fields[i]);
 }
 
 static void add_metadata(struct jfr_chunk *chunk)
 {
-    struct metadata metadata = {0};
+    struct jfr_metadata metadata = {0};
     ELEMENT(&metadata, "root", 2, NULL);
     ELEMENT(&metadata, "metadata", JFR_TYPES - JFR_BOOLEAN, NULL);
     for (enum jfr_type type = JFR_BOOLEAN; type < JFR_TYPES; type++)

@@ -1,0 +1,52 @@
+/* What every analysis starts from: a profile, the sample type to add up, and the rules that
+ * attribute a stack to a site in the program's own code. For analyze/ and the layers above it. */
+#pragma once
+
+#include "command/analyze/amount.h"
+#include "command/analyze/blame.h"
+
+/* The function name that stands in for an empty stack. */
+#define QUERY_NO_STACK "[no stack]"
+
+struct query {
+    struct profile *profile; /* an analysis may add texts to it */
+    struct amount_type type;
+    struct blame blame;
+    const char *by; /* a label to group by, or NULL */
+    bool is_diff;
+    bool ignores_lines; /* the two sides of a difference are different builds */
+};
+
+/* `type` is an index. With NULL for `blame`, only the built-in wrappers are skipped. */
+struct query query_make(struct profile *profile, int type, const struct blame_options *blame);
+void query_free(struct query *query);
+
+static inline int64_t query_total(const struct query *query)
+{
+    return profile_total(query->profile, query->type.index);
+}
+
+struct site {
+    text_id function;
+    text_id file;
+    uint32_t line;
+};
+
+/* The source line that a stack is blamed on. */
+struct site query_site_of(const struct query *query, uint32_t stack);
+
+/* `line` is an index into the profile's lines. */
+struct site query_site_at(const struct query *query, uint32_t line);
+
+/* A hash that is equal for sites which the query counts as one. */
+uint64_t query_site_key(const struct query *query, struct site site);
+
+/* A stack's frames, inlined ones included, leaf first. The caller frees `at`. */
+struct query_frames {
+    struct site *at;
+    size_t count;
+    size_t capacity;
+    size_t blamed; /* the index of the stack's site; the frames before it are wrappers */
+};
+
+struct query_frames query_frames_of(const struct query *query, uint32_t stack);

@@ -1,0 +1,182 @@
+#include "command/report/console.h"
+
+#include "command/profile/facts.h"
+#include "common/base/text.h"
+
+#include <string.h>
+
+enum { MAX_TITLE = 100, MAX_FRAMES = 12 };
+
+void console_styled(const struct report *report, enum console_style style, const char *format, ...)
+{
+    static const char *const codes[] = {"\033[0m",  "\033[1m",  "\033[2m",
+                                        "\033[31m", "\033[36m", "\033[33m"};
+    va_list arguments;
+    va_start(arguments, format);
+    fputs(report->colour ? codes[style] : "", report->output);
+    vfprintf(report->output, format, arguments);
+    fputs(report->colour ? codes[STYLE_PLAIN] : "", report->output);
+    va_end(arguments);
+}
+
+void console_title(const struct report *report, const char *ellipsis)
+{
+    char *title = report_title(&report->query);
+    size_t length = text_fitting(title, MAX_TITLE);
+    console_styled(report, STYLE_BOLD, "%.*s%s", (int)length, title,
+                   title[length] != '\0' ? ellipsis : "");
+    free(title);
+}
+
+/* Prints nothing, and returns false, if the profile has no sample type of this name. */
+static bool print_total(const struct report *report, const char *before, const char *name,
+                        const char *after)
+{
+    const struct profile *profile = report->query.profile;
+    int type = profile_find_type(profile, name);
+    if (type < 0)
+        return false;
+    const char *unit = profile_string(profile, profile->types.at[type].unit);
+    fputs(before, report->output);
+    console_styled(report, STYLE_BOLD, "%s",
+                   amount_describe(amount_total(profile, type), unit, report->query.is_diff).text);
+    fputs(after, report->output);
+    return true;
+}
+
+static void print_totals(const struct report *report, bool at_exit)
+{
+    const struct profile *profile = report->query.profile;
+    bool any = print_total(report, "  peak          ", "peak_space", "\n");
+    if (print_total(report, at_exit ? "  live at exit  " : "  live          ", "inuse_space", "")) {
+        bool is_one = profile_total(profile, profile_find_type(profile, "inuse_objects")) == 1;
+        print_total(report, " in ", "inuse_objects", is_one ? " block" : " blocks");
+        any = fputc('\n', report->output);
+    }
+    if (print_total(report, "  allocations   ", "alloc_objects", "")) {
+        print_total(report, ", of ", "alloc_space", " in all");
+        print_total(report, "; ", "temp_objects", " temporary");
+        any = fputc('\n', report->output);
+    }
+    if (!any)
+        print_total(report, "  total  ", report->query.type.name, "\n");
+}
+
+void console_summary(const struct report *report)
+{
+    const struct profile *profile = report->query.profile;
+    enum trigger trigger = facts_trigger(profile);
+    console_title(report, "...");
+    if (facts_has(profile, FACT_PID) && trigger != TRIGGER_NONE)
+        fprintf(report->output, "  (pid %s, %s after %s)", facts_text(profile, FACT_PID),
+                trigger == TRIGGER_REQUEST ? "still running" : facts_text(profile, FACT_TRIGGER),
+                amount_figure(profile->duration, "nanoseconds").text);
+    fputc('\n', report->output);
+    print_totals(report, trigger == TRIGGER_EXIT);
+    FOR_EACH_FACT (fact, profile) {
+        if (fact_is_gap(fact, CLAIM_NO_CAVEAT)) {
+            fputs("  ", report->output);
+            console_styled(report, STYLE_NOTICE, "%s", fact->comment);
+            fputc('\n', report->output);
+        }
+    }
+    if (amount_is_estimated(profile))
+        fprintf(report->output,
+                "  Figures are estimates, from one sample in about %s; ± gives 95%% bounds.\n",
+                amount_figure(profile->period, "bytes").text);
+}
+
+void console_amount(const struct report *report, struct amount amount, int64_t whole)
+{
+    const char *unit = report->query.type.unit;
+    bool is_diff = report->query.is_diff;
+    struct figure figure = amount_describe(amount, unit, is_diff);
+    /* printf counts bytes, and ± takes two bytes but one column. */
+    int width = (report->query.type.estimated ? 23 : 11) + (strstr(figure.text, "±") != NULL);
+    enum console_style change = amount.value > 0 ? STYLE_GREW : STYLE_SHRANK;
+    console_styled(report, is_diff ? change : STYLE_BOLD, "%*s", width, figure.text);
+    if (is_diff)
+        fprintf(report->output, " %10s -> %-10s ", amount_figure(amount.base, unit).text,
+                amount_figure(profile_sum(amount.base, amount.value), unit).text);
+    else
+        fprintf(report->output, " %5.1f%%  ",
+                whole != 0 ? 100.0 * (double)amount.value / (double)whole : 0);
+}
+
+void console_name(const struct report *report, const char *name)
+{
+    char *shortened = report_short_name(name);
+    fputs(shortened, report->output);
+    free(shortened);
+}
+
+void console_site(const struct report *report, struct site site)
+{
+    console_name(report, report_string(report, site.function));
+    if (site.file != 0) {
+        char *place = report_place(report->query.profile, site);
+        fputs("  ", report->output);
+        console_styled(report, STYLE_FAINT, "%s", place);
+        free(place);
+    }
+    fputc('\n', report->output);
+}
+
+void console_callers(const struct report *report, uint32_t stack, int indent)
+{
+    struct query_frames frames = query_frames_of(&report->query, stack);
+    size_t end = frames.blamed + MAX_FRAMES;
+    for (size_t i = frames.blamed + 1; i < MIN(frames.count, end); i++) {
+        fprintf(report->output, "%*s", indent, "");
+        console_site(report, frames.at[i]);
+    }
+    if (frames.count > end)
+        fprintf(report->output, "%*s(%zu more callers)\n", indent, "", frames.count - end);
+    free(frames.at);
+}
+
+void console_more(const struct report *report, int indent, size_t count, size_t shown)
+{
+    if (count > shown)
+        fprintf(report->output, "%*s(%zu more)\n", indent, "", count - shown);
+}
+
+void console_ranking(const struct report *report, ranking entries, int sign,
+                     void (*print_site)(const struct report *, struct site))
+{
+    int64_t whole = query_total(&report->query);
+    struct amount rest = {0};
+    size_t count = 0;
+    for (size_t i = 0; i < entries.count; i++) {
+        if (COMPARE(entries.at[i].amount.value, 0) * sign < 0)
+            continue;
+        if (count++ >= report->top) {
+            amount_add(&rest, entries.at[i].amount);
+            continue;
+        }
+        console_amount(report, entries.at[i].amount, whole);
+        print_site(report, entries.at[i].site);
+    }
+    if (count > report->top)
+        console_amount(report, rest, whole);
+    console_more(report, 0, count, report->top);
+    if (count == 0)
+        fputs("  none\n", report->output);
+}
+
+void console_sites(const struct report *report, const char *heading)
+{
+    bool is_diff = report->query.is_diff;
+    ranking sites = ranking_sites(&report->query);
+    if (heading != NULL)
+        console_heading(report, "%s", heading);
+    else
+        console_heading(report, "%s by %s", is_diff ? "Sites that grew," : "Top sites",
+                        report->query.type.name);
+    console_ranking(report, sites, is_diff, console_site);
+    if (is_diff) {
+        console_heading(report, "Sites that shrank");
+        console_ranking(report, sites, -1, console_site);
+    }
+    free(sites.at);
+}

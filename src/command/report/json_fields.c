@@ -1,0 +1,42 @@
+#include "command/report/json_fields.h"
+
+void json_fields_site(struct json *json, const struct profile *profile, struct site site)
+{
+    json_string(json, "function", profile_string(profile, site.function));
+    json_string(json, "file", profile_string(profile, site.file));
+    json_int(json, "line", site.line);
+}
+
+void json_fields_frames(struct json *json, const struct query *query, uint32_t stack)
+{
+    struct query_frames frames = query_frames_of(query, stack);
+    JSON_ARRAY (json, "frames")
+        for (size_t i = 0; i < frames.count; i++)
+            JSON_OBJECT (json, NULL)
+                json_fields_site(json, query->profile, frames.at[i]);
+    free(frames.at);
+}
+
+void json_fields_number(struct json *json, const struct profile *profile, enum fact_kind kind)
+{
+    if (facts_number(profile, kind) >= 0)
+        json_int(json, facts_key(kind), facts_number(profile, kind));
+    else
+        json_string(json, facts_key(kind), NULL);
+}
+
+void json_fields_notices(struct json *json, const struct profile *profile)
+{
+    JSON_ARRAY (json, "notices")
+        FOR_EACH_FACT (fact, profile)
+            if (fact_is_notice(fact))
+                json_string(json, NULL, fact->comment);
+}
+
+void json_fields_totals(struct json *json, const struct profile *profile)
+{
+    JSON_OBJECT (json, "totals")
+        for (int i = 0; i < (int)profile->types.count; i++)
+            json_int(json, profile_string(profile, profile->types.at[i].name),
+                     profile_total(profile, i));
+}

@@ -1,0 +1,33 @@
+/* Cuts a profile down to what the HTML page can hold, keeping every total and every site's figures
+ * intact. Only for formats/html.c.
+ *
+ * A stack that is too small keeps its large callers and its site. One frame `[pruned]` stands for
+ * what lay between. */
+#pragma once
+
+#include "command/analyze/calls.h"
+#include "command/analyze/query.h"
+
+/* The samples that have these three indices in common. */
+struct page_row {
+    uint32_t call;
+    uint32_t site;
+    uint32_t labels;
+};
+
+struct page_rows {
+    struct calls calls;
+    VECTOR(struct site) sites;
+    struct map site_numbers;
+    VECTOR(struct page_row) list;
+    uint32_t *by_sample; /* each sample's row */
+    size_t stack_count;
+    size_t pruned_count;
+    double threshold; /* a call is pruned if its share of every sample type is below this */
+};
+
+struct page_rows page_rows_build(const struct query *query);
+void page_rows_free(struct page_rows *rows);
+
+/* The index in `sites` of the stack's site, which is added if it is new. */
+uint32_t page_rows_site_of(struct page_rows *rows, const struct query *query, uint32_t stack);

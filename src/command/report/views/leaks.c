@@ -1,0 +1,275 @@
+#include "command/report/views/leaks.h"
+
+#include "command/report/console.h"
+#include "command/report/json_fields.h"
+#include "common/base/text.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+enum { INDENT = 15, MINOR_ENTRIES = 5 };
+
+static struct figure bytes_of(int64_t bytes)
+{
+    return amount_figure(bytes, "bytes");
+}
+
+static struct figure time_of(int64_t nanoseconds)
+{
+    return amount_figure(nanoseconds, "nanoseconds");
+}
+
+/* A rate under 10 bytes a second is given by the hour, as rounding would lose too much of it. */
+static struct figure rate_of(const struct finding *finding)
+{
+    bool slow = finding->rate < 10;
+    struct figure figure;
+    struct text text = TEXT_IN(figure.text);
+    TEXT_JOIN(&text, finding->variance > 0.01 ? "~" : "+",
+              bytes_of(llround(finding->rate * (slow ? 3600 : 1))).text, slow ? "/h" : "/s");
+    return figure;
+}
+
+static void print_headline(const struct report *report, const char *figure, struct site site)
+{
+    console_styled(report, STYLE_BOLD, "%*s", INDENT - 2, figure);
+    fputs("  ", report->output);
+    console_site(report, site);
+}
+
+static void print_sparkline(FILE *output, const struct finding *finding)
+{
+    static const char *const bars[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
+    double low = (double)finding->levels[0];
+    double range = (double)finding->levels[FINDING_LEVELS - 1] - low;
+    for (size_t i = 0; i < FINDING_LEVELS; i++) {
+        double share = range > 0 ? ((double)finding->levels[i] - low) / range : 0;
+        size_t highest = COUNT_OF(bars) - 1;
+        fputs(bars[lround(fmin(fmax(share, 0), 1) * (double)highest)], output);
+    }
+}
+
+/* The form of a `held_by` label tells its kind: "[stack]", "function()" or a global's name. */
+static void print_holder(const struct report *report, text_id holder)
+{
+    const char *name = report_string(report, holder);
+    char *shortened = report_short_name(name);
+    if (strcmp(name, "lost") == 0)
+        fputs("lost: nothing points to it", report->output);
+    else
+        fprintf(report->output, "held by %s%s",
+                name[0] == '['              ? ""
+                : strchr(name, '(') != NULL ? "blocks from "
+                                            : "the global ",
+                holder != 0 ? shortened : "[unknown]");
+    free(shortened);
+}
+
+static void print_growth(const struct report *report, const struct leaks_growth *growth)
+{
+    const struct finding *finding = &growth->finding;
+    FILE *output = report->output;
+    print_headline(report,
+                   finding->has_stopped ? bytes_of(finding->gain).text : rate_of(finding).text,
+                   growth->site);
+    fprintf(output, "%*s", INDENT, "");
+    print_sparkline(output, finding);
+    if (finding->has_stopped) {
+        fprintf(output, "  grew from %s to %s, of %s\n", time_of(finding->since).text,
+                time_of(finding->until).text, time_of(finding->life).text);
+        return;
+    }
+    fprintf(output, "  rose %" PRIu32 " times in the last %s, by %s in all\n", finding->steps,
+            time_of((int64_t)((uint64_t)finding->life - (uint64_t)finding->since)).text,
+            bytes_of(finding->gain).text);
+    struct amount live = {finding->live, .variance = finding->variance};
+    fprintf(output, "%*snow %s in %s", INDENT, "", amount_describe(live, "bytes", false).text,
+            amount_count(finding->blocks, "block").text);
+    if (growth->holder != 0) {
+        fputs(", ", output);
+        print_holder(report, growth->holder);
+    }
+    if (growth->lost_bytes != 0 && growth->lost_bytes != finding->live)
+        fprintf(output, "; %s of it is lost", bytes_of(growth->lost_bytes).text);
+    fputc('\n', output);
+    console_callers(report, finding->stack, INDENT + 2);
+}
+
+void leaks_text_blocks(const struct report *report, leaks_blocks_list list)
+{
+    for (size_t i = 0; i < MIN(list.count, report->top); i++) {
+        print_headline(report, bytes_of(list.at[i].bytes).text, list.at[i].site);
+        fprintf(report->output, "%*sin %s", INDENT, "",
+                amount_count(list.at[i].blocks, "block").text);
+        if (list.at[i].indirect_bytes != 0)
+            fprintf(report->output, "; other lost blocks point to %s of it",
+                    bytes_of(list.at[i].indirect_bytes).text);
+        fputc('\n', report->output);
+        console_callers(report, list.at[i].stack, INDENT + 2);
+    }
+    console_more(report, INDENT, list.count, report->top);
+}
+
+static void print_growths(const struct report *report, const char *heading, leaks_growth_list list,
+                          size_t shown)
+{
+    console_heading(report, "%s", heading);
+    for (size_t i = 0; i < MIN(list.count, shown); i++)
+        print_growth(report, &list.at[i]);
+    console_more(report, INDENT, list.count, shown);
+}
+
+/* A leak that began late looks like a burst until it has gone on for a while, so this names the
+ * sites that are too new to judge and hold at least 5% of the live bytes. */
+static void print_unjudged(const struct report *report, leaks_blocks_list list)
+{
+    int64_t min = query_total(&report->query) / 20;
+    for (size_t i = 0; i < MIN(list.count, (size_t)MINOR_ENTRIES) && list.at[i].bytes >= min; i++) {
+        if (i == 0)
+            console_heading(report, "Too new to judge: keep the load going for half as long as the "
+                                    "program has run");
+        print_headline(report, bytes_of(list.at[i].bytes).text, list.at[i].site);
+    }
+}
+
+static const char *why_no_growth(const struct profile *profile, const struct amount *by_trend)
+{
+    if (by_trend[TREND_GROWING].value != 0)
+        return "The evidence is not in this file; see heapledger report --tag trend=growing";
+    if (by_trend[TREND_STEADY].value != 0 || by_trend[TREND_STARTUP].value != 0 ||
+        by_trend[TREND_UNKNOWN].value == 0)
+        return "none";
+    if (amount_is_estimated(profile))
+        return "Too early to tell: growth needs ten seconds under load, and a dozen samples. "
+               "Wait, or sample more often.";
+    return "Too early to tell: profile the program for ten seconds or more, under load.";
+}
+
+static void print_trends(const struct report *report, const struct leaks *leaks)
+{
+    print_growths(report, "Growing", leaks->growing, report->top);
+    if (leaks->growing.count == 0)
+        fprintf(report->output, "  %s\n", why_no_growth(report->query.profile, leaks->by_trend));
+    if (leaks->stopped.count > 0)
+        print_growths(report, "Grew, then stopped: a full cache, or a leak whose load has ended",
+                      leaks->stopped, MIN(report->top, (size_t)MINOR_ENTRIES));
+    print_unjudged(report, leaks->unjudged);
+    console_heading(report, "Live bytes by trend");
+    for (enum trend trend = TREND_GROWING; trend <= TREND_UNKNOWN; trend++)
+        fprintf(report->output, "  %-9s%s\n", profile_trend_name(trend),
+                amount_describe(leaks->by_trend[trend], "bytes", false).text);
+}
+
+static void print_scan(const struct report *report, const struct leaks *leaks)
+{
+    console_heading(report, "Lost: nothing points to it");
+    leaks_text_blocks(report, leaks->lost);
+    if (leaks->lost.count == 0)
+        fputs("  none\n", report->output);
+    if (leaks->held.count > 0)
+        console_heading(report, "Held");
+    for (size_t i = 0; i < MIN(leaks->held.count, report->top); i++) {
+        print_headline(report, bytes_of(leaks->held.at[i].bytes).text, leaks->held.at[i].site);
+        fprintf(report->output, "%*s", INDENT, "");
+        print_holder(report, leaks->held.at[i].holder);
+        fputc('\n', report->output);
+    }
+    console_more(report, INDENT, leaks->held.count, report->top);
+}
+
+void leaks_text(const struct report *report)
+{
+    struct leaks leaks = leaks_find(&report->query);
+    console_summary(report);
+    print_trends(report, &leaks);
+    if (leaks.is_scanned)
+        print_scan(report, &leaks);
+    else if (!amount_is_estimated(report->query.profile))
+        fputs("\nTo see what is lost and who holds the rest, use heapledger dump --scan, or run "
+              "--scan.\n",
+              report->output);
+    leaks_free(&leaks);
+}
+
+bool leaks_mention(const struct report *report)
+{
+    struct leaks leaks = leaks_find(&report->query);
+    if (leaks.growing.count > 0) {
+        console_heading(report, leaks.growing.count > 1 ? "Growing fastest" : "Growing");
+        print_headline(report, rate_of(&leaks.growing.at->finding).text, leaks.growing.at->site);
+    }
+    if (leaks.is_scanned) {
+        console_heading(report, leaks.lost.count > 1   ? "Lost most"
+                                : leaks.lost.count > 0 ? "Lost"
+                                                       : "Nothing is lost");
+        if (leaks.lost.count > 0)
+            print_headline(report, bytes_of(leaks.lost.at->bytes).text, leaks.lost.at->site);
+    }
+    bool any = leaks.growing.count + leaks.lost.count > 0;
+    leaks_free(&leaks);
+    return any;
+}
+
+static void put_holder_and_frames(struct json *json, const struct report *report, text_id holder,
+                                  uint32_t stack)
+{
+    json_string(json, "held_by", holder != 0 ? report_string(report, holder) : NULL);
+    json_fields_frames(json, &report->query, stack);
+}
+
+static void put_growths(struct json *json, const struct report *report, leaks_growth_list list)
+{
+    for (size_t i = 0; i < MIN(list.count, report->top); i++)
+        JSON_ROW (json) {
+            const struct finding *finding = &list.at[i].finding;
+            json_fields_site(json, report->query.profile, list.at[i].site);
+            json_double(json, "rate", "%.3f", finding->rate);
+            json_int(json, "bytes", finding->live);
+            json_int(json, "error", amount_error((struct amount){.variance = finding->variance}));
+            json_int(json, "blocks", finding->blocks);
+            json_int(json, "gain", finding->gain);
+            json_int(json, "steps", finding->steps);
+            json_double(json, "since", "%.3f", (double)finding->since / 1e9);
+            json_double(json, "until", "%.3f", (double)finding->until / 1e9);
+            JSON_ARRAY (json, "levels")
+                for (size_t j = 0; j < FINDING_LEVELS; j++)
+                    json_int(json, NULL, finding->levels[j]);
+            json_int(json, "lost_bytes", list.at[i].lost_bytes);
+            put_holder_and_frames(json, report, list.at[i].holder, finding->stack);
+        }
+}
+
+void leaks_json_blocks(struct json *json, const struct report *report, leaks_blocks_list list)
+{
+    for (size_t i = 0; i < MIN(list.count, report->top); i++)
+        JSON_ROW (json) {
+            json_fields_site(json, report->query.profile, list.at[i].site);
+            json_int(json, "bytes", list.at[i].bytes);
+            json_int(json, "blocks", list.at[i].blocks);
+            json_int(json, "indirect_bytes", list.at[i].indirect_bytes);
+            put_holder_and_frames(json, report, list.at[i].holder, list.at[i].stack);
+        }
+}
+
+void leaks_json(struct json *json, const struct report *report)
+{
+    struct leaks leaks = leaks_find(&report->query);
+    json_bool(json, "estimated", amount_is_estimated(report->query.profile));
+    json_bool(json, "scanned", leaks.is_scanned);
+    json_fields_notices(json, report->query.profile);
+    JSON_OBJECT (json, "trends")
+        for (enum trend trend = TREND_GROWING; leaks.has_trends && trend <= TREND_UNKNOWN; trend++)
+            json_int(json, profile_trend_name(trend), leaks.by_trend[trend].value);
+    JSON_ROWS (json, "growing")
+        put_growths(json, report, leaks.growing);
+    JSON_ROWS (json, "stopped")
+        put_growths(json, report, leaks.stopped);
+    JSON_ROWS (json, "unjudged")
+        leaks_json_blocks(json, report, leaks.unjudged);
+    JSON_ROWS (json, "lost")
+        leaks_json_blocks(json, report, leaks.lost);
+    JSON_ROWS (json, "held")
+        leaks_json_blocks(json, report, leaks.held);
+    leaks_free(&leaks);
+}
