@@ -18,7 +18,10 @@ libheapledger_so_SOURCES = $(common_sources) $(library_sources)
 libheapledger_so_CFLAGS = $(AM_CFLAGS) -fPIC -fvisibility=hidden -fasynchronous-unwind-tables \
 	-fno-plt -ffunction-sections -fno-tree-slp-vectorize -fsemantic-interposition
 libheapledger_so_LDFLAGS = -shared -static-libgcc -Wl,-soname,libheapledger.so \
-	-Wl,-z,now,-z,relro,-z,defs,-z,nodelete,--gc-sections,--exclude-libs,ALL
+	-Wl,-z,now,-z,relro,-z,defs,-z,nodelete,--gc-sections,--exclude-libs,ALL \
+	-Wl,-T,$(srcdir)/$(linker_script)
+linker_script = src/library/host/wiped_on_fork.ld
+EXTRA_libheapledger_so_DEPENDENCIES = $(linker_script)
 
 bin_PROGRAMS = heapledger
 heapledger_SOURCES = $(common_sources) $(command_sources)
@@ -110,7 +113,7 @@ print-flags:
 	@printf '%s\n' $(filter-out -Werror,$(checking_flags))
 
 EXTRA_DIST = .clang-format .clang-tidy $(top_documents) debian dev doc packaging proto/profile.proto \
-	src/command/report/page test $(wildcard $(srcdir)/src/*/*/*.h $(srcdir)/src/*/*/*/*.h)
+	$(linker_script) src/command/report/page test $(wildcard $(srcdir)/src/*/*/*.h $(srcdir)/src/*/*/*/*.h)
 
 # A build in the source folder leaves these among the tests.
 dist-hook:

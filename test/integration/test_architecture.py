@@ -15,7 +15,7 @@ SRC = paths.ROOT / "src"
 # Each side's folders, from the lowest layer up. Both sides may use `common`.
 LAYERS = {
     "common": "cpu base ledger protocol".split(),
-    "library": "libc unwind record link runtime time process api hooks".split(),
+    "library": "libc host unwind record link runtime time process api hooks".split(),
     "command": """util proc allocator profile symbol analyze scan resident history time snapshot control
         dumper recover source report http top cli""".split(),
 }

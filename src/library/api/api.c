@@ -1,18 +1,22 @@
 /* The table that include/heapledger.h looks up. */
 #include "common/base/sampling.h"
 #include "common/ledger/recording.h"
-#include "library/api/pools.h"
+#include "library/api/tags.h"
+#include "library/host/settings.h"
 #include "library/link/requests.h"
-#include "library/record/host.h"
+#include "library/process/start.h"
+#include "library/record/pools.h"
 #include "library/runtime/jit.h"
-#include "library/time/engine.h"
+#include "library/time/cpu_sampler.h"
+
+#include <errno.h>
+#include <string.h>
 
 /* The child of a bare fork has no ledger until it first needs one. */
 static int is_present(void)
 {
-    if (UNLIKELY(ACQUIRE(&gate.generation) == 0))
-        threads_enter(true);
-    return gate.header != NULL;
+    process_start();
+    return host_header() != NULL;
 }
 
 static int dump(void)
@@ -29,31 +33,32 @@ static void control(void (*change)(struct ledger_header *header), void (*follow)
 {
     if (!is_present())
         return;
-    change(gate.header);
+    change(host_header());
     follow();
 }
 
 static void start(void)
 {
-    control(recording_start, engines_start);
+    control(recording_start, cpu_sampler_start);
 }
 
 static void stop(void)
 {
-    control(recording_stop, engines_stop);
+    control(recording_stop, cpu_sampler_stop);
 }
 
 static void resume(void)
 {
-    control(recording_resume, engines_start);
+    control(recording_resume, cpu_sampler_start);
 }
 
-/* These two passes leave the hooks with nothing more to count. */
+/* The totals come from a pass over the sites and one over the cells, so that the hooks need no
+ * counters for them. */
 static void add_sites(struct heapledger_stats *stats, uint32_t round)
 {
-    uint32_t count = ACQUIRE(&gate.header->tables[LEDGER_SITES].count);
+    uint32_t count = ACQUIRE(&host_header()->tables[LEDGER_SITES].count);
     for (uint32_t index = 1; index < count; index++) {
-        const struct ledger_site *site = ledger_record(&host.ledger.view, LEDGER_SITES, index);
+        const struct ledger_site *site = host_site(index);
         if (ACQUIRE(&site->context) != 0 && site->kind == SITE_HEAP &&
             LOAD(&site->round) == round) {
             stats->allocations += LOAD(&site->objects);
@@ -64,12 +69,12 @@ static void add_sites(struct heapledger_stats *stats, uint32_t round)
 
 static void add_cells(struct heapledger_stats *stats, uint32_t round)
 {
-    uint32_t count = ACQUIRE(&gate.header->tables[LEDGER_CELLS].count);
+    uint32_t count = ACQUIRE(&host_header()->tables[LEDGER_CELLS].count);
     for (uint32_t index = 1; index < count; index++) {
-        uint64_t address = ACQUIRE(&blocks_cell(&host.blocks, index)->address);
+        uint64_t address = ACQUIRE(&blocks_cell(host_blocks(), index)->address);
         if (address == 0 || (address & (CELL_DEAD | CELL_KIND)))
             continue;
-        struct block block = blocks_read(&host.blocks, index);
+        struct block block = blocks_read(host_blocks(), index);
         if (block.site != 0 && block.birth >= round)
             stats->live_blocks +=
                 stats->sample != 0 ? sampling_weight(block.size, stats->sample) : 1;
@@ -80,16 +85,16 @@ static int get_stats(struct heapledger_stats *out, size_t size)
 {
     if (out == NULL || !is_present())
         return out == NULL ? -EINVAL : -ENOSYS;
-    const struct ledger_header *header = gate.header;
+    const struct ledger_header *header = host_header();
     uint32_t round = ACQUIRE(&header->round);
-    int64_t live = level_now();
+    int64_t live = threads_live_bytes();
     live = MAX(live, 0);
     struct heapledger_stats stats = {
         .live_bytes = (uint64_t)live,
         .peak_bytes = (uint64_t)MAX(
             live, LOAD(&header->level.round) == round ? LOAD(&header->level.peak) : 0),
         .overflows = LOAD(&header->overflows),
-        .sample = host.options.sample,
+        .sample = settings->options.sample,
         .recording = !LOAD(&header->paused),
     };
     add_sites(&stats, round);
@@ -106,15 +111,35 @@ static int get_stats(struct heapledger_stats *out, size_t size)
 
 static void enter_root(const char *name)
 {
+    process_start();
     tags_enter_root(name, CPU_CALLER());
 }
 
 static void allocate_in_pool(const char *pool, void *block, size_t size)
 {
+    process_start();
     pools_allocate(pool, block, size, CPU_CALLER());
 }
 
-EXPORT extern const struct heapledger_table heapledger_table_1;
+static void add_code(const void *code, size_t size, const char *name)
+{
+    process_start();
+    jit_add(code, size, name);
+}
+
+static void move_code(const void *from, const void *to)
+{
+    process_start();
+    jit_move(from, to);
+}
+
+static void remove_code(const void *code)
+{
+    process_start();
+    jit_remove(code);
+}
+
+__attribute__((visibility("default"))) extern const struct heapledger_table heapledger_table_1;
 
 const struct heapledger_table heapledger_table_1 = {
     .size = sizeof(struct heapledger_table),
@@ -132,7 +157,7 @@ const struct heapledger_table heapledger_table_1 = {
     .pool_alloc = allocate_in_pool,
     .pool_free = pools_free,
     .pool_clear = pools_clear,
-    .code_add = jit_add,
-    .code_move = jit_move,
-    .code_remove = jit_remove,
+    .code_add = add_code,
+    .code_move = move_code,
+    .code_remove = remove_code,
 };

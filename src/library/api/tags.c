@@ -1,60 +1,68 @@
 #include "library/api/tags.h"
 
-#include "library/api/label_sets.h"
-#include "library/record/host.h"
-#include "library/record/tally.h"
+#include "library/record/hook_guard.h"
+#include "library/record/label_sets.h"
+#include "library/record/site_lookup.h"
 
-enum { DEEPEST = 64 };
+enum { MAX_DEPTH = 64 };
 
-static void apply(struct tags *tags)
+static THREAD_LOCAL struct {
+    uint32_t pushed; /* these two are sets of labels */
+    uint32_t root;
+    uint32_t ignored; /* pushes that found no room, and those inside them */
+    uint32_t depth;
+    uint32_t root_depth; /* only the outermost root counts */
+} tags;
+
+static void apply(void)
 {
-    uint32_t labels = scopes_join(tags->pushed, tags->root);
-    tags->labels = labels != 0 ? labels : tags->root != 0 ? tags->root : tags->pushed;
-    threads_relabel();
+    uint32_t labels = label_sets_join(tags.pushed, tags.root);
+    hook_guard_set_labels(labels != 0 ? labels : tags.root != 0 ? tags.root : tags.pushed);
 }
 
 void tags_push(const char *key, const char *value)
 {
-    struct tags *tags = &local.tags;
-    bool too_deep = tags->ignored != 0 || tags->depth == DEEPEST;
-    uint32_t pushed = too_deep ? scopes_overflow()
-                               : scopes_join(tags->pushed, scopes_label(SCOPE_TAG, key, value));
+    uint32_t pushed = tags.ignored != 0 || tags.depth == MAX_DEPTH
+                          ? label_sets_overflow()
+                          : label_sets_join(tags.pushed, label_sets_single(LABEL_TAG, key, value));
     if (pushed == 0) {
-        tags->ignored++;
+        tags.ignored++;
         return;
     }
-    tags->depth++;
-    tags->pushed = pushed;
-    apply(tags);
+    tags.depth++;
+    tags.pushed = pushed;
+    apply();
 }
 
 void tags_pop(void)
 {
-    struct tags *tags = &local.tags;
-    if (tags->ignored != 0) {
-        tags->ignored--;
-    } else if (tags->depth != 0) {
-        tags->depth--;
-        tags->pushed = scopes_at(tags->pushed)->outer;
-        apply(tags);
+    if (tags.ignored != 0) {
+        tags.ignored--;
+    } else if (tags.depth != 0) {
+        tags.depth--;
+        tags.pushed = label_sets_at(tags.pushed)->outer;
+        apply();
     }
 }
 
 void tags_enter_root(const char *name, struct registers caller)
 {
-    struct tags *tags = &local.tags;
-    if (tags->root_depth++ != 0)
+    if (tags.root_depth++ != 0)
         return;
-    tags->root = scopes_label(SCOPE_ROOT, NULL, name);
-    apply(tags);
-    tally_event(SITE_ENTRIES, 0, caller);
+    tags.root = label_sets_single(LABEL_ROOT, NULL, name);
+    apply();
+    site_count_event(SITE_ENTRIES, 0, caller);
 }
 
 void tags_leave_root(void)
 {
-    struct tags *tags = &local.tags;
-    if (tags->root_depth != 0 && --tags->root_depth == 0) {
-        tags->root = 0;
-        apply(tags);
+    if (tags.root_depth != 0 && --tags.root_depth == 0) {
+        tags.root = 0;
+        apply();
     }
+}
+
+bool tags_are_in_root(void)
+{
+    return tags.root_depth != 0;
 }

@@ -1,76 +1,78 @@
-#include "library/hooks/operators.h"
-
-#include "library/hooks/malloc.h"
-#include "library/libc/next_allocator.h"
-#include "library/libc/rebind.h"
+/* The hooks for what an allocator offers beside the C functions: the C++ operators, and jemalloc's
+ * mallocx family. */
+#include "library/hooks/list.h"
+#include "library/process/start.h"
 #include "library/record/record.h"
-#include "library/record/warn.h"
 
 #include <errno.h>
-#include <string.h>
 
-/* Every form of new takes a size, then perhaps an alignment, then perhaps a tag. */
-typedef void *new_operator(size_t size, size_t second, size_t third);
-
-enum { NEW_FORMS = 8 };
-
-static struct {
-    new_operator *new_forms[NEW_FORMS];
-    void *(*mallocx)(size_t size, int flags);
-    void *(*rallocx)(void *block, size_t size, int flags);
-    size_t (*xallocx)(void *block, size_t size, size_t extra, int flags);
-    void (*dallocx)(void *block, int flags);
-    void (*sdallocx)(void *block, size_t size, int flags);
-} real;
-
-/* The allocator's operator runs the new-handler, and throws. If it does find memory, it may or may
- * not have come through a hook for it. */
-static COLD void *retry_new(unsigned form, size_t size, size_t second, size_t third)
+/* Like record_if_due. The child of a bare fork starts at its first allocation, which may be here.
+ */
+ALWAYS_INLINE void *start_and_record(void *block, size_t size, struct registers caller)
 {
-    void *block = real.new_forms[form](size, second, third);
+    if (block == NULL || !sampler_is_due(size))
+        return block;
+    process_start();
+    return record_allocation(block, size, caller);
+}
+
+/* After a failure, the allocator's own operator runs the new-handler and throws. If it does find
+ * memory, that may or may not have come through a hook. */
+static COLD void *retry_new(new_operator *original, size_t size, size_t second, size_t third)
+{
+    void *block = original(size, second, third);
     uint32_t cell = record_detach(block);
     record_reattach(cell, block);
-    return cell != 0 ? block : record_if_due(block, size, CPU_CALLER());
+    return cell != 0 ? block : start_and_record(block, size, CPU_CALLER());
 }
 
-ALWAYS_INLINE void *allocate(unsigned form, bool aligned, size_t size, size_t second, size_t third,
-                             struct registers caller)
-{
-    void *block = aligned ? allocator.memalign(second, size) : allocator.malloc(size);
-    return LIKELY(block != NULL) ? record_if_due(block, size, caller)
-                                 : retry_new(form, size, second, third);
-}
-
-#define NEW_FORM(form, aligned)                                                                    \
-    static void *new_##form(size_t size, size_t second, size_t third)                              \
+#define NEW_HOOK(name, allocation)                                                                 \
+    void *hook_##name(size_t size, size_t second, size_t third)                                    \
     {                                                                                              \
-        return allocate(form, aligned, size, second, third, CPU_CALLER());                         \
+        void *block = allocation;                                                                  \
+        return LIKELY(block != NULL) ? start_and_record(block, size, CPU_CALLER())                 \
+                                     : retry_new(real.name, size, second, third);                  \
     }
+#define PLAIN_NEW_HOOK(name) NEW_HOOK(name, real.malloc(size))
+#define ALIGNED_NEW_HOOK(name) NEW_HOOK(name, real.memalign(second, size))
 
-NEW_FORM(0, false)
-NEW_FORM(1, false)
-NEW_FORM(2, false)
-NEW_FORM(3, false)
-NEW_FORM(4, true)
-NEW_FORM(5, true)
-NEW_FORM(6, true)
-NEW_FORM(7, true)
+NEW_OPERATORS(PLAIN_NEW_HOOK)
+ALIGNED_NEW_OPERATORS(ALIGNED_NEW_HOOK)
 
-static void *hook_mallocx(size_t size, int flags)
+/* Every form of delete comes here too. */
+void hook_cfree(void *block)
 {
-    return record_if_due(real.mallocx(size, flags), size, CPU_CALLER());
+    record_free_if_held(block);
+    real.free(block);
 }
 
-static void *hook_rallocx(void *block, size_t size, int flags)
+/* glibc's goes through realloc, but mimalloc's does not. */
+void *hook_reallocarray(void *block, size_t count, size_t size)
 {
+    size_t total;
+    if (!__builtin_mul_overflow(count, size, &total))
+        return realloc(block, total);
+    errno = ENOMEM;
+    return NULL;
+}
+
+void *hook_mallocx(size_t size, int flags)
+{
+    return start_and_record(real.mallocx(size, flags), size, CPU_CALLER());
+}
+
+void *hook_rallocx(void *block, size_t size, int flags)
+{
+    process_start();
     uint32_t cell = record_detach(block);
     void *moved = real.rallocx(block, size, flags);
     record_move(cell, block, moved, MAX(size, (size_t)1), CPU_CALLER());
     return moved;
 }
 
-static size_t hook_xallocx(void *block, size_t size, size_t extra, int flags)
+size_t hook_xallocx(void *block, size_t size, size_t extra, int flags)
 {
+    process_start();
     size_t usable = real.xallocx(block, size, extra, flags);
     if (usable >= size) {
         size += MIN(extra, usable - size);
@@ -79,108 +81,14 @@ static size_t hook_xallocx(void *block, size_t size, size_t extra, int flags)
     return usable;
 }
 
-static void hook_dallocx(void *block, int flags)
+void hook_dallocx(void *block, int flags)
 {
-    if (filter_may_hold(block))
-        record_free(block);
+    record_free_if_held(block);
     real.dallocx(block, flags);
 }
 
-static void hook_sdallocx(void *block, size_t size, int flags)
+void hook_sdallocx(void *block, size_t size, int flags)
 {
-    if (filter_may_hold(block))
-        record_free(block);
+    record_free_if_held(block);
     real.sdallocx(block, size, flags);
-}
-
-/* glibc's goes through realloc, but mimalloc's does not. */
-static void *hook_reallocarray(void *block, size_t count, size_t size)
-{
-    size_t total;
-    if (!__builtin_mul_overflow(count, size, &total))
-        return hooks_realloc(block, total, CPU_CALLER());
-    errno = ENOMEM;
-    return NULL;
-}
-
-#define ALIGNED "St11align_val_t"
-#define NOTHROW "RKSt9nothrow_t"
-#define DELETE(name)                                                                               \
-    {                                                                                              \
-        name, (void *)hooks_free, NULL                                                             \
-    }
-#define DELETES(name)                                                                              \
-    DELETE(name), DELETE(name NOTHROW), DELETE(name ALIGNED), DELETE(name ALIGNED NOTHROW),        \
-        DELETE(name "m"), DELETE(name "m" ALIGNED)
-#define NEW(name, form)                                                                            \
-    {                                                                                              \
-        name, (void *)new_##form, &real.new_forms[form]                                            \
-    }
-#define SAME_NAME(name)                                                                            \
-    {                                                                                              \
-#name, (void *)hook_##name, &real.name                                                     \
-    }
-
-static const struct redirection {
-    const char *name;
-    void *hook;
-    void *real; /* where to keep the allocator's function, or NULL */
-} REDIRECTIONS[] = {
-    NEW("_Znwm", 0),
-    NEW("_Znam", 1),
-    NEW("_Znwm" NOTHROW, 2),
-    NEW("_Znam" NOTHROW, 3),
-    NEW("_Znwm" ALIGNED, 4),
-    NEW("_Znam" ALIGNED, 5),
-    NEW("_Znwm" ALIGNED NOTHROW, 6),
-    NEW("_Znam" ALIGNED NOTHROW, 7),
-    DELETES("_ZdlPv"),
-    DELETES("_ZdaPv"),
-    DELETE("cfree"),
-    SAME_NAME(mallocx),
-    SAME_NAME(rallocx),
-    SAME_NAME(xallocx),
-    SAME_NAME(dallocx),
-    SAME_NAME(sdallocx),
-    {"reallocarray", (void *)hook_reallocarray, NULL},
-};
-
-static void *choose(const char *name, void *current, void *argument)
-{
-    void *const *originals = argument;
-    for (size_t i = 0; current != NULL && i < COUNT_OF(REDIRECTIONS); i++)
-        if (current == originals[i] && strcmp(name, REDIRECTIONS[i].name) == 0)
-            return REDIRECTIONS[i].hook;
-    return current;
-}
-
-void extended_hook(void)
-{
-    const struct link_map *image = allocator_find()->image;
-    if (image_defining(image_of_program(), "malloc") != image_of_self())
-        return;
-    /* Not for another allocator, which may look itself up, or stand on glibc's. */
-    if (image_symbol(image, "gnu_get_libc_version") != NULL) {
-        hooks_replace_definitions(image);
-        return;
-    }
-    void *originals[COUNT_OF(REDIRECTIONS)];
-    bool all = true;
-    for (size_t i = 0; i < COUNT_OF(REDIRECTIONS); i++) {
-        const struct redirection *entry = &REDIRECTIONS[i];
-        Elf64_Sym *symbol = image_symbol(image, entry->name);
-        originals[i] = symbol != NULL && ELF64_ST_TYPE(symbol->st_info) == STT_FUNC
-                           ? image_function(image, entry->name)
-                           : NULL;
-        if (entry->real != NULL)
-            memcpy(entry->real, &originals[i], sizeof originals[i]);
-        if (originals[i] != NULL)
-            all &= rebind_definition(image, symbol, entry->hook);
-    }
-    for (const struct link_map *map = image_of_program(); map != NULL; map = map->l_next)
-        all &= rebind_references(map, choose, originals);
-    if (!all)
-        warn_of_blindness(
-            "the allocator's new, delete and mallocx cannot be hooked here, so figures "
-            "may be wrong; run on glibc's allocator, or allow mprotect");
 }

@@ -1,15 +1,10 @@
-/* Tells the dumper what it cannot see from outside: see ledger/statistics.h. */
+/* Writes the allocator's own statistics into the ledger, as the dumper cannot get them from
+ * outside.
+ *
+ * Reading them takes the allocator's locks and follows its lists. At exit a lock may be held for
+ * good, as by a call that a signal handler interrupted, and a list may be broken. So they are read
+ * by a process that shares our memory, and that ends itself on a fault or after a moment. */
 #pragma once
 
-#include "common/ledger/format.h"
-
-/* Call once a process has its ledger, also after a fork. */
-void statistics_init(struct ledger_header *header);
-
-void statistics_before_fork(const struct ledger_header *header);
-
-/* Call from exit, but not from _exit, before the other threads are parked. */
-void statistics_before_exit(struct ledger_header *header);
-
-/* Call on every way out, before the dumper is told. */
-void statistics_before_end(struct ledger_header *header);
+/* Call it from exit, with the other threads parked and all signals blocked. */
+void allocator_stats_publish(void);

@@ -1,11 +1,11 @@
 #include "library/link/dumper_spawn.h"
 
-#include "common/base/os.h"
 #include "common/protocol/handover.h"
+#include "library/host/identity.h"
+#include "library/host/settings.h"
+#include "library/host/warn.h"
+#include "library/libc/environment.h"
 #include "library/libc/image.h"
-#include "library/record/host.h"
-#include "library/record/settings.h"
-#include "library/record/warn.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -23,12 +23,11 @@
 enum { STACK_SIZE = 32 * 1024, VARIABLE_SIZE = 48 };
 
 static char command[PATH_MAX];
-static char library_path[PATH_MAX]; /* the variable: the command may need it to load */
+static char library_path[PATH_MAX]; /* the entry LD_LIBRARY_PATH=, which the command may need */
 
-struct launch {
-    const struct tree *tree;
+struct dumper_launch {
     int listener;
-    bool parent_stays;
+    bool parent_stays; /* the process in between lives as long as the dumper */
     char *stacks;
     long error;
 };
@@ -75,9 +74,9 @@ static bool try_near_target(const char *library)
     return length > 0 && try_near(target);
 }
 
-void spawn_find_command(void)
+void dumper_find_command(void)
 {
-    const char *folders = settings_variable("LD_LIBRARY_PATH=");
+    const char *folders = environment_value("LD_LIBRARY_PATH=");
     struct text variable = TEXT_IN(library_path);
     if (folders != NULL)
         TEXT_JOIN(&variable, "LD_LIBRARY_PATH=", folders);
@@ -85,7 +84,7 @@ void spawn_find_command(void)
     const char *library = image_of_self()->l_name;
     if (try_near(library) || try_near_target(library))
         return;
-    for (const char *at = settings_variable("PATH="); at != NULL && *at != '\0';) {
+    for (const char *at = environment_value("PATH="); at != NULL && *at != '\0';) {
         size_t length = strcspn(at, ":");
         if (at[0] == '/' && try_command(at, length, ""))
             return;
@@ -102,12 +101,12 @@ static void close_from(int first)
 }
 
 /* Adds the option's variable to `environment`, if it is set. */
-static const char **pass_on(const char **environment, struct text variable, const char *name,
-                            const char *value, const struct tree *path_in)
+static const char **add_variable(const char **environment, struct text variable, const char *name,
+                                 const char *value, bool is_path)
 {
     TEXT_JOIN(&variable, name, "=");
-    if (path_in != NULL)
-        tree_add_path(path_in, &variable, value);
+    if (is_path)
+        tree_add_path(settings_tree(), &variable, value);
     else
         text_add(&variable, value);
     if (value[0] != '\0')
@@ -117,7 +116,7 @@ static const char **pass_on(const char **environment, struct text variable, cons
 
 static int become_dumper(void *argument)
 {
-    struct launch *launch = argument;
+    struct dumper_launch *launch = argument;
     OS_CALL(setsid);
     if (launch->listener != HANDOVER_LISTENER_FD)
         OS_CALL(dup3, launch->listener, HANDOVER_LISTENER_FD, 0);
@@ -129,17 +128,18 @@ static int become_dumper(void *argument)
     char secret[VARIABLE_SIZE];
     struct text variable = TEXT_IN(secret);
     text_add(&variable, HANDOVER_SECRET_VARIABLE "=");
-    text_add_number(&variable, launch->tree->secret, 16);
-    const char *arguments[] = {COMMAND, "dumper", launch->tree->folder, NULL};
+    text_add_number(&variable, settings_tree()->secret, 16);
+    const char *arguments[] = {COMMAND, "dumper", settings_tree()->folder, NULL};
     static char buffers[3][PATH_MAX + VARIABLE_SIZE];
     const char *environment[COUNT_OF(buffers) + 4] = {secret};
     const char **next = environment + 1;
-    next = pass_on(next, TEXT_IN(buffers[0]), HANDOVER_CGROUP_VARIABLE, host.options.cgroup,
-                   launch->tree);
-    next = pass_on(next, TEXT_IN(buffers[1]), HANDOVER_LEDGERS_VARIABLE, host.options.ledger_dir,
-                   launch->tree);
-    next = pass_on(next, TEXT_IN(buffers[2]), HANDOVER_LISTEN_VARIABLE, host.options.listen, NULL);
-    if (warn_was_given(WARNING_FOLDER))
+    next = add_variable(next, TEXT_IN(buffers[0]), HANDOVER_CGROUP_VARIABLE,
+                        settings->options.cgroup, true);
+    next = add_variable(next, TEXT_IN(buffers[1]), HANDOVER_LEDGERS_VARIABLE,
+                        settings->options.ledger_dir, true);
+    next = add_variable(next, TEXT_IN(buffers[2]), HANDOVER_LISTEN_VARIABLE,
+                        settings->options.listen, false);
+    if (warn_given() >> WARNING_FOLDER & 1)
         *next++ = HANDOVER_TOLD_VARIABLE "=1";
     if (library_path[0] != '\0')
         *next = library_path;
@@ -147,7 +147,7 @@ static int become_dumper(void *argument)
     return 1;
 }
 
-static long clone_on(char *stack, int (*function)(void *), int flags, struct launch *launch)
+static long clone_on(char *stack, int (*function)(void *), int flags, struct dumper_launch *launch)
 {
     int saved = errno;
     long child = clone(function, stack + STACK_SIZE, flags, launch);
@@ -156,10 +156,11 @@ static long clone_on(char *stack, int (*function)(void *), int flags, struct lau
     return child;
 }
 
-/* This process has exit signal 0 and never executes a program, which hides it from `wait`. */
+/* The process between the host and the dumper has exit signal 0 and never executes a program, which
+ * hides it from `wait`. */
 static int become_parent(void *argument)
 {
-    struct launch *launch = argument;
+    struct dumper_launch *launch = argument;
     long child = clone_on(launch->stacks, become_dumper, CLONE_VM | CLONE_VFORK | SIGCHLD, launch);
     if (child < 0)
         launch->error = child;
@@ -178,10 +179,11 @@ static bool adopts_orphans(void)
 {
     int subreaper = 0;
     OS_CALL(prctl, PR_GET_CHILD_SUBREAPER, &subreaper);
-    return subreaper || host.pid == 1;
+    return subreaper || host_pid() == 1;
 }
 
-/* Our child would be that namespace's first process, and it would end with it. */
+/* After unshare(CLONE_NEWPID) our child would be the namespace's first process, and the namespace
+ * would end with it. */
 static bool awaits_new_namespace(void)
 {
     struct stat own;
@@ -192,7 +194,7 @@ static bool awaits_new_namespace(void)
             own.st_ino != children.st_ino);
 }
 
-static long start(struct launch *launch)
+static long start(struct dumper_launch *launch)
 {
     launch->stacks = (char *)OS_CALL(mmap, 0, 2 * STACK_SIZE, PROT_READ | PROT_WRITE,
                                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
@@ -209,7 +211,7 @@ static long start(struct launch *launch)
     return parent < 0 ? parent : launch->error;
 }
 
-bool spawn_dumper(const struct tree *tree, int listener)
+bool dumper_spawn(int listener)
 {
     if (command[0] == '\0') {
         WARN_ONCE(WARNING_SETUP, "cannot find the " COMMAND " command near ",
@@ -218,13 +220,13 @@ bool spawn_dumper(const struct tree *tree, int listener)
         return false;
     }
     if (awaits_new_namespace()) {
-        WARN_ONCE(WARNING_SETUP, host.name,
+        WARN_ONCE(WARNING_SETUP, settings->name,
                   " is not profiled, as it has yet to start the first "
                   "process of a new PID namespace");
         return false;
     }
-    long error = start(
-        &(struct launch){.tree = tree, .listener = listener, .parent_stays = adopts_orphans()});
+    long error =
+        start(&(struct dumper_launch){.listener = listener, .parent_stays = adopts_orphans()});
     if (error < 0)
         WARN_ONCE(WARNING_SETUP, "cannot start ", command,
                   ", so no profile will be written: ", os_error_text(error));

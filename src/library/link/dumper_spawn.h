@@ -2,10 +2,11 @@
  * none of the host's descriptors and is not profiled. Never allocates. */
 #pragma once
 
-#include "common/protocol/tree.h"
+#include <stdbool.h>
 
 /* Returns false, after a warning, if it could not. The listener stays the caller's to close. */
-bool spawn_dumper(const struct tree *tree, int listener);
+bool dumper_spawn(int listener);
 
-/* Notes where the library and PATH lead, before the host can change its folder or environment. */
-void spawn_find_command(void);
+/* Looks for the command beside the library and on PATH. Call it at start-up, before the host can
+ * change its folder or environment. */
+void dumper_find_command(void);

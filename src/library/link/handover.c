@@ -1,23 +1,25 @@
 #include "library/link/handover.h"
 
-#include "common/base/os.h"
 #include "common/protocol/handover.h"
+#include "common/protocol/marker.h"
+#include "library/host/ledger.h"
+#include "library/host/settings.h"
+#include "library/host/warn.h"
 #include "library/link/dumper_spawn.h"
-#include "library/record/host.h"
-#include "library/record/warn.h"
 
 #include <errno.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 
-enum { MOST_TRIES = 200, ALREADY_WARNED = -EALREADY };
+enum { MAX_TRIES = 200, ALREADY_WARNED = -EALREADY };
 
 static long new_socket(void)
 {
     return OS_CALL(socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 }
 
-/* Once a dumper has ended, anyone can take its name. */
+/* Once a dumper has ended, any user can bind its socket's name. */
 static bool is_trusted(long connection)
 {
     struct ucred peer;
@@ -26,9 +28,9 @@ static bool is_trusted(long connection)
            (peer.uid == 0 || peer.uid == OS_CALL(geteuid) || peer.uid == OS_CALL(getuid));
 }
 
-static long send_ledger(long connection, const struct tree *tree, int ledger)
+static long send_ledger(long connection, int ledger)
 {
-    struct handover handover = {tree->secret};
+    struct handover handover = {settings_tree()->secret};
     alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof ledger)] = {0};
     struct msghdr message = {
         .msg_iov = &(struct iovec){&handover, sizeof handover},
@@ -43,12 +45,12 @@ static long send_ledger(long connection, const struct tree *tree, int ledger)
     return MIN(sent, 0);
 }
 
-long handover_connect(const struct tree *tree)
+long handover_connect(void)
 {
     long connection = new_socket();
     if (connection < 0)
         return connection;
-    struct tree_address address = tree_address(tree->socket);
+    struct tree_address address = tree_address(settings_tree()->socket);
     long result = OS_CALL(connect, connection, &address.name, address.size);
     if (result == 0 && is_trusted(connection))
         return connection;
@@ -56,57 +58,79 @@ long handover_connect(const struct tree *tree)
     return result == 0 ? -EPERM : result;
 }
 
-static long deliver(const struct tree *tree, int ledger)
+static long deliver(int ledger)
 {
-    long connection = handover_connect(tree);
+    long connection = handover_connect();
     if (connection < 0)
         return connection;
-    long result = send_ledger(connection, tree, ledger);
+    long result = send_ledger(connection, ledger);
     OS_CALL(close, connection);
     return result;
 }
 
 /* The ledger waits in the socket, so the host need not wait for the dumper to load. */
-static long deliver_to_new_dumper(const struct tree *tree, int ledger)
+static long deliver_to_new_dumper(int ledger)
 {
     long listener = new_socket();
     if (listener < 0)
         return listener;
-    struct tree_address address = tree_address(tree->socket);
+    struct tree_address address = tree_address(settings_tree()->socket);
     long result = OS_CALL(bind, listener, &address.name, address.size);
     if (result == 0)
         result = OS_CALL(listen, listener, SOMAXCONN);
     if (result == 0)
-        result = deliver(tree, ledger);
-    if (result == 0 && !spawn_dumper(tree, (int)listener))
+        result = deliver(ledger);
+    if (result == 0 && !dumper_spawn((int)listener))
         result = ALREADY_WARNED;
     OS_CALL(close, listener);
     return result;
 }
 
-bool handover_ledger(struct tree *tree, int ledger)
+static void map_marker(const struct ledger_header *header)
+{
+    char buffer[64];
+    struct text name = TEXT_IN(buffer);
+    text_add(&name, MARKER_PREFIX);
+    text_add_number(&name, settings_tree()->socket, 16);
+    text_add(&name, ":");
+    text_add_number(&name, header->key, 16);
+    text_add(&name, header->is_root ? ":1" : ":0");
+    long fd = OS_CALL(memfd_create, buffer, MFD_CLOEXEC);
+    if (fd < 0)
+        return;
+    long page = OS_CALL(mmap, 0, OS_PAGE, PROT_NONE, MAP_SHARED, fd, 0);
+    OS_CALL(close, fd);
+    if (page >= 0) {
+        OS_CALL(madvise, page, OS_PAGE, MADV_DONTFORK);
+        OS_CALL(madvise, page, OS_PAGE, MADV_DONTDUMP);
+    }
+}
+
+bool handover_ledger(int ledger)
 {
     long result = -EAGAIN;
-    for (unsigned tries = 0; tries < MOST_TRIES; tries++) {
-        result = deliver(tree, ledger);
+    for (unsigned tries = 0; tries < MAX_TRIES; tries++) {
+        result = deliver(ledger);
         if (result == -EPERM)
-            tree->socket = os_random();
+            settings_tree()->socket = os_random();
         if (result == -EPERM || result == -ECONNREFUSED)
-            result = deliver_to_new_dumper(tree, ledger);
+            result = deliver_to_new_dumper(ledger);
         /* These mean a dumper that is starting, ending or behind. */
         if (result != -EADDRINUSE && result != -EAGAIN && result != -EPIPE && result != -ECONNRESET)
             break;
         os_sleep(MILLISECOND);
     }
-    if (result < 0 && result != ALREADY_WARNED)
-        WARN_ONCE(WARNING_SETUP, "cannot reach the dumper, so ", host.name,
+    if (result == 0)
+        map_marker(host_mapped_header());
+    else if (result != ALREADY_WARNED)
+        WARN_ONCE(WARNING_SETUP, "cannot reach the dumper, so ", settings->name,
                   " is not profiled: ", os_error_text(result));
     return result == 0;
 }
 
-bool handover_finds_no_dumper(const struct tree *tree)
+bool handover_finds_no_dumper(void)
 {
-    long connection = handover_connect(tree);
+    long connection = handover_connect();
     if (connection >= 0)
         OS_CALL(close, connection);
     return connection == -ECONNREFUSED;

@@ -1,12 +1,13 @@
-/* Gives a ledger to the tree's dumper, and starts one if none answers. Never allocates. */
+/* Gives the ledger to the tree's dumper, and starts one if none answers. Never allocates. */
 #pragma once
 
-#include "common/protocol/tree.h"
+#include <stdbool.h>
 
-/* Returns false, after a warning, if no dumper will get it. The tree may get a new socket. */
-bool handover_ledger(struct tree *tree, int ledger);
+/* Returns false, after a warning, if no dumper will get it. Otherwise it also maps the marker page,
+ * by which commands find that dumper. */
+bool handover_ledger(int ledger);
 
-bool handover_finds_no_dumper(const struct tree *tree);
+bool handover_finds_no_dumper(void);
 
-/* Returns a socket that does not block, or a negative error. */
-long handover_connect(const struct tree *tree);
+/* Returns a socket to the dumper that does not block, or a negative error. */
+long handover_connect(void);

@@ -1,17 +1,19 @@
 #include "library/link/requests.h"
 
-#include "common/base/os.h"
 #include "common/protocol/control.h"
+#include "library/host/ledger.h"
 #include "library/link/handover.h"
-#include "library/record/host.h"
 
+#include <errno.h>
 #include <poll.h>
+#include <string.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 
-#define PATIENCE (15 * SECOND)
+#define TIMEOUT (15 * SECOND)
 
-enum { PART = 64 * 1024 };
+enum { CHUNK_SIZE = 64 * 1024 };
 
 /* Takes only the reply's outcome, as the rest would not fit on a small stack. */
 static long receive(long connection, void *outcome, int *fd)
@@ -22,7 +24,7 @@ static long receive(long connection, void *outcome, int *fd)
                              .msg_control = control,
                              .msg_controllen = sizeof control};
     /* The kernel counts this down, so signals do not lengthen the wait. */
-    struct timespec left = {.tv_sec = PATIENCE / SECOND};
+    struct timespec left = {.tv_sec = TIMEOUT / SECOND};
     long result;
     do
         result = OS_CALL(ppoll, (&(struct pollfd){(int)connection, POLLIN, 0}), 1, &left, NULL, 0);
@@ -37,14 +39,14 @@ static long receive(long connection, void *outcome, int *fd)
 
 static long ask(enum control_verb verb, int *fd)
 {
-    long connection = handover_connect(&host.tree);
-    for (unsigned tries = 0; connection == -EAGAIN && tries < PATIENCE / MILLISECOND; tries++) {
+    long connection = handover_connect();
+    for (unsigned tries = 0; connection == -EAGAIN && tries < TIMEOUT / MILLISECOND; tries++) {
         os_sleep(MILLISECOND);
-        connection = handover_connect(&host.tree);
+        connection = handover_connect();
     }
     if (connection < 0)
         return connection;
-    struct control_request request = {CONTROL_VERSION, verb, gate.header->key, 0};
+    struct control_request request = {CONTROL_VERSION, verb, host_header()->key, 0};
     long result = OS_CALL(sendto, connection, &request, sizeof request, MSG_NOSIGNAL);
     uint32_t outcome = CONTROL_WORKING;
     while (result >= 0 && outcome == CONTROL_WORKING)
@@ -70,14 +72,14 @@ int requests_fetch(heapledger_writer *write, void *argument)
         result = fd >= 0 ? OS_CALL(fstat, fd, &file) : -EMFILE;
     size_t size = (size_t)file.st_size;
     long bytes = result < 0 ? result : OS_CALL(mmap, 0, size, PROT_READ, MAP_PRIVATE, fd, 0);
-    /* Before the writer runs, as it may fork, or never return. */
+    /* Close it before the writer runs, as that may fork, or never return. */
     if (fd >= 0)
         OS_CALL(close, fd);
     if (bytes < 0)
         return (int)bytes;
     int refusal = 0;
-    for (size_t done = 0; refusal == 0 && done < size; done += PART)
-        refusal = write((const char *)bytes + done, MIN(size - done, (size_t)PART), argument);
+    for (size_t done = 0; refusal == 0 && done < size; done += CHUNK_SIZE)
+        refusal = write((const char *)bytes + done, MIN(size - done, (size_t)CHUNK_SIZE), argument);
     OS_CALL(munmap, bytes, size);
     return refusal;
 }

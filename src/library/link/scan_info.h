@@ -5,17 +5,17 @@
 
 #include <ucontext.h>
 
-/* Call once a process has its ledger, also after a fork. */
-void scanning_init(struct ledger_header *header);
+/* Call it once a process has its ledger, also after a fork. */
+void scan_info_init(void);
 
-/* Calls `function`, and has scans read what that gets from calloc, although it is not recorded. */
-void scanning_adopt_blocks(void (*function)(void));
+/* Has scans read a block that is not recorded, but may hold pointers of the host's. */
+void scan_info_add_root(const void *block, size_t size);
 
-/* Call with the other threads parked, just before the exit wait. */
-void scanning_before_exit(struct ledger_header *header);
+/* Call it with the other threads parked, just before the wait for the final profile. */
+void scan_info_before_exit(void);
 
-/* For the handler that parks a thread. `thread` must last until scanning_after_exit. */
-void scanning_note_parked(struct ledger_thread *thread, const ucontext_t *context);
+/* For the handler that parks a thread. `thread` must last until scan_info_after_exit. */
+void scan_info_note_parked(struct ledger_thread *thread, const ucontext_t *context);
 
-/* Call before any thread goes on. */
-void scanning_after_exit(void);
+/* Call it before any parked thread goes on. */
+void scan_info_after_exit(void);

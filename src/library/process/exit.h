@@ -1,10 +1,8 @@
-/* The end of a host: it waits for its final profile at exit, and marks an exec as no death. */
+/* The end of a host, which waits for its final profile. */
 #pragma once
 
-#include "common/ledger/format.h"
+/* Call it from the constructor. It may call calloc. */
+void exit_register(void);
 
-/* Call from the constructor. */
-void ending_register(void);
-
-/* Safe in a signal handler. Returns whether it has died. */
-bool ending_warn_if_dumper_died(struct ledger_header *header);
+/* For _exit, which runs no handlers. Safe in a signal handler. */
+void exit_immediately(void);

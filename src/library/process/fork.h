@@ -1,6 +1,8 @@
-/* Gives each forked child a ledger of its own, at once. One made by a bare system call gets its
- * ledger at its first allocation. */
+/* The handlers of a fork, which give the child a ledger of its own at once. A child that a bare
+ * system call makes gets its ledger at its first allocation. A signal handler may call fork while
+ * its thread is inside a hook, and the child may then return into that hook. */
 #pragma once
 
-/* Call from the constructor. */
-void forks_register(void);
+void fork_prepare(void);
+void fork_resume_parent(void);
+void fork_resume_child(void);

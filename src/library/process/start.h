@@ -1,9 +1,16 @@
-/* The start of a process's profile: at its first allocation, in our constructor, or after a fork,
+/* Starts the profile of a process: at its first allocation, in our constructor, or after a fork,
  * whichever comes first. */
 #pragma once
 
-#include <stdint.h>
+#include "library/record/hook_guard.h"
 
-/* Starts this process unless it has started, and returns the generation. Never allocates. The
- * calling thread must be under PASS_RECORDING. */
-uint32_t start_once(void);
+/* The slow path of process_start. */
+COLD void process_start_now(void);
+
+/* Starts this process unless it has started, or the calling thread is inside a hook. Never
+ * allocates; keeps errno. */
+ALWAYS_INLINE void process_start(void)
+{
+    if (UNLIKELY(!hook_guard_is_started()))
+        process_start_now();
+}

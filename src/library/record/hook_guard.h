@@ -1,43 +1,120 @@
-/* A thread's stay in the ledger. For hooks. */
+/* Marks a thread as inside a hook, so that a nested allocation, as by a signal handler, is passed
+ * on unrecorded. It also gives the thread the state that it records with. For hooks.
+ *
+ * One comparison admits a thread on the fast path: its `mode` equals the process's generation. So a
+ * new generation sends every thread through the slow path once, where it brings its state up to
+ * date. The generation is 0 until the process has started. */
 #pragma once
 
-#include "library/record/host.h"
+#include "library/host/ledger.h"
+#include "library/record/threads.h"
 
-struct visit {
-    struct thread *thread; /* NULL: do not record */
-    uint32_t pass;
+/* The modes that are no generation. */
+enum { GUARD_NEW_THREAD = 1, GUARD_INSIDE, GUARD_IGNORING, GUARD_FIRST_GENERATION };
+
+/* Use the functions below. */
+extern HIDDEN _Atomic uint32_t hook_guard_generation;
+extern HIDDEN THREAD_LOCAL struct hook_guard_local {
+    uint32_t mode;
+    uint32_t incarnation; /* of the host that `thread` belongs to */
+    struct thread *thread;
+    uint32_t labels;
+} hook_guard_local;
+
+/* Starts a new generation. The first ends the start of the process. */
+void hook_guard_refresh_threads(void);
+
+ALWAYS_INLINE bool hook_guard_is_started(void)
+{
+    return ACQUIRE(&hook_guard_generation) != 0;
+}
+
+ALWAYS_INLINE bool hook_guard_is_inside(void)
+{
+    return hook_guard_local.mode == GUARD_INSIDE;
+}
+
+ALWAYS_INLINE bool hook_guard_is_ignoring(void)
+{
+    return hook_guard_local.mode == GUARD_IGNORING;
+}
+
+/* Marks the thread as inside, with no check. Returns the mode for hook_guard_restore. */
+ALWAYS_INLINE uint32_t hook_guard_mark_inside(void)
+{
+    uint32_t mode = hook_guard_local.mode;
+    hook_guard_local.mode = GUARD_INSIDE;
+    atomic_signal_fence(memory_order_seq_cst);
+    return mode;
+}
+
+/* Leaves the thread's allocations unrecorded, while its frees still count. Returns the mode for
+ * hook_guard_restore. */
+ALWAYS_INLINE uint32_t hook_guard_ignore(void)
+{
+    uint32_t mode = hook_guard_local.mode;
+    hook_guard_local.mode = mode == GUARD_INSIDE ? mode : GUARD_IGNORING;
+    atomic_signal_fence(memory_order_seq_cst);
+    return mode;
+}
+
+ALWAYS_INLINE void hook_guard_restore(uint32_t mode)
+{
+    atomic_signal_fence(memory_order_seq_cst);
+    hook_guard_local.mode = mode;
+}
+
+enum guard_purpose { FOR_ALLOCATION, FOR_BOOKKEEPING /* admitted even while ignoring */ };
+
+/* The slow path: gives the calling thread its state, or updates it. Returns whether it may record.
+ */
+bool hook_guard_admit(enum guard_purpose purpose);
+
+struct hook_guard {
+    struct thread *thread; /* NULL: do not record, and do not call hook_guard_leave */
+    uint32_t outer_mode;
 };
 
-/* Until visit_leave, a signal handler that allocates on this thread is turned away. The pass is
- * taken before anything is read, as a handler that forks before that gives the child a new thread.
- */
-ALWAYS_INLINE struct visit visit_enter(bool freeing)
+ALWAYS_INLINE struct hook_guard hook_guard_enter(enum guard_purpose purpose)
 {
-    struct visit visit = {NULL, local.pass};
-    local.pass = PASS_RECORDING;
-    atomic_signal_fence(memory_order_seq_cst);
-    if (UNLIKELY(visit.pass != ACQUIRE(&gate.generation))) {
-        host_heed(visit.pass);
-        bool is_admitted = threads_enter(freeing) != NULL;
-        visit.pass = local.pass;
-        if (!is_admitted)
-            return visit;
-        local.pass = PASS_RECORDING;
-        atomic_signal_fence(memory_order_seq_cst);
-        if (local.thread == NULL) {
-            host_heed(visit.pass);
-            return visit;
+    /* Mark first and read afterwards: a signal handler that forks before the mark gives the child
+     * a new `thread`. */
+    struct hook_guard guard = {NULL, hook_guard_mark_inside()};
+    if (UNLIKELY(guard.outer_mode != ACQUIRE(&hook_guard_generation))) {
+        hook_guard_restore(guard.outer_mode);
+        if (!hook_guard_admit(purpose))
+            return guard;
+        guard.outer_mode = hook_guard_mark_inside();
+        if (hook_guard_local.thread == NULL) {
+            hook_guard_restore(guard.outer_mode);
+            return guard;
         }
     }
-    visit.thread = local.thread;
-    if (visit.thread == NULL)
+    guard.thread = hook_guard_local.thread;
+    ASSERT(guard.thread != NULL);
+    if (guard.thread == NULL)
         __builtin_unreachable();
-    if (UNLIKELY(visit.thread->attention != LOAD(&host.ledger.view.header->attention)))
-        threads_catch_up(visit.thread);
-    return visit;
+    if (UNLIKELY(guard.thread->attention != LOAD(&host_mapped_header()->attention)))
+        threads_update(guard.thread, hook_guard_local.labels);
+    return guard;
 }
 
-ALWAYS_INLINE void visit_leave(struct visit visit)
+ALWAYS_INLINE void hook_guard_leave(struct hook_guard guard)
 {
-    host_heed(visit.pass);
+    ASSERT(hook_guard_is_inside());
+    hook_guard_restore(guard.outer_mode);
 }
+
+/* The state that the calling thread last recorded with, and the incarnation that it belongs to. */
+ALWAYS_INLINE struct thread *hook_guard_thread(void)
+{
+    return hook_guard_local.thread;
+}
+
+ALWAYS_INLINE uint32_t hook_guard_incarnation(void)
+{
+    return hook_guard_local.incarnation;
+}
+
+/* Puts a set of labels on all that the calling thread records from now on. */
+void hook_guard_set_labels(uint32_t labels);

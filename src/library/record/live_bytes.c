@@ -1,36 +1,50 @@
 #include "library/record/live_bytes.h"
 
 #include "common/ledger/peak.h"
-#include "library/record/host.h"
+#include "library/host/ledger.h"
+#include "library/host/settings.h"
 
 enum { PEAK_STEPS = 256, BATCH_STEPS = 512, GROWTH_STEPS = 64 };
 
-static struct ledger_level *own_level(void)
+/* With several threads, smaller batches would make them fight over a small heap's total. */
+enum { MIN_SHARED_BATCH = 512 };
+
+static struct lock peak_lock;       /* for declaring a peak or a round */
+static _Atomic int64_t growth_mark; /* the live bytes at the last dump for the `growth` option */
+
+void live_bytes_init(void)
 {
-    return &host.ledger.view.header->level;
+    peak_lock = (struct lock){0};
+    STORE(&growth_mark, 0);
+}
+
+static struct ledger_level *header_level(void)
+{
+    return &host_mapped_header()->level;
 }
 
 static void begin_round(struct ledger_level *level, uint32_t round)
 {
+    ASSERT(lock_is_held(LOCK_LIVE_BYTES));
     STORE(&level->bytes, 0);
     STORE(&level->peak, 0);
-    STORE(&host.level.mark, 0);
+    STORE(&growth_mark, 0);
     RELEASE(&level->round, round);
-    struct ledger_site *shared = ledger_record(&host.ledger.view, LEDGER_SITES, SITE_UNKNOWN);
+    struct ledger_site *shared = host_site(SITE_UNKNOWN);
     STORE(&shared->objects, 0);
     STORE(&shared->space, 0);
     RELEASE(&shared->round, round);
 }
 
-void level_enter_round(struct level_share *share, uint32_t round)
+void live_bytes_enter_round(struct live_bytes_share *share, uint32_t round)
 {
     STORE(&share->change, 0);
     share->batch = 0;
     STORE(&share->round, round);
-    lock_take(&host.level.lock, LOCK_LIVE_BYTES);
-    if (LOAD(&own_level()->round) < round)
-        begin_round(own_level(), round);
-    lock_release(&host.level.lock);
+    lock_take(&peak_lock, LOCK_LIVE_BYTES);
+    if (LOAD(&header_level()->round) < round)
+        begin_round(header_level(), round);
+    lock_release(&peak_lock);
 }
 
 static bool is_new_peak(const struct ledger_level *level, int64_t bytes)
@@ -41,30 +55,31 @@ static bool is_new_peak(const struct ledger_level *level, int64_t bytes)
 
 static void declare_peak(struct ledger_level *level)
 {
-    lock_take(&host.level.lock, LOCK_LIVE_BYTES);
+    lock_take(&peak_lock, LOCK_LIVE_BYTES);
     int64_t bytes = LOAD(&level->bytes);
     if (is_new_peak(level, bytes)) {
-        peak_declare(host.ledger.view.header);
+        peak_declare(host_mapped_header());
+        /* A block that was freed meanwhile may not be part of this peak. */
         int64_t after = atomic_load(&level->bytes);
         STORE(&level->peak, MIN(bytes, after));
     }
-    lock_release(&host.level.lock);
+    lock_release(&peak_lock);
 }
 
 /* The mark only rises, so a heap that swings round it asks for one dump. */
 static void check_growth(int64_t bytes)
 {
-    int64_t mark = LOAD(&host.level.mark);
-    if (bytes - mark >= (int64_t)host.options.growth &&
-        atomic_compare_exchange_strong(&host.level.mark, &mark, bytes)) {
-        atomic_fetch_add(&host.ledger.view.header->growths, 1);
-        ledger_wake_dumper(host.ledger.view.header);
+    int64_t mark = LOAD(&growth_mark);
+    if (bytes - mark >= (int64_t)settings->options.growth &&
+        atomic_compare_exchange_strong(&growth_mark, &mark, bytes)) {
+        atomic_fetch_add(&host_mapped_header()->growths, 1);
+        ledger_wake_dumper(host_mapped_header());
     }
 }
 
-void level_report(struct level_share *share)
+void live_bytes_report(struct live_bytes_share *share)
 {
-    struct ledger_level *level = own_level();
+    struct ledger_level *level = header_level();
     int64_t change = LOAD(&share->change);
     STORE(&share->change, 0);
     if (UNLIKELY(LOAD(&share->round) != ACQUIRE(&level->round)))
@@ -73,20 +88,11 @@ void level_report(struct level_share *share)
     if (change > 0 && is_new_peak(level, bytes))
         declare_peak(level);
     share->batch = LOAD(&level->peak) / BATCH_STEPS;
-    if (host.options.growth != 0) {
+    if (settings->options.growth != 0) {
         check_growth(bytes);
-        share->batch = MIN(share->batch, (int64_t)host.options.growth / GROWTH_STEPS);
+        share->batch = MIN(share->batch, (int64_t)settings->options.growth / GROWTH_STEPS);
     }
     uint32_t threads = LOAD(&level->threads);
     if (threads > 1)
-        share->batch = MAX(share->batch / threads, LEVEL_SHARED_BATCH);
-}
-
-int64_t level_now(void)
-{
-    uint32_t round = ACQUIRE(&host.ledger.view.header->round);
-    int64_t bytes = LOAD(&own_level()->round) == round ? LOAD(&own_level()->bytes) : 0;
-    for (struct thread *thread = ACQUIRE(&host.threads.all); thread != NULL; thread = thread->next)
-        bytes += LOAD(&thread->share.round) == round ? LOAD(&thread->share.change) : 0;
-    return bytes;
+        share->batch = MAX(share->batch / threads, MIN_SHARED_BATCH);
 }

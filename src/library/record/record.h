@@ -1,4 +1,5 @@
-/* Writes allocations and frees into the ledger. For hooks; keeps errno.
+/* Writes allocations and frees into the ledger. For hooks; keeps errno. It records nothing until
+ * the process has started.
  *
  * Record a free before the allocator does it, and an allocation after: otherwise another thread's
  * block at the same address could be lost. */
@@ -7,20 +8,25 @@
 #include "library/record/address_filter.h"
 #include "library/record/sampler.h"
 
-/* The allocation that was due failed. */
-void record_nothing(void);
+/* Readies the tables for a new ledger. False if there is no memory. */
+bool record_init(void);
+
+struct unwinder *record_unwinder(void);
+
+/* Call it when an allocation that was due has failed. */
+void record_failure(void);
 
 /* Records an allocation that was due, in place of the cell from record_detach if that is not 0. */
 void record_replacement(void *block, size_t size, uintptr_t pc, uintptr_t sp, uintptr_t fp,
                         uint32_t cell);
 
-/* Returns `block`, which may be NULL. */
+/* Records an allocation that was due. Returns `block`, which may be NULL. */
 ALWAYS_INLINE void *record_allocation(void *block, size_t size, struct registers caller)
 {
     if (LIKELY(block != NULL))
         record_replacement(block, size, caller.pc, caller.sp, caller.fp, 0);
     else
-        record_nothing();
+        record_failure();
     return block;
 }
 
@@ -31,10 +37,24 @@ ALWAYS_INLINE void *record_if_due(void *block, size_t size, struct registers cal
 
 void record_free(void *block);
 
-/* For a block that may move. Returns its cell, or 0, for record_move. */
+ALWAYS_INLINE void record_free_if_held(void *block)
+{
+    if (UNLIKELY(address_filter_may_hold(block)) && block != NULL)
+        record_free(block);
+}
+
+/* Takes a block that is about to move out of the table, and returns its cell or 0. The cell then
+ * goes to record_move, or to record_reattach if the block has stayed. */
 uint32_t record_detach(void *block);
 void record_reattach(uint32_t cell, void *block);
+
+/* The last step of record_move, where the block is gone or its new place is not recorded. */
 void record_release(uint32_t cell);
+
+extern HIDDEN THREAD_LOCAL struct record_local {
+    void *moving;         /* the detached block: a scan must look for its new place */
+    uint32_t detached_in; /* the incarnation that its cell belongs to */
+} record_local;
 
 /* Records what a call like realloc did. NULL is a failure, unless the size is 0. */
 ALWAYS_INLINE void record_move(uint32_t cell, void *block, void *moved, size_t size,
@@ -43,23 +63,17 @@ ALWAYS_INLINE void record_move(uint32_t cell, void *block, void *moved, size_t s
     if (sampler_is_due(size)) {
         if (LIKELY(moved != NULL)) {
             record_replacement(moved, size, caller.pc, caller.sp, caller.fp, cell);
-            local.moving = NULL;
+            record_local.moving = NULL;
             return;
         }
-        record_nothing();
+        record_failure();
     }
     if (moved == NULL && size != 0)
         record_reattach(cell, block);
     else
         record_release(cell);
-    local.moving = NULL;
+    record_local.moving = NULL;
 }
 
 /* The site of the caller's stack, with nothing added to its counters; or 0. */
 uint32_t record_site(struct registers caller);
-
-/* Counts something that found no room, and warns. */
-void record_loss(enum ledger_loss cause);
-
-/* See struct modules. */
-bool record_watch(uintptr_t block);

@@ -1,7 +1,9 @@
 #include "library/record/regions.h"
 
+#include "library/host/ledger.h"
+
 /* A cell's size has 44 bits. */
-#define LONGEST_REGION ((uintptr_t)1 << 43)
+#define MAX_REGION_SIZE ((uintptr_t)1 << 43)
 
 struct region_node {
     struct region region;
@@ -10,23 +12,33 @@ struct region_node {
     struct region_node *above;
 };
 
-struct change {
-    struct regions *regions;
-    struct blocks *blocks;
+static struct region_table {
+    struct lock lock;
+    struct region_node *root;
+    struct region_node *spare;
+    struct cell_cache cache;
+} regions;
+
+struct region_change {
     uint32_t epoch; /* one for all, so that a snapshot sees a range or else what is left of it */
-    bool whole;
+    bool is_complete;
 };
 
-static uint64_t rank_of(const struct region_node *node)
+void regions_init(void)
+{
+    regions = (struct region_table){0};
+}
+
+static uint64_t priority_of(const struct region_node *node)
 {
     return hash_word(node->region.start);
 }
 
 /* The link to the lowest region that ends after `address`, or NULL. */
-static struct region_node **find(struct regions *regions, uintptr_t address)
+static struct region_node **find(uintptr_t address)
 {
     struct region_node **found = NULL;
-    for (struct region_node **link = &regions->root; *link != NULL;) {
+    for (struct region_node **link = &regions.root; *link != NULL;) {
         bool after = (*link)->region.end > address;
         found = after ? link : found;
         link = after ? &(*link)->below : &(*link)->above;
@@ -34,11 +46,11 @@ static struct region_node **find(struct regions *regions, uintptr_t address)
     return found;
 }
 
-static void link_in(struct regions *regions, struct region_node *node)
+static void treap_insert(struct region_node *node)
 {
     uintptr_t start = node->region.start;
-    struct region_node **link = &regions->root;
-    while (*link != NULL && rank_of(*link) > rank_of(node))
+    struct region_node **link = &regions.root;
+    while (*link != NULL && priority_of(*link) > priority_of(node))
         link = start < (*link)->region.start ? &(*link)->below : &(*link)->above;
     struct region_node **below = &node->below;
     struct region_node **above = &node->above;
@@ -57,12 +69,12 @@ static void link_in(struct regions *regions, struct region_node *node)
     *link = node;
 }
 
-static void link_out(struct region_node **link)
+static void treap_remove(struct region_node **link)
 {
     struct region_node *below = (*link)->below;
     struct region_node *above = (*link)->above;
     while (below != NULL && above != NULL) {
-        if (rank_of(below) > rank_of(above)) {
+        if (priority_of(below) > priority_of(above)) {
             *link = below;
             link = &below->above;
             below = *link;
@@ -75,23 +87,23 @@ static void link_out(struct region_node **link)
     *link = below != NULL ? below : above;
 }
 
-static void add(struct change *change, struct region region, uintptr_t start, uintptr_t end)
+static void add(struct region_change *change, struct region region, uintptr_t start, uintptr_t end)
 {
-    struct regions *regions = change->regions;
+    ASSERT(lock_is_held(LOCK_REGIONS));
     for (region.start = start; region.start < end; region.start = region.end) {
-        region.end = MIN(end, region.start + LONGEST_REGION);
-        if (regions->spare == NULL)
-            regions->spare = arena_take(change->blocks->arena, sizeof *regions->spare);
-        struct region_node *node = regions->spare;
-        uint32_t cell = node != NULL ? blocks_take(change->blocks, &regions->cache) : 0;
+        region.end = MIN(end, region.start + MAX_REGION_SIZE);
+        if (regions.spare == NULL)
+            regions.spare = arena_take(host_arena(), sizeof *regions.spare);
+        struct region_node *node = regions.spare;
+        uint32_t cell = node != NULL ? blocks_take(host_blocks(), &regions.cache) : 0;
         if (cell == 0) {
-            change->whole = false;
+            change->is_complete = false;
             return;
         }
-        regions->spare = node->above;
+        regions.spare = node->above;
         *node = (struct region_node){.region = region, .cell = cell};
-        link_in(regions, node);
-        blocks_write(change->blocks, cell, change->epoch,
+        treap_insert(node);
+        blocks_write(host_blocks(), cell, change->epoch,
                      region.start | (uint64_t)CELL_MAPPING << CELL_KIND_SHIFT,
                      (struct block){.size = region.end - region.start,
                                     .site = region.site,
@@ -99,26 +111,26 @@ static void add(struct change *change, struct region region, uintptr_t start, ui
     }
 }
 
-static void drop(struct change *change, struct region_node **link)
+static void drop(struct region_change *change, struct region_node **link)
 {
     struct region_node *node = *link;
-    link_out(link);
-    blocks_release_in(change->blocks, &change->regions->cache, node->cell, change->epoch);
-    node->above = change->regions->spare;
-    change->regions->spare = node;
+    treap_remove(link);
+    blocks_release_in(host_blocks(), &regions.cache, node->cell, change->epoch);
+    node->above = regions.spare;
+    regions.spare = node;
 }
 
-bool regions_assign(struct regions *regions, struct blocks *blocks, struct region region)
+bool regions_assign(struct region region)
 {
-    lock_take(&regions->lock, LOCK_REGIONS);
-    struct change change = {regions, blocks, blocks_epoch(blocks), true};
+    lock_take(&regions.lock, LOCK_REGIONS);
+    struct region_change change = {blocks_epoch(host_blocks()), true};
     for (uintptr_t at = region.start; at < region.end;) {
-        struct region_node **link = find(regions, at);
+        struct region_node **link = find(at);
         if (link == NULL || (*link)->region.start >= region.end)
             break;
         struct region old = (*link)->region;
         at = old.end;
-        if (old.turn > region.turn && region.owner == REGION_NOBODY)
+        if (old.sequence > region.sequence && region.owner == REGION_NOBODY)
             continue;
         drop(&change, link);
         add(&change, old, old.start, region.start);
@@ -126,16 +138,16 @@ bool regions_assign(struct regions *regions, struct blocks *blocks, struct regio
     }
     if (region.owner != REGION_NOBODY)
         add(&change, region, region.start, region.end);
-    lock_release(&regions->lock);
-    return change.whole;
+    lock_release(&regions.lock);
+    return change.is_complete;
 }
 
-enum region_owner regions_owner(struct regions *regions, uintptr_t address)
+enum region_owner regions_owner(uintptr_t address)
 {
-    lock_take(&regions->lock, LOCK_REGIONS);
-    struct region_node **link = find(regions, address);
+    lock_take(&regions.lock, LOCK_REGIONS);
+    struct region_node **link = find(address);
     enum region_owner owner =
         link != NULL && (*link)->region.start <= address ? (*link)->region.owner : REGION_NOBODY;
-    lock_release(&regions->lock);
+    lock_release(&regions.lock);
     return owner;
 }

@@ -1,9 +1,11 @@
-/* The anonymous mappings of a host, as disjoint ranges with a cell each. For hooks, on any thread.
+/* The anonymous mappings of a host, as disjoint ranges with a cell each. For hooks, from inside
+ * the hook guard.
  *
  * The ranges are in a private treap, so a change costs the logarithm of their number. */
 #pragma once
 
-#include "common/ledger/blocks.h"
+#include <stdbool.h>
+#include <stdint.h>
 
 enum region_owner {
     REGION_NOBODY,
@@ -16,20 +18,15 @@ struct region {
     uintptr_t start;
     uintptr_t end;
     enum region_owner owner;
-    uint32_t site; /* 0: in no profile */
-    uint64_t turn; /* orders the changes of all threads */
+    uint32_t site;     /* 0: in no profile */
+    uint64_t sequence; /* orders the changes of all threads */
 };
 
-/* Zeroed memory is an empty table. */
-struct regions {
-    struct lock lock; /* the ledger's growth and the arena are taken under it */
-    struct region_node *root;
-    struct region_node *spare;
-    struct cell_cache cache;
-};
+/* Starts with no regions. Call it for each new ledger. */
+void regions_init(void);
 
-/* Takes the range away from the regions of earlier turns, and then adds it unless it is nobody's.
- * Returns false if something found no room. */
-bool regions_assign(struct regions *regions, struct blocks *blocks, struct region region);
+/* Takes the range away from the regions that came before it, and then adds it unless it is
+ * nobody's. Returns false if something found no room. */
+bool regions_assign(struct region region);
 
-enum region_owner regions_owner(struct regions *regions, uintptr_t address);
+enum region_owner regions_owner(uintptr_t address);

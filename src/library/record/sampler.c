@@ -1,68 +1,84 @@
 #include "library/record/sampler.h"
 
 #include "common/base/sampling.h"
-#include "library/process/start.h"
+#include "library/host/identity.h"
+#include "library/host/settings.h"
 #include "library/record/address_filter.h"
+#include "library/record/hook_guard.h"
 
-static void draw(void)
-{
-    if (local.seeded_in != host.life) {
-        local.seeded_in = host.life;
-        local.random = hash_word(atomic_fetch_add(&host.seed, 1));
-    }
-    local.countdown = sampling_gap(&local.random, host.options.sample);
-}
+THREAD_LOCAL struct sampler_local sampler_local;
+WIPED_ON_FORK struct sampler_mode sampler_mode;
 
-/* Until then the filter is empty, which keeps `free` cheap in a dormant host. */
-static void become_exact(void)
+static _Atomic uint64_t next_seed; /* for the next thread that samples */
+
+static bool records_heap(void)
 {
-    filter_hold_all();
-    gate.exact = true;
+    return settings->options.events & EVENTS_HEAP;
 }
 
 void sampler_init(void)
 {
-    STORE(&host.seed, os_random());
-    filter_init();
-    if (host.options.sample != 0 || !(host.options.events & EVENTS_HEAP))
-        return;
-    gate.to_paused = (intptr_t)((uintptr_t)&gate.header->paused - (uintptr_t)&gate.to_paused);
-    if (!LOAD(&gate.header->paused))
-        become_exact();
+    uint64_t seed = settings->options.seed;
+    STORE(&next_seed, seed != 0 ? hash_step(hash_word(LOAD(&next_seed)), seed) : os_random());
+    address_filter_init();
+    if (settings->options.sample == 0 && records_heap())
+        sampler_mode.to_paused =
+            (intptr_t)((uintptr_t)&host_header()->paused - (uintptr_t)&sampler_mode);
+}
+
+static void draw_countdown(void)
+{
+    if (sampler_local.seeded_in != host_incarnation()) {
+        sampler_local.seeded_in = host_incarnation();
+        sampler_local.random = hash_word(atomic_fetch_add(&next_seed, 1));
+    }
+    sampler_local.countdown = sampling_gap(&sampler_local.random, settings->options.sample);
 }
 
 bool sampler_confirm(size_t size)
 {
-    if (local.pass != PASS_RECORDING) {
-        uint32_t pass = local.pass;
-        host_heed(PASS_RECORDING);
-        start_once();
-        host_heed(pass);
-    }
-    if (ACQUIRE(&gate.generation) == 0)
+    if (!hook_guard_is_started())
         return false;
-    if (gate.header == NULL || !(host.options.events & EVENTS_HEAP)) {
-        local.countdown = UINT64_MAX;
+    const struct ledger_header *header = host_header();
+    if (header == NULL || !records_heap()) {
+        sampler_local.countdown = UINT64_MAX;
         return false;
     }
-    bool paused = ACQUIRE(&gate.header->paused);
-    if (host.options.sample == 0) {
-        if (!paused)
-            become_exact();
+    bool paused = ACQUIRE(&header->paused);
+    if (settings->options.sample == 0) {
+        /* Until now the filter was empty, which keeps `free` cheap in a dormant host. */
+        if (!paused) {
+            address_filter_hold_all();
+            sampler_mode.exact = true;
+        }
         return !paused;
     }
     /* A new thread's countdown ran out only because it had none. */
-    bool had_none = local.seeded_in == 0;
-    draw();
+    bool had_none = sampler_local.seeded_in == 0;
+    draw_countdown();
     if (had_none && !sampler_is_due(size))
         return false;
     if (had_none)
-        draw();
+        draw_countdown();
     return !paused;
 }
 
-void sampler_after_fork(void)
+bool sampler_sees_allocation(void (*function)(void))
 {
-    local.seeded_in = 0;
-    local.countdown = 0;
+    uint64_t countdown = sampler_local.countdown;
+    sampler_local.countdown = UINT64_MAX;
+    function();
+    bool seen = sampler_local.countdown != UINT64_MAX;
+    sampler_local.countdown = countdown;
+    return seen;
+}
+
+void sampler_before_fork(void)
+{
+    atomic_fetch_add(&next_seed, 1);
+}
+
+void sampler_after_fork_in_child(void)
+{
+    sampler_local = (struct sampler_local){0};
 }

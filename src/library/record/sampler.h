@@ -4,23 +4,53 @@
  * stays at 0, and in a process that is not profiled it never runs out. */
 #pragma once
 
-#include "library/record/host.h"
+#include "common/base/compiler.h"
+#include "common/cpu/cpu.h"
+#include "library/host/storage.h"
+
+/* Use the functions below. */
+extern HIDDEN THREAD_LOCAL struct sampler_local {
+    uint64_t countdown;
+    uint64_t random;
+    uint32_t seeded_in; /* the incarnation that `random` belongs to; 0 before the first countdown */
+} sampler_local;
+extern HIDDEN struct sampler_mode {
+    /* The distance from this field to the header's `paused`. Unlike a pointer it needs no test for
+     * NULL: at 0 it leads to its own zero byte. It stays 0 when sampling, which asks later. */
+    intptr_t to_paused;
+    bool exact;
+} sampler_mode;
 
 /* Counts an allocation down. False: it is not to be recorded. */
 ALWAYS_INLINE bool sampler_is_due(size_t size)
 {
-    if (LIKELY(cpu_count_down(&local.countdown, size)))
+    if (LIKELY(cpu_count_down(&sampler_local.countdown, size)))
         return false;
-    /* An offset needs no test for NULL in the wiped gate of a forked child. */
-    return *(const uint8_t *)((uintptr_t)&gate.to_paused + (uintptr_t)gate.to_paused) == 0;
+    return *(const uint8_t *)((uintptr_t)&sampler_mode + (uintptr_t)sampler_mode.to_paused) == 0;
 }
 
-/* Follows every allocation that was due, unless `gate.exact`. Sets the next countdown, and returns
- * whether to record this one after all. */
+/* Whether every allocation is recorded. It turns true in sampler_confirm, and then stays so. */
+ALWAYS_INLINE bool sampler_is_exact(void)
+{
+    return sampler_mode.exact;
+}
+
+/* Follows every allocation that was due, unless sampler_is_exact. Sets the next countdown, and
+ * returns whether to record this allocation after all. */
 bool sampler_confirm(size_t size);
 
-/* Readies the gate for its new header. */
+/* It changes with each allocation of the calling thread, unless sampler_is_exact. */
+ALWAYS_INLINE uint64_t sampler_countdown(void)
+{
+    return sampler_local.countdown;
+}
+
+/* Whether `function` reaches an allocation hook. What it allocates is not recorded. */
+bool sampler_sees_allocation(void (*function)(void));
+
+/* Call it for each new ledger. */
 void sampler_init(void);
 
-/* Drops the countdown that a forked child shares with its parent. */
-void sampler_after_fork(void);
+/* These give a forked child samples that are independent of its parent's and its siblings'. */
+void sampler_before_fork(void);
+void sampler_after_fork_in_child(void);

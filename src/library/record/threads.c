@@ -1,69 +1,83 @@
 #include "library/record/threads.h"
 
-#include "common/base/os.h"
-#include "common/ledger/contexts.h"
-#include "library/api/label_sets.h"
-#include "library/process/start.h"
-#include "library/record/host.h"
-#include "library/record/warn.h"
-#include "library/time/engine.h"
+#include "library/host/identity.h"
+#include "library/host/ledger.h"
+#include "library/host/warn.h"
+#include "library/record/label_sets.h"
 
-#include <errno.h>
-#include <pthread.h>
-#include <stdarg.h>
 #include <string.h>
 #include <sys/prctl.h>
 
 /* Each name has sites of its own, so a name for every request would fill the ledger. */
-enum { MOST_NAMES = 1024, NAME_SLOTS = 2 * MOST_NAMES, NAME_SIZE = 16 };
+enum { MAX_NAMES = 1024, NAME_SLOTS = 2 * MAX_NAMES, NAME_SIZE = 16 };
 static const char OTHER_NAMES[] = "[other]";
 
-static void sweep(struct threads *threads)
+static struct thread_table {
+    struct lock lock;
+    struct unwinder *unwinder;
+    struct thread *_Atomic all; /* only grows, so it can be read without the lock */
+    struct thread *spare;
+    uint32_t count;
+    uint32_t count_to_sweep_at;
+    uint32_t name_count;
+    uint64_t *name_hashes;
+    void (*observer)(uint32_t labels);
+} threads;
+
+void threads_init(struct unwinder *unwinder)
+{
+    threads = (struct thread_table){.unwinder = unwinder};
+}
+
+/* Makes the state of ended threads spare. Each sweep waits for a quarter more threads than the last
+ * found alive, which keeps the cost for each new thread constant. */
+static void sweep(void)
 {
     uint32_t alive = 0;
-    for (struct thread *thread = LOAD(&threads->all); thread != NULL; thread = thread->next) {
-        if (thread->id == 0 || OS_CALL(tgkill, host.pid, thread->id, 0) != -ESRCH) {
+    for (struct thread *thread = LOAD(&threads.all); thread != NULL; thread = thread->next) {
+        if (thread->id == 0 || !host_thread_has_ended(thread->id)) {
             alive++;
             continue;
         }
         thread->id = 0;
-        thread->next_spare = threads->spare;
-        threads->spare = thread;
+        thread->next_spare = threads.spare;
+        threads.spare = thread;
     }
-    threads->count_to_sweep_at = alive + alive / 4;
+    threads.count_to_sweep_at = alive + alive / 4;
 }
 
-static struct thread *create(struct threads *threads)
+static struct thread *create(void)
 {
-    /* The parts that did fit could never be returned. */
-    if (!budget_has(&host.ledger.budget,
-                    sizeof(struct thread) + walker_size(&host.unwinder) + OS_PAGE))
+    ASSERT(lock_is_held(LOCK_THREADS));
+    /* Check for the whole first, as the arena cannot take back the parts that did fit. */
+    if (!budget_has(&host_ledger()->budget,
+                    sizeof(struct thread) + walker_size(threads.unwinder) + OS_PAGE))
         return NULL;
-    struct thread *thread = arena_take(&host.arena, sizeof *thread);
-    if (thread == NULL || !sites_init(&thread->sites, &host.arena) ||
-        !walker_init(&thread->walker, &host.unwinder, &host.arena))
+    struct thread *thread = arena_take(host_arena(), sizeof *thread);
+    if (thread == NULL || !sites_init(&thread->sites, host_arena()) ||
+        !walker_init(&thread->walker, threads.unwinder, host_arena()))
         return NULL;
-    thread->next = LOAD(&threads->all);
-    RELEASE(&threads->all, thread);
-    STORE(&host.ledger.view.header->level.threads, ++threads->count);
+    thread->next = LOAD(&threads.all);
+    RELEASE(&threads.all, thread);
+    STORE(&host_mapped_header()->level.threads, ++threads.count);
     return thread;
 }
 
-static struct thread *acquire(struct threads *threads)
+struct thread *threads_acquire(void)
 {
     /* A vfork child borrows its parent's thread, which outlives it. */
-    uint32_t id = OS_CALL(getpid) == host.pid ? (uint32_t)OS_CALL(gettid) : 0;
-    lock_take(&threads->lock, LOCK_THREADS);
-    if (threads->spare == NULL && threads->count >= threads->count_to_sweep_at)
-        sweep(threads);
-    struct thread *thread = threads->spare;
+    uint32_t id = host_is_caller() ? (uint32_t)OS_CALL(gettid) : 0;
+    lock_take(&threads.lock, LOCK_THREADS);
+    if (threads.spare == NULL && threads.count >= threads.count_to_sweep_at)
+        sweep();
+    struct thread *thread = threads.spare;
     if (thread != NULL)
-        threads->spare = thread->next_spare;
+        threads.spare = thread->next_spare;
     else
-        thread = create(threads);
+        thread = create();
     if (thread != NULL)
         thread->id = id;
-    lock_release(&threads->lock);
+    lock_release(&threads.lock);
     if (thread != NULL) {
         thread->last_block = 0;
         walker_adopt(&thread->walker);
@@ -71,23 +85,24 @@ static struct thread *acquire(struct threads *threads)
     return thread;
 }
 
-static bool admit_name(struct threads *threads, uint64_t hash)
+/* Whether a name is among the first MAX_NAMES that threads have had. */
+static bool admit_name(uint64_t hash)
 {
-    lock_take(&threads->lock, LOCK_THREADS);
-    if (threads->name_hashes == NULL)
-        threads->name_hashes = arena_take(&host.arena, NAME_SLOTS * sizeof hash);
+    lock_take(&threads.lock, LOCK_THREADS);
+    if (threads.name_hashes == NULL)
+        threads.name_hashes = arena_take(host_arena(), NAME_SLOTS * sizeof hash);
     bool admitted = false;
-    for (uint64_t at = hash >> 32; threads->name_hashes != NULL; at++) {
-        uint64_t *slot = &threads->name_hashes[at % NAME_SLOTS];
-        if (*slot == 0 && threads->name_count < MOST_NAMES) {
+    for (uint64_t at = hash >> 32; threads.name_hashes != NULL; at++) {
+        uint64_t *slot = &threads.name_hashes[at % NAME_SLOTS];
+        if (*slot == 0 && threads.name_count < MAX_NAMES) {
             *slot = hash;
-            threads->name_count++;
+            threads.name_count++;
         }
         admitted = *slot == hash;
         if (admitted || *slot == 0)
             break;
     }
-    lock_release(&threads->lock);
+    lock_release(&threads.lock);
     return admitted;
 }
 
@@ -98,101 +113,49 @@ static void read_name(struct thread *thread)
     uint64_t hash = hash_bytes(name, strlen(name)) | 1;
     if (hash == thread->name_hash)
         return;
-    bool admitted = admit_name(&host.threads, hash);
-    thread->name = contexts_text(&host.ledger, admitted ? name : OTHER_NAMES);
+    bool admitted = admit_name(hash);
+    thread->name = contexts_text(host_ledger(), admitted ? name : OTHER_NAMES);
     thread->name_hash = admitted ? hash : 0;
 }
 
-static void take_labels(struct thread *thread)
+void threads_set_labels(struct thread *thread, uint32_t labels)
 {
-    thread->labels = local.tags.labels;
-    thread->salt = hash_step(hash_step(thread->name_hash, LOAD(&thread->share.round)),
-                             scopes_at(thread->labels)->hash);
-    if (gate.queue_threads != NULL)
-        engines_adopt_thread();
+    thread->labels = labels;
+    thread->salt = hash_step(hash_step(thread->name_hash, LOAD(&thread->live_bytes.round)),
+                             label_sets_at(labels)->hash);
+    if (threads.observer != NULL)
+        threads.observer(labels);
 }
 
-void threads_relabel(void)
+void threads_update(struct thread *thread, uint32_t labels)
 {
-    uint32_t pass = local.pass;
-    if (gate.header == NULL)
-        return;
-    if (local.life != host.life || local.thread == NULL) {
-        /* Time samples need the labels too, even if the thread never allocates. */
-        if (gate.queue_threads != NULL && pass != PASS_RECORDING)
-            threads_enter(true);
-        return;
-    }
-    if (pass == PASS_RECORDING) {
-        local.thread->attention--;
-        return;
-    }
-    host_heed(PASS_RECORDING);
-    take_labels(local.thread);
-    host_heed(pass);
-}
-
-void threads_catch_up(struct thread *thread)
-{
-    thread->attention = ACQUIRE(&host.ledger.view.header->attention);
+    struct ledger_header *header = host_mapped_header();
+    thread->attention = ACQUIRE(&header->attention);
     read_name(thread);
-    uint32_t round = ACQUIRE(&host.ledger.view.header->round);
-    if (round != LOAD(&thread->share.round))
-        level_enter_round(&thread->share, round);
-    take_labels(thread);
-    warn_for_dumper(host.ledger.view.header);
+    uint32_t round = ACQUIRE(&header->round);
+    if (round != LOAD(&thread->live_bytes.round))
+        live_bytes_enter_round(&thread->live_bytes, round);
+    threads_set_labels(thread, labels);
+    warn_print_notice(header);
 }
 
-struct thread *threads_enter(bool freeing)
+void threads_observe(void (*observer)(uint32_t labels))
 {
-    uint32_t pass = local.pass;
-    if (pass == PASS_RECORDING) {
-        if (gate.header != NULL)
-            ledger_count_loss(&host.ledger, LOSS_REENTRY);
-        return NULL;
-    }
-    if (pass == PASS_IGNORING && !freeing)
-        return NULL;
-    host_heed(PASS_RECORDING);
-    uint32_t generation = start_once();
-    if (local.life != host.life || local.thread == NULL) {
-        local.thread = gate.header != NULL ? acquire(&host.threads) : NULL;
-        local.life = host.life;
-    }
-    if (local.thread != NULL) {
-        walker_refresh(&local.thread->walker);
-        threads_catch_up(local.thread);
-        pass = pass == PASS_IGNORING ? pass : generation;
-    } else if (gate.header != NULL) {
-        ledger_count_loss(&host.ledger, LOSS_THREAD);
-    }
-    host_heed(pass);
-    return local.thread;
+    threads.observer = observer;
 }
 
-static void note_renaming(void)
+bool threads_are_observed(void)
 {
-    if (gate.header != NULL)
-        host_next_generation();
+    return threads.observer != NULL;
 }
 
-EXPORT int pthread_setname_np(pthread_t thread, const char *name)
+int64_t threads_live_bytes(void)
 {
-    int result = NEXT(pthread_setname_np)(thread, name);
-    note_renaming();
-    return result;
-}
-
-EXPORT int prctl(int option, ...)
-{
-    unsigned long values[4];
-    va_list arguments;
-    va_start(arguments, option);
-    for (size_t i = 0; i < COUNT_OF(values); i++)
-        values[i] = va_arg(arguments, unsigned long);
-    va_end(arguments);
-    int result = NEXT(prctl)(option, values[0], values[1], values[2], values[3]);
-    if (option == PR_SET_NAME)
-        note_renaming();
-    return result;
+    const struct ledger_header *header = host_mapped_header();
+    uint32_t round = ACQUIRE(&header->round);
+    int64_t bytes = LOAD(&header->level.round) == round ? LOAD(&header->level.bytes) : 0;
+    for (struct thread *thread = ACQUIRE(&threads.all); thread != NULL; thread = thread->next)
+        if (LOAD(&thread->live_bytes.round) == round)
+            bytes += LOAD(&thread->live_bytes.change);
+    return bytes;
 }

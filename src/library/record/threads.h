@@ -1,4 +1,4 @@
-/* What each thread needs in order to record. For hooks.
+/* The state that each thread records with. For hooks, from inside the hook guard.
  *
  * No code of ours runs when a thread ends, as it may allocate until its last instruction. Instead a
  * new thread takes over the state of one that the kernel no longer knows. */
@@ -11,37 +11,37 @@
 
 struct thread {
     struct cell_cache cache;
-    uint32_t attention; /* the header's, when it last read its name and the notice */
+    uint32_t attention; /* the header's, at the last threads_update */
     struct sites sites;
-    uint64_t salt;   /* sets apart the sites of one stack: by name, round and labels */
-    uint32_t labels; /* see scopes.h */
-    struct level_share share;
-    uintptr_t last_block; /* the last that it recorded, with its site and the countdown after it */
+    uint64_t salt;   /* mixed into a stack's hash, to set sites apart by name, round and labels */
+    uint32_t labels; /* see label_sets.h */
+    struct live_bytes_share live_bytes;
+    /* Its latest allocation, which counts as temporary if it is freed before the next. */
+    uintptr_t last_block;
     uint32_t last_site;
-    uint64_t last_countdown;
+    uint64_t last_countdown; /* the sampler's, after that allocation */
     struct walker walker;
     uint64_t name_hash;
-    uint32_t name; /* a text */
+    uint32_t name; /* a text of the ledger */
     uint32_t id;   /* the kernel's; 0: spare, or never to be taken over */
     struct thread *next;
     struct thread *next_spare;
 };
 
-struct threads {
-    struct lock lock;
-    struct thread *_Atomic all; /* only grows, so it can be read without the lock */
-    struct thread *spare;
-    uint32_t count;
-    uint32_t count_to_sweep_at;
-    uint32_t name_count;
-    uint64_t *name_hashes;
-};
+/* Starts with no threads. Call it for each new ledger. */
+void threads_init(struct unwinder *unwinder);
 
-/* Readies the calling thread, and the process if need be. NULL: it must not record now. */
-struct thread *threads_enter(bool freeing);
+/* State for the calling thread, or NULL if there is no room. */
+struct thread *threads_acquire(void);
 
-/* Reads the thread's name and the round again, and prints what the dumper has to say. */
-void threads_catch_up(struct thread *thread);
+/* Reads the calling thread's name and the round again, and prints any notice from the dumper. */
+void threads_update(struct thread *thread, uint32_t labels);
 
-/* Call when the calling thread's labels have changed. */
-void threads_relabel(void);
+void threads_set_labels(struct thread *thread, uint32_t labels);
+
+/* Has each thread of this process call `observer` whenever its labels are set. */
+void threads_observe(void (*observer)(uint32_t labels));
+bool threads_are_observed(void);
+
+/* The heap's live bytes. The sum is exact if no thread is allocating. */
+int64_t threads_live_bytes(void);

@@ -1,51 +1,62 @@
 #include "library/time/cpu_timers.h"
 
-#include "library/record/host.h"
+#include "library/host/identity.h"
+#include "library/host/ledger.h"
+#include "library/host/settings.h"
+#include "library/libc/thread_stack.h"
 #include "library/time/time_queue.h"
 
-#include <errno.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/time.h>
 
-/* The host's own handlers may come to run on it. */
+/* It is large because the host's own handlers may come to run on it. */
 #define SIGNAL_STACK MIB
 
 /* The kernel leaves at least this much free below the first thread's stack. */
 #define MAIN_STACK_GAP (128 * MIB)
 
-/* Under `gate.clocks`. It outlives a fork, as the child's thread keeps its signal stack. */
+/* The id in the record of a forked child's thread, until that is adopted again. */
+#define ID_AFTER_FORK UINT32_MAX
+
+static WIPED_ON_FORK struct {
+    struct lock lock;
+    _Atomic unsigned forks_under_way;
+} shared;
+
+static THREAD_LOCAL struct cpu_timer *own_timer;
+
+/* Under the lock. It survives a fork, as the child's thread keeps its signal stack. */
 static struct {
-    struct clocked *records;
+    struct cpu_timer *records;
     uint32_t count;
     uint32_t count_to_sweep_at;
-    uint32_t life;
+    uint32_t incarnation;
     bool is_installed;
     bool is_running;
     bool is_shared; /* one timer for the process */
-    bool has_yielded;
+    bool has_given_up;
     struct sigaction previous;
-} clocks;
+} timers;
 
 static uint64_t lock(void)
 {
     uint64_t mask = os_block_signals();
-    lock_take(&gate.clocks, LOCK_TIMERS);
-    if (clocks.life == host.life)
+    lock_take(&shared.lock, LOCK_TIMERS);
+    if (timers.incarnation == host_incarnation())
         return mask;
     /* A child has none of its parent's timers or other threads. */
-    clocks.life = host.life;
-    clocks.is_running = false;
-    for (uint32_t i = 0; i < clocks.count; i++) {
-        clocks.records[i].id = &clocks.records[i] == local.clocked ? UINT32_MAX : 0;
-        clocks.records[i].timer = -1;
+    timers.incarnation = host_incarnation();
+    timers.is_running = false;
+    for (uint32_t i = 0; i < timers.count; i++) {
+        timers.records[i].id = &timers.records[i] == own_timer ? ID_AFTER_FORK : 0;
+        timers.records[i].handle = -1;
     }
     return mask;
 }
 
 static void unlock(uint64_t mask)
 {
-    lock_release(&gate.clocks);
+    lock_release(&shared.lock);
     os_restore_signals(mask);
 }
 
@@ -55,7 +66,7 @@ static uint64_t lock_between_forks(void)
 {
     enum { NAPS = 2000, NAP_NANOSECONDS = 50000 };
     uint64_t mask = lock();
-    for (unsigned naps = 0; naps < NAPS && atomic_load(&gate.forks) != 0; naps++) {
+    for (unsigned naps = 0; naps < NAPS && atomic_load(&shared.forks_under_way) != 0; naps++) {
         unlock(mask);
         os_sleep(NAP_NANOSECONDS);
         mask = lock();
@@ -63,46 +74,42 @@ static uint64_t lock_between_forks(void)
     return mask;
 }
 
-void clocks_before_fork(void)
+void cpu_timers_before_fork(void)
 {
-    atomic_fetch_add(&gate.forks, 1);
-    if (gate.queue_threads != NULL)
+    atomic_fetch_add(&shared.forks_under_way, 1);
+    if (time_queue_exists())
         unlock(lock());
 }
 
-void clocks_after_fork_in_parent(void)
+void cpu_timers_after_fork_in_parent(void)
 {
-    atomic_fetch_sub(&gate.forks, 1);
+    atomic_fetch_sub(&shared.forks_under_way, 1);
 }
 
-static struct timespec as_timespec(uint64_t nanoseconds)
+static bool start_timer(struct cpu_timer *timer)
 {
-    return (struct timespec){(time_t)(nanoseconds / SECOND), (long)(nanoseconds % SECOND)};
-}
-
-static bool start_timer(struct clocked *clocked)
-{
+    /* The kernel's encoding of one thread's CPU clock, as pthread_getcpuclockid gives it. */
     enum { THREAD_CPU_CLOCK = 6, CLOCK_KIND_BITS = 3 };
     struct sigevent event = {
-        .sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGPROF, .sigev_value.sival_ptr = &clocks};
-    event._sigev_un._tid = (pid_t)clocked->id;
-    if (OS_CALL(timer_create, (int)(~clocked->id << CLOCK_KIND_BITS | THREAD_CPU_CLOCK), &event,
-                &clocked->timer) < 0) {
-        clocked->timer = -1;
+        .sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGPROF, .sigev_value.sival_ptr = &timers};
+    event._sigev_un._tid = (pid_t)timer->id;
+    if (OS_CALL(timer_create, (int)(~timer->id << CLOCK_KIND_BITS | THREAD_CPU_CLOCK), &event,
+                &timer->handle) < 0) {
+        timer->handle = -1;
         return false;
     }
-    /* A random first part gives a thread that lives for less than a tick its fair chance. */
-    uint64_t tick = host.options.tick;
-    struct itimerspec times = {as_timespec(tick),
-                               as_timespec(1 + hash_word(atomic_fetch_add(&host.seed, 1)) % tick)};
-    return OS_CALL(timer_settime, clocked->timer, 0, &times, NULL) == 0;
+    /* A random first interval gives a thread that lives for less than a tick its fair chance. */
+    uint64_t tick = settings->options.tick;
+    struct itimerspec times = {
+        os_timespec(tick), os_timespec(1 + hash_step(os_now(CLOCK_MONOTONIC), timer->id) % tick)};
+    return OS_CALL(timer_settime, timer->handle, 0, &times, NULL) == 0;
 }
 
-static void stop_timer(struct clocked *clocked)
+static void stop_timer(struct cpu_timer *timer)
 {
-    if (clocked->timer >= 0)
-        OS_CALL(timer_delete, clocked->timer);
-    clocked->timer = -1;
+    if (timer->handle >= 0)
+        OS_CALL(timer_delete, timer->handle);
+    timer->handle = -1;
 }
 
 static void set_shared_timer(uint64_t period)
@@ -111,28 +118,28 @@ static void set_shared_timer(uint64_t period)
     OS_CALL(setitimer, ITIMER_PROF, (&(struct itimerval){time, time}), NULL);
 }
 
-static void release(struct clocked *clocked)
+static void release(struct cpu_timer *timer)
 {
-    stop_timer(clocked);
-    clocked->id = 0;
-    STORE(&gate.queue_threads[clocked->index].id, 0);
+    stop_timer(timer);
+    timer->id = 0;
+    STORE(&time_queue_thread(timer->index)->id, 0);
 }
 
 static void sweep(void)
 {
     uint32_t alive = 0;
-    for (struct clocked *at = clocks.records; at != clocks.records + clocks.count; at++) {
-        if (at->id != 0 && at->id != UINT32_MAX && OS_CALL(tgkill, host.pid, at->id, 0) == -ESRCH)
+    for (struct cpu_timer *at = timers.records; at != timers.records + timers.count; at++) {
+        if (at->id != 0 && at->id != ID_AFTER_FORK && host_thread_has_ended(at->id))
             release(at);
         alive += at->id != 0;
     }
-    clocks.count_to_sweep_at = alive + alive / 4;
+    timers.count_to_sweep_at = alive + alive / 4;
 }
 
-static struct clocked *find_spare(uint32_t id)
+static struct cpu_timer *find_spare(uint32_t id)
 {
-    struct clocked *spare = NULL;
-    for (struct clocked *at = clocks.records; at != clocks.records + clocks.count; at++) {
+    struct cpu_timer *spare = NULL;
+    for (struct cpu_timer *at = timers.records; at != timers.records + timers.count; at++) {
         if (at->id == id)
             release(at);
         spare = spare == NULL && at->id == 0 ? at : spare;
@@ -140,76 +147,81 @@ static struct clocked *find_spare(uint32_t id)
     return spare;
 }
 
-static struct clocked *acquire(uint32_t id)
+static struct cpu_timer *acquire(uint32_t id)
 {
-    if (clocks.records == NULL &&
-        (clocks.records = os_map_inherited(QUEUE_THREADS * sizeof *clocks.records)) == NULL)
+    if (timers.records == NULL &&
+        (timers.records = os_map_inherited(QUEUE_THREADS * sizeof *timers.records)) == NULL)
         return NULL;
-    struct clocked *clocked = find_spare(id);
-    if (clocked == NULL && clocks.count >= clocks.count_to_sweep_at) {
+    struct cpu_timer *timer = find_spare(id);
+    if (timer == NULL && timers.count >= timers.count_to_sweep_at) {
         sweep();
-        clocked = find_spare(id);
+        timer = find_spare(id);
     }
-    if (clocked != NULL || clocks.count == QUEUE_THREADS)
-        return clocked;
-    clocks.records[clocks.count] = (struct clocked){.index = clocks.count, .timer = -1};
-    return &clocks.records[clocks.count++];
+    if (timer != NULL || timers.count == QUEUE_THREADS)
+        return timer;
+    timers.records[timers.count] = (struct cpu_timer){.index = timers.count, .handle = -1};
+    return &timers.records[timers.count++];
 }
 
-/* The kernel's frame alone could overflow a small stack. */
-static void give_signal_stack(struct clocked *clocked)
+/* The kernel's signal frame alone could overflow a small stack. */
+static void give_signal_stack(struct cpu_timer *timer)
 {
     stack_t stack;
     if (OS_CALL(sigaltstack, NULL, &stack) < 0 || !(stack.ss_flags & SS_DISABLE))
         return;
-    if (clocked->signal_stack == NULL &&
-        (clocked->signal_stack = os_map_inherited(SIGNAL_STACK)) != NULL)
-        OS_CALL(mprotect, clocked->signal_stack, OS_PAGE, PROT_NONE);
-    if (clocked->signal_stack != NULL)
-        OS_CALL(sigaltstack,
-                (&(stack_t){clocked->signal_stack + OS_PAGE, 0, SIGNAL_STACK - OS_PAGE}), NULL);
+    if (timer->signal_stack == NULL &&
+        (timer->signal_stack = os_map_inherited(SIGNAL_STACK)) != NULL)
+        OS_CALL(mprotect, timer->signal_stack, OS_PAGE, PROT_NONE);
+    if (timer->signal_stack != NULL)
+        OS_CALL(sigaltstack, (&(stack_t){timer->signal_stack + OS_PAGE, 0, SIGNAL_STACK - OS_PAGE}),
+                NULL);
 }
 
-static void describe(struct clocked *clocked, uint32_t id)
+static void describe(struct cpu_timer *timer, uint32_t id)
 {
-    struct bounds bounds;
-    bounds_init(&bounds);
-    clocked->id = id;
-    clocked->labels = 0;
-    clocked->stack_top = bounds.top;
-    clocked->stack_floor = bounds.floor != 0                 ? bounds.floor
-                           : bounds.top == bounds_main_top() ? bounds.top - MAIN_STACK_GAP / 2
-                                                             : bounds.top;
-    clocked->cpu_time = os_now(CLOCK_THREAD_CPUTIME_ID);
-    give_signal_stack(clocked);
-    STORE(&gate.queue_threads[clocked->index].labels, 0);
-    RELEASE(&gate.queue_threads[clocked->index].id, id);
-    STORE(&gate.header->queue.thread_count, clocks.count);
+    ASSERT(lock_is_held(LOCK_TIMERS));
+    struct thread_stack stack = thread_stack_own();
+    timer->id = id;
+    timer->labels = 0;
+    timer->stack_top = stack.top;
+    timer->stack_bottom = stack.bottom != 0                      ? stack.bottom
+                          : stack.top == thread_stack_main_top() ? stack.top - MAIN_STACK_GAP / 2
+                                                                 : stack.top;
+    timer->cpu_time = os_now(CLOCK_THREAD_CPUTIME_ID);
+    give_signal_stack(timer);
+    STORE(&time_queue_thread(timer->index)->labels, 0);
+    RELEASE(&time_queue_thread(timer->index)->id, id);
+    STORE(&host_header()->queue.thread_count, timers.count);
 }
 
-void clocks_adopt_thread(void)
+void cpu_timers_adopt_thread(void)
 {
-    if (local.clocked != NULL && clocks.life == host.life && local.clocked->id != UINT32_MAX)
+    if (own_timer != NULL && timers.incarnation == host_incarnation() &&
+        own_timer->id != ID_AFTER_FORK)
         return;
     /* A vfork child borrows its parent's thread. */
-    if (OS_CALL(getpid) != host.pid)
+    if (!host_is_caller())
         return;
     uint64_t mask = lock();
     uint32_t id = (uint32_t)OS_CALL(gettid);
-    local.clocked = local.clocked != NULL ? local.clocked : acquire(id);
-    if (local.clocked != NULL)
-        describe(local.clocked, id);
-    if (clocks.is_running && !clocks.is_shared &&
-        (local.clocked == NULL || !start_timer(local.clocked)))
-        queue_count_loss(QUEUE_NO_TIMER, 1);
+    own_timer = own_timer != NULL ? own_timer : acquire(id);
+    if (own_timer != NULL)
+        describe(own_timer, id);
+    if (timers.is_running && !timers.is_shared && (own_timer == NULL || !start_timer(own_timer)))
+        time_queue_count_loss(QUEUE_NO_TIMER, 1);
     unlock(mask);
+}
+
+struct cpu_timer *cpu_timers_own(void)
+{
+    return own_timer;
 }
 
 static bool install(void (*handler)(int, siginfo_t *, void *))
 {
     struct itimerval timer = {0};
     OS_CALL(getitimer, ITIMER_PROF, &timer);
-    if (sigaction(SIGPROF, NULL, &clocks.previous) != 0 || clocks.previous.sa_handler != SIG_DFL ||
+    if (sigaction(SIGPROF, NULL, &timers.previous) != 0 || timers.previous.sa_handler != SIG_DFL ||
         timerisset(&timer.it_value))
         return false;
     struct sigaction action = {.sa_sigaction = handler,
@@ -221,78 +233,78 @@ static bool install(void (*handler)(int, siginfo_t *, void *))
 static void start_timers(void)
 {
     sweep();
-    clocks.is_shared = local.clocked == NULL || !start_timer(local.clocked);
-    if (clocks.is_shared)
-        set_shared_timer(host.options.tick);
-    for (struct clocked *at = clocks.records;
-         !clocks.is_shared && at != clocks.records + clocks.count; at++)
-        if (at->id != 0 && at != local.clocked && !start_timer(at))
-            queue_count_loss(QUEUE_NO_TIMER, 1);
-    clocks.is_running = true;
+    timers.is_shared = own_timer == NULL || !start_timer(own_timer);
+    if (timers.is_shared)
+        set_shared_timer(settings->options.tick);
+    for (struct cpu_timer *at = timers.records;
+         !timers.is_shared && at != timers.records + timers.count; at++)
+        if (at->id != 0 && at != own_timer && !start_timer(at))
+            time_queue_count_loss(QUEUE_NO_TIMER, 1);
+    timers.is_running = true;
 }
 
-bool clocks_start(void (*handler)(int, siginfo_t *, void *))
+bool cpu_timers_start(void (*handler)(int, siginfo_t *, void *))
 {
-    clocks_adopt_thread();
+    cpu_timers_adopt_thread();
     uint64_t mask = lock_between_forks();
-    if (!clocks.is_installed && !clocks.has_yielded)
-        clocks.has_yielded = !(clocks.is_installed = install(handler));
-    if (clocks.is_installed && !clocks.is_running)
+    if (!timers.is_installed && !timers.has_given_up)
+        timers.has_given_up = !(timers.is_installed = install(handler));
+    if (timers.is_installed && !timers.is_running)
         start_timers();
     unlock(mask);
-    return !clocks.has_yielded;
+    return !timers.has_given_up;
 }
 
-void clocks_stop(bool for_good)
+void cpu_timers_stop(bool for_good)
 {
     uint64_t mask = lock_between_forks();
-    for (uint32_t i = 0; i < clocks.count; i++)
-        stop_timer(&clocks.records[i]);
-    if (clocks.is_running && clocks.is_shared)
+    for (uint32_t i = 0; i < timers.count; i++)
+        stop_timer(&timers.records[i]);
+    if (timers.is_running && timers.is_shared)
         set_shared_timer(0);
-    if (clocks.is_installed) {
+    if (timers.is_installed) {
         /* Ignoring a signal discards those that are pending, on every thread. */
         sigaction(SIGPROF, &(struct sigaction){.sa_handler = SIG_IGN}, NULL);
-        sigaction(SIGPROF, &clocks.previous, NULL);
+        sigaction(SIGPROF, &timers.previous, NULL);
     }
-    clocks.is_installed = clocks.is_running = false;
-    clocks.has_yielded |= for_good;
+    timers.is_installed = timers.is_running = false;
+    timers.has_given_up |= for_good;
     unlock(mask);
 }
 
-bool clocks_are_running(void)
+bool cpu_timers_are_running(void)
 {
-    return clocks.is_installed && OS_CALL(getpid) == host.pid;
+    return timers.is_installed && host_is_caller();
 }
 
-struct sigaction clocks_previous_action(void)
+struct sigaction cpu_timers_previous_action(void)
 {
-    return clocks.previous;
+    return timers.previous;
 }
 
-bool clocks_is_ours(const siginfo_t *signal)
+bool cpu_timers_sent(const siginfo_t *signal)
 {
-    return signal->si_code == SI_TIMER ? signal->si_value.sival_ptr == &clocks
-                                       : signal->si_code == SI_KERNEL && clocks.is_shared;
+    return signal->si_code == SI_TIMER ? signal->si_value.sival_ptr == &timers
+                                       : signal->si_code == SI_KERNEL && timers.is_shared;
 }
 
-void clocks_hold(bool held)
+void cpu_timers_suspend(bool suspended)
 {
-    if (!clocks.is_running || !clocks.is_shared || OS_CALL(getpid) != host.pid)
+    if (!timers.is_running || !timers.is_shared || !host_is_caller())
         return;
-    set_shared_timer(held ? 0 : host.options.tick);
+    set_shared_timer(suspended ? 0 : settings->options.tick);
     struct sigaction ours;
-    if (held && sigaction(SIGPROF, &(struct sigaction){.sa_handler = SIG_IGN}, &ours) == 0)
+    if (suspended && sigaction(SIGPROF, &(struct sigaction){.sa_handler = SIG_IGN}, &ours) == 0)
         sigaction(SIGPROF, &ours, NULL);
 }
 
-void clocks_unlock_memory(void)
+void cpu_timers_unlock_memory(void)
 {
     uint64_t mask = lock();
-    for (uint32_t i = 0; i < clocks.count; i++)
-        if (clocks.records[i].signal_stack != NULL)
-            OS_CALL(munlock, clocks.records[i].signal_stack, SIGNAL_STACK);
-    if (clocks.records != NULL)
-        OS_CALL(munlock, clocks.records, QUEUE_THREADS * sizeof *clocks.records);
+    for (uint32_t i = 0; i < timers.count; i++)
+        if (timers.records[i].signal_stack != NULL)
+            OS_CALL(munlock, timers.records[i].signal_stack, SIGNAL_STACK);
+    if (timers.records != NULL)
+        OS_CALL(munlock, timers.records, QUEUE_THREADS * sizeof *timers.records);
     unlock(mask);
 }

@@ -1,45 +1,48 @@
-/* A CPU timer and a signal stack for each thread, or else one timer for the process. For any
- * thread; never calls malloc. As in threads.h, a new thread takes over the record of one that has
- * ended. */
+/* A CPU timer and a signal stack for each thread, or one timer for the process where the kernel
+ * refuses those. For any thread; never calls malloc. A new thread takes over the record of one that
+ * has ended. */
 #pragma once
 
 #include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
 
-struct clocked {
-    uint32_t id; /* the kernel's; 0: spare */
-    uint32_t index;
-    int timer;             /* negative: none */
-    uint32_t labels;       /* the set whose text the queue has */
-    uintptr_t stack_floor; /* its own stack, or zeros */
+struct cpu_timer {
+    uint32_t id;            /* the thread's; 0: spare */
+    uint32_t index;         /* also of the thread's entry in the queue */
+    int handle;             /* the kernel's; negative: none */
+    uint32_t labels;        /* the set that its entry in the queue names */
+    uintptr_t stack_bottom; /* of the thread's own stack */
     uintptr_t stack_top;
     uint64_t cpu_time; /* at its last sample, under the process's timer */
     char *signal_stack;
 };
 
-/* Gives the calling thread its record, as `local.clocked`. */
-void clocks_adopt_thread(void);
+/* Gives the calling thread its record, if it has none. */
+void cpu_timers_adopt_thread(void);
 
-/* Installs the handler and starts the timers. False if the host has an action of its own for
- * SIGPROF. */
-bool clocks_start(void (*handler)(int, siginfo_t *, void *));
+/* The calling thread's record, or NULL. Safe in a signal handler. */
+struct cpu_timer *cpu_timers_own(void);
 
-/* Puts the previous action back, with no signal of ours left pending. If `for_good`, they never
- * start again. */
-void clocks_stop(bool for_good);
+/* Installs the handler and starts the timers. False if the host uses SIGPROF itself. */
+bool cpu_timers_start(void (*handler)(int, siginfo_t *, void *));
 
-/* Whether our handler is installed in this process; then the action that the host would see. */
-bool clocks_are_running(void);
-struct sigaction clocks_previous_action(void);
+/* Puts the previous action back, with no signal of ours left pending. If `for_good`, the timers
+ * never start again. */
+void cpu_timers_stop(bool for_good);
 
-bool clocks_is_ours(const siginfo_t *signal);
+/* Whether our handler is installed in this process; and then the action that the host would see. */
+bool cpu_timers_are_running(void);
+struct sigaction cpu_timers_previous_action(void);
 
-/* The process's timer would outlive an exec, and kill the new program. */
-void clocks_hold(bool held);
+/* Whether a SIGPROF came from one of our timers. */
+bool cpu_timers_sent(const siginfo_t *signal);
 
-/* Undoes mlockall for the records and the signal stacks. */
-void clocks_unlock_memory(void);
+/* Call it around an exec. The process's timer would outlive that, and kill the new program. */
+void cpu_timers_suspend(bool suspended);
 
-void clocks_before_fork(void);
-void clocks_after_fork_in_parent(void);
+/* Keeps the records and signal stacks out of the host's limit of locked memory, after mlockall. */
+void cpu_timers_unlock_memory(void);
+
+void cpu_timers_before_fork(void);
+void cpu_timers_after_fork_in_parent(void);

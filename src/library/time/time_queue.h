@@ -1,19 +1,32 @@
-/* The writers' side of ledger/queue.h. All but the first are safe in any signal handler. */
+/* The writers' side of common/ledger/time_queue.h. All but the first two functions are safe in any
+ * signal handler. */
 #pragma once
 
 #include "common/ledger/time_queue.h"
 
+#include <stdbool.h>
 #include <stddef.h>
 
 /* Gives a new ledger its queue, if the options ask for time. */
-void queue_create(void);
+void time_queue_create(void);
 
-/* Room for a record and `more` bytes after it; or NULL, which is counted. */
-struct queue_record *queue_reserve(size_t more);
+/* Keeps the queue out of the host's limit of locked memory, after mlockall. */
+void time_queue_unlock_memory(void);
 
-static inline void queue_commit(struct queue_record *record, enum queue_kind kind)
+/* Whether this process has a ledger with a queue. The rest need one. */
+bool time_queue_exists(void);
+
+uint64_t time_queue_size(void);
+
+/* Where a thread's labels are kept for the dumper. `index` is below QUEUE_THREADS. */
+struct queue_thread *time_queue_thread(uint32_t index);
+
+/* Room for a record and `more` bytes after it; or NULL, which is counted as a loss. */
+struct queue_record *time_queue_reserve(size_t more);
+
+static inline void time_queue_commit(struct queue_record *record, enum queue_kind kind)
 {
     RELEASE(&record->kind, kind);
 }
 
-void queue_count_loss(enum queue_loss cause, uint64_t count);
+void time_queue_count_loss(enum queue_loss cause, uint64_t count);

@@ -1,0 +1,101 @@
+/* The library's constructor. It does the parts of start-up that are not safe inside an allocation,
+ * or before the C library is ready. */
+#include "library/hooks/install.h"
+#include "library/hooks/list.h"
+#include "library/host/settings.h"
+#include "library/host/warn.h"
+#include "library/libc/allocator.h"
+#include "library/link/scan_info.h"
+#include "library/process/exit.h"
+#include "library/process/fork.h"
+#include "library/record/record.h"
+#include "library/time/cpu_sampler.h"
+#include "library/unwind/stepper.h"
+
+#include <errno.h>
+
+/* The dumper can then open their files while those still exist. */
+static void record_loaded_modules(void)
+{
+    uint32_t mode = hook_guard_mark_inside();
+    for (struct link_map *map = image_of_program(); map != NULL; map = map->l_next)
+        if (!image_is_self(map))
+            modules_add(&record_unwinder()->modules, map);
+    hook_guard_restore(mode);
+}
+
+/* The image whose malloc the host's calls reach. */
+static struct link_map *first_allocator(void)
+{
+    return image_defining(image_of_program(), "malloc");
+}
+
+static void allocate_as_host(void)
+{
+    __typeof__(malloc) *allocate = image_function(first_allocator(), "malloc");
+    __typeof__(free) *release = image_function(first_allocator(), "free");
+    if (release != NULL)
+        release(allocate(1));
+}
+
+/* A malloc that comes before ours is harmless only if it calls ours. */
+static void warn_if_bypassed(void)
+{
+    struct link_map *first = first_allocator();
+    if (image_is_self(first) || sampler_sees_allocation(allocate_as_host))
+        return;
+    static char warning[384];
+    struct text text = TEXT_IN(warning);
+    if (first == image_of_program())
+        TEXT_JOIN(&text, "the allocator is linked statically into ", settings->name,
+                  ", so its allocations are not seen; link it dynamically, or build without it");
+    else
+        TEXT_JOIN(&text, text_base_name(first->l_name),
+                  " is loaded ahead of heapledger, so its "
+                  "allocations are not seen; put libheapledger.so first in LD_PRELOAD");
+    host_header()->allocator = contexts_text(host_ledger(), allocator_name(first));
+    host_report_unseen(warning);
+}
+
+static __typeof__(calloc) *plain_calloc;
+
+static void *calloc_as_scan_root(size_t count, size_t size)
+{
+    void *block = plain_calloc(count, size);
+    /* Another thread's block is recorded as usual. */
+    if (hook_guard_is_ignoring() && host_header() != NULL)
+        scan_info_add_root(block, count * size);
+    return block;
+}
+
+/* glibc may allocate a new table for our handlers, which then holds the only pointer to the host's
+ * older tables. That block is not recorded, so scans must be told to read it. */
+static void register_exit_handlers(void)
+{
+    plain_calloc = real.calloc;
+    real.calloc = calloc_as_scan_root;
+    exit_register();
+    real.calloc = plain_calloc;
+}
+
+__attribute__((constructor)) static void complete_start(void)
+{
+    int saved = errno;
+    hooks_start_now();
+    if (hook_guard_admit(FOR_BOOKKEEPING)) {
+        record_loaded_modules();
+        uint32_t mode = hook_guard_ignore();
+        warn_if_bypassed();
+        const char *error = stepper_load();
+        if (error != NULL)
+            WARN_ONCE(WARNING_UNWINDER, error, "; profiling will be much slower");
+        pthread_atfork(fork_prepare, fork_resume_parent, fork_resume_child);
+        register_exit_handlers();
+        hooks_install_for_time();
+        cpu_sampler_enable();
+        hook_guard_restore(mode);
+        hook_guard_refresh_threads();
+    }
+    settings_export_tree();
+    errno = saved;
+}

@@ -1,0 +1,58 @@
+#include "library/hooks/list.h"
+
+#include "common/base/os.h"
+#include "library/libc/allocator.h"
+
+#include <errno.h>
+
+/* Not dlsym, which may allocate. */
+static void *find_next(const char *name)
+{
+    return image_function(image_next_defining(name), name);
+}
+
+void *real_find(void *pointer, const char *name)
+{
+    void *_Atomic *function = pointer;
+    if (UNLIKELY(LOAD(function) == NULL))
+        STORE(function, find_next(name));
+    return LOAD(function);
+}
+
+/* jemalloc has no pvalloc, and its free would crash on a block from glibc's. */
+static void *pvalloc_by_memalign(size_t size)
+{
+    if (size > SIZE_MAX - OS_PAGE) {
+        errno = ENOMEM;
+        return NULL;
+    }
+    return real.memalign(OS_PAGE, ROUND_UP(size, OS_PAGE));
+}
+
+void real_find_allocator(void)
+{
+    static _Atomic bool found;
+    if (LIKELY(ACQUIRE(&found)))
+        return;
+#define FIND(name) real.name = find_next(#name);
+    MALLOC_HOOKS(FIND)
+    if (image_symbol(allocator_image(), "pvalloc") == NULL)
+        real.pvalloc = pvalloc_by_memalign;
+    RELEASE(&found, true);
+}
+
+/* These stand in until the first call, which spares the most frequent hooks a test. */
+#define FIRST_CALL(type, name, parameters, ...)                                                    \
+    static type first_##name parameters                                                            \
+    {                                                                                              \
+        real_find_allocator();                                                                     \
+        return real.name(__VA_ARGS__);                                                             \
+    }
+
+FIRST_CALL(void *, malloc, (size_t size), size)
+FIRST_CALL(void *, calloc, (size_t count, size_t size), count, size)
+FIRST_CALL(void *, realloc, (void *block, size_t size), block, size)
+FIRST_CALL(void, free, (void *block), block)
+
+struct real_functions real = {
+    .malloc = first_malloc, .calloc = first_calloc, .realloc = first_realloc, .free = first_free};

@@ -1,0 +1,124 @@
+/* The one list of what the library hooks, and the functions that the hooks pass their calls on to.
+ *
+ * An exported hook has the name of its function, and the loader binds the host's calls to it. Any
+ * other is named hook_NAME, and install.c redirects the original's symbol to it if this process
+ * needs that. An ALIAS is a further symbol that goes to the same hook. */
+#pragma once
+
+#include "library/host/storage.h"
+
+#include <malloc.h>
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/gmon.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/time.h>
+#include <threads.h>
+#include <unistd.h>
+
+// clang-format off
+// NOLINTBEGIN(bugprone-reserved-identifier,bugprone-macro-parentheses,readability-redundant-declaration)
+#define MALLOC_HOOKS(HOOK) \
+    HOOK(malloc) HOOK(calloc) HOOK(realloc) HOOK(free) \
+    HOOK(posix_memalign) HOOK(aligned_alloc) HOOK(memalign) HOOK(valloc) HOOK(pvalloc)
+
+#define EXPORTED_HOOKS(HOOK) \
+    MALLOC_HOOKS(HOOK) HOOK(free_sized) HOOK(free_aligned_sized) \
+    HOOK(mmap) HOOK(mmap64) HOOK(munmap) HOOK(mremap) \
+    HOOK(_exit) HOOK(_Exit) HOOK(_Fork) HOOK(execl) HOOK(execle) HOOK(execlp) HOOK(execv) \
+    HOOK(execve) HOOK(execveat) HOOK(execvp) HOOK(execvpe) HOOK(fexecve) \
+    HOOK(prctl) HOOK(pthread_setname_np) \
+    HOOK(__cyg_profile_func_enter) HOOK(__cyg_profile_func_exit)
+
+/* Redirected in an allocator other than glibc's. Exporting these would take the C++ operators over
+ * from a libstdc++ that needs no help, and convince programs that probe for mallocx that jemalloc
+ * is there. */
+#define ALLOCATOR_HOOKS(HOOK, ALIAS) \
+    NEW_OPERATORS(HOOK) ALIGNED_NEW_OPERATORS(HOOK) \
+    HOOK(cfree) DELETE_OPERATORS(ALIAS, _ZdlPv) DELETE_OPERATORS(ALIAS, _ZdaPv) HOOK(reallocarray) \
+    HOOK(mallocx) HOOK(rallocx) HOOK(xallocx) HOOK(dallocx) HOOK(sdallocx)
+
+#define NEW_OPERATORS(HOOK) \
+    HOOK(_Znwm) HOOK(_ZnwmRKSt9nothrow_t) HOOK(_Znam) HOOK(_ZnamRKSt9nothrow_t)
+
+#define ALIGNED_NEW_OPERATORS(HOOK) \
+    HOOK(_ZnwmSt11align_val_t) HOOK(_ZnwmSt11align_val_tRKSt9nothrow_t) \
+    HOOK(_ZnamSt11align_val_t) HOOK(_ZnamSt11align_val_tRKSt9nothrow_t)
+
+#define DELETE_OPERATORS(ALIAS, name) \
+    ALIAS(name, cfree) ALIAS(name##RKSt9nothrow_t, cfree) ALIAS(name##m, cfree) \
+    ALIAS(name##St11align_val_t, cfree) ALIAS(name##St11align_val_tRKSt9nothrow_t, cfree) \
+    ALIAS(name##mSt11align_val_t, cfree)
+
+/* Redirected in glibc for any event of time. */
+#define TIME_HOOKS(HOOK, ALIAS) HOOK(mlockall)
+
+/* Redirected in glibc for the events `cpu` and `wall`. */
+#define CPU_HOOKS(HOOK, ALIAS) \
+    HOOK(pthread_create) HOOK(thrd_create) \
+    HOOK(sigaction) HOOK(signal) ALIAS(bsd_signal, signal) HOOK(sigset) \
+    HOOK(sysv_signal) ALIAS(__sysv_signal, sysv_signal) HOOK(sigaltstack) HOOK(setitimer) \
+    HOOK(sigwait) HOOK(sigwaitinfo) HOOK(sigtimedwait) HOOK(signalfd) HOOK(sigsuspend) \
+    HOOK(ppoll) HOOK(__ppoll_chk) HOOK(pselect) HOOK(epoll_pwait) HOOK(epoll_pwait2) \
+    HOOK(profil) HOOK(monstartup) ALIAS(__monstartup, monstartup)
+
+/* Redirected in glibc for the event `lock`. */
+#define LOCK_HOOKS(HOOK, ALIAS) \
+    HOOK(pthread_mutex_lock) HOOK(pthread_mutex_timedlock) HOOK(pthread_mutex_clocklock) \
+    HOOK(pthread_rwlock_rdlock) HOOK(pthread_rwlock_timedrdlock) HOOK(pthread_rwlock_clockrdlock) \
+    HOOK(pthread_rwlock_wrlock) HOOK(pthread_rwlock_timedwrlock) HOOK(pthread_rwlock_clockwrlock)
+
+#define NO_ALIAS(symbol, name)
+#define REDIRECTED_HOOKS(HOOK) \
+    ALLOCATOR_HOOKS(HOOK, NO_ALIAS) TIME_HOOKS(HOOK, NO_ALIAS) CPU_HOOKS(HOOK, NO_ALIAS) \
+    LOCK_HOOKS(HOOK, NO_ALIAS)
+
+/* The types of the functions that glibc's headers may lack. Every form of new takes a size, then
+ * perhaps an alignment, then perhaps a tag. */
+typedef void *new_operator(size_t size, size_t second, size_t third);
+#define DECLARE_NEW(name) new_operator name;
+NEW_OPERATORS(DECLARE_NEW) ALIGNED_NEW_OPERATORS(DECLARE_NEW)
+void cfree(void *block);
+void free_sized(void *block, size_t size);
+void free_aligned_sized(void *block, size_t alignment, size_t size);
+void *mallocx(size_t size, int flags);
+void *rallocx(void *block, size_t size, int flags);
+size_t xallocx(void *block, size_t size, size_t extra, int flags);
+void dallocx(void *block, int flags);
+void sdallocx(void *block, size_t size, int flags);
+int __ppoll_chk(struct pollfd *fds, nfds_t count, const struct timespec *time, const sigset_t *mask,
+                size_t room);
+void __cyg_profile_func_enter(void *function, void *call_site);
+void __cyg_profile_func_exit(void *function, void *call_site);
+
+#define DECLARE_EXPORTED(name) __attribute__((visibility("default"))) __typeof__(name) name;
+#define DECLARE_REDIRECTED(name) __typeof__(name) hook_##name;
+#define DECLARE_POINTER(name) __typeof__(name) *name;
+
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations" /* sigset */
+EXPORTED_HOOKS(DECLARE_EXPORTED)
+REDIRECTED_HOOKS(DECLARE_REDIRECTED)
+
+/* The definitions that the host would have used without us. malloc, calloc, realloc and free can be
+ * called at any time, and so can the original of a redirected hook from that hook. For the rest,
+ * use REAL. */
+extern HIDDEN struct real_functions {
+    EXPORTED_HOOKS(DECLARE_POINTER)
+    REDIRECTED_HOOKS(DECLARE_POINTER)
+} real;
+#pragma GCC diagnostic pop
+// NOLINTEND(bugprone-reserved-identifier,bugprone-macro-parentheses,readability-redundant-declaration)
+// clang-format on
+
+/* An exported hook's original, which is looked up on first use. Never allocates. */
+#define REAL(name) ((__typeof__(name) *)real_find(&real.name, #name))
+void *real_find(void *pointer, const char *name);
+
+/* Fills in `real` for MALLOC_HOOKS, unless that is done. */
+void real_find_allocator(void);

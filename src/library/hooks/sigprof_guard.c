@@ -1,0 +1,156 @@
+/* Keeps our use of SIGPROF out of the host's way. The host sees the action that it had before,
+ * never gets one of our signals from a wait, and has the signal back as soon as it wants it. */
+#include "library/hooks/list.h"
+#include "library/libc/signals.h"
+#include "library/time/cpu_sampler.h"
+#include "library/time/cpu_timers.h"
+
+/* Room for the kernel's signal frame, with AVX-512, and for our handler's frame. */
+enum { MIN_SIGNAL_STACK = 6 * 1024 };
+
+static void leave_signal_to_host(void)
+{
+    if (cpu_timers_are_running())
+        cpu_sampler_give_up(QUEUE_SIGNAL_TAKEN);
+}
+
+/* Whether to keep our handler and only pretend. Many programs reset every signal to SIG_DFL, which
+ * does not mean that they want this one. */
+static bool stays_ours(int number, bool changes, sighandler_t handler)
+{
+    if (number != SIGPROF || !cpu_timers_are_running())
+        return false;
+    if (changes && handler != SIG_DFL)
+        leave_signal_to_host();
+    return !changes || handler == SIG_DFL;
+}
+
+int hook_sigaction(int number, const struct sigaction *action, struct sigaction *previous)
+{
+    if (!stays_ours(number, action != NULL, action != NULL ? action->sa_handler : SIG_DFL))
+        return real.sigaction(number, action, previous);
+    if (previous != NULL)
+        *previous = cpu_timers_previous_action();
+    return 0;
+}
+
+#define SETTER_HOOK(name)                                                                          \
+    sighandler_t hook_##name(int number, sighandler_t handler)                                     \
+    {                                                                                              \
+        return stays_ours(number, true, handler) ? SIG_DFL : real.name(number, handler);           \
+    }
+
+SETTER_HOOK(signal)
+SETTER_HOOK(sysv_signal)
+SETTER_HOOK(sigset)
+
+int hook_setitimer(__itimer_which_t which, const struct itimerval *timer,
+                   struct itimerval *previous)
+{
+    if (which == ITIMER_PROF && timer != NULL && timerisset(&timer->it_value))
+        leave_signal_to_host();
+    return real.setitimer(which, timer, previous);
+}
+
+/* Takes SIGPROF out of a set that the host waits for. If the set is small, the host has chosen that
+ * signal on purpose, and gets it. */
+static const sigset_t *without_ours(const sigset_t *set, sigset_t *copy)
+{
+    enum { FEW = 8 };
+    if (set == NULL || sigismember(set, SIGPROF) != 1 || !cpu_timers_are_running())
+        return set;
+    if (signals_count(set) <= FEW) {
+        leave_signal_to_host();
+        return set;
+    }
+    *copy = *set;
+    sigdelset(copy, SIGPROF);
+    return copy;
+}
+
+int hook_sigwait(const sigset_t *set, int *number)
+{
+    return real.sigwait(without_ours(set, &(sigset_t){0}), number);
+}
+
+int hook_sigwaitinfo(const sigset_t *set, siginfo_t *signal)
+{
+    return real.sigwaitinfo(without_ours(set, &(sigset_t){0}), signal);
+}
+
+int hook_sigtimedwait(const sigset_t *set, siginfo_t *signal, const struct timespec *time)
+{
+    return real.sigtimedwait(without_ours(set, &(sigset_t){0}), signal, time);
+}
+
+int hook_signalfd(int fd, const sigset_t *set, int flags)
+{
+    return real.signalfd(fd, without_ours(set, &(sigset_t){0}), flags);
+}
+
+/* Blocks SIGPROF during a wait. A tick that is still pending would otherwise end the wait at once.
+ */
+static const sigset_t *with_ours(const sigset_t *mask, sigset_t *copy)
+{
+    if (mask == NULL || !cpu_timers_are_running())
+        return mask;
+    *copy = *mask;
+    sigaddset(copy, SIGPROF);
+    return copy;
+}
+
+#define MASK with_ours(mask, &(sigset_t){0})
+
+int hook_sigsuspend(const sigset_t *mask)
+{
+    return real.sigsuspend(MASK);
+}
+
+int hook_ppoll(struct pollfd *fds, nfds_t count, const struct timespec *time, const sigset_t *mask)
+{
+    return real.ppoll(fds, count, time, MASK);
+}
+
+int hook___ppoll_chk(struct pollfd *fds, nfds_t count, const struct timespec *time,
+                     const sigset_t *mask, size_t room)
+{
+    return real.__ppoll_chk(fds, count, time, MASK, room);
+}
+
+int hook_pselect(int count, fd_set *readers, fd_set *writers, fd_set *others,
+                 const struct timespec *time, const sigset_t *mask)
+{
+    return real.pselect(count, readers, writers, others, time, MASK);
+}
+
+int hook_epoll_pwait(int fd, struct epoll_event *events, int count, int time, const sigset_t *mask)
+{
+    return real.epoll_pwait(fd, events, count, time, MASK);
+}
+
+int hook_epoll_pwait2(int fd, struct epoll_event *events, int count, const struct timespec *time,
+                      const sigset_t *mask)
+{
+    return real.epoll_pwait2(fd, events, count, time, MASK);
+}
+
+int hook_sigaltstack(const stack_t *stack, stack_t *previous)
+{
+    if (stack != NULL && !(stack->ss_flags & SS_DISABLE) && stack->ss_size < MIN_SIGNAL_STACK &&
+        cpu_timers_are_running())
+        cpu_sampler_give_up(QUEUE_SMALL_STACK);
+    return real.sigaltstack(stack, previous);
+}
+
+/* These two take the signal by calls inside glibc, as for gprof. */
+int hook_profil(unsigned short *counts, size_t size, size_t offset, unsigned scale)
+{
+    leave_signal_to_host();
+    return real.profil(counts, size, offset, scale);
+}
+
+void hook_monstartup(unsigned long start, unsigned long end)
+{
+    leave_signal_to_host();
+    real.monstartup(start, end);
+}

@@ -1,0 +1,121 @@
+#include "library/host/settings.h"
+
+#include "library/host/identity.h"
+#include "library/host/warn.h"
+#include "library/libc/environment.h"
+
+#include <fnmatch.h>
+#include <string.h>
+#include <sys/auxv.h>
+
+static struct settings current;
+const struct settings *const settings = &current;
+
+static struct tree tree;
+static bool name_matches;
+
+/* The kernel runs a script as INTERPRETER [OPTION] SCRIPT. */
+static const char *started_as(char **arguments, size_t count)
+{
+    const char *file = (const char *)getauxval(AT_EXECFN);
+    file = file != NULL ? file : "";
+    for (size_t i = 1; i < MIN(count, (size_t)3); i++)
+        if (strcmp(arguments[i], file) == 0)
+            return file;
+    return count > 0 && *text_base_name(arguments[0]) != '\0' ? arguments[0] : file;
+}
+
+static void read_command(void)
+{
+    size_t count;
+    char **arguments = environment_arguments(&count);
+    struct text name = TEXT_IN(current.name);
+    text_add(&name, text_base_name(started_as(arguments, count)));
+    struct text command = TEXT_IN(current.command);
+    for (size_t i = 0; i < count && !command.cut; i++)
+        TEXT_JOIN(&command, i > 0 ? " " : "", arguments[i]);
+}
+
+static bool is_option(const char *entry)
+{
+    return text_starts_with(entry, OPTIONS_PREFIX) && !text_starts_with(entry, TREE_VARIABLE "=");
+}
+
+/* Returns a hash of the entries that were refused, whatever their order. */
+static uint64_t apply_variables(bool complain)
+{
+    uint64_t refused = 0;
+    struct text accepted = TEXT_IN(current.variables);
+    for (char **entries = environment_entries(); *entries != NULL; entries++) {
+        if (!is_option(*entries))
+            continue;
+        char buffer[384];
+        struct text complaint = TEXT_IN(buffer);
+        const struct option_spec *spec;
+        enum option_outcome outcome =
+            options_set_variable(&current.options, *entries, &spec, &complaint);
+        if (outcome == OPTION_SET) {
+            TEXT_JOIN(&accepted, *entries, "\n");
+            continue;
+        }
+        refused += hash_bytes(*entries, strlen(*entries));
+        if (complain && outcome == OPTION_INVALID)
+            WARN(buffer, "; using ", spec->default_value);
+        else if (complain)
+            WARN(buffer);
+    }
+    return refused;
+}
+
+static void start_new_tree(void)
+{
+    int error = tree_plant(&tree, &current.options);
+    /* Its folders differ from the outer tree's, so their warnings are due again. */
+    warn_set_given(warn_given() & ~(1U << WARNING_FOLDER | 1U << WARNING_LEDGER_FILE));
+    if (error < 0)
+        WARN_ONCE(WARNING_FOLDER, "cannot write profiles to ",
+                  tree.folder[0] ? tree.folder : current.options.dir, ": ", os_error_text(error),
+                  "; set HEAPLEDGER_DIR to a writable folder");
+}
+
+void settings_read(void)
+{
+    read_command();
+    options_set_defaults(&current.options);
+    /* A setuid program must not write where its caller says. */
+    if (getauxval(AT_SECURE))
+        return;
+
+    bool inherited = tree_read(&tree, environment_value(TREE_VARIABLE "="));
+    warn_set_given(tree.told);
+    /* Complaints need a second pass, as `quiet` may come last. */
+    uint64_t refused = apply_variables(false);
+    warn_set_quiet(current.options.quiet);
+    if (refused != tree.settings)
+        apply_variables(true);
+    tree.settings = refused;
+
+    if (!inherited)
+        tree.root = host_pid();
+    if (!inherited || !tree_join(&tree, &current.options))
+        start_new_tree();
+    name_matches = fnmatch(current.options.only, current.name, 0) == 0;
+}
+
+bool settings_select_host(void)
+{
+    return name_matches && tree.folder[0] != '\0' &&
+           (current.options.children || host_pid() == tree.root);
+}
+
+struct tree *settings_tree(void)
+{
+    return &tree;
+}
+
+void settings_export_tree(void)
+{
+    tree.told = warn_given();
+    if (tree.folder[0] != '\0')
+        environment_put(tree_variable(&tree));
+}

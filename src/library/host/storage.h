@@ -1,0 +1,19 @@
+/* Where the library's modules keep their state. Each declares its own, with these attributes. */
+#pragma once
+
+/* For state that a header's inline functions use. It spares each access a load from the GOT. */
+#define HIDDEN __attribute__((visibility("hidden")))
+
+/* The default TLS model may allocate on first use. Keep such state small, as it is taken from the
+ * stack of every thread. */
+#define THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
+
+/* The kernel zeroes this state in a forked child, whichever call made the child. So no child can
+ * reach its parent's ledger or inherit a held lock. wiped_on_fork.ld gives it pages of its own. */
+#define WIPED_ON_FORK __attribute__((section(".bss.wiped_on_fork")))
+
+/* Asks the kernel to do so. Returns 0 or a negative error. */
+long storage_wipe_on_fork(void);
+
+/* Zeroes that state by hand. */
+void storage_wipe_now(void);

@@ -1,0 +1,38 @@
+/* Warnings on the host's standard error. Safe in hooks and signal handlers; keeps errno.
+ *
+ * Nothing is written under `quiet`, or where descriptor 2 may have become one of the host's data
+ * files. A closed pipe or a file size limit raises no signal. */
+#pragma once
+
+#include "common/ledger/format.h"
+
+enum warning {
+    WARNING_FOLDER,
+    WARNING_SETUP,
+    WARNING_FULL,
+    WARNING_DUMPER,
+    WARNING_UNWINDER,
+    WARNING_UNSEEN,
+    WARNING_LEDGER_FILE,
+    WARNING_TIME,
+};
+
+/* Remembers which file standard error is. */
+void warn_init(void);
+
+void warn_set_quiet(bool quiet);
+
+/* WARN("cannot open ", path). The parts may be foreign text. */
+#define WARN(...) warn_all((const char *const[]){__VA_ARGS__, NULL})
+void warn_all(const char *const *parts);
+
+/* Once for each kind, in a process and its later forks. */
+#define WARN_ONCE(kind, ...) (warn_is_first(kind) ? WARN(__VA_ARGS__) : (void)0)
+bool warn_is_first(enum warning kind);
+
+/* A bit for each kind that has been given. Programs pass these on to those that they start. */
+uint64_t warn_given(void);
+void warn_set_given(uint64_t kinds);
+
+/* Prints the dumper's notice, if there is one. The dumper has no standard error of its own. */
+void warn_print_notice(struct ledger_header *header);

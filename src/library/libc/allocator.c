@@ -1,0 +1,66 @@
+#include "library/libc/allocator.h"
+
+#include "common/base/compiler.h"
+#include "common/base/text.h"
+#include "library/libc/symbol_versions.h"
+
+#include <malloc.h>
+
+const struct link_map *allocator_image(void)
+{
+    static const struct link_map *_Atomic image;
+    if (LOAD(&image) == NULL)
+        STORE(&image, image_next_defining("malloc"));
+    return LOAD(&image);
+}
+
+bool allocator_is_glibc(const struct link_map *image)
+{
+    return image == glibc_image();
+}
+
+const char *allocator_name(const struct link_map *image)
+{
+    return allocator_is_glibc(image)                  ? "glibc"
+           : image_symbol(image, "mallctl") != NULL   ? "jemalloc"
+           : image_symbol(image, "tc_malloc") != NULL ? "tcmalloc"
+           : image_symbol(image, "mi_malloc") != NULL ? "mimalloc"
+           : image == image_of_program()              ? "the program's own"
+                                                      : text_base_name(image->l_name);
+}
+
+bool allocator_has_stats(void)
+{
+    return image_symbol(allocator_image(),
+                        allocator_is_glibc(allocator_image()) ? "mallinfo2" : "mallctl") != NULL;
+}
+
+static uint32_t read_glibc_stats(uint64_t figures[STATISTICS])
+{
+    __typeof__(mallinfo2) *get_info = image_function(allocator_image(), "mallinfo2");
+    struct mallinfo2 info = get_info();
+    figures[STATISTIC_ALLOCATED] = info.uordblks + info.hblkhd;
+    figures[STATISTIC_FREE] = info.fordblks;
+    return 1U << STATISTIC_ALLOCATED | 1U << STATISTIC_FREE;
+}
+
+static uint32_t read_jemalloc_stats(uint64_t figures[STATISTICS])
+{
+    static const char *const names[STATISTICS] = {"stats.allocated", "stats.active",
+                                                  "stats.metadata", "stats.resident"};
+    int (*mallctl)(const char *name, void *old, size_t *old_size, void *new, size_t new_size) =
+        image_function(allocator_image(), "mallctl");
+    /* jemalloc's figures stay stale until `epoch` is written. */
+    uint64_t epoch = 1;
+    int error = mallctl("epoch", NULL, NULL, &epoch, sizeof epoch);
+    for (size_t i = 0, size = sizeof(uint64_t); error == 0 && i < STATISTICS; i++)
+        error = mallctl(names[i], &figures[i], &size, NULL, 0);
+    figures[STATISTIC_FREE] -= MIN(figures[STATISTIC_FREE], figures[STATISTIC_ALLOCATED]);
+    return error == 0 ? (1U << STATISTICS) - 1 : 0;
+}
+
+uint32_t allocator_read_stats(uint64_t figures[STATISTICS])
+{
+    return allocator_is_glibc(allocator_image()) ? read_glibc_stats(figures)
+                                                 : read_jemalloc_stats(figures);
+}

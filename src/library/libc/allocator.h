@@ -1,0 +1,20 @@
+/* The allocator underneath the hooks: which it is, and its own statistics. */
+#pragma once
+
+#include "common/ledger/allocator_stats.h"
+#include "library/libc/image.h"
+
+/* The image whose malloc ours hides. Never allocates. */
+const struct link_map *allocator_image(void);
+
+bool allocator_is_glibc(const struct link_map *image);
+
+/* glibc, jemalloc, tcmalloc, mimalloc, or the name of the image's file. */
+const char *allocator_name(const struct link_map *image);
+
+/* Whether allocator_read_stats knows this allocator: it is glibc's or jemalloc. */
+bool allocator_has_stats(void);
+
+/* Returns a bit for each figure that it has filled in. It takes the allocator's locks and follows
+ * its lists, and on glibc visits every free block. */
+uint32_t allocator_read_stats(uint64_t figures[STATISTICS]);

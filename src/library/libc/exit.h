@@ -1,0 +1,15 @@
+/* What the library knows of glibc's exit. */
+#pragma once
+
+#include "common/ledger/scan_info.h"
+
+/* Registers the handlers of exit and of quick_exit. If it is called before main, they run after
+ * every destructor and every handler of the host. It may call calloc. */
+void glibc_add_exit_handlers(void (*on_exit)(void *), void (*on_quick_exit)(void *));
+
+/* Flushes the stdio streams, as exit does after its last handler. It may block. */
+void glibc_flush_streams(void);
+
+/* Fills in the stack pointer and the registers that the caller of exit, quick_exit or _exit had.
+ * If main has returned, the stack is empty. Call it from an exit handler or a hook. */
+void glibc_find_exit_caller(struct ledger_thread *thread);

@@ -1,9 +1,0 @@
-/* Gives a starting process its ledger, in memory or in a file, and makes it known. Never allocates.
- */
-#pragma once
-
-#include <stdbool.h>
-#include <stdint.h>
-
-/* `forked_from` is the parent's id, or 0 in a new program. Returns false after a warning. */
-bool opening_ledger(uint32_t forked_from);

@@ -1,0 +1,163 @@
+#include "library/process/ledger_setup.h"
+
+#include "library/host/identity.h"
+#include "library/host/ledger.h"
+#include "library/host/settings.h"
+#include "library/host/warn.h"
+#include "library/libc/allocator.h"
+#include "library/link/handover.h"
+#include "library/record/record.h"
+#include "library/record/threads.h"
+#include "library/runtime/jit.h"
+#include "library/time/time_queue.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/statfs.h>
+
+enum { MAX_NAME_LENGTH = 96 };
+
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+extern HIDDEN const char __ehdr_start[], _end[];
+
+/* What a forked child knows of its parent. Byte counts are negative where they are unknown. */
+static THREAD_LOCAL int64_t bytes_at_fork = -1; /* set only during a fork */
+static int64_t bytes_from_all_forks;
+static _Atomic bool parent_missed_blocks;
+static _Atomic int parent_was_paused = -1; /* negative before the first fork */
+
+/* On other file systems a second write to a page can need new room or a server, and fail with
+ * SIGBUS. */
+static bool writes_in_place(const struct statfs *system)
+{
+    static const long kinds[] = {TMPFS_MAGIC, RAMFS_MAGIC, EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC,
+                                 OVERLAYFS_SUPER_MAGIC};
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        if (system->f_type == kinds[i])
+            return true;
+    return false;
+}
+
+/* Returns the descriptor. If that is negative it has warned, and `path` is empty. */
+static int create_file(struct text *path)
+{
+    tree_add_path(settings_tree(), path, settings->options.ledger_dir);
+    struct statfs system;
+    int fd = os_make_folders(path->start);
+    if (fd == 0)
+        fd = (int)OS_CALL(statfs, path->start, &system);
+    if (fd == 0 && !writes_in_place(&system))
+        fd = -EMEDIUMTYPE;
+    size_t folder_length = path->length;
+    if (fd == 0) {
+        text_add(path, "/");
+        text_add_file_name(path, settings->name, MAX_NAME_LENGTH);
+        text_add(path, ".");
+        text_add_number(path, host_pid(), 10);
+        text_add(path, ".");
+        text_add_number(path, (uint32_t)os_random(), 16);
+        text_add(path, LEDGER_EXTENSION);
+        fd = path->cut
+                 ? -ENAMETOOLONG
+                 : ledger_create_file(host_ledger(), settings->options.max_memory, path->start);
+    }
+    if (fd >= 0)
+        return fd;
+    path->start[folder_length] = '\0';
+    WARN_ONCE(WARNING_LEDGER_FILE, "cannot keep a ledger in ", path->start,
+              ", so it stays in memory and cannot be recovered: ",
+              fd == -EMEDIUMTYPE ? "that needs tmpfs, ext4, XFS or overlayfs"
+              : fd == -ENOSYS    ? "that needs Linux 5.14"
+                                 : os_error_text(fd));
+    path->start[0] = '\0';
+    return fd;
+}
+
+void ledger_setup_before_fork(void)
+{
+    const struct ledger_header *header = host_header();
+    if (header == NULL)
+        return;
+    int64_t live = threads_live_bytes();
+    bytes_at_fork = MAX(live, 0);
+    STORE(&parent_was_paused, LOAD(&header->paused));
+    STORE(&parent_missed_blocks, LOAD(&header->dormant) || LOAD(&header->round) != 0 ||
+                                     LOAD(&header->pauses) != 0 ||
+                                     LOAD(&header->losses[LOSS_BLOCK]) != 0);
+}
+
+void ledger_setup_after_fork(void)
+{
+    bytes_at_fork = -1;
+}
+
+static void describe_host(struct ledger_header *header, uint32_t forked_from)
+{
+    header->pid = host_pid();
+    header->parent = forked_from != 0 ? forked_from : (uint32_t)OS_CALL(getppid);
+    header->forked = forked_from != 0;
+    header->inherited = bytes_at_fork;
+    if (header->forked && bytes_from_all_forks >= 0)
+        bytes_from_all_forks = bytes_at_fork < 0 || LOAD(&parent_missed_blocks)
+                                   ? -1
+                                   : bytes_from_all_forks + bytes_at_fork;
+    header->statistics.inherited = bytes_from_all_forks;
+    header->statistics.library_start = (uintptr_t)__ehdr_start;
+    header->statistics.library_end = ROUND_UP((uintptr_t)_end, OS_PAGE);
+    header->started = os_now(CLOCK_REALTIME);
+    header->interval = settings->options.interval;
+    header->sample = settings->options.sample;
+    header->boot = host_ledger()->is_file ? os_boot_id() : 0;
+    header->key = os_random();
+    header->depth = (uint32_t)settings->options.depth;
+    header->tick = settings->options.tick;
+    header->events = settings->options.events;
+    header->keep = (uint32_t)settings->options.keep;
+    header->near_limit = (uint32_t)settings->options.near_limit;
+    header->scan = (uint32_t)settings->options.scan;
+    header->unwinder = (uint32_t)settings->options.unwinder;
+    header->is_root = host_pid() == settings_tree()->root;
+    header->name = contexts_text(host_ledger(), settings->name);
+    header->command = contexts_text(host_ledger(), settings->command);
+    header->settings = contexts_text(host_ledger(), settings->variables);
+    header->roots = contexts_text(host_ledger(), settings->options.roots);
+    header->checksum = ledger_checksum(header);
+    STORE(&header->round_started, header->started);
+    bool paused =
+        LOAD(&parent_was_paused) >= 0 ? LOAD(&parent_was_paused) : !settings->options.active;
+    STORE(&header->dormant, paused);
+    STORE(&header->paused, paused);
+    header->allocator = contexts_text(host_ledger(), allocator_name(allocator_image()));
+}
+
+bool ledger_setup(uint32_t forked_from)
+{
+    static char buffer[PATH_MAX];
+    struct text path = TEXT_IN(buffer);
+    int fd = settings->options.ledger_dir[0] != '\0' ? create_file(&path) : -1;
+    if (fd < 0)
+        fd = ledger_create(host_ledger(), settings->options.max_memory);
+    bool ready = fd >= 0 && record_init();
+    if (ready) {
+        jit_init();
+        time_queue_create();
+        describe_host(host_mapped_header(), forked_from);
+        ready = handover_ledger(fd);
+    } else {
+        WARN_ONCE(WARNING_SETUP, "cannot create a ledger, so ", settings->name,
+                  " is not profiled: ", os_error_text(fd < 0 ? fd : -ENOMEM),
+                  fd == -EFBIG ? " (see ulimit -f)" : "");
+    }
+    if (fd >= 0)
+        OS_CALL(close, fd);
+    if (ready) {
+        host_ledger_publish();
+        return true;
+    }
+    if (buffer[0] != '\0')
+        OS_CALL(unlinkat, AT_FDCWD, buffer, 0);
+    ledger_unmap(host_ledger());
+    host_ledger_discard();
+    return false;
+}
