@@ -1,5 +1,6 @@
-/* Stacks do not say how often a function was entered. A loop shows in that one of its calls leads
- * to several functions, as in an event loop or a pool of workers; or else by its name. */
+/* Stacks do not say how often a function was entered, so loops are guessed. A function is taken for
+ * a loop if one of its call sites leads to several functions, as in an event loop or a pool of
+ * workers, or if its name suggests one. */
 #include "command/analyze/auto_roots.h"
 
 #include "command/profile/wrappers.h"
@@ -7,23 +8,23 @@
 
 #include <string.h>
 
-enum { FEWEST_EVENTS = 10, SMALLEST_SHARE = 1000, FARTHEST_DISPATCH = 3, DEEPEST = 64 };
+enum { MIN_EVENTS = 10, MIN_SHARE_DIVISOR = 1000, MAX_LOOP_DISTANCE = 3, MAX_DEPTH = 64 };
 
-struct node {
+struct loop_node {
     text_id name;
     uint32_t first_child;
     uint32_t next_sibling;
     uint32_t parent;
-    bool is_runtime; /* or has no name: it is looked through */
-    bool dispatches;
-    double weight; /* with all below it */
+    bool is_runtime; /* library code, or code with no name; it is never picked */
+    bool dispatches; /* one of its call sites reaches several functions */
+    double weight;   /* its events, with those of its callees */
 };
 
-struct tree {
+struct loop_tree {
     const struct profile *profile;
-    VECTOR(struct node) nodes;
+    VECTOR(struct loop_node) nodes;
     struct map children;
-    struct map callees; /* by node and line: the first that this call was seen to reach */
+    struct map callees; /* by node and location: the first node that this call site reached */
     bool *is_handler;
     bool any;
 };
@@ -42,25 +43,25 @@ static bool is_runtime(const struct profile *profile, const struct location *loc
            wrappers_include(name, profile_string(profile, function->file));
 }
 
-static uint32_t child_of(struct tree *tree, uint32_t parent, const struct location *location,
+static uint32_t child_of(struct loop_tree *tree, uint32_t parent, const struct location *location,
                          uint32_t line)
 {
     const struct function *function =
         profile_function_at(tree->profile, tree->profile->lines.at[line].function);
     uint32_t *slot = map_slot(&tree->children, map_pair(parent, function->name));
     if (*slot == 0) {
-        struct node node = {.name = function->name,
-                            .next_sibling = tree->nodes.at[parent].first_child,
-                            .parent = parent,
-                            .is_runtime = is_runtime(tree->profile, location, function)};
+        struct loop_node node = {.name = function->name,
+                                 .next_sibling = tree->nodes.at[parent].first_child,
+                                 .parent = parent,
+                                 .is_runtime = is_runtime(tree->profile, location, function)};
         *slot = tree->nodes.at[parent].first_child = (uint32_t)tree->nodes.count;
         *VECTOR_ADD(&tree->nodes) = node;
     }
     return *slot;
 }
 
-/* A function with no name has one for each of its calls, so it cannot show a dispatch. */
-static void note_call(struct tree *tree, uint32_t caller, uint32_t location, uint32_t callee)
+/* Code with no symbol is named by offset, so one such function would look like several callees. */
+static void note_call(struct loop_tree *tree, uint32_t caller, uint32_t location, uint32_t callee)
 {
     if (tree->nodes.at[callee].is_runtime)
         return;
@@ -70,11 +71,11 @@ static void note_call(struct tree *tree, uint32_t caller, uint32_t location, uin
 }
 
 /* Returns the node of each stack. */
-static uint32_t *grow(struct tree *tree)
+static uint32_t *build_tree(struct loop_tree *tree)
 {
     const struct profile *profile = tree->profile;
     uint32_t *nodes = NEW(uint32_t, profile->stacks.count);
-    *VECTOR_ADD(&tree->nodes) = (struct node){.is_runtime = true};
+    *VECTOR_ADD(&tree->nodes) = (struct loop_node){.is_runtime = true};
     for (size_t i = 1; i < profile->stacks.count; i++) {
         struct stack stack = profile->stacks.at[i];
         const struct location *location = &profile->locations.at[stack.location - 1];
@@ -89,8 +90,9 @@ static uint32_t *grow(struct tree *tree)
     return nodes;
 }
 
-/* By the first type, which counts events; less the blocks that stay from the start-up. */
-static void weigh(struct tree *tree, const uint32_t *nodes)
+/* Weighs by the first sample type, which counts events. Blocks that have stayed since start-up do
+ * not count, as they are no work of a loop. */
+static void weigh(struct loop_tree *tree, const uint32_t *nodes)
 {
     const struct profile *profile = tree->profile;
     int live = profile_find_type(profile, "inuse_objects");
@@ -107,13 +109,13 @@ static void weigh(struct tree *tree, const uint32_t *nodes)
         tree->nodes.at[tree->nodes.at[i].parent].weight += tree->nodes.at[i].weight;
 }
 
-static bool matters(const struct tree *tree, const struct node *node)
+static bool matters(const struct loop_tree *tree, const struct loop_node *node)
 {
-    return node->weight >= (double)FEWEST_EVENTS &&
-           node->weight * (double)SMALLEST_SHARE >= tree->nodes.at[0].weight;
+    return node->weight >= (double)MIN_EVENTS &&
+           node->weight * (double)MIN_SHARE_DIVISOR >= tree->nodes.at[0].weight;
 }
 
-static bool leads_to_loop(const struct tree *tree, const struct node *node, int reach)
+static bool leads_to_loop(const struct loop_tree *tree, const struct loop_node *node, int distance)
 {
     static const char *const loops[] = {
         "*[lL]oop*", "*[mM]ain", "*[wW]orker", "*[wW]orker(*", "*_thread", "*rocess*[eE]vents*",
@@ -121,38 +123,39 @@ static bool leads_to_loop(const struct tree *tree, const struct node *node, int 
     if (node->dispatches ||
         wrappers_match(loops, COUNT_OF(loops), profile_string(tree->profile, node->name)))
         return true;
-    for (uint32_t at = node->first_child; at != 0 && reach > 0;
+    for (uint32_t at = node->first_child; at != 0 && distance > 0;
          at = tree->nodes.at[at].next_sibling)
         if (tree->nodes.at[at].weight >= 0.9 * node->weight &&
-            leads_to_loop(tree, &tree->nodes.at[at], reach - 1))
+            leads_to_loop(tree, &tree->nodes.at[at], distance - 1))
             return true;
     return false;
 }
 
-static void pick_handler(struct tree *tree, const struct node *node, int depth)
+static void pick_handler(struct loop_tree *tree, const struct loop_node *node, int depth)
 {
     if (!node->is_runtime)
         tree->any = tree->is_handler[node->name] = true;
-    for (uint32_t at = node->first_child; at != 0 && node->is_runtime && depth < DEEPEST;
+    for (uint32_t at = node->first_child; at != 0 && node->is_runtime && depth < MAX_DEPTH;
          at = tree->nodes.at[at].next_sibling)
         if (matters(tree, &tree->nodes.at[at]))
             pick_handler(tree, &tree->nodes.at[at], depth + 1);
 }
 
-/* `in_loop`: some function of the program above these has been taken for long-running. */
-static void pick_below(struct tree *tree, const struct node *node, bool in_loop, int depth)
+/* `in_loop` says that a function of the program further up has been taken for long-running. */
+static void pick_below(struct loop_tree *tree, const struct loop_node *node, bool in_loop,
+                       int depth)
 {
     bool any_loop = false;
     for (uint32_t at = node->first_child; at != 0 && !node->dispatches;
          at = tree->nodes.at[at].next_sibling)
         any_loop |= matters(tree, &tree->nodes.at[at]) &&
-                    leads_to_loop(tree, &tree->nodes.at[at], FARTHEST_DISPATCH);
-    for (uint32_t at = node->first_child; at != 0 && depth < DEEPEST;
+                    leads_to_loop(tree, &tree->nodes.at[at], MAX_LOOP_DISTANCE);
+    for (uint32_t at = node->first_child; at != 0 && depth < MAX_DEPTH;
          at = tree->nodes.at[at].next_sibling) {
-        const struct node *child = &tree->nodes.at[at];
+        const struct loop_node *child = &tree->nodes.at[at];
         if (!matters(tree, child))
             continue;
-        if (!in_loop || (any_loop && leads_to_loop(tree, child, FARTHEST_DISPATCH)))
+        if (!in_loop || (any_loop && leads_to_loop(tree, child, MAX_LOOP_DISTANCE)))
             pick_below(tree, child, in_loop || !child->is_runtime, depth + 1);
         else if (!any_loop)
             pick_handler(tree, child, depth);
@@ -161,9 +164,9 @@ static void pick_below(struct tree *tree, const struct node *node, bool in_loop,
 
 bool auto_roots_find(const struct profile *profile, bool *is_handler)
 {
-    struct tree tree = {.profile = profile};
+    struct loop_tree tree = {.profile = profile};
     tree.is_handler = is_handler;
-    uint32_t *nodes = grow(&tree);
+    uint32_t *nodes = build_tree(&tree);
     weigh(&tree, nodes);
     pick_below(&tree, &tree.nodes.at[0], false, 0);
     free(nodes);

@@ -3,5 +3,5 @@
 
 #include "command/profile/profile.h"
 
-/* Marks them by the text of their names. Returns whether there are any. */
+/* Marks them in `is_handler`, by the text id of their names. Returns whether there are any. */
 bool auto_roots_find(const struct profile *profile, bool *is_handler);

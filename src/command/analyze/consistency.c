@@ -1,5 +1,7 @@
 #include "command/analyze/consistency.h"
 
+#include "command/profile/facts.h"
+
 static char *check_samples(const struct profile *profile)
 {
     int objects = profile_find_type(profile, "inuse_objects");
@@ -23,7 +25,8 @@ static char *check_totals(const struct profile *profile)
                                             {"temp_objects", "alloc_objects"},
                                             {"inuse_space", "peak_space"},
                                             {"peak_space", "alloc_space"}};
-    /* Estimates are rounded apart, and pools add blocks that were never allocated. */
+    /* Estimates are rounded independently, and a pool's blocks are live without counting as
+     * allocations, so these relations need not hold for either. */
     if (profile->period > 1 || profile_find_type(profile, "pool_space") >= 0)
         return NULL;
     for (size_t i = 0; i < COUNT_OF(orders); i++) {
@@ -37,12 +40,11 @@ static char *check_totals(const struct profile *profile)
 
 char *consistency_check(const struct profile *profile)
 {
-    const char *damage = profile_find_comment(profile, "damage");
+    const char *damage = facts_text(profile, FACT_DAMAGE);
     if (damage != NULL)
         return memory_format("it is partial, as its ledger was damaged: %s", damage);
-    if (profile_find_comment(profile, "trigger") == NULL ||
-        profile_find_comment(profile, "filter") != NULL)
+    if (facts_trigger(profile) == TRIGGER_NONE || facts_has(profile, FACT_FILTER))
         return NULL;
-    char *fault = check_samples(profile);
-    return fault != NULL ? fault : check_totals(profile);
+    char *error = check_samples(profile);
+    return error != NULL ? error : check_totals(profile);
 }

@@ -3,6 +3,6 @@
 
 #include "command/profile/profile.h"
 
-/* Returns NULL, or the first fault, which the caller frees. Others' profiles, and differences,
- * pass. */
+/* Returns NULL, or a message about the first that is broken, which the caller frees. Other tools'
+ * profiles pass unchecked, as do merged and filtered ones and differences. */
 char *consistency_check(const struct profile *profile);

@@ -1,6 +1,7 @@
 #include "command/analyze/roots.h"
 
 #include "command/analyze/auto_roots.h"
+#include "command/profile/facts.h"
 #include "common/base/values.h"
 
 #include <fnmatch.h>
@@ -8,7 +9,7 @@
 
 typedef VECTOR(char *) name_list;
 
-/* Commas inside a C++ name's brackets do not end it. */
+/* Splits at commas, except those inside the brackets of a C++ name. */
 static name_list split(const char *choice)
 {
     name_list names = {0};
@@ -36,7 +37,7 @@ static bool is_named(const char *function, const char *name)
            fnmatch(name, function, 0) == 0;
 }
 
-/* `is_root` is by the text of a function's name. */
+/* `is_root` is indexed by the text id of a function's name. */
 static void mark_named(struct profile *profile, const char *choice, bool *is_root)
 {
     name_list names = split(choice);
@@ -48,32 +49,33 @@ static void mark_named(struct profile *profile, const char *choice, bool *is_roo
                 found = is_root[function] = true;
         }
         if (!found)
-            profile_comment(profile, "roots: no stack has a function %s", names.at[i]);
+            facts_add(profile, FACT_ROOTS, "no stack has a function %s", names.at[i]);
         free(names.at[i]);
     }
     free(names.at);
 }
 
-struct rooting {
+struct stack_root {
     text_id root;
     bool is_entry; /* the stack ends in the root's own outermost call */
 };
 
-static struct rooting *find_roots(const struct profile *profile, const bool *is_root)
+/* For each stack, the outermost of its functions that is a root. */
+static struct stack_root *find_roots(const struct profile *profile, const bool *is_root)
 {
-    struct rooting *rootings = NEW(struct rooting, profile->stacks.count);
-    for (size_t i = 1; i < profile->stacks.count; i++) {
-        const struct location *location =
-            &profile->locations.at[profile->stacks.at[i].location - 1];
-        rootings[i].root = rootings[profile->stacks.at[i].caller].root;
-        for (uint32_t j = location->line_count; rootings[i].root == 0 && j-- > 0;) {
+    struct stack_root *stack_roots = NEW(struct stack_root, profile->stacks.count);
+    for (uint32_t i = 1; i < profile->stacks.count; i++) {
+        const struct location *location = profile_location_of(profile, i);
+        stack_roots[i].root = stack_roots[profile->stacks.at[i].caller].root;
+        for (uint32_t j = location->line_count; stack_roots[i].root == 0 && j-- > 0;) {
             text_id name =
                 profile_function_at(profile, profile->lines.at[location->first_line + j].function)
                     ->name;
-            rootings[i] = is_root[name] ? (struct rooting){name, j == 0} : (struct rooting){0};
+            stack_roots[i] =
+                is_root[name] ? (struct stack_root){name, j == 0} : (struct stack_root){0};
         }
     }
-    return rootings;
+    return stack_roots;
 }
 
 static uint32_t with_root(struct profile *profile, uint32_t set, text_id root)
@@ -87,13 +89,13 @@ static uint32_t with_root(struct profile *profile, uint32_t set, text_id root)
     return set;
 }
 
-/* Such a stack may have lost its root, or show an inner call of it as the outermost. */
+/* A truncated stack may have lost its root, or show an inner call of it as the outermost. */
 static bool has_cut_stacks(const struct profile *profile)
 {
     bool *is_cut = NEW(bool, profile->stacks.count);
-    for (size_t i = 1; i < profile->stacks.count; i++) {
+    for (uint32_t i = 1; i < profile->stacks.count; i++) {
         struct stack stack = profile->stacks.at[i];
-        struct line line = profile->lines.at[profile->locations.at[stack.location - 1].first_line];
+        struct line line = profile->lines.at[profile_location_of(profile, i)->first_line];
         text_id name = profile_function_at(profile, line.function)->name;
         is_cut[i] = stack.caller != 0 ? is_cut[stack.caller]
                                       : strcmp(profile_string(profile, name), "[truncated]") == 0;
@@ -112,12 +114,12 @@ void roots_apply(struct profile *profile, const char *choice)
     if (!values_choice(choice, (const char *const[]){"auto", NULL}, &(uint64_t){0}))
         mark_named(profile, choice, is_root);
     else if (!auto_roots_find(profile, is_root))
-        profile_comment(profile, "roots: no function is called often enough from a loop");
+        facts_add(profile, FACT_ROOTS, "no function is called often enough from a loop");
     if (has_cut_stacks(profile))
-        profile_comment(profile,
-                        ROOTS_CUT ": some stacks are too deep to show their root, so roots and "
-                                  "counts of calls may be too low; raise HEAPLEDGER_DEPTH");
-    struct rooting *rootings = find_roots(profile, is_root);
+        facts_add(profile, FACT_ROOTS_CUT,
+                  "some stacks are too deep to show their root, so roots and "
+                  "counts of calls may be too low; raise HEAPLEDGER_DEPTH");
+    struct stack_root *stack_roots = find_roots(profile, is_root);
     int calls = profile_find_type(profile, "calls");
     if (calls >= 0 && profile_find_type(profile, "root_entries") < 0)
         profile_add_type(profile, "root_entries", "count");
@@ -125,21 +127,21 @@ void roots_apply(struct profile *profile, const char *choice)
     struct map sets = {0};
     for (size_t i = 0; i < profile->samples.count; i++) {
         struct sample *sample = &profile->samples.at[i];
-        struct rooting rooting = rootings[sample->stack];
+        struct stack_root found = stack_roots[sample->stack];
         int64_t *values = profile_values(profile, i);
         if (profile_find_label(profile, sample->labels, "root") != NULL)
             continue;
         if (calls >= 0) {
-            values[calls] = rooting.root != 0 ? values[calls] : 0;
-            values[entries] = rooting.is_entry ? values[calls] : 0;
+            values[calls] = found.root != 0 ? values[calls] : 0;
+            values[entries] = found.is_entry ? values[calls] : 0;
         }
-        if (rooting.root == 0)
+        if (found.root == 0)
             continue;
-        uint32_t *set = map_slot(&sets, map_pair(sample->labels, rooting.root));
-        *set = *set != 0 ? *set : with_root(profile, sample->labels, rooting.root);
+        uint32_t *set = map_slot(&sets, map_pair(sample->labels, found.root));
+        *set = *set != 0 ? *set : with_root(profile, sample->labels, found.root);
         sample->labels = *set;
     }
     map_free(&sets);
-    free(rootings);
+    free(stack_roots);
     free(is_root);
 }

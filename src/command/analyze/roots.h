@@ -1,4 +1,5 @@
-/* Roots by function name: the `roots` option. */
+/* Applies the option `roots`, which names the functions, such as request handlers, that reports
+ * group the samples under. */
 #pragma once
 
 #include "command/profile/profile.h"

@@ -2,7 +2,7 @@
 
 #include <sys/socket.h>
 
-#define MOST_BYTES_HELD (64 * MIB)
+#define MAX_BYTES_HELD (64 * MIB)
 
 static void cut_off(struct client *client)
 {
@@ -29,7 +29,7 @@ struct client *clients_add(client_list *clients, struct MHD_Connection *connecti
         if (other->state == CLIENT_ASKING || other->state == CLIENT_READING)
             oldest = other;
     }
-    if (open >= CLIENTS_MOST && oldest != NULL)
+    if (open >= CLIENTS_MAX && oldest != NULL)
         cut_off(oldest);
     struct client *client = NEW(struct client, 1);
     client->job.socket = socket;
@@ -46,7 +46,8 @@ static bool is_read_by_newer(const client_list *clients, size_t index)
     return false;
 }
 
-/* The time that it waited does not count as age, and the newest reply may be of any size. */
+/* The client becomes the newest, so that its wait in the queue does not count against it. Its own
+ * reply may be of any size; older readers are cut off once theirs pass the limit. */
 void clients_begin_reply(client_list *clients, struct client *client)
 {
     take_out(clients, client);
@@ -57,7 +58,7 @@ void clients_begin_reply(client_list *clients, struct client *client)
             is_read_by_newer(clients, i))
             continue;
         held += other->reply->size;
-        if (held > MOST_BYTES_HELD)
+        if (held > MAX_BYTES_HELD)
             cut_off(other);
     }
     client->state = CLIENT_READING;

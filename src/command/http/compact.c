@@ -1,5 +1,7 @@
 #include "command/http/compact.h"
 
+#include "command/profile/facts.h"
+#include "command/profile/filter.h"
 #include "command/symbol/location.h"
 #include "common/base/hash.h"
 
@@ -12,8 +14,8 @@ static const char *const TYPES[GO_TYPES][2] = {
     {"inuse_space", "bytes"},
 };
 
-/* The arrays give what each part of `from` has become; 0 until it is needed. */
-struct copy {
+/* The arrays map each id of `from` to that of its copy, and hold 0 until it has been copied. */
+struct compact_copy {
     struct compactor *compactor;
     const struct profile *from;
     struct compact_options options;
@@ -24,12 +26,12 @@ struct copy {
     VECTOR(uint32_t) path;
 };
 
-static text_id copy_text(struct copy *copy, text_id text)
+static text_id copy_text(struct compact_copy *copy, text_id text)
 {
     return profile_text(copy->compactor->into, profile_string(copy->from, text));
 }
 
-static uint32_t copy_mapping(struct copy *copy, struct mapping mapping)
+static uint32_t copy_mapping(struct compact_copy *copy, struct mapping mapping)
 {
     struct profile *into = copy->compactor->into;
     mapping.path = copy_text(copy, mapping.path);
@@ -41,7 +43,7 @@ static uint32_t copy_mapping(struct copy *copy, struct mapping mapping)
     return index + 1;
 }
 
-static struct line copy_line(struct copy *copy, uint32_t index)
+static struct line copy_line(struct compact_copy *copy, uint32_t index)
 {
     struct line line = copy->from->lines.at[index];
     const struct function *old = profile_function_at(copy->from, line.function);
@@ -59,8 +61,9 @@ static bool is_guessed(const struct profile *profile, const struct location *loc
     return strcmp(profile_string(profile, name), LOCATION_GUESSED) == 0;
 }
 
-/* Where there is an address the names do not count, as they may be gone at the next load. */
-static uint32_t copy_location(struct copy *copy, uint32_t id)
+/* Locations with an address are matched by it and not by their names, because the symbols may be
+ * gone when the second profile is loaded. */
+static uint32_t copy_location(struct compact_copy *copy, uint32_t id)
 {
     if (copy->locations[id] != 0)
         return copy->locations[id];
@@ -80,7 +83,7 @@ static uint32_t copy_location(struct copy *copy, uint32_t id)
     return copy->locations[id] = index + 1;
 }
 
-static uint32_t copy_stack(struct copy *copy, uint32_t leaf)
+static uint32_t copy_stack(struct compact_copy *copy, uint32_t leaf)
 {
     struct profile *into = copy->compactor->into;
     const struct stack *old = copy->from->stacks.at;
@@ -99,17 +102,15 @@ static uint32_t copy_stack(struct copy *copy, uint32_t leaf)
     return copy->stacks[leaf];
 }
 
-static bool is_kept(const struct copy *copy, const struct label *label)
+static bool is_kept(const struct compact_copy *copy, const struct label *label)
 {
-    static const char *const passing[] = {"trend", "reach", "held_by"};
     const char *key = profile_string(copy->from, label->key);
-    for (size_t i = 0; copy->options.only_lasting && i < COUNT_OF(passing); i++)
-        if (strcmp(key, passing[i]) == 0)
-            return false;
+    if (copy->options.only_lasting && filter_is_verdict(key))
+        return false;
     return label->text != 0 || strcmp(key, "bytes") == 0;
 }
 
-static uint32_t copy_labels(struct copy *copy, uint32_t index)
+static uint32_t copy_labels(struct compact_copy *copy, uint32_t index)
 {
     if (copy->label_sets[index] != 0)
         return copy->label_sets[index] - 1;
@@ -131,7 +132,7 @@ static uint32_t copy_labels(struct copy *copy, uint32_t index)
     return copy->label_sets[index] - 1;
 }
 
-static void copy_sample(struct copy *copy, size_t index, const int *columns)
+static void copy_sample(struct compact_copy *copy, size_t index, const int *columns)
 {
     const int64_t *old = profile_values(copy->from, index);
     bool any = false;
@@ -166,7 +167,7 @@ char *compact_add(struct compactor *compactor, const struct profile *from,
         if ((columns[type] = profile_find_type(from, TYPES[type][0])) < 0)
             return memory_format("the source is not a heap profile: it has no sample type %s",
                                  TYPES[type][0]);
-    struct copy copy = {
+    struct compact_copy copy = {
         .compactor = compactor,
         .from = from,
         .options = options,
@@ -191,19 +192,17 @@ char *compact_add(struct compactor *compactor, const struct profile *from,
     return NULL;
 }
 
-/* As in Go, a moment has no duration, which would pass it off as a difference. */
+/* The duration stays 0, as in Go, because a profile with a duration is taken for a difference. */
 char *compact_profile(struct profile *into, const struct profile *from)
 {
     compact_add_types(into);
-    for (size_t i = 0; i < from->comments.count; i++) {
-        const char *comment = profile_string(from, from->comments.at[i]);
-        if (profile_comment_value(comment, "trigger") == NULL)
-            profile_comment(into, "%s", comment);
-    }
+    FOR_EACH_FACT (fact, from)
+        if (fact->kind != FACT_TRIGGER)
+            facts_parse(into, fact->comment);
     struct compactor compactor = {.into = into};
-    char *fault = compact_add(&compactor, from, (struct compact_options){0});
+    char *error = compact_add(&compactor, from, (struct compact_options){0});
     compact_free(&compactor);
-    return fault;
+    return error;
 }
 
 void compact_free(struct compactor *compactor)

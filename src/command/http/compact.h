@@ -6,7 +6,7 @@
 
 enum { GO_ALLOC_OBJECTS, GO_ALLOC_SPACE, GO_INUSE_OBJECTS, GO_INUSE_SPACE, GO_TYPES };
 
-/* Zeroed, but for `into`, which starts empty. */
+/* The caller sets `into`, which must have no samples or code yet, and zeroes the rest. */
 struct compactor {
     struct profile *into;
     struct interner mappings;
@@ -24,8 +24,8 @@ struct compact_options {
 /* Adds Go's four sample types. */
 void compact_add_types(struct profile *profile);
 
-/* These two return NULL, or the cause of failure, which the caller frees. Adding also takes over
- * the time and the period. */
+/* These two return NULL, or the cause of failure, which the caller frees. Both copy the time
+ * and the period, and the second also the facts. */
 char *compact_add(struct compactor *compactor, const struct profile *from,
                   struct compact_options options);
 char *compact_profile(struct profile *into, const struct profile *from);

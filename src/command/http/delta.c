@@ -2,21 +2,16 @@
 #include "command/http/delta.h"
 
 #include "command/http/compact.h"
-#include "command/source/parts.h"
+#include "command/profile/facts.h"
 #include "common/base/text.h"
 
 #include <string.h>
 
-struct process {
+struct process_change {
     bool was_there;
     bool is_there;
     bool restarted;
 };
-
-static bool is_merged(const struct profile *profile)
-{
-    return profile_find_comment(profile, "processes") != NULL;
-}
 
 static text_id process_of(const struct profile *profile, uint32_t labels)
 {
@@ -28,7 +23,7 @@ static text_id process_of(const struct profile *profile, uint32_t labels)
  * there is just one such. */
 static const char *label_among(const struct profile *lone, const struct profile *merged)
 {
-    const char *pid = profile_find_comment(lone, "pid");
+    const char *pid = facts_text(lone, FACT_PID);
     const char *found = NULL;
     for (uint32_t i = 0; pid != NULL && i < merged->label_sets.items.count; i++) {
         const char *label = profile_string(merged, process_of(merged, i));
@@ -47,8 +42,8 @@ static char *add_moment(struct compactor *compactor, const struct profile *momen
                         const struct profile *other, size_t first_column)
 {
     struct compact_options options = {.first_column = first_column, .only_lasting = true};
-    if (!is_merged(moment) && is_merged(other) && moment->samples.count > 0 &&
-        (options.process = label_among(moment, other)) == NULL)
+    if (!facts_has(moment, FACT_PROCESSES) && facts_has(other, FACT_PROCESSES) &&
+        moment->samples.count > 0 && (options.process = label_among(moment, other)) == NULL)
         return memory_copy_string("the source's processes changed meanwhile, so the two moments "
                                   "cannot be compared; ask again");
     return compact_add(compactor, moment, options);
@@ -56,17 +51,18 @@ static char *add_moment(struct compactor *compactor, const struct profile *momen
 
 static bool has_other_start(const struct profile *before, const struct profile *now)
 {
-    return profile_find_comment(before, "pid") != NULL &&
-           profile_find_comment(now, "pid") != NULL && profile_start(before) != profile_start(now);
+    return facts_has(before, FACT_PID) && facts_has(now, FACT_PID) &&
+           profile_start(before) != profile_start(now);
 }
 
-/* Counters only grow, so one that fell shows that all of its process's started again. */
-static void survey(const struct profile *both, const text_id *owners, struct process *processes)
+/* Counters only grow, so one that fell shows that all the counters of its process were reset. */
+static void find_changes(const struct profile *both, const text_id *owners,
+                         struct process_change *processes)
 {
     for (size_t i = 0; i < both->samples.count; i++) {
         const int64_t *now = profile_values(both, i);
         const int64_t *before = now + GO_TYPES;
-        struct process *process = &processes[owners[both->samples.at[i].labels]];
+        struct process_change *process = &processes[owners[both->samples.at[i].labels]];
         process->was_there |= before[GO_ALLOC_OBJECTS] != 0;
         process->is_there |= now[GO_ALLOC_OBJECTS] != 0;
         process->restarted |= now[GO_ALLOC_SPACE] < before[GO_ALLOC_SPACE];
@@ -78,11 +74,12 @@ static void subtract(int64_t *now, bool restarted)
     const int64_t *before = now + GO_TYPES;
     for (size_t type = restarted ? GO_INUSE_OBJECTS : 0; type < GO_TYPES; type++)
         now[type] = (int64_t)((uint64_t)now[type] - (uint64_t)before[type]);
-    /* An estimated count is rounded at random. */
+    /* An estimated count is rounded at random, so it can fall by a little. */
     now[GO_ALLOC_OBJECTS] = MAX(now[GO_ALLOC_OBJECTS], 0);
 }
 
-static void warn(struct profile *both, const struct process *processes, size_t count)
+/* `processes` is indexed by the text id of the label `process`, which is 0 for a lone process. */
+static void warn(struct profile *both, const struct process_change *processes, size_t count)
 {
     size_t restarted = processes[0].restarted;
     size_t vanished = 0;
@@ -93,20 +90,20 @@ static void warn(struct profile *both, const struct process *processes, size_t c
         appeared += !processes[i].was_there && processes[i].is_there;
     }
     if (restarted > 0)
-        profile_comment(both,
-                        "warning: counters started again meanwhile (processes: %zu); "
-                        "what was allocated before that is missing",
-                        restarted);
+        facts_add(both, FACT_WARNING,
+                  "counters started again meanwhile (processes: %zu); "
+                  "what was allocated before that is missing",
+                  restarted);
     if (vanished > 0)
-        profile_comment(both,
-                        "warning: processes vanished meanwhile (%zu); their memory counts "
-                        "as freed, and their last allocations are missing",
-                        vanished);
+        facts_add(both, FACT_WARNING,
+                  "processes vanished meanwhile (%zu); their memory counts "
+                  "as freed, and their last allocations are missing",
+                  vanished);
     if (appeared > 0)
-        profile_comment(both,
-                        "warning: processes appeared meanwhile (%zu); they count from "
-                        "their start",
-                        appeared);
+        facts_add(both, FACT_WARNING,
+                  "processes appeared meanwhile (%zu); they count from "
+                  "their start",
+                  appeared);
 }
 
 static void take_difference(struct profile *both, bool restarted)
@@ -115,9 +112,9 @@ static void take_difference(struct profile *both, bool restarted)
     for (uint32_t i = 0; i < both->label_sets.items.count; i++)
         owners[i] = process_of(both, i);
     size_t count = both->strings.items.count;
-    struct process *processes = NEW(struct process, count);
+    struct process_change *processes = NEW(struct process_change, count);
     processes[0].restarted = restarted;
-    survey(both, owners, processes);
+    find_changes(both, owners, processes);
     for (size_t i = 0; i < both->samples.count; i++)
         subtract(profile_values(both, i), processes[owners[both->samples.at[i].labels]].restarted);
     warn(both, processes, count);
@@ -132,22 +129,21 @@ char *delta_between(struct profile *into, const struct profile *before, const st
     compact_add_types(&both);
     compact_add_types(&both);
     struct compactor compactor = {.into = &both};
-    char *fault = add_moment(&compactor, before, now, GO_TYPES);
-    if (fault == NULL)
-        fault = add_moment(&compactor, now, before, 0);
+    char *error = add_moment(&compactor, before, now, GO_TYPES);
+    if (error == NULL)
+        error = add_moment(&compactor, now, before, 0);
     compact_free(&compactor);
-    if (fault == NULL && now->time <= before->time)
-        fault = memory_copy_string("the source has no newer profile after that time; ask for more "
+    if (error == NULL && now->time <= before->time)
+        error = memory_copy_string("the source has no newer profile after that time; ask for more "
                                    "seconds, or serve a running process");
-    if (fault == NULL) {
-        const char *command = profile_find_comment(now, "command");
-        if (command != NULL)
-            profile_comment(&both, "command: %s", command);
-        parts_copy_notices(&both, now, "");
+    if (error == NULL) {
+        if (facts_has(now, FACT_COMMAND))
+            facts_copy(&both, facts_find(now, FACT_COMMAND), "");
+        facts_copy_notices(&both, now, "");
         take_difference(&both, has_other_start(before, now));
-        fault = compact_profile(into, &both);
+        error = compact_profile(into, &both);
         into->duration = (int64_t)((uint64_t)now->time - (uint64_t)before->time);
     }
     profile_free(&both);
-    return fault;
+    return error;
 }

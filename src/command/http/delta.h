@@ -1,5 +1,5 @@
 /* The change between two moments, as Go answers ?seconds=N. Live figures may be negative, and
- * allocation figures never are. A comment names whatever makes them incomplete. */
+ * allocation figures never are. A warning names whatever makes them incomplete. */
 #pragma once
 
 #include "command/profile/profile.h"

@@ -2,18 +2,18 @@
 #include "command/http/metrics.h"
 
 #include "command/analyze/lists.h"
+#include "command/profile/facts.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 #include <string.h>
 
-enum { MOST_PROCESSES = 64, MOST_SITES = 20 };
+enum { MAX_PROCESSES = 64, MAX_SITES = 20 };
 
-static const struct total {
+static const struct total_metric {
     const char *type;
     const char *name;
     const char *help;
-    bool adds_up; /* over the processes that get no series */
+    bool adds_up; /* whether the processes past the limit are summed in a series [other] */
 } TOTALS[] = {
     {"inuse_space", "live_bytes", "Requested bytes that are live.", true},
     {"inuse_objects", "live_blocks", "Blocks that are live.", true},
@@ -22,12 +22,12 @@ static const struct total {
     {"alloc_objects", "allocations_total", "Blocks allocated so far.", false},
 };
 
-struct process {
+struct process_totals {
     text_id name; /* 0 for a lone one */
     int64_t totals[COUNT_OF(TOTALS)];
 };
 
-typedef VECTOR(struct process) process_list;
+typedef VECTOR(struct process_totals) totals_list;
 
 static void put_heading(FILE *output, const char *name, const char *help)
 {
@@ -41,7 +41,7 @@ static void put_figure(FILE *output, const char *name, const char *help, int64_t
     fprintf(output, "heapledger_%s %" PRId64 "\n", name, value);
 }
 
-/* A profile's texts hold no line break. */
+/* A profile's texts hold no line break, so only quotes and backslashes need escaping. */
 static void put_label(FILE *output, const char *before, const char *value)
 {
     fprintf(output, "%s=\"", before);
@@ -63,17 +63,17 @@ static void put_series(FILE *output, const char *name, const char *process, int6
     fprintf(output, " %" PRId64 "\n", value);
 }
 
-static int most_live_first(const void *a, const void *b)
+static int largest_first(const void *a, const void *b)
 {
-    const struct process *first = a;
-    const struct process *second = b;
+    const struct process_totals *first = a;
+    const struct process_totals *second = b;
     int order = COMPARE(second->totals[0], first->totals[0]);
     return order != 0 ? order : COMPARE(first->name, second->name);
 }
 
-static process_list sum_by_process(const struct profile *profile, const int *types)
+static totals_list sum_by_process(const struct profile *profile, const int *types)
 {
-    process_list processes = {0};
+    totals_list processes = {0};
     struct map numbers = {0};
     for (size_t i = 0; i < profile->samples.count; i++) {
         const struct label *label =
@@ -81,7 +81,7 @@ static process_list sum_by_process(const struct profile *profile, const int *typ
         text_id name = label != NULL ? label->text : 0;
         uint32_t *slot = map_slot(&numbers, name);
         if (*slot == 0 || processes.count == 0) {
-            *VECTOR_ADD(&processes) = (struct process){.name = name};
+            *VECTOR_ADD(&processes) = (struct process_totals){.name = name};
             *slot = (uint32_t)processes.count;
         }
         int64_t *totals = processes.at[*slot - 1].totals;
@@ -91,8 +91,8 @@ static process_list sum_by_process(const struct profile *profile, const int *typ
     }
     map_free(&numbers);
     if (processes.count == 0)
-        *VECTOR_ADD(&processes) = (struct process){0};
-    qsort(processes.at, processes.count, sizeof(struct process), most_live_first);
+        *VECTOR_ADD(&processes) = (struct process_totals){0};
+    qsort(processes.at, processes.count, sizeof(struct process_totals), largest_first);
     return processes;
 }
 
@@ -101,36 +101,29 @@ static void put_totals(FILE *output, const struct profile *profile)
     int types[COUNT_OF(TOTALS)];
     for (size_t j = 0; j < COUNT_OF(TOTALS); j++)
         types[j] = profile_find_type(profile, TOTALS[j].type);
-    process_list processes = sum_by_process(profile, types);
+    totals_list processes = sum_by_process(profile, types);
     for (size_t j = 0; j < COUNT_OF(TOTALS); j++) {
         if (types[j] < 0)
             continue;
         put_heading(output, TOTALS[j].name, TOTALS[j].help);
         int64_t rest = 0;
         for (size_t i = 0; i < processes.count; i++)
-            if (i < MOST_PROCESSES)
+            if (i < MAX_PROCESSES)
                 put_series(output, TOTALS[j].name, profile_string(profile, processes.at[i].name),
                            processes.at[i].totals[j]);
             else
                 rest = profile_sum(rest, processes.at[i].totals[j]);
-        if (processes.count > MOST_PROCESSES && TOTALS[j].adds_up)
+        if (processes.count > MAX_PROCESSES && TOTALS[j].adds_up)
             put_series(output, TOTALS[j].name, "[other]", rest);
     }
     free(processes.at);
 }
 
-/* The number that a comment starts with, or -1. */
-static int64_t number_in(const struct profile *profile, const char *key)
-{
-    const char *value = profile_find_comment(profile, key);
-    return value != NULL && isdigit((unsigned char)*value) ? strtoll(value, NULL, 10) : -1;
-}
-
 static void put_facts(FILE *output, const struct profile *profile)
 {
-    int64_t processes = number_in(profile, "processes");
-    int64_t resident = number_in(profile, "rss");
-    int64_t lost = number_in(profile, "lost_records");
+    int64_t processes = facts_number(profile, FACT_PROCESSES);
+    int64_t resident = facts_number(profile, FACT_RSS);
+    int64_t lost = facts_number(profile, FACT_LOST_RECORDS);
     if (processes >= 0)
         put_figure(output, "processes", "Processes whose profiles are merged.", processes);
     if (processes < 0 && resident >= 0)
@@ -140,8 +133,7 @@ static void put_facts(FILE *output, const struct profile *profile)
     if (processes >= 0 || lost >= 0)
         put_figure(output, "incomplete",
                    "1 if records were lost, recording was paused, or there is a warning.",
-                   lost > 0 || profile_find_comment(profile, "warning") != NULL ||
-                       profile_find_comment(profile, "stopped") != NULL);
+                   !facts_support(profile, CLAIM_LIVE_HEAP));
     if (strcmp(profile_string(profile, profile->period_type.unit), "bytes") == 0)
         put_figure(output, "sample_period_bytes",
                    "Mean bytes between samples. Unless it is 0, figures are estimates.",
@@ -156,7 +148,7 @@ static void put_sites(struct report *report)
     FILE *output = report->output;
     struct list sites = lists_sites(report);
     put_heading(output, "site_live_bytes", "Live bytes of the largest sites.");
-    for (size_t i = 0; i < MIN(sites.entries.count, (size_t)MOST_SITES); i++) {
+    for (size_t i = 0; i < MIN(sites.entries.count, (size_t)MAX_SITES); i++) {
         const struct entry *entry = &sites.entries.at[i];
         put_label(output, "heapledger_site_live_bytes{function",
                   profile_string(report->profile, entry->site.function));

@@ -3,4 +3,5 @@
 
 #include "command/report/report.h"
 
+/* Has the signature of a report format, and always returns 0. */
 int metrics_write(struct report *report);

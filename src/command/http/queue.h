@@ -1,38 +1,40 @@
 /* The requests that wait for a profile, and the one thread that loads for them.
  *
  * A job is answered by a load that began after it was added. Jobs that are due together share one
- * load, and each load is followed by a rest nine times as long as the work. */
+ * load. After each load the thread sleeps nine times as long as it worked, which keeps it to a
+ * tenth of a CPU. */
 #pragma once
 
 #include "command/http/routes.h"
 #include "command/source/feed.h"
 
-enum { QUEUE_MOST_JOBS = 64, QUEUE_MOST_DIFFERENCES = 8 };
+enum { QUEUE_MAX_JOBS = 64, QUEUE_MAX_DIFFERENCES = 8 };
 
-struct job {
+struct http_job {
     const struct route *route;
     uint64_t span; /* nanoseconds between the moments of a difference, or 0 */
     int socket;    /* if its peer hangs up, the job ends early */
     /* Called once, on any thread, after which the queue does not touch the job. */
-    void (*finish)(struct job *job, struct reply *reply);
+    void (*finish)(struct http_job *job, struct reply *reply);
 
-    /* The queue's own. */
-    struct job *next;
+    /* Private to the queue. */
+    struct http_job *next;
     uint64_t due;
-    struct load *before;
+    struct shared_load *before;
 };
 
-struct queue {
-    _Atomic(struct job *) arrivals;
-    _Atomic uint32_t bell; /* changes after each arrival */
+struct http_queue {
+    _Atomic(struct http_job *) arrivals;
+    _Atomic uint32_t wakeups; /* the futex that the loading thread sleeps on */
     _Atomic unsigned jobs;
     _Atomic unsigned differences;
 };
 
-/* For one thread, which it never blocks. A full queue finishes the job at once with a refusal. */
-void queue_add(struct queue *queue, struct job *job);
+/* Only one thread may call it, and it never blocks. A full queue finishes the job at once with a
+ * refusal. */
+void queue_add(struct http_queue *queue, struct http_job *job);
 
-_Noreturn void queue_work(struct queue *queue, const struct feed *feed);
+_Noreturn void queue_work(struct http_queue *queue, const struct feed *feed);
 
-/* Loads as the queue does, which refuses what is not one moment. As for `struct feed`. */
+/* Loads a heap profile as the feed's `load` does, but refuses one that is a difference. */
 char *queue_load(const struct feed *feed, struct profile *profile);

@@ -28,13 +28,13 @@ struct reply *reply_refusal(unsigned status, const char *format, ...)
 
 struct reply *reply_hold(struct reply *reply)
 {
-    reply->holders++;
+    reply->references++;
     return reply;
 }
 
 void reply_release(struct reply *reply)
 {
-    if (reply == NULL || --reply->holders > 0)
+    if (reply == NULL || --reply->references > 0)
         return;
     free(reply->body);
     free(reply);

@@ -9,7 +9,7 @@
 #define REPLY_TEXT "text/plain; charset=utf-8"
 
 struct reply {
-    _Atomic unsigned holders;
+    _Atomic unsigned references;
     unsigned status;
     const char *type;
     char *body;
@@ -19,7 +19,7 @@ struct reply {
 /* Takes over the body. The caller is the first holder. */
 struct reply *reply_new(unsigned status, const char *type, char *body, size_t size);
 
-/* One line of plain text, with foreign text escaped. */
+/* An error reply: one line of plain text, with unprintable characters escaped. */
 struct reply *reply_refusal(unsigned status, const char *format, ...) PRINTF_LIKE(2);
 
 struct reply *reply_hold(struct reply *reply);

@@ -5,7 +5,7 @@
 #include <microhttpd.h>
 #include <string.h>
 
-enum { MOST_SECONDS = 600, CPU_SECONDS = 30 };
+enum { MAX_SECONDS = 600, CPU_SECONDS = 30 };
 
 bool request_is_loopback(const union listen_address *address)
 {
@@ -16,8 +16,8 @@ bool request_is_loopback(const union listen_address *address)
            (IN6_IS_ADDR_V4MAPPED(six) && six->s6_addr[12] == IN_LOOPBACKNET);
 }
 
-/* A web site can point its own name at loopback, but a browser still sends that name. Any port
- * will do, as a tunnel changes it. */
+/* This guards against DNS rebinding: a web site can point its own name at loopback, but the browser
+ * still sends that name as Host. Any port is accepted, as a tunnel changes it. */
 static bool names_loopback(const char *host)
 {
     const char *colon = strrchr(host, ':');
@@ -29,7 +29,7 @@ static bool names_loopback(const char *host)
     return is_ours;
 }
 
-static struct reply *read_profile_query(const struct request *request, struct job *job)
+static struct reply *read_profile_query(const struct http_request *request, struct http_job *job)
 {
     if (request->debug != NULL && strcmp(request->debug, "0") != 0)
         return reply_refusal(MHD_HTTP_BAD_REQUEST,
@@ -37,14 +37,15 @@ static struct reply *read_profile_query(const struct request *request, struct jo
                              "on this URL without debug, or open / in a browser");
     uint64_t seconds = job->route->needs == ROUTE_CPU ? CPU_SECONDS : 0;
     if (request->seconds != NULL &&
-        (!values_count(request->seconds, &seconds) || seconds == 0 || seconds > MOST_SECONDS))
+        (!values_count(request->seconds, &seconds) || seconds == 0 || seconds > MAX_SECONDS))
         return reply_refusal(MHD_HTTP_BAD_REQUEST, "seconds must be a whole number from 1 to %d",
-                             MOST_SECONDS);
+                             MAX_SECONDS);
     job->span = seconds * SECOND;
     return NULL;
 }
 
-struct reply *request_read(const struct request *request, bool on_loopback, struct job *job)
+struct reply *request_read(const struct http_request *request, bool on_loopback,
+                           struct http_job *job)
 {
     if (on_loopback && request->host != NULL && !names_loopback(request->host))
         return reply_refusal(MHD_HTTP_FORBIDDEN,

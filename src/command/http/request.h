@@ -5,7 +5,7 @@
 #include "common/base/listen_address.h"
 
 /* Each of the last three is NULL if the request lacks it. */
-struct request {
+struct http_request {
     const char *method;
     const char *path;
     const char *host;
@@ -16,4 +16,5 @@ struct request {
 bool request_is_loopback(const union listen_address *address);
 
 /* Sets the job's route and span, or else returns a refusal. */
-struct reply *request_read(const struct request *request, bool on_loopback, struct job *job);
+struct reply *request_read(const struct http_request *request, bool on_loopback,
+                           struct http_job *job);

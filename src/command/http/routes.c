@@ -7,43 +7,32 @@
 #include "command/report/report.h"
 #include "common/base/os.h"
 
-#include <errno.h>
 #include <microhttpd.h>
 #include <stdio_ext.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #define HTML "text/html; charset=utf-8"
 #define PPROF "application/octet-stream"
 #define METRICS "text/plain; version=0.0.4; charset=utf-8"
 
-static char *put_pprof(const struct profile *profile, FILE *output)
+static void put_pprof(const struct profile *profile, FILE *output)
 {
-    int fd = memfd_create("heapledger-reply", MFD_CLOEXEC);
-    int error = fd < 0 ? -errno : pprof_write(profile, fd);
-    char buffer[16 * KIB];
-    ssize_t size = 0;
-    for (off_t at = 0; error == 0 && (size = pread(fd, buffer, sizeof buffer, at)) > 0; at += size)
-        fwrite(buffer, 1, (size_t)size, output);
-    if (size < 0)
-        error = -errno;
-    if (fd >= 0)
-        close(fd);
-    return error != 0 ? memory_format("cannot write the profile: %s", os_error_text(error)) : NULL;
+    byte_list file = pprof_encode(profile);
+    fwrite(file.at, 1, file.count, output);
+    free(file.at);
 }
 
 static char *put_go_profile(struct moments moments, const char *default_type, FILE *output)
 {
     struct profile profile;
     profile_init(&profile);
-    char *fault = moments.before != NULL ? delta_between(&profile, moments.before, moments.now)
+    char *error = moments.before != NULL ? delta_between(&profile, moments.before, moments.now)
                                          : compact_profile(&profile, moments.now);
     profile.default_type = profile_text(&profile, default_type);
-    if (fault == NULL)
-        fault = put_pprof(&profile, output);
+    if (error == NULL)
+        put_pprof(&profile, output);
     profile_free(&profile);
-    return fault;
+    return error;
 }
 
 static char *write_heap(struct moments moments, FILE *output)
@@ -56,7 +45,7 @@ static char *write_allocs(struct moments moments, FILE *output)
     return put_go_profile(moments, "alloc_space", output);
 }
 
-/* CPU time only grows, as allocations do, so it takes their place. */
+/* CPU time only grows, as allocations do. Under their type names, delta.c can subtract it too. */
 char *routes_prepare_cpu(struct profile *profile)
 {
     if (profile->types.count != 2 || profile_find_type(profile, "cpu") != GO_ALLOC_SPACE)
@@ -73,15 +62,15 @@ static char *write_cpu(struct moments moments, FILE *output)
 {
     struct profile profile;
     profile_init(&profile);
-    char *fault = delta_between(&profile, moments.before, moments.now);
-    if (fault == NULL) {
+    char *error = delta_between(&profile, moments.before, moments.now);
+    if (error == NULL) {
         profile_keep_types(&profile, (const bool[GO_TYPES]){true, true});
         profile.types.at[GO_ALLOC_OBJECTS].name = profile_text(&profile, "samples");
         profile.types.at[GO_ALLOC_SPACE] = profile.period_type;
-        fault = put_pprof(&profile, output);
+        put_pprof(&profile, output);
     }
     profile_free(&profile);
-    return fault;
+    return error;
 }
 
 static char *put_report(struct profile *profile, int (*format)(struct report *), FILE *output)
@@ -116,8 +105,8 @@ static char *write_index(struct moments moments, FILE *output);
 static const struct route ROUTES[] = {
     {"/", HTML, ROUTE_MOMENT, write_page, "The report, live"},
     {"/page.json", "application/json", ROUTE_MOMENT, write_page_data, NULL},
-    {"/debug/pprof", HTML, ROUTE_NOTHING, write_index, NULL},
-    {"/debug/pprof/", HTML, ROUTE_NOTHING, write_index, NULL},
+    {"/debug/pprof", HTML, ROUTE_STATIC, write_index, NULL},
+    {"/debug/pprof/", HTML, ROUTE_STATIC, write_index, NULL},
     {"/debug/pprof/heap", PPROF, ROUTE_MOMENTS, write_heap, "Live memory, for go tool pprof"},
     {"/debug/pprof/allocs", PPROF, ROUTE_MOMENTS, write_allocs, "All allocations so far"},
     {"/debug/pprof/profile", PPROF, ROUTE_CPU, write_cpu,
@@ -132,9 +121,9 @@ static char *write_index(struct moments moments, FILE *output)
           "<ul>\n",
           output);
     for (const struct route *route = ROUTES; route < ROUTES + COUNT_OF(ROUTES); route++)
-        if (route->job != NULL)
+        if (route->description != NULL)
             fprintf(output, "<li><a href=\"%s\">%s</a>: %s.%s\n", route->path, route->path,
-                    route->job,
+                    route->description,
                     route->needs == ROUTE_MOMENTS ? " Add ?seconds=N for the change in that time."
                                                   : "");
     fputs("</ul>\n", output);
@@ -157,14 +146,14 @@ struct reply *routes_answer(const struct route *route, struct moments moments)
     if (output == NULL)
         return reply_refusal(MHD_HTTP_SERVICE_UNAVAILABLE, "out of memory");
     __fsetlocking(output, FSETLOCKING_BYCALLER);
-    char *fault = route->write(moments, output);
+    char *error = route->write(moments, output);
     bool whole = !ferror(output);
     whole &= fclose(output) == 0;
-    if (whole && fault == NULL)
+    if (whole && error == NULL)
         return reply_new(MHD_HTTP_OK, route->type, body, size);
     struct reply *refusal =
-        reply_refusal(MHD_HTTP_SERVICE_UNAVAILABLE, "%s", fault != NULL ? fault : "out of memory");
-    free(fault);
+        reply_refusal(MHD_HTTP_SERVICE_UNAVAILABLE, "%s", error != NULL ? error : "out of memory");
+    free(error);
     free(body);
     return refusal;
 }

@@ -7,8 +7,8 @@
 #include <stdio.h>
 
 enum route_needs {
-    ROUTE_NOTHING,
-    ROUTE_MOMENT,
+    ROUTE_STATIC,
+    ROUTE_MOMENT,  /* one profile */
     ROUTE_MOMENTS, /* one, or with ?seconds=N two */
     ROUTE_CPU,     /* always two, of CPU time */
 };
@@ -24,10 +24,11 @@ struct route {
     enum route_needs needs;
     /* Returns NULL, or the cause of failure, which the caller frees. */
     char *(*write)(struct moments moments, FILE *output);
-    const char *job; /* for the index; NULL to stay out of it */
+    const char *description; /* for the index page; NULL to stay out of it */
 };
 
-/* Gives a CPU profile the sample types that a difference is taken of. Returns NULL, or a fault. */
+/* Gives a CPU profile the sample types that a difference is taken of. Returns NULL, or an error
+ * message, which the caller frees. */
 char *routes_prepare_cpu(struct profile *profile);
 
 /* NULL for an unknown path. */

@@ -24,7 +24,7 @@ enum {
     IDLE_SECONDS = 30,
     CONNECTION_BYTES = 32 * KIB,
     /* Room for those that have been cut off and are not yet closed. */
-    MOST_CONNECTIONS = CLIENTS_MOST + 16,
+    MAX_CONNECTIONS = CLIENTS_MAX + 16,
 };
 
 static const char *const HEADERS[][2] = {
@@ -39,16 +39,16 @@ static const char *const HEADERS[][2] = {
     {"X-Go-Pprof", "1"}, /* makes pprof show the text of a refusal */
 };
 
-struct server {
+struct http_server {
     bool on_loopback;
     client_list clients;
-    struct queue queue;
+    struct http_queue queue;
 };
 
 static void on_connection(void *argument, struct MHD_Connection *connection, void **client,
                           enum MHD_ConnectionNotificationCode event)
 {
-    struct server *server = argument;
+    struct http_server *server = argument;
     if (event == MHD_CONNECTION_NOTIFY_STARTED)
         *client = clients_add(
             &server->clients, connection,
@@ -57,7 +57,7 @@ static void on_connection(void *argument, struct MHD_Connection *connection, voi
         clients_remove(&server->clients, *client);
 }
 
-static enum MHD_Result send_reply(struct server *server, struct client *client)
+static enum MHD_Result send_reply(struct http_server *server, struct client *client)
 {
     clients_begin_reply(&server->clients, client);
     const struct reply *reply = client->reply;
@@ -73,7 +73,7 @@ static enum MHD_Result send_reply(struct server *server, struct client *client)
     return ready ? MHD_YES : MHD_NO;
 }
 
-static void resume(struct job *job, struct reply *reply)
+static void resume(struct http_job *job, struct reply *reply)
 {
     struct client *client = (struct client *)job;
     client->reply = reply;
@@ -88,12 +88,12 @@ static enum MHD_Result on_request(void *argument, struct MHD_Connection *connect
                                   void **state)
 {
     (void)version, (void)body, (void)body_size, (void)state;
-    struct server *server = argument;
+    struct http_server *server = argument;
     struct client *client =
         mhd.MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
     if (client->state != CLIENT_ASKING)
         return client->state == CLIENT_WAITING ? send_reply(server, client) : MHD_NO;
-    struct request request = {
+    struct http_request request = {
         .method = method,
         .path = path,
         .host = mhd.MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "Host"),
@@ -101,7 +101,7 @@ static enum MHD_Result on_request(void *argument, struct MHD_Connection *connect
         .debug = mhd.MHD_lookup_connection_value(connection, MHD_GET_ARGUMENT_KIND, "debug"),
     };
     client->reply = request_read(&request, server->on_loopback, &client->job);
-    if (client->reply == NULL && client->job.route->needs == ROUTE_NOTHING)
+    if (client->reply == NULL && client->job.route->needs == ROUTE_STATIC)
         client->reply = routes_answer(client->job.route, (struct moments){0});
     if (client->reply != NULL)
         return send_reply(server, client);
@@ -124,12 +124,12 @@ static char *load_library(void)
 
 char *http_check(const struct feed *feed)
 {
-    char *fault = load_library();
+    char *error = load_library();
     struct profile profile = {0};
-    if (fault == NULL)
-        fault = queue_load(feed, &profile);
+    if (error == NULL)
+        error = queue_load(feed, &profile);
     profile_free(&profile);
-    return fault;
+    return error;
 }
 
 char *http_serve(int listener, const struct feed *feed)
@@ -138,13 +138,13 @@ char *http_serve(int listener, const struct feed *feed)
     union listen_address address = {0};
     if (getsockname(listener, &address.any, &(socklen_t){sizeof address}) != 0)
         return memory_format("cannot serve HTTP: %s", os_error_text(-errno));
-    char *fault = load_library();
-    if (fault != NULL)
-        return fault;
-    struct server server = {.on_loopback = request_is_loopback(&address)};
+    char *error = load_library();
+    if (error != NULL)
+        return error;
+    struct http_server server = {.on_loopback = request_is_loopback(&address)};
     struct MHD_OptionItem options[] = {
         {MHD_OPTION_LISTEN_SOCKET, listener, NULL},
-        {MHD_OPTION_CONNECTION_LIMIT, MOST_CONNECTIONS, NULL},
+        {MHD_OPTION_CONNECTION_LIMIT, MAX_CONNECTIONS, NULL},
         {MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_BYTES, NULL},
         {MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS, NULL},
         {MHD_OPTION_NOTIFY_CONNECTION, (intptr_t)on_connection, &server},

@@ -1,4 +1,4 @@
-/* The HTTP server. One thread tends all connections and never blocks; the caller's thread loads
+/* The HTTP server. One thread handles all connections and never blocks; the caller's thread loads
  * profiles and writes the replies. It prints nothing and needs no signal.
  *
  * Both functions return the cause of failure, which the caller frees. */

@@ -99,9 +99,11 @@ static const char *after(const char *text, const char *prefix)
     return text != NULL && text_starts_with(text, prefix) ? text + strlen(prefix) : NULL;
 }
 
+/* -1 if the text does not start with a number, or that is too large. */
 static int64_t leading_number(const char *text)
 {
-    return text != NULL && isdigit((unsigned char)*text) ? strtoll(text, NULL, 10) : -1;
+    int64_t number = text != NULL && isdigit((unsigned char)*text) ? strtoll(text, NULL, 10) : -1;
+    return number != INT64_MAX ? number : -1;
 }
 
 void facts_parse(struct profile *profile, const char *comment)
@@ -115,6 +117,8 @@ void facts_parse(struct profile *profile, const char *comment)
         const struct fact_format *format = &FACT_FORMATS[kind];
         const char *value = after(after(comment + fact->is_hidden, format->key), ": ");
         if (value == NULL || (!format->is_numeric && !text_starts_with(value, words_of(kind))))
+            continue;
+        if (kind == FACT_SCAN_DONE && strcmp(value, format->words) != 0)
             continue;
         fact->kind = kind;
         fact->value = value;

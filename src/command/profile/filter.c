@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-/* `wanted` is by stack, or else by label set. */
+/* `wanted` is indexed by stack, or else by label set. */
 static void keep(struct profile *profile, const bool *wanted, bool by_stack)
 {
     size_t count = 0;
@@ -38,9 +38,8 @@ void filter_by_frame(struct profile *profile, const regex_t *pattern, bool keep_
     for (size_t i = 0; i < profile->mappings.count; i++)
         mappings[i + 1] = text_matches(profile, pattern, profile->mappings.at[i].path);
     bool *stacks = NEW(bool, profile->stacks.count);
-    for (size_t i = 1; i < profile->stacks.count; i++) {
-        const struct location *location =
-            &profile->locations.at[profile->stacks.at[i].location - 1];
+    for (uint32_t i = 1; i < profile->stacks.count; i++) {
+        const struct location *location = profile_location_of(profile, i);
         stacks[i] = stacks[profile->stacks.at[i].caller] || mappings[location->mapping];
         for (uint32_t j = 0; j < location->line_count; j++)
             stacks[i] |= functions[profile->lines.at[location->first_line + j].function];
@@ -60,21 +59,21 @@ static bool read_seconds(const char *text, uint64_t *seconds)
     return valid;
 }
 
-static bool read_range(const char *value, bool (*read)(const char *, uint64_t *), uint64_t *least,
-                       uint64_t *most)
+static bool read_range(const char *value, bool (*read)(const char *, uint64_t *), uint64_t *min,
+                       uint64_t *max)
 {
     char *low = memory_copy_string(value);
     char *colon = strchr(low, ':');
     const char *high = colon != NULL ? colon + 1 : low;
     if (colon != NULL)
         *colon = '\0';
-    bool valid = (*low == '\0' || read(low, least)) && (*high == '\0' || read(high, most));
+    bool valid = (*low == '\0' || read(low, min)) && (*high == '\0' || read(high, max));
     free(low);
     return valid;
 }
 
-/* An exact profile knows the size of live blocks alone, and a total of 0 for the rest would
- * mislead. */
+/* Some labels, such as `bytes` in an exact profile, are only on live blocks. After such a filter
+ * the other sample types would show a false total of 0, so they are dropped. */
 static void drop_unlabelled_types(struct profile *profile, const bool *is_labelled)
 {
     bool *kept = NEW(bool, profile->types.count);
@@ -93,7 +92,7 @@ static void drop_unlabelled_types(struct profile *profile, const bool *is_labell
     free(kept);
 }
 
-static bool is_of_live_blocks(const char *key)
+bool filter_is_verdict(const char *key)
 {
     return values_choice(key, (const char *const[]){"trend", "reach", "held_by", NULL},
                          &(uint64_t){0});
@@ -101,10 +100,10 @@ static bool is_of_live_blocks(const char *key)
 
 bool filter_by_label(struct profile *profile, const char *key, const char *value)
 {
-    uint64_t least = 0;
-    uint64_t most = INT64_MAX;
+    uint64_t min = 0;
+    uint64_t max = INT64_MAX;
     bool is_range =
-        read_range(value, strcmp(key, "age") == 0 ? read_seconds : values_size, &least, &most);
+        read_range(value, strcmp(key, "age") == 0 ? read_seconds : values_size, &min, &max);
     bool has_texts = false;
     bool *labelled = NEW(bool, profile->label_sets.items.count);
     bool *wanted = NEW(bool, profile->label_sets.items.count);
@@ -117,12 +116,12 @@ bool filter_by_label(struct profile *profile, const char *key, const char *value
             labelled[i] = true;
             has_texts |= label->text != 0;
             wanted[i] |= label->text != 0 ? strcmp(profile_string(profile, label->text), value) == 0
-                                          : is_range && label->number >= (int64_t)least &&
-                                                label->number <= (int64_t)most;
+                                          : is_range && label->number >= (int64_t)min &&
+                                                label->number <= (int64_t)max;
         }
     }
     bool valid = has_texts || is_range || profile->samples.count == 0;
-    if (!has_texts || is_of_live_blocks(key))
+    if (!has_texts || filter_is_verdict(key))
         drop_unlabelled_types(profile, labelled);
     keep(profile, wanted, false);
     free(wanted);

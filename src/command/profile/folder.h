@@ -1,4 +1,5 @@
-/* The profiles in a folder, and what their names tell. */
+/* Lists the profiles in a folder, and picks among them by their names. Ours are named
+ * EVENT.NAME.PID.NUMBER.pb.gz, and a series is the files that differ only in NUMBER. */
 #pragma once
 
 #include "command/util/memory.h"
@@ -11,8 +12,8 @@ int folder_list(const char *folder, path_list *paths);
 /* Drops the files whose names show that a later one of their series is there too. */
 void folder_keep_latest(path_list *paths);
 
-/* Of our files from index `first` on, keeps those of one event: see options_choose_event. Returns
- * the events that it has dropped. */
+/* Among the paths from index `first` on, drops our files of all events but the one that
+ * options_choose_event picks. Returns the events that it has dropped. */
 unsigned folder_keep_event(path_list *paths, size_t first, unsigned wanted);
 
 /* NAME.PID for a file of ours, and otherwise its name. The caller frees it. */

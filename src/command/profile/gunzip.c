@@ -13,7 +13,7 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
-#define MOST_BYTES GIB
+#define MAX_BYTES GIB
 #define TOO_LARGE "it is larger than the limit of 1 GiB, unpacked"
 
 enum { GZIP_WINDOW = 15 + 16, STEP = 256 * 1024 };
@@ -24,11 +24,11 @@ static const char *read_all(int fd, struct bytes *content)
     char magic[sizeof LEDGER_MAGIC] = {0};
     if (pread(fd, magic, sizeof magic - 1, 0) > 0 && strcmp(magic, LEDGER_MAGIC) == 0)
         return "it is a ledger; heapledger recover makes a profile of it";
-    if (fstat(fd, &file) == 0 && (uint64_t)file.st_size > MOST_BYTES)
+    if (fstat(fd, &file) == 0 && (uint64_t)file.st_size > MAX_BYTES)
         return TOO_LARGE;
-    for (size_t room = 0; content->size <= MOST_BYTES;) {
+    for (size_t room = 0; content->size <= MAX_BYTES;) {
         if (content->size == room) {
-            room = MIN(MAX(2 * room, (size_t)STEP), MOST_BYTES + 1);
+            room = MIN(MAX(2 * room, (size_t)STEP), MAX_BYTES + 1);
             uint8_t *larger = realloc(content->at, room);
             if (larger == NULL)
                 return os_error_text(-ENOMEM);
@@ -42,14 +42,15 @@ static const char *read_all(int fd, struct bytes *content)
     return TOO_LARGE;
 }
 
-/* With no memory in `plain`, only finds its size. So a bomb is refused before it costs any. */
+/* If `plain->at` is NULL, this only measures the size. Doing that first refuses a decompression
+ * bomb before it has cost any memory. The input may have several gzip members. */
 static const char *unpack(struct bytes packed, struct bytes *plain)
 {
     static uint8_t discarded[STEP];
     z_stream stream = {.next_in = packed.at, .avail_in = (uInt)packed.size};
     int result = inflateInit2(&stream, GZIP_WINDOW);
     size_t size = 0;
-    while (result == Z_OK && size <= MOST_BYTES) {
+    while (result == Z_OK && size <= MAX_BYTES) {
         stream.next_out = plain->at != NULL ? plain->at + size : discarded;
         stream.avail_out = STEP;
         result = inflate(&stream, Z_NO_FLUSH);
@@ -62,7 +63,7 @@ static const char *unpack(struct bytes packed, struct bytes *plain)
     }
     inflateEnd(&stream);
     plain->size = size;
-    if (size > MOST_BYTES)
+    if (size > MAX_BYTES)
         return TOO_LARGE;
     if (result == Z_BUF_ERROR)
         return "it is cut short";
@@ -72,16 +73,16 @@ static const char *unpack(struct bytes packed, struct bytes *plain)
 const char *gunzip_file(int fd, struct bytes *content)
 {
     *content = (struct bytes){0};
-    const char *fault = read_all(fd, content);
-    if (fault != NULL || content->size < 2 || content->at[0] != 0x1f || content->at[1] != 0x8b)
-        return fault;
+    const char *error = read_all(fd, content);
+    if (error != NULL || content->size < 2 || content->at[0] != 0x1f || content->at[1] != 0x8b)
+        return error;
     struct bytes packed = *content;
     *content = (struct bytes){0};
-    fault = unpack(packed, content);
-    if (fault == NULL) {
+    error = unpack(packed, content);
+    if (error == NULL) {
         content->at = malloc(content->size + STEP);
-        fault = content->at != NULL ? unpack(packed, content) : os_error_text(-ENOMEM);
+        error = content->at != NULL ? unpack(packed, content) : os_error_text(-ENOMEM);
     }
     free(packed.at);
-    return fault;
+    return error;
 }

@@ -1,4 +1,4 @@
-/* Reads a whole file into memory, and unpacks it if it is gzipped. */
+/* Reads a whole file into memory, and unpacks it if it is gzipped. For one thread at a time. */
 #pragma once
 
 #include <stddef.h>

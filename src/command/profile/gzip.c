@@ -1,70 +1,57 @@
-/* Each part is a run of deflate blocks that ends on a whole byte, so parts can simply be joined. */
 #include "command/profile/gzip.h"
 
-#include "command/util/file.h"
-#include "command/util/memory.h"
+#include "common/base/assert.h"
 
-#include <endian.h>
-#include <errno.h>
-#include <stdbool.h>
-#include <stdint.h>
+#include <string.h>
 #define ZLIB_CONST
 #include <zlib.h>
 
-enum { RAW_WINDOW = -15, MEMORY_LEVEL = 8, OUTPUT_STEP = 16 * 1024 };
+enum { GZIP_WINDOW = 15 + 16, MEMORY_LEVEL = 8, OUTPUT_STEP = 16 * 1024 };
 
-struct gzip_part {
+struct gzip_member {
     z_stream stream;
-    bool ready;
-    uLong checksum;
-    VECTOR(Bytef) output;
+    byte_list output;
 };
 
-struct gzip_part *gzip_part_new(void)
+/* It never returns NULL, which leaves zlib no way to fail. */
+static void *allocate(void *argument, uInt count, uInt size)
 {
-    struct gzip_part *part = NEW(struct gzip_part, 1);
-    part->ready = deflateInit2(&part->stream, Z_BEST_SPEED, Z_DEFLATED, RAW_WINDOW, MEMORY_LEVEL,
-                               Z_DEFAULT_STRATEGY) == Z_OK;
-    return part;
+    (void)argument;
+    return memory_new(count, size);
 }
 
-static void drain(struct gzip_part *part, int flush)
+struct gzip_member *gzip_begin(void)
 {
-    for (bool full = part->ready; full; full = part->stream.avail_out == 0) {
-        part->stream.next_out = VECTOR_EXTEND(&part->output, OUTPUT_STEP);
-        part->stream.avail_out = OUTPUT_STEP;
-        deflate(&part->stream, flush);
-        part->output.count -= part->stream.avail_out;
-    }
+    struct gzip_member *member = NEW(struct gzip_member, 1);
+    member->stream.zalloc = allocate;
+    int result = deflateInit2(&member->stream, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW, MEMORY_LEVEL,
+                              Z_DEFAULT_STRATEGY);
+    ASSERT(result == Z_OK);
+    return member;
 }
 
-void gzip_part_add(struct gzip_part *part, const void *bytes, size_t size)
+static void drain(struct gzip_member *member, int flush)
 {
-    if (size == 0)
-        return;
-    part->checksum = crc32_z(part->checksum, bytes, size);
-    part->stream.next_in = bytes;
-    part->stream.avail_in = (uInt)size;
-    drain(part, Z_NO_FLUSH);
+    do {
+        member->stream.next_out = VECTOR_EXTEND(&member->output, OUTPUT_STEP);
+        member->stream.avail_out = OUTPUT_STEP;
+        deflate(&member->stream, flush);
+        member->output.count -= member->stream.avail_out;
+    } while (member->stream.avail_out == 0);
 }
 
-int gzip_write(int fd, struct gzip_part *const *parts, size_t count)
+void gzip_add(struct gzip_member *member, const void *bytes, size_t size)
 {
-    static const unsigned char header[] = {0x1f, 0x8b, Z_DEFLATED, 0, 0, 0, 0, 0, 0, 3};
-    int error = file_write_all(fd, header, sizeof header);
-    uLong checksum = 0;
-    uLong size = 0;
-    for (size_t i = 0; i < count; i++) {
-        struct gzip_part *part = parts[i];
-        drain(part, i + 1 < count ? Z_SYNC_FLUSH : Z_FINISH);
-        if (error == 0)
-            error = part->ready ? file_write_all(fd, part->output.at, part->output.count) : -ENOMEM;
-        checksum = crc32_combine(checksum, part->checksum, (z_off_t)part->stream.total_in);
-        size += part->stream.total_in;
-        deflateEnd(&part->stream);
-        free(part->output.at);
-        free(part);
-    }
-    const uint32_t trailer[] = {htole32((uint32_t)checksum), htole32((uint32_t)size)};
-    return error != 0 ? error : file_write_all(fd, trailer, sizeof trailer);
+    member->stream.next_in = bytes;
+    member->stream.avail_in = (uInt)size;
+    drain(member, Z_NO_FLUSH);
+}
+
+void gzip_end(struct gzip_member *member, byte_list *file)
+{
+    drain(member, Z_FINISH);
+    deflateEnd(&member->stream);
+    memcpy(VECTOR_EXTEND(file, member->output.count), member->output.at, member->output.count);
+    free(member->output.at);
+    free(member);
 }

@@ -1,10 +1,15 @@
-/* Writes one gzip stream from parts that can be compressed on different threads. */
+/* Compresses into gzip members. A gzip file may be several members in a row, which both our reader
+ * and Go's accept, so each thread can compress a member of its own. */
 #pragma once
 
-#include <stddef.h>
+#include "command/util/memory.h"
 
-struct gzip_part *gzip_part_new(void);
-void gzip_part_add(struct gzip_part *part, const void *bytes, size_t size);
+#include <stdint.h>
 
-/* Writes the parts in order, and frees them. Returns 0 or a negative error. */
-int gzip_write(int fd, struct gzip_part *const *parts, size_t count);
+typedef VECTOR(uint8_t) byte_list;
+
+struct gzip_member *gzip_begin(void);
+void gzip_add(struct gzip_member *member, const void *bytes, size_t size);
+
+/* Appends the finished member to `file`, and frees it. */
+void gzip_end(struct gzip_member *member, byte_list *file);

@@ -1,15 +1,22 @@
 #include "command/profile/merge.h"
 
+#include "command/profile/facts.h"
 #include "common/base/values.h"
 
 struct merge {
     struct profile *into;
     const struct profile *from;
-    text_id *texts;
-    uint32_t stack_shift;
+    text_id *texts;       /* for each text of `from`, its id in `into` */
+    uint32_t stack_shift; /* is added to the index of each stack of `from` */
 };
 
-/* A process that has none of these has no such type either. */
+/* Ids and indices move up as they are appended, except that 0 still means none. */
+static uint32_t shifted(uint32_t id, uint32_t shift)
+{
+    return id != 0 ? id + shift : 0;
+}
+
+/* A process with no pools, roots or calls lacks these types, which then count as all zeros. */
 static bool is_optional(const char *type)
 {
     return values_choice(
@@ -27,7 +34,8 @@ static void add_optional_types(struct merge *merge)
     }
 }
 
-/* Gives the column in `from` of each type that stays, or -1 where it is all zeros. */
+/* Fills `columns` with the index in `from` of each type that stays, or -1 for an optional type that
+ * it lacks. Returns false if the two profiles share no other type. */
 static bool keep_common_types(struct merge *merge, int *columns)
 {
     struct profile *into = merge->into;
@@ -64,8 +72,7 @@ static void add_code(struct merge *merge)
     }
     for (size_t i = 0; i < from->locations.count; i++) {
         const struct location *location = &from->locations.at[i];
-        profile_add_location(into, location->mapping != 0 ? location->mapping + mapping_shift : 0,
-                             location->address);
+        profile_add_location(into, shifted(location->mapping, mapping_shift), location->address);
         for (uint32_t j = 0; j < location->line_count; j++) {
             struct line line = from->lines.at[location->first_line + j];
             const struct function *old = profile_function_at(from, line.function);
@@ -78,9 +85,8 @@ static void add_code(struct merge *merge)
     merge->stack_shift = (uint32_t)into->stacks.count - 1;
     for (size_t i = 1; i < from->stacks.count; i++) {
         struct stack stack = from->stacks.at[i];
-        *VECTOR_ADD(&into->stacks) =
-            (struct stack){stack.caller != 0 ? stack.caller + merge->stack_shift : 0,
-                           stack.location + location_shift};
+        *VECTOR_ADD(&into->stacks) = (struct stack){shifted(stack.caller, merge->stack_shift),
+                                                    stack.location + location_shift};
     }
 }
 
@@ -108,9 +114,8 @@ static void add_samples(struct merge *merge, const int *columns, struct merge_op
         label_sets[i] = copy_labels(merge, i, options);
     for (size_t i = 0; i < from->samples.count; i++) {
         struct sample sample = from->samples.at[i];
-        int64_t *values = profile_add_sample(
-            merge->into, sample.stack != 0 ? sample.stack + merge->stack_shift : 0,
-            label_sets[sample.labels]);
+        int64_t *values = profile_add_sample(merge->into, shifted(sample.stack, merge->stack_shift),
+                                             label_sets[sample.labels]);
         for (size_t type = 0; type < merge->into->types.count; type++) {
             uint64_t value =
                 columns[type] >= 0 ? (uint64_t)profile_values(from, i)[columns[type]] : 0;
@@ -128,16 +133,16 @@ static void add_history(struct merge *merge)
     for (size_t i = 0; i < merge->from->moments.count; i++) {
         const struct moment *moment = &merge->from->moments.at[i];
         profile_add_moment(into, moment->time, moment->total, first + moment->process);
-        into->moments.at[into->moments.count - 1].pid = profile_pid_of(merge->from, moment);
+        into->moments.at[into->moments.count - 1].pid = facts_pid_of(merge->from, moment);
         for (uint32_t j = 0; j < moment->share_count; j++) {
             struct share share = merge->from->shares.at[moment->first_share + j];
-            share.stack += share.stack != 0 ? merge->stack_shift : 0;
+            share.stack = shifted(share.stack, merge->stack_shift);
             profile_add_share(into, share);
         }
     }
     for (size_t i = 0; i < merge->from->findings.count; i++) {
         struct finding finding = merge->from->findings.at[i];
-        finding.stack += finding.stack != 0 ? merge->stack_shift : 0;
+        finding.stack = shifted(finding.stack, merge->stack_shift);
         *VECTOR_ADD(&into->findings) = finding;
     }
 }
@@ -148,7 +153,7 @@ static void add_events(struct merge *merge)
     const struct profile *from = merge->from;
     for (size_t i = 0; i < from->events.count; i++) {
         struct event event = from->events.at[i];
-        event.stack += event.stack != 0 ? merge->stack_shift : 0;
+        event.stack = shifted(event.stack, merge->stack_shift);
         event.thread += (uint32_t)into->threads.count;
         *VECTOR_ADD(&into->events) = event;
     }
@@ -173,7 +178,7 @@ static void add_summary(struct merge *merge)
         into->default_type = merge->texts[from->default_type];
         into->time = from->time;
     }
-    /* The longest period overstates the error of the rest, which is the safe side. */
+    /* Error bounds grow with the period, so the largest can only overstate them. */
     into->period = MAX(into->period, from->period);
     int64_t start = MIN(profile_start(into), profile_start(from));
     into->time = MAX(into->time, from->time);

@@ -13,5 +13,5 @@ struct merge_options {
 };
 
 /* Only the sample types that both have are kept. If there is none, it returns false and adds
- * nothing. Comments are left to the caller. */
+ * nothing. Facts are left to the caller. */
 bool merge_profile(struct profile *into, const struct profile *from, struct merge_options options);

@@ -26,6 +26,13 @@ void parts_drop_last(part_list *parts)
     free_part(&parts->at[--parts->count]);
 }
 
+void parts_free(part_list *parts)
+{
+    while (parts->count > 0)
+        parts_drop_last(parts);
+    free(parts->at);
+}
+
 static bool is_derived(const struct profile *profile)
 {
     return facts_has(profile, FACT_PROCESSES) || facts_has(profile, FACT_FILTER) ||
@@ -48,7 +55,8 @@ static bool is_superseded(const part_list *parts, size_t index)
     return false;
 }
 
-/* A report that was saved beside its sources would count them again. */
+/* Drops the parts that would count a process twice: its earlier profiles, and any merged or
+ * filtered report that was saved beside its sources. */
 static void drop_repeats(part_list *parts)
 {
     bool any_original = false;
@@ -102,23 +110,21 @@ static char *combine(part_list *parts, struct profile *merged)
         parts->at[0].profile = (struct profile){0};
         return NULL;
     }
-    char *fault = NULL;
-    for (size_t i = 0; fault == NULL && i < parts->count; i++)
-        fault = merge_part(merged, &parts->at[i]);
+    char *error = NULL;
+    for (size_t i = 0; error == NULL && i < parts->count; i++)
+        error = merge_part(merged, &parts->at[i]);
     /* A root that one process lacks is not missing if another has it. */
     if (filter_knows_label(merged, "root"))
         facts_remove(merged, FACT_ROOTS);
     facts_add_processes(merged, parts->count);
-    return fault;
+    return error;
 }
 
-char *parts_finish(part_list *parts, char *fault, struct profile *merged)
+char *parts_finish(part_list *parts, char *error, struct profile *merged)
 {
     profile_init(merged);
-    if (fault == NULL)
-        fault = combine(parts, merged);
-    while (parts->count > 0)
-        parts_drop_last(parts);
-    free(parts->at);
-    return fault;
+    if (error == NULL)
+        error = combine(parts, merged);
+    parts_free(parts);
+    return error;
 }

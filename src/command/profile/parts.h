@@ -1,12 +1,13 @@
-/* Profiles on their way to becoming one: the latest of each process, merged. */
+/* Makes one profile from those of several processes. Only the latest of each process counts, and
+ * each sample gets a label `process`. */
 #pragma once
 
 #include "command/profile/profile.h"
 
 struct part {
     struct profile profile;
-    char *source;  /* for messages */
-    char *process; /* its label */
+    char *source;  /* where it came from, for messages */
+    char *process; /* the value of its label */
 };
 
 typedef VECTOR(struct part) part_list;
@@ -14,7 +15,9 @@ typedef VECTOR(struct part) part_list;
 /* Takes over both texts, and returns the profile for the caller to fill. */
 struct profile *parts_add(part_list *parts, char *source, char *process);
 
-/* Merges and frees them, unless there is a `fault` already. Returns the fault, or NULL. */
-char *parts_finish(part_list *parts, char *fault, struct profile *merged);
+/* Initializes `merged`, merges the parts into it unless there is an `error` already, and frees
+ * them. Returns NULL, or the error message, which the caller frees. */
+char *parts_finish(part_list *parts, char *error, struct profile *merged);
 
 void parts_drop_last(part_list *parts);
+void parts_free(part_list *parts);

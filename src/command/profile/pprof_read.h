@@ -3,7 +3,7 @@
 
 #include "command/profile/profile.h"
 
-/* Fills a new profile. Returns NULL, or the cause of failure; either way the profile must be freed.
- */
+/* Each initializes the profile, which must be freed even after a failure. They return NULL, or the
+ * cause of failure, which is a constant string. */
 const char *pprof_read(const char *path, struct profile *profile);
 const char *pprof_read_from(int fd, struct profile *profile);

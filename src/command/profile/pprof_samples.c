@@ -12,42 +12,43 @@ enum {
     SAMPLE_TAG = 2 << 3 | PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED,
     LOCATIONS_TAG = 1 << 3 | PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED,
     VALUES_TAG = 2 << 3 | PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED,
-    LONGEST_NUMBER = 10,
+    MAX_VARINT_SIZE = 10,
+    MAX_ENCODERS = 4,
     BATCH = 128 * 1024,
     SAMPLES_WORTH_A_THREAD = 10000,
 };
 
 /* What the encoders of one profile share. */
-struct plan {
+struct encoding_plan {
     const struct profile *profile;
     uint32_t *depths; /* by stack */
-    uint32_t deepest;
-    struct interned *label_sets; /* encoded */
+    uint32_t max_depth;
+    struct interned *label_sets; /* each as the bytes of a sample's label fields */
 };
 
-struct level {
+struct encoded_frame {
     uint32_t stack;
-    uint32_t size; /* of its encoded locations */
+    uint32_t size; /* of the encoded locations from the root to here */
 };
 
 struct encoder {
-    const struct plan *plan;
-    struct gzip_part *part;
+    const struct encoding_plan *plan;
+    struct gzip_member *member;
     size_t first;
     size_t end;
     pthread_t thread;
     bool threaded;
-    struct level *levels; /* of the last stack, by depth */
+    struct encoded_frame *frames; /* of the last stack, by depth */
     uint32_t depth;
     uint8_t *root; /* locations go leaf first, so they are written backwards from here */
 };
 
-static size_t size_of_number(uint64_t number)
+static size_t size_of_varint(uint64_t number)
 {
     return (size_t)(70 - __builtin_clzll(number | 1)) / 7;
 }
 
-static uint8_t *put_number(uint8_t *at, uint64_t number)
+static uint8_t *put_varint(uint8_t *at, uint64_t number)
 {
     for (; number >= 0x80; number >>= 7)
         *at++ = (uint8_t)(number | 0x80);
@@ -57,65 +58,66 @@ static uint8_t *put_number(uint8_t *at, uint64_t number)
 
 static size_t size_of_field(size_t size)
 {
-    return 1 + size_of_number(size) + size;
+    return 1 + size_of_varint(size) + size;
 }
 
 static uint8_t *put_field(uint8_t *at, uint8_t tag, const void *bytes, size_t size)
 {
     *at = tag;
-    return mempcpy(put_number(at + 1, size), bytes, size);
+    return mempcpy(put_varint(at + 1, size), bytes, size);
 }
 
-/* Returns the size of the stack's locations, which end at `root`. */
+/* Encodes the frames in which `stack` differs from the last one. Returns the size of all its
+ * locations, which end at `root`. */
 static size_t move_to(struct encoder *encoder, uint32_t stack)
 {
     const struct stack *stacks = encoder->plan->profile->stacks.at;
-    struct level *levels = encoder->levels;
+    struct encoded_frame *frames = encoder->frames;
     uint32_t leaf = encoder->plan->depths[stack];
     uint32_t depth = leaf;
-    for (; depth > encoder->depth || levels[depth].stack != stack; stack = stacks[stack].caller)
-        levels[depth--].stack = stack;
+    for (; depth > encoder->depth || frames[depth].stack != stack; stack = stacks[stack].caller)
+        frames[depth--].stack = stack;
     while (depth++ < leaf) {
-        uint32_t location = stacks[levels[depth].stack].location;
-        levels[depth].size = levels[depth - 1].size + (uint32_t)size_of_number(location);
-        put_number(encoder->root - levels[depth].size, location);
+        uint32_t location = stacks[frames[depth].stack].location;
+        frames[depth].size = frames[depth - 1].size + (uint32_t)size_of_varint(location);
+        put_varint(encoder->root - frames[depth].size, location);
     }
     encoder->depth = leaf;
-    return levels[leaf].size;
+    return frames[leaf].size;
 }
 
 static void *encode(void *argument)
 {
     struct encoder *encoder = argument;
     const struct profile *profile = encoder->plan->profile;
-    size_t room = (size_t)encoder->plan->deepest * LONGEST_NUMBER;
-    encoder->levels = NEW(struct level, encoder->plan->deepest + 1);
+    size_t room = (size_t)encoder->plan->max_depth * MAX_VARINT_SIZE;
+    encoder->frames = NEW(struct encoded_frame, encoder->plan->max_depth + 1);
     encoder->root = NEW(uint8_t, room) + room;
-    uint8_t *values = NEW(uint8_t, profile->types.count * LONGEST_NUMBER);
-    VECTOR(uint8_t) pending = {0};
+    uint8_t *values = NEW(uint8_t, profile->types.count * MAX_VARINT_SIZE);
+    byte_list pending = {0};
     for (size_t i = encoder->first; i < encoder->end; i++) {
         size_t stack_size = move_to(encoder, profile->samples.at[i].stack);
         const struct interned *labels = &encoder->plan->label_sets[profile->samples.at[i].labels];
         uint8_t *end = values;
         for (size_t type = 0; type < profile->types.count; type++)
-            end = put_number(end, (uint64_t)profile_values(profile, i)[type]);
+            end = put_varint(end, (uint64_t)profile_values(profile, i)[type]);
         size_t values_size = (size_t)(end - values);
         size_t size = size_of_field(stack_size) + size_of_field(values_size) + labels->size;
 
         uint8_t *at = VECTOR_EXTEND(&pending, size_of_field(size));
         *at = SAMPLE_TAG;
-        at = put_field(put_number(at + 1, size), LOCATIONS_TAG, encoder->root - stack_size,
+        at = put_field(put_varint(at + 1, size), LOCATIONS_TAG, encoder->root - stack_size,
                        stack_size);
         memcpy(put_field(at, VALUES_TAG, values, values_size), labels->bytes, labels->size);
         if (pending.count >= BATCH || i + 1 == encoder->end) {
-            gzip_part_add(encoder->part, pending.at, pending.count);
+            gzip_add(encoder->member, pending.at, pending.count);
             pending.count = 0;
         }
     }
     free(pending.at);
     free(values);
     free(encoder->root - room);
-    free(encoder->levels);
+    free(encoder->frames);
     return NULL;
 }
 
@@ -140,42 +142,40 @@ static struct interned encode_labels(const struct interned *set)
     return encoded;
 }
 
-static struct plan make_plan(const struct profile *profile)
+static struct encoding_plan make_plan(const struct profile *profile)
 {
-    struct plan plan = {
+    struct encoding_plan plan = {
         .profile = profile,
         .depths = NEW(uint32_t, profile->stacks.count),
         .label_sets = NEW(struct interned, profile->label_sets.items.count),
     };
     for (size_t i = 1; i < profile->stacks.count; i++) {
         plan.depths[i] = plan.depths[profile->stacks.at[i].caller] + 1;
-        plan.deepest = MAX(plan.deepest, plan.depths[i]);
+        plan.max_depth = MAX(plan.max_depth, plan.depths[i]);
     }
     for (size_t i = 0; i < profile->label_sets.items.count; i++)
         plan.label_sets[i] = encode_labels(&profile->label_sets.items.at[i]);
     return plan;
 }
 
-static size_t count_parts(size_t samples)
+static size_t count_encoders(size_t samples)
 {
     cpu_set_t cpus;
-    size_t most = sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? (size_t)CPU_COUNT(&cpus) : 1;
-    return MAX(MIN(MIN(most, (size_t)PPROF_MOST_PARTS), samples / SAMPLES_WORTH_A_THREAD),
-               (size_t)1);
+    size_t max = sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? (size_t)CPU_COUNT(&cpus) : 1;
+    return MAX(MIN(MIN(max, (size_t)MAX_ENCODERS), samples / SAMPLES_WORTH_A_THREAD), (size_t)1);
 }
 
-size_t pprof_samples_encode(const struct profile *profile,
-                            struct gzip_part *parts[PPROF_MOST_PARTS])
+struct gzip_member *pprof_samples_encode(const struct profile *profile, struct gzip_member *member,
+                                         byte_list *file)
 {
-    struct plan plan = make_plan(profile);
+    struct encoding_plan plan = make_plan(profile);
     size_t samples = profile->samples.count;
-    size_t count = count_parts(samples);
-    struct encoder encoders[PPROF_MOST_PARTS];
+    size_t count = count_encoders(samples);
+    struct encoder encoders[MAX_ENCODERS];
     for (size_t i = 0; i < count; i++) {
-        parts[i] = i > 0 ? gzip_part_new() : parts[0];
         encoders[i] = (struct encoder){
             .plan = &plan,
-            .part = parts[i],
+            .member = i > 0 ? gzip_begin() : member,
             .first = samples * i / count,
             .end = samples * (i + 1) / count,
         };
@@ -187,10 +187,13 @@ size_t pprof_samples_encode(const struct profile *profile,
             pthread_join(encoders[i].thread, NULL);
         else
             encode(&encoders[i]);
+        if (i > 0)
+            gzip_end(member, file);
+        member = encoders[i].member;
     }
     for (size_t i = 0; i < profile->label_sets.items.count; i++)
         free(plan.label_sets[i].bytes);
     free(plan.label_sets);
     free(plan.depths);
-    return count;
+    return member;
 }

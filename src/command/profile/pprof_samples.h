@@ -4,9 +4,7 @@
 #include "command/profile/gzip.h"
 #include "command/profile/profile.h"
 
-enum { PPROF_MOST_PARTS = 4 };
-
-/* Adds them to `parts[0]` and, if there are many, to further parts that it makes and fills on other
- * threads. Returns the number of parts. */
-size_t pprof_samples_encode(const struct profile *profile,
-                            struct gzip_part *parts[PPROF_MOST_PARTS]);
+/* Adds them to `member`. If there are many, other threads compress further members, and all but the
+ * last are appended to `file`. Returns the last member, which is still open. */
+struct gzip_member *pprof_samples_encode(const struct profile *profile, struct gzip_member *member,
+                                         byte_list *file);

@@ -72,19 +72,19 @@ void pprof_timeline_free(Pprof__Timeline *timeline)
         free(lists[i]);
 }
 
-bool pprof_timeline_is_sound(const Pprof__Timeline *timeline)
+bool pprof_timeline_is_valid(const Pprof__Timeline *timeline)
 {
     size_t count = timeline->n_time_step;
-    bool sound = timeline->n_node_location_id == timeline->n_node_caller &&
+    bool valid = timeline->n_node_location_id == timeline->n_node_caller &&
                  timeline->n_duration_nanos == count && timeline->n_amount == count &&
                  timeline->n_kind == count && timeline->n_node == count &&
                  timeline->n_thread_index == count;
-    for (size_t i = 0; sound && i < timeline->n_node_caller; i++)
-        sound = timeline->node_caller[i] <= i;
-    for (size_t i = 0; sound && i < count; i++)
-        sound = timeline->node[i] <= timeline->n_node_caller &&
+    for (size_t i = 0; valid && i < timeline->n_node_caller; i++)
+        valid = timeline->node_caller[i] <= i;
+    for (size_t i = 0; valid && i < count; i++)
+        valid = timeline->node[i] <= timeline->n_node_caller &&
                 timeline->thread_index[i] < timeline->n_thread && timeline->duration_nanos[i] >= 0;
-    return sound;
+    return valid;
 }
 
 void pprof_timeline_unpack(const Pprof__Timeline *timeline, const uint32_t *stacks,

@@ -1,25 +1,27 @@
-/* Protobuf messages may be joined, so each record goes out as a Profile that holds nothing else. */
+/* Protobuf messages that are concatenated read as one. So each record is packed as a Profile that
+ * holds nothing else, and the whole message is never in memory. */
 #include "command/profile/pprof_write.h"
 
+#include "command/profile/facts.h"
 #include "command/profile/pprof_samples.h"
 #include "command/profile/pprof_timeline.h"
-#include "profile.pb-c.h"
+#include "command/util/file.h"
 
 enum { BATCH = 256 * 1024 };
 
-struct writer {
+struct pprof_writer {
     const struct profile *profile;
-    struct gzip_part *part;
-    VECTOR(uint8_t) pending;
+    struct gzip_member *member;
+    byte_list pending;
 };
 
-static void flush(struct writer *writer)
+static void flush(struct pprof_writer *writer)
 {
-    gzip_part_add(writer->part, writer->pending.at, writer->pending.count);
+    gzip_add(writer->member, writer->pending.at, writer->pending.count);
     writer->pending.count = 0;
 }
 
-static void put(struct writer *writer, const Pprof__Profile *part)
+static void put(struct pprof_writer *writer, const Pprof__Profile *part)
 {
     size_t size = pprof__profile__get_packed_size(part);
     pprof__profile__pack(part, VECTOR_EXTEND(&writer->pending, size));
@@ -44,7 +46,7 @@ static Pprof__ValueType value_type(struct value_type type)
     return record;
 }
 
-static void put_types(struct writer *writer)
+static void put_types(struct pprof_writer *writer)
 {
     for (size_t i = 0; i < writer->profile->types.count; i++) {
         Pprof__ValueType type = value_type(writer->profile->types.at[i]);
@@ -52,11 +54,11 @@ static void put_types(struct writer *writer)
     }
 }
 
-static void put_summary(struct writer *writer)
+static void put_summary(struct pprof_writer *writer)
 {
     const struct profile *profile = writer->profile;
-    for (size_t i = 0; i < profile->comments.count; i++)
-        PUT_ONE(writer, comment, (int64_t)profile->comments.at[i]);
+    FOR_EACH_FACT (fact, profile)
+        PUT_ONE(writer, comment, (int64_t)fact->comment_id);
     Pprof__ValueType period_type = value_type(profile->period_type);
     Pprof__Profile summary = PPROF__PROFILE__INIT;
     summary.time_nanos = profile->time;
@@ -67,7 +69,7 @@ static void put_summary(struct writer *writer)
     put(writer, &summary);
 }
 
-static void put_mapping(struct writer *writer, size_t index)
+static void put_mapping(struct pprof_writer *writer, size_t index)
 {
     const struct mapping *mapping = &writer->profile->mappings.at[index];
     Pprof__Mapping record = PPROF__MAPPING__INIT;
@@ -83,7 +85,7 @@ static void put_mapping(struct writer *writer, size_t index)
     PUT_ONE(writer, mapping, &record);
 }
 
-static void put_location(struct writer *writer, size_t index)
+static void put_location(struct pprof_writer *writer, size_t index)
 {
     const struct location *location = &writer->profile->locations.at[index];
     Pprof__Line *lines = NEW(Pprof__Line, location->line_count);
@@ -104,7 +106,7 @@ static void put_location(struct writer *writer, size_t index)
     free(lines);
 }
 
-static void put_function(struct writer *writer, size_t index)
+static void put_function(struct pprof_writer *writer, size_t index)
 {
     const struct function *function = writer->profile->functions.items.at[index].bytes;
     Pprof__Function record = PPROF__FUNCTION__INIT;
@@ -128,7 +130,7 @@ static Pprof__Sample *new_history_stack(const struct profile *profile, uint32_t 
     return record;
 }
 
-static void put_history(struct writer *writer)
+static void put_history(struct pprof_writer *writer)
 {
     const struct profile *profile = writer->profile;
     Pprof__History history = PPROF__HISTORY__INIT;
@@ -174,7 +176,7 @@ static void put_history(struct writer *writer)
     free(bytes);
 }
 
-static void put_finding(struct writer *writer, struct finding finding)
+static void put_finding(struct pprof_writer *writer, struct finding finding)
 {
     Pprof__Finding record = PPROF__FINDING__INIT;
     record.stack = new_history_stack(writer->profile, finding.stack);
@@ -195,7 +197,7 @@ static void put_finding(struct writer *writer, struct finding finding)
     free(record.stack);
 }
 
-static void put_timeline(struct writer *writer)
+static void put_timeline(struct pprof_writer *writer)
 {
     Pprof__Timeline timeline;
     pprof_timeline_pack(writer->profile, &timeline);
@@ -205,9 +207,9 @@ static void put_timeline(struct writer *writer)
     pprof_timeline_free(&timeline);
 }
 
-int pprof_write(const struct profile *profile, int fd)
+byte_list pprof_encode(const struct profile *profile)
 {
-    struct writer writer = {.profile = profile, .part = gzip_part_new()};
+    struct pprof_writer writer = {.profile = profile, .member = gzip_begin()};
     put_summary(&writer);
     for (size_t i = 0; i < profile->strings.items.count; i++) {
         const struct interned *string = &profile->strings.items.at[i];
@@ -225,12 +227,21 @@ int pprof_write(const struct profile *profile, int fd)
     for (size_t i = 0; i < profile->findings.count; i++)
         put_finding(&writer, profile->findings.at[i]);
     flush(&writer);
-    struct gzip_part *parts[PPROF_MOST_PARTS] = {writer.part};
-    size_t count = pprof_samples_encode(profile, parts);
-    /* Last, so that an unpacked copy that is cut between two samples does not pass for whole. */
-    writer.part = parts[count - 1];
+    byte_list file = {0};
+    writer.member = pprof_samples_encode(profile, writer.member, &file);
+    /* The types come last, so that a copy that is cut between two samples or two gzip members is
+     * refused for lacking them. */
     put_types(&writer);
     flush(&writer);
     free(writer.pending.at);
-    return gzip_write(fd, parts, count);
+    gzip_end(writer.member, &file);
+    return file;
+}
+
+int pprof_write(const struct profile *profile, int fd)
+{
+    byte_list file = pprof_encode(profile);
+    int error = file_write_all(fd, file.at, file.count);
+    free(file.at);
+    return error;
 }

@@ -1,9 +1,8 @@
 #include "command/profile/profile.h"
 
+#include "common/base/assert.h"
 #include "common/base/text.h"
 
-#include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
 
 void profile_init(struct profile *profile)
@@ -36,6 +35,7 @@ void profile_free(struct profile *profile)
     *profile = (struct profile){0};
 }
 
+/* Whether it is all printable ASCII. The loop has no branch, so that it can be vectorized. */
 static bool is_plain(const char *string, size_t length)
 {
     unsigned odd = 0;
@@ -91,6 +91,7 @@ uint32_t profile_add_location(struct profile *profile, uint32_t mapping, uint64_
 
 void profile_add_line(struct profile *profile, struct line line)
 {
+    ASSERT(profile->locations.count > 0);
     *VECTOR_ADD(&profile->lines) = line;
     profile->locations.at[profile->locations.count - 1].line_count++;
 }
@@ -102,6 +103,7 @@ uint32_t profile_labels(struct profile *profile, const struct label *labels, siz
 
 int64_t *profile_add_sample(struct profile *profile, uint32_t stack, uint32_t labels)
 {
+    ASSERT(stack < profile->stacks.count && labels < profile->label_sets.items.count);
     *VECTOR_ADD(&profile->samples) = (struct sample){stack, labels};
     int64_t *values = VECTOR_EXTEND(&profile->values, profile->types.count);
     return memset(values, 0, profile->types.count * sizeof *values);
@@ -132,6 +134,7 @@ uint32_t profile_pid_of(const struct profile *profile, const struct moment *mome
 
 void profile_add_share(struct profile *profile, struct share share)
 {
+    ASSERT(profile->moments.count > 0);
     *VECTOR_ADD(&profile->shares) = share;
     profile->moments.at[profile->moments.count - 1].share_count++;
 }

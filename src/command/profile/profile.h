@@ -1,4 +1,5 @@
-/* The profile: the plain model between every source and every output.
+/* The profile in memory, which every source fills and every output reads. It follows pprof's model,
+ * with a history, findings and a timeline of our own. One thread may use a profile at a time.
  *
  * A text is an index into `strings`, and is always printable UTF-8. Mappings, locations and
  * functions have ids: one more than their index, with 0 for none. Every location has a line. */
@@ -49,12 +50,12 @@ struct stack {
     uint32_t location;
 };
 
-/* It has a text, or else a number with a unit. */
+/* Its value is `text`, or if that is 0, `number` with its unit. */
 struct label {
     text_id key;
     text_id text;
     int64_t number;
-    uint64_t unit; /* a text, made wide to leave no padding */
+    uint64_t unit; /* a text_id, widened because label sets are compared as bytes */
 };
 
 struct sample {
@@ -66,8 +67,8 @@ struct sample {
 struct moment {
     int64_t time;
     int64_t total;
-    uint32_t process; /* counted from 0 */
-    uint32_t pid;     /* known only from a merge */
+    uint32_t process; /* numbers the processes of a merged profile, from 0 */
+    uint32_t pid;     /* set only by a merge; see facts_pid_of */
     uint32_t first_share;
     uint32_t share_count;
 };
@@ -93,20 +94,19 @@ struct finding {
     int64_t blocks;
     double rate;                    /* bytes a second */
     double variance;                /* of `live` */
-    int64_t levels[FINDING_LEVELS]; /* see trend_levels */
+    int64_t levels[FINDING_LEVELS]; /* its live bytes at equal steps of the process's life */
 };
 
 enum event_kind { EVENT_CPU = 1, EVENT_SLEEP, EVENT_LOCK, EVENT_ALLOCATION };
 
-/* A sample in time. Those of one process are in order. */
+/* An entry of the timeline. Those of one process are in order of time. */
 struct event {
     int64_t time;     /* when it began, in nanoseconds since 1970 */
     int64_t duration; /* the CPU time that it stands for, or how long the thread waited */
-    uint64_t
-        amount; /* a lock's address, or the bytes that a stack allocated since its last event */
+    uint64_t amount;  /* a lock's address, or what a stack allocated since its last event */
     uint32_t kind;
     uint32_t stack;
-    uint32_t thread; /* an index */
+    uint32_t thread; /* an index into `threads` */
 };
 
 struct event_thread {
@@ -149,6 +149,7 @@ void profile_free(struct profile *profile);
 text_id profile_text(struct profile *profile, const char *string);
 text_id profile_text_of(struct profile *profile, const char *string, size_t length);
 
+/* Samples that exist already get the value 0 for it. */
 void profile_add_type(struct profile *profile, const char *name, const char *unit);
 void profile_comment(struct profile *profile, const char *format, ...) PRINTF_LIKE(2);
 
@@ -159,6 +160,7 @@ uint32_t profile_function(struct profile *profile, struct function function);
 uint32_t profile_add_location(struct profile *profile, uint32_t mapping, uint64_t address);
 void profile_add_line(struct profile *profile, struct line line);
 
+/* Returns the index of the set with these labels. */
 uint32_t profile_labels(struct profile *profile, const struct label *labels, size_t count);
 
 /* Returns the new sample's values, all 0. They move when the next is added. */
@@ -177,7 +179,7 @@ uint32_t profile_pid_of(const struct profile *profile, const struct moment *mome
 /* Drops the sample types for which `kept` is false. */
 void profile_keep_types(struct profile *profile, const bool *kept);
 
-/* Its findings and events go too. */
+/* Drops the moments, the findings and the timeline. */
 void profile_drop_history(struct profile *profile);
 
 const char *profile_trend_name(enum trend trend);
@@ -216,7 +218,7 @@ static inline const struct label *profile_label_set(const struct profile *profil
     return profile->label_sets.items.at[labels].bytes;
 }
 
-/* Wraps round as pprof does, where a damaged file's values overflow. */
+/* A damaged file's values may overflow, so this wraps round, as pprof does. */
 static inline int64_t profile_sum(int64_t a, int64_t b)
 {
     return (int64_t)((uint64_t)a + (uint64_t)b);
@@ -228,6 +230,7 @@ static inline int64_t profile_start(const struct profile *profile)
     return (int64_t)((uint64_t)profile->time - (uint64_t)profile->duration);
 }
 
+/* From the start of the process to `time`. */
 static inline double profile_seconds_at(const struct profile *profile, int64_t time)
 {
     return (double)(int64_t)((uint64_t)time - (uint64_t)profile_start(profile)) / 1e9;

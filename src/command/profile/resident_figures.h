@@ -1,4 +1,5 @@
-/* The figures of one measurement, and the hidden comments that carry them in a profile. */
+/* The figures of one measurement of a process's resident memory. A profile carries them as a fact.
+ */
 #pragma once
 
 #include "command/profile/profile.h"

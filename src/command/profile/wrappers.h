@@ -1,4 +1,5 @@
-/* The well-known functions that only allocate for their caller. */
+/* Knows the common functions that only allocate for their caller, such as strdup, so that reports
+ * can blame the caller. */
 #pragma once
 
 #include <stdbool.h>

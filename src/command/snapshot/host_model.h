@@ -1,5 +1,5 @@
-/* All that is known of one host, alive or dead, and the making of a profile from it. For one
- * thread. */
+/* All that the command knows of one host, alive or dead, from which its profiles are made. One
+ * thread owns each model. */
 #pragma once
 
 #include "command/history/history.h"
@@ -20,26 +20,27 @@ struct host_model {
 void host_model_init(struct host_model *model, struct reader *reader, pid_t pid, bool alive);
 void host_model_free(struct host_model *model);
 
-enum scan_wish {
+enum scan_mode {
     SCAN_NOT,
-    SCAN_AT_EXIT, /* a refusal goes into the profile */
-    SCAN_NOW,     /* a refusal is a failure */
+    SCAN_AT_EXIT, /* if the scan is refused, the profile is made and says so */
+    SCAN_NOW,     /* if the scan is refused, no profile is made */
 };
 
+/* Why and how a profile is to be made. */
 struct occasion {
     const char *trigger;
     enum trigger trigger_id;
-    bool alive;
-    enum scan_wish scan;
+    bool alive; /* whether the host still runs, so that /proc describes it */
+    enum scan_mode scan;
     uint64_t time; /* nanoseconds since 1970; 0 for now */
 };
 
-/* Gives a new profile its time, which may be 0 for now. */
+/* Initializes a profile, with its time and duration. A `time` of 0 means the present. */
 void host_model_begin_profile(const struct host_model *model, uint64_t time,
                               struct profile *profile);
 
+/* Labels the samples as the host's option `roots` asks. */
 void host_model_apply_roots(const struct host_model *model, struct profile *profile);
 
-/* Fills a new heap profile. Returns NULL, or a message; the caller frees both. */
-char *host_model_profile(struct host_model *model, struct occasion occasion,
-                         struct profile *profile);
+#define host_model_profile heap_profile_make
+char *heap_profile_make(struct host_model *model, struct occasion request, struct profile *profile);

@@ -4,17 +4,17 @@
 
 #include <string.h>
 
-enum { MOST_LABELS = 48 };
+enum { MAX_LABELS = 48 };
 
 struct label_list {
     struct profile *profile;
     size_t count;
-    struct label at[MOST_LABELS];
+    struct label at[MAX_LABELS];
 };
 
 static void add_text(struct label_list *list, const char *key, const char *text)
 {
-    if (text != NULL && text[0] != '\0' && list->count < MOST_LABELS)
+    if (text != NULL && text[0] != '\0' && list->count < MAX_LABELS)
         list->at[list->count++] = (struct label){profile_text(list->profile, key),
                                                  profile_text(list->profile, text), 0, 0};
 }
@@ -38,7 +38,7 @@ static void add_mark(struct label_list *list, struct host_model *model,
     free(name);
 }
 
-/* A tag must not pass for one of our labels. */
+/* A tag with the key of one of our labels gets a prefix, so that reports cannot confuse them. */
 static bool is_reserved(const char *key)
 {
     static const char *const keys[] = {"thread",  "bytes",   "age",           "trend",
@@ -50,9 +50,11 @@ static bool is_reserved(const char *key)
     return false;
 }
 
-static void add_tags(struct label_list *list, char *lines)
+static void add_tags(struct label_list *list, const struct reader *reader, uint32_t tags)
 {
-    for (char *value; (value = strsep(&lines, "\n")) != NULL;) {
+    char buffer[LEDGER_LONGEST_TEXT + 1];
+    reader_text(reader, tags, buffer);
+    for (char *lines = buffer, *value; (value = strsep(&lines, "\n")) != NULL;) {
         const char *key = strsep(&value, "\t");
         char *name =
             memory_format("%s%s", is_reserved(key) ? "tag." : "", key + (key[0] == LABEL_OWN[0]));
@@ -76,8 +78,7 @@ uint32_t labels_for(struct labels *labels, struct label_key key)
     add_text(&list, "trend", profile_trend_name(key.trend));
     if (key.mark != 0)
         add_mark(&list, labels->model, &labels->scan->marks.at[key.mark - 1]);
-    reader_text(labels->model->reader, key.labels, name);
-    add_tags(&list, name);
+    add_tags(&list, labels->model->reader, key.labels);
     *slot = profile_labels(labels->profile, list.at, list.count) + 1;
     return *slot - 1;
 }
@@ -86,11 +87,9 @@ uint32_t labels_for_time(struct labels *labels, const char *thread, const char *
                          uint32_t tags)
 {
     struct label_list list = {.profile = labels->profile};
-    char lines[LEDGER_LONGEST_TEXT + 1];
     add_text(&list, "thread", thread);
     add_text(&list, "state", state);
-    reader_text(labels->model->reader, tags, lines);
-    add_tags(&list, lines);
+    add_tags(&list, labels->model->reader, tags);
     return profile_labels(labels->profile, list.at, list.count);
 }
 

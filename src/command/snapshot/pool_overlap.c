@@ -1,44 +1,49 @@
 #include "command/snapshot/pool_overlap.h"
 
+#include "command/util/search.h"
+
 #include <string.h>
 
-struct search {
+struct overlap_search {
     struct pool_overlap *overlap;
-    block_list pieces;   /* of pools, by address; in the end only the outermost */
-    uint64_t *sums;      /* of the space of the pieces before each */
-    block_list departed; /* the heap's that have lost their address */
+    block_list pieces; /* the pools' blocks, by address; after nest_pieces only the outermost */
+    uint64_t *sums;    /* for each piece, the total space of those before it */
+    block_list freed;  /* heap blocks that were freed during the snapshot */
 };
 
-static void take_block(void *argument, const struct live_block *block)
+static void collect_block(void *argument, const struct live_block *block)
 {
     *VECTOR_ADD((block_list *)argument) = *block;
 }
 
-struct exhumation {
+struct freed_lookup {
     struct map by_cell;
     struct live_block *blocks;
 };
 
-static void take_grave(void *argument, const struct live_block *grave)
+static void restore_address(void *argument, const struct live_block *freed)
 {
-    struct exhumation *exhumation = argument;
-    uint32_t index = map_find(&exhumation->by_cell, grave->cell);
+    struct freed_lookup *lookup = argument;
+    uint32_t index = map_find(&lookup->by_cell, freed->cell);
     if (index != 0)
-        exhumation->blocks[index - 1].address = grave->address;
+        lookup->blocks[index - 1].address = freed->address;
 }
 
+/* A block that is freed during the snapshot reads as having no address, but the ledger keeps that
+ * in a record of its own. */
 static void restore_addresses(struct reader *reader, block_list *list)
 {
-    struct exhumation exhumation = {.blocks = list->at};
+    struct freed_lookup lookup = {.blocks = list->at};
     for (uint32_t i = 0; i < list->count; i++)
         if (list->at[i].address == 0)
-            *map_slot(&exhumation.by_cell, list->at[i].cell) = i + 1;
-    if (exhumation.by_cell.count != 0)
-        reader_visit_graves(reader, take_grave, &exhumation);
-    map_free(&exhumation.by_cell);
+            *map_slot(&lookup.by_cell, list->at[i].cell) = i + 1;
+    if (lookup.by_cell.count != 0)
+        reader_visit_graves(reader, restore_address, &lookup);
+    map_free(&lookup.by_cell);
 }
 
-static void carve(struct pool_overlap *overlap, const struct live_block *block, uint64_t space)
+static void add_overlap(struct pool_overlap *overlap, const struct live_block *block,
+                        uint64_t space)
 {
     if (space == 0 || block->size == 0)
         return;
@@ -64,7 +69,8 @@ static uint64_t end_of(const struct live_block *block)
     return block->address + block->size;
 }
 
-static void nest_pieces(struct search *search)
+/* Charges each piece that lies inside another to that one, and keeps only the outermost. */
+static void nest_pieces(struct overlap_search *search)
 {
     block_list *pieces = &search->pieces;
     qsort(pieces->at, pieces->count, sizeof *pieces->at, outermost_first);
@@ -76,7 +82,7 @@ static void nest_pieces(struct search *search)
         while (open.count > 0 && end_of(&open.at[open.count - 1]) < end_of(&piece))
             open.count--;
         if (open.count > 0) {
-            carve(search->overlap, &open.at[open.count - 1], piece.space);
+            add_overlap(search->overlap, &open.at[open.count - 1], piece.space);
         } else {
             search->sums[count + 1] = search->sums[count] + piece.space;
             pieces->at[count++] = piece;
@@ -87,40 +93,29 @@ static void nest_pieces(struct search *search)
     free(open.at);
 }
 
-/* The outermost pieces are in order of both their starts and their ends. */
-static size_t pieces_up_to(const block_list *pieces, uint64_t address, bool by_end)
-{
-    size_t low = 0;
-    for (size_t high = pieces->count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (by_end ? end_of(&pieces->at[middle]) <= address : pieces->at[middle].address < address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
+/* The outermost pieces are sorted by both their starts and their ends, so both can be searched. */
 static void search_block(void *argument, const struct live_block *block)
 {
-    struct search *search = argument;
+    struct overlap_search *search = argument;
     if (block->address == 0) {
-        *VECTOR_ADD(&search->departed) = *block;
+        *VECTOR_ADD(&search->freed) = *block;
         return;
     }
-    size_t first = pieces_up_to(&search->pieces, block->address, false);
-    if (first < search->pieces.count && end_of(&search->pieces.at[first]) <= end_of(block))
-        carve(search->overlap, block,
-              search->sums[MAX(first, pieces_up_to(&search->pieces, end_of(block), true))] -
-                  search->sums[first]);
+    const struct live_block *pieces = search->pieces.at;
+    size_t count = search->pieces.count;
+    size_t first = SEARCH_FIRST(i, count, pieces[i].address >= block->address);
+    if (first == count || end_of(&pieces[first]) > end_of(block))
+        return;
+    size_t end = SEARCH_FIRST(i, count, end_of(&pieces[i]) > end_of(block));
+    add_overlap(search->overlap, block, search->sums[MAX(first, end)] - search->sums[first]);
 }
 
 void pool_overlap_find(struct pool_overlap *overlap, struct reader *reader)
 {
     *overlap = (struct pool_overlap){0};
-    struct search search = {.overlap = overlap};
+    struct overlap_search search = {.overlap = overlap};
     if (LOAD(&reader->view.header->has_pools))
-        reader_visit_blocks(reader, CELL_POOL, take_block, &overlap->of_pools);
+        reader_visit_blocks(reader, CELL_POOL, collect_block, &overlap->of_pools);
     if (overlap->of_pools.count == 0)
         return;
     memcpy(VECTOR_EXTEND(&search.pieces, overlap->of_pools.count), overlap->of_pools.at,
@@ -133,12 +128,12 @@ void pool_overlap_find(struct pool_overlap *overlap, struct reader *reader)
     search.pieces.count = count;
     nest_pieces(&search);
     reader_visit_blocks(reader, CELL_HEAP, search_block, &search);
-    restore_addresses(reader, &search.departed);
-    for (size_t i = 0; i < search.departed.count; i++)
-        if (search.departed.at[i].address != 0)
-            search_block(&search, &search.departed.at[i]);
+    restore_addresses(reader, &search.freed);
+    for (size_t i = 0; i < search.freed.count; i++)
+        if (search.freed.at[i].address != 0)
+            search_block(&search, &search.freed.at[i]);
     free(search.pieces.at);
-    free(search.departed.at);
+    free(search.freed.at);
     free(search.sums);
 }
 

@@ -1,5 +1,5 @@
-/* Finds the bytes of each block that a pool has handed on, so that they count once: under the
- * innermost block. */
+/* A pool hands out pieces of a block that it got from malloc or from another pool. This finds those
+ * bytes of each block, so that a snapshot counts them once: under the innermost block. */
 #pragma once
 
 #include "command/util/map.h"
@@ -9,16 +9,18 @@
 typedef VECTOR(struct live_block) block_list;
 
 struct pool_overlap {
-    /* The snapshot must count these. Another pass could differ by a call that is under way. */
+    /* The pools' live blocks. The snapshot must count this list, because a second pass over the
+     * ledger could differ by a call that is under way. */
     block_list of_pools;
-    struct map by_cell; /* one more than the index */
+    struct map by_cell; /* one more than the index into `amounts` */
     VECTOR(uint64_t) amounts;
 };
 
 /* Call it first in a snapshot, as it refreshes the reader. */
 void pool_overlap_find(struct pool_overlap *overlap, struct reader *reader);
 
-/* Weighted as the block's `space` is. When sampling, it may be larger than that. */
+/* The bytes of a block that inner blocks cover, weighted as its `space` is. When sampling, the
+ * estimate may be larger than `space`. */
 static inline uint64_t pool_overlap_of(const struct pool_overlap *overlap, uint32_t cell)
 {
     uint32_t index = overlap->amounts.count != 0 ? map_find(&overlap->by_cell, cell) : 0;

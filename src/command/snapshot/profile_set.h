@@ -1,4 +1,5 @@
-/* The profiles of one moment: one for each of some events. */
+/* The profiles of one host at one moment: one for each event (heap, cpu, ...) that was asked for.
+ */
 #pragma once
 
 #include "command/profile/profile.h"
@@ -6,8 +7,8 @@
 
 /* Zeroed memory is an empty one. */
 struct profile_set {
-    unsigned events;
-    struct profile profiles[EVENT_COUNT]; /* by the number of their bit */
+    unsigned events;                      /* bits of enum event_bit */
+    struct profile profiles[EVENT_COUNT]; /* by the position of their event's bit */
 };
 
 static inline struct profile *profile_set_get(struct profile_set *set, unsigned event)

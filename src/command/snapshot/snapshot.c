@@ -12,15 +12,26 @@
 #include <math.h>
 #include <string.h>
 
+enum {
+    ALLOC_OBJECTS,
+    ALLOC_SPACE,
+    INUSE_OBJECTS,
+    INUSE_SPACE,
+    PEAK_SPACE,
+    TEMP_OBJECTS,
+    MAPPED_SPACE,
+    PINNED_SPACE
+};
+
 /* The live blocks of one site that have the same labels. */
 struct tally {
     uint64_t objects;
     uint64_t space;
     uint64_t space_at_peak;
-    uint64_t carved;
+    uint64_t overlap; /* the part of `space` that pools have handed out again */
     uint64_t born[TREND_GENERATIONS];
-    uint32_t next;        /* of the same site */
-    struct label_key key; /* but for the thread and the trend */
+    uint32_t next;        /* the site's next tally, or 0 */
+    struct label_key key; /* without the thread, the tags and the trend */
 };
 
 struct snapshot {
@@ -62,7 +73,7 @@ static void tally_block(void *argument, const struct live_block *block)
     struct tally *tally = &snapshot->tallies.at[index];
     tally->objects += block->objects;
     tally->space += block->space;
-    tally->carved += pool_overlap_of(snapshot->notes.overlap, block->cell);
+    tally->overlap += pool_overlap_of(snapshot->notes.overlap, block->cell);
     tally->born[stack_trends_generation_of(&snapshot->trends, block->birth)] += block->space;
     tally->space_at_peak += block->at_peak ? block->space : 0;
 }
@@ -103,7 +114,7 @@ static void add_stacks(struct snapshot *snapshot)
     }
 }
 
-/* Threads of one name have a site each, and share their samples. */
+/* Finds or adds the sample. Threads of one name have a site each, and share their samples. */
 static int64_t *values_of(struct snapshot *snapshot, uint32_t stack, uint32_t labels)
 {
     struct profile *profile = snapshot->profile;
@@ -129,17 +140,18 @@ static uint32_t stack_of(const struct snapshot *snapshot, const struct ledger_si
                : ROOT_UNKNOWN;
 }
 
-static void add_holding(struct stack_evidence *holding, const struct tally *tally, uint64_t period)
+static void add_evidence(struct stack_evidence *evidence, const struct tally *tally,
+                         uint64_t period)
 {
     double space = (double)tally->space;
     double blocks = (double)tally->objects / (period != 0 ? (double)WEIGHT_ONE : 1);
-    holding->live += space;
-    holding->freed -= space;
-    holding->blocks += blocks;
-    holding->variance +=
+    evidence->live += space;
+    evidence->freed -= space;
+    evidence->blocks += blocks;
+    evidence->variance +=
         period != 0 ? space * space / blocks / expm1((space / blocks + 1) / (double)period) : 0;
     for (size_t i = 0; i < TREND_GENERATIONS; i++)
-        holding->born[i] += (double)tally->born[i];
+        evidence->born[i] += (double)tally->born[i];
 }
 
 static void judge_stacks(struct snapshot *snapshot)
@@ -150,17 +162,17 @@ static void judge_stacks(struct snapshot *snapshot)
             snapshot->first_tallies[index] != 0 ? reader_site(reader, index) : NULL;
         if (site == NULL)
             continue;
-        struct stack_evidence *holding =
+        struct stack_evidence *evidence =
             stack_trends_evidence(&snapshot->trends, stack_of(snapshot, site));
-        holding->freed += (double)LOAD(&site->space);
+        evidence->freed += (double)LOAD(&site->space);
         for (uint32_t at = snapshot->first_tallies[index]; at != 0;
              at = snapshot->tallies.at[at].next)
-            add_holding(holding, &snapshot->tallies.at[at], reader->period);
+            add_evidence(evidence, &snapshot->tallies.at[at], reader->period);
     }
     stack_trends_judge(&snapshot->trends);
 }
 
-/* Returns their bytes, and through `at_peak` those that were there at the peak. */
+/* Returns the site's live bytes, and adds to `*at_peak` those that were live at the peak too. */
 static uint64_t add_live_blocks(struct snapshot *snapshot, uint32_t index, uint32_t stack,
                                 struct label_key site_key, uint64_t *at_peak)
 {
@@ -174,7 +186,7 @@ static uint64_t add_live_blocks(struct snapshot *snapshot, uint32_t index, uint3
         key.trend = (uint8_t)stack_trends_trend_of(&snapshot->trends, stack);
         int64_t *values = values_of(snapshot, stack, labels_for(&snapshot->labels, key));
         add_to(&values[INUSE_OBJECTS], tally->objects);
-        add_to(&values[INUSE_SPACE], tally->space - MIN(tally->space, tally->carved));
+        add_to(&values[INUSE_SPACE], tally->space - MIN(tally->space, tally->overlap));
         *at_peak += tally->space_at_peak;
         live += tally->space;
     }
@@ -227,7 +239,8 @@ static void add_site(struct snapshot *snapshot, uint32_t index)
            snapshot->notes.pinned != NULL ? snapshot->notes.pinned[index] : 0);
 }
 
-/* The host declares a peak only in steps, so the heap may stand a little above the last. */
+/* The host records a new peak only when the heap has grown by a step, so the heap may now be a
+ * little larger than at the last recorded peak. */
 static bool is_above_peak(const struct snapshot *snapshot)
 {
     const struct reader *reader = snapshot->reader;
@@ -245,10 +258,10 @@ static bool is_above_peak(const struct snapshot *snapshot)
 static void add_sites(struct snapshot *snapshot)
 {
     struct profile *profile = snapshot->profile;
-    size_t most = snapshot->reader->counts[LEDGER_SITES] + snapshot->tallies.count;
-    VECTOR_RESERVE(&profile->samples, most);
-    VECTOR_RESERVE(&profile->values, most * profile->types.count);
-    VECTOR_RESERVE(&snapshot->earlier_samples, most);
+    size_t max = snapshot->reader->counts[LEDGER_SITES] + snapshot->tallies.count;
+    VECTOR_RESERVE(&profile->samples, max);
+    VECTOR_RESERVE(&profile->values, max * profile->types.count);
+    VECTOR_RESERVE(&snapshot->earlier_samples, max);
     memset(VECTOR_EXTEND(&snapshot->latest_samples, profile->stacks.count), 0,
            profile->stacks.count * sizeof(uint32_t));
     for (uint32_t index = 1; index < snapshot->reader->counts[LEDGER_SITES]; index++)
@@ -256,7 +269,7 @@ static void add_sites(struct snapshot *snapshot)
     free(snapshot->latest_samples.at);
 }
 
-/* Weights become whole objects by rounding at random, which keeps their sums unbiased. */
+/* Sampled counts are fixed-point weights. Rounding them at random keeps their sums unbiased. */
 static void round_objects(struct profile *profile, int pool_objects, uint64_t seed)
 {
     for (size_t i = 0; i < profile->samples.count; i++) {
@@ -269,7 +282,7 @@ static void round_objects(struct profile *profile, int pool_objects, uint64_t se
     }
 }
 
-static void describe(struct profile *profile)
+static void add_heap_types(struct profile *profile)
 {
     profile_add_type(profile, "alloc_objects", "count");
     profile_add_type(profile, "alloc_space", "bytes");
@@ -284,7 +297,7 @@ static void describe(struct profile *profile)
         (struct value_type){profile_text(profile, "space"), profile_text(profile, "bytes")};
 }
 
-/* Only a host that has such sites gets their types. */
+/* The types for pools, roots and calls are added only if the host has sites of that kind. */
 static void add_types_in_use(struct snapshot *snapshot)
 {
     bool used[SITE_KINDS] = {0};
@@ -292,15 +305,13 @@ static void add_types_in_use(struct snapshot *snapshot)
         const struct ledger_site *site = reader_site(snapshot->reader, index);
         used[site != NULL ? site->kind % SITE_KINDS : SITE_HEAP] = true;
     }
+    static const char *const counts[] = {
+        [SITE_POOL] = "pool_objects", [SITE_ENTRIES] = "root_entries", [SITE_CALLS] = "calls"};
     for (size_t kind = SITE_POOL; kind <= SITE_CALLS; kind++) {
         if (!used[kind])
             continue;
         snapshot->columns[kind] = (int)snapshot->profile->types.count;
-        profile_add_type(snapshot->profile,
-                         kind == SITE_POOL      ? "pool_objects"
-                         : kind == SITE_ENTRIES ? "root_entries"
-                                                : "calls",
-                         "count");
+        profile_add_type(snapshot->profile, counts[kind], "count");
         if (kind == SITE_POOL)
             profile_add_type(snapshot->profile, "pool_space", "bytes");
     }
@@ -322,7 +333,7 @@ void snapshot_take(struct host_model *model, struct snapshot_notes notes, struct
     };
     *VECTOR_ADD(&snapshot.tallies) = (struct tally){0};
     stack_trends_init(&snapshot.trends, &model->history, profile);
-    describe(profile);
+    add_heap_types(profile);
     profile->period = (int64_t)MAX(reader->period, (uint64_t)1);
     reader_visit_kinds(
         reader,

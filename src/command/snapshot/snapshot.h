@@ -5,24 +5,13 @@
 #include "command/snapshot/host_model.h"
 #include "command/snapshot/pool_overlap.h"
 
-enum {
-    ALLOC_OBJECTS,
-    ALLOC_SPACE,
-    INUSE_OBJECTS,
-    INUSE_SPACE,
-    PEAK_SPACE,
-    TEMP_OBJECTS,
-    MAPPED_SPACE,
-    PINNED_SPACE
-};
-
-/* What else has been found out during this snapshot. The first two may be NULL. */
+/* The results of the other passes over the same snapshot. The first two may be NULL. */
 struct snapshot_notes {
     const struct scan_result *scan;
     const uint64_t *pinned; /* by site */
     const struct pool_overlap *overlap;
 };
 
-/* Fills a profile that has only its time and some comments. The reader's snapshot must have begun.
- */
+/* The profile must have its time, and no types yet. Call it between reader_begin_snapshot and
+ * reader_end_snapshot. */
 void snapshot_take(struct host_model *model, struct snapshot_notes notes, struct profile *profile);

@@ -1,19 +1,20 @@
-/* Samples and events come from two ledgers, so each gives a part, and the parts are merged. */
+/* Lock waits and allocations have their stacks in the host's ledger, and time samples have theirs
+ * in the collector's. So a profile is built from each ledger, and the two are merged. */
 #include "command/snapshot/time_profile.h"
 
 #include "command/profile/merge.h"
-#include "command/snapshot/comments.h"
+#include "command/snapshot/host_facts.h"
 #include "command/snapshot/labels.h"
 #include "command/snapshot/stack_import.h"
 
 #include <inttypes.h>
 
-/* Less may be only the last part of a tick on each thread. */
+/* Less CPU time than this may lack samples only because each thread's last tick is unfinished. */
 #define NOTABLE_CPU (100 * MILLISECOND)
 
 enum { COUNT, NANOSECONDS };
 
-struct part {
+struct time_part {
     struct host_model *model;
     const struct time_record *record;
     struct profile *profile;
@@ -23,7 +24,7 @@ struct part {
     uint64_t tick;
 };
 
-static void begin_part(struct part *part, struct host_code *code, enum event_bit event)
+static void begin_part(struct time_part *part, struct host_code *code, enum event_bit event)
 {
     struct profile *profile = part->profile;
     const char *name = event == EVENTS_CPU ? "cpu" : event == EVENTS_WALL ? "wall" : "delay";
@@ -37,19 +38,19 @@ static void begin_part(struct part *part, struct host_code *code, enum event_bit
     stack_import_init(&part->import, code, profile);
 }
 
-static void end_part(struct part *part)
+static void end_part(struct time_part *part)
 {
     stack_import_free(&part->import);
     labels_free(&part->labels);
     map_free(&part->threads);
 }
 
-static const char *name_at(const struct part *part, uint32_t name)
+static const char *name_at(const struct time_part *part, uint32_t name)
 {
     return part->record->names.items.at[name].bytes;
 }
 
-static void add_sums(struct part *part, enum event_bit event)
+static void add_sums(struct time_part *part, enum event_bit event)
 {
     for (size_t i = 0; i < part->record->sums.count; i++) {
         const struct time_sum *sum = &part->record->sums.at[i];
@@ -67,7 +68,7 @@ static void add_sums(struct part *part, enum event_bit event)
     }
 }
 
-static void add_waits(struct part *part)
+static void add_waits(struct time_part *part)
 {
     const struct reader *reader = part->model->reader;
     for (uint32_t index = 1; index < reader->counts[LEDGER_SITES]; index++) {
@@ -84,7 +85,7 @@ static void add_waits(struct part *part)
     }
 }
 
-static uint32_t thread_of(struct part *part, const struct time_event *event)
+static uint32_t thread_of(struct time_part *part, const struct time_event *event)
 {
     struct profile *profile = part->profile;
     uint32_t *slot = map_slot(&part->threads, map_pair(event->thread, event->name));
@@ -100,7 +101,8 @@ static uint32_t thread_of(struct part *part, const struct time_event *event)
     return *slot - 1;
 }
 
-static void add_events(struct part *part, bool of_sites)
+/* `of_sites` chooses the events whose stacks are in the host's ledger, or else the others. */
+static void add_events(struct time_part *part, bool of_sites)
 {
     for (size_t i = 0; i < part->record->events.count; i++) {
         const struct time_event *event = &part->record->events.at[i];
@@ -124,84 +126,75 @@ static int earliest_first(const void *a, const void *b)
     return COMPARE(((const struct event *)a)->time, ((const struct event *)b)->time);
 }
 
-static void add_counts(struct profile *profile, const char *key, const uint64_t *counts,
-                       const char *const *causes, size_t cause_count, bool visible)
-{
-    char buffer[512];
-    struct text details = TEXT_IN(buffer);
-    uint64_t total = comments_list_causes(&details, counts, causes, cause_count);
-    profile_comment(profile, "%s%s: %" PRIu64 "%s%s%s", total != 0 && visible ? "" : "#", key,
-                    total, total != 0 ? " (" : "", buffer, total != 0 ? ")" : "");
-}
-
 void time_profile_add_losses(struct profile *profile, struct host_model *model,
                              const struct time_record *record)
 {
     const struct ledger_header *header = model->reader->view.header;
     struct collector *collector = model->times.collector;
     const _Atomic uint64_t *losses = header->queue.losses;
-    const uint64_t dropped[] = {
-        LOAD(&losses[QUEUE_FULL]), LOAD(&losses[QUEUE_LATE]), LOAD(&losses[QUEUE_NO_TIMER]),
-        collector_losses(collector, TIME_BAD_RECORD), collector_losses(collector, TIME_UNWATCHED)};
-    static const char *const drops[] = {
-        "found the queue full", "came over 50 ms late, as when a thread has blocked SIGPROF",
-        "threads got no timer", "were damaged", "fell while the dumper did not run"};
-    add_counts(profile, "dropped_samples", dropped, drops, COUNT_OF(drops), true);
-    const uint64_t failed[] = {collector_losses(collector, TIME_NO_INFORMATION),
-                               collector_losses(collector, TIME_STACK_CUT),
-                               collector_losses(collector, TIME_NO_STACK)};
-    static const char *const failures[] = {
-        "ended at a frame whose caller cannot be found", "were too deep",
-        "were of sleeping threads that the dumper may not read, or found no room"};
-    add_counts(profile, "failed_walks", failed, failures, COUNT_OF(failures), true);
+    const struct fact_loss dropped[] = {
+        {LOAD(&losses[QUEUE_FULL]), "found the queue full"},
+        {LOAD(&losses[QUEUE_LATE]), "came over 50 ms late, as when a thread has blocked SIGPROF"},
+        {LOAD(&losses[QUEUE_NO_TIMER]), "threads got no timer"},
+        {collector_losses(collector, TIME_BAD_RECORD), "were damaged"},
+        {collector_losses(collector, TIME_UNWATCHED), "fell while the dumper did not run"},
+    };
+    facts_add_losses(profile, FACT_DROPPED_SAMPLES, dropped, COUNT_OF(dropped));
+    const struct fact_loss failed[] = {
+        {collector_losses(collector, TIME_NO_INFORMATION),
+         "ended at a frame whose caller cannot be found"},
+        {collector_losses(collector, TIME_STACK_CUT), "were too deep"},
+        {collector_losses(collector, TIME_NO_STACK),
+         "were of sleeping threads that the dumper may not read, or found no room"},
+    };
+    facts_add_losses(profile, FACT_FAILED_WALKS, failed, COUNT_OF(failed));
     uint64_t missed = record->cpu_in_truth - MIN(record->cpu_in_truth, record->cpu);
     if (LOAD(&header->queue.yielded))
-        profile_comment(profile, "warning: the program %s, so CPU samples have stopped",
-                        queue_yield_text(LOAD(&header->queue.yielded)));
+        facts_add(profile, FACT_WARNING, "the program %s, so CPU samples have stopped",
+                  queue_yield_text(LOAD(&header->queue.yielded)));
     else if ((header->events & (EVENTS_CPU | EVENTS_WALL)) && LOAD(&header->pauses) == 0 &&
              !LOAD(&header->dormant) &&
              missed > MAX(MAX(NOTABLE_CPU, 4 * header->tick), record->cpu_in_truth / 10))
-        profile_comment(profile,
-                        "warning: %.2f s of %.2f s of CPU time has no samples; threads may block "
-                        "SIGPROF, or be very short",
-                        (double)missed / 1e9, (double)record->cpu_in_truth / 1e9);
+        facts_add(profile, FACT_WARNING,
+                  "%.2f s of %.2f s of CPU time has no samples; threads may block "
+                  "SIGPROF, or be very short",
+                  (double)missed / 1e9, (double)record->cpu_in_truth / 1e9);
 }
 
 void time_profile_make(struct host_model *model, const struct time_record *record,
-                       enum event_bit event, struct occasion occasion, struct profile *profile)
+                       enum event_bit event, struct occasion request, struct profile *profile)
 {
     const struct ledger_header *header = model->reader->view.header;
     uint64_t tick = UNTRUSTED(header->tick);
     struct profile sampled;
-    struct part of_host = {model, record, profile, .tick = MAX(tick, MILLISECOND)};
-    struct part of_timekeeper = {model, record, &sampled, .tick = of_host.tick};
+    struct time_part of_host = {model, record, profile, .tick = MAX(tick, MILLISECOND)};
+    struct time_part of_collector = {model, record, &sampled, .tick = of_host.tick};
     begin_part(&of_host, &model->code, event);
-    begin_part(&of_timekeeper, &model->times.code, event);
+    begin_part(&of_collector, &model->times.code, event);
     if (event == EVENTS_LOCK)
         add_waits(&of_host);
     else
-        add_sums(&of_timekeeper, event);
+        add_sums(&of_collector, event);
     add_events(&of_host, true);
-    add_events(&of_timekeeper, false);
+    add_events(&of_collector, false);
     if (header->events & EVENTS_HEAP)
         history_add_past_to(&model->history, profile);
     end_part(&of_host);
-    end_part(&of_timekeeper);
+    end_part(&of_collector);
     merge_profile(profile, &sampled, (struct merge_options){0});
     profile_free(&sampled);
     if (profile->events.count > 1)
         qsort(profile->events.at, profile->events.count, sizeof(struct event), earliest_first);
 
-    comments_add_process(profile, model, occasion);
-    if (event != EVENTS_LOCK)
-        profile_comment(profile,
-                        "tick: %g ms (figures are estimates, from one sample in that time)",
-                        (double)of_host.tick / 1e6);
-    if (event != EVENTS_LOCK)
+    host_facts_add_process(profile, model, request);
+    if (event == EVENTS_LOCK) {
+        host_facts_add_losses(profile, header);
+    } else {
+        facts_add(profile, FACT_TICK, "%g ms (figures are estimates, from one sample in that time)",
+                  (double)of_host.tick / 1e6);
         time_profile_add_losses(profile, model, record);
-    else
-        comments_add_losses(profile, header);
+    }
     if (record->event_count > record->events.count)
-        profile_comment(profile, "#timeline: the latest %zu of %" PRIu64 " events",
-                        record->events.count, record->event_count);
+        facts_add(profile, FACT_TIMELINE, "the latest %zu of %" PRIu64 " events",
+                  record->events.count, record->event_count);
 }

@@ -19,18 +19,18 @@ static char *load_tree(const struct feed *feed, unsigned event, struct profile *
     struct remote member = feed->tree;
     member.flags = event << CONTROL_EVENTS_SHIFT;
     int fd;
-    char *fault = remote_ask(&member, CONTROL_MEMBERS, NULL, &fd);
+    char *error = remote_ask(&member, CONTROL_MEMBERS, NULL, &fd);
     remote_list members = {0};
-    while (fault == NULL && read(fd, &member.key, sizeof member.key) == sizeof member.key)
+    while (error == NULL && read(fd, &member.key, sizeof member.key) == sizeof member.key)
         *VECTOR_ADD(&members) = member;
     if (fd >= 0)
         close(fd);
     part_list parts = {0};
-    if (fault == NULL)
-        fault = members.count > 0 ? sources_fetch(&members, &parts)
+    if (error == NULL)
+        error = members.count > 0 ? sources_fetch(&members, &parts)
                                   : memory_copy_string("the program has ended");
     free(members.at);
-    return parts_finish(&parts, fault, profile);
+    return parts_finish(&parts, error, profile);
 }
 
 struct feed feed_of_tree(uint64_t socket, uint64_t secret)

@@ -1,13 +1,12 @@
-/* Where a live view gets its profiles from, again and again. */
+/* A source that a live view, such as top or the HTTP server, loads a fresh profile from. */
 #pragma once
 
 #include "command/control/remote.h"
 #include "command/profile/profile.h"
 
 struct feed {
-    /* Fills a new profile with the present moment. Returns NULL, or the cause of failure, which the
-     * caller frees; either way the profile must be freed. It is of `event`, if the
-     * source has that. For one thread at a time. */
+    /* Fills a new profile with the present moment, for `event` if the source has that. Returns
+     * NULL, or an error message. The caller frees both. For one thread at a time. */
     char *(*load)(const struct feed *feed, unsigned event, struct profile *profile);
     char *const *sources;
     size_t count;

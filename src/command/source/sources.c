@@ -1,7 +1,8 @@
 #include "command/source/sources.h"
 
+#include "command/profile/facts.h"
+#include "command/profile/folder.h"
 #include "command/profile/pprof_read.h"
-#include "command/source/folder.h"
 #include "command/util/terminal.h"
 #include "common/base/options.h"
 #include "common/base/os.h"
@@ -35,13 +36,13 @@ static char *add_source(const char *source, unsigned events, path_list *paths)
 static char *fetch(struct remote *remote, part_list *parts)
 {
     struct profile *profile = parts_add(parts, memory_format("process %d", remote->pid), NULL);
-    char *fault = remote_profile(remote, CONTROL_FETCH, profile);
-    if (fault != NULL) {
+    char *error = remote_profile(remote, CONTROL_FETCH, profile);
+    if (error != NULL) {
         parts_drop_last(parts);
-        return fault;
+        return error;
     }
-    const char *name = profile_find_comment(profile, "name");
-    const char *pid = profile_find_comment(profile, "pid");
+    const char *name = facts_text(profile, FACT_NAME);
+    const char *pid = facts_text(profile, FACT_PID);
     parts->at[parts->count - 1].process =
         memory_format("%s.%s", name != NULL ? name : "", pid != NULL ? pid : "");
     return NULL;
@@ -49,22 +50,22 @@ static char *fetch(struct remote *remote, part_list *parts)
 
 char *sources_fetch(const remote_list *remotes, part_list *parts)
 {
-    char *fault = NULL;
-    for (size_t i = 0; fault == NULL && i < remotes->count; i++)
-        fault = finder_excuse(remotes, i, fetch(&remotes->at[i], parts));
-    return fault;
+    char *error = NULL;
+    for (size_t i = 0; error == NULL && i < remotes->count; i++)
+        error = finder_excuse(remotes, i, fetch(&remotes->at[i], parts));
+    return error;
 }
 
 static char *add_process(pid_t pid, unsigned events, part_list *parts)
 {
     remote_list remotes = {0};
-    char *fault = finder_find(pid, false, &remotes);
-    if (fault == NULL) {
+    char *error = finder_find(pid, false, &remotes);
+    if (error == NULL) {
         remotes.at->flags = events << CONTROL_EVENTS_SHIFT;
-        fault = sources_fetch(&remotes, parts);
+        error = sources_fetch(&remotes, parts);
     }
     free(remotes.at);
-    return fault;
+    return error;
 }
 
 static bool is_process(const char *name, pid_t *pid)
@@ -75,25 +76,25 @@ static bool is_process(const char *name, pid_t *pid)
 char *sources_gather(struct sources sources, part_list *parts)
 {
     path_list paths = {0};
-    char *fault = NULL;
-    for (size_t i = 0; fault == NULL && i < sources.count; i++) {
+    char *error = NULL;
+    for (size_t i = 0; error == NULL && i < sources.count; i++) {
         const char *name = sources.names[i];
         pid_t pid;
-        fault = is_process(name, &pid) ? add_process(pid, sources.events, parts)
+        error = is_process(name, &pid) ? add_process(pid, sources.events, parts)
                                        : add_source(name, sources.events, &paths);
     }
     folder_keep_latest(&paths);
-    for (size_t i = 0; fault == NULL && i < paths.count; i++) {
+    for (size_t i = 0; error == NULL && i < paths.count; i++) {
         terminal_progress("Reading profiles", i, paths.count);
         const char *path = paths.at[i];
         const char *cause =
             pprof_read(path, parts_add(parts, memory_copy_string(path), folder_process_of(path)));
         if (cause != NULL)
-            fault = memory_format("cannot read %s: %s", path, cause);
+            error = memory_format("cannot read %s: %s", path, cause);
     }
     terminal_end_progress();
     folder_free(&paths);
-    return fault;
+    return error;
 }
 
 char *sources_read(struct sources sources, struct profile *profile)

@@ -1,5 +1,5 @@
-/* Turns files, folders and running processes into one profile. A fault is a whole message, which
- * the caller frees. */
+/* Turns files, folders and running processes into one profile. A function that returns a string
+ * returns NULL, or an error message, which the caller frees. */
 #pragma once
 
 #include "command/control/finder.h"
@@ -11,7 +11,7 @@ struct sources {
     unsigned events; /* those wanted of a folder or a process: see options_choose_event */
 };
 
-/* The event that has a sample type, which may be NULL; or 0. */
+/* The time events whose profiles have this sample type. 0 for any other type, or for NULL. */
 unsigned sources_event_of(const char *type);
 
 /* Adds a part for each process. */
@@ -27,5 +27,5 @@ char *sources_read(struct sources sources, struct profile *profile);
 /* Tells a user who has named one process that those below it are not included. */
 void sources_mention_descendants(struct sources sources);
 
-/* As sources_read, for a command: it complains, and then returns false. */
+/* As sources_read, for a command: it prints any error, and then returns false. */
 bool sources_load(struct sources sources, struct profile *profile);

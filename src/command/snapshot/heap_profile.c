@@ -1,0 +1,77 @@
+#include "command/snapshot/heap_profile.h"
+
+#include "command/snapshot/host_facts.h"
+#include "command/snapshot/snapshot.h"
+
+static char *run_scan(struct host_model *model, struct scan *scan, struct profile *profile,
+                      struct scan_result *result)
+{
+    struct scan_module *modules = NEW(struct scan_module, model->code.modules.count);
+    for (size_t i = 0; i < model->code.modules.count; i++) {
+        const struct host_module *module = &model->code.modules.at[i];
+        modules[i] = (struct scan_module){&module->record, module->path, module->symbols};
+    }
+    char *refusal =
+        scan_run(scan, model->reader, modules, model->code.modules.count, profile, result);
+    free(modules);
+    return refusal;
+}
+
+/* Returns 0 or a negative error. Sets `*refusal` if a scan was asked for and could not be done. */
+static int take_snapshot(struct host_model *model, struct occasion request, struct profile *profile,
+                         char **refusal)
+{
+    if (request.scan != SCAN_NOT)
+        *refusal = host_facts_hidden_heap(&model->code);
+    struct scan *scan =
+        request.scan != SCAN_NOT && *refusal == NULL
+            ? scan_begin(model->reader, model->pid, request.scan == SCAN_AT_EXIT, refusal)
+            : NULL;
+    struct scan_result result = {0};
+    int error = reader_begin_snapshot(model->reader);
+    struct pool_overlap overlap = {0};
+    if (error == 0)
+        pool_overlap_find(&overlap, model->reader);
+    host_code_open_modules(&model->code);
+    history_follow_round(&model->history);
+    if (scan != NULL && error == 0)
+        *refusal = run_scan(model, scan, profile, &result);
+    if (scan != NULL)
+        scan_end(scan);
+    if (error == 0 && (*refusal == NULL || request.scan != SCAN_NOW)) {
+        uint64_t *pinned = resident_measure(&model->resident, model->reader,
+                                            request.alive ? model->pid : 0, profile);
+        snapshot_take(model,
+                      (struct snapshot_notes){scan != NULL && *refusal == NULL ? &result : NULL,
+                                              pinned, &overlap},
+                      profile);
+        free(pinned);
+    }
+    reader_end_snapshot(model->reader);
+    scan_free_result(&result);
+    pool_overlap_free(&overlap);
+    return error;
+}
+
+char *heap_profile_make(struct host_model *model, struct occasion request, struct profile *profile)
+{
+    host_model_begin_profile(model, request.time, profile);
+    char *refusal = NULL;
+    int error = take_snapshot(model, request, profile, &refusal);
+    char *message = NULL;
+    if (error < 0) {
+        message = memory_format("cannot make a profile: %s", os_error_text(error));
+    } else if (refusal != NULL && request.scan == SCAN_NOW) {
+        message = memory_format("cannot scan it: %s", refusal);
+    } else {
+        history_add_to(&model->history, profile);
+        host_facts_add_heap(profile, model, request);
+        host_model_apply_roots(model, profile);
+        if (refusal != NULL)
+            facts_add(profile, FACT_SCAN_REFUSED, "%s", refusal);
+        else if (request.scan != SCAN_NOT)
+            facts_add_flag(profile, FACT_SCAN_DONE);
+    }
+    free(refusal);
+    return message;
+}

@@ -1,0 +1,144 @@
+#include "command/snapshot/host_facts.h"
+
+#include "command/proc/process.h"
+#include "common/base/options.h"
+
+#include <inttypes.h>
+
+/* Adds nothing if the ledger's text at `index` is empty. */
+static void add_text(struct profile *profile, enum fact_kind kind, const struct reader *reader,
+                     uint32_t index)
+{
+    char text[LEDGER_LONGEST_TEXT + 1];
+    if (*reader_text(reader, index, text) != '\0')
+        facts_add(profile, kind, "%s", text);
+}
+
+void host_facts_add_losses(struct profile *profile, const struct ledger_header *header)
+{
+    struct fact_loss losses[LOSS_CAUSES] = {
+        [LOSS_BLOCK].cause = "live blocks found no room in the ledger",
+        [LOSS_STACK].cause = "stacks found no room in the ledger",
+        [LOSS_THREAD].cause = "calls came from threads that found no room in the ledger",
+        [LOSS_REENTRY].cause = "calls came from signal handlers that interrupted a hook",
+        [LOSS_FREE].cause = "blocks were freed unseen",
+    };
+    for (size_t i = 0; i < LOSS_CAUSES; i++)
+        losses[i].count = LOAD(&header->losses[i]);
+    facts_add_losses(profile, FACT_LOST_RECORDS, losses, LOSS_CAUSES);
+}
+
+char *host_facts_hidden_heap(const struct host_code *code)
+{
+    static const char *const allocators[] = {
+        "_rjem_malloc", "_rjem_mallocx",     "je_malloc", "je_mallocx",
+        "mi_malloc",    "mi_malloc_aligned", "tc_malloc", NULL,
+    };
+    struct symbols *program = host_code_program(code);
+    if (program == NULL || LOAD(&code->reader->view.header->warning) != 0)
+        return NULL;
+    if (symbols_has_section(program, ".go.buildinfo"))
+        return memory_copy_string("Go's own heap is not seen, only what C code allocates; use "
+                                  "runtime/pprof for the rest");
+    const char *found = symbols_any_of(program, allocators);
+    return found == NULL
+               ? NULL
+               : memory_format("an allocator (%s) is linked statically, so its allocations are not "
+                               "seen; link it dynamically, or build without it",
+                               found);
+}
+
+static bool is_empty_for_no_reason(const struct profile *profile,
+                                   const struct ledger_header *header)
+{
+    return profile->samples.count == 0 && header->sample == 0 && LOAD(&header->warning) == 0 &&
+           LOAD(&header->round) == 0 && !LOAD(&header->paused) && LOAD(&header->pauses) == 0;
+}
+
+static void add_warnings(struct profile *profile, const struct host_code *code)
+{
+    const struct ledger_header *header = code->reader->view.header;
+    add_text(profile, FACT_WARNING, code->reader, LOAD(&header->warning));
+    char *hidden = host_facts_hidden_heap(code);
+    if (hidden != NULL)
+        facts_add(profile, FACT_WARNING, "%s", hidden);
+    else if (!(header->events & EVENTS_HEAP))
+        facts_add(profile, FACT_WARNING,
+                  "allocations are not recorded, as HEAPLEDGER_EVENTS lacks heap");
+    else if (header->dormant)
+        facts_add(profile, FACT_WARNING,
+                  "nothing is recorded, as HEAPLEDGER_ACTIVE is off; use heapledger start");
+    else if (is_empty_for_no_reason(profile, header))
+        facts_add_flag(profile, FACT_NOTHING_SEEN);
+    if (code->reader->damaged)
+        facts_add(profile, FACT_WARNING, "the ledger is damaged, so this profile is partial");
+    free(hidden);
+}
+
+static void add_recording(struct profile *profile, const struct ledger_header *header)
+{
+    if (LOAD(&header->dormant))
+        return;
+    if (LOAD(&header->round) != 0)
+        facts_add(profile, FACT_RECORDING,
+                  "started %.1f s into the process's life; what came before is left out",
+                  (double)(int64_t)(LOAD(&header->round_started) - header->started) / 1e9);
+    if (LOAD(&header->pauses) != 0)
+        facts_add(profile, FACT_STOPPED, "%s; what happened meanwhile is left out",
+                  LOAD(&header->paused) ? "recording is paused"
+                                        : "recording was paused for a while");
+}
+
+static void add_perf_map(struct profile *profile, const struct perf_map *map)
+{
+    if (map->bad_lines != 0 || map->is_full)
+        facts_add(profile, FACT_PERF_MAP, "%" PRIu64 " bad lines were skipped%s", map->bad_lines,
+                  map->is_full ? ", and all past the limit of its size" : "");
+    if (map->has_open_line && !map->is_full)
+        facts_add(profile, FACT_PERF_MAP, "its last line has no line end, and was not used");
+    size_t reused = 0;
+    for (size_t i = 0; map->entries.count > 0 && i < profile->locations.count; i++)
+        reused += perf_map_is_reused(map, profile->locations.at[i].address);
+    if (reused != 0)
+        facts_add_number(profile, FACT_REUSED_CODE, reused);
+}
+
+void host_facts_add_process(struct profile *profile, const struct host_model *model,
+                            struct occasion request)
+{
+    const struct ledger_header *header = model->reader->view.header;
+    add_text(profile, FACT_COMMAND, model->reader, header->command);
+    facts_add_number(profile, FACT_PID, (uint32_t)model->pid);
+    add_text(profile, FACT_NAME, model->reader, header->name);
+    if (LOAD(&header->state) == HOST_EXECUTING && !request.alive)
+        facts_add(profile, FACT_EXECUTED, "another program");
+    facts_add_parent(profile, header->parent, header->forked, UNTRUSTED(header->inherited));
+    if (request.trigger != NULL)
+        facts_add(profile, FACT_TRIGGER, "%s", request.trigger);
+    else
+        facts_add_trigger(profile, request.trigger_id);
+    add_perf_map(profile, model->times.code.has_generated ? &model->times.code.perf_map
+                                                          : &model->code.perf_map);
+    add_recording(profile, header);
+    if (LOAD(&header->overflows) != 0)
+        facts_add_number(profile, FACT_OVERFLOWS, LOAD(&header->overflows));
+}
+
+void host_facts_add_heap(struct profile *profile, const struct host_model *model,
+                         struct occasion request)
+{
+    const struct ledger_header *header = model->reader->view.header;
+    host_facts_add_process(profile, model, request);
+    add_text(profile, FACT_ALLOCATOR, model->reader, header->allocator);
+    uint64_t rss;
+    if (request.alive && process_read_rss(model->code.pid, &rss))
+        facts_add_number(profile, FACT_RSS, rss);
+    if (header->sample != 0)
+        facts_add_number(profile, FACT_SAMPLE, header->sample);
+    host_facts_add_losses(profile, header);
+    if (header->unwinder == UNWINDER_CHECK) {
+        facts_add_number(profile, FACT_UNWIND_CHECKED, LOAD(&header->unwind_checked));
+        facts_add_number(profile, FACT_UNWIND_MISMATCHES, LOAD(&header->unwind_mismatches));
+    }
+    add_warnings(profile, &model->code);
+}
