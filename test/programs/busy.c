@@ -39,7 +39,7 @@ SITE static void *work(void *argument)
     void *blocks[SLOTS] = {0};
     int64_t sizes[SLOTS] = {0};
     struct count count = {0};
-    for (unsigned seed = (unsigned)getpid() + (unsigned)name[1];;) {
+    for (unsigned seed = (unsigned)name[1];;) {
         int slot = rand_r(&seed) % SLOTS;
         int64_t size = blocks[slot] != NULL && rand_r(&seed) % 2 ? 0 : 1 + rand_r(&seed) % LARGEST;
         count.allocations += size != 0;
