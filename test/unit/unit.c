@@ -6,7 +6,7 @@
 #include <sys/single_threaded.h>
 #include <unistd.h>
 
-static struct CMUnitTest tests[256];
+static struct CMUnitTest tests[1024];
 static size_t test_count;
 
 void unit_register(const char *name, CMUnitTestFunction function)

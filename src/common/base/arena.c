@@ -2,16 +2,15 @@
 
 #include "common/base/os.h"
 
-#include <string.h>
 #include <sys/mman.h>
 
-enum { SMALLEST_CHUNK = 512 * 1024, POPULATE_BITS = 15, HUGE_PAGE_BITS = 21 };
+enum { MIN_CHUNK = 512 * 1024, POPULATE_BITS = 15, HUGE_PAGE_BITS = 21 };
 
 static bool add_chunk(struct arena *arena, size_t needed)
 {
-    if (arena->chunk_count == ARENA_MOST_CHUNKS)
+    if (arena->chunk_count == ARENA_MAX_CHUNKS)
         return false;
-    size_t size = ROUND_UP(needed + MAX((size_t)SMALLEST_CHUNK, arena->mapped / 4), OS_PAGE);
+    size_t size = ROUND_UP(needed + MAX((size_t)MIN_CHUNK, arena->mapped / 4), OS_PAGE);
     char *start = os_map_private(size);
     if (start == NULL)
         return false;
@@ -43,6 +42,7 @@ void *arena_take(struct arena *arena, size_t size)
 
 void *arena_take_array(struct arena *arena, unsigned bits)
 {
+    ASSERT(bits < ARENA_CLASSES);
     size_t size = (size_t)1 << bits;
     lock_take(&arena->lock, LOCK_ARENA);
     void *array = arena->spare[bits];

@@ -1,20 +1,18 @@
-/* Private memory for the library's own tables, straight from the kernel.
+/* Private memory for the library's own tables, taken straight from the kernel.
  *
- * For hooks, on any thread. The struct survives a fork while the memory reads as zeros, so that a
- * child pays no copying and can unmap it all. */
+ * For hooks, on any thread. In a forked child the memory reads as zeros, so the fork copies none of
+ * it. The struct itself survives, so that the child can unmap it all. */
 #pragma once
 
 #include "common/base/budget.h"
 #include "common/base/lock.h"
 
-#include <stddef.h>
-
-enum { ARENA_MOST_CHUNKS = 256, ARENA_CLASSES = 48 };
+enum { ARENA_MAX_CHUNKS = 256, ARENA_CLASSES = 48 };
 
 struct arena {
     struct lock lock;
     struct budget *budget;
-    char *next;
+    char *next; /* the unused end of the last chunk */
     size_t left;
     size_t mapped;
     void *spare[ARENA_CLASSES]; /* lists of returned arrays, by the logarithm of their size */
@@ -22,7 +20,7 @@ struct arena {
     struct {
         void *start;
         size_t size;
-    } chunks[ARENA_MOST_CHUNKS];
+    } chunks[ARENA_MAX_CHUNKS];
 };
 
 /* Zeroed memory aligned to a cache line, kept until arena_unmap. NULL when there is none. */
@@ -32,7 +30,7 @@ void *arena_take(struct arena *arena, size_t size);
 void *arena_take_array(struct arena *arena, unsigned bits);
 void arena_return_array(struct arena *arena, void *array, unsigned bits);
 
-/* Whether a child gets a copy of the memory after all. */
+/* Sets whether a forked child gets a copy of the memory instead of zeros. */
 void arena_keep_on_fork(struct arena *arena, bool keep);
 
 void arena_unmap(struct arena *arena);

@@ -1,11 +1,8 @@
-/* The `max_memory` cap, shared by the ledger and the private tables beside it. Thread-safe. */
+/* Enforces the `max_memory` option, for a ledger and the private tables beside it. For hooks, on
+ * any thread. */
 #pragma once
 
 #include "common/base/compiler.h"
-
-#include <stdatomic.h>
-#include <stdbool.h>
-#include <stdint.h>
 
 struct budget {
     uint64_t limit;

@@ -1,5 +1,10 @@
-/* Short names for compiler hints. Usable anywhere. */
+/* Short names for compiler hints, atomic accesses and units. Usable anywhere. */
 #pragma once
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
 
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)

@@ -1,4 +1,4 @@
-/* Reads the address that HTTP is served on. Never allocates, and asks no name server. */
+/* Parses the address that HTTP is served on. Never allocates, and asks no name server. */
 #pragma once
 
 #include <netinet/in.h>

@@ -2,7 +2,7 @@
 
 #include "common/base/os.h"
 
-enum { SPINS = 1000, YIELDS = 4, NAP_NANOSECONDS = 50000 };
+enum { SPINS = 1000, YIELDS = 4, SLEEP_NANOSECONDS = 50000 };
 
 const char *lock_single_threaded = "";
 
@@ -13,7 +13,7 @@ void lock_wait(struct lock *lock)
             return;
         /* Only a real sleep lets a holder of lower priority run. */
         if (tries >= SPINS + YIELDS)
-            os_sleep(NAP_NANOSECONDS);
+            os_sleep(SLEEP_NANOSECONDS);
         else if (tries >= SPINS)
             OS_CALL(sched_yield);
     }

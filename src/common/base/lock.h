@@ -4,10 +4,6 @@
 
 #include "common/base/assert.h"
 
-#include <stdatomic.h>
-#include <stdbool.h>
-#include <stdint.h>
-
 /* The lock order. A thread may only take a lock that ranks after all those it holds, and releases
  * them in reverse. A checking build asserts this, even while the process has a single thread. */
 enum lock_rank {

@@ -1,12 +1,11 @@
 #include "common/base/options.h"
 
-#include "common/base/compiler.h"
 #include "common/base/listen_address.h"
 #include "common/base/values.h"
 
 #include <string.h>
 
-enum { LONGEST_NAME = 48, LONGEST_QUOTE = 80, MOST_SLIPS = 2 };
+enum { MAX_NAME = 48, MAX_QUOTE = 80, MAX_TYPOS = 2 };
 
 static bool parse_unwinder(const char *text, uint64_t *result)
 {
@@ -19,7 +18,7 @@ static bool parse_events(const char *text, uint64_t *result)
 {
     uint64_t events = 0;
     for (size_t length; *(text += strspn(text, ", \t\r\n")) != '\0'; text += length) {
-        char word[LONGEST_NAME] = "";
+        char word[MAX_NAME] = "";
         uint64_t bit;
         length = strcspn(text, ", \t\r\n");
         memcpy(word, text, MIN(length, sizeof word - 1));
@@ -45,6 +44,9 @@ static bool is_address(const char *text)
 #define FOLDER                                                                                     \
     .placeholder = "FOLDER", .accepts = "a folder's path of up to 3800 bytes", .highest = 3800
 #define OPTION(field) .name = #field, .offset = offsetof(struct options, field)
+#define COUNT .placeholder = "N", .parse = values_count
+#define SIZE .placeholder = "SIZE", .parse = values_size
+#define TIME .placeholder = "TIME", .parse = values_time
 #define SWITCH                                                                                     \
     .placeholder = "SWITCH", .accepts = "1 or 0, true or false, yes or no, on or off",             \
     .parse = values_switch, .highest = 1, .is_switch = true
@@ -58,11 +60,10 @@ const struct option_spec OPTION_SPECS[] = {
     },
     {
         OPTION(interval),
-        .placeholder = "TIME",
+        TIME,
         .default_value = "60s",
         .help = "Time between periodic dumps, also while the program is idle. 0: none.",
         .accepts = "0, or a time of at least 10ms such as 250ms, 30s, 5m or 1h",
-        .parse = values_time,
         .lowest = 10 * MILLISECOND,
         .highest = INT64_MAX,
         .zero_is_off = true,
@@ -78,30 +79,27 @@ const struct option_spec OPTION_SPECS[] = {
     },
     {
         OPTION(sample),
-        .placeholder = "SIZE",
+        SIZE,
         .default_value = "0",
         .help = "Mean bytes between samples. 0 records every block; 512k suits production.",
         .accepts = "0, or a size of up to 1G such as 512k",
-        .parse = values_size,
         .highest = GIB,
     },
     {
         OPTION(seed),
-        .placeholder = "N",
+        COUNT,
         .default_value = "0",
         .help = "Makes sampling pick the same blocks in each run of a deterministic program. 0: "
                 "random.",
         .accepts = "a whole number",
-        .parse = values_count,
         .highest = INT64_MAX,
     },
     {
         OPTION(depth),
-        .placeholder = "N",
+        COUNT,
         .default_value = "256",
         .help = "Most frames in a stack. A cut stack keeps its innermost frames.",
         .accepts = "a whole number from 1 to 16384",
-        .parse = values_count,
         .lowest = 1,
         .highest = 16384,
     },
@@ -136,11 +134,10 @@ const struct option_spec OPTION_SPECS[] = {
     },
     {
         OPTION(max_memory),
-        .placeholder = "SIZE",
+        SIZE,
         .default_value = "4G",
         .help = "Most memory that recording may use in each process. Past it, losses are counted.",
         .accepts = "a size from 1M to 1T, such as 512M or 1.5G",
-        .parse = values_size,
         .lowest = MIB,
         .highest = KIB * GIB,
     },
@@ -155,11 +152,10 @@ const struct option_spec OPTION_SPECS[] = {
     },
     {
         OPTION(growth),
-        .placeholder = "SIZE",
+        SIZE,
         .default_value = "off",
         .help = "Dump each time the live heap passes its last such mark by this size.",
         .accepts = "off, or a size of at least 4k such as 100M",
-        .parse = values_size,
         .lowest = 4 * KIB,
         .highest = KIB * KIB * GIB,
         .zero_is_off = true,
@@ -218,11 +214,10 @@ const struct option_spec OPTION_SPECS[] = {
     },
     {
         OPTION(tick),
-        .placeholder = "TIME",
+        TIME,
         .default_value = "10ms",
         .help = "The sampling period of cpu and wall.",
         .accepts = "a time from 1ms to 10s, such as 10ms",
-        .parse = values_time,
         .lowest = MILLISECOND,
         .highest = 10 * SECOND,
     },
@@ -259,17 +254,16 @@ void options_set_defaults(struct options *options)
         options_set(options, &OPTION_SPECS[i], OPTION_SPECS[i].default_value);
 }
 
-static bool means_off(const char *value)
+static bool is_word(const char *text, const char *word)
 {
-    return values_choice(value, (const char *const[]){"off", "none", NULL}, &(uint64_t){0});
+    return values_choice(text, (const char *const[]){word, NULL}, &(uint64_t){0});
 }
 
 static bool set_text(char *field, const struct option_spec *spec, const char *value)
 {
     size_t length;
     value = values_trim(value, &length);
-    if (spec->is_optional &&
-        values_choice(value, (const char *const[]){spec->default_value, NULL}, &(uint64_t){0}))
+    if (spec->is_optional && is_word(value, spec->default_value))
         length = 0;
     else if (length == 0 || length > spec->highest || (spec->check != NULL && !spec->check(value)))
         return false;
@@ -284,8 +278,8 @@ bool options_set(struct options *options, const struct option_spec *spec, const 
     if (spec->parse == NULL)
         return set_text(field, spec, value);
     uint64_t number = 0;
-    if (!(spec->zero_is_off && means_off(value)) &&
-        (!spec->parse(value, &number) || number > spec->highest))
+    bool is_off = spec->zero_is_off && (is_word(value, "off") || is_word(value, "none"));
+    if (!is_off && (!spec->parse(value, &number) || number > spec->highest))
         return false;
     if (number < spec->lowest && !(number == 0 && spec->zero_is_off))
         return false;
@@ -306,10 +300,10 @@ void options_add_variable_name(struct text *text, const struct option_spec *spec
 }
 
 /* The edit distance between a typed name and an option's, whatever their case. */
-static size_t slips_between(const char *typed, size_t length, const char *name)
+static size_t edit_distance(const char *typed, size_t length, const char *name)
 {
-    size_t row[LONGEST_NAME + 1];
-    if (length > LONGEST_NAME)
+    size_t row[MAX_NAME + 1];
+    if (length > MAX_NAME)
         return SIZE_MAX;
     for (size_t i = 0; i <= length; i++)
         row[i] = i;
@@ -326,46 +320,46 @@ static size_t slips_between(const char *typed, size_t length, const char *name)
 
 static void add_quote(struct text *text, const char *bytes, size_t length)
 {
-    text_add_escaped(text, bytes, MIN(length, (size_t)LONGEST_QUOTE));
-    if (length > LONGEST_QUOTE)
+    text_add_escaped(text, bytes, MIN(length, (size_t)MAX_QUOTE));
+    if (length > MAX_QUOTE)
         text_add(text, "...");
 }
 
 enum option_outcome options_set_variable(struct options *options, const char *entry,
-                                         const struct option_spec **spec, struct text *complaint)
+                                         const struct option_spec **spec, struct text *message)
 {
     const char *name = entry + strlen(OPTIONS_PREFIX);
     size_t length = strcspn(name, "=");
     const char *value = name + length + (name[length] == '=');
     const struct option_spec *nearest = NULL;
-    size_t fewest = MOST_SLIPS + 1;
+    size_t min_distance = MAX_TYPOS + 1;
     for (size_t i = 0; i < OPTION_COUNT; i++) {
-        size_t slips = slips_between(name, length, OPTION_SPECS[i].name);
-        if (slips < fewest) {
-            fewest = slips;
+        size_t distance = edit_distance(name, length, OPTION_SPECS[i].name);
+        if (distance < min_distance) {
+            min_distance = distance;
             nearest = &OPTION_SPECS[i];
         }
     }
-    *spec = fewest == 0 ? nearest : NULL;
+    *spec = min_distance == 0 ? nearest : NULL;
     size_t value_length;
     values_trim(value, &value_length);
     /* An empty variable is the usual way to unset one in a unit file or a container. */
-    if (fewest == 0 && (value_length == 0 || options_set(options, nearest, value)))
+    if (min_distance == 0 && (value_length == 0 || options_set(options, nearest, value)))
         return OPTION_SET;
 
-    add_quote(complaint, entry, strlen(entry));
-    if (fewest == 0) {
-        TEXT_JOIN(complaint, " is not valid: expected ", nearest->accepts);
+    add_quote(message, entry, strlen(entry));
+    if (min_distance == 0) {
+        TEXT_JOIN(message, " is not valid: expected ", nearest->accepts);
         return OPTION_INVALID;
     }
     if (nearest != NULL) {
-        text_add(complaint, " is not an option and is ignored; did you mean ");
-        options_add_variable_name(complaint, nearest);
-        text_add(complaint, "?");
+        text_add(message, " is not an option and is ignored; did you mean ");
+        options_add_variable_name(message, nearest);
+        text_add(message, "?");
     } else {
-        text_add(complaint, " is not an option and is ignored; the options are");
+        text_add(message, " is not an option and is ignored; the options are");
         for (size_t i = 0; i < OPTION_COUNT; i++)
-            TEXT_JOIN(complaint, i == 0 ? " " : ", ", OPTION_SPECS[i].name);
+            TEXT_JOIN(message, i == 0 ? " " : ", ", OPTION_SPECS[i].name);
     }
     return OPTION_UNKNOWN;
 }

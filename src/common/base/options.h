@@ -1,5 +1,5 @@
-/* The one table of options. The library reads them from variables, the command from flags.
- * Never allocates. */
+/* The one table of options. The library reads them from environment variables, and the command from
+ * flags too. Never allocates. */
 #pragma once
 
 #include "common/base/text.h"
@@ -11,18 +11,17 @@
 enum unwinder_kind { UNWINDER_FAST, UNWINDER_LIBUNWIND, UNWINDER_CHECK };
 
 enum event_bit { EVENTS_HEAP = 1, EVENTS_CPU = 2, EVENTS_WALL = 4, EVENTS_LOCK = 8 };
-enum { EVENTS_OF_TIME = EVENTS_CPU | EVENTS_WALL | EVENTS_LOCK };
+enum { EVENTS_OF_TIME = EVENTS_CPU | EVENTS_WALL | EVENTS_LOCK, EVENT_COUNT = 4 };
 
-enum { EVENT_COUNT = 4 };
-
-/* Of the `available` events, the first that is `wanted`; or else the first. */
+/* Returns the lowest bit of `available` that is also `wanted`, or else its lowest bit. */
 static inline unsigned options_choose_event(unsigned available, unsigned wanted)
 {
     available = available & wanted ? available & wanted : available;
     return available & -available;
 }
 
-/* By the number of their bit, and then NULL. Their files start with these too. */
+/* Indexed by the number of the event's bit, and ended by NULL. The names of profiles start with
+ * these too. */
 extern const char *const EVENT_NAMES[];
 
 enum { OPTIONS_LONGEST_LIST = 1024 };
@@ -57,16 +56,16 @@ struct option_spec {
     const char *placeholder;
     const char *default_value;
     const char *help;
-    const char *accepts;
-    size_t offset;
-    bool (*parse)(const char *text,
-                  uint64_t *result); /* NULL: text, of `lowest` to `highest` bytes */
+    const char *accepts; /* the valid values, in words */
+    size_t offset;       /* of its field in struct options */
+    /* NULL for an option whose value is text. `max` then limits its length. */
+    bool (*parse)(const char *text, uint64_t *result);
     uint64_t lowest;
     uint64_t highest;
-    bool zero_is_off; /* 0 is valid although it is below `lowest`, and so is `off` */
+    bool zero_is_off; /* 0 is valid although it is below `min`, and so is `off` */
     bool is_switch;
-    bool is_optional;                /* a text that its default leaves empty */
-    bool (*check)(const char *text); /* of a text; may be NULL */
+    bool is_optional;                /* text whose default value leaves the field empty */
+    bool (*check)(const char *text); /* whether a text is valid; may be NULL */
 };
 
 extern const struct option_spec OPTION_SPECS[];
@@ -82,10 +81,10 @@ bool options_set(struct options *options, const struct option_spec *spec, const 
 
 enum option_outcome { OPTION_SET, OPTION_INVALID, OPTION_UNKNOWN };
 
-/* Applies one NAME=VALUE entry that starts with OPTIONS_PREFIX. `*spec` gets its option, unless
- * that is unknown. On failure, says why. */
+/* Applies one NAME=VALUE entry that starts with OPTIONS_PREFIX. `*spec` gets its option, or NULL if
+ * that is unknown. On failure, adds the reason to `message`. */
 enum option_outcome options_set_variable(struct options *options, const char *entry,
-                                         const struct option_spec **spec, struct text *complaint);
+                                         const struct option_spec **spec, struct text *message);
 
 /* Adds the option's variable, such as HEAPLEDGER_MAX_MEMORY. */
 void options_add_variable_name(struct text *text, const struct option_spec *spec);

@@ -12,8 +12,8 @@
 
 void *os_map_private(size_t size)
 {
-    /* One page first, and stretched once unlocked: after mlockall, a whole mapping would count
-     * against the host's limit. */
+    /* After mlockall, a new mapping counts against the host's limit on locked memory. So this maps
+     * one page, unlocks it, and then grows it. */
     long page = OS_CALL(mmap, 0, OS_PAGE, PROT_READ | PROT_WRITE,
                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (page < 0)
@@ -37,14 +37,16 @@ void *os_map_inherited(size_t size)
 
 bool os_readable(uintptr_t address)
 {
-    /* The kernel copies the set in before it rejects the operation, so the error tells. */
+    /* The kernel reads the signal set before it rejects the operation -1. So the error is EFAULT
+     * for a bad address, and EINVAL for a good one. */
     return address >= OS_PAGE &&
            OS_CALL(rt_sigprocmask, -1, address, NULL, sizeof(uint64_t)) == -EINVAL;
 }
 
 uint64_t os_now(clockid_t clock)
 {
-    /* Not clock_gettime: libraries that fake the time replace it, and allocate. */
+    /* This avoids glibc's clock_gettime, as libraries that fake the time replace it, and
+     * allocate. */
     struct timespec now = {0};
     OS_CALL(clock_gettime, clock, &now);
     return (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;

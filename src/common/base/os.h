@@ -1,4 +1,5 @@
-/* System calls for code that runs inside the host: hooks and signal handlers.
+/* System calls that are safe inside the host, in hooks and signal handlers. The command may use
+ * them too.
  *
  * Nothing here allocates, changes errno or is a cancellation point. A failure is a negative error
  * number. */
@@ -7,7 +8,6 @@
 #include "common/base/compiler.h"
 #include "common/cpu/cpu.h"
 
-#include <stdatomic.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -15,7 +15,7 @@
 #define OS_PAGE ((size_t)4096)
 #define OS_FOREVER UINT64_MAX
 
-/* OS_CALL(close, fd) */
+/* Makes a system call by its name, as in OS_CALL(close, fd). */
 #define OS_CALL(...) OS_CALL_PADDED(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
 #define OS_CALL_PADDED(name, a, b, c, d, e, f, ...)                                                \
     cpu_system_call(SYS_##name, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
@@ -44,7 +44,7 @@ void os_restore_signals(uint64_t mask);
 
 uint64_t os_random(void);
 
-/* Differs after each restart of the machine; 0 if that cannot be told. */
+/* A number that differs after each restart of the machine, or 0 if that is not known. */
 uint64_t os_boot_id(void);
 
 /* Creates a folder and its parents. `path` is changed and then restored. */

@@ -2,7 +2,8 @@
 
 #include "common/base/hash.h"
 
-/* Fractions have 63 bits after the point, and logarithms 40. */
+/* These are fixed-point numbers: fractions have 63 bits after the point, and logarithms 40. A block
+ * of CERTAIN periods or more counts as always sampled. */
 enum { POINT = 63, LOG_POINT = 40, HALVINGS = 8, SERIES_TERMS = 12, CERTAIN = 32 };
 #define ONE ((uint64_t)1 << POINT)
 #define LN_2 0x58b90bfbe8e7bcd6U
@@ -38,7 +39,8 @@ uint64_t sampling_weight(uint64_t size, uint64_t period)
 {
     if (size / CERTAIN >= period)
         return WEIGHT_ONE;
-    /* The chance of a miss is exp(-x): a series for a small part of x, squared back up. */
+    /* The chance of a miss is exp(-x), where x is (size + 1) / period. This sums the Taylor series
+     * for x / 2^HALVINGS, and squares the result HALVINGS times. */
     uint64_t part = (uint64_t)(((__uint128_t)(size + 1) << (POINT - HALVINGS)) / period);
     uint64_t miss = ONE;
     for (uint64_t term = SERIES_TERMS; term > 0; term--)

@@ -14,9 +14,10 @@ enum { WEIGHT_BITS = 16 };
 /* The bytes up to the next sample point. Any `state` is a valid seed. */
 uint64_t sampling_gap(uint64_t *state, uint64_t period);
 
-/* 1/p, in units of 1/WEIGHT_ONE. */
+/* The number of blocks, 1/p, that a sampled block stands for, in units of 1/WEIGHT_ONE. */
 uint64_t sampling_weight(uint64_t size, uint64_t period);
 
+/* The bytes that it stands for. */
 static inline uint64_t sampling_space(uint64_t size, uint64_t weight)
 {
     return (uint64_t)(((__uint128_t)size * weight + WEIGHT_ONE / 2) >> WEIGHT_BITS);

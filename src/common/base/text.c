@@ -1,10 +1,8 @@
 #include "common/base/text.h"
 
-#include "common/base/compiler.h"
 #include "common/base/os.h"
 
 #include <errno.h>
-#include <string.h>
 
 static const char DIGITS[] = "0123456789abcdef";
 
@@ -61,10 +59,10 @@ size_t text_printable(const char *bytes, size_t length)
             return 0;
         code = code << 6 | (at[i] & 0x3fU);
     }
-    static const uint32_t lowest[] = {[2] = 0xa0, [3] = 0x800, [4] = 0x10000};
+    static const uint32_t min_code[] = {[2] = 0xa0, [3] = 0x800, [4] = 0x10000};
     bool surrogate = code >= 0xd800 && code <= 0xdfff;
     bool reorders_lines = (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
-    bool valid = code >= lowest[size] && code <= 0x10ffff && (code & 0xfffe) != 0xfffe;
+    bool valid = code >= min_code[size] && code <= 0x10ffff && (code & 0xfffe) != 0xfffe;
     return valid && !surrogate && !reorders_lines ? size : 0;
 }
 

@@ -1,11 +1,9 @@
 /* Builds strings in a fixed buffer, without allocating. Safe in hooks and signal handlers. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "common/base/compiler.h"
 
-/* Always terminated. What does not fit is left out, and `cut` says so. */
+/* The string is always terminated. What does not fit is left out, and sets `cut`. */
 struct text {
     char *start;
     size_t length;
@@ -20,22 +18,22 @@ void text_add_bytes(struct text *text, const char *bytes, size_t length);
 void text_add(struct text *text, const char *string);
 void text_add_number(struct text *text, uint64_t number, unsigned base);
 
-/* TEXT_JOIN(&text, "cannot open ", path) */
+/* Adds several strings, as in TEXT_JOIN(&text, "cannot open ", path). */
 #define TEXT_JOIN(text, ...) text_add_all(text, (const char *const[]){__VA_ARGS__, NULL})
 void text_add_all(struct text *text, const char *const *strings);
 
-/* Adds foreign text so that it stays text: control characters and bytes that are not UTF-8 become
- * \xNN. It takes at most TEXT_ESCAPE_GROWTH times the room. */
+/* Adds untrusted text in a form that is safe to print: control characters and bytes that are not
+ * UTF-8 become \xNN. It takes at most TEXT_ESCAPE_GROWTH times the room. */
 enum { TEXT_ESCAPE_GROWTH = 4 };
 void text_add_escaped(struct text *text, const char *bytes, size_t length);
 
 /* The length of the printable UTF-8 character at the start, or 0 if there is none. */
 size_t text_printable(const char *bytes, size_t length);
 
-/* The length of the longest start of a UTF-8 string that fits and splits no character. */
+/* The length of the longest prefix of a UTF-8 string that fits and splits no character. */
 size_t text_fitting(const char *string, size_t room);
 
-/* Adds at most `room` bytes of foreign text, made safe for a file name and never empty. */
+/* Adds at most `room` bytes of untrusted text, made safe for a file name and never empty. */
 void text_add_file_name(struct text *text, const char *name, size_t room);
 
 /* Adds `path`, after the current folder if it is relative. Returns 0 or a negative error. */

@@ -1,13 +1,11 @@
 #include "common/base/values.h"
 
-#include "common/base/compiler.h"
-
 #include <signal.h>
 #include <string.h>
 
-enum { LONGEST_VALUE = 64 };
+enum { MAX_VALUE = 64 };
 
-struct unit {
+struct suffix {
     const char *name;
     uint64_t scale;
 };
@@ -32,19 +30,20 @@ const char *values_trim(const char *text, size_t *length)
     return text;
 }
 
-/* Trims and lowers. A value too long to be valid becomes empty. */
-static void normalize(const char *text, char plain[LONGEST_VALUE])
+/* Trims the text and puts it in lower case. A value too long to be valid becomes empty. */
+static void normalize(const char *text, char plain[MAX_VALUE])
 {
     size_t length;
     text = values_trim(text, &length);
-    memset(plain, 0, LONGEST_VALUE);
-    for (size_t i = 0; i < length && length < LONGEST_VALUE; i++)
+    memset(plain, 0, MAX_VALUE);
+    for (size_t i = 0; i < length && length < MAX_VALUE; i++)
         plain[i] = (char)(text[i] >= 'A' && text[i] <= 'Z' ? text[i] - 'A' + 'a' : text[i]);
 }
 
-static bool scaled(const char *text, const struct unit *units, size_t unit_count, uint64_t *result)
+static bool parse_scaled(const char *text, const struct suffix *units, size_t unit_count,
+                            uint64_t *result)
 {
-    char plain[LONGEST_VALUE];
+    char plain[MAX_VALUE];
     normalize(text, plain);
     const char *at = plain;
     uint64_t digits = 0;
@@ -67,7 +66,8 @@ static bool scaled(const char *text, const struct unit *units, size_t unit_count
         if (strcmp(at, units[i].name) != 0)
             continue;
         __uint128_t value = (__uint128_t)digits * units[i].scale / divisor;
-        /* A fraction of the smallest unit is a slip, and 0 often means "off". */
+        /* A fraction of the smallest unit is a typing error. So is a value that rounds down to 0,
+         * which for many options means "off". */
         bool partial = units[i].scale == 1 && digits % divisor != 0;
         if (value > INT64_MAX || partial || (value == 0 && digits != 0))
             return false;
@@ -79,42 +79,43 @@ static bool scaled(const char *text, const struct unit *units, size_t unit_count
 
 bool values_size(const char *text, uint64_t *result)
 {
-    static const struct unit units[] = {
+    static const struct suffix units[] = {
         {"", 1},      {"b", 1},         {"k", KIB},        {"kb", KIB},        {"kib", KIB},
         {"m", MIB},   {"mb", MIB},      {"mib", MIB},      {"g", GIB},         {"gb", GIB},
         {"gib", GIB}, {"t", GIB * KIB}, {"tb", GIB * KIB}, {"tib", GIB * KIB}, {"ki", KIB},
         {"mi", MIB},  {"gi", GIB},      {"ti", GIB * KIB},
     };
-    return scaled(text, units, COUNT_OF(units), result);
+    return parse_scaled(text, units, COUNT_OF(units), result);
 }
 
 bool values_time(const char *text, uint64_t *result)
 {
-    static const struct unit units[] = {
+    static const struct suffix units[] = {
         {"", SECOND},       {"ms", MILLISECOND},  {"s", SECOND},        {"sec", SECOND},
         {"m", 60 * SECOND}, {"min", 60 * SECOND}, {"h", 3600 * SECOND}, {"d", 86400 * SECOND},
     };
-    return scaled(text, units, COUNT_OF(units), result);
+    return parse_scaled(text, units, COUNT_OF(units), result);
 }
 
 bool values_share(const char *text, uint64_t *result)
 {
-    static const struct unit units[] = {{"", VALUES_WHOLE / 100}, {"%", VALUES_WHOLE / 100}};
+    static const struct suffix units[] = {{"", VALUES_WHOLE / 100}, {"%", VALUES_WHOLE / 100}};
     uint64_t fraction;
-    if (!scaled(text, &(struct unit){"", VALUES_WHOLE}, 1, &fraction) || fraction > VALUES_WHOLE)
-        return scaled(text, units, COUNT_OF(units), result);
+    if (!parse_scaled(text, &(struct suffix){"", VALUES_WHOLE}, 1, &fraction) ||
+        fraction > VALUES_WHOLE)
+        return parse_scaled(text, units, COUNT_OF(units), result);
     *result = fraction;
     return true;
 }
 
 bool values_count(const char *text, uint64_t *result)
 {
-    return scaled(text, &(struct unit){"", 1}, 1, result);
+    return parse_scaled(text, &(struct suffix){"", 1}, 1, result);
 }
 
 bool values_choice(const char *text, const char *const *words, uint64_t *result)
 {
-    char plain[LONGEST_VALUE];
+    char plain[MAX_VALUE];
     normalize(text, plain);
     for (uint64_t i = 0; words[i] != NULL; i++) {
         if (strcmp(plain, words[i]) == 0) {
@@ -138,36 +139,39 @@ bool values_switch(const char *text, uint64_t *result)
 /* RTMIN, RTMIN+N, RTMAX or RTMAX-N; 0 for anything else. */
 static uint64_t real_time_signal(const char *name)
 {
-    bool from_lowest = strncmp(name, "rtmin", 5) == 0;
-    if (!from_lowest && strncmp(name, "rtmax", 5) != 0)
+    bool from_min = strncmp(name, "rtmin", 5) == 0;
+    if (!from_min && strncmp(name, "rtmax", 5) != 0)
         return 0;
     uint64_t distance = 0;
     if (name[5] != '\0' &&
-        (name[5] != (from_lowest ? '+' : '-') || !values_count(name + 6, &distance)))
+        (name[5] != (from_min ? '+' : '-') || !values_count(name + 6, &distance)))
         return 0;
     if (distance > (uint64_t)(SIGRTMAX - SIGRTMIN))
         return 0;
-    return from_lowest ? (uint64_t)SIGRTMIN + distance : (uint64_t)SIGRTMAX - distance;
+    return from_min ? (uint64_t)SIGRTMIN + distance : (uint64_t)SIGRTMAX - distance;
 }
 
 bool values_signal(const char *text, uint64_t *result)
 {
-    /* Left out: those that cannot be caught, and those that report a fault. */
-    static const struct unit names[] = {
+    /* Signals that cannot be caught, and those that report a fault, are left out. */
+    static const struct {
+        const char *name;
+        uint64_t number;
+    } names[] = {
         {"none", 0},       {"hup", SIGHUP},       {"int", SIGINT},   {"quit", SIGQUIT},
         {"usr1", SIGUSR1}, {"usr2", SIGUSR2},     {"alrm", SIGALRM}, {"term", SIGTERM},
         {"cont", SIGCONT}, {"tstp", SIGTSTP},     {"ttin", SIGTTIN}, {"ttou", SIGTTOU},
         {"urg", SIGURG},   {"xcpu", SIGXCPU},     {"prof", SIGPROF}, {"winch", SIGWINCH},
         {"io", SIGIO},     {"vtalrm", SIGVTALRM}, {"pwr", SIGPWR},   {"stkflt", SIGSTKFLT},
     };
-    char plain[LONGEST_VALUE];
+    char plain[MAX_VALUE];
     normalize(text, plain);
     const char *name = strncmp(plain, "sig", 3) == 0 ? plain + 3 : plain;
     uint64_t number = 0;
     bool numeric = values_count(plain, &number);
     for (size_t i = 0; i < COUNT_OF(names); i++) {
-        if (numeric ? number == names[i].scale : strcmp(name, names[i].name) == 0) {
-            *result = names[i].scale;
+        if (numeric ? number == names[i].number : strcmp(name, names[i].name) == 0) {
+            *result = names[i].number;
             return true;
         }
     }

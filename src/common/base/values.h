@@ -1,10 +1,8 @@
-/* Reads sizes, times, switches and signals as people type them. Letter case and outer spaces do
+/* Parses sizes, times, switches and signals as people type them. Letter case and outer spaces do
  * not matter. Never allocates, and needs no locale. A refused value leaves `*result` alone. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "common/base/compiler.h"
 
 /* 524288, 512k, 512KB, 512 KiB or 1.5G, as bytes. */
 bool values_size(const char *text, uint64_t *result);

@@ -1,11 +1,10 @@
-/* What only the host knows about its resident memory. */
+/* The part of the ledger's header that tells what only the host knows of its resident memory. */
 #pragma once
 
-#include <stdatomic.h>
 #include <stdint.h>
 
 /* A cell of kind CELL_MAPPING has this flag if the allocator made the mapping. Such a cell has no
- * site, and neither has a mapping of the program's that is in no profile. */
+ * site. Neither has the cell of a program's own mapping that is left out of profiles. */
 #define CELL_ALLOCATORS CELL_WATCHED
 
 /* The allocator's own figures, in bytes. */
@@ -25,7 +24,6 @@ struct ledger_statistics {
     int64_t inherited;      /* live bytes from all forks so far; negative if unknown */
     _Atomic uint32_t known; /* a bit for each figure, written after them */
     uint64_t figures[STATISTICS];
-    /* Where the chunks of our arena start. Only a small host with one thread says so, as it ends.
-     */
+    /* Where our arena's chunks start. Only a small host with one thread fills this in, at exit. */
     uint64_t chunks[STATISTICS_CHUNKS];
 };

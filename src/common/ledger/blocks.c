@@ -2,35 +2,35 @@
 
 enum {
     FIRST_BUCKET_BITS = 6,
-    SMALL_BUCKET_BITS = 12, /* below this, memory matters less than rehashing */
+    SMALL_BUCKET_BITS = 12, /* up to here buckets grow fourfold, to save on rehashing */
     GRAIN_BITS = 5,         /* glibc's blocks are at least this far apart */
     FINEST_GRAIN_BITS = 3,
-    /* With this many buckets, no two grains of a region share one. More make the grain finer. */
+    /* With this many buckets, each grain of a region has its own. With more, grains get finer. */
     PERFECT_BUCKET_BITS = BLOCKS_REGION_BITS - GRAIN_BITS,
     BUCKET_SIZE_BITS = 2,
-    WORTH_REUSING = 8, /* free cells in a group */
-    DEAD_BATCH = 128,
+    WORTH_REUSING = 8, /* a group with this many free cells goes on `free_groups` */
+    RETIRED_BATCH = 128,
 };
 
 bool blocks_init(struct blocks *blocks, struct ledger *ledger, struct arena *arena)
 {
     *blocks = (struct blocks){.ledger = ledger, .arena = arena};
     blocks->shards = arena_take(arena, sizeof *blocks->shards << BLOCKS_SHARD_BITS);
-    /* Groups start at multiples of their size. */
+    /* Skips to the first multiple of BLOCKS_GROUP, where the first group starts. */
     return blocks->shards != NULL && ledger_append(ledger, LEDGER_CELLS, BLOCKS_GROUP - 1) != 0;
 }
 
-static uint64_t depot_after(uint64_t top, uint32_t head)
+static uint64_t next_top(uint64_t top, uint32_t head)
 {
     return ((top >> 32) + 1) << 32 | head;
 }
 
-static void depot_push(struct blocks *blocks, cell_stack *depot, uint32_t head, uint32_t tail)
+static void push_cells(struct blocks *blocks, cell_stack *stack, uint32_t head, uint32_t tail)
 {
-    uint64_t top = LOAD(depot);
+    uint64_t top = LOAD(stack);
     do
         STORE(&blocks_cell(blocks, tail)->next, (uint32_t)top);
-    while (!atomic_compare_exchange_weak(depot, &top, depot_after(top, head)));
+    while (!atomic_compare_exchange_weak(stack, &top, next_top(top, head)));
 }
 
 static bool is_needed_by_snapshot(const struct blocks *blocks, const struct ledger_cell *cell)
@@ -40,20 +40,21 @@ static bool is_needed_by_snapshot(const struct blocks *blocks, const struct ledg
            (uint32_t)address >= LOAD(&blocks->ledger->view.header->snapshot_start);
 }
 
-/* 0 if it is empty, or its first cell must stay. */
-static uint32_t depot_pop(struct blocks *blocks, cell_stack *depot)
+/* Returns 0 if the stack is empty, or if the running snapshot needs its top cell. */
+static uint32_t pop_cell(struct blocks *blocks, cell_stack *stack)
 {
-    for (uint64_t top = ACQUIRE(depot); (uint32_t)top != 0;) {
+    for (uint64_t top = ACQUIRE(stack); (uint32_t)top != 0;) {
         const struct ledger_cell *cell = blocks_cell(blocks, (uint32_t)top);
         if (is_needed_by_snapshot(blocks, cell))
             break;
-        if (atomic_compare_exchange_weak(depot, &top, depot_after(top, LOAD(&cell->next))))
+        if (atomic_compare_exchange_weak(stack, &top, next_top(top, LOAD(&cell->next))))
             return (uint32_t)top;
     }
     return 0;
 }
 
-/* Only the call that makes a group worth reusing pushes it, and only its taker empties the mask. */
+/* Marks a cell as free in its group. A group is never on the stack twice: only the call that makes
+ * it worth reusing pushes it, and only the thread that pops it clears its mask. */
 void blocks_return(struct blocks *blocks, uint32_t index)
 {
     uint32_t group = index - index % BLOCKS_GROUP;
@@ -64,28 +65,29 @@ void blocks_return(struct blocks *blocks, uint32_t index)
         STORE(mask, before + bit);
     else
         before = atomic_fetch_add(mask, bit);
+    ASSERT(index != group && !(before & bit));
     if (__builtin_popcountll(before) == WORTH_REUSING - 1)
-        depot_push(blocks, &blocks->free, group, group);
+        push_cells(blocks, &blocks->free_groups, group, group);
 }
 
-/* Frees some cells that died during snapshots which are now over. */
-static bool free_dead_batch(struct blocks *blocks, struct retired_cells *pile)
+/* Frees some cells that were retired during snapshots which are now over. */
+static bool free_retired_batch(struct blocks *blocks, struct retired_cells *retired)
 {
     unsigned count = 0;
-    for (uint32_t index; count < DEAD_BATCH && (index = depot_pop(blocks, &pile->depot)) != 0;
+    for (uint32_t index; count < RETIRED_BATCH && (index = pop_cell(blocks, &retired->stack)) != 0;
          count++)
         blocks_return(blocks, index);
     if (count > 0)
-        atomic_fetch_sub(&pile->count, count);
+        atomic_fetch_sub(&retired->count, count);
     return count > 0;
 }
 
 bool blocks_refill(struct blocks *blocks, struct cell_cache *cache)
 {
     do
-        cache->group = depot_pop(blocks, &blocks->free);
-    while (cache->group == 0 && (free_dead_batch(blocks, &blocks->dead[0]) ||
-                                 free_dead_batch(blocks, &blocks->dead[1])));
+        cache->group = pop_cell(blocks, &blocks->free_groups);
+    while (cache->group == 0 && (free_retired_batch(blocks, &blocks->retired[0]) ||
+                                 free_retired_batch(blocks, &blocks->retired[1])));
     if (cache->group != 0)
         cache->group_mask = atomic_exchange(&blocks_cell(blocks, cache->group)->record, 0);
     else if ((cache->group = ledger_append(blocks->ledger, LEDGER_CELLS, BLOCKS_GROUP)) != 0)
@@ -93,56 +95,61 @@ bool blocks_refill(struct blocks *blocks, struct cell_cache *cache)
     return cache->group != 0;
 }
 
-/* A snapshot covers one pile only, and that the smaller. The table then grows only once the larger
- * is used up, so the two never hold more than twice the cells that are live. */
-static struct retired_cells *pile_to_cover(struct blocks *blocks)
+/* All the cells that one snapshot retires go on one stack, the smaller, and hold back those below
+ * them. The table then grows only once the larger is used up, so the two never hold more than twice
+ * the cells that are live. */
+static struct retired_cells *choose_retired(struct blocks *blocks)
 {
-    for (size_t i = 0; i < COUNT_OF(blocks->dead); i++) {
-        uint32_t top = (uint32_t)ACQUIRE(&blocks->dead[i].depot);
+    for (size_t i = 0; i < COUNT_OF(blocks->retired); i++) {
+        uint32_t top = (uint32_t)ACQUIRE(&blocks->retired[i].stack);
         if (top != 0 && is_needed_by_snapshot(blocks, blocks_cell(blocks, top)))
-            return &blocks->dead[i];
+            return &blocks->retired[i];
     }
-    return &blocks->dead[LOAD(&blocks->dead[1].count) < LOAD(&blocks->dead[0].count)];
+    return &blocks->retired[LOAD(&blocks->retired[1].count) < LOAD(&blocks->retired[0].count)];
 }
 
-static void add_dead(struct blocks *blocks, struct cell_cache *cache, uint32_t index,
-                     uint64_t address)
+static void add_retired(struct blocks *blocks, struct cell_cache *cache, uint32_t index,
+                        uint64_t address)
 {
     struct ledger_cell *cell = blocks_cell(blocks, index);
     RELEASE(&cell->address, CELL_DEAD | address);
-    STORE(&cell->next, cache->dead);
-    cache->dead = index;
-    if (cache->dead_count++ == 0)
-        cache->dead_first = index;
-    if (cache->dead_count == DEAD_BATCH) {
-        struct retired_cells *pile = pile_to_cover(blocks);
-        atomic_fetch_add(&pile->count, DEAD_BATCH);
-        depot_push(blocks, &pile->depot, cache->dead, cache->dead_first);
-        cache->dead_count = 0;
+    STORE(&cell->next, cache->retired_head);
+    cache->retired_head = index;
+    if (cache->retired_count++ == 0)
+        cache->retired_tail = index;
+    if (cache->retired_count == RETIRED_BATCH) {
+        struct retired_cells *retired = choose_retired(blocks);
+        atomic_fetch_add(&retired->count, RETIRED_BATCH);
+        push_cells(blocks, &retired->stack, cache->retired_head, cache->retired_tail);
+        cache->retired_count = 0;
     }
 }
 
-void blocks_bury(struct blocks *blocks, struct cell_cache *cache, uint32_t index, uint32_t epoch)
+void blocks_retire(struct blocks *blocks, struct cell_cache *cache, uint32_t index, uint32_t epoch)
 {
+    ASSERT(epoch & 1);
     uint64_t address = LOAD(&blocks_cell(blocks, index)->address);
-    /* Only addresses tell what a pool was carved from. */
-    uint32_t grave = LOAD(&blocks->ledger->view.header->has_pools) ? blocks_take(blocks, cache) : 0;
-    if (grave != 0) {
-        STORE(&blocks_cell(blocks, grave)->birth, index);
-        STORE(&blocks_cell(blocks, grave)->record, address & CELL_ADDRESS);
-        add_dead(blocks, cache, grave, (uint64_t)CELL_GRAVE << CELL_KIND_SHIFT | epoch);
+    /* The reader needs a block's address to find the pools that lie in it, and a retired cell loses
+     * its address. So a second cell keeps that. */
+    uint32_t tombstone =
+        LOAD(&blocks->ledger->view.header->has_pools) ? blocks_take(blocks, cache) : 0;
+    if (tombstone != 0) {
+        STORE(&blocks_cell(blocks, tombstone)->birth, index);
+        STORE(&blocks_cell(blocks, tombstone)->record, address & CELL_ADDRESS);
+        add_retired(blocks, cache, tombstone, (uint64_t)CELL_GRAVE << CELL_KIND_SHIFT | epoch);
     }
-    add_dead(blocks, cache, index, (address & (CELL_SIZE_HIGH | CELL_KIND)) | epoch);
+    add_retired(blocks, cache, index, (address & (CELL_SIZE_HIGH | CELL_KIND)) | epoch);
 }
 
-/* Taking a cell can be slow. It comes first, or a kill meanwhile would leave neither block. */
-uint32_t blocks_succeed(struct blocks *blocks, struct cell_cache *cache, uint32_t old,
-                        uint32_t epoch, uintptr_t address, struct block block)
+/* The new cell is written first, as taking it can be slow, and a host that is killed meanwhile
+ * would otherwise leave neither block in its ledger. */
+uint32_t blocks_retire_and_write(struct blocks *blocks, struct cell_cache *cache, uint32_t old,
+                                 uint32_t epoch, uintptr_t address, struct block block)
 {
     uint32_t index = blocks_take(blocks, cache);
     if (index != 0)
         blocks_write(blocks, index, epoch, address, block);
-    blocks_bury(blocks, cache, old, epoch);
+    blocks_retire(blocks, cache, old, epoch);
     return index;
 }
 
@@ -169,6 +176,7 @@ static uint32_t rehash(struct blocks *blocks, struct blocks_shard *shard, _Atomi
 
 bool blocks_grow(struct blocks *blocks, struct blocks_shard *shard)
 {
+    ASSERT(lock_is_held(LOCK_SHARD) && shard->room == 0);
     _Atomic uint32_t *old = shard->buckets;
     unsigned old_bits = shard->bits;
     unsigned bits =

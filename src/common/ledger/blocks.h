@@ -2,11 +2,12 @@
  *
  * For hooks, on any thread; never calls malloc. Each megabyte of address space belongs to one
  * shard, which has its own lock and buckets, so threads rarely meet and growth comes in small
- * steps. The buckets are private, as a reader only walks the cells.
+ * steps. The buckets are private to the host, as a reader only walks the cells.
  *
- * A snapshot needs no lock. Cells carry the epoch of their birth, and one that dies while a
- * snapshot is taken stays readable until that snapshot is over. A thread that stalls in one change
- * from one snapshot into the next can make the second miss that block. */
+ * A snapshot needs no lock. It skips cells that are born after it began. A cell that is freed while
+ * the snapshot needs it is retired: it stays readable, and is reused only once the snapshot is
+ * over. A thread that stalls in one change from one snapshot into the next can make the second miss
+ * that block. */
 #pragma once
 
 #include "common/base/arena.h"
@@ -28,44 +29,45 @@ struct blocks_shard {
     _Atomic uint32_t *buckets;
 };
 
-/* A lock-free stack of cells: the first one's index, under a count that defeats ABA.
- */
+/* A lock-free stack of cells: the top cell's index, and above it a counter against the ABA
+ * problem. */
 typedef _Atomic uint64_t cell_stack;
 
-/* Cells that died during snapshots. Those below one that is still needed cannot be reached. */
+/* Cells are popped from the top, so one that a snapshot still needs holds back all below it. */
 struct retired_cells {
-    cell_stack depot;
-    _Atomic uint32_t count; /* never less than it holds */
+    cell_stack stack;
+    _Atomic uint32_t count; /* never less than the cells in the stack */
 };
 
 struct blocks {
     struct ledger *ledger;
     struct arena *arena;
     struct blocks_shard *shards;
-    alignas(CACHE_LINE) cell_stack free;
-    struct retired_cells dead[2]; /* see pile_to_cover */
+    alignas(CACHE_LINE) cell_stack free_groups; /* the first cells of groups worth reusing */
+    struct retired_cells retired[2];            /* see choose_retired */
 };
 
-/* One thread's free cells. Zeroed memory is an empty stock.
+/* One thread's cache of free cells. Zeroed memory is an empty cache.
  *
- * Beyond the few freed last, a cell goes back to its group of neighbours, whose first cell holds
- * the mask of free ones. Blocks allocated together then get cells that lie together, and as they
- * tend to be freed together too, that saves a cache miss on each. */
+ * It keeps the few cells that were freed last. Any other goes back to its group of BLOCKS_GROUP
+ * neighbours, whose first cell holds a mask of the free ones. Blocks allocated together then get
+ * cells that lie together. As they tend to be freed together too, that saves a cache miss on
+ * each. */
 struct cell_cache {
     uint32_t recent_count;
-    uint32_t group;
+    uint32_t group; /* the group that new cells come from, and its free cells */
     uint64_t group_mask;
-    uint32_t dead; /* the latest of a batch that goes to a depot together */
-    uint32_t dead_first;
-    uint32_t dead_count;
+    uint32_t retired_head; /* a batch of retired cells, to be pushed together */
+    uint32_t retired_tail;
+    uint32_t retired_count;
     uint32_t recent[BLOCKS_RECENT];
 };
 
 struct block {
     uint64_t size;
-    uint32_t site; /* 0: only watched, and in no profile */
-    bool watched;
-    uint32_t birth; /* these two are only read back */
+    uint32_t site;  /* 0: the block is in no profile, and is only here for its flag */
+    bool watched;   /* see CELL_FLAGGED */
+    uint32_t birth; /* these two are set by reads, and ignored by writes */
     uintptr_t address;
 };
 
@@ -73,16 +75,16 @@ enum blocks_outcome { BLOCKS_ADDED, BLOCKS_OVERWROTE, BLOCKS_FULL };
 
 bool blocks_init(struct blocks *blocks, struct ledger *ledger, struct arena *arena);
 
-/* Flags the block at `address`, adding one with no site if it is unknown. */
+/* Sets CELL_FLAGGED on the block at `address`, adding one with no site if it is unknown. */
 enum blocks_outcome blocks_watch(struct blocks *blocks, struct cell_cache *cache,
                                  uintptr_t address);
 
-/* The slow halves of what follows. */
+/* The slow paths of the inline functions below. They are not for other callers. */
 bool blocks_refill(struct blocks *blocks, struct cell_cache *cache);
 void blocks_return(struct blocks *blocks, uint32_t index);
-void blocks_bury(struct blocks *blocks, struct cell_cache *cache, uint32_t index, uint32_t epoch);
-uint32_t blocks_succeed(struct blocks *blocks, struct cell_cache *cache, uint32_t old,
-                        uint32_t epoch, uintptr_t address, struct block block);
+void blocks_retire(struct blocks *blocks, struct cell_cache *cache, uint32_t index, uint32_t epoch);
+uint32_t blocks_retire_and_write(struct blocks *blocks, struct cell_cache *cache, uint32_t old,
+                                 uint32_t epoch, uintptr_t address, struct block block);
 bool blocks_grow(struct blocks *blocks, struct blocks_shard *shard);
 
 ALWAYS_INLINE struct ledger_cell *blocks_cell(const struct blocks *blocks, uint32_t index)
@@ -97,7 +99,7 @@ ALWAYS_INLINE uint32_t blocks_epoch(const struct blocks *blocks)
 
 ALWAYS_INLINE struct blocks_shard *blocks_shard_of(const struct blocks *blocks, uintptr_t address)
 {
-    /* The second term keeps heaps that are aligned alike out of each other's shards. */
+    /* Heaps are often aligned alike. The second term keeps them out of each other's shards. */
     uintptr_t region = address >> BLOCKS_REGION_BITS;
     region += (region >> BLOCKS_SHARD_BITS) * 1237;
     return &blocks->shards[region % (1U << BLOCKS_SHARD_BITS)];
@@ -106,14 +108,13 @@ ALWAYS_INLINE struct blocks_shard *blocks_shard_of(const struct blocks *blocks, 
 ALWAYS_INLINE _Atomic uint32_t *blocks_bucket_of(const struct blocks_shard *shard,
                                                  uintptr_t address)
 {
-    /* Neighbours get neighbouring buckets. Each lap round the buckets starts somewhere else, so
-     * that no stride piles blocks up. */
+    /* Neighbouring addresses get neighbouring buckets. Each pass over the buckets starts at a
+     * different one, so that blocks a fixed stride apart do not collide. */
     uintptr_t grain = address >> shard->grain_bits;
     return &shard->buckets[(grain + ((grain >> shard->bits) * HASH_GOLDEN >> 32)) & shard->mask];
 }
 
-/* Starts fetching the bucket that an insertion will need. It takes no lock, so it may guess wrong.
- */
+/* Prefetches the bucket that an insertion will need. It takes no lock, so it may guess wrong. */
 ALWAYS_INLINE void blocks_prefetch(const struct blocks *blocks, uintptr_t address)
 {
     __builtin_prefetch((const void *)blocks_bucket_of(blocks_shard_of(blocks, address), address),
@@ -144,9 +145,9 @@ ALWAYS_INLINE struct block blocks_read(const struct blocks *blocks, uint32_t ind
                           LOAD(&cell->birth), address & CELL_ADDRESS};
 }
 
-/* Takes a block out of the table, so that another thread may get its address, while snapshots
- * still see it. Returns its cell, or 0 for an unknown address. The cell must go on to
- * blocks_release, blocks_attach or blocks_replace. */
+/* Takes a block out of the hash table, so that another thread may be given its address, while
+ * snapshots still see it. Returns its cell, or 0 for an unknown address. The cell must then be
+ * passed to blocks_release, blocks_attach or blocks_replace. */
 ALWAYS_INLINE uint32_t blocks_detach(struct blocks *blocks, uintptr_t address)
 {
     struct blocks_shard *shard = blocks_shard_of(blocks, address);
@@ -170,8 +171,9 @@ ALWAYS_INLINE void blocks_release_in(struct blocks *blocks, struct cell_cache *c
                                      uint32_t index, uint32_t epoch)
 {
     struct ledger_cell *cell = blocks_cell(blocks, index);
+    ASSERT(index % BLOCKS_GROUP != 0 && !(LOAD(&cell->address) & CELL_DEAD));
     if (blocks_in_snapshot(blocks, cell, epoch)) {
-        blocks_bury(blocks, cache, index, epoch);
+        blocks_retire(blocks, cache, index, epoch);
         return;
     }
     STORE(&cell->address, 0);
@@ -181,7 +183,7 @@ ALWAYS_INLINE void blocks_release_in(struct blocks *blocks, struct cell_cache *c
         blocks_return(blocks, index);
 }
 
-/* Ends the life of a detached block. */
+/* Frees the cell of a detached block, or retires it if a snapshot needs it. */
 ALWAYS_INLINE void blocks_release(struct blocks *blocks, struct cell_cache *cache, uint32_t index)
 {
     blocks_release_in(blocks, cache, index, blocks_epoch(blocks));
@@ -199,7 +201,8 @@ ALWAYS_INLINE uint32_t blocks_take(struct blocks *blocks, struct cell_cache *cac
     return index;
 }
 
-/* Puts a detached block into the table. One already at its address is released, and reported. */
+/* Puts a detached block into the hash table. If one is already at its address, that is released and
+ * copied to `overwritten`. */
 ALWAYS_INLINE enum blocks_outcome blocks_attach(struct blocks *blocks, struct cell_cache *cache,
                                                 uint32_t index, uintptr_t address,
                                                 struct block *overwritten)
@@ -224,11 +227,12 @@ ALWAYS_INLINE enum blocks_outcome blocks_attach(struct blocks *blocks, struct ce
     return BLOCKS_OVERWROTE;
 }
 
-/* `address` may carry a kind. */
+/* Fills in a cell, which publishes it to readers. `address` may have CELL_KIND bits set. */
 ALWAYS_INLINE void blocks_write(struct blocks *blocks, uint32_t index, uint32_t epoch,
                                 uint64_t address, struct block block)
 {
     struct ledger_cell *cell = blocks_cell(blocks, index);
+    ASSERT(index % BLOCKS_GROUP != 0 && !(address & CELL_DEAD));
     STORE(&cell->birth, epoch);
     RELEASE(&cell->record, (uint64_t)block.site << 32 | (uint32_t)block.size);
     RELEASE(&cell->address, address | (block.size >> 32 << CELL_ADDRESS_BITS & CELL_SIZE_HIGH) |
@@ -243,7 +247,7 @@ ALWAYS_INLINE enum blocks_outcome blocks_replace(struct blocks *blocks, struct c
 {
     uint32_t epoch = blocks_epoch(blocks);
     if (index != 0 && blocks_in_snapshot(blocks, blocks_cell(blocks, index), epoch))
-        index = blocks_succeed(blocks, cache, index, epoch, address, block);
+        index = blocks_retire_and_write(blocks, cache, index, epoch, address, block);
     else if (index != 0 || LIKELY((index = blocks_take(blocks, cache)) != 0))
         blocks_write(blocks, index, epoch, address, block);
     if (UNLIKELY(index == 0))

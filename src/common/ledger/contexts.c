@@ -1,7 +1,5 @@
 #include "common/ledger/contexts.h"
 
-#include <string.h>
-
 /* Fills an empty link with a finished record, and returns what the link then holds. The loser of a
  * race keeps its record for the next empty link, or leaves it unused. */
 static uint32_t link_in(_Atomic uint32_t *link, uint32_t record)
@@ -13,19 +11,19 @@ static uint32_t link_in(_Atomic uint32_t *link, uint32_t record)
 ALWAYS_INLINE uint32_t find_node(struct ledger *ledger, enum ledger_table_id table,
                                  _Atomic uint32_t *link, uint32_t parent, uint32_t key)
 {
-    uint32_t made = 0;
+    uint32_t added = 0;
     for (uint64_t path = ((uint64_t)parent << 32 | key) * HASH_GOLDEN;; path <<= 1) {
         uint32_t index = ACQUIRE(link);
         if (index == 0) {
-            if (made == 0) {
-                made = ledger_append(ledger, table, 1);
-                if (made == 0)
+            if (added == 0) {
+                added = ledger_append(ledger, table, 1);
+                if (added == 0)
                     return 0;
-                struct ledger_node *node = ledger_record(&ledger->view, table, made);
+                struct ledger_node *node = ledger_record(&ledger->view, table, added);
                 node->parent = parent;
                 RELEASE(&node->key, key);
             }
-            index = link_in(link, made);
+            index = link_in(link, added);
         }
         struct ledger_node *node = ledger_record(&ledger->view, table, index);
         if (LOAD(&node->key) == key && node->parent == parent)
@@ -66,14 +64,14 @@ uint32_t contexts_text(struct ledger *ledger, const char *string)
     uint32_t length = (uint32_t)strnlen(string, LEDGER_LONGEST_TEXT);
     uint64_t path = hash_bytes(string, length);
     uint32_t hash = (uint32_t)path;
-    uint32_t made = 0;
+    uint32_t added = 0;
     for (_Atomic uint32_t *link = &ledger->view.header->text_trie;; path <<= 1) {
         uint32_t index = ACQUIRE(link);
         if (index == 0) {
-            made = made != 0 ? made : add_text(ledger, string, length, hash);
-            if (made == 0)
+            added = added != 0 ? added : add_text(ledger, string, length, hash);
+            if (added == 0)
                 return 0;
-            index = link_in(link, made);
+            index = link_in(link, added);
         }
         struct ledger_text *text = ledger_record(&ledger->view, LEDGER_TEXTS, index);
         if (text->hash == hash && text->length == length && memcmp(text + 1, string, length) == 0)

@@ -1,20 +1,17 @@
-/* The ledger's layout: what the library writes and the command reads.
+/* The binary layout of a ledger, which the library writes and the command reads.
  *
  * A ledger is a header followed by segments. Each table is an array whose segments double in size;
- * the header says where each lies. Records name each other by index, and index 0 means none. */
+ * the header says where each lies. Records refer to each other by index, and index 0 means none. A
+ * field that is "a text" is an index into LEDGER_TEXTS.
+ *
+ * An epoch is the ledger's logical time: see `epoch` in the header. */
 #pragma once
 
-#include "common/base/compiler.h"
 #include "common/base/hash.h"
 #include "common/base/os.h"
 #include "common/ledger/allocator_stats.h"
 #include "common/ledger/scan_info.h"
 #include "common/ledger/time_queue.h"
-
-#include <stdalign.h>
-#include <stdatomic.h>
-#include <stdbool.h>
-#include <stdint.h>
 
 #define LEDGER_MAGIC "HEAPLDGR"
 #define LEDGER_EXTENSION ".ledger"
@@ -29,7 +26,7 @@ enum {
     LEDGER_LONGEST_TEXT = 4096,
 };
 
-/* A table's records name only records of the same table or of later ones. */
+/* A table's records refer only to records of the same table or of later ones. */
 enum ledger_table_id {
     LEDGER_CELLS,
     LEDGER_SITES,
@@ -40,12 +37,13 @@ enum ledger_table_id {
     LEDGER_TABLES,
 };
 
-/* A cell is written birth first and address last, and read in the opposite order. */
+/* The record of one live block. It is written birth first and address last, and read in the
+ * opposite order, so that a reader needs no lock. */
 struct ledger_cell {
     _Atomic uint64_t address; /* 0: free. Otherwise see CELL_*. */
-    _Atomic uint64_t record;  /* the site, above the low half of the size */
-    _Atomic uint32_t next;    /* in its bucket or depot */
-    _Atomic uint32_t birth;   /* an epoch */
+    _Atomic uint64_t record;  /* the site in the high half; the size's low 32 bits below */
+    _Atomic uint32_t next;    /* in its hash chain, or in a stack of unused cells */
+    _Atomic uint32_t birth;   /* the epoch in which the block was allocated */
 };
 
 #define CELL_ADDRESS_BITS 48
@@ -53,17 +51,17 @@ struct ledger_cell {
 #define CELL_SIZE_HIGH ((uint64_t)0xfff << CELL_ADDRESS_BITS) /* bits 32 to 43 of the size */
 #define CELL_KIND_SHIFT 60
 #define CELL_KIND ((uint64_t)3 << CELL_KIND_SHIFT)
-/* The loader's record of a module: its free unloads it. */
+/* On a heap cell: the block is the loader's record of a module, so freeing it unloads that. */
 #define CELL_WATCHED ((uint64_t)1 << 62)
-/* Freed during a snapshot: its epoch replaces the address. */
+/* The block was freed during a snapshot. The epoch of the free replaces its address. */
 #define CELL_DEAD ((uint64_t)1 << 63)
 
-/* Only the heap's cells are in the table of blocks. Mappings count in no site's counters. */
+/* Only heap cells are in the hash table of blocks.h. Mappings count in no site's counters. */
 enum cell_kind {
     CELL_HEAP,
     CELL_MAPPING,
     CELL_POOL,
-    CELL_GRAVE, /* always dead: `record` is the address that the dead cell `birth` had */
+    CELL_GRAVE, /* always dead: `record` is the former address of the dead cell `birth` */
 };
 
 static inline uint64_t cell_size(uint64_t address, uint64_t record)
@@ -79,29 +77,29 @@ static inline uint32_t cell_site(uint64_t record)
 enum site_kind {
     SITE_HEAP, /* mappings too */
     SITE_POOL,
-    SITE_ENTRIES, /* `objects` counts the entries of a root, and of a function in the next */
-    SITE_CALLS,
-    SITE_LOCK, /* waits, and in `space` their nanoseconds */
+    SITE_ENTRIES, /* `objects` counts how often a root was entered */
+    SITE_CALLS,   /* `objects` counts the calls of an instrumented function */
+    SITE_LOCK,    /* `objects` counts waits for a lock, and `space` their nanoseconds */
     SITE_KINDS,
 };
 
 #define LABEL_OWN "\1"
 
-/* A stack under one thread name and one set of labels. Each has one writing thread, so its counters
- * need no atomic instruction; SITE_UNKNOWN is the exception. The reader adds up sites that look
- * alike. */
+/* The counters of one stack under one thread name and one set of labels. Each site has one writing
+ * thread, so it needs no atomic instruction; SITE_UNKNOWN is the exception. The reader adds up
+ * sites that differ only in that thread. */
 struct ledger_site {
     alignas(CACHE_LINE) _Atomic uint32_t context; /* written last */
     uint32_t thread;                              /* a text */
-    _Atomic uint64_t objects; /* when sampling, the sum of the weights: see sampling.h */
+    _Atomic uint64_t objects; /* when sampling, this and `temporaries` are sums of weights */
     _Atomic uint64_t space;
-    _Atomic uint64_t temporaries;      /* counted like `objects` */
+    _Atomic uint64_t temporaries;      /* blocks freed before the next allocation */
     _Atomic uint64_t freed_since_peak; /* any thread writes these two: see peak.h */
     _Atomic uint64_t freed_before_snapshot;
-    uint16_t size_class; /* 0 unless sampling, whose error depends on it */
+    uint16_t size_class; /* 0 unless sampling, whose error depends on the size */
     uint16_t kind;
-    uint32_t labels;  /* a text, of lines KEY TAB VALUE; our own keys start with LABEL_OWN */
-    int32_t function; /* of SITE_CALLS: where the function starts, counted from the leaf's call */
+    uint32_t labels;        /* a text, of lines KEY TAB VALUE; our own keys start with LABEL_OWN */
+    int32_t function;       /* for SITE_CALLS: the function's start, relative to the leaf's call */
     _Atomic uint32_t round; /* see recording.h */
 };
 
@@ -118,20 +116,23 @@ static inline uint64_t size_class_floor(uint32_t size_class)
 
 enum { SITE_UNKNOWN = 1 }; /* takes the blocks whose stack found no room */
 
-/* A context is (parent context, frame); a frame is (module, offset of the call). Nodes are found
- * through tries that branch on the hash of the pair, and are linked in by compare-and-swap. */
+/* A context, which is a node of the calling-context tree, or a frame. For a context, `parent` is
+ * the caller's context and `key` a frame. For a frame, they are a module and the offset of the call
+ * in it. Nodes are found through binary tries that branch on the hash of that pair, and are linked
+ * in by compare-and-swap. */
 struct ledger_node {
     uint32_t parent;
-    _Atomic uint32_t key; /* written after the parent */
-    _Atomic uint32_t children;
+    _Atomic uint32_t key;      /* written after the parent */
+    _Atomic uint32_t children; /* of a context: the root of their trie */
     _Atomic uint32_t siblings[2];
 };
 
-/* Set in a frame's module: it has no unwind information, so its caller was guessed from the frame
- * pointer, and true callers may be missing in between. */
+/* Set in a frame's `parent` if the code has no unwind information. Its caller was then guessed from
+ * the frame pointer, and true callers may be missing in between. */
 #define FRAME_GUESS (1U << 31)
 
-/* The first frames are not code. Each is the only frame of the context with the same index. */
+/* The roots of the calling-context tree, which say how the walk of a stack ended. Each is the index
+ * of a context, and of its frame, which is not code. */
 enum ledger_root {
     ROOT_COMPLETE = 1, /* not shown */
     ROOT_TRUNCATED,    /* deeper than `depth` */
@@ -160,7 +161,8 @@ struct ledger_module {
     unsigned char build_id[LEDGER_BUILD_ID_SIZE];
 };
 
-/* The bytes follow, terminated, in as many further records of the same segment as they need. */
+/* A string. Its bytes follow, terminated, in as many further records of the same segment as they
+ * need. */
 struct ledger_text {
     _Atomic uint32_t siblings[2];
     uint32_t hash;
@@ -172,17 +174,17 @@ enum ledger_loss {
     LOSS_STACK,   /* no room for its stack: the block is under SITE_UNKNOWN */
     LOSS_THREAD,  /* no room for a thread's state */
     LOSS_REENTRY, /* a signal handler allocated or freed while its thread was recording */
-    LOSS_FREE,    /* an address came back without a free that we saw */
+    LOSS_FREE,    /* an address was allocated again, and we saw no free */
     LOSS_CAUSES,
-    LOSS_ROOM = 16,
+    LOSS_ROOM = 16, /* the slots in the header */
 };
 
 enum notice_state { NOTICE_NONE, NOTICE_POSTED, NOTICE_PRINTING };
 
 enum host_state { HOST_RUNNING, HOST_EXECUTING, HOST_EXITING };
 
-/* Values of `dumper`, beside the id of the thread that serves the ledger and the kernel's
- * FUTEX_WAITERS and FUTEX_OWNER_DIED bits. */
+/* The header's `dumper` holds one of these, or the id of the thread that serves the ledger. The
+ * kernel's FUTEX_WAITERS and FUTEX_OWNER_DIED bits may be set too. */
 enum { DUMPER_EXPECTED = 0, DUMPER_FINISHED = 0x3fffffff };
 
 struct ledger_table {
@@ -191,7 +193,7 @@ struct ledger_table {
     uint64_t segments[LEDGER_SEGMENTS];         /* file offsets, written before `ready` */
 };
 
-/* The live bytes of one round, as far as threads have reported them: see preload/level.h. */
+/* The live bytes of one round, as far as threads have reported them: see record/live_bytes.h. */
 struct ledger_level {
     alignas(CACHE_LINE) _Atomic int64_t bytes;
     _Atomic int64_t peak;
@@ -208,8 +210,8 @@ struct ledger_header {
     int64_t inherited; /* the parent's live bytes at the fork; negative if unknown */
     uint64_t started;  /* nanoseconds since 1970 */
     uint64_t boot;     /* see os_boot_id; 0 unless the ledger is a file */
-    uint64_t capacity; /* the file's size, before the journal: see journal.h */
-    uint64_t key;      /* see marker.h */
+    uint64_t capacity; /* the file's size, before the journal: see history/journal.h */
+    uint64_t key;      /* see protocol/marker.h */
     uint64_t interval;
     uint64_t sample; /* the period; 0 if every block is recorded */
     uint64_t max_memory;
@@ -232,15 +234,16 @@ struct ledger_header {
 
     _Atomic uint32_t dormant;       /* it has never recorded */
     _Atomic uint32_t pauses;        /* in this round */
-    _Atomic uint64_t round_started; /* this and `seen` are like `started` */
+    _Atomic uint64_t round_started; /* this and `seen` are nanoseconds since 1970 */
     _Atomic uint64_t seen;          /* when the dumper last knew the host to be alive */
-    _Atomic uint32_t repeat; /* of the PID in the names of its profiles; 0 before the first */
+    _Atomic uint32_t repeat; /* tells apart the files of hosts with one PID; 0 before the first */
 
-    /* Every hook reads these. The epoch is odd during a snapshot, and moves by two at a new peak.
-     */
+    /* Every hook reads this cache line. The epoch only rises. It is odd during a snapshot, and
+     * moves by two at each new peak or round. */
     alignas(CACHE_LINE) _Atomic uint32_t epoch;
-    _Atomic uint32_t attention;      /* moves when threads should read their names and the notice */
-    _Atomic uint64_t peak;           /* see peak.h */
+    _Atomic uint32_t
+        attention;         /* rises to make threads reread their name, the round and the notice */
+    _Atomic uint64_t peak; /* see peak.h */
     _Atomic uint32_t snapshot_start; /* the latest snapshot's first epoch, number and peak */
     _Atomic uint32_t snapshot_number;
     _Atomic uint64_t snapshot_peak;
@@ -249,20 +252,21 @@ struct ledger_header {
 
     struct ledger_level level;
 
-    alignas(CACHE_LINE) _Atomic uint32_t wake; /* a futex: bumped after anything for the dumper */
-    _Atomic uint32_t signals;                  /* dumps asked for by signal */
-    _Atomic uint32_t growths;                  /* and by the `growth` option */
-    _Atomic uint32_t state;                    /* enum host_state */
-    _Atomic uint32_t dumper;                   /* a robust futex */
-    _Atomic uint32_t heartbeat;                /* moves while the dumper is at work */
-    _Atomic uint32_t notice_state;             /* enum notice_state */
+    alignas(
+        CACHE_LINE) _Atomic uint32_t wake; /* a futex that rises with each event for the dumper */
+    _Atomic uint32_t signals;              /* dumps asked for by signal */
+    _Atomic uint32_t growths;              /* and by the `growth` option */
+    _Atomic uint32_t state;                /* enum host_state */
+    _Atomic uint32_t dumper;               /* a robust futex */
+    _Atomic uint32_t heartbeat;            /* moves while the dumper is at work */
+    _Atomic uint32_t notice_state;         /* enum notice_state */
     _Atomic uint32_t frame_trie;
     _Atomic uint32_t text_trie;
     _Atomic uint64_t extent; /* bytes of the file in use */
     _Atomic uint64_t unwind_checked;
     _Atomic uint64_t unwind_mismatches;
     _Atomic uint64_t losses[LOSS_ROOM];
-    _Atomic uint64_t overflows; /* of labels: see preload/scopes.h */
+    _Atomic uint64_t overflows; /* labels and JIT functions that passed a limit */
     _Atomic uint32_t has_pools;
 
     struct ledger_queue queue;
@@ -317,8 +321,9 @@ static inline uint32_t ledger_segment_start(unsigned segment)
     return segment == 0 ? 0 : ledger_segment_end(segment - 1);
 }
 
-/* Where one process has a ledger's tables: for each segment, the address of record 0 as if the
- * segment reached back that far. */
+/* Where one process has mapped a ledger's tables. For each segment it holds the address that record
+ * 0 would have if the segment reached back that far, so that finding a record takes one
+ * addition. */
 struct ledger_view {
     struct ledger_header *header;
     uintptr_t origins[LEDGER_TABLES][LEDGER_SEGMENTS];

@@ -1,16 +1,13 @@
 #include "common/ledger/ledger.h"
 
-#include "common/base/os.h"
-
 #include <errno.h>
 #include <fcntl.h>
-#include <string.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 
-/* A step bounds the time that one allocation can spend waiting for the kernel's pages. */
-enum { SMALLEST_STEP = 4096, LARGEST_STEP = 64 * 1024 };
+/* Tables get their memory in steps, which bound the time that one allocation waits for pages. */
+enum { MIN_STEP = 4096, MAX_STEP = 64 * 1024 };
 
 static size_t segment_size(enum ledger_table_id table, unsigned segment)
 {
@@ -24,23 +21,24 @@ static uintptr_t segment_address(struct ledger *ledger, enum ledger_table_id tab
     return (uintptr_t)ledger_record(&ledger->view, table, ledger_segment_start(segment));
 }
 
-/* Maps the next `size` bytes of the file, then a guard page, then the new frontier. */
+/* Maps the next `size` bytes of the file, a guard page, and the new `next_page`. Growing a mapping
+ * with mremap needs no descriptor, which the host might close. */
 static long map_next(struct ledger *ledger, uint64_t offset, size_t size)
 {
     if (offset + size + 2 * OS_PAGE > ledger->file_size)
         return -EFBIG;
     /* After mlockall, the new segment would count against the host's limit. */
-    OS_CALL(munlock, ledger->frontier, OS_PAGE);
-    long start = OS_CALL(mremap, ledger->frontier, OS_PAGE, size + 2 * OS_PAGE, MREMAP_MAYMOVE);
+    OS_CALL(munlock, ledger->next_page, OS_PAGE);
+    long start = OS_CALL(mremap, ledger->next_page, OS_PAGE, size + 2 * OS_PAGE, MREMAP_MAYMOVE);
     if (start < 0)
         return start;
     long result = OS_CALL(mprotect, start, size, PROT_READ | PROT_WRITE);
     if (result < 0) {
         OS_CALL(munmap, (size_t)start + OS_PAGE, size + OS_PAGE);
-        ledger->frontier = (void *)start;
+        ledger->next_page = (void *)start;
         return result;
     }
-    ledger->frontier = (char *)start + size + OS_PAGE;
+    ledger->next_page = (char *)start + size + OS_PAGE;
     return start;
 }
 
@@ -59,27 +57,28 @@ static long add_segment(struct ledger *ledger, enum ledger_table_id table, unsig
     return 0;
 }
 
-/* A full disk is an error here, where a fault would be SIGBUS. */
+/* Asks for the pages now, so that a full disk is an error here and not SIGBUS in a later write. */
 static long populate(const struct ledger *ledger, uintptr_t start, size_t size)
 {
     long result =
         OS_CALL(madvise, start - start % OS_PAGE, start % OS_PAGE + size, MADV_POPULATE_WRITE);
-    /* EINVAL is a kernel before 5.14, where the pages come by faults. */
+    /* Kernels before 5.14 give EINVAL. Page faults will do for memory, but not for a file. */
     if (result == -EINVAL)
         return ledger->is_file ? -ENOSYS : 0;
     return result == -EFAULT ? -ENOSPC : result;
 }
 
-/* Makes some more records ready, all in one segment. */
+/* Gives memory to some more records, all in one segment. */
 static long grow(struct ledger *ledger, enum ledger_table_id table)
 {
+    ASSERT(lock_is_held(LOCK_GROWTH));
     struct ledger_table *state = &ledger->view.header->tables[table];
     uint32_t ready = LOAD(&state->ready);
     if (ready >> LEDGER_INDEX_BITS)
         return -EOVERFLOW;
     unsigned segment = ledger_segment_of(ready);
     size_t record_size = ledger_record_size(table);
-    size_t step = MIN(MAX(ready * record_size / 2, (size_t)SMALLEST_STEP), (size_t)LARGEST_STEP);
+    size_t step = MIN(MAX(ready * record_size / 2, (size_t)MIN_STEP), (size_t)MAX_STEP);
     uint32_t count = MIN((uint32_t)(step / record_size), ledger_segment_end(segment) - ready);
     size_t size = count * record_size;
     if (!budget_take(&ledger->budget, size))
@@ -98,6 +97,7 @@ static long grow(struct ledger *ledger, enum ledger_table_id table)
 
 void *ledger_add_region(struct ledger *ledger, size_t size, uint64_t *offset)
 {
+    ASSERT(ledger->region == NULL && size % OS_PAGE == 0);
     struct ledger_header *header = ledger->view.header;
     if (!budget_take(&ledger->budget, size))
         return NULL;
@@ -131,21 +131,23 @@ static COLD bool make_ready(struct ledger *ledger, enum ledger_table_id table, u
 
 uint32_t ledger_append(struct ledger *ledger, enum ledger_table_id table, uint32_t count)
 {
+    ASSERT(count > 0 && count <= ledger_segment_end(0));
     struct ledger_table *state = &ledger->view.header->tables[table];
-    uint32_t mark = LOAD(&state->count);
+    uint32_t used = LOAD(&state->count);
     for (;;) {
-        uint32_t first = MAX(mark, 1U);
+        uint32_t first = MAX(used, 1U);
         unsigned last_segment = ledger_segment_of(first + count - 1);
         first = MAX(first, ledger_segment_start(last_segment));
         if (first + count > ACQUIRE(&state->ready) && !make_ready(ledger, table, first + count))
             return 0;
-        if (atomic_compare_exchange_weak(&state->count, &mark, first + count))
+        if (atomic_compare_exchange_weak(&state->count, &used, first + count))
             return first;
     }
 }
 
-/* Doubling segments can leave half of each table's part of the file unused. The host has one thread
- * and blocked signals, so it cannot see its soft limit lifted. */
+/* The file is twice the budget, as up to half of each table's segments may stay unused. The soft
+ * limit on file size is lifted meanwhile, which the host cannot see: it has one thread, and its
+ * signals are blocked. */
 static long size_file(struct ledger *ledger, int fd)
 {
     struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
@@ -173,10 +175,10 @@ static long map_header(struct ledger *ledger, int fd)
         result = OS_CALL(mmap, 0, OS_PAGE, PROT_NONE, MAP_SHARED, fd, 0);
     if (result < 0)
         return result;
-    /* Every segment is stretched from this page, and inherits these. */
-    ledger->frontier = (void *)result;
-    OS_CALL(madvise, ledger->frontier, OS_PAGE, MADV_DONTFORK);
-    OS_CALL(madvise, ledger->frontier, OS_PAGE, MADV_DONTDUMP);
+    /* Every segment is grown from this page, and inherits these settings. */
+    ledger->next_page = (void *)result;
+    OS_CALL(madvise, ledger->next_page, OS_PAGE, MADV_DONTFORK);
+    OS_CALL(madvise, ledger->next_page, OS_PAGE, MADV_DONTDUMP);
     long start = map_next(ledger, 0, LEDGER_HEADER_SIZE);
     result =
         start >= 0 && ledger->is_file ? populate(ledger, (uintptr_t)start, LEDGER_HEADER_SIZE) : 0;
@@ -250,8 +252,8 @@ void ledger_unmap(struct ledger *ledger)
         OS_CALL(munmap, header, LEDGER_HEADER_SIZE + OS_PAGE);
     if (ledger->region != NULL)
         OS_CALL(munmap, ledger->region, ledger->region_size + OS_PAGE);
-    if (ledger->frontier != NULL)
-        OS_CALL(munmap, ledger->frontier, OS_PAGE);
+    if (ledger->next_page != NULL)
+        OS_CALL(munmap, ledger->next_page, OS_PAGE);
     memset(ledger, 0, sizeof *ledger);
 }
 

@@ -14,9 +14,9 @@ struct ledger {
     struct lock growth; /* taken only to give a table more memory */
     bool is_file;
     uint64_t file_size;
-    void *region;
+    void *region; /* see ledger_add_region */
     size_t region_size;
-    void *frontier;    /* the first unused page of the file: stretching it maps the next segment */
+    void *next_page;   /* maps the file's first unused page; it grows into the next segment */
     _Atomic int error; /* why a table could not grow, as a negative error; -EDQUOT: the budget */
 };
 
@@ -29,13 +29,13 @@ int ledger_create_file(struct ledger *ledger, uint64_t max_memory, const char *p
 
 void ledger_unmap(struct ledger *ledger);
 
-/* In a forked child, which inherits no mapping, puts blank memory where the ledger was, so that a
- * change that is under way can end harmlessly. The ledger then has no room. */
+/* For a child that was forked inside a hook, and has not inherited the ledger's mappings. Puts
+ * zeroed memory in their place, so that the hook can finish harmlessly. The ledger is then full. */
 void ledger_map_blank(struct ledger *ledger);
 void ledger_map_blank_header(struct ledger *ledger);
 
-/* Zeroed memory of whole pages that belongs to no table, and its place in the file; or NULL. Only
- * one may be added, before other threads use the ledger. */
+/* Adds zeroed pages that belong to no table, and gives their place in the file. Returns NULL if
+ * there is no room. Only one region may be added, before other threads use the ledger. */
 void *ledger_add_region(struct ledger *ledger, size_t size, uint64_t *offset);
 
 /* The first of `count` new zeroed records that lie side by side, or 0 when there is no room. */

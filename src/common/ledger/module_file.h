@@ -5,7 +5,6 @@
 #include "common/ledger/format.h"
 
 #include <elf.h>
-#include <string.h>
 #include <sys/stat.h>
 
 /* Finds the build id among the notes of one segment. Returns its size, or 0. */
@@ -33,7 +32,8 @@ static inline size_t module_build_id(const void *notes, size_t size, size_t alig
 
 enum { MODULE_STAMPED_BYTES = 1024 };
 
-/* Only someone who has read the start of the file can know this, and a rebuild changes it. */
+/* Identifies a file that has no build id. A rebuild changes it. It covers the file's first bytes,
+ * so a host cannot make the dumper use a file that the host could not read. */
 static inline uint64_t module_stamp(const void *start, const struct stat *file)
 {
     uint64_t hash = hash_step(hash_bytes(start, MODULE_STAMPED_BYTES), (uint64_t)file->st_size);
@@ -43,8 +43,7 @@ static inline uint64_t module_stamp(const void *start, const struct stat *file)
 
 enum { MODULE_LINK_SIZE = 64 };
 
-/* The kernel's link to the file that holds the module's code, in process `pid`, or 0 for this one.
- */
+/* The link under /proc to the file with the module's code. `pid` is 0 for this process. */
 static inline const char *module_link(char link[MODULE_LINK_SIZE], uint32_t pid,
                                       const struct ledger_module *module)
 {

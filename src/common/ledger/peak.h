@@ -1,32 +1,35 @@
-/* What each site held at the heap's peak, with no copy of anything.
+/* Works out what each site held at the heap's peak, without copying anything when a peak is
+ * reached. For hooks and for the reader.
  *
- * A new peak only starts an epoch. The blocks that were live at it are then those born earlier that
- * are still live, which a snapshot finds, and those freed since, which their site adds up here. A
- * block that is born and freed between two peaks costs nothing. */
+ * A new peak only starts an epoch. The blocks that were live at the peak are of two kinds: those
+ * born before it that are still live, which a snapshot finds; and those freed since, whose bytes
+ * their site adds up. A block that is born and freed between two peaks costs nothing. */
 #pragma once
 
 #include "common/base/lock.h"
 #include "common/ledger/format.h"
 
-/* `header->peak` is the peak's number, above the first epoch after it. */
+/* `header->peak` holds the peak's number in its high half, and the first epoch after it below. */
 static inline uint32_t peak_number(uint64_t peak)
 {
     return (uint32_t)(peak >> 32);
 }
 
+/* Whether a block that lived until now was live at the peak. */
 static inline bool peak_held(uint64_t peak, uint32_t birth)
 {
     return birth < (uint32_t)peak;
 }
 
-/* One thread at a time. */
+/* Records a new peak. Only one thread may call it at a time. */
 static inline void peak_declare(struct ledger_header *header)
 {
     uint32_t epoch = atomic_fetch_add(&header->epoch, 2) + 2;
     atomic_store(&header->peak, (uint64_t)(peak_number(LOAD(&header->peak)) + 1) << 32 | epoch);
 }
 
-/* A site's counts are bytes under a tag, which says what peak or snapshot they belong to. */
+/* A site's counts of freed bytes are tagged, in their high bits, with the number of the peak or
+ * snapshot that they belong to. A count with an older tag stands for 0, so none is ever reset. */
 enum { PEAK_BYTES_BITS = 40 };
 
 static inline uint64_t peak_tagged(uint32_t tag, uint64_t bytes)
@@ -44,12 +47,13 @@ static inline uint64_t peak_bytes_under(uint64_t count, uint32_t tag)
     return peak_has_tag(count, tag) ? count ^ peak_tagged(tag, 0) : 0;
 }
 
-/* For hooks, on any thread: a block that `peak` held has been freed. */
+/* For hooks, on any thread: counts the free of a block that was live at `peak`. */
 static inline void peak_count_free(struct ledger_header *header, struct ledger_site *site,
                                    uint64_t peak, uint64_t bytes)
 {
     if (UNLIKELY(ACQUIRE(&header->epoch) & 1)) {
-        /* The snapshot still sees the block, so it needs the count as it was. */
+        /* The running snapshot still counts the block as live, so it needs the count from before it
+         * began. The first free during the snapshot saves that. */
         uint32_t snapshot = LOAD(&header->snapshot_number);
         uint64_t kept = ACQUIRE(&site->freed_before_snapshot);
         uint64_t before = peak_bytes_under(ACQUIRE(&site->freed_since_peak),

@@ -1,11 +1,9 @@
 #include "common/ledger/reader.h"
 
-#include "common/base/os.h"
 #include "common/base/sampling.h"
 #include "common/ledger/peak.h"
 
 #include <errno.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
@@ -27,14 +25,14 @@ static const char *open_as(struct reader *reader, int fd, int sharing)
     uint64_t period = UNTRUSTED(header->sample);
     reader->period = MIN(period, GIB);
     reader->snapshot = LOAD(&header->snapshot_number);
-    const char *fault = NULL;
+    const char *error = NULL;
     if (memcmp(header->magic, LEDGER_MAGIC, sizeof header->magic) != 0)
-        fault = "it is not a ledger";
+        error = "it is not a ledger";
     else if (header->version != LEDGER_VERSION)
-        fault = "it was written by another version of heapledger";
-    if (fault != NULL)
+        error = "it was written by another version of heapledger";
+    if (error != NULL)
         reader_close(reader);
-    return fault;
+    return error;
 }
 
 const char *reader_open(struct reader *reader, int fd)
@@ -93,7 +91,8 @@ static uint32_t locate_table(struct reader *reader, enum ledger_table_id table, 
 
 int reader_refresh(struct reader *reader)
 {
-    /* In this order, whatever a finished record names is counted too. */
+    /* The tables are counted in this order so that every record which a counted one refers to is
+     * counted too. */
     uint32_t counts[LEDGER_TABLES];
     for (unsigned table = 0; table < LEDGER_TABLES; table++)
         counts[table] = ACQUIRE(&reader->view.header->tables[table].count);
@@ -162,12 +161,15 @@ static bool read_cell(struct reader *reader, uint32_t index, uint64_t address,
 
 int reader_begin_snapshot(struct reader *reader)
 {
-    enum { MOST_TRIES = 10000 };
+    enum { MAX_TRIES = 10000 };
     struct ledger_header *header = reader->view.header;
+    ASSERT(!reader->in_snapshot);
     reader->snapshot++;
-    /* The exchange fails, or the peak differs, if the host declares a peak meanwhile. */
-    for (unsigned tries = 0; tries < MOST_TRIES; tries++, reader->snapshot += 2) {
+    /* If the host reaches a new peak meanwhile, the exchange fails or the peak differs, and we try
+     * again. */
+    for (unsigned tries = 0; tries < MAX_TRIES; tries++, reader->snapshot += 2) {
         reader_end_snapshot(reader);
+        reader->in_snapshot = true;
         reader->round = atomic_load(&header->round);
         uint32_t epoch = atomic_load(&header->epoch);
         atomic_store(&header->snapshot_start, reader->epoch = epoch | 1);
@@ -182,6 +184,7 @@ int reader_begin_snapshot(struct reader *reader)
 
 void reader_visit_kinds(struct reader *reader, struct reader_visitors visitors, void *argument)
 {
+    ASSERT(reader->in_snapshot);
     for (uint32_t index = 1; index < reader->counts[LEDGER_CELLS]; index++) {
         const struct ledger_cell *cell = ledger_record(&reader->view, LEDGER_CELLS, index);
         uint64_t address = ACQUIRE(&cell->address);
@@ -202,6 +205,7 @@ void reader_visit_blocks(struct reader *reader, enum cell_kind kind, reader_visi
 
 void reader_visit_graves(struct reader *reader, reader_visitor *visit, void *argument)
 {
+    ASSERT(reader->in_snapshot);
     reader_refresh(reader);
     for (uint32_t index = 1; index < reader->counts[LEDGER_CELLS]; index++) {
         const struct ledger_cell *cell = ledger_record(&reader->view, LEDGER_CELLS, index);
@@ -214,6 +218,7 @@ void reader_visit_graves(struct reader *reader, reader_visitor *visit, void *arg
 
 void reader_end_snapshot(struct reader *reader)
 {
+    reader->in_snapshot = false;
     if (atomic_load(&reader->view.header->epoch) & 1)
         atomic_fetch_add(&reader->view.header->epoch, 1);
     struct stat file;

@@ -1,12 +1,11 @@
-/* Reads a ledger from another process, while its host runs or after it has died.
+/* Reads a ledger while its host runs or after it has died. Only the command calls it; it is here as
+ * the reading half of the snapshot protocol, whose other half is blocks.h.
  *
- * The ledger is untrusted. Every index and length is copied out and checked before it is used, so
- * a scribbled ledger can give wrong figures but never a fault. */
+ * The ledger is untrusted. Every index and length is copied out and checked before it is used, so a
+ * damaged ledger can give wrong figures but never a crash. */
 #pragma once
 
 #include "common/ledger/format.h"
-
-#include <stddef.h>
 
 /* Reads a field exactly once, so that it cannot change between its check and its use. */
 #define UNTRUSTED(field) (*(const volatile __typeof__(field) *)&(field))
@@ -19,6 +18,7 @@ struct reader {
     size_t mapped;
     uint32_t counts[LEDGER_TABLES]; /* as of the last reader_refresh */
     bool damaged;
+    bool in_snapshot;
     uint64_t period; /* of the samples; 0 if every block is recorded */
     uint32_t epoch;  /* the latest snapshot's first, its round, its number and its peak */
     uint32_t round;
@@ -29,12 +29,12 @@ struct reader {
 /* Maps the header. Returns NULL, or what is wrong. The descriptor stays the caller's. */
 const char *reader_open(struct reader *reader, int fd);
 
-/* The same for the file of a dead host, which stays as it is. */
+/* The same for a dead host's file, which it leaves unchanged. */
 const char *reader_open_copy(struct reader *reader, int fd);
 
 void reader_close(struct reader *reader);
 
-/* Takes in the records added so far. Returns 0 or a negative error. */
+/* Makes the records that the host has added so far readable. Returns 0 or a negative error. */
 int reader_refresh(struct reader *reader);
 
 /* NULL for index 0 and for one beyond the table. */
@@ -45,7 +45,7 @@ static inline const void *reader_record(const struct reader *reader, enum ledger
                                                        : NULL;
 }
 
-/* Copies a text into `buffer` and returns that. No text, or a bad one, is empty. */
+/* Copies a text into `buffer` and returns that. Index 0, or a damaged text, gives "". */
 const char *reader_text(const struct reader *reader, uint32_t index,
                         char buffer[LEDGER_LONGEST_TEXT + 1]);
 
@@ -63,21 +63,21 @@ struct live_block {
     uint32_t birth;
     uint32_t site; /* one of the sites; SITE_UNKNOWN in a damaged ledger */
     bool at_peak;
-    uint64_t objects; /* what it stands for, counted as in struct ledger_site */
+    uint64_t objects; /* what it adds to its site's counters */
     uint64_t space;
 };
 
 typedef void reader_visitor(void *argument, const struct live_block *block);
 
-/* A snapshot holds one moment still, without pausing the host. One of a ledger may run at a time.
- * Beginning refreshes the reader, and returns 0 or a negative error. Either way it must be ended.
- */
+/* A snapshot shows the blocks that were live at one moment, without pausing the host. A ledger may
+ * have only one at a time. Beginning it refreshes the reader, and returns 0 or a negative error. It
+ * must be ended either way, and blocks may only be visited in between. */
 int reader_begin_snapshot(struct reader *reader);
 void reader_visit_blocks(struct reader *reader, enum cell_kind kind, reader_visitor *visit,
                          void *argument);
 void reader_end_snapshot(struct reader *reader);
 
-/* For several kinds of cell in one pass. Those with NULL are passed over. */
+/* Visits several kinds of cell in one pass. Kinds with NULL are skipped. */
 struct reader_visitors {
     reader_visitor *of[CELL_GRAVE + 1];
 };
@@ -88,5 +88,5 @@ void reader_visit_kinds(struct reader *reader, struct reader_visitors visitors, 
  * snapshot began. It refreshes the reader. */
 void reader_visit_graves(struct reader *reader, reader_visitor *visit, void *argument);
 
-/* All three in one, for the heap. */
+/* Begins a snapshot, visits the heap's blocks, and ends it. */
 int reader_snapshot(struct reader *reader, reader_visitor *visit, void *argument);

@@ -1,8 +1,8 @@
-/* Starting, stopping and resuming a host's recording, from any process or thread.
+/* Starts, stops and resumes a host's recording. For the host and for its dumper, on any thread.
  *
- * A start erases nothing, as other threads may be in the middle of a change. It begins a round,
- * which is named by its first epoch. Threads make new sites for it, and readers pass over the sites
- * and cells of earlier rounds. */
+ * A start erases no record, as other threads may be in the middle of a change. Instead it begins a
+ * round, which is known by its first epoch. Threads make new sites for it, and readers skip the
+ * sites and cells of earlier rounds. */
 #pragma once
 
 #include "common/ledger/format.h"

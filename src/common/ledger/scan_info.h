@@ -1,4 +1,4 @@
-/* What a host tells the dumper for a scan. Unlike the rest of the ledger, this holds addresses,
+/* The part of the ledger's header that a leak scan needs. Unlike the tables, it holds addresses,
  * which mean something only while the host lives. */
 #pragma once
 
@@ -7,13 +7,13 @@
 enum { SCAN_OWN_BLOCKS = 2 };
 
 struct ledger_scan {
-    uint64_t header;  /* where the host has the ledger */
-    uint64_t library; /* an address in each of these three */
+    uint64_t header;  /* where the host has mapped the ledger's header */
+    uint64_t library; /* an address in each of these three images */
     uint64_t c_library;
     uint64_t loader;
-    uint64_t stack_end;   /* the first thread's frames lie below */
+    uint64_t stack_end;   /* the main thread's frames lie below this */
     uint64_t usable_size; /* the allocator's malloc_usable_size */
-    uint64_t moving;      /* from a descriptor to `moving` in struct local */
+    uint64_t moving;      /* offset from a thread's descriptor to the block it reallocates */
     uint32_t tls_size;    /* of the static part, which lies below the descriptor */
     uint32_t descriptor_size;
     struct {
@@ -21,10 +21,10 @@ struct ledger_scan {
         uint64_t size;
     } own_blocks[SCAN_OWN_BLOCKS]; /* that glibc allocated for us, and shares with the host */
 
-    _Atomic uint64_t still;    /* a list of the threads that stand still for the exit */
-    _Atomic uint32_t claimed;  /* `exiting` is taken */
-    _Atomic uint32_t released; /* the exit wait is over */
-    struct ledger_thread exiting;
+    _Atomic uint64_t still;       /* a list of the threads that are parked for the exit */
+    _Atomic uint32_t claimed;     /* a thread has claimed `exiting` */
+    _Atomic uint32_t released;    /* the host no longer waits for its final profile */
+    struct ledger_thread exiting; /* the thread that called exit */
 };
 
 _Static_assert(sizeof(struct ledger_scan) <= 1024, "it fits its share of the header");

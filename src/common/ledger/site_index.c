@@ -45,6 +45,7 @@ uint32_t sites_add(struct sites *sites, struct ledger *ledger, struct arena *are
     site->function = key.function;
     STORE(&site->round, key.round);
     RELEASE(&site->context, key.context);
+    ASSERT(sites_find(sites, hash)->site == 0);
     *sites_find(sites, hash) = (struct sites_entry){hash, index};
     sites->count++;
     return index;

@@ -1,7 +1,7 @@
-/* One thread's index from stacks to the sites that it owns. For hooks; not shared.
+/* A hash table from stacks to the ledger's sites that one thread writes. For hooks; not shared.
  *
- * A stack is known by a 64-bit hash, which makes an allocation one probe however deep it is. Among
- * a million stacks, the chance that any two share a hash is 3 in 100 million. */
+ * A stack is known only by a 64-bit hash, so an allocation takes one probe however deep it is.
+ * Among a million stacks, the chance that any two share a hash is 3 in 100 million. */
 #pragma once
 
 #include "common/base/arena.h"
@@ -41,6 +41,7 @@ struct site_key {
     uint16_t kind;
 };
 
-/* Adds a site for a hash that sites_find did not know. Returns it, or 0 when there is no room. */
+/* Adds a site for a hash that site_index_find did not know. Returns it, or 0 when there is no room.
+ */
 uint32_t sites_add(struct sites *sites, struct ledger *ledger, struct arena *arena, uint64_t hash,
                    struct site_key key);

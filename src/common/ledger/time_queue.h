@@ -1,16 +1,14 @@
-/* How time samples leave a host: a ring in its ledger, with any number of writers and no lock. The
- * dumper is the one reader.
+/* The format of the ring buffer that carries time samples from a host to its dumper. It lies in the
+ * ledger, and has many writers, one reader and no lock.
  *
  * A writer moves `head` by compare-and-swap, and stores its record's `size` first and `kind` last.
  * The reader zeroes what it has read, and then moves `tail`. Both only grow; a record lies at their
- * remainder by `size`, and never runs over the ring's end. */
+ * value modulo the ring's size, and never wraps round its end. */
 #pragma once
 
 #include "common/base/compiler.h"
 
 #include <stdalign.h>
-#include <stdatomic.h>
-#include <stdint.h>
 
 enum {
     QUEUE_THREADS = 8192,
@@ -27,7 +25,7 @@ enum queue_kind {
 };
 
 struct queue_record {
-    _Atomic uint32_t size; /* in all; a multiple of 8 */
+    _Atomic uint32_t size; /* with what follows; a multiple of 8 */
     _Atomic uint32_t kind;
     uint32_t thread; /* the kernel's id */
     uint32_t labels; /* a text, as in struct ledger_site */
@@ -38,10 +36,10 @@ struct queue_record {
     char name[QUEUE_NAME_SIZE]; /* the thread's */
 };
 
-/* The bytes follow. */
+/* A copy of a thread's registers and stack. The stack's bytes follow. */
 struct queue_stack {
     uint64_t registers[QUEUE_REGISTERS];
-    uint64_t start; /* their address: at most a red zone below the stack pointer */
+    uint64_t start; /* their address in the host: at most a red zone below sp */
     uint64_t size;
 };
 
@@ -53,11 +51,12 @@ struct queue_thread {
 
 enum queue_loss {
     QUEUE_FULL,
-    QUEUE_NO_TIMER, /* threads */
+    QUEUE_NO_TIMER, /* threads for which no timer could be made */
     QUEUE_LATE,     /* ticks that passed while a thread blocked the signal */
     QUEUE_LOSSES,
 };
 
+/* Why the host has stopped taking CPU samples. */
 enum queue_yield { QUEUE_SIGNAL_TAKEN = 1, QUEUE_SMALL_STACK };
 
 static inline const char *queue_yield_text(uint32_t cause)
@@ -70,7 +69,7 @@ struct ledger_queue {
     _Atomic uint64_t offset; /* of the threads in the file; 0 if there is no queue. Written last. */
     uint64_t size;           /* of the ring: a power of two */
     _Atomic uint32_t thread_count; /* the high-water mark */
-    _Atomic uint32_t yielded;      /* enum queue_yield: why no more CPU samples come */
+    _Atomic uint32_t yielded;      /* enum queue_yield, or 0 */
     _Atomic uint64_t losses[QUEUE_LOSSES];
     alignas(CACHE_LINE) _Atomic uint64_t head;
     alignas(CACHE_LINE) _Atomic uint64_t tail;

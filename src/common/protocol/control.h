@@ -1,6 +1,6 @@
-/* How a command speaks to a dumper: one request on the tree's socket, and then replies until the
- * last. The dumper sends CONTROL_WORKING at once and every second, so that silence means trouble.
- */
+/* The messages between a dumper and whoever controls it: one request on the tree's socket, and then
+ * replies until one is final. The dumper sends CONTROL_WORKING at once and then every second, so
+ * that a client can tell when it hangs. */
 #pragma once
 
 #include <limits.h>
@@ -19,14 +19,14 @@ enum control_verb {
     CONTROL_VERBS,
 };
 
-/* The flags of fetch and dump. Above the shift are the events that are wanted, of which a fetch
- * gets one. */
+/* The flags of fetch and dump. The bits from CONTROL_EVENTS_SHIFT up are the events that are
+ * wanted. A fetch gets only one of them. */
 enum { CONTROL_SCAN = 1, CONTROL_EVENTS_SHIFT = 8 };
 
 struct control_request {
     uint32_t version;
     uint32_t verb;
-    uint64_t key; /* see ledger/marker.h */
+    uint64_t key; /* names the host: see marker.h */
     uint64_t flags;
 };
 

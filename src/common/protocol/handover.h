@@ -4,13 +4,13 @@
 
 #include <stdint.h>
 
-/* What a new dumper finds on its descriptors. */
+/* A new dumper inherits the listening socket as this descriptor. */
 enum { HANDOVER_LISTENER_FD = 3 };
 
-/* A new dumper is run as `heapledger dumper FOLDER`, with the secret in hexadecimal in the first
- * variable. The second is set if the user already knows that the folder cannot be written. The rest
- * are those options, with absolute paths: it takes none of them from a ledger, whose host may have
- * fewer rights. */
+/* A new dumper is run as `heapledger dumper FOLDER`. The first variable holds the secret in
+ * hexadecimal. The second is set if the user has been warned that the folder cannot be written. The
+ * rest are the options of those names, with absolute paths. The dumper takes none of them from a
+ * ledger, whose host may have fewer rights than it has. */
 #define HANDOVER_SECRET_VARIABLE "HEAPLEDGER_SECRET"
 #define HANDOVER_TOLD_VARIABLE "HEAPLEDGER_TOLD"
 #define HANDOVER_CGROUP_VARIABLE "HEAPLEDGER_CGROUP"

@@ -3,5 +3,6 @@
  * only to the host's owner and to root, and it means the same in every PID namespace. */
 #pragma once
 
-/* Then the socket, the key, and 1 for the root of a tree: in hexadecimal, with colons between. */
+/* The name goes on with the socket, the key, and 1 for a tree's first process or else 0. They are
+ * in hexadecimal, with colons between. */
 #define MARKER_PREFIX "heapledger-host:"

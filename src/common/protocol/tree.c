@@ -1,16 +1,15 @@
 #include "common/protocol/tree.h"
 
-#include "common/base/compiler.h"
 #include "common/base/hash.h"
 #include "common/base/os.h"
-#include "common/base/text.h"
 
 #include <elf.h>
 #include <fcntl.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+/* The variable holds the struct's leading numbers in hexadecimal, each with a colon, and
+ * `origin`. */
 enum { NUMBERS = offsetof(struct tree, origin) / sizeof(uint64_t), NUMBER_ROOM = 17 };
 
 static const char *read_number(const char *at, uint64_t *number)
@@ -35,7 +34,7 @@ bool tree_read(struct tree *tree, const char *value)
     return true;
 }
 
-static uint64_t hash_service(const struct options *options)
+static uint64_t hash_dumper_options(const struct options *options)
 {
     const char *const values[] = {options->dir, options->cgroup, options->ledger_dir,
                                   options->listen};
@@ -54,14 +53,14 @@ bool tree_join(struct tree *tree, const struct options *options)
 {
     struct text folder = TEXT_IN(tree->folder);
     tree_add_path(tree, &folder, options->dir);
-    return tree->service == hash_service(options) && !folder.cut;
+    return tree->dumper_options == hash_dumper_options(options) && !folder.cut;
 }
 
 int tree_plant(struct tree *tree, const struct options *options)
 {
     tree->socket = os_random();
     tree->secret = os_random();
-    tree->service = hash_service(options);
+    tree->dumper_options = hash_dumper_options(options);
     struct text origin = TEXT_IN(tree->origin);
     if (text_add_absolute(&origin, ".") < 0)
         memcpy(tree->origin, "/", sizeof "/");
@@ -71,7 +70,7 @@ int tree_plant(struct tree *tree, const struct options *options)
         tree->folder[0] = '\0';
     if (error < 0 || (error = os_make_folders(tree->folder)) < 0)
         return error;
-    /* The dot makes a file in the folder's place an error. */
+    /* With "/." added, the check fails if a plain file has the folder's name. */
     size_t length = folder.length;
     text_add(&folder, "/.");
     error = (int)OS_CALL(faccessat, AT_FDCWD, tree->folder, W_OK | X_OK);

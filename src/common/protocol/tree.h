@@ -1,33 +1,31 @@
-/* A tree is a profiled program and all that it starts. Its members share a dumper and an output
- * folder, which they learn of through one environment variable. Never allocates. */
+/* A process tree: a profiled program and all that it starts. Its members share a dumper and an
+ * output folder, which they learn of through one environment variable. For both sides; never
+ * allocates. */
 #pragma once
 
 #include "common/base/options.h"
 
-#include <limits.h>
-#include <stdbool.h>
-#include <stdint.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
 #define TREE_VARIABLE "HEAPLEDGER_TREE"
 
 struct tree {
-    uint64_t socket; /* its name */
+    uint64_t socket; /* the random part of the name of the dumper's socket */
     uint64_t secret;
     uint64_t root;     /* the first member's process id */
     uint64_t settings; /* a hash of the option variables, so that each mistake is reported once */
-    uint64_t service;  /* a hash of the options that the dumper acts on, as they were typed */
-    _Atomic uint64_t told; /* a bit for each kind of warning that has been given */
-    char origin[PATH_MAX]; /* the folder that relative paths in those options start from */
-    char folder[PATH_MAX]; /* the `dir` option, made absolute; not in the variable */
+    uint64_t dumper_options; /* a hash of the options that the dumper acts on, as typed */
+    _Atomic uint64_t told;   /* a bit for each kind of warning that has been given */
+    char origin[PATH_MAX];   /* the folder that relative paths in those options start from */
+    char folder[PATH_MAX];   /* the `dir` option, made absolute; not in the variable */
 };
 
 /* Reads the variable's value. False, with `tree` zeroed, if that is NULL or damaged. */
 bool tree_read(struct tree *tree, const char *value);
 
-/* Gives the tree a socket of its own and the folder of `options`, which it creates. Returns 0, or a
- * negative error if that cannot be written. The folder is empty if it has no absolute path. */
+/* Gives the tree a new socket, and creates the folder of `options`. Returns 0, or a negative error
+ * if that cannot be written. `folder` is left empty if its absolute path cannot be found. */
 int tree_plant(struct tree *tree, const struct options *options);
 
 /* Sets the folder of a tree that was read. False if `options` need another dumper. */
@@ -42,7 +40,7 @@ char *tree_variable(const struct tree *tree);
 /* Puts the variable into the environment. */
 void tree_export(const struct tree *tree);
 
-/* Names the tree in its profiles, with too few bits to give the secret away. */
+/* Identifies the tree in its profiles, with too few bits to give the secret away. */
 uint64_t tree_id(uint64_t secret);
 
 struct tree_address {

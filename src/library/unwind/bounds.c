@@ -2,8 +2,8 @@
 
 #include "common/base/os.h"
 
-/* Further below the known part than this, an address is taken for another stack unexamined. */
-#define LONGEST_STRIDE (64 * MIB)
+/* An address further than this below the known part is taken for another stack, without probing. */
+#define MAX_EXTENSION (64 * MIB)
 
 void bounds_init(struct bounds *bounds)
 {
@@ -14,8 +14,9 @@ void bounds_init(struct bounds *bounds)
 bool bounds_extend(struct bounds *bounds, uintptr_t sp)
 {
     uintptr_t first = sp - sp % OS_PAGE;
-    bool own = sp > bounds->floor && sp < bounds->low && bounds->low - sp < LONGEST_STRIDE;
-    /* Upwards, because a probe below the main thread's stack would make it grow. */
+    bool own = sp > bounds->floor && sp < bounds->low && bounds->low - sp < MAX_EXTENSION;
+    /* The probes go upwards from `sp`, because one below the main thread's stack would make that
+     * stack grow. */
     for (uintptr_t page = first + OS_PAGE; own && page < bounds->low; page += OS_PAGE) {
         own = os_readable(page);
         if (!own)
@@ -24,7 +25,7 @@ bool bounds_extend(struct bounds *bounds, uintptr_t sp)
     if (own)
         bounds->low = MAX(first, bounds->floor);
     else
-        bounds->proven = first;
+        bounds->foreign_page = first;
     return own;
 }
 
@@ -32,12 +33,12 @@ bool bounds_read(struct bounds *bounds, uintptr_t address, uintptr_t *value)
 {
     uintptr_t page = address - address % OS_PAGE;
     bool own = address >= bounds->low && address <= bounds->top - sizeof *value;
-    bool proven =
-        page != 0 && page == bounds->proven && address % OS_PAGE <= OS_PAGE - sizeof *value;
-    if (!own && !proven) {
+    bool probed =
+        page != 0 && page == bounds->foreign_page && address % OS_PAGE <= OS_PAGE - sizeof *value;
+    if (!own && !probed) {
         if (!os_readable(address))
             return false;
-        bounds->proven = page;
+        bounds->foreign_page = page;
     }
     memcpy(value, (const void *)address, sizeof *value);
     return true;

@@ -1,7 +1,7 @@
-/* Tells which stack addresses are safe to read. One for each thread; for hooks.
+/* Tells which stack addresses are safe to read. Each thread has its own; for hooks.
  *
- * The thread's own stack is known from its top down to the deepest point seen. Any other address,
- * such as a coroutine's stack, is put to the kernel before it is read. */
+ * The thread's own stack is known from its top down to the deepest point seen so far. For any other
+ * address, such as one on a coroutine's stack, the kernel is asked before it is read. */
 #pragma once
 
 #include "common/base/compiler.h"
@@ -11,10 +11,10 @@
 #include <stdint.h>
 
 struct bounds {
-    uintptr_t low; /* from here to `top` is the thread's own stack */
+    uintptr_t low; /* from here to `top` is known to be the thread's own stack */
     uintptr_t top;
-    uintptr_t floor;  /* nothing at or below this is */
-    uintptr_t proven; /* a page elsewhere that is readable during this walk */
+    uintptr_t floor;        /* its own stack cannot reach down to this */
+    uintptr_t foreign_page; /* a page outside it that this walk has found readable, or 0 */
 };
 
 #define bounds_note_main_thread thread_stack_note_main
@@ -23,6 +23,7 @@ struct bounds {
 /* For the calling thread. */
 void bounds_init(struct bounds *bounds);
 
+/* The slow half of bounds_enter. */
 bool bounds_extend(struct bounds *bounds, uintptr_t sp);
 
 /* Starts a walk at `sp`, and tells whether that is on the thread's own stack. */
@@ -31,10 +32,11 @@ ALWAYS_INLINE bool bounds_enter(struct bounds *bounds, uintptr_t sp)
     return LIKELY(sp - bounds->low < bounds->top - bounds->low) || bounds_extend(bounds, sp);
 }
 
-/* Forgets what was proven during the walk. */
+/* Ends a walk. The foreign page may be unmapped before the next. */
 static inline void bounds_leave(struct bounds *bounds)
 {
-    bounds->proven = 0;
+    bounds->foreign_page = 0;
 }
 
+/* Returns false, without a fault, if the word cannot be read. */
 bool bounds_read(struct bounds *bounds, uintptr_t address, uintptr_t *value);

@@ -11,7 +11,7 @@ static struct generated_function *_Atomic *bucket_of(const struct generated *gen
     return &generated->buckets[page % BUCKETS];
 }
 
-static struct generated_function *take(struct generated *generated)
+static struct generated_function *new_record(struct generated *generated)
 {
     struct generated_function *function = generated->spare;
     if (function != NULL) {
@@ -26,16 +26,17 @@ static struct generated_function *take(struct generated *generated)
 
 bool generated_add(struct generated *generated, uintptr_t start, uint32_t size, const char *name)
 {
+    ASSERT(lock_is_held(LOCK_MODULES));
     if (generated->buckets == NULL)
         generated->buckets = os_map_inherited(BUCKETS * sizeof *generated->buckets);
-    struct generated_function *function = generated->buckets != NULL ? take(generated) : NULL;
+    struct generated_function *function = generated->buckets != NULL ? new_record(generated) : NULL;
     if (function == NULL)
         return false;
     *function = (struct generated_function){
         .next = LOAD(bucket_of(generated, start / OS_PAGE)), .start = start, .size = size};
     struct text text = TEXT_IN(function->name);
     text_add_bytes(&text, name, text_fitting(name, sizeof function->name - 1));
-    generated->largest = MAX(generated->largest, size);
+    generated->max_size = MAX(generated->max_size, size);
     RELEASE(bucket_of(generated, start / OS_PAGE), function);
     return true;
 }
@@ -43,7 +44,8 @@ bool generated_add(struct generated *generated, uintptr_t start, uint32_t size, 
 struct generated_function *generated_find(const struct generated *generated, uintptr_t start,
                                           uintptr_t end)
 {
-    uintptr_t first = (start - MIN(start, (uintptr_t)generated->largest)) / OS_PAGE;
+    ASSERT(lock_is_held(LOCK_MODULES) && start < end);
+    uintptr_t first = (start - MIN(start, (uintptr_t)generated->max_size)) / OS_PAGE;
     uintptr_t last = (end - 1) / OS_PAGE;
     for (uintptr_t count = 0;
          generated->buckets != NULL && count <= last - first && count < BUCKETS; count++)

@@ -9,8 +9,8 @@ static bool same_file(const struct ledger_module *a, const struct ledger_module 
            memcmp(a->build_id, b->build_id, sizeof a->build_id) == 0;
 }
 
-static uint32_t record(struct ledger *ledger, const struct ledger_module *module,
-                       enum module_kind kind)
+static uint32_t add_to_ledger(struct ledger *ledger, const struct ledger_module *module,
+                              enum module_kind kind)
 {
     uint32_t count = LOAD(&ledger->view.header->tables[LEDGER_MODULES].count);
     for (uint32_t index = 1; kind == MODULE_LIBRARY && index < count; index++)
@@ -26,9 +26,10 @@ static uint32_t record(struct ledger *ledger, const struct ledger_module *module
     return index;
 }
 
-static const struct loaded_module *load(struct modules *modules, const struct link_map *map,
-                                        uintptr_t bias)
+static const struct loaded_module *add_loaded(struct modules *modules, const struct link_map *map,
+                                              uintptr_t bias)
 {
+    ASSERT(lock_is_held(LOCK_MODULES));
     struct ledger_module module = {.bias = bias};
     enum module_kind kind = MODULE_ANONYMOUS;
     if (map != NULL) {
@@ -39,8 +40,8 @@ static const struct loaded_module *load(struct modules *modules, const struct li
     } else {
         module.code_end = (uint64_t)UINT32_MAX + 1;
     }
-    uint32_t index = record(modules->ledger, &module, kind);
-    if (index == 0 || (kind == MODULE_LIBRARY && !modules->watch((uintptr_t)map)))
+    uint32_t index = add_to_ledger(modules->ledger, &module, kind);
+    if (index == 0 || (kind == MODULE_LIBRARY && !modules->report_free((uintptr_t)map)))
         return NULL;
     struct loaded_module *loaded = modules->spare;
     if (loaded != NULL)
@@ -53,7 +54,7 @@ static const struct loaded_module *load(struct modules *modules, const struct li
     return modules->loaded = loaded;
 }
 
-/* A module with no room in the ledger has index 0. */
+/* Finds the module, or adds it. Its index is 0 if the ledger has no room for it. */
 static struct loaded_module find(struct modules *modules, const struct link_map *map,
                                  uintptr_t bias)
 {
@@ -63,9 +64,9 @@ static struct loaded_module find(struct modules *modules, const struct link_map 
         loaded = loaded->next;
     /* pprof takes the first module for the program. */
     if (modules->loaded == NULL && map != image_of_program())
-        load(modules, image_of_program(), image_bias(image_of_program()));
+        add_loaded(modules, image_of_program(), image_bias(image_of_program()));
     if (loaded == NULL)
-        loaded = load(modules, map, bias);
+        loaded = add_loaded(modules, map, bias);
     struct loaded_module copy = loaded != NULL ? *loaded : (struct loaded_module){0};
     lock_release(&modules->lock);
     return copy;
@@ -76,7 +77,7 @@ void modules_add(struct modules *modules, const struct link_map *map)
     find(modules, map, image_bias(map));
 }
 
-/* A module with no function at that address has no size. */
+/* Each reported function is a module of its own. The result is zeroed if none holds `call`. */
 static struct loaded_module find_reported(struct modules *modules, uintptr_t call)
 {
     struct loaded_module found = {0};
@@ -84,12 +85,12 @@ static struct loaded_module find_reported(struct modules *modules, uintptr_t cal
     struct generated_function *function =
         modules->generated != NULL ? generated_find(modules->generated, call, call + 1) : NULL;
     if (function != NULL && (function->module == 0 || function->life != modules->life)) {
-        /* Offset 0 means no frame. */
+        /* The function starts at offset 1, as 0 marks a frame that is not yet written. */
         struct ledger_module module = {.path = contexts_text(modules->ledger, function->name),
                                        .bias = function->start - 1,
                                        .code_start = 1,
                                        .code_end = 1 + (uint64_t)function->size};
-        function->module = record(modules->ledger, &module, MODULE_REPORTED);
+        function->module = add_to_ledger(modules->ledger, &module, MODULE_REPORTED);
         function->life = modules->life;
     }
     if (function != NULL)

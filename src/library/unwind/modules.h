@@ -1,8 +1,9 @@
-/* Turns return addresses into the ledger's frames, recording each module when it is first met.
+/* Turns return addresses into the ledger's frames, and records each module when it is first seen.
  *
  * For hooks, on any thread, on a stack with several pages to spare. It never takes the loader's
- * lock. It learns of an unload when the loader frees its own record of the module, which happens
- * before anything else can be loaded at that address, and also for unloads inside glibc. */
+ * lock. It detects an unload when the loader frees its own record of the module. That happens
+ * before anything else can be loaded at the same address, and also when glibc unloads a module
+ * without dlclose. */
 #pragma once
 
 #include "common/base/arena.h"
@@ -12,7 +13,7 @@
 
 struct loaded_module {
     struct loaded_module *next;
-    const struct link_map *map; /* NULL for generated code, and for a spare record */
+    const struct link_map *map; /* the loader's record; NULL for generated code */
     uintptr_t bias;
     uintptr_t code_start; /* addresses in this load */
     uintptr_t code_end;
@@ -22,19 +23,20 @@ struct loaded_module {
 struct modules {
     struct ledger *ledger;
     struct arena *arena;
-    /* Asks for a call of modules_forget when this block is freed. False: no room to remember. */
-    bool (*watch)(uintptr_t block);
+    /* Arranges for modules_forget to be called when this block is freed. False if there is no
+     * room. */
+    bool (*report_free)(uintptr_t block);
     struct lock lock;
     struct loaded_module *loaded;
     struct loaded_module *spare;
     struct generated *generated; /* may be NULL */
-    uint32_t life;               /* the host's */
-    bool has_unreported;         /* generated code with no name has been in a stack */
+    uint32_t life;               /* changes in each forked child, which has a new ledger */
+    bool has_unreported;         /* a stack has held generated code that was not reported */
 };
 
 enum code_kind {
     CODE_NONE, /* the address is not code */
-    CODE_OURS,
+    CODE_OURS, /* this library, whose frames are not shown */
     CODE_LOADER,
     CODE_MODULE,
     CODE_GENERATED,

@@ -1,14 +1,14 @@
 #include "library/unwind/rule.h"
 
-/* A frame pointer that claims a larger frame is some other value. */
-#define LARGEST_GUESSED_FRAME (256 * KIB)
+/* If fp lies further than this from sp, the code is using it for something else. */
+#define MAX_GUESSED_FRAME (256 * KIB)
 
 bool rule_step(rule packed, struct registers *at, struct bounds *bounds)
 {
     enum rule_kind kind = rule_kind(packed);
     if (kind != RULE_FROM_SP && !rule_uses_fp(packed))
         return false;
-    if (kind == RULE_GUESS && (at->fp % WORD != 0 || at->fp - at->sp > LARGEST_GUESSED_FRAME))
+    if (kind == RULE_GUESS && (at->fp % WORD != 0 || at->fp - at->sp > MAX_GUESSED_FRAME))
         return false;
 
     struct registers caller = *at;

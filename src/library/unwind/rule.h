@@ -1,6 +1,8 @@
-/* A rule: how to get from one return address to its caller's frame, packed in a word.
+/* An unwind rule: how to get from the frame at one return address to its caller's, packed in a
+ * word. For hooks.
  *
- * The CFA is the caller's stack pointer. The return address lies just below it. */
+ * The CFA (canonical frame address) is the caller's stack pointer. The return address lies just
+ * below it. */
 #pragma once
 
 #include "common/cpu/cpu.h"
@@ -14,26 +16,33 @@ enum rule_kind {
     RULE_REALIGNED, /* CFA is saved at fp - offset, and the caller's fp at fp */
     RULE_GUESS,     /* no unwind information: try fp as a frame pointer */
     RULE_BROKEN,    /* the caller cannot be found */
-    RULE_HARD,      /* only libunwind can step this frame */
+    RULE_COMPLEX,   /* only libunwind can step this frame */
 };
 
 /* From the lowest bit: the kind; how many words below the return address the caller's fp is saved,
- * or 0 if fp still holds it; the offset in words; and the ledger's frame, or 0 to hide it. */
+ * or 0 if fp still holds it; the offset in words; and in the upper half the ledger's frame for this
+ * return address, or 0 for a frame that profiles do not show. */
 typedef uint64_t rule;
 
 enum { RULE_KIND_BITS = 3, RULE_SAVED_BITS = 10, RULE_OFFSET_BITS = 19, WORD = sizeof(uintptr_t) };
 
+/* `offset` and `saved_fp` are in bytes. Values that do not fit give RULE_COMPLEX. */
 static inline rule rule_make(enum rule_kind kind, uint64_t offset, uint64_t saved_fp)
 {
     if (offset % WORD != 0 || saved_fp % WORD != 0 || offset / WORD >> RULE_OFFSET_BITS ||
         saved_fp / WORD >> RULE_SAVED_BITS)
-        return RULE_HARD;
+        return RULE_COMPLEX;
     return (offset / WORD << RULE_SAVED_BITS | saved_fp / WORD) << RULE_KIND_BITS | kind;
 }
 
 static inline rule rule_guess(void)
 {
     return rule_make(RULE_GUESS, (uint64_t)2 * WORD, WORD);
+}
+
+static inline rule rule_with_frame(rule packed, uint32_t frame)
+{
+    return (uint64_t)frame << 32 | packed;
 }
 
 ALWAYS_INLINE enum rule_kind rule_kind(rule packed)
@@ -56,6 +65,7 @@ ALWAYS_INLINE uint32_t rule_frame(rule packed)
     return (uint32_t)(packed >> 32);
 }
 
+/* RULE_FROM_SP or RULE_FROM_FP. */
 ALWAYS_INLINE bool rule_is_plain(rule packed)
 {
     return (rule_kind(packed) | 1) == RULE_FROM_FP;
@@ -66,5 +76,5 @@ ALWAYS_INLINE bool rule_uses_fp(rule packed)
     return (unsigned)rule_kind(packed) - RULE_FROM_FP <= RULE_GUESS - RULE_FROM_FP;
 }
 
-/* Moves `at` to its caller, checking every read. Returns false where there is no way on. */
+/* Moves `at` to its caller, checking every read. Returns false if there is no way to a caller. */
 bool rule_step(rule packed, struct registers *at, struct bounds *bounds);

@@ -1,14 +1,10 @@
 #include "library/unwind/stepper.h"
 
-#include "common/base/compiler.h"
 #include "common/base/os.h"
 #include "library/libc/private_library.h"
 #include "library/libc/rebind.h"
 
 #include <errno.h>
-#include <stdatomic.h>
-#include <string.h>
-#include <unistd.h>
 
 /* libunwind exports this, but no installed header declares it. */
 #define search_unwind_table UNW_OBJ(dwarf_search_unwind_table)
@@ -33,7 +29,7 @@ static struct {
 } lib;
 
 /* The start of .eh_frame_hdr, as every linker writes it. */
-struct table_header {
+struct eh_frame_index {
     uint8_t version;
     uint8_t frames_encoding;
     uint8_t count_encoding;
@@ -44,7 +40,7 @@ struct table_header {
 
 enum { SIZE_MASK = 0x07, FOUR_BYTES = 0x03, SIGNED_FROM_HEADER = 0x3b };
 
-static bool is_searchable(const struct table_header *header)
+static bool is_searchable(const struct eh_frame_index *header)
 {
     return header != NULL && header->version == 1 &&
            (header->frames_encoding & SIZE_MASK) == FOUR_BYTES &&
@@ -54,16 +50,16 @@ static bool is_searchable(const struct table_header *header)
 static int find_proc_info(unw_addr_space_t space, unw_word_t pc, unw_proc_info_t *info,
                           int need_unwind_info, void *argument)
 {
-    struct stepper *stepper = argument;
+    struct libunwind_cursor *cursor = argument;
     struct image_location found = image_locate(pc);
-    const struct table_header *header = found.eh_frame_hdr;
+    const struct eh_frame_index *header = found.eh_frame_hdr;
     int result = -UNW_ENOINFO;
     if (is_searchable(header)) {
-        stepper->module_start = found.start;
-        stepper->module_end = found.end;
+        cursor->module_start = found.start;
+        cursor->module_end = found.end;
         unw_dyn_info_t table = {
-            .start_ip = stepper->module_start,
-            .end_ip = stepper->module_end,
+            .start_ip = cursor->module_start,
+            .end_ip = cursor->module_end,
             .format = UNW_INFO_FORMAT_REMOTE_TABLE,
             .u.rti = {.segbase = (uintptr_t)header,
                       .table_len = header->count,
@@ -71,9 +67,9 @@ static int find_proc_info(unw_addr_space_t space, unw_word_t pc, unw_proc_info_t
         };
         result = lib.search_unwind_table(space, pc, &table, info, need_unwind_info, argument);
     }
-    /* Any other error keeps libunwind from making guesses of its own. */
-    stepper->undescribed = result == -UNW_ENOINFO;
-    return stepper->undescribed ? -UNW_EUNSPEC : result;
+    /* Given UNW_ENOINFO, libunwind would guess at the caller. Any other error stops it. */
+    cursor->found_no_info = result == -UNW_ENOINFO;
+    return cursor->found_no_info ? -UNW_EUNSPEC : result;
 }
 
 static void put_unwind_info(unw_addr_space_t space, unw_proc_info_t *info, void *argument)
@@ -92,26 +88,27 @@ static int access_mem(unw_addr_space_t space, unw_word_t address, unw_word_t *va
                       void *argument)
 {
     (void)space;
-    struct stepper *stepper = argument;
+    struct libunwind_cursor *cursor = argument;
     if (write)
         return -UNW_EINVAL;
-    if (address >= stepper->module_start && address < stepper->module_end &&
+    if (address >= cursor->module_start && address < cursor->module_end &&
         address % sizeof *value == 0) {
         *value = *(const unw_word_t *)address;
         return 0;
     }
-    return stepper->read(stepper, address, value) ? 0 : -UNW_EINVAL;
+    return cursor->read(cursor, address, value) ? 0 : -UNW_EINVAL;
 }
 
 static int access_reg(unw_addr_space_t space, unw_regnum_t number, unw_word_t *value, int write,
                       void *argument)
 {
     (void)space;
-    struct stepper *stepper = argument;
+    struct libunwind_cursor *cursor = argument;
     if (write || number < 0 || number >= CPU_REGISTERS)
         return -UNW_EBADREG;
-    /* libunwind looks the first address up as it is, and a call may end its function. */
-    *value = stepper->registers[number] - (number == CPU_PC);
+    /* libunwind looks up the first frame's pc as it is. If the call ends its function, the return
+     * address lies in the next one, so we give it an address inside the call. */
+    *value = cursor->registers[number] - (number == CPU_PC);
     return 0;
 }
 
@@ -125,11 +122,11 @@ static int refuse_pipe(int *ends, int flags)
 
 static void *swap_pipe(const char *name, void *current, void *argument)
 {
-    void **other = argument;
+    void **swapped = argument;
     if (strcmp(name, "pipe2") != 0)
         return current;
-    void *wanted = *other;
-    *other = current;
+    void *wanted = *swapped;
+    *swapped = current;
     return wanted;
 }
 
@@ -145,12 +142,13 @@ static bool create_spaces(const struct link_map *map)
     for (int cached = 0; cached <= 1; cached++)
         if ((lib.spaces[cached] = lib.unw_create_addr_space(&accessors, 0)) == NULL)
             return false;
-    /* Its set-up opens a pipe that only local unwinding uses, and that opens it again on demand. */
-    void *other = (void *)refuse_pipe;
-    rebind_references(map, swap_pipe, &other);
+    /* libunwind's set-up opens a pipe, which would take two of the host's descriptors. Only local
+     * unwinding uses the pipe, and opens it again on demand, so pipe2 is made to fail meanwhile. */
+    void *swapped = (void *)refuse_pipe;
+    rebind_references(map, swap_pipe, &swapped);
     lib.unw_set_caching_policy(lib.spaces[false], UNW_CACHE_NONE);
     lib.unw_set_caching_policy(lib.spaces[true], UNW_CACHE_GLOBAL);
-    rebind_references(map, swap_pipe, &other);
+    rebind_references(map, swap_pipe, &swapped);
     return true;
 }
 
@@ -167,24 +165,18 @@ const char *stepper_load(void)
     return NULL;
 }
 
-/* Bounded, as a thread that waits for a fork may hold a lock that the fork needs. */
-static void await_zero(_Atomic unsigned *count)
+/* The wait is bounded, as a thread that waits for a fork may hold a lock that the fork needs. */
+static void wait_for_zero(_Atomic unsigned *count)
 {
     enum { NAPS = 2000, NAP_NANOSECONDS = 50000 };
     for (unsigned naps = 0; naps < NAPS && atomic_load(count) != 0; naps++)
         os_sleep(NAP_NANOSECONDS);
 }
 
-static void enter(void)
-{
-    await_zero(&lib.forks);
-    atomic_fetch_add(&lib.inside, 1);
-}
-
 void stepper_before_fork(void)
 {
     atomic_fetch_add(&lib.forks, 1);
-    await_zero(&lib.inside);
+    wait_for_zero(&lib.inside);
 }
 
 void stepper_after_fork_in_parent(void)
@@ -199,40 +191,41 @@ void stepper_after_fork_in_child(void)
         STORE(&lib.ready, false);
 }
 
-bool stepper_is_ready(void)
+bool libunwind_is_ready(void)
 {
     return ACQUIRE(&lib.ready);
 }
 
-bool stepper_start(struct stepper *stepper, bool cached)
+bool libunwind_start(struct libunwind_cursor *cursor, bool cached)
 {
-    stepper->module_start = stepper->module_end = 0;
-    return lib.unw_init_remote(&stepper->cursor, lib.spaces[cached], stepper) == 0;
+    cursor->module_start = cursor->module_end = 0;
+    return lib.unw_init_remote(&cursor->state, lib.spaces[cached], cursor) == 0;
 }
 
-enum stepper_result stepper_step(struct stepper *stepper)
+enum libunwind_result libunwind_step(struct libunwind_cursor *cursor)
 {
-    stepper->undescribed = false;
-    enter();
-    int result = lib.unw_step(&stepper->cursor);
+    cursor->found_no_info = false;
+    wait_for_zero(&lib.forks);
+    atomic_fetch_add(&lib.inside, 1);
+    int result = lib.unw_step(&cursor->state);
     atomic_fetch_sub(&lib.inside, 1);
     if (result >= 0)
-        return result > 0 ? STEPPER_STEPPED : STEPPER_OUTERMOST;
-    return stepper->undescribed ? STEPPER_UNDESCRIBED : STEPPER_FAILED;
+        return result > 0 ? LIBUNWIND_STEPPED : LIBUNWIND_OUTERMOST;
+    return cursor->found_no_info ? LIBUNWIND_NO_INFO : LIBUNWIND_FAILED;
 }
 
-bool stepper_position(struct stepper *stepper, struct registers *at)
+bool libunwind_position(struct libunwind_cursor *cursor, struct registers *at)
 {
-    if (lib.unw_get_reg(&stepper->cursor, CPU_PC, &at->pc) != 0 ||
-        lib.unw_get_reg(&stepper->cursor, CPU_SP, &at->sp) != 0 ||
-        lib.unw_get_reg(&stepper->cursor, CPU_FP, &at->fp) != 0)
+    if (lib.unw_get_reg(&cursor->state, CPU_PC, &at->pc) != 0 ||
+        lib.unw_get_reg(&cursor->state, CPU_SP, &at->sp) != 0 ||
+        lib.unw_get_reg(&cursor->state, CPU_FP, &at->fp) != 0)
         return false;
-    at->pc += lib.unw_is_signal_frame(&stepper->cursor) > 0;
+    at->pc += lib.unw_is_signal_frame(&cursor->state) > 0;
     return true;
 }
 
-void stepper_forget(void)
+void libunwind_flush_cache(void)
 {
-    if (stepper_is_ready())
+    if (libunwind_is_ready())
         lib.unw_flush_cache(lib.spaces[true], 0, 0);
 }

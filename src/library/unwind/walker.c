@@ -1,42 +1,17 @@
 #include "library/unwind/walker.h"
 
-#include "common/base/os.h"
 #include "common/ledger/contexts.h"
-#include "library/unwind/learn.h"
 #include "library/unwind/stepper.h"
 
 #include <errno.h>
-#include <string.h>
 
-enum { SIDE_STACK_SIZE = 32 * 1024, WITNESSES_PER_LEVEL = 2 };
-
-bool unwinder_init(struct unwinder *unwinder, struct ledger *ledger, struct arena *arena,
-                   const struct options *options, bool (*watch)(uintptr_t block))
-{
-    *unwinder = (struct unwinder){
-        .modules = {.ledger = ledger, .arena = arena, .watch = watch},
-        .kind = (enum unwinder_kind)options->unwinder,
-        .depth = (uint32_t)options->depth,
-    };
-    return rules_init(&unwinder->rules, arena);
-}
-
-bool unwinder_unload(struct unwinder *unwinder, uintptr_t block)
-{
-    uintptr_t start;
-    uintptr_t end;
-    if (!modules_forget(&unwinder->modules, block, &start, &end))
-        return false;
-    rules_forget(&unwinder->rules, start, end);
-    stepper_forget();
-    return true;
-}
+enum { SIDE_STACK_SIZE = 32 * 1024, FP_READS_PER_FRAME = 2 };
 
 size_t walker_size(const struct unwinder *unwinder)
 {
-    size_t per_frame = sizeof(struct level) + sizeof(struct new_frame) + 2 * sizeof(uint32_t) +
-                       WITNESSES_PER_LEVEL * sizeof(struct witness);
-    return SIDE_STACK_SIZE + sizeof(struct memos) + (unwinder->depth + 2) * per_frame;
+    size_t per_frame = sizeof(struct saved_frame) + sizeof(struct new_frame) +
+                       2 * sizeof(uint32_t) + FP_READS_PER_FRAME * sizeof(struct fp_read);
+    return SIDE_STACK_SIZE + sizeof(struct stack_cache) + (unwinder->depth + 2) * per_frame;
 }
 
 bool walker_init(struct walker *walker, struct unwinder *unwinder, struct arena *arena)
@@ -47,11 +22,11 @@ bool walker_init(struct walker *walker, struct unwinder *unwinder, struct arena 
         return false;
     walker->unwinder = unwinder;
     walker->side_stack_top = memory + SIDE_STACK_SIZE;
-    walker->memos = (void *)walker->side_stack_top;
-    walker->levels = (void *)(walker->memos + 1);
-    walker->new_frames = (void *)(walker->levels + depth + 2);
-    walker->witnesses = (void *)(walker->new_frames + depth);
-    uint32_t *frames = (void *)(walker->witnesses + depth * WITNESSES_PER_LEVEL);
+    walker->cache = (void *)walker->side_stack_top;
+    walker->saved = (void *)(walker->cache + 1);
+    walker->new_frames = (void *)(walker->saved + depth + 2);
+    walker->fp_reads = (void *)(walker->new_frames + depth);
+    uint32_t *frames = (void *)(walker->fp_reads + depth * FP_READS_PER_FRAME);
     walker->trace = (struct trace){.frames = frames, .capacity = unwinder->depth};
     walker->reference = (struct trace){.frames = frames + depth, .capacity = unwinder->depth};
     return true;
@@ -65,75 +40,57 @@ void walker_adopt(struct walker *walker)
 
 void walker_refresh(struct walker *walker)
 {
-    walker->levels[0].sp = UINTPTR_MAX;
-    walker->levels[1].sp = 0;
-    memset(walker->memos->heads, 0, sizeof walker->memos->heads);
+    walker->saved[0].sp = UINTPTR_MAX;
+    walker->saved[1].sp = 0;
+    memset(walker->cache->heads, 0, sizeof walker->cache->heads);
     walker->leaf = 0;
-    walker->witness_count = 0;
-    walker->traced = false;
-    walker->by_rules = stepper_is_ready() && walker->unwinder->kind != UNWINDER_LIBUNWIND;
+    walker->fp_read_count = 0;
+    walker->in_trace = false;
+    walker->uses_rules = libunwind_is_ready() && walker->unwinder->kind != UNWINDER_LIBUNWIND;
 }
 
-struct errand {
-    struct walker *walker;
-    struct trace *trace;
-    rule learnt;
-    uintptr_t caller;
-    bool on_own_stack;
-    uintptr_t registers[CPU_REGISTERS];
-};
-
-/* A handler must not run on the side stack: it may be too small, and a collector that stops threads
- * by signal would take it for the thread's own. */
-static void run_aside(void (*function)(void *), struct errand *errand)
+/* Runs slow work, which needs more stack than the thread may have left. Signals are blocked, as the
+ * side stack may be too small for a handler, and a garbage collector that stops threads by signal
+ * would take it for the thread's own stack. */
+static void run_on_side_stack(struct walker *walker, void (*function)(void *), void *argument)
 {
     int saved = errno;
     uint64_t mask = os_block_signals();
-    cpu_call_on_stack(function, errand, errand->walker->side_stack_top);
+    cpu_call_on_stack(function, argument, walker->side_stack_top);
     os_restore_signals(mask);
     errno = saved;
 }
 
-static void learn_aside(void *argument)
+struct rule_request {
+    struct unwinder *unwinder;
+    uintptr_t pc;
+    rule result;
+};
+
+static void run_rule_request(void *argument)
 {
-    struct errand *errand = argument;
-    struct unwinder *unwinder = errand->walker->unwinder;
-    uintptr_t pc = errand->registers[CPU_PC];
-    uint32_t frame;
-    enum code_kind code = modules_frame(&unwinder->modules, pc, &frame);
-    rule learnt = RULE_BROKEN;
-    if (code == CODE_GENERATED)
-        learnt = rule_guess();
-    else if (code != CODE_NONE && code != CODE_UNRECORDED)
-        learnt = learn_rule(pc);
-    /* The loader's entry point has no unwind information, and no caller either. */
-    if (code == CODE_LOADER && rule_kind(learnt) == RULE_GUESS)
-        learnt = RULE_OUTERMOST;
-    if (code == CODE_MODULE && rule_kind(learnt) == RULE_GUESS)
-        frame = modules_mark_guess(&unwinder->modules, frame);
-    errand->learnt = (uint64_t)frame << 32 | learnt;
-    /* What is not code now may be code later. */
-    if (code != CODE_NONE)
-        rules_add(&unwinder->rules, pc, errand->learnt);
+    struct rule_request *request = argument;
+    request->result = unwinder_add_rule(request->unwinder, request->pc);
 }
 
-static COLD rule learn(struct walker *walker, uintptr_t pc)
+static COLD rule rule_after_miss(struct walker *walker, uintptr_t pc)
 {
-    struct rules *rules = &walker->unwinder->rules;
+    /* The walk may have searched a table that has been replaced since. */
+    struct rule_cache *rules = &walker->unwinder->rules;
     rule known = pc == 0 ? RULE_OUTERMOST : rules_find(ACQUIRE(&rules->table), pc);
     if (known != RULE_UNKNOWN)
         return known;
-    if (!rules_make_room(rules))
-        return (uint64_t)ROOT_UNKNOWN << 32 | RULE_BROKEN;
-    struct errand errand = {.walker = walker, .registers[CPU_PC] = pc};
-    run_aside(learn_aside, &errand);
-    return errand.learnt;
+    if (!rule_cache_make_room(rules))
+        return rule_with_frame(RULE_BROKEN, ROOT_UNKNOWN);
+    struct rule_request request = {.unwinder = walker->unwinder, .pc = pc};
+    run_on_side_stack(walker, run_rule_request, &request);
+    return request.result;
 }
 
 ALWAYS_INLINE rule rule_for(struct walker *walker, struct rules_table *table, uintptr_t pc)
 {
     rule known = rules_find(table, pc);
-    return LIKELY(known != RULE_UNKNOWN) ? known : learn(walker, pc);
+    return LIKELY(known != RULE_UNKNOWN) ? known : rule_after_miss(walker, pc);
 }
 
 static enum ledger_root root_after(rule last)
@@ -141,27 +98,36 @@ static enum ledger_root root_after(rule last)
     return rule_kind(last) == RULE_OUTERMOST ? ROOT_COMPLETE : ROOT_INCOMPLETE;
 }
 
-static void trace_aside(void *argument)
+struct trace_request {
+    struct walker *walker;
+    struct trace *trace;
+    uintptr_t caller;
+    bool on_own_stack;
+    uintptr_t registers[CPU_REGISTERS];
+};
+
+static void run_trace_request(void *argument)
 {
-    struct errand *errand = argument;
-    struct modules *modules = &errand->walker->unwinder->modules;
-    if (stepper_is_ready())
-        trace_with_libunwind(errand->trace, modules, &errand->walker->bounds, errand->registers);
-    else if (errand->on_own_stack)
-        trace_with_libgcc(errand->trace, modules);
+    struct trace_request *request = argument;
+    struct modules *modules = &request->walker->unwinder->modules;
+    if (libunwind_is_ready())
+        trace_with_libunwind(request->trace, modules, &request->walker->bounds, request->registers);
+    else if (request->on_own_stack)
+        trace_with_libgcc(request->trace, modules);
     else
-        trace_caller_alone(errand->trace, modules, errand->caller);
+        trace_caller_alone(request->trace, modules, request->caller);
 }
 
 static NOINLINE void trace_slowly(struct walker *walker, struct trace *trace, uintptr_t caller)
 {
-    struct errand errand = {.walker = walker, .trace = trace, .caller = caller};
-    cpu_capture(errand.registers);
-    errand.on_own_stack = bounds_enter(&walker->bounds, errand.registers[CPU_SP]);
-    run_aside(trace_aside, &errand);
+    struct trace_request request = {.walker = walker, .trace = trace, .caller = caller};
+    cpu_capture(request.registers);
+    request.on_own_stack = bounds_enter(&walker->bounds, request.registers[CPU_SP]);
+    run_on_side_stack(walker, run_trace_request, &request);
 }
 
-/* For stacks that cannot be saved: too deep, or not the thread's own. False at a hard frame. */
+/* For a stack that cannot be saved, because it is too deep or is not the thread's own. Returns
+ * false at a frame that only libunwind can step. */
 static bool trace_by_rules(struct walker *walker, struct registers at)
 {
     struct rules_table *table = ACQUIRE(&walker->unwinder->rules.table);
@@ -171,7 +137,7 @@ static bool trace_by_rules(struct walker *walker, struct registers at)
         rule step = rule_for(walker, table, at.pc);
         if (!trace_add(trace, rule_frame(step)))
             break;
-        if (rule_kind(step) == RULE_HARD)
+        if (rule_kind(step) == RULE_COMPLEX)
             return false;
         if (!rule_step(step, &at, &walker->bounds)) {
             trace->root = root_after(step);
@@ -181,81 +147,87 @@ static bool trace_by_rules(struct walker *walker, struct registers at)
     return true;
 }
 
+/* Takes the stack into `trace`, without using or changing the saved stack. */
 static NOINLINE uint64_t walk_whole(struct walker *walker, uintptr_t pc, uintptr_t sp, uintptr_t fp)
 {
-    if (!walker->by_rules || !trace_by_rules(walker, (struct registers){pc, sp, fp}))
+    if (!walker->uses_rules || !trace_by_rules(walker, (struct registers){pc, sp, fp}))
         trace_slowly(walker, &walker->trace, pc);
     bounds_leave(&walker->bounds);
-    walker->traced = true;
+    walker->in_trace = true;
     uint64_t hash = hash_word(walker->trace.root);
     for (uint32_t i = walker->trace.count; i-- > 0;)
         hash = hash_step(hash, walker->trace.frames[i]);
     return hash;
 }
 
-/* The deepest saved level from which the way to the root is as it was. */
-ALWAYS_INLINE struct level *deepest_intact(const struct walker *walker, uintptr_t sp)
+/* The deepest saved frame from which the way to the root has not changed. */
+ALWAYS_INLINE struct saved_frame *deepest_intact(const struct walker *walker, uintptr_t sp)
 {
-    struct level *level = walker->levels;
-    while (level[1].sp >= sp && ((const uintptr_t *)level[1].sp)[-1] == level[1].pc)
-        level++;
-    for (uint32_t i = 0; UNLIKELY(i < walker->witness_count); i++) {
-        const struct witness *witness = &walker->witnesses[i];
-        if (&walker->levels[witness->level] > level)
+    struct saved_frame *frame = walker->saved;
+    while (frame[1].sp >= sp && ((const uintptr_t *)frame[1].sp)[-1] == frame[1].pc)
+        frame++;
+    for (uint32_t i = 0; UNLIKELY(i < walker->fp_read_count); i++) {
+        const struct fp_read *read = &walker->fp_reads[i];
+        if (&walker->saved[read->depth] > frame)
             break;
-        if (*witness->slot != witness->value)
-            return &walker->levels[witness->level - 1];
+        if (*read->slot != read->value)
+            return &walker->saved[read->depth - 1];
     }
-    return level;
+    return frame;
 }
 
-static void add_witness(struct walker *walker, const struct level *level, uintptr_t slot,
+static void add_fp_read(struct walker *walker, const struct saved_frame *frame, uintptr_t slot,
                         uintptr_t value)
 {
-    walker->witnesses[walker->witness_count++] =
-        (struct witness){(const uintptr_t *)slot, value, (uint32_t)(level - walker->levels)};
+    ASSERT(walker->fp_read_count < walker->unwinder->depth * FP_READS_PER_FRAME);
+    walker->fp_reads[walker->fp_read_count++] =
+        (struct fp_read){(const uintptr_t *)slot, value, (uint32_t)(frame - walker->saved)};
 }
 
-/* Notes what the step from `level` to its caller read besides the return address. */
-static NOINLINE void note_use_of_fp(struct walker *walker, struct level *level, rule step)
+/* Notes the stack slots, other than the return address, on which the step from `frame` to its
+ * caller depends. A saved fp matters only if a frame further out is found through it. */
+static NOINLINE void note_use_of_fp(struct walker *walker, struct saved_frame *frame, rule step)
 {
-    const struct level *caller = level - 1;
+    const struct saved_frame *caller = frame - 1;
     bool realigned = rule_kind(step) == RULE_REALIGNED;
     bool restores = realigned || rule_saved_fp(step) != 0;
-    level->needs_fp = rule_uses_fp(step) || !restores;
-    if (caller == walker->levels)
+    frame->needs_fp = rule_uses_fp(step) || !restores;
+    if (caller == walker->saved)
         return;
     if (realigned)
-        add_witness(walker, level, level->fp - rule_offset(step), caller->sp);
+        add_fp_read(walker, frame, frame->fp - rule_offset(step), caller->sp);
     if (restores && caller->needs_fp)
-        add_witness(walker, level, realigned ? level->fp : caller->sp - WORD - rule_saved_fp(step),
+        add_fp_read(walker, frame, realigned ? frame->fp : caller->sp - WORD - rule_saved_fp(step),
                     caller->fp);
 }
 
-/* Hangs the new frames below `level`, outermost first. Returns the new leaf. */
-ALWAYS_INLINE struct level *save(struct walker *walker, struct level *level, struct new_frame *end)
+/* Replaces the saved frames below `frame` by the new ones, and returns the new leaf. */
+ALWAYS_INLINE struct saved_frame *save(struct walker *walker, struct saved_frame *frame,
+                                       struct new_frame *end)
 {
-    uint32_t joint = (uint32_t)(level - walker->levels);
-    while (UNLIKELY(walker->witness_count > 0) &&
-           walker->witnesses[walker->witness_count - 1].level > joint)
-        walker->witness_count--;
-    uint64_t hash = level->hash;
+    uint32_t join_depth = (uint32_t)(frame - walker->saved);
+    while (UNLIKELY(walker->fp_read_count > 0) &&
+           walker->fp_reads[walker->fp_read_count - 1].depth > join_depth)
+        walker->fp_read_count--;
+    uint64_t hash = frame->hash;
     for (const struct new_frame *first = walker->new_frames; end-- != first;) {
-        bool caller_needs_fp = level->needs_fp;
+        bool caller_needs_fp = frame->needs_fp;
         hash = hash_step(hash, rule_frame(end->rule));
-        *++level = (struct level){end->at.sp, end->at.pc, end->at.fp, hash, rule_frame(end->rule),
-                                  0,          false};
+        *++frame = (struct saved_frame){
+            end->at.sp, end->at.pc, end->at.fp, hash, rule_frame(end->rule), 0, false};
+        ASSERT(frame->sp < frame[-1].sp);
         if (UNLIKELY(caller_needs_fp || rule_uses_fp(end->rule)))
-            note_use_of_fp(walker, level, end->rule);
+            note_use_of_fp(walker, frame, end->rule);
     }
-    level[1].sp = 0;
-    walker->leaf = (uint32_t)(level - walker->levels);
-    walker->traced = false;
-    return level;
+    frame[1].sp = 0;
+    walker->leaf = (uint32_t)(frame - walker->saved);
+    ASSERT(walker->leaf <= walker->unwinder->depth);
+    walker->in_trace = false;
+    return frame;
 }
 
-/* The step for a plain rule. False if it would leave the thread's own stack. */
-ALWAYS_INLINE bool step_plainly(rule step, struct registers *at, uintptr_t top)
+/* The quick step, for a plain rule. Returns false if it would leave the thread's own stack. */
+ALWAYS_INLINE bool step_plain(rule step, struct registers *at, uintptr_t top)
 {
     uintptr_t cfa = (rule_kind(step) == RULE_FROM_FP ? at->fp : at->sp) + rule_offset(step);
     uintptr_t fp_slot = cfa - WORD - rule_saved_fp(step);
@@ -268,164 +240,167 @@ ALWAYS_INLINE bool step_plainly(rule step, struct registers *at, uintptr_t top)
     return true;
 }
 
-enum odd_step { ODD_STEPPED, ODD_AT_ROOT, ODD_UNSAVABLE };
+enum step_outcome { STEP_TAKEN, STEP_AT_ROOT, STEP_UNSAVABLE };
 
-static NOINLINE enum odd_step step_oddly(struct walker *walker, const struct new_frame *frame,
-                                         struct registers *caller)
+static NOINLINE enum step_outcome step_checked(struct walker *walker, const struct new_frame *frame,
+                                               struct registers *caller)
 {
     *caller = frame->at;
     bool stepped = rule_step(frame->rule, caller, &walker->bounds);
-    bool strayed = walker->bounds.proven != 0;
-    if (strayed || rule_kind(frame->rule) == RULE_HARD)
-        return ODD_UNSAVABLE;
+    bool left_own_stack = walker->bounds.foreign_page != 0;
+    if (left_own_stack || rule_kind(frame->rule) == RULE_COMPLEX)
+        return STEP_UNSAVABLE;
     if (!stepped)
-        return ODD_AT_ROOT;
-    return caller->sp > frame->at.sp && caller->sp <= walker->bounds.top ? ODD_STEPPED
-                                                                         : ODD_UNSAVABLE;
+        return STEP_AT_ROOT;
+    return caller->sp > frame->at.sp && caller->sp <= walker->bounds.top ? STEP_TAKEN
+                                                                         : STEP_UNSAVABLE;
 }
 
-static NOINLINE struct level *replace_root(struct walker *walker, rule last)
+static NOINLINE struct saved_frame *replace_root(struct walker *walker, rule last)
 {
-    walker->levels[0].context = root_after(last);
-    walker->levels[0].hash = hash_word(root_after(last));
-    return walker->levels;
+    walker->saved[0].context = root_after(last);
+    walker->saved[0].hash = hash_word(root_after(last));
+    return walker->saved;
 }
 
-/* Returns the leaf, or NULL for a stack that cannot be saved. */
-ALWAYS_INLINE struct level *walk_and_join(struct walker *walker, struct registers at)
+/* Steps outwards until it meets an intact saved frame, and saves the frames on the way. Returns the
+ * leaf, or NULL for a stack that cannot be saved. */
+ALWAYS_INLINE struct saved_frame *walk_and_join(struct walker *walker, struct registers at)
 {
     struct rules_table *table = ACQUIRE(&walker->unwinder->rules.table);
-    struct level *level = deepest_intact(walker, at.sp);
+    struct saved_frame *frame = deepest_intact(walker, at.sp);
     struct new_frame *next = walker->new_frames;
     size_t depth = walker->unwinder->depth;
     const struct new_frame *limit = next + depth;
     for (;;) {
-        while (level->sp < at.sp)
-            level--;
-        /* An intact level's return slot holds its pc, so equal stack pointers mean equal pcs. */
-        if (level->sp == at.sp && LIKELY(!level->needs_fp || level->fp == at.fp))
+        while (frame->sp < at.sp)
+            frame--;
+        /* An intact frame's pc is in the word below its sp, so equal sps mean equal pcs. */
+        if (frame->sp == at.sp && LIKELY(!frame->needs_fp || frame->fp == at.fp))
             break;
         if (UNLIKELY(next == limit))
             return NULL;
         rule step = rule_for(walker, table, at.pc);
         *next++ = (struct new_frame){at, step};
-        if (LIKELY(rule_is_plain(step)) && step_plainly(step, &at, walker->bounds.top))
+        if (LIKELY(rule_is_plain(step)) && step_plain(step, &at, walker->bounds.top))
             continue;
         struct registers caller;
-        enum odd_step outcome = step_oddly(walker, next - 1, &caller);
-        if (outcome == ODD_UNSAVABLE)
+        enum step_outcome outcome = step_checked(walker, next - 1, &caller);
+        if (outcome == STEP_UNSAVABLE)
             return NULL;
-        if (outcome == ODD_AT_ROOT) {
-            level = replace_root(walker, step);
+        if (outcome == STEP_AT_ROOT) {
+            frame = replace_root(walker, step);
             break;
         }
         at = caller;
     }
-    if (UNLIKELY((size_t)(level - walker->levels) + (size_t)(next - walker->new_frames) > depth))
+    if (UNLIKELY((size_t)(frame - walker->saved) + (size_t)(next - walker->new_frames) > depth))
         return NULL;
-    return save(walker, level, next);
+    return save(walker, frame, next);
 }
 
-static void check(struct walker *walker, bool memo_agreed)
+static void compare_with_libunwind(struct walker *walker, bool cache_agreed)
 {
     struct trace *ours = &walker->trace;
-    if (!walker->traced) {
+    if (!walker->in_trace) {
         trace_clear(ours);
-        ours->root = walker->levels[0].context;
+        ours->root = walker->saved[0].context;
         for (uint32_t i = walker->leaf; i > 0; i--)
-            trace_add(ours, walker->levels[i].frame);
+            trace_add(ours, walker->saved[i].ledger_frame);
     }
     struct trace *theirs = &walker->reference;
     trace_slowly(walker, theirs, 0);
     bounds_leave(&walker->bounds);
     struct ledger_header *header = walker->unwinder->modules.ledger->view.header;
     atomic_fetch_add(&header->unwind_checked, 1);
-    if (!memo_agreed || ours->root != theirs->root || ours->count != theirs->count ||
+    if (!cache_agreed || ours->root != theirs->root || ours->count != theirs->count ||
         memcmp(ours->frames, theirs->frames, ours->count * sizeof *ours->frames) != 0)
         atomic_fetch_add(&header->unwind_mismatches, 1);
 }
 
-/* Copies the saved stack into a memo, if it fits. */
-static NOINLINE void memorize(struct walker *walker, size_t index)
+/* Copies the saved stack into the cache, if it fits. The last word may be repeated, to make the
+ * count even. */
+static NOINLINE void cache_stack(struct walker *walker, size_t index)
 {
-    size_t count = ROUND_UP((size_t)walker->leaf + walker->witness_count, 2);
-    if (count > MEMO_WORDS)
+    size_t count = ROUND_UP((size_t)walker->leaf + walker->fp_read_count, 2);
+    if (count > STACK_CACHE_WORDS)
         return;
-    struct memo_word *word = walker->memos->words[index];
-    const struct level *leaf = &walker->levels[walker->leaf];
-    for (const struct level *level = leaf; level != walker->levels; level--)
-        *word++ = (struct memo_word){(const uintptr_t *)level->sp - 1, level->pc};
-    for (uint32_t i = 0; i < walker->witness_count; i++)
-        *word++ = (struct memo_word){walker->witnesses[i].slot, walker->witnesses[i].value};
-    if (word != walker->memos->words[index] + count)
+    struct stack_word *word = walker->cache->words[index];
+    const struct saved_frame *leaf = &walker->saved[walker->leaf];
+    for (const struct saved_frame *frame = leaf; frame != walker->saved; frame--)
+        *word++ = (struct stack_word){(const uintptr_t *)frame->sp - 1, frame->pc};
+    for (uint32_t i = 0; i < walker->fp_read_count; i++)
+        *word++ = (struct stack_word){walker->fp_reads[i].slot, walker->fp_reads[i].value};
+    if (word != walker->cache->words[index] + count)
         *word = word[-1];
-    walker->memos->heads[index] =
-        (struct memo){leaf->sp, leaf->fp, leaf->hash, 0, (uint16_t)count, leaf->needs_fp};
+    walker->cache->heads[index] =
+        (struct cached_stack){leaf->sp, leaf->fp, leaf->hash, 0, (uint16_t)count, leaf->needs_fp};
 }
 
 static NOINLINE uint64_t walk(struct walker *walker, uintptr_t pc, uintptr_t sp, uintptr_t fp,
                               size_t index)
 {
-    walker->recalled.sp = 0;
-    /* After one cut stack the next is likely to be cut too. */
-    bool cut = UNLIKELY(walker->traced) && walker->trace.root == ROOT_TRUNCATED;
-    struct level *leaf = NULL;
-    if (bounds_enter(&walker->bounds, sp) && LIKELY(walker->by_rules && !cut))
+    walker->cache_hit.sp = 0;
+    /* After one truncated stack, the next is likely to be too deep as well. */
+    bool truncated = UNLIKELY(walker->in_trace) && walker->trace.root == ROOT_TRUNCATED;
+    struct saved_frame *leaf = NULL;
+    if (bounds_enter(&walker->bounds, sp) && LIKELY(walker->uses_rules && !truncated))
         leaf = walk_and_join(walker, (struct registers){pc, sp, fp});
     if (UNLIKELY(leaf == NULL))
         return walk_whole(walker, pc, sp, fp);
-    struct memo *memo = &walker->memos->heads[index];
-    memo->sp = 0;
-    memo->streak = (memo->streak + 1) * (memo->hash == leaf->hash);
-    memo->hash = leaf->hash;
-    if (UNLIKELY(memo->streak == MEMO_STREAK))
-        memorize(walker, index);
+    struct cached_stack *cached = &walker->cache->heads[index];
+    cached->sp = 0;
+    cached->streak = (cached->streak + 1) * (cached->hash == leaf->hash);
+    cached->hash = leaf->hash;
+    if (UNLIKELY(cached->streak == STACK_CACHE_STREAK))
+        cache_stack(walker, index);
     return leaf->hash;
 }
 
 static COLD uint64_t walk_and_check(struct walker *walker, uintptr_t pc, uintptr_t sp, uintptr_t fp,
                                     size_t index)
 {
-    bool held = memo_holds(walker->memos, index, (struct registers){pc, sp, fp});
-    struct memo memo = walker->memos->heads[index];
+    bool hit = stack_cache_matches(walker->cache, index, (struct registers){pc, sp, fp});
+    struct cached_stack cached = walker->cache->heads[index];
     uint64_t hash = walk(walker, pc, sp, fp, index);
-    if (held)
-        walker->memos->heads[index] = memo;
-    if (walker->by_rules)
-        check(walker, !held || memo.hash == hash);
+    if (hit)
+        walker->cache->heads[index] = cached;
+    if (walker->uses_rules)
+        compare_with_libunwind(walker, !hit || cached.hash == hash);
     return hash;
 }
 
 uint64_t walker_walk(struct walker *walker, uintptr_t pc, uintptr_t sp, uintptr_t fp)
 {
     struct registers at = {pc, sp, fp};
-    size_t index = memo_index(at);
+    size_t index = stack_cache_index(at);
     if (UNLIKELY(walker->unwinder->kind == UNWINDER_CHECK))
         return walk_and_check(walker, pc, sp, fp, index);
-    if (!memo_holds(walker->memos, index, at))
+    if (!stack_cache_matches(walker->cache, index, at))
         return walk(walker, pc, sp, fp, index);
-    walker->recalled = at;
-    return walker->memos->heads[index].hash;
+    walker->cache_hit = at;
+    return walker->cache->heads[index].hash;
 }
 
 uint32_t walker_context(struct walker *walker)
 {
-    struct registers at = walker->recalled;
+    /* The cache holds only a hash, so a stack that came from it must still be walked. */
+    struct registers at = walker->cache_hit;
     if (at.sp != 0)
-        walk(walker, at.pc, at.sp, at.fp, memo_index(at));
+        walk(walker, at.pc, at.sp, at.fp, stack_cache_index(at));
     struct ledger *ledger = walker->unwinder->modules.ledger;
-    if (walker->traced) {
+    if (walker->in_trace) {
         uint32_t context = walker->trace.root;
         for (uint32_t i = walker->trace.count; i-- > 0;)
             context = contexts_child(ledger, context, walker->trace.frames[i]);
         return context;
     }
-    struct level *leaf = &walker->levels[walker->leaf];
-    struct level *level = leaf;
-    while (level->context == 0)
-        level--;
-    for (uint32_t context = level->context; level != leaf; level->context = context)
-        if ((++level)->frame != 0)
-            context = contexts_child(ledger, context, level->frame);
+    struct saved_frame *leaf = &walker->saved[walker->leaf];
+    struct saved_frame *frame = leaf;
+    while (frame->context == 0)
+        frame--;
+    for (uint32_t context = frame->context; frame != leaf; frame->context = context)
+        if ((++frame)->ledger_frame != 0)
+            context = contexts_child(ledger, context, frame->ledger_frame);
     return leaf->context;
 }
