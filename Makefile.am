@@ -71,7 +71,13 @@ unit_libs = $(heapledger_LDADD) -lcmocka
 
 # The unit tests, plainly and under TSan. These two reuse the objects of the command.
 check_PROGRAMS = test/unit/plain test/unit/tsan
-unit_sources = $(unit_test_sources) $(common_sources)
+# The unwinder, but for the one file that calls libunwind, which the tests replace.
+unwind_sources = src/library/libc/image.c src/library/libc/image_file.c \
+	src/library/libc/thread_stack.c src/library/unwind/bounds.c src/library/unwind/derive.c \
+	src/library/unwind/generated.c src/library/unwind/modules.c src/library/unwind/rule.c \
+	src/library/unwind/rule_cache.c src/library/unwind/trace.c src/library/unwind/unwinder.c \
+	src/library/unwind/walker.c
+unit_sources = $(unit_test_sources) $(common_sources) $(unwind_sources)
 unit_objects = $(tested_command_sources:.c=.o)
 test_unit_plain_SOURCES = $(unit_sources)
 test_unit_plain_LDADD = $(unit_objects) $(unit_libs)

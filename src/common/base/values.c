@@ -41,7 +41,7 @@ static void normalize(const char *text, char plain[MAX_VALUE])
 }
 
 static bool parse_scaled(const char *text, const struct suffix *units, size_t unit_count,
-                            uint64_t *result)
+                         uint64_t *result)
 {
     char plain[MAX_VALUE];
     normalize(text, plain);
