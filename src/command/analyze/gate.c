@@ -1,14 +1,14 @@
 #include "command/analyze/gate.h"
 
 #include "command/analyze/leaks.h"
+#include "command/profile/facts.h"
+#include "command/profile/folder.h"
 #include "command/profile/merge.h"
-#include "command/source/folder.h"
 #include "command/util/terminal.h"
-#include "common/base/text.h"
 
 #include <string.h>
 
-const struct gate_measure GATE_MEASURES[MEASURES] = {
+const struct gate_measure_info GATE_MEASURES[GATE_MEASURE_COUNT] = {
     {"leak", "bytes", "inuse_space"},
     {"peak", "bytes", "peak_space"},
     {"allocs", "count", "alloc_objects"},
@@ -24,41 +24,36 @@ void gate_add_problem(struct gate *gate, const char *format, ...)
     free(problem);
 }
 
-static int64_t total_of(const struct profile *profile, enum measure measure)
+static int64_t total_of(const struct profile *profile, enum gate_measure measure)
 {
-    return profile_total(profile, profile_find_type(profile, GATE_MEASURES[measure].type));
+    return profile_total(profile, profile_find_type(profile, GATE_MEASURES[measure].sample_type));
 }
 
-static void look_for_gaps(struct gate *gate, const char *process, const struct profile *profile)
+static void check_completeness(struct gate *gate, const char *process,
+                               const struct profile *profile)
 {
-    static const char *const gaps[] = {"lost_records", "warning", "stopped", "recording", "sample"};
-    for (size_t i = 0; i < profile->comments.count; i++) {
-        const char *comment = profile_string(profile, profile->comments.at[i]);
-        for (size_t j = 0; j < COUNT_OF(gaps) && comment[0] != '#'; j++) {
-            const char *value = profile_comment_value(comment, gaps[j]);
-            if (value != NULL && !text_starts_with(value, "no allocation"))
-                gate_add_problem(gate, "the figures of %s are not exact: %s", process, comment);
-        }
-    }
-    const char *trigger = profile_find_comment(profile, "trigger");
-    const char *scan = profile_find_comment(profile, "scan");
-    if (trigger == NULL || (strcmp(trigger, "exit") != 0 && strcmp(trigger, "ended") != 0))
+    FOR_EACH_FACT (fact, profile)
+        if (fact_is_gap(fact, CLAIM_EXACT_TOTALS))
+            gate_add_problem(gate, "the figures of %s are not exact: %s", process, fact->comment);
+    enum trigger trigger = facts_trigger(profile);
+    const char *refusal = facts_text(profile, FACT_SCAN_REFUSED);
+    if (trigger != TRIGGER_EXIT && trigger != TRIGGER_ENDED)
         gate_add_problem(gate, "%s left no final profile", process);
-    else if (!gate->limits[MEASURE_LEAK].is_set)
+    else if (!gate->limits[GATE_LEAK].is_set)
         return;
-    else if (profile_find_comment(profile, "executed") != NULL)
+    else if (facts_has(profile, FACT_EXECUTED))
         gate->executed++;
-    else if (strcmp(trigger, "ended") == 0)
+    else if (trigger == TRIGGER_ENDED)
         gate_add_problem(gate,
                          "%s was killed or ended without exit, as in daemon(), so it could not be "
                          "scanned; --only leaves such a program out",
                          process);
-    else if (scan == NULL || strcmp(scan, "done") != 0)
+    else if (!facts_support(profile, CLAIM_LEAKS))
         gate_add_problem(gate, "%s was not scanned: %s", process,
-                         scan != NULL ? scan : "HEAPLEDGER_SCAN was turned off");
+                         refusal != NULL ? refusal : "HEAPLEDGER_SCAN was turned off");
 }
 
-/* As the label held_by has it. */
+/* The text of the label `held_by` on blocks that a block from this stack points to. */
 static text_id holder_name(const struct query *query, uint32_t stack)
 {
     const char *function = profile_string(query->profile, query_site_of(query, stack).function);
@@ -68,10 +63,11 @@ static text_id holder_name(const struct query *query, uint32_t stack)
     return text;
 }
 
-/* What hangs from a suppressed block is suppressed with it, as in LeakSanitizer. */
+/* As in LeakSanitizer, a block that is lost only through a suppressed one is suppressed too. Its
+ * label names just its holder's function, so all that this function has lost must be suppressed. */
 static void mark_suppressed(struct gate *gate, struct profile *profile, bool *suppressed)
 {
-    enum { ALL_SUPPRESSED = 1, SOME_NOT };
+    enum { ALL_SUPPRESSED = 1, NOT_ALL_SUPPRESSED };
     struct query query = query_make(profile, 0, NULL);
     struct map holders = {0};
     for (size_t i = 0; i < profile->samples.count; i++) {
@@ -80,7 +76,8 @@ static void mark_suppressed(struct gate *gate, struct profile *profile, bool *su
             leaks_is_lost(profile, i) && suppressions_match(&gate->suppressions, profile, stack);
         if (strcmp(leaks_label(profile, i, "reach"), "lost") == 0) {
             uint32_t *state = map_slot(&holders, holder_name(&query, stack));
-            *state = MAX(*state, suppressed[i] ? (uint32_t)ALL_SUPPRESSED : (uint32_t)SOME_NOT);
+            *state = MAX(*state,
+                         suppressed[i] ? (uint32_t)ALL_SUPPRESSED : (uint32_t)NOT_ALL_SUPPRESSED);
         }
     }
     for (size_t i = 0; i < profile->samples.count; i++)
@@ -92,7 +89,7 @@ static void mark_suppressed(struct gate *gate, struct profile *profile, bool *su
     query_free(&query);
 }
 
-static void take_leaks(struct gate *gate, const char *path, const struct profile *profile)
+static void add_leaks(struct gate *gate, const char *path, const struct profile *profile)
 {
     struct profile *lost =
         parts_add(&gate->leaks, memory_copy_string(path), folder_process_of(path));
@@ -102,55 +99,54 @@ static void take_leaks(struct gate *gate, const char *path, const struct profile
     mark_suppressed(gate, lost, suppressed);
     int space = profile_find_type(lost, "inuse_space");
     for (size_t i = 0; space >= 0 && i < lost->samples.count; i++) {
-        gate->suppressed += suppressed[i] ? profile_values(lost, i)[space] : 0;
+        gate->suppressed_bytes += suppressed[i] ? profile_values(lost, i)[space] : 0;
         if (suppressed[i] || !leaks_is_lost(lost, i))
             memset(profile_values(lost, i), 0, lost->types.count * sizeof(int64_t));
     }
     free(suppressed);
-    gate->limits[MEASURE_LEAK].found += total_of(lost, MEASURE_LEAK);
-    if (total_of(lost, MEASURE_LEAK) == 0)
+    gate->limits[GATE_LEAK].value += total_of(lost, GATE_LEAK);
+    if (total_of(lost, GATE_LEAK) == 0)
         parts_drop_last(&gate->leaks);
 }
 
-static void keep_if_larger(struct profile *kept, const struct profile *profile,
-                           enum measure measure)
+static void keep_if_largest(struct gate *gate, enum gate_measure measure,
+                            const struct profile *profile)
 {
-    if (kept->types.count > 0 && total_of(profile, measure) <= total_of(kept, measure))
+    struct profile *largest = &gate->limits[measure].largest;
+    if (!gate->limits[measure].is_set ||
+        (largest->types.count > 0 && total_of(profile, measure) <= total_of(largest, measure)))
         return;
-    profile_free(kept);
-    profile_init(kept);
-    merge_profile(kept, profile, (struct merge_options){0});
+    profile_free(largest);
+    profile_init(largest);
+    merge_profile(largest, profile, (struct merge_options){0});
 }
 
-void gate_take(void *argument, const char *path, struct profile *profile)
+void gate_add_profile(void *argument, const char *path, struct profile *profile)
 {
     struct gate *gate = argument;
     char *process = folder_process_of(path);
-    look_for_gaps(gate, process, profile);
+    check_completeness(gate, process, profile);
     free(process);
-    *VECTOR_ADD(&gate->lives) =
-        (struct gate_life){profile_start(profile), profile->time, total_of(profile, MEASURE_PEAK)};
-    gate->limits[MEASURE_ALLOCS].found += total_of(profile, MEASURE_ALLOCS);
-    gate->forked += profile_find_comment(profile, "scan_limit") != NULL;
-    if (gate->limits[MEASURE_LEAK].is_set)
-        take_leaks(gate, path, profile);
-    if (gate->limits[MEASURE_PEAK].is_set)
-        keep_if_larger(&gate->largest, profile, MEASURE_PEAK);
-    if (gate->limits[MEASURE_ALLOCS].is_set)
-        keep_if_larger(&gate->busiest, profile, MEASURE_ALLOCS);
+    *VECTOR_ADD(&gate->processes) =
+        (struct gate_process){profile_start(profile), profile->time, total_of(profile, GATE_PEAK)};
+    gate->limits[GATE_ALLOCS].value += total_of(profile, GATE_ALLOCS);
+    gate->forked += facts_has(profile, FACT_SCAN_LIMIT);
+    if (gate->limits[GATE_LEAK].is_set)
+        add_leaks(gate, path, profile);
+    keep_if_largest(gate, GATE_PEAK, profile);
+    keep_if_largest(gate, GATE_ALLOCS, profile);
 }
 
-/* The largest sum of the peaks of processes that lived at one time. */
-static int64_t joint_peak(const struct gate *gate)
+/* The largest sum of the peaks of processes that were alive together. Their peaks need not have
+ * coincided, so it is an upper bound. */
+static int64_t combined_peak(const struct gate_process *processes, size_t count)
 {
     int64_t largest = 0;
-    for (size_t i = 0; i < gate->lives.count; i++) {
-        int64_t moment = gate->lives.at[i].from;
+    for (size_t i = 0; i < count; i++) {
         int64_t sum = 0;
-        for (size_t j = 0; j < gate->lives.count; j++)
-            sum += gate->lives.at[j].from <= moment && moment <= gate->lives.at[j].to
-                       ? gate->lives.at[j].peak
-                       : 0;
+        for (size_t j = 0; j < count; j++)
+            if (processes[j].start <= processes[i].start && processes[i].start <= processes[j].end)
+                sum += processes[j].peak;
         largest = MAX(largest, sum);
     }
     return largest;
@@ -158,28 +154,13 @@ static int64_t joint_peak(const struct gate *gate)
 
 bool gate_is_exceeded(const struct gate_limit *limit)
 {
-    return limit->is_set && (uint64_t)limit->found > limit->most;
+    return limit->is_set && (uint64_t)limit->value > limit->max;
 }
 
-bool gate_judge(struct gate *gate)
+void gate_judge(struct gate *gate)
 {
-    gate->limits[MEASURE_PEAK].found = joint_peak(gate);
-    bool passed = gate->problems.count == 0;
-    for (size_t i = 0; i < MEASURES; i++)
-        passed &= !gate_is_exceeded(&gate->limits[i]);
-    return passed;
-}
-
-void gate_free(struct gate *gate)
-{
-    while (gate->leaks.count > 0)
-        parts_drop_last(&gate->leaks);
-    for (size_t i = 0; i < gate->problems.count; i++)
-        free(gate->problems.at[i]);
-    free(gate->problems.at);
-    free(gate->leaks.at);
-    free(gate->lives.at);
-    profile_free(&gate->largest);
-    profile_free(&gate->busiest);
-    suppressions_free(&gate->suppressions);
+    gate->limits[GATE_PEAK].value = combined_peak(gate->processes.at, gate->processes.count);
+    gate->has_passed = gate->problems.count == 0;
+    for (size_t i = 0; i < GATE_MEASURE_COUNT; i++)
+        gate->has_passed &= !gate_is_exceeded(&gate->limits[i]);
 }

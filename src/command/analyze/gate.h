@@ -1,51 +1,50 @@
-/* What `check` measures over a tree's final profiles. It starts zeroed. */
+/* The analysis behind `check`: measures the final profiles of a run, and compares the figures with
+ * the user's limits. The caller zeroes a gate, sets its limits and suppressions, adds the profiles
+ * and then judges it. */
 #pragma once
 
 #include "command/analyze/suppressions.h"
-#include "command/source/parts.h"
+#include "command/profile/parts.h"
 
-enum measure { MEASURE_LEAK, MEASURE_PEAK, MEASURE_ALLOCS, MEASURES };
+enum gate_measure { GATE_LEAK, GATE_PEAK, GATE_ALLOCS, GATE_MEASURE_COUNT };
 
-struct gate_measure {
+extern const struct gate_measure_info {
     const char *name;
     const char *unit;
-    const char *type;
-};
-
-extern const struct gate_measure GATE_MEASURES[MEASURES];
+    const char *sample_type;
+} GATE_MEASURES[GATE_MEASURE_COUNT];
 
 struct gate_limit {
     bool is_set;
-    uint64_t most;
-    int64_t found;
+    uint64_t max;
+    int64_t value;
+    struct profile largest; /* of the process that has the most; unused for GATE_LEAK */
 };
 
-struct gate_life {
-    int64_t from;
-    int64_t to;
+struct gate_process {
+    int64_t start;
+    int64_t end;
     int64_t peak;
 };
 
 struct gate {
-    struct gate_limit limits[MEASURES];
+    struct gate_limit limits[GATE_MEASURE_COUNT];
     struct suppressions suppressions;
-    int64_t suppressed; /* bytes */
-    size_t forked;      /* processes whose scan may have missed leaks */
-    size_t executed;    /* those that were not scanned, as they went on to another program */
-    VECTOR(struct gate_life) lives;
-    VECTOR(char *) problems; /* why it cannot pass, whatever the figures */
-    part_list leaks;         /* profiles cut down to what is lost */
-    struct profile largest;  /* for each of the two other measures */
-    struct profile busiest;
+    int64_t suppressed_bytes;
+    size_t forked;   /* processes whose scan may have missed leaks, because of inherited memory */
+    size_t executed; /* processes that were not scanned, as they executed another program */
+    VECTOR(struct gate_process) processes;
+    VECTOR(char *) problems; /* printable reasons why it cannot pass, whatever the figures */
+    part_list leaks;         /* for each process that leaks, a profile of only the lost blocks */
+    bool has_passed;
 };
 
 void gate_add_problem(struct gate *gate, const char *format, ...) PRINTF_LIKE(2);
 
-/* An outcome_visitor. */
-void gate_take(void *argument, const char *path, struct profile *profile);
+/* A run_profiles_callback, whose argument is the gate. */
+void gate_add_profile(void *argument, const char *path, struct profile *profile);
 
-/* After the last profile. Returns whether it passed. */
-bool gate_judge(struct gate *gate);
+/* Sets the value of the peak, and `has_passed`. */
+void gate_judge(struct gate *gate);
+
 bool gate_is_exceeded(const struct gate_limit *limit);
-
-void gate_free(struct gate *gate);

@@ -8,7 +8,8 @@
 
 #define KIND "leak"
 
-/* NULL for a line that is no suppression. */
+/* Cuts off a comment, and returns a copy of the pattern; or NULL if the line is not leak:PATTERN.
+ */
 static char *pattern_in(char *line)
 {
     for (char *mark = line; (mark = strchr(mark + 1, '#')) != NULL;)
@@ -28,8 +29,8 @@ char *suppressions_read(struct suppressions *suppressions, const char *path)
 {
     struct text_file lines;
     const char *cause = text_file_read(path, &lines);
-    char *fault = cause != NULL ? memory_format("cannot read %s: %s", path, cause) : NULL;
-    for (size_t i = 0; fault == NULL && i < lines.list.count; i++) {
+    char *error = cause != NULL ? memory_format("cannot read %s: %s", path, cause) : NULL;
+    for (size_t i = 0; error == NULL && i < lines.list.count; i++) {
         char *line = lines.list.at[i];
         if (line[0] == '\0' || line[0] == '#')
             continue;
@@ -37,11 +38,11 @@ char *suppressions_read(struct suppressions *suppressions, const char *path)
         if (pattern != NULL)
             *VECTOR_ADD(&suppressions->list) = (struct suppression){pattern, false};
         else
-            fault = memory_format("%s:%zu: expected " KIND ":PATTERN, and found '%.80s'", path,
+            error = memory_format("%s:%zu: expected " KIND ":PATTERN, and found '%.80s'", path,
                                   i + 1, line);
     }
     text_file_free(&lines);
-    return fault;
+    return error;
 }
 
 static bool matches(const char *pattern, const char *text)
@@ -94,9 +95,9 @@ bool suppressions_match(struct suppressions *suppressions, const struct profile 
             &profile->locations.at[profile->stacks.at[stack].location - 1];
         for (size_t i = 0; i < suppressions->list.count; i++) {
             struct suppression *suppression = &suppressions->list.at[i];
-            if (!(any && suppression->used) &&
+            if (!(any && suppression->is_used) &&
                 matches_location(suppression->pattern, profile, location))
-                any = suppression->used = true;
+                any = suppression->is_used = true;
         }
     }
     return any;

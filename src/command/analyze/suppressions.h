@@ -1,19 +1,20 @@
-/* LeakSanitizer's suppressions. A pattern matches part of any function, file or module in a stack;
- * `*` is any text, and `^` and `$` are the start and the end. It starts zeroed. */
+/* Suppressions in LeakSanitizer's format, for `check`. A pattern matches part of the name of any
+ * function, file or module in a stack. `*` stands for any text, and `^` and `$` anchor it. */
 #pragma once
 
 #include "command/profile/profile.h"
 
 struct suppression {
     char *pattern;
-    bool used;
+    bool is_used;
 };
 
+/* It starts zeroed. */
 struct suppressions {
     VECTOR(struct suppression) list;
 };
 
-/* Adds a file's. Returns NULL, or a message that the caller frees. */
+/* Adds those in a file. Returns NULL, or an error message that the caller frees. */
 char *suppressions_read(struct suppressions *suppressions, const char *path);
 
 /* Whether any matches the stack. All that do are marked as used. */

@@ -2,6 +2,7 @@
 #include "command/cli/commands.h"
 #include "command/cli/launch.h"
 #include "command/cli/output.h"
+#include "command/profile/folder.h"
 #include "command/util/terminal.h"
 #include "common/base/os.h"
 #include "common/base/values.h"
@@ -11,9 +12,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define PATIENCE (10 * SECOND)
+#define PROFILES_TIMEOUT (10 * SECOND)
 
-enum { MAX_LEAK = LAUNCH_OWN_FLAG, MAX_PEAK, MAX_ALLOCS, SUPPRESS, FORMAT, OUTPUT = 'o' };
+/* The first three are in the order of enum gate_measure, here and in FLAGS. */
+enum { MAX_LEAK = FLAGS_FIRST_LONG, MAX_PEAK, MAX_ALLOCS, SUPPRESS, FORMAT };
 enum { STATUS_FAILED = 1 };
 
 static const struct option FLAGS[] = {
@@ -22,8 +24,8 @@ static const struct option FLAGS[] = {
     {"max-allocs", required_argument, NULL, MAX_ALLOCS},
     {"suppress", required_argument, NULL, SUPPRESS},
     {"format", required_argument, NULL, FORMAT},
-    {"output", required_argument, NULL, OUTPUT},
-    {0},
+    {"output", required_argument, NULL, 'o'},
+    FLAGS_HELP_AND_END,
 };
 
 static const char HELP[] =
@@ -47,121 +49,107 @@ static const char HELP[] =
     "Example:\n"
     "  heapledger check --max-leak 0 --max-peak 200M --suppress lsan.supp -- ./unit-tests\n";
 
-struct check {
-    struct launch launch;
-    struct gate gate;
-    bool json;
-    const char *path;
-    char *scratch; /* the folder that we have made for the profiles, or NULL */
-};
+static struct launch launch;
+static struct gate gate;
+static bool is_json;
+static const char *output_path;
+static char *temporary_folder; /* for the profiles, unless the user has named one */
 
-static bool take_flag(struct check *check, int flag)
+static void set_limit(enum gate_measure measure)
 {
-    if (flag == SUPPRESS)
-        return terminal_fail(suppressions_read(&check->gate.suppressions, optarg)) == 0;
-    if (flag == FORMAT)
-        return flags_format(optarg, &check->json);
-    if (flag == OUTPUT)
-        return output_can_open(check->path = optarg);
-    struct gate_limit *limit = &check->gate.limits[flag - MAX_LEAK];
-    limit->is_set =
-        flag == MAX_ALLOCS ? values_count(optarg, &limit->most) : values_size(optarg, &limit->most);
-    return limit->is_set ||
-           !terminal_complain(
-               "--%s %s is not valid: expected %s", FLAGS[flag - MAX_LEAK].name, optarg,
-               flag == MAX_ALLOCS ? "a whole number" : "a size such as 0, 64k or 1.5G");
+    bool is_count = measure == GATE_ALLOCS;
+    gate.limits[measure].is_set = true;
+    if (!(is_count ? values_count : values_size)(optarg, &gate.limits[measure].max))
+        flags_refuse_value(FLAGS[measure].name, optarg,
+                           is_count ? "a whole number" : "a size such as 0, 64k or 1.5G");
 }
 
-static int parse(struct check *check, int argc, char **argv)
+static void parse(int argc, char **argv)
 {
-    launch_init(&check->launch, FLAGS);
-    check->launch.letters = "+:ho:";
-    for (int flag; (flag = launch_next_flag(&check->launch, argc, argv)) != FLAGS_END;) {
-        if (flag == FLAGS_HELP)
-            return fputs(HELP, stdout) < 0;
-        if (flag == FLAGS_BAD || !take_flag(check, flag))
-            return STATUS_BAD_INPUT;
+    launch_init(&launch, FLAGS);
+    for (int flag; (flag = launch_next_flag(&launch, argc, argv, "+:ho:", HELP)) != FLAGS_END;) {
+        if (flag == FORMAT)
+            is_json = flags_is_json();
+        else if (flag == 'o')
+            output_check(output_path = optarg);
+        else if (flag != SUPPRESS)
+            set_limit((enum gate_measure)(flag - MAX_LEAK));
+        else if (terminal_fail(suppressions_read(&gate.suppressions, optarg)) != 0)
+            exit(STATUS_BAD_INPUT);
     }
-    struct gate_limit *limits = check->gate.limits;
-    limits[MEASURE_LEAK].is_set |= !limits[MEASURE_PEAK].is_set && !limits[MEASURE_ALLOCS].is_set;
-    if (check->launch.options.sample != 0 || !check->launch.options.active ||
-        !(check->launch.options.events & EVENTS_HEAP))
-        return terminal_complain(
-            "check needs every block; turn off sample, and leave active and the event heap on");
-    if (check->gate.suppressions.list.count > 0 && !limits[MEASURE_LEAK].is_set)
-        return terminal_complain("--suppress applies to leaks alone; add --max-leak");
-    return FLAGS_GO_ON;
+    struct gate_limit *limits = gate.limits;
+    limits[GATE_LEAK].is_set |= !limits[GATE_PEAK].is_set && !limits[GATE_ALLOCS].is_set;
+    if (launch.options.sample != 0 || !launch.options.active ||
+        !(launch.options.events & EVENTS_HEAP))
+        exit(terminal_complain(
+            "check needs every block; turn off sample, and leave active and the event heap on"));
+    if (gate.suppressions.list.count > 0 && !limits[GATE_LEAK].is_set)
+        exit(terminal_complain("--suppress applies to leaks alone; add --max-leak"));
 }
 
-static bool prepare(struct check *check)
-{
-    struct launch *launch = &check->launch;
-    launch->child.keeps_output = check->json && check->path == NULL;
-    if (check->gate.limits[MEASURE_LEAK].is_set)
-        launch_set(launch, options_find("scan"), "1");
-    const char *chosen = getenv(OPTIONS_PREFIX "DIR");
-    if (chosen != NULL && chosen[0] != '\0')
-        return true;
-    const char *parent = getenv("TMPDIR");
-    check->scratch =
-        memory_format("%s/heapledger-XXXXXX", parent != NULL && parent[0] == '/' ? parent : "/tmp");
-    if (mkdtemp(check->scratch) == NULL)
-        return !terminal_complain("cannot make a folder for the profiles: %s; give --dir",
-                                  os_error_text(-errno));
-    return launch_set(launch, options_find("dir"), check->scratch) &&
-           launch_set(launch, options_find("interval"), "0");
-}
-
-static void remove_scratch(char *folder)
+static void remove_temporary_folder(void)
 {
     path_list paths = {0};
-    folder_list(folder, &paths);
+    folder_list(temporary_folder, &paths);
     for (size_t i = 0; i < paths.count; i++)
         unlink(paths.at[i]);
-    folder_free(&paths);
-    rmdir(folder);
+    rmdir(temporary_folder);
 }
 
-static int judge(struct check *check)
+static void use_temporary_folder(void)
 {
-    struct launch *launch = &check->launch;
-    struct gate *gate = &check->gate;
-    int end = launch->child.status;
-    if (WIFSIGNALED(end))
-        gate_add_problem(gate, "the program was killed by signal %d (%s)", WTERMSIG(end),
-                         strsignal(WTERMSIG(end)));
-    else if (WEXITSTATUS(end) != 0)
-        gate_add_problem(gate, "the program failed with status %d", WEXITSTATUS(end));
-    if (!outcome_await(&launch->outcome, &launch->child, PATIENCE))
-        gate_add_problem(gate, "some of its processes are still running");
-    bool root_counts = strcmp(launch->options.only, "*") == 0;
-    bool has_root = outcome_has_final_profile(&launch->outcome, launch->child.pid);
-    if (!outcome_visit(&launch->outcome, gate_take, gate))
-        gate_add_problem(gate, "a profile could not be read");
-    if (gate->lives.count == 0)
-        gate_add_problem(gate, "nothing was profiled");
-    else if (root_counts && !has_root)
-        gate_add_problem(gate, "the program itself left no final profile");
-    struct output output = {.file = stderr};
-    bool elsewhere = check->json || check->path != NULL;
-    if (elsewhere && !output_open(&output, check->path))
-        return STATUS_BAD_INPUT;
-    bool passed = gate_judge(gate);
-    (check->json ? gate_write_json : gate_write_text)(gate, output.file, passed);
-    gate_free(gate);
-    int status = passed ? 0 : STATUS_FAILED;
-    return elsewhere && output_close(&output, 0) != 0 ? STATUS_BAD_INPUT : status;
+    const char *parent = getenv("TMPDIR");
+    temporary_folder =
+        memory_format("%s/heapledger-XXXXXX", parent != NULL && parent[0] == '/' ? parent : "/tmp");
+    if (mkdtemp(temporary_folder) == NULL)
+        exit(terminal_complain("cannot make a folder for the profiles: %s; give --dir",
+                               os_error_text(-errno)));
+    atexit(remove_temporary_folder);
+    launch_set(&launch, options_find("dir"), temporary_folder);
+    launch_set(&launch, options_find("interval"), "0");
+}
+
+/* Gives the gate the profiles, and the problems that no profile shows. */
+static void feed_gate(void)
+{
+    int status = launch.child.status;
+    if (WIFSIGNALED(status))
+        gate_add_problem(&gate, "the program was killed by signal %d (%s)", WTERMSIG(status),
+                         strsignal(WTERMSIG(status)));
+    else if (WEXITSTATUS(status) != 0)
+        gate_add_problem(&gate, "the program failed with status %d", WEXITSTATUS(status));
+    if (!run_profiles_wait(&launch.profiles, launch.child.pid, status, PROFILES_TIMEOUT))
+        gate_add_problem(&gate, "some of its processes are still running");
+    bool lacks_program = strcmp(launch.options.only, "*") == 0 &&
+                         !run_profiles_has_final(&launch.profiles, launch.child.pid);
+    if (!run_profiles_read(&launch.profiles, gate_add_profile, &gate))
+        gate_add_problem(&gate, "a profile could not be read");
+    if (gate.processes.count == 0)
+        gate_add_problem(&gate, "nothing was profiled");
+    else if (lacks_program)
+        gate_add_problem(&gate, "the program itself left no final profile");
 }
 
 int command_check(int argc, char **argv)
 {
-    static struct check check;
-    int status = parse(&check, argc, argv);
-    if (status != FLAGS_GO_ON)
-        return status;
-    status = prepare(&check) && launch_run(&check.launch, argv + optind) == 0 ? judge(&check)
-                                                                              : STATUS_BAD_INPUT;
-    if (check.scratch != NULL)
-        remove_scratch(check.scratch);
-    return status;
+    parse(argc, argv);
+    launch.child.keeps_output = is_json && output_path == NULL;
+    if (gate.limits[GATE_LEAK].is_set)
+        launch_set(&launch, options_find("scan"), "1");
+    const char *folder = getenv(OPTIONS_PREFIX "DIR");
+    if (folder == NULL || folder[0] == '\0')
+        use_temporary_folder();
+    if (launch_run(&launch, argv + optind) != 0)
+        return STATUS_BAD_INPUT;
+    feed_gate();
+    gate_judge(&gate);
+    if (!is_json && output_path == NULL) {
+        check_text(stderr, &gate);
+    } else {
+        struct output output = output_open(output_path);
+        (is_json ? check_json : check_text)(output.file, &gate);
+        if (output_close(output, 0) != 0)
+            return STATUS_BAD_INPUT;
+    }
+    return gate.has_passed ? 0 : STATUS_FAILED;
 }

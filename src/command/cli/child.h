@@ -1,16 +1,18 @@
-/* Runs a program as if we were not in between: its signals are passed on, and its end is ours. */
+/* Runs a program for `run` and `check` as if this command were not in between: signals are
+ * forwarded to it, and this command can stop and end as the program does. */
 #pragma once
 
 #include "common/protocol/tree.h"
 
 struct child {
     pid_t pid;
-    int status;        /* as from wait */
-    bool keeps_output; /* we will write to standard output too */
+    int status;        /* as from waitpid */
+    bool keeps_output; /* set it beforehand if this command needs its standard output afterwards */
 };
 
-/* The program becomes the root of `tree`. Returns 0, or a negative error if it could not be run. */
+/* Runs the program as the first host of `tree`, and waits until it ends. Returns 0, or a negative
+ * error if it could not be run. */
 int child_run(struct child *child, char **command, struct tree *tree, int dump_signal);
 
-/* Returns the child's exit status, or dies of its signal. */
+/* Returns the child's exit status; or, if a signal killed it, kills this process with the same. */
 int child_mirror_end(const struct child *child);

@@ -1,4 +1,5 @@
-/* The subcommands. Each gets the arguments from its own name on, and returns the exit status. */
+/* The subcommands, for main. Each gets the arguments from its own name on, and returns the exit
+ * status or exits. The process then ends, so they do not free what they need until then. */
 #pragma once
 
 int command_run(int argc, char **argv);
@@ -19,5 +20,5 @@ int command_serve(int argc, char **argv);
 int command_validate(int argc, char **argv);
 int command_recover(int argc, char **argv);
 
-/* Only for the dumper to run: see dumper/web.h. */
+/* Only for the dumper to run: see dumper/http_child.h. */
 int command_listener(void);

@@ -1,10 +1,9 @@
+#include "command/analyze/difference.h"
 #include "command/cli/commands.h"
-#include "command/cli/view.h"
-#include "command/profile/merge.h"
+#include "command/cli/flags.h"
+#include "command/cli/report_options.h"
 #include "command/source/sources.h"
 #include "command/util/terminal.h"
-
-#include <getopt.h>
 
 static const char USAGE[] =
     "Usage: heapledger diff [OPTIONS] OLD NEW\n"
@@ -16,64 +15,19 @@ static const char EXAMPLES[] =
     "  heapledger diff heap.server.4242.0001.pb.gz heap.server.4242.0002.pb.gz\n"
     "  heapledger diff -o change.html before/ after/\n";
 
-/* Whether every module that has lines is there in `other` too, as the same build. */
-static bool has_builds_of(const struct profile *other, const struct profile *profile)
-{
-    struct interner ids = {0};
-    for (size_t i = 0; i < other->mappings.count; i++)
-        interner_string(&ids, profile_string(other, other->mappings.at[i].build_id));
-    bool all = profile->mappings.count > 0;
-    for (size_t i = 0; i < profile->mappings.count; i++) {
-        const struct mapping *mapping = &profile->mappings.at[i];
-        const char *id = profile_string(profile, mapping->build_id);
-        if (i == 0 || mapping->has_lines)
-            all &= id[0] != '\0' && interner_has(&ids, id);
-    }
-    interner_free(&ids);
-    return all;
-}
-
-static int show_difference(struct view *view, char **sources, const struct profile *old,
-                           const struct profile *new)
-{
-    struct profile change;
-    profile_init(&change);
-    int status;
-    if (merge_profile(&change, new, (struct merge_options){0}) &&
-        merge_profile(&change, old, (struct merge_options){MERGE_BASE_LABEL, "true", true})) {
-        profile_drop_history(&change);
-        profile_comment(&change, "old: %s", sources[0]);
-        parts_copy_notices(&change, old, "old ");
-        profile_comment(&change, "new: %s", sources[1]);
-        parts_copy_notices(&change, new, "new ");
-        view->is_diff = true;
-        view->ignores_lines = !has_builds_of(new, old) || !has_builds_of(old, new);
-        status = view_show(view, &change);
-    } else {
-        status = terminal_complain("cannot compare %s with %s: they share no sample type",
-                                   sources[0], sources[1]);
-    }
-    profile_free(&change);
-    return status;
-}
-
 int command_diff(int argc, char **argv)
 {
-    struct view view = {0};
-    struct profile old = {0};
-    struct profile new = {0};
-    int status = view_parse(&view, argc, argv, USAGE, EXAMPLES);
-    if (status == VIEW_GO_ON && argc - optind != 2)
-        status =
-            terminal_complain("diff needs an old and a new profile; see heapledger diff --help");
-    if (status == VIEW_GO_ON)
-        status =
-            sources_load((struct sources){argv + optind, 1, view_events(&view)}, &old) &&
-                    sources_load((struct sources){argv + optind + 1, 1, view_events(&view)}, &new)
-                ? show_difference(&view, argv + optind, &old, &new)
-                : STATUS_BAD_INPUT;
-    profile_free(&old);
-    profile_free(&new);
-    view_free(&view);
-    return status;
+    struct report_options options = report_options_parse(argc, argv, USAGE, EXAMPLES);
+    flags_require(argc - optind == 2, argv, "an old and a new profile");
+    char **names = argv + optind;
+    struct profile old, new, change;
+    if (!sources_load((struct sources){names, 1, options.events}, &old) ||
+        !sources_load((struct sources){names + 1, 1, options.events}, &new))
+        return STATUS_BAD_INPUT;
+    if (!difference_make(&change, &old, names[0], &new, names[1]))
+        return terminal_complain("cannot compare %s with %s: they share no sample type", names[0],
+                                 names[1]);
+    options.is_diff = true;
+    options.ignores_lines = !difference_has_same_builds(&old, &new);
+    return report_options_write(&options, &change);
 }

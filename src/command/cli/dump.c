@@ -8,14 +8,13 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { TREE = 256, SCAN };
+enum { TREE = FLAGS_FIRST_LONG, SCAN };
 
 static const struct option FLAGS[] = {
     {"output", required_argument, NULL, 'o'},
     {"tree", no_argument, NULL, TREE},
     {"scan", no_argument, NULL, SCAN},
-    {"help", no_argument, NULL, FLAGS_HELP},
-    {0},
+    FLAGS_HELP_AND_END,
 };
 
 static const char HELP[] =
@@ -35,11 +34,11 @@ static const char HELP[] =
 static char *dump_in_place(struct remote *remote)
 {
     char *path;
-    char *fault = remote_ask(remote, CONTROL_DUMP, &path, NULL);
-    if (fault != NULL)
-        return fault;
-    /* The dumper's path may be one inside a container. */
-    char *inside = memory_format("/proc/%d/root%s", remote->pid, path);
+    char *error = remote_ask(remote, CONTROL_DUMP, &path, NULL);
+    if (error != NULL)
+        return error;
+    /* If the dumper runs in a container, its path may be valid only in there. */
+    char *inside = process_root_path(remote->pid, path);
     terminal_print_path(access(path, F_OK) != 0 && access(inside, F_OK) == 0 ? inside : path);
     free(inside);
     free(path);
@@ -52,15 +51,12 @@ static int dump_to(const remote_list *remotes, const char *path)
         return terminal_complain("a profile is binary; give -o FILE");
     part_list parts = {0};
     struct profile profile;
-    struct output output;
-    int status = terminal_fail(parts_finish(&parts, sources_fetch(remotes, &parts), &profile));
-    if (status == 0)
-        status = output_open(&output, path)
-                     ? output_close(&output, pprof_write(&profile, fileno(output.file)))
-                     : STATUS_BAD_INPUT;
+    if (terminal_fail(parts_finish(&parts, sources_fetch(remotes, &parts), &profile)) != 0)
+        return STATUS_BAD_INPUT;
+    struct output output = output_open(path);
+    int status = output_close(output, pprof_write(&profile, fileno(output.file)));
     if (status == 0 && output.path != NULL)
         terminal_print_path(path);
-    profile_free(&profile);
     return status;
 }
 
@@ -68,27 +64,19 @@ int command_dump(int argc, char **argv)
 {
     const char *path = NULL;
     bool whole_tree = false;
-    uint64_t flags = 0;
-    for (int flag; (flag = flags_next(argc, argv, ":ho:", FLAGS)) != FLAGS_END;) {
-        if (flag == FLAGS_BAD)
-            return STATUS_BAD_INPUT;
-        if (flag == FLAGS_HELP)
-            return fputs(HELP, stdout) < 0;
+    uint64_t request_flags = 0;
+    for (int flag; (flag = flags_next(argc, argv, ":ho:", FLAGS, HELP)) != FLAGS_END;) {
         whole_tree |= flag == TREE;
-        flags |= flag == SCAN ? CONTROL_SCAN : 0;
+        request_flags |= flag == SCAN ? CONTROL_SCAN : 0;
         path = flag == 'o' ? optarg : path;
     }
-    pid_t pid;
-    if (!flags_process(argc, argv, &pid))
-        return STATUS_BAD_INPUT;
     remote_list remotes = {0};
-    int status = terminal_fail(finder_find(pid, whole_tree, &remotes));
+    int status = terminal_fail(finder_find(flags_process(argc, argv), whole_tree, &remotes));
     for (size_t i = 0; i < remotes.count; i++)
-        remotes.at[i].flags = flags;
+        remotes.at[i].flags = request_flags;
     if (status == 0 && path != NULL)
-        status = dump_to(&remotes, path);
-    for (size_t i = 0; path == NULL && i < remotes.count; i++)
+        return dump_to(&remotes, path);
+    for (size_t i = 0; i < remotes.count; i++)
         status |= terminal_fail(finder_excuse(&remotes, i, dump_in_place(&remotes.at[i])));
-    free(remotes.at);
     return status;
 }

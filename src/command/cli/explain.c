@@ -1,8 +1,8 @@
-#include "command/report/views/explain.h"
 #include "command/analyze/account.h"
 #include "command/cli/commands.h"
 #include "command/cli/flags.h"
 #include "command/cli/output.h"
+#include "command/report/views/process_list.h"
 #include "command/source/sources.h"
 #include "command/util/terminal.h"
 
@@ -16,8 +16,8 @@ static const char HELP[] =
     "  heapledger explain 4242\n"
     "  heapledger explain --format json heap.server.4242.final.pb.gz\n";
 
-/* NULL if any part has an account. */
-static char *fault_of(const part_list *parts)
+/* Returns an error message, unless at least one process has an account. */
+static char *check_accounts(const part_list *parts)
 {
     const char *reason = NULL;
     for (size_t i = parts->count; i-- > 0;) {
@@ -31,45 +31,19 @@ static char *fault_of(const part_list *parts)
                           : NULL;
 }
 
-static int show(part_list *parts, bool json)
-{
-    struct output output;
-    if (!output_open(&output, NULL))
-        return STATUS_BAD_INPUT;
-    if (json) {
-        struct json *writer = json_open(output.file);
-        JSON_ARRAY (writer, "processes")
-            for (size_t i = 0; i < parts->count; i++)
-                JSON_ROW (writer)
-                    explain_json(writer, &parts->at[i].profile);
-        json_close(writer);
-    }
-    for (size_t i = 0; !json && i < parts->count; i++) {
-        fputs(i == 0 ? "" : "\n", output.file);
-        explain_text(output.file, &parts->at[i].profile);
-    }
-    return output_close(&output, 0);
-}
-
 int command_explain(int argc, char **argv)
 {
-    bool json = false;
-    int status = flags_plain(argc, argv, HELP, &json);
-    if (status != FLAGS_GO_ON)
-        return status;
-    if (optind == argc)
-        return terminal_complain(
-            "explain needs a profile, a folder or a process id; see heapledger explain --help");
+    bool is_json = flags_only_format(argc, argv, HELP);
+    flags_require(optind < argc, argv, "a profile, a folder or a process id");
     part_list parts = {0};
     struct sources sources = {argv + optind, (size_t)(argc - optind), 0};
-    char *fault = sources_gather(sources, &parts);
-    status = terminal_fail(fault != NULL ? fault : fault_of(&parts));
-    if (status == 0) {
-        sources_mention_descendants(sources);
-        status = show(&parts, json);
-    }
-    while (parts.count > 0)
-        parts_drop_last(&parts);
-    free(parts.at);
-    return status;
+    char *error = sources_gather(sources, &parts);
+    if (terminal_fail(error != NULL ? error : check_accounts(&parts)) != 0)
+        return STATUS_BAD_INPUT;
+    sources_mention_descendants(sources);
+    struct process_list list = process_list_begin(stdout, is_json);
+    for (size_t i = 0; i < parts.count; i++)
+        process_list_add_account(&list, &parts.at[i].profile);
+    process_list_end(&list);
+    return output_close(output_open(NULL), 0);
 }

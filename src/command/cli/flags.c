@@ -5,53 +5,66 @@
 #include "common/base/text.h"
 #include "common/base/values.h"
 
-int flags_next(int argc, char **argv, const char *letters, const struct option *options)
+int flags_next(int argc, char **argv, const char *letters, const struct option *flags,
+               const char *help)
 {
-    int flag = getopt_long(argc, argv, letters, options, NULL);
+    int flag = getopt_long(argc, argv, letters, flags, NULL);
+    const char *word = argv[optind - 1];
     if (flag == ':')
-        terminal_complain("%s needs a value; see heapledger %s --help", argv[optind - 1], argv[0]);
-    else if (flag == '?' && !text_starts_with(argv[optind - 1], "--"))
-        terminal_complain("-%c is not an option; see heapledger %s --help", optopt, argv[0]);
-    else if (flag == '?')
-        terminal_complain("%s is not an option; see heapledger %s --help", argv[optind - 1],
-                          argv[0]);
-    return flag == ':' ? FLAGS_BAD : flag;
+        exit(terminal_complain("%s needs a value; see heapledger %s --help", word, argv[0]));
+    if (flag == '?' && !text_starts_with(word, "--"))
+        exit(terminal_complain("-%c is not an option; see heapledger %s --help", optopt, argv[0]));
+    if (flag == '?')
+        exit(terminal_complain("%s is not an option; see heapledger %s --help", word, argv[0]));
+    if (flag == FLAGS_HELP && help != NULL)
+        exit(fputs(help, stdout) < 0);
+    return flag;
 }
 
-bool flags_format(const char *value, bool *json)
+bool flags_only_format(int argc, char **argv, const char *help)
 {
-    uint64_t choice = 0;
-    bool known = values_choice(value, (const char *const[]){"text", "json", NULL}, &choice);
-    *json = choice == 1;
-    return known ||
-           !terminal_complain("there is no format '%s' here; the formats are text and json", value);
+    static const struct option flags[] = {{"format", required_argument, NULL, FLAGS_FIRST_LONG},
+                                          FLAGS_HELP_AND_END};
+    bool is_json = false;
+    while (flags_next(argc, argv, ":h", flags, help) != FLAGS_END)
+        is_json = flags_is_json();
+    return is_json;
 }
 
-bool flags_top(const char *value, uint64_t *top)
+void flags_require(bool condition, char **argv, const char *what)
 {
-    if (!values_count(value, top))
-        return !terminal_complain("--top %s is not valid: expected a whole number", value);
-    *top = *top != 0 ? *top : INT64_MAX;
-    return true;
+    if (!condition)
+        exit(terminal_complain("%s needs %s; see heapledger %s --help", argv[0], what, argv[0]));
 }
 
-int flags_plain(int argc, char **argv, const char *help, bool *json)
+void flags_refuse_value(const char *name, const char *value, const char *expected)
 {
-    static const struct option flags[] = {
-        {"format", required_argument, NULL, 'f'}, {"help", no_argument, NULL, FLAGS_HELP}, {0}};
-    for (int flag; (flag = flags_next(argc, argv, ":h", flags + (json == NULL))) != FLAGS_END;) {
-        if (flag == FLAGS_HELP)
-            return fputs(help, stdout) < 0;
-        if (flag == FLAGS_BAD || json == NULL || !flags_format(optarg, json))
-            return STATUS_BAD_INPUT;
-    }
-    return FLAGS_GO_ON;
+    exit(terminal_complain("--%s %s is not valid: expected %s", name, value, expected));
 }
 
-bool flags_process(int argc, char **argv, pid_t *pid)
+bool flags_is_json(void)
 {
+    uint64_t choice;
+    if (!values_choice(optarg, (const char *const[]){"text", "json", NULL}, &choice))
+        exit(terminal_complain("there is no format '%s' here; the formats are text and json",
+                               optarg));
+    return choice == 1;
+}
+
+uint64_t flags_top(void)
+{
+    uint64_t top;
+    if (!values_count(optarg, &top))
+        flags_refuse_value("top", optarg, "a whole number");
+    return top != 0 ? top : INT64_MAX;
+}
+
+pid_t flags_process(int argc, char **argv)
+{
+    pid_t pid;
     if (argc - optind != 1)
-        return !terminal_complain("%s needs one process id; see heapledger list", argv[0]);
-    return process_parse_id(argv[optind], pid) ||
-           !terminal_complain("'%s' is not a process id; see heapledger list", argv[optind]);
+        exit(terminal_complain("%s needs one process id; see heapledger list", argv[0]));
+    if (!process_parse_id(argv[optind], &pid))
+        exit(terminal_complain("'%s' is not a process id; see heapledger list", argv[optind]));
+    return pid;
 }

@@ -7,12 +7,14 @@
 #include "command/source/sources.h"
 #include "command/util/terminal.h"
 
-enum { FORMAT = 256, TOP, WRAPPER, NO_WRAPPERS };
+enum { FORMAT = FLAGS_FIRST_LONG, TOP, WRAPPER, NO_WRAPPERS };
 
 static const struct option FLAGS[] = {
-    {"format", required_argument, NULL, FORMAT},   {"top", required_argument, NULL, TOP},
-    {"wrapper", required_argument, NULL, WRAPPER}, {"no-wrappers", no_argument, NULL, NO_WRAPPERS},
-    {"help", no_argument, NULL, FLAGS_HELP},       {0},
+    {"format", required_argument, NULL, FORMAT},
+    {"top", required_argument, NULL, TOP},
+    {"wrapper", required_argument, NULL, WRAPPER},
+    {"no-wrappers", no_argument, NULL, NO_WRAPPERS},
+    FLAGS_HELP_AND_END,
 };
 
 static const char HELP[] =
@@ -33,61 +35,38 @@ static const char HELP[] =
     "  heapledger leaks 4242\n"
     "  heapledger leaks $(heapledger dump --scan 4242)\n";
 
-struct request {
-    bool json;
-    uint64_t top;
-    struct blame_options blame;
-};
-
-static int parse(struct request *request, int argc, char **argv)
+int command_leaks(int argc, char **argv)
 {
-    for (int flag; (flag = flags_next(argc, argv, ":h", FLAGS)) != FLAGS_END;) {
-        if (flag == FLAGS_HELP)
-            return fputs(HELP, stdout) < 0;
-        if (flag == FLAGS_BAD || (flag == FORMAT && !flags_format(optarg, &request->json)) ||
-            (flag == TOP && !flags_top(optarg, &request->top)))
-            return STATUS_BAD_INPUT;
-        if (flag == WRAPPER)
-            *VECTOR_ADD(&request->blame.wrappers) = optarg;
-        request->blame.off |= flag == NO_WRAPPERS;
+    bool is_json = false;
+    uint64_t top = 0;
+    struct blame_options blame = {0};
+    for (int flag; (flag = flags_next(argc, argv, ":h", FLAGS, HELP)) != FLAGS_END;) {
+        if (flag == FORMAT)
+            is_json = flags_is_json();
+        else if (flag == TOP)
+            top = flags_top();
+        else if (flag == WRAPPER)
+            *VECTOR_ADD(&blame.wrappers) = optarg;
+        else
+            blame.off = true;
     }
-    return optind < argc ? FLAGS_GO_ON
-                         : terminal_complain("leaks needs a profile, a folder or a process id; see "
-                                             "heapledger leaks --help");
-}
-
-static int show(const struct request *request, struct profile *profile)
-{
-    int type = profile_find_type(profile, "inuse_space");
-    if (type < 0 || filter_knows_label(profile, MERGE_BASE_LABEL) ||
-        (!filter_knows_label(profile, "trend") && profile_total(profile, type) != 0))
+    flags_require(optind < argc, argv, "a profile, a folder or a process id");
+    struct profile profile;
+    if (!sources_load((struct sources){argv + optind, (size_t)(argc - optind), 0}, &profile))
+        return STATUS_BAD_INPUT;
+    int type = profile_find_type(&profile, "inuse_space");
+    if (type < 0 || filter_knows_label(&profile, MERGE_BASE_LABEL) ||
+        (!filter_knows_label(&profile, "trend") && profile_total(&profile, type) != 0))
         return terminal_complain("leaks needs a heap profile as heapledger writes it, with the "
                                  "label trend; to compare two others, use heapledger diff");
-    struct output output;
-    output_open(&output, NULL);
-    struct report report = report_open(profile, type, &request->blame, output.file);
-    report.top = request->top != 0 ? request->top : request->json ? 100 : 10;
-    if (request->json) {
-        struct json *json = json_open(output.file);
+    struct report report = report_open(&profile, type, &blame, stdout);
+    report.top = top != 0 ? top : is_json ? 100 : 10;
+    if (is_json) {
+        struct json *json = json_open(stdout);
         leaks_json(json, &report);
         json_close(json);
     } else {
         leaks_text(&report);
     }
-    report_free(&report);
-    return output_close(&output, 0);
-}
-
-int command_leaks(int argc, char **argv)
-{
-    struct request request = {0};
-    struct profile profile = {0};
-    int status = parse(&request, argc, argv);
-    if (status == FLAGS_GO_ON)
-        status = sources_load((struct sources){argv + optind, (size_t)(argc - optind), 0}, &profile)
-                     ? show(&request, &profile)
-                     : STATUS_BAD_INPUT;
-    profile_free(&profile);
-    free(request.blame.wrappers.at);
-    return status;
+    return output_close(output_open(NULL), 0);
 }

@@ -17,10 +17,10 @@ static int command_version(int argc, char **argv)
     return 0;
 }
 
-static const struct command {
+static const struct subcommand {
     const char *name;
     int (*run)(int argc, char **argv);
-    const char *job;
+    const char *summary;
 } COMMANDS[] = {
     {"run", command_run, "Profile a program, and show where its memory went"},
     {"report", command_report, "Show profiles as text, a page, a flame graph, JSON and more"},
@@ -47,7 +47,7 @@ static void print_help(FILE *output)
     fputs("Usage: heapledger COMMAND [OPTIONS]\n\nA heap profiler for Linux.\n\nCommands:\n",
           output);
     for (size_t i = 0; i < COUNT_OF(COMMANDS); i++)
-        fprintf(output, "  %-11s%s\n", COMMANDS[i].name, COMMANDS[i].job);
+        fprintf(output, "  %-11s%s\n", COMMANDS[i].name, COMMANDS[i].summary);
     fputs("\nExample:\n  heapledger run -- ./server --port 8080\n\nEach command has its own "
           "--help.\n",
           output);

@@ -10,47 +10,45 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-bool output_open(struct output *output, const char *path)
+static int cannot_write(const char *path, int error)
 {
-    *output = (struct output){.file = stdout};
+    return terminal_complain("cannot write %s: %s", path != NULL ? path : "the output",
+                             os_error_text(error));
+}
+
+struct output output_open(const char *path)
+{
     if (path == NULL || strcmp(path, "-") == 0)
-        return true;
-    output->path = path;
-    /* A device, pipe or link is written through, not replaced. */
+        return (struct output){.file = stdout};
+    struct output output = {.path = path};
+    /* A device, a pipe or a link is written through, and not replaced. */
     struct stat existing;
     if (lstat(path, &existing) != 0 || S_ISREG(existing.st_mode))
-        output->temporary = memory_format("%s.%d.tmp", path, getpid());
-    output->file = output->temporary != NULL ? fopen(output->temporary, "wxe") : fopen(path, "we");
-    if (output->file == NULL) {
-        terminal_complain("cannot write %s: %s", path, os_error_text(-errno));
-        free(output->temporary);
-    }
-    return output->file != NULL;
+        output.temporary = memory_format("%s.%d.tmp", path, getpid());
+    output.file = output.temporary != NULL ? fopen(output.temporary, "wxe") : fopen(path, "we");
+    if (output.file == NULL)
+        exit(cannot_write(path, -errno));
+    return output;
 }
 
-bool output_can_open(const char *path)
+void output_check(const char *path)
 {
     char *folder = memory_format("%.*s.", (int)(text_base_name(path) - path), path);
-    bool can = strcmp(path, "-") == 0 || access(path, W_OK) == 0 || access(folder, W_OK) == 0 ||
-               !terminal_complain("cannot write %s: %s", path, os_error_text(-errno));
+    if (strcmp(path, "-") != 0 && access(path, W_OK) != 0 && access(folder, W_OK) != 0)
+        exit(cannot_write(path, -errno));
     free(folder);
-    return can;
 }
 
-int output_close(struct output *output, int error)
+int output_close(struct output output, int error)
 {
-    bool failed = ferror(output->file);
-    if (((output->path != NULL ? fclose(output->file) : fflush(output->file)) != 0 || failed) &&
-        error == 0)
+    bool failed = ferror(output.file);
+    failed |= (output.path != NULL ? fclose(output.file) : fflush(output.file)) != 0;
+    if (failed && error == 0)
         error = errno != 0 ? -errno : -EIO;
-    if (output->temporary != NULL && error == 0 && rename(output->temporary, output->path) != 0)
+    if (output.temporary != NULL && error == 0 && rename(output.temporary, output.path) != 0)
         error = -errno;
-    if (output->temporary != NULL && error != 0)
-        unlink(output->temporary);
-    free(output->temporary);
-    if (error == 0)
-        return 0;
-    return terminal_complain("cannot write %s: %s",
-                             output->path != NULL ? output->path : "the output",
-                             os_error_text(error));
+    if (output.temporary != NULL && error != 0)
+        unlink(output.temporary);
+    free(output.temporary);
+    return error == 0 ? 0 : cannot_write(output.path, error);
 }

@@ -1,11 +1,6 @@
-/* What `run` preloads, and whether the loader will heed that. */
+/* Finds the libraries that `run` and `check` preload into a program. */
 #pragma once
 
-#include <stdbool.h>
-
-/* Sets LD_PRELOAD: our library, then `allocator` if it is not NULL, then what was there. Returns
- * false after a complaint. */
-bool preloads_set(const char *allocator);
-
-/* Why the program, as execvp would find it, cannot be profiled; or NULL. */
-const char *preloads_obstacle(const char *program);
+/* Sets LD_PRELOAD to our library, then `allocator` unless that is NULL, then what it held before.
+ * Exits with a message if it cannot. */
+void preloads_set(const char *allocator);

@@ -12,9 +12,8 @@
 #include <fnmatch.h>
 
 static const struct option FLAGS[] = {
-    {"dir", required_argument, NULL, 'd'},
-    {"help", no_argument, NULL, FLAGS_HELP},
-    {0},
+    {"dir", required_argument, NULL, FLAGS_FIRST_LONG},
+    FLAGS_HELP_AND_END,
 };
 
 static const char HELP[] =
@@ -76,15 +75,9 @@ int command_recover(int argc, char **argv)
     if (folder != NULL)
         options_set(&options, options_find("dir"), folder);
     folder = options.dir;
-    for (int flag; (flag = flags_next(argc, argv, ":h", FLAGS)) != FLAGS_END; folder = optarg) {
-        if (flag == FLAGS_BAD)
-            return STATUS_BAD_INPUT;
-        if (flag == FLAGS_HELP)
-            return fputs(HELP, stdout) < 0;
-    }
-    if (optind == argc)
-        return terminal_complain(
-            "recover needs a ledger file or a folder; see heapledger recover --help");
+    while (flags_next(argc, argv, ":h", FLAGS, HELP) != FLAGS_END)
+        folder = optarg;
+    flags_require(optind < argc, argv, "a ledger file or a folder");
     file_survive_shrinking();
     int status = 0;
     for (int i = optind; i < argc; i++)

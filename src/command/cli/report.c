@@ -1,11 +1,10 @@
 #include "command/cli/commands.h"
-#include "command/cli/view.h"
+#include "command/cli/flags.h"
+#include "command/cli/report_options.h"
 #include "command/profile/filter.h"
 #include "command/profile/merge.h"
 #include "command/source/sources.h"
 #include "command/util/terminal.h"
-
-#include <getopt.h>
 
 static const char USAGE[] =
     "Usage: heapledger report [OPTIONS] SOURCE...\n"
@@ -18,21 +17,12 @@ static const char EXAMPLES[] = "  heapledger report heap.server.4242.final.pb.gz
 
 int command_report(int argc, char **argv)
 {
-    struct view view = {0};
-    struct profile profile = {0};
-    int status = view_parse(&view, argc, argv, USAGE, EXAMPLES);
-    if (status == VIEW_GO_ON && optind == argc)
-        status = terminal_complain(
-            "report needs a profile, a folder or a process id; see heapledger report --help");
-    if (status == VIEW_GO_ON &&
-        !sources_load((struct sources){argv + optind, (size_t)(argc - optind), view_events(&view)},
-                      &profile))
-        status = STATUS_BAD_INPUT;
-    if (status == VIEW_GO_ON) {
-        view.is_diff = filter_knows_label(&profile, MERGE_BASE_LABEL);
-        status = view_show(&view, &profile);
-    }
-    profile_free(&profile);
-    view_free(&view);
-    return status;
+    struct report_options options = report_options_parse(argc, argv, USAGE, EXAMPLES);
+    flags_require(optind < argc, argv, "a profile, a folder or a process id");
+    struct sources sources = {argv + optind, (size_t)(argc - optind), options.events};
+    struct profile profile;
+    if (!sources_load(sources, &profile))
+        return STATUS_BAD_INPUT;
+    options.is_diff = filter_knows_label(&profile, MERGE_BASE_LABEL);
+    return report_options_write(&options, &profile);
 }

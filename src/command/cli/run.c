@@ -1,9 +1,9 @@
 #include "command/cli/commands.h"
 #include "command/cli/launch.h"
-#include "command/cli/summary.h"
+#include "command/report/views/run_summary.h"
 #include "command/util/terminal.h"
 
-#define PATIENCE (SECOND / 2)
+#define PROFILES_TIMEOUT (SECOND / 2)
 
 static void print_help(const struct launch *launch)
 {
@@ -20,21 +20,38 @@ static void print_help(const struct launch *launch)
          "  heapledger run --sample 512k --dir profiles -- make -j8");
 }
 
+static void summarize(struct launch *launch, bool all_ended)
+{
+    struct highlights highlights = {0};
+    run_profiles_read(&launch->profiles, highlights_add, &highlights);
+    if (highlights.processes > 0)
+        run_summary_print(&launch->profiles, &highlights);
+    if (!all_ended)
+        terminal_complain("some of its processes are still running; their profiles will be in %s",
+                          launch->tree.folder);
+    else if (highlights.processes == 0 && launch->options.ledger_dir[0] != '\0')
+        terminal_complain("no profile was written; try heapledger recover %s",
+                          terminal_quote(launch->options.ledger_dir));
+    else if (highlights.processes == 0)
+        terminal_complain("no profile was written");
+}
+
 int command_run(int argc, char **argv)
 {
     static struct launch launch;
-    launch_init(&launch, &(struct option){0});
-    int flag = launch_next_flag(&launch, argc, argv);
-    if (flag == FLAGS_HELP)
+    launch_init(&launch, (const struct option[]){FLAGS_HELP_AND_END});
+    if (launch_next_flag(&launch, argc, argv, "+:h", NULL) == FLAGS_HELP) {
         print_help(&launch);
-    if (flag != FLAGS_END)
-        return flag == FLAGS_HELP ? 0 : STATUS_BAD_INPUT;
+        return 0;
+    }
     int status = launch_run(&launch, argv + optind);
     if (status != 0)
         return status;
-    /* Even under `quiet`: as a container's first process, our end would kill the dumper. */
-    bool complete = outcome_await(&launch.outcome, &launch.child, PATIENCE);
+    /* Wait even under `quiet`: if this is a container's first process, its exit kills the dumper.
+     */
+    bool all_ended = run_profiles_wait(&launch.profiles, launch.child.pid, launch.child.status,
+                                       PROFILES_TIMEOUT);
     if (!launch.options.quiet)
-        summary_print(&launch.outcome, complete, launch.options.ledger_dir);
+        summarize(&launch, all_ended);
     return child_mirror_end(&launch.child);
 }

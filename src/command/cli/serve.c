@@ -11,12 +11,9 @@
 #include <signal.h>
 #include <unistd.h>
 
-enum { LISTEN = 256 };
-
 static const struct option FLAGS[] = {
-    {"listen", required_argument, NULL, LISTEN},
-    {"help", no_argument, NULL, FLAGS_HELP},
-    {0},
+    {"listen", required_argument, NULL, FLAGS_FIRST_LONG},
+    FLAGS_HELP_AND_END,
 };
 
 static const char HELP[] =
@@ -40,7 +37,7 @@ static const char HELP[] =
     "  go tool pprof -top http://localhost:6060/debug/pprof/heap\n";
 
 /* The server holds nothing that must be saved or undone. */
-static void end(int number)
+static void exit_at_once(int number)
 {
     (void)number;
     _exit(0);
@@ -49,48 +46,36 @@ static void end(int number)
 static void announce(const union listen_address *address)
 {
     char name[INET6_ADDRSTRLEN] = "";
-    bool six = address->any.sa_family == AF_INET6;
+    bool is_ipv6 = address->any.sa_family == AF_INET6;
     inet_ntop(address->any.sa_family,
-              six ? (const void *)&address->six.sin6_addr : &address->four.sin_addr, name,
+              is_ipv6 ? (const void *)&address->six.sin6_addr : &address->four.sin_addr, name,
               sizeof name);
-    fprintf(stderr, "heapledger: serving http://%s%s%s:%d/%s\n", six ? "[" : "", name,
-            six ? "]" : "", ntohs(six ? address->six.sin6_port : address->four.sin_port),
+    fprintf(stderr, "heapledger: serving http://%s%s%s:%d/%s\n", is_ipv6 ? "[" : "", name,
+            is_ipv6 ? "]" : "", ntohs(is_ipv6 ? address->six.sin6_port : address->four.sin_port),
             request_is_loopback(address) ? "" : " to anyone who can reach it");
-}
-
-static int serve(const char *where, const struct feed *feed)
-{
-    union listen_address address;
-    if (!listen_address_parse(where, &address))
-        return terminal_complain("--listen %s is not valid: expected " LISTEN_ADDRESS_FORMS, where);
-    int listener = listen_socket_open(&address);
-    if (listener < 0 || getsockname(listener, &address.any, &(socklen_t){sizeof address}) != 0)
-        return terminal_complain("cannot listen on %s: %s", where,
-                                 os_error_text(listener < 0 ? listener : -errno));
-    signal(SIGINT, end);
-    signal(SIGTERM, end);
-    signal(SIGPIPE, SIG_IGN);
-    signal(SIGXFSZ, SIG_IGN);
-    char *fault = http_check(feed);
-    if (fault != NULL)
-        return terminal_fail(fault);
-    announce(&address);
-    return terminal_fail(http_serve(listener, feed));
 }
 
 int command_serve(int argc, char **argv)
 {
     const char *where = NULL;
-    for (int flag; (flag = flags_next(argc, argv, ":h", FLAGS)) != FLAGS_END;) {
-        if (flag == FLAGS_BAD)
-            return STATUS_BAD_INPUT;
-        if (flag == FLAGS_HELP)
-            return fputs(HELP, stdout) < 0;
+    while (flags_next(argc, argv, ":h", FLAGS, HELP) != FLAGS_END)
         where = optarg;
-    }
-    if (where == NULL || optind == argc)
-        return terminal_complain(
-            "serve needs --listen ADDRESS and a source; see heapledger serve --help");
+    flags_require(where != NULL && optind < argc, argv, "--listen ADDRESS and a source");
+    union listen_address address;
+    if (!listen_address_parse(where, &address))
+        flags_refuse_value("listen", where, LISTEN_ADDRESS_FORMS);
+    int listener = listen_socket_open(&address);
+    if (listener < 0 || getsockname(listener, &address.any, &(socklen_t){sizeof address}) != 0)
+        return terminal_complain("cannot listen on %s: %s", where,
+                                 os_error_text(listener < 0 ? listener : -errno));
+    signal(SIGINT, exit_at_once);
+    signal(SIGTERM, exit_at_once);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
     struct feed feed = feed_of_sources(argv + optind, (size_t)(argc - optind));
-    return serve(where, &feed);
+    char *error = http_check(&feed);
+    if (error != NULL)
+        return terminal_fail(error);
+    announce(&address);
+    return terminal_fail(http_serve(listener, &feed));
 }

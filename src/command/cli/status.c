@@ -14,24 +14,18 @@ static const char HELP[] =
 
 int command_status(int argc, char **argv)
 {
-    bool json = false;
-    int result = flags_plain(argc, argv, HELP, &json);
-    pid_t pid;
-    if (result != FLAGS_GO_ON || !flags_process(argc, argv, &pid))
-        return result != FLAGS_GO_ON ? result : STATUS_BAD_INPUT;
+    bool is_json = flags_only_format(argc, argv, HELP);
     remote_list found = {0};
-    struct profile status = {0};
-    char *fault = finder_find(pid, false, &found);
-    result =
-        terminal_fail(fault != NULL ? fault : remote_profile(found.at, CONTROL_STATUS, &status));
-    if (result == 0 && json) {
-        struct json *writer = json_open(stdout);
-        status_json(writer, &status, found.at->pid);
-        json_close(writer);
-    } else if (result == 0) {
+    struct profile status;
+    if (terminal_fail(finder_find(flags_process(argc, argv), false, &found)) != 0 ||
+        terminal_fail(remote_profile(found.at, CONTROL_STATUS, &status)) != 0)
+        return STATUS_BAD_INPUT;
+    if (is_json) {
+        struct json *json = json_open(stdout);
+        status_json(json, &status, found.at->pid);
+        json_close(json);
+    } else {
         status_text(stdout, &status);
     }
-    profile_free(&status);
-    free(found.at);
-    return result;
+    return 0;
 }

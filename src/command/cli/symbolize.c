@@ -13,14 +13,13 @@
 
 #define SERVERS_VARIABLE "DEBUGINFOD_URLS"
 
-enum { DEBUG_DIR = 256, DEBUGINFOD };
+enum { DEBUG_DIR = FLAGS_FIRST_LONG, DEBUGINFOD };
 
 static const struct option FLAGS[] = {
     {"output", required_argument, NULL, 'o'},
     {"debug-dir", required_argument, NULL, DEBUG_DIR},
     {"debuginfod", required_argument, NULL, DEBUGINFOD},
-    {"help", no_argument, NULL, FLAGS_HELP},
-    {0},
+    FLAGS_HELP_AND_END,
 };
 
 static const char HELP[] =
@@ -37,15 +36,15 @@ static const char HELP[] =
     "Example:\n"
     "  heapledger symbolize --debug-dir build/ heap.server.4242.final.pb.gz -o named.pb.gz\n";
 
-typedef VECTOR(const char *) folder_list;
+typedef VECTOR(const char *) debug_folder_list;
 
-struct outcome {
+struct module_counts {
     size_t named;
     size_t missing;
     size_t refused;
 };
 
-static char *find_debug_file(const folder_list *folders, const struct identity *identity,
+static char *find_debug_file(const debug_folder_list *folders, const struct identity *identity,
                              const char *module, char **mismatch)
 {
     char *path = NULL;
@@ -54,16 +53,16 @@ static char *find_debug_file(const folder_list *folders, const struct identity *
     if (path == NULL)
         path = search_system(identity, module);
     const char *servers = getenv(SERVERS_VARIABLE);
-    const char *fault = NULL;
+    const char *error = NULL;
     if (path == NULL && servers != NULL && servers[0] != '\0')
-        path = search_servers(identity, &fault);
-    if (fault != NULL)
-        terminal_complain("cannot ask %s about %s: %s", servers, module, fault);
+        path = search_servers(identity, &error);
+    if (error != NULL)
+        terminal_complain("cannot ask %s about %s: %s", servers, module, error);
     return path;
 }
 
-static void name_mapping(struct profile *profile, uint32_t id, const folder_list *folders,
-                         struct outcome *outcome)
+static void name_mapping(struct profile *profile, uint32_t id, const debug_folder_list *folders,
+                         struct module_counts *modules)
 {
     const char *module = profile_string(profile, profile->mappings.at[id - 1].path);
     const char *build_id = profile_string(profile, profile->mappings.at[id - 1].build_id);
@@ -74,14 +73,14 @@ static void name_mapping(struct profile *profile, uint32_t id, const folder_list
                      : NULL;
     long count = path != NULL ? symbolize_mapping(profile, id, path, &identity) : -1;
     if (count >= 0) {
-        outcome->named++;
+        modules->named++;
         terminal_complain("named %ld frames of %s, from %s", count, module, path);
     } else if (path != NULL || mismatch != NULL) {
-        outcome->refused++;
+        modules->refused++;
         terminal_complain("refused %s: its build id differs from that of %s, which is %s",
                           path != NULL ? path : mismatch, module, build_id);
     } else {
-        outcome->missing++;
+        modules->missing++;
         terminal_complain("found no debug file for %s, %s%s", module,
                           build_id[0] != '\0' ? "build id " : "which has no build id", build_id);
     }
@@ -89,59 +88,44 @@ static void name_mapping(struct profile *profile, uint32_t id, const folder_list
     free(mismatch);
 }
 
-static int symbolize(struct profile *profile, const folder_list *folders, const char *path)
+static struct module_counts name_mappings(struct profile *profile, const debug_folder_list *folders)
 {
     bool *used = NEW(bool, profile->mappings.count + 1);
     for (size_t i = 0; i < profile->locations.count; i++)
         used[profile->locations.at[i].mapping] = true;
-    struct outcome outcome = {0};
+    struct module_counts modules = {0};
     for (uint32_t id = 1; id <= profile->mappings.count; id++) {
         terminal_progress("Looking for debug files", id - 1, profile->mappings.count);
         if (used[id] && !profile->mappings.at[id - 1].has_lines)
-            name_mapping(profile, id, folders, &outcome);
+            name_mapping(profile, id, folders, &modules);
     }
     free(used);
     terminal_end_progress();
-    if (outcome.refused > 0 || (outcome.named == 0 && outcome.missing > 0))
-        return terminal_complain("%s was not written; give the right --debug-dir or --debuginfod",
-                                 path);
-    struct output output;
-    return output_open(&output, path)
-               ? output_close(&output, pprof_write(profile, fileno(output.file)))
-               : STATUS_BAD_INPUT;
+    return modules;
 }
 
-static int run(int argc, char **argv, folder_list *folders, struct profile *profile)
+int command_symbolize(int argc, char **argv)
 {
     const char *path = NULL;
-    for (int flag; (flag = flags_next(argc, argv, ":ho:", FLAGS)) != FLAGS_END;) {
-        if (flag == FLAGS_BAD)
-            return STATUS_BAD_INPUT;
-        if (flag == FLAGS_HELP)
-            return fputs(HELP, stdout) < 0;
+    debug_folder_list folders = {0};
+    for (int flag; (flag = flags_next(argc, argv, ":ho:", FLAGS, HELP)) != FLAGS_END;) {
         if (flag == DEBUG_DIR && access(optarg, R_OK) != 0)
             return terminal_complain("cannot read %s: %s", optarg, os_error_text(-errno));
         if (flag == DEBUG_DIR)
-            *VECTOR_ADD(folders) = optarg;
+            *VECTOR_ADD(&folders) = optarg;
         else if (flag == DEBUGINFOD)
             setenv(SERVERS_VARIABLE, optarg, 1);
         else
             path = optarg;
     }
-    if (argc - optind != 1 || path == NULL)
-        return terminal_complain(
-            "symbolize needs one profile and -o FILE; see heapledger symbolize --help");
-    return sources_load((struct sources){argv + optind, 1, 0}, profile)
-               ? symbolize(profile, folders, path)
-               : STATUS_BAD_INPUT;
-}
-
-int command_symbolize(int argc, char **argv)
-{
-    folder_list folders = {0};
-    struct profile profile = {0};
-    int status = run(argc, argv, &folders, &profile);
-    profile_free(&profile);
-    free(folders.at);
-    return status;
+    flags_require(argc - optind == 1 && path != NULL, argv, "one profile and -o FILE");
+    struct profile profile;
+    if (!sources_load((struct sources){argv + optind, 1, 0}, &profile))
+        return STATUS_BAD_INPUT;
+    struct module_counts modules = name_mappings(&profile, &folders);
+    if (modules.refused > 0 || (modules.named == 0 && modules.missing > 0))
+        return terminal_complain("%s was not written; give the right --debug-dir or --debuginfod",
+                                 path);
+    struct output output = output_open(path);
+    return output_close(output, pprof_write(&profile, fileno(output.file)));
 }

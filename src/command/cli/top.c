@@ -8,19 +8,15 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { DELAY = 256, SORT, FORMAT, COUNT, TOP, WRAPPER, NO_WRAPPERS };
+/* In the order of FLAGS. */
+enum { DELAY = FLAGS_FIRST_LONG, SORT, FORMAT, COUNT, TOP, WRAPPER, NO_WRAPPERS };
 enum { DEFAULT_SITES = 20 };
 
 static const struct option FLAGS[] = {
-    {"delay", required_argument, NULL, DELAY},
-    {"sort", required_argument, NULL, SORT},
-    {"format", required_argument, NULL, FORMAT},
-    {"count", required_argument, NULL, COUNT},
-    {"top", required_argument, NULL, TOP},
-    {"wrapper", required_argument, NULL, WRAPPER},
-    {"no-wrappers", no_argument, NULL, NO_WRAPPERS},
-    {"help", no_argument, NULL, FLAGS_HELP},
-    {0},
+    {"delay", required_argument, NULL, DELAY},       {"sort", required_argument, NULL, SORT},
+    {"format", required_argument, NULL, FORMAT},     {"count", required_argument, NULL, COUNT},
+    {"top", required_argument, NULL, TOP},           {"wrapper", required_argument, NULL, WRAPPER},
+    {"no-wrappers", no_argument, NULL, NO_WRAPPERS}, FLAGS_HELP_AND_END,
 };
 
 #define SORT_NAMES "live, blocks, growth, growth/s, allocs/s or bytes/s"
@@ -46,61 +42,42 @@ static const char HELP[] =
     "  heapledger top 4242\n"
     "  heapledger top --format json --sort growth --delay 10s --count 6 4242\n";
 
-static bool refuse(const char *flag, const char *expected)
+static void require(bool is_valid, int flag, const char *expected)
 {
-    return !terminal_complain("%s %s is not valid: expected %s", flag, optarg, expected);
+    if (!is_valid)
+        flags_refuse_value(FLAGS[flag - FLAGS_FIRST_LONG].name, optarg, expected);
 }
 
-static bool choose_sort(struct top_options *options)
-{
-    for (options->sort = 0; options->sort < MEASURE_COUNT; options->sort++)
-        if (strcasecmp(optarg, TABLE_COLUMNS[options->sort].name) == 0)
-            return true;
-    return refuse("--sort", SORT_NAMES);
-}
-
-static bool take_flag(struct top_options *options, int flag)
+static void take_flag(struct top_options *options, int flag)
 {
     if (options->print == NULL && (flag == COUNT || flag == TOP))
         options->print = print_text;
-    switch (flag) {
-    case DELAY:
-        return (values_time(optarg, &options->delay) && options->delay > 0) ||
-               refuse("--delay", "a time above 0, such as 500ms or 2s");
-    case SORT:
-        return choose_sort(options);
-    case FORMAT:
-        options->print = strcasecmp(optarg, "json") == 0 ? print_json : print_text;
-        return options->print == print_json || strcasecmp(optarg, "text") == 0 ||
-               refuse("--format", "text or json");
-    case COUNT:
-        return values_count(optarg, &options->frames) || refuse("--count", "a whole number");
-    case TOP:
-        return values_count(optarg, &options->sites) || refuse("--top", "a whole number");
-    case WRAPPER:
+    if (flag == DELAY) {
+        require(values_time(optarg, &options->delay) && options->delay > 0, flag,
+                "a time above 0, such as 500ms or 2s");
+    } else if (flag == SORT) {
+        for (options->sort = 0; strcasecmp(optarg, TABLE_COLUMNS[options->sort].name) != 0;)
+            require(++options->sort < MEASURE_COUNT, flag, SORT_NAMES);
+    } else if (flag == FORMAT) {
+        bool is_json = strcasecmp(optarg, "json") == 0;
+        require(is_json || strcasecmp(optarg, "text") == 0, flag, "text or json");
+        options->print = is_json ? print_json : print_text;
+    } else if (flag == COUNT || flag == TOP) {
+        require(values_count(optarg, flag == COUNT ? &options->frames : &options->sites), flag,
+                "a whole number");
+    } else if (flag == WRAPPER) {
         *VECTOR_ADD(&options->blame.wrappers) = optarg;
-        return true;
-    case NO_WRAPPERS:
+    } else {
         options->blame.off = true;
-        return true;
-    default:
-        return false;
     }
 }
 
 int command_top(int argc, char **argv)
 {
     static struct top_options options = {.delay = SECOND, .frames = 1, .sites = DEFAULT_SITES};
-    for (int flag; (flag = flags_next(argc, argv, ":h", FLAGS)) != FLAGS_END;) {
-        if (flag == FLAGS_HELP) {
-            fputs(HELP, stdout);
-            return 0;
-        }
-        if (!take_flag(&options, flag))
-            return STATUS_BAD_INPUT;
-    }
-    if (argc - optind != 1)
-        return terminal_complain("top needs one process id or folder; see heapledger top --help");
+    for (int flag; (flag = flags_next(argc, argv, ":h", FLAGS, HELP)) != FLAGS_END;)
+        take_flag(&options, flag);
+    flags_require(argc - optind == 1, argv, "one process id or folder");
     if (options.sites == 0)
         options.sites = SIZE_MAX;
     if (options.print == NULL && !isatty(STDOUT_FILENO))
@@ -109,5 +86,5 @@ int command_top(int argc, char **argv)
     int status = terminal_fail(top_show(feed_of_sources(argv + optind, 1), &options));
     if (status != 0 || options.print == NULL)
         return status;
-    return output_close(&(struct output){.file = stdout}, 0);
+    return output_close(output_open(NULL), 0);
 }

@@ -4,15 +4,15 @@
 #include "command/dumper/ledger_file.h"
 #include "command/profile/pprof_read.h"
 #include "command/recover/audit.h"
+#include "command/report/views/validation.h"
 #include "command/util/file.h"
-#include "command/util/json.h"
 #include "command/util/terminal.h"
 
 #include <errno.h>
 #include <string.h>
 #include <unistd.h>
 
-enum { STATUS_FAULTY = 1 };
+enum { STATUS_DAMAGED = 1 };
 
 static const char HELP[] =
     "Usage: heapledger validate [--format text|json] FILE...\n"
@@ -27,28 +27,12 @@ static char *check_profile(int fd)
 {
     struct profile profile;
     const char *cause = pprof_read_from(fd, &profile);
-    char *fault = cause != NULL ? memory_copy_string(cause) : consistency_check(&profile);
+    char *damage = cause != NULL ? memory_copy_string(cause) : consistency_check(&profile);
     profile_free(&profile);
-    return fault;
+    return damage;
 }
 
-static void print_verdict(const char *path, const char *kind, const char *fault, bool json)
-{
-    char *name = terminal_escape(path);
-    if (json) {
-        struct json *writer = json_open(stdout);
-        json_string(writer, "file", name);
-        json_string(writer, "kind", kind);
-        json_string(writer, "fault", fault);
-        json_close(writer);
-    } else {
-        printf("%s: a %s %s%s%s\n", name, fault != NULL ? "faulty" : "sound", kind,
-               fault != NULL ? ": " : "", fault != NULL ? fault : "");
-    }
-    free(name);
-}
-
-static int validate(const char *path, bool json)
+static int validate(const char *path, bool is_json)
 {
     int fd = file_open_regular(path);
     if (fd < 0)
@@ -60,11 +44,11 @@ static int validate(const char *path, bool json)
     if (is_ledger && ledger_file_host_lives(fd)) {
         terminal_complain("cannot check %s: its process is running, and keeps changing it", path);
     } else {
-        char *fault = is_ledger ? audit_file(fd) : check_profile(fd);
+        char *damage = is_ledger ? audit_file(fd) : check_profile(fd);
         terminal_end_progress();
-        print_verdict(path, is_ledger ? "ledger" : "profile", fault, json);
-        status = fault != NULL ? STATUS_FAULTY : 0;
-        free(fault);
+        validation_print(path, is_ledger ? "ledger" : "profile", damage, is_json);
+        status = damage != NULL ? STATUS_DAMAGED : 0;
+        free(damage);
     }
     close(fd);
     return status;
@@ -72,16 +56,12 @@ static int validate(const char *path, bool json)
 
 int command_validate(int argc, char **argv)
 {
-    bool json = false;
-    int status = flags_plain(argc, argv, HELP, &json);
-    if (status != FLAGS_GO_ON)
-        return status;
-    if (optind == argc)
-        return terminal_complain("validate needs a file; see heapledger validate --help");
+    bool is_json = flags_only_format(argc, argv, HELP);
+    flags_require(optind < argc, argv, "a file");
     file_survive_shrinking();
-    status = 0;
+    int status = 0;
     for (int i = optind; i < argc; i++) {
-        int result = validate(argv[i], json);
+        int result = validate(argv[i], is_json);
         status = MAX(status, result);
     }
     return status;

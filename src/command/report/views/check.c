@@ -9,10 +9,10 @@
 
 enum { MAX_PROBLEMS = 10, TOP_SITES = 5 };
 
-static struct report open_report(struct profile *profile, enum measure measure, FILE *output)
+static struct report open_report(struct profile *profile, enum gate_measure measure, FILE *output)
 {
-    return report_open(profile, profile_find_type(profile, GATE_MEASURES[measure].type), NULL,
-                       output);
+    return report_open(profile, profile_find_type(profile, GATE_MEASURES[measure].sample_type),
+                       NULL, output);
 }
 
 /* As text if `json` is NULL. */
@@ -20,14 +20,15 @@ static void write_leaks(struct gate *gate, FILE *output, struct json *json)
 {
     for (size_t i = 0; i < gate->leaks.count; i++) {
         char *process = terminal_escape(gate->leaks.at[i].process);
-        struct report report = open_report(&gate->leaks.at[i].profile, MEASURE_LEAK, output);
+        struct report report = open_report(&gate->leaks.at[i].profile, GATE_LEAK, output);
         struct leaks leaks = leaks_find(&report.query);
         if (json != NULL) {
             report.top = SIZE_MAX;
-            JSON_ROW (json) {
+            JSON_ROW(json)
+            {
                 json_string(json, "process", process);
-                JSON_ARRAY (json, "lost")
-                    leaks_json_blocks(json, &report, leaks.lost);
+                JSON_ARRAY(json, "lost")
+                leaks_json_blocks(json, &report, leaks.lost);
             }
         } else {
             console_heading(&report, "Lost in %s", process);
@@ -39,41 +40,43 @@ static void write_leaks(struct gate *gate, FILE *output, struct json *json)
     }
 }
 
-static void print_sites(struct profile *profile, enum measure measure, FILE *output,
-                        const char *heading)
+static void print_sites_if_exceeded(struct gate *gate, enum gate_measure measure, FILE *output,
+                                    const char *heading)
 {
-    struct report report = open_report(profile, measure, output);
+    if (!gate_is_exceeded(&gate->limits[measure]))
+        return;
+    struct report report = open_report(&gate->limits[measure].largest, measure, output);
     report.top = TOP_SITES;
     console_sites(&report, heading);
     report_free(&report);
 }
 
-void gate_write_text(struct gate *gate, FILE *output, bool passed)
+void check_text(FILE *output, struct gate *gate)
 {
-    if (gate_is_exceeded(&gate->limits[MEASURE_LEAK]))
+    if (gate_is_exceeded(&gate->limits[GATE_LEAK]))
         write_leaks(gate, output, NULL);
-    if (gate_is_exceeded(&gate->limits[MEASURE_PEAK]))
-        print_sites(&gate->largest, MEASURE_PEAK, output, "Top sites at the highest peak");
-    if (gate_is_exceeded(&gate->limits[MEASURE_ALLOCS]))
-        print_sites(&gate->busiest, MEASURE_ALLOCS, output,
-                    "Top sites in the process that allocated most often");
-    fprintf(output, "\nheapledger: check %s, for %zu process%s\n", passed ? "passed" : "FAILED",
-            gate->lives.count, gate->lives.count == 1 ? "" : "es");
-    for (size_t i = 0; i < MEASURES && gate->lives.count > 0; i++) {
+    print_sites_if_exceeded(gate, GATE_PEAK, output, "Top sites at the highest peak");
+    print_sites_if_exceeded(gate, GATE_ALLOCS, output,
+                            "Top sites in the process that allocated most often");
+    fprintf(output, "\nheapledger: check %s, for %zu process%s\n",
+            gate->has_passed ? "passed" : "FAILED", gate->processes.count,
+            gate->processes.count == 1 ? "" : "es");
+    for (size_t i = 0; i < GATE_MEASURE_COUNT && gate->processes.count > 0; i++) {
         const struct gate_limit *limit = &gate->limits[i];
-        struct figure found = amount_figure(limit->found, GATE_MEASURES[i].unit);
-        struct figure most = amount_figure((int64_t)limit->most, GATE_MEASURES[i].unit);
-        if (gate_is_exceeded(limit) && strcmp(found.text, most.text) == 0) {
-            snprintf(found.text, sizeof found.text, "%" PRId64 " B", limit->found);
-            snprintf(most.text, sizeof most.text, "%" PRIu64 " B", limit->most);
+        struct figure value = amount_figure(limit->value, GATE_MEASURES[i].unit);
+        struct figure max = amount_figure((int64_t)limit->max, GATE_MEASURES[i].unit);
+        /* Rounding can make the two look equal. */
+        if (gate_is_exceeded(limit) && strcmp(value.text, max.text) == 0) {
+            snprintf(value.text, sizeof value.text, "%" PRId64 " B", limit->value);
+            snprintf(max.text, sizeof max.text, "%" PRIu64 " B", limit->max);
         }
         if (limit->is_set)
             fprintf(output, "  %-7s%-7s%s; the limit is %s%s\n", GATE_MEASURES[i].name,
                     gate_is_exceeded(limit)    ? "FAILED"
                     : gate->problems.count > 0 ? "?"
                                                : "ok",
-                    found.text, most.text,
-                    i == MEASURE_PEAK && gate->lives.count > 1
+                    value.text, max.text,
+                    i == GATE_PEAK && gate->processes.count > 1
                         ? " (adding the peaks of processes that overlapped)"
                         : "");
     }
@@ -88,41 +91,42 @@ void gate_write_text(struct gate *gate, FILE *output, bool passed)
         fprintf(output,
                 "  %zu executed another program, so what they lost before that is not known\n",
                 gate->executed);
-    if (gate->suppressed != 0)
-        fprintf(output, "  suppressed: %s\n", amount_figure(gate->suppressed, "bytes").text);
+    if (gate->suppressed_bytes != 0)
+        fprintf(output, "  suppressed: %s\n", amount_figure(gate->suppressed_bytes, "bytes").text);
     for (size_t i = 0; i < gate->suppressions.list.count; i++) {
         char *pattern = terminal_escape(gate->suppressions.list.at[i].pattern);
-        if (!gate->suppressions.list.at[i].used)
+        if (!gate->suppressions.list.at[i].is_used)
             fprintf(output, "  matched nothing: leak:%s\n", pattern);
         free(pattern);
     }
 }
 
-void gate_write_json(struct gate *gate, FILE *output, bool passed)
+void check_json(FILE *output, struct gate *gate)
 {
     struct json *json = json_open(output);
-    json_bool(json, "passed", passed);
-    json_uint(json, "processes", gate->lives.count);
-    json_int(json, "suppressed", gate->suppressed);
-    JSON_OBJECT (json, "limits")
-        for (size_t i = 0; i < MEASURES; i++)
-            if (gate->limits[i].is_set)
-                JSON_OBJECT (json, GATE_MEASURES[i].name) {
-                    json_int(json, "value", gate->limits[i].found);
-                    json_uint(json, "limit", gate->limits[i].most);
-                }
+    json_bool(json, "passed", gate->has_passed);
+    json_uint(json, "processes", gate->processes.count);
+    json_int(json, "suppressed", gate->suppressed_bytes);
+    JSON_OBJECT(json, "limits")
+    for (size_t i = 0; i < GATE_MEASURE_COUNT; i++)
+        if (gate->limits[i].is_set)
+            JSON_OBJECT(json, GATE_MEASURES[i].name)
+            {
+                json_int(json, "value", gate->limits[i].value);
+                json_uint(json, "limit", gate->limits[i].max);
+            }
     json_uint(json, "executed", gate->executed);
-    JSON_ARRAY (json, "problems")
-        for (size_t i = 0; i < gate->problems.count; i++)
-            json_string(json, NULL, gate->problems.at[i]);
-    JSON_ARRAY (json, "unused_suppressions")
-        for (size_t i = 0; i < gate->suppressions.list.count; i++) {
-            char *pattern = terminal_escape(gate->suppressions.list.at[i].pattern);
-            if (!gate->suppressions.list.at[i].used)
-                json_string(json, NULL, pattern);
-            free(pattern);
-        }
-    JSON_ARRAY (json, "leaks")
-        write_leaks(gate, output, json);
+    JSON_ARRAY(json, "problems")
+    for (size_t i = 0; i < gate->problems.count; i++)
+        json_string(json, NULL, gate->problems.at[i]);
+    JSON_ARRAY(json, "unused_suppressions")
+    for (size_t i = 0; i < gate->suppressions.list.count; i++) {
+        char *pattern = terminal_escape(gate->suppressions.list.at[i].pattern);
+        if (!gate->suppressions.list.at[i].is_used)
+            json_string(json, NULL, pattern);
+        free(pattern);
+    }
+    JSON_ARRAY(json, "leaks")
+    write_leaks(gate, output, json);
     json_close(json);
 }

@@ -1,0 +1,41 @@
+#include "command/analyze/highlights.h"
+
+const char *highlights_main_type(const struct profile *profile)
+{
+    return profile_find_type(profile, "peak_space") >= 0
+               ? "peak_space"
+               : profile_string(profile, profile->default_type);
+}
+
+double highlights_growth(const struct profile *profile)
+{
+    double rate = 0;
+    for (size_t i = 0; i < profile->findings.count; i++)
+        rate += profile->findings.at[i].has_stopped ? 0 : profile->findings.at[i].rate;
+    return rate;
+}
+
+/* Leaves the one with the lower score in `candidate`. */
+static void keep_higher(struct highlight *best, struct highlight *candidate, double score)
+{
+    if (best->path != NULL && score <= best->score)
+        return;
+    struct highlight previous = *best;
+    *best = (struct highlight){candidate->profile, candidate->path, score};
+    *candidate = previous;
+}
+
+void highlights_add(void *argument, const char *path, struct profile *profile)
+{
+    struct highlights *highlights = argument;
+    highlights->processes++;
+    highlights->allocations += profile_total(profile, profile_find_type(profile, "alloc_objects"));
+    struct highlight candidate = {*profile, memory_copy_string(path), 0};
+    int type = profile_find_type(profile, highlights_main_type(profile));
+    keep_higher(&highlights->largest, &candidate, (double)profile_total(profile, type));
+    double growth = highlights_growth(&candidate.profile);
+    if (growth > 0)
+        keep_higher(&highlights->fastest, &candidate, growth);
+    *profile = candidate.profile;
+    free(candidate.path);
+}

@@ -1,0 +1,101 @@
+#include "command/report/views/run_summary.h"
+
+#include "command/profile/pprof_read.h"
+#include "command/report/console.h"
+#include "command/report/views/leaks.h"
+#include "command/report/views/roots.h"
+#include "command/util/terminal.h"
+
+#include <string.h>
+
+enum { SITES_AT_PEAK = 6, SITES_AT_END = 3 };
+
+static struct report open_report(struct profile *profile, const char *type, size_t top)
+{
+    int index = profile_find_type(profile, type);
+    struct report report = report_open(profile, MAX(index, 0), NULL, stderr);
+    report.top = top;
+    return report;
+}
+
+/* Returns whether it has mentioned a leak. */
+static bool print_largest(struct profile *profile, bool is_heap, bool with_leaks)
+{
+    struct report report = open_report(profile, highlights_main_type(profile), SITES_AT_PEAK);
+    console_summary(&report);
+    if (!is_heap || query_total(&report.query) != 0)
+        console_sites(&report, is_heap ? "Top sites at the peak" : NULL);
+    report_free(&report);
+    if (!is_heap)
+        return false;
+    report = open_report(profile, "inuse_space", SITES_AT_END);
+    if (query_total(&report.query) != 0)
+        console_sites(&report, "Top sites still live");
+    roots_text(&report, ROOTS_ONLY);
+    bool leaks = with_leaks && leaks_mention(&report);
+    report_free(&report);
+    return leaks;
+}
+
+/* Ends a line with a path that can be pasted into a shell. */
+static void print_path(const char *before, const char *path)
+{
+    char *quoted = terminal_quote(path + (text_starts_with(path, "./") ? 2 : 0));
+    fprintf(stderr, "%s%s\n", before, quoted);
+    free(quoted);
+}
+
+/* The files of one dump differ only in the event that their names start with. */
+static void print_other_events(unsigned events, const char *first_path)
+{
+    const char *name = text_base_name(first_path);
+    for (unsigned event = 0; event < EVENT_COUNT; event++) {
+        char *path = memory_format("%.*s%s%s", (int)(name - first_path), first_path,
+                                   EVENT_NAMES[event], strchr(name, '.'));
+        struct profile profile = {0};
+        if ((events >> event & 1) && pprof_read(path, &profile) == NULL) {
+            struct report report =
+                open_report(&profile, highlights_main_type(&profile), SITES_AT_END);
+            console_sites(&report, NULL);
+            report_free(&report);
+            print_path("  in ", path);
+        }
+        profile_free(&profile);
+        free(path);
+    }
+}
+
+void run_summary_print(const struct run_profiles *run, struct highlights *highlights)
+{
+    struct highlight *largest = &highlights->largest;
+    const char *type = highlights_main_type(&largest->profile);
+    bool is_heap = profile_find_type(&largest->profile, "peak_space") >= 0;
+    fputs("\nheapledger: ", stderr);
+    if (highlights->processes > 1 && !is_heap)
+        fprintf(stderr, "Of %zu processes, this one took the most time:\n", highlights->processes);
+    else if (highlights->processes > 1)
+        fprintf(stderr, "%zu processes made %s%s allocations. This one had the highest peak:\n",
+                highlights->processes, amount_is_estimated(&largest->profile) ? "about " : "",
+                amount_figure(highlights->allocations, "count").text);
+    bool other_leaks = highlights->fastest.score > highlights_growth(&largest->profile);
+    bool largest_leaks = print_largest(&largest->profile, is_heap, !other_leaks);
+    if (other_leaks) {
+        struct report report = open_report(&highlights->fastest.profile, "inuse_space", 1);
+        fputs("\nIn another process:", stderr);
+        leaks_mention(&report);
+        report_free(&report);
+    }
+    print_other_events(run->other_events, largest->path);
+    print_path("\nProfile: ", largest->path);
+    fprintf(stderr, "Next:    heapledger report --type %s -o %s", type, is_heap ? "heap" : type);
+    print_path(".html ", largest->path);
+    if (largest_leaks || other_leaks)
+        print_path("Leaks:   heapledger leaks ",
+                   other_leaks ? highlights->fastest.path : largest->path);
+    if (highlights->processes > 1) {
+        char *folder = terminal_quote(run->folder);
+        fprintf(stderr, "All:     heapledger report --type %s --by process %s%s\n", type, folder,
+                run->has_other_runs ? "  # includes earlier runs" : "");
+        free(folder);
+    }
+}
