@@ -1,4 +1,4 @@
-/* The targets of the fuzzer. Each takes one input, and aborts if a promise is broken. */
+/* The targets of the fuzzer. Each takes one input, and aborts if a REQUIRE fails. */
 #pragma once
 
 #include "command/profile/profile.h"
@@ -17,10 +17,10 @@ struct input {
 int fuzz_file(struct input input);
 const char *fuzz_path(int fd);
 
-/* The caller frees it. */
+/* The input as a terminated string, which the caller frees. */
 char *fuzz_text(struct input input);
 
-/* Takes any output. */
+/* A stream that discards what is written to it. */
 FILE *fuzz_sink(void);
 
 /* A file of test/data/version-1. The caller frees the path. */

@@ -1,4 +1,4 @@
-/* The targets whose input is text. */
+/* The fuzz targets whose input is text: options and flags, suppressions, and perf maps. */
 #include "fuzz.h"
 
 #include "command/analyze/roots.h"
@@ -20,13 +20,13 @@ static void try_as_flags(const char *text)
     roots_apply(&profile, text);
     filter_by_label(&profile, strlen(text) % 2 ? "age" : "bytes", text);
     profile_free(&profile);
-    struct job job = {0};
-    struct reply *refusal =
-        request_read(&(struct request){"GET", "/debug/pprof/heap", text, NULL, NULL}, true, &job);
+    struct http_job job = {0};
+    struct reply *refusal = request_read(
+        &(struct http_request){"GET", "/debug/pprof/heap", text, NULL, NULL}, true, &job);
     if (refusal != NULL)
         reply_release(refusal);
-    refusal =
-        request_read(&(struct request){"GET", "/debug/pprof/heap", NULL, text, text}, false, &job);
+    refusal = request_read(&(struct http_request){"GET", "/debug/pprof/heap", NULL, text, text},
+                           false, &job);
     if (refusal != NULL)
         reply_release(refusal);
 }

@@ -8,8 +8,7 @@
 
 #define KIND "leak"
 
-/* Cuts off a comment, and returns a copy of the pattern; or NULL if the line is not leak:PATTERN.
- */
+/* Cuts off a comment. Returns a copy of the pattern, or NULL if the line is not leak:PATTERN. */
 static char *pattern_in(char *line)
 {
     for (char *mark = line; (mark = strchr(mark + 1, '#')) != NULL;)

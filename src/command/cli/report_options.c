@@ -124,10 +124,9 @@ static int choose_type(const struct report_options *options, const struct profil
     struct text names = TEXT_IN(buffer);
     for (size_t i = 0; i < profile->types.count; i++)
         TEXT_JOIN(&names, i > 0 ? ", " : "", profile_string(profile, profile->types.at[i].name));
-    terminal_complain(
+    exit(terminal_complain(
         "there is no sample type '%s'; %s %s", name,
-        options->tags.count > 0 ? "with that --tag there are only" : "this profile has", buffer);
-    return -1;
+        options->tags.count > 0 ? "with that --tag there are only" : "this profile has", buffer));
 }
 
 static void apply_pattern(struct profile *profile, const char *flag, const char *text,
@@ -202,8 +201,6 @@ int report_options_write(const struct report_options *options, struct profile *p
     for (size_t i = 0; i < options->ignore.count; i++)
         apply_pattern(profile, "--ignore", options->ignore.at[i], false);
     int type = choose_type(options, profile);
-    if (type < 0)
-        return STATUS_BAD_INPUT;
     warn_if_unmeasured(profile, profile_string(profile, profile->types.at[type].name));
     struct output output = output_open(options->path);
     struct report report = report_open(profile, type, &options->blame, output.file);

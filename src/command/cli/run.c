@@ -47,8 +47,7 @@ int command_run(int argc, char **argv)
     int status = launch_run(&launch, argv + optind);
     if (status != 0)
         return status;
-    /* Wait even under `quiet`: if this is a container's first process, its exit kills the dumper.
-     */
+    /* Wait even under `quiet`: the exit of a container's first process would kill the dumper. */
     bool all_ended = run_profiles_wait(&launch.profiles, launch.child.pid, launch.child.status,
                                        PROFILES_TIMEOUT);
     if (!launch.options.quiet)

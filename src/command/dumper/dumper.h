@@ -8,7 +8,7 @@
  * Invariants (mutex.h has the lock order):
  * - Only the host thread takes snapshots of a ledger, so two never overlap.
  * - A ledger stays mapped while any list (connections, host table, cgroup monitors) leads to it.
- * - A host that has handed its ledger over is always told when it need wait no longer.
+ * - Every queued request is finished, even if its host is gone first.
  * - A ledger is untrusted, so the folders that the dumper writes to never come from one. */
 #pragma once
 

@@ -6,7 +6,7 @@
 #include "command/dumper/ledger_file.h"
 #include "command/dumper/mutex.h"
 #include "command/dumper/notice.h"
-#include "command/snapshot/comments.h"
+#include "command/snapshot/host_facts.h"
 
 #include <sys/eventfd.h>
 
@@ -72,7 +72,7 @@ static void open_modules(struct host_session *host, struct host_schedule *schedu
     if (schedule->checked_for_hidden_heap || host_code_program(code) == NULL)
         return;
     schedule->checked_for_hidden_heap = true;
-    char *hidden = host->header->forked ? NULL : comments_hidden_heap(code);
+    char *hidden = host->header->forked ? NULL : host_facts_hidden_heap(code);
     if (hidden != NULL && !atomic_exchange(&host->config->warned_of_hidden_heap, true))
         notice_post(host->header, hidden);
     free(hidden);

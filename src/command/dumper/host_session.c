@@ -1,6 +1,7 @@
 #include "command/dumper/host_session.h"
 
 #include "command/dumper/notice.h"
+#include "command/snapshot/heap_profile.h"
 #include "command/snapshot/time_profile.h"
 #include "common/protocol/tree.h"
 
@@ -16,7 +17,7 @@ unsigned host_session_events(const struct host_session *host)
 
 static char *add_heap(struct host_session *host, struct occasion snapshot, struct profile *profile)
 {
-    char *error = host_model_profile(&host->model, snapshot, profile);
+    char *error = heap_profile_make(&host->model, snapshot, profile);
     struct cgroup_use use = near_limit_use(&host->near_limit);
     if (use.limit != 0)
         facts_add_cgroup(profile, use.used, use.limit);
@@ -49,8 +50,7 @@ char *host_session_profiles(struct host_session *host, struct occasion snapshot,
 {
     *set = (struct profile_set){.events = events};
     snapshot.alive = !ACQUIRE(&host->liveness.host_is_gone);
-    /* Time profiles come first, so that they do not count the time that the heap's profile takes.
-     */
+    /* Time profiles come first, so that they do not count the making of the heap profile. */
     if (events & EVENTS_OF_TIME)
         add_times(host, snapshot, set);
     char *error =

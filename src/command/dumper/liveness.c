@@ -4,7 +4,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-enum { WAITER_STACK_SIZE = 128 * 1024 };
+enum { WAITER_STACK_SIZE = 128 * 1024 }; /* small, as each host has such a thread */
 
 /* The host's mapping of the ledger holds an flock, which the kernel releases at exit or exec. */
 static void *wait_for_host(void *argument)

@@ -71,8 +71,7 @@ static char *check_modules(struct audit *audit)
     return NULL;
 }
 
-/* The hash of a node's content is its path in the trie, so damage to either puts it out of place.
- */
+/* The hash of a node's content is its path in the trie, so damage puts it out of place. */
 static bool is_in_place(const struct reader *reader, enum ledger_table_id table, uint32_t root,
                         uint32_t index)
 {

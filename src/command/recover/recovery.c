@@ -3,7 +3,7 @@
 #include "command/dumper/ledger_file.h"
 #include "command/dumper/profile_files.h"
 #include "command/recover/audit.h"
-#include "command/snapshot/host_model.h"
+#include "command/snapshot/heap_profile.h"
 #include "command/util/file.h"
 
 #include <errno.h>
@@ -45,7 +45,7 @@ static char *make_profile(struct host_model *model, const char *damage, struct p
     journal_free(&journal);
     model->reader->damaged |= damage != NULL;
     uint64_t time = MAX(LOAD(&header->seen), LOAD(&header->round_started));
-    char *error = host_model_profile(
+    char *error = heap_profile_make(
         model, (struct occasion){.trigger_id = TRIGGER_RECOVERED, .time = time}, profile);
     if (damage != NULL)
         facts_add(profile, FACT_DAMAGE, "%s", damage);
