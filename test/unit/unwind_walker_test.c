@@ -80,7 +80,7 @@ static void call(enum function function)
     call_with(function, 0);
 }
 
-static bool report_free(uintptr_t block)
+static bool notify_on_free(uintptr_t block)
 {
     machine.reported_block = block;
     return true;
@@ -99,7 +99,7 @@ static void start(uint64_t max_depth)
     options.depth = max_depth;
     machine = (struct machine){.fixture = fixture_open(GIB)};
     assert_true(unwinder_init(&machine.unwinder, &machine.fixture->ledger, &machine.fixture->arena,
-                              &options, report_free));
+                              &options, notify_on_free));
     machine.unwinder.modules.generated = &machine.generated;
     char *pages =
         mmap(NULL, STACK_SIZE + 2 * OS_PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

@@ -266,7 +266,7 @@ struct ledger_header {
     _Atomic uint64_t unwind_checked;
     _Atomic uint64_t unwind_mismatches;
     _Atomic uint64_t losses[LOSS_ROOM];
-    _Atomic uint64_t overflows; /* labels and JIT functions that passed a limit */
+    _Atomic uint64_t overflows; /* labels (see record/label_sets.h) and JIT names left out */
     _Atomic uint32_t has_pools;
 
     struct ledger_queue queue;

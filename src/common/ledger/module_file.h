@@ -1,7 +1,6 @@
-/* How both sides find and recognize the file behind a module. Never allocates. */
+/* How both sides recognize the file behind a module. Never allocates. */
 #pragma once
 
-#include "common/base/text.h"
 #include "common/ledger/format.h"
 
 #include <elf.h>
@@ -39,21 +38,4 @@ static inline uint64_t module_stamp(const void *start, const struct stat *file)
     uint64_t hash = hash_step(hash_bytes(start, MODULE_STAMPED_BYTES), (uint64_t)file->st_size);
     return hash_step(hash_step(hash, (uint64_t)file->st_mtim.tv_sec),
                      (uint64_t)file->st_mtim.tv_nsec);
-}
-
-enum { MODULE_LINK_SIZE = 64 };
-
-/* The link under /proc to the file with the module's code. `pid` is 0 for this process. */
-static inline const char *module_link(char link[MODULE_LINK_SIZE], uint32_t pid,
-                                      const struct ledger_module *module)
-{
-    struct text text = text_in(link, MODULE_LINK_SIZE);
-    text_add(&text, pid == 0 ? "/proc/self" : "/proc/");
-    if (pid != 0)
-        text_add_number(&text, pid, 10);
-    text_add(&text, "/map_files/");
-    text_add_number(&text, (module->bias + module->code_start) / OS_PAGE * OS_PAGE, 16);
-    text_add(&text, "-");
-    text_add_number(&text, ROUND_UP(module->bias + module->code_end, OS_PAGE), 16);
-    return link;
 }

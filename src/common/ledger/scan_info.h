@@ -13,7 +13,7 @@ struct ledger_scan {
     uint64_t loader;
     uint64_t stack_end;   /* the main thread's frames lie below this */
     uint64_t usable_size; /* the allocator's malloc_usable_size */
-    uint64_t moving;      /* offset from a thread's descriptor to the block it reallocates */
+    uint64_t moving;      /* from a thread's descriptor to `moving` in record/record.h */
     uint32_t tls_size;    /* of the static part, which lies below the descriptor */
     uint32_t descriptor_size;
     struct {

@@ -9,8 +9,13 @@ enum { HIDDEN_VERSION = 0x8000 };
 
 struct image_location image_locate(uintptr_t address)
 {
+    /* It is too new to link against: see symbol_versions.h. */
+    static __typeof__(_dl_find_object) *_Atomic known;
+    __typeof__(_dl_find_object) *find = LOAD(&known);
+    if (UNLIKELY(find == NULL))
+        STORE(&known, find = (__typeof__(find))image_lookup("_dl_find_object"));
     struct dl_find_object found;
-    if (_dl_find_object((void *)address, &found) != 0)
+    if (find == NULL || find((void *)address, &found) != 0)
         return (struct image_location){0};
     return (struct image_location){found.dlfo_link_map, (uintptr_t)found.dlfo_map_start,
                                    (uintptr_t)found.dlfo_map_end, found.dlfo_eh_frame};
@@ -119,6 +124,11 @@ struct link_map *image_defining(struct link_map *map, const char *name)
     while (map != NULL && image_symbol(map, name) == NULL)
         map = map->l_next;
     return map;
+}
+
+void *image_lookup(const char *name)
+{
+    return image_function(image_defining(image_of_program(), name), name);
 }
 
 struct link_map *image_of_program(void)

@@ -40,6 +40,9 @@ void *image_function(const struct link_map *map, const char *name);
 /* The first image, from `map` on in load order, that defines `name`, or NULL. */
 struct link_map *image_defining(struct link_map *map, const char *name);
 
+/* The address of the first definition of `name`, which the loader would bind to; or NULL. */
+void *image_lookup(const char *name);
+
 /* The program's image, and the image that holds this code. */
 struct link_map *image_of_program(void);
 struct link_map *image_of_self(void);

@@ -1,5 +1,6 @@
 #include "library/libc/image_file.h"
 
+#include "common/base/text.h"
 #include "common/ledger/module_file.h"
 
 #include <fcntl.h>
@@ -13,6 +14,18 @@ static bool add_link_target(struct text *path, const char *link)
     return length > 0;
 }
 
+/* Asks the kernel which file holds the module's code. */
+static bool add_mapped_path(struct text *path, const struct ledger_module *module)
+{
+    char buffer[64];
+    struct text link = TEXT_IN(buffer);
+    text_add(&link, "/proc/self/map_files/");
+    text_add_number(&link, (module->bias + module->code_start) / OS_PAGE * OS_PAGE, 16);
+    text_add(&link, "-");
+    text_add_number(&link, ROUND_UP(module->bias + module->code_end, OS_PAGE), 16);
+    return add_link_target(path, buffer);
+}
+
 static void add_path(struct text *path, const struct link_map *map,
                      const struct ledger_module *module)
 {
@@ -24,8 +37,7 @@ static void add_path(struct text *path, const struct link_map *map,
         name = (const char *)getauxval(AT_EXECFN);
     }
     /* A relative name is unsafe, as the host may have changed its folder since the load. */
-    char link[MODULE_LINK_SIZE];
-    if (name[0] != '/' && add_link_target(path, module_link(link, 0, module)))
+    if (name[0] != '/' && add_mapped_path(path, module))
         return;
     if (strchr(name, '/') == NULL || text_add_absolute(path, name) < 0) {
         *path = text_in(path->start, path->capacity);

@@ -13,24 +13,17 @@ struct link_map *glibc_image(void)
     return image_defining(image_of_program(), "gnu_get_libc_version");
 }
 
-/* NULL on an old glibc. The first definition counts, as it would for the loader. */
-static NOINLINE void *find(void *_Atomic *known, const char *name)
-{
-    void *function = image_function(image_defining(image_of_program(), name), name);
-    STORE(known, function);
-    return function;
-}
-
-/* Defines `name`, for this library alone. libgcc's unwinder needs some of these too. */
+/* Defines `name`, for this library alone, as a call to glibc's. On a glibc that lacks it, the call
+ * returns `absent`. The first three below are for our copy of libgcc's unwinder. */
 #define FORWARD(type, name, absent, parameters, ...)                                               \
     __asm__(".hidden " #name);                                                                     \
     type name parameters                                                                           \
     {                                                                                              \
         static void *_Atomic known;                                                                \
         void *function = LOAD(&known);                                                             \
-        if (UNLIKELY(function == NULL) && (function = find(&known, #name)) == NULL)                \
-            return absent;                                                                         \
-        return ((__typeof__(name) *)function)(__VA_ARGS__);                                        \
+        if (UNLIKELY(function == NULL))                                                            \
+            STORE(&known, function = image_lookup(#name));                                         \
+        return function != NULL ? ((__typeof__(name) *)function)(__VA_ARGS__) : (absent);          \
     }
 
 // NOLINTBEGIN(bugprone-reserved-identifier)
@@ -50,9 +43,8 @@ FORWARD(const char *, strerrordesc_np, NULL, (int error), error)
 
 const char *glibc_connect(void)
 {
-    static const char flag[] = "__libc_single_threaded";
     if (image_defining(glibc_image(), "_dl_find_object") == NULL)
         return gnu_get_libc_version();
-    lock_single_threaded = image_function(image_defining(image_of_program(), flag), flag);
+    lock_single_threaded = image_lookup("__libc_single_threaded");
     return NULL;
 }

@@ -5,10 +5,6 @@
 #pragma once
 
 #include "common/base/compiler.h"
-#include "library/libc/thread_stack.h"
-
-#include <stdbool.h>
-#include <stdint.h>
 
 struct bounds {
     uintptr_t low; /* from here to `top` is known to be the thread's own stack */
@@ -16,9 +12,6 @@ struct bounds {
     uintptr_t floor;        /* its own stack cannot reach down to this */
     uintptr_t foreign_page; /* a page outside it that this walk has found readable, or 0 */
 };
-
-#define bounds_note_main_thread thread_stack_note_main
-#define bounds_main_top thread_stack_main_top
 
 /* For the calling thread. */
 void bounds_init(struct bounds *bounds);

@@ -41,7 +41,7 @@ static const struct loaded_module *add_loaded(struct modules *modules, const str
         module.code_end = (uint64_t)UINT32_MAX + 1;
     }
     uint32_t index = add_to_ledger(modules->ledger, &module, kind);
-    if (index == 0 || (kind == MODULE_LIBRARY && !modules->report_free((uintptr_t)map)))
+    if (index == 0 || (kind == MODULE_LIBRARY && !modules->notify_on_free((uintptr_t)map)))
         return NULL;
     struct loaded_module *loaded = modules->spare;
     if (loaded != NULL)

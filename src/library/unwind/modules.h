@@ -25,7 +25,7 @@ struct modules {
     struct arena *arena;
     /* Arranges for modules_forget to be called when this block is freed. False if there is no
      * room. */
-    bool (*report_free)(uintptr_t block);
+    bool (*notify_on_free)(uintptr_t block);
     struct lock lock;
     struct loaded_module *loaded;
     struct loaded_module *spare;

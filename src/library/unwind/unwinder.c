@@ -4,10 +4,10 @@
 #include "library/unwind/stepper.h"
 
 bool unwinder_init(struct unwinder *unwinder, struct ledger *ledger, struct arena *arena,
-                   const struct options *options, bool (*report_free)(uintptr_t block))
+                   const struct options *options, bool (*notify_on_free)(uintptr_t block))
 {
     *unwinder = (struct unwinder){
-        .modules = {.ledger = ledger, .arena = arena, .report_free = report_free},
+        .modules = {.ledger = ledger, .arena = arena, .notify_on_free = notify_on_free},
         .kind = (enum unwinder_kind)options->unwinder,
         .depth = (uint32_t)options->depth,
     };

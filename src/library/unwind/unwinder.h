@@ -13,11 +13,11 @@ struct unwinder {
 };
 
 bool unwinder_init(struct unwinder *unwinder, struct ledger *ledger, struct arena *arena,
-                   const struct options *options, bool (*report_free)(uintptr_t block));
+                   const struct options *options, bool (*notify_on_free)(uintptr_t block));
 
 /* Derives and caches the rule for a return address. It needs several pages of stack. */
 rule unwinder_add_rule(struct unwinder *unwinder, uintptr_t pc);
 
-/* Call when a block that was given to `report_free` is freed. If it returns true, a module was
+/* Call when a block that was given to `notify_on_free` is freed. If it returns true, a module was
  * unloaded, and every walker must be reset. */
 bool unwinder_unload(struct unwinder *unwinder, uintptr_t block);
