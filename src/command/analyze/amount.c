@@ -1,6 +1,7 @@
 #include "command/analyze/amount.h"
 
 #include "command/profile/merge.h"
+#include "common/base/assert.h"
 #include "common/base/text.h"
 #include "common/base/values.h"
 
@@ -29,6 +30,7 @@ bool amount_is_estimated(const struct profile *profile)
 
 struct amount_type amount_type_make(const struct profile *profile, int index)
 {
+    ASSERT(index >= 0 && (size_t)index < profile->types.count);
     static const char *const always_exact[] = {"mapped_space", "root_entries", "calls", NULL};
     const char *name = profile_string(profile, profile->types.at[index].name);
     bool live = text_starts_with(name, "inuse_");

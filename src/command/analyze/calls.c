@@ -1,6 +1,7 @@
 #include "command/analyze/calls.h"
 
 #include "command/analyze/query.h"
+#include "common/base/assert.h"
 
 struct calls calls_make(struct profile *profile)
 {
@@ -20,6 +21,7 @@ void calls_free(struct calls *calls)
 
 uint32_t calls_child(struct calls *calls, uint32_t parent, text_id name)
 {
+    ASSERT(parent < calls->list.count);
     uint32_t *slot = map_slot(&calls->children, map_pair(parent, name));
     if (*slot == 0) {
         *slot = (uint32_t)calls->list.count;

@@ -3,16 +3,23 @@
 #pragma once
 
 #include "command/analyze/amount.h"
-#include "command/analyze/blame.h"
 
 /* The function name that stands in for an empty stack. */
 #define QUERY_NO_STACK "[no stack]"
 
+/* A stack is blamed on its innermost frame that is not an allocator wrapper, or on its leaf if all
+ * its frames are wrappers. */
+struct blame_options {
+    bool off;                      /* use none of the built-in wrappers */
+    VECTOR(const char *) wrappers; /* globs, beside those built in */
+};
+
 struct query {
     struct profile *profile; /* an analysis may add texts to it */
     struct amount_type type;
-    struct blame blame;
-    const char *by; /* a label to group by, or NULL */
+    bool *is_wrapper;       /* by function id */
+    uint32_t *blamed_lines; /* by stack: one more than the line's index; 0 for the empty stack */
+    const char *by;         /* a label to group by, or NULL */
     bool is_diff;
     bool ignores_lines; /* the two sides of a difference are different builds */
 };

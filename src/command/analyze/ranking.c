@@ -94,7 +94,7 @@ ranking ranking_functions(const struct query *query)
     uint32_t *on_path = NEW(uint32_t, profile->strings.items.count);
     bool *hidden = NEW(bool, profile->strings.items.count);
     for (uint32_t id = 1; id <= profile->functions.items.count; id++)
-        hidden[profile_function_at(profile, id)->name] = query->blame.is_wrapper[id];
+        hidden[profile_function_at(profile, id)->name] = query->is_wrapper[id];
     for (size_t i = 0; i < builder.entries.count; i++)
         hidden[builder.entries.at[i].site.function] = false;
     const struct call *calls = tree.calls.list.at;

@@ -9,20 +9,15 @@
 void browser_update(struct browser *browser)
 {
     table_arrange(&browser->rows, browser->state.reading, browser->order, browser->filter);
-    const struct site_figures *followed = NULL;
-    browser->selected = 0;
-    for (size_t i = 0; i < browser->rows.count && followed == NULL; i++) {
-        if (browser->rows.at[i]->name == browser->followed) {
-            followed = browser->rows.at[i];
-            browser->selected = i;
-        }
-    }
+    size_t row = 0;
+    while (row < browser->rows.count && browser->rows.at[row]->name != browser->followed)
+        row++;
+    browser->selected = row < browser->rows.count ? row : 0;
+    if (browser->mode == BROWSER_STACKS && row == browser->rows.count)
+        browser->mode = BROWSER_SITES;
     if (browser->mode != BROWSER_STACKS)
         return;
-    if (followed == NULL) {
-        browser->mode = BROWSER_SITES;
-        return;
-    }
+    const struct site_figures *followed = browser->rows.at[row];
     stacks_describe(&browser->stacks, browser->state.reading, followed->site,
                     followed->figures[MEASURE_LIVE] != 0 &&
                         browser->order.measure < MEASURE_ALLOCATION_RATE);

@@ -2,6 +2,7 @@
 
 #include "command/top/header.h"
 #include "command/top/screen.h"
+#include "common/base/assert.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -114,6 +115,7 @@ static void draw_sites(struct browser *browser, int row, int end, int width)
 
 static void draw_stacks(struct browser *browser, int row, int end, int width)
 {
+    ASSERT(browser->selected < browser->rows.count);
     if (end - row > 3) {
         struct table_layout layout = lay_out(browser, width, browser->selected, 1);
         draw_headings(browser, &layout, row++);

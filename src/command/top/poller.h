@@ -20,7 +20,7 @@ struct poller {
     struct site_tracker tracker;
     uint64_t delay;
     int process;           /* a pidfd if the source is a process, or else -1 */
-    uint64_t durations[2]; /* the durations of the last two loads */
+    uint64_t durations[2]; /* of the last two loads */
 };
 
 /* Makes the first load, which gives a reading or an error. */

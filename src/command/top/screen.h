@@ -35,7 +35,7 @@ enum {
 
 int screen_key(void);
 
-/* The first four can be combined with each other, and with one of the three colours. */
+/* Bits that can be combined, but with only one of the last three, which are colours. */
 enum screen_style {
     SCREEN_PLAIN = 0,
     SCREEN_BOLD = 1,

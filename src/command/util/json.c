@@ -21,15 +21,16 @@ struct json {
 static void write_piece(void *argument, const char *piece, size_t length)
 {
     struct json *json = argument;
+    FILE *output = json->output;
     if (json->wants_newline && piece[0] != ',') {
         json->wants_newline = false;
-        putc_unlocked('\n', json->output);
+        putc_unlocked('\n', output);
     }
-    for (size_t i = 0; i < length; i++) {
-        if (piece[i] == '<')
-            fputs("\\u003c", json->output);
+    for (const char *end = piece + length; piece != end; piece++) {
+        if (UNLIKELY(*piece == '<'))
+            fputs("\\u003c", output);
         else
-            putc_unlocked(piece[i], json->output);
+            putc_unlocked(*piece, output);
     }
 }
 
@@ -50,7 +51,7 @@ struct json *json_open(FILE *output)
 {
     struct json *json = NEW(struct json, 1);
     *json = (struct json){.generator = yajl_gen_alloc(NULL), .output = output};
-    if (json->generator == NULL)
+    if (json->generator == NULL) /* out of memory */
         abort();
     yajl_gen_config(json->generator, yajl_gen_print_callback, write_piece, json);
     json_object(json, NULL);
@@ -90,18 +91,6 @@ void json_newline(struct json *json)
     json->wants_newline = true;
 }
 
-void json_rows(struct json *json, const char *key)
-{
-    json_newline(json);
-    json_array(json, key);
-}
-
-void json_row(struct json *json)
-{
-    json_newline(json);
-    json_object(json, NULL);
-}
-
 void json_string(struct json *json, const char *key, const char *text)
 {
     yajl_gen generator = after_key(json, key);
@@ -114,6 +103,7 @@ void json_bool(struct json *json, const char *key, bool value)
     check(yajl_gen_bool(after_key(json, key), value));
 }
 
+/* Only negative numbers go through yajl_gen_integer, which calls the much slower sprintf. */
 void json_int(struct json *json, const char *key, int64_t value)
 {
     if (value >= 0)

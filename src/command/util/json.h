@@ -20,19 +20,19 @@ void json_end_object(struct json *json);
 void json_array(struct json *json, const char *key);
 void json_end_array(struct json *json);
 
-/* Starts a new line before whatever comes next. Without these three, all is on one line. */
+/* Starts a new line before whatever comes next. Without it, all is on one line. */
 void json_newline(struct json *json);
-void json_rows(struct json *json, const char *key); /* json_array, on a new line */
-void json_row(struct json *json);                   /* json_object in an array, on a new line */
 
 /* Each runs the statement after it between the opening call and its end, as in
- * `JSON_OBJECT (json, "total") json_int(json, "bytes", 1);`. Never jump out of that statement. */
-#define JSON_OBJECT(json, key) JSON_SCOPE(json_object(json, key), json_end_object(json))
-#define JSON_ARRAY(json, key) JSON_SCOPE(json_array(json, key), json_end_array(json))
-#define JSON_ROWS(json, key) JSON_SCOPE(json_rows(json, key), json_end_array(json))
-#define JSON_ROW(json) JSON_SCOPE(json_row(json), json_end_object(json))
-#define JSON_SCOPE(begin, end) JSON_SCOPE_AT(__LINE__, begin, end)
-#define JSON_SCOPE_AT(line, begin, end) JSON_ONCE(line, begin, end)
+ * `JSON_OBJECT (json, "total") json_int(json, "bytes", 1);`. Never jump out of that statement.
+ * JSON_ROWS is an array on a new line, and JSON_ROW is an object in an array, on a new line. */
+#define JSON_OBJECT(json, key) JSON_SCOPE(__LINE__, json_object(json, key), json_end_object(json))
+#define JSON_ARRAY(json, key) JSON_SCOPE(__LINE__, json_array(json, key), json_end_array(json))
+#define JSON_ROWS(json, key)                                                                       \
+    JSON_SCOPE(__LINE__, (json_newline(json), json_array(json, key)), json_end_array(json))
+#define JSON_ROW(json)                                                                             \
+    JSON_SCOPE(__LINE__, (json_newline(json), json_object(json, NULL)), json_end_object(json))
+#define JSON_SCOPE(line, begin, end) JSON_ONCE(line, begin, end) /* expands __LINE__ */
 #define JSON_ONCE(id, begin, end) for (int once##id = ((begin), 1); once##id--; (end))
 
 /* A NULL `text` gives null. */
