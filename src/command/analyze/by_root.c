@@ -210,7 +210,8 @@ struct by_root by_root_build(const struct query *query, bool with_trees)
         add_trees(&builder);
     result.rest = ranking_functions_without(query, "root");
     drop_empty(&result);
-    qsort(result.roots.at, result.roots.count, sizeof *result.roots.at, largest_first);
+    if (result.roots.count > 1)
+        qsort(result.roots.at, result.roots.count, sizeof *result.roots.at, largest_first);
     free(builder.root_of_labels);
     return result;
 }
