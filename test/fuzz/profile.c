@@ -4,24 +4,26 @@
 #include "command/analyze/consistency.h"
 #include "command/analyze/roots.h"
 #include "command/http/routes.h"
+#include "command/profile/facts.h"
 #include "command/profile/filter.h"
 #include "command/profile/merge.h"
 #include "command/profile/pprof_read.h"
 #include "command/profile/pprof_write.h"
+#include "command/report/formats.h"
 #include "command/report/views/explain.h"
 #include "command/report/views/leaks.h"
 #include "command/report/views/status.h"
 #include "common/base/hash.h"
 
+#include <string.h>
 #include <unistd.h>
 
 static void report_on(struct profile *profile, size_t choice, bool is_diff)
 {
-    struct report report;
-    report_init(&report, profile, (int)(choice % profile->types.count), &(struct blame_options){0});
-    report.output = fuzz_sink();
-    report.is_diff = is_diff;
-    report.by = choice % 3 == 0 && filter_knows_label(profile, "thread") ? "thread" : NULL;
+    struct report report =
+        report_open(profile, (int)(choice % profile->types.count), NULL, fuzz_sink());
+    report.query.is_diff = is_diff;
+    report.query.by = choice % 3 == 0 && filter_knows_label(profile, "thread") ? "thread" : NULL;
     for (size_t i = 0; i < FORMAT_COUNT; i++)
         if (!is_diff || !FORMATS[i]->shows_time)
             REQUIRE(FORMATS[i]->write(&report) == 0);
@@ -65,6 +67,9 @@ static void write_and_read(const struct profile *profile)
     REQUIRE(pprof_read(fuzz_path(fd), &again) == NULL);
     for (int type = 0; type < (int)profile->types.count; type++)
         REQUIRE(profile_total(&again, type) == profile_total(profile, type));
+    REQUIRE(again.facts.count == profile->facts.count);
+    for (size_t i = 0; i < again.facts.count; i++)
+        REQUIRE(strcmp(again.facts.at[i].comment, profile->facts.at[i].comment) == 0);
     profile_free(&again);
 }
 
@@ -75,7 +80,9 @@ static void use(struct profile *profile, size_t choice)
         free(consistency_check(profile));
         explain_text(fuzz_sink(), profile);
         status_text(fuzz_sink(), profile);
-        status_json(fuzz_sink(), profile, 1);
+        struct json *json = json_open(fuzz_sink());
+        status_json(json, profile, 1);
+        json_close(json);
         serve(profile);
         write_and_read(profile);
         return;

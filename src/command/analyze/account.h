@@ -2,6 +2,7 @@
  * profile. */
 #pragma once
 
+#include "command/profile/profile.h"
 #include "command/profile/resident_figures.h"
 
 struct account_row {

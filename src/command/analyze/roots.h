@@ -4,8 +4,5 @@
 
 #include "command/profile/profile.h"
 
-/* The key of a comment. */
-#define ROOTS_CUT "roots_cut"
-
 /* Gives the label `root` to the samples under those functions. `choice` is as the user typed it. */
 void roots_apply(struct profile *profile, const char *choice);

@@ -1,7 +1,7 @@
 /* Merged processes get a series each, as a sum of counters would fall when one of them goes. */
 #include "command/http/metrics.h"
 
-#include "command/analyze/lists.h"
+#include "command/analyze/ranking.h"
 #include "command/profile/facts.h"
 
 #include <inttypes.h>
@@ -146,24 +146,24 @@ static void put_facts(FILE *output, const struct profile *profile)
 static void put_sites(struct report *report)
 {
     FILE *output = report->output;
-    struct list sites = lists_sites(report);
+    ranking sites = ranking_sites(&report->query);
     put_heading(output, "site_live_bytes", "Live bytes of the largest sites.");
-    for (size_t i = 0; i < MIN(sites.entries.count, (size_t)MAX_SITES); i++) {
-        const struct entry *entry = &sites.entries.at[i];
+    for (size_t i = 0; i < MIN(sites.count, (size_t)MAX_SITES); i++) {
+        const struct ranking_entry *entry = &sites.at[i];
         put_label(output, "heapledger_site_live_bytes{function",
-                  profile_string(report->profile, entry->site.function));
-        put_label(output, ",file", profile_string(report->profile, entry->site.file));
+                  report_string(report, entry->site.function));
+        put_label(output, ",file", report_string(report, entry->site.file));
         fprintf(output, ",line=\"%" PRIu32 "\"} %" PRId64 "\n", entry->site.line,
                 entry->amount.value);
     }
-    free(sites.entries.at);
+    free(sites.at);
 }
 
 int metrics_write(struct report *report)
 {
-    put_totals(report->output, report->profile);
-    put_facts(report->output, report->profile);
-    if (strcmp(report->gauge.name, "inuse_space") == 0)
+    put_totals(report->output, report->query.profile);
+    put_facts(report->output, report->query.profile);
+    if (strcmp(report->query.type.name, "inuse_space") == 0)
         put_sites(report);
     return 0;
 }

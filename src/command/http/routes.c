@@ -4,7 +4,7 @@
 #include "command/http/delta.h"
 #include "command/http/metrics.h"
 #include "command/profile/pprof_write.h"
-#include "command/report/report.h"
+#include "command/report/formats/html.h"
 #include "common/base/os.h"
 
 #include <microhttpd.h>
@@ -76,10 +76,8 @@ static char *write_cpu(struct moments moments, FILE *output)
 static char *put_report(struct profile *profile, int (*format)(struct report *), FILE *output)
 {
     int type = profile_find_type(profile, "inuse_space");
-    struct report report;
-    report_init(&report, profile, type >= 0 ? type : (int)profile->types.count - 1,
-                &(struct blame_options){0});
-    report.output = output;
+    struct report report =
+        report_open(profile, type >= 0 ? type : (int)profile->types.count - 1, NULL, output);
     int error = format(&report);
     report_free(&report);
     return error != 0 ? memory_copy_string(os_error_text(error)) : NULL;
@@ -87,12 +85,12 @@ static char *put_report(struct profile *profile, int (*format)(struct report *),
 
 static char *write_page(struct moments moments, FILE *output)
 {
-    return put_report(moments.now, format_live_page, output);
+    return put_report(moments.now, html_live_page, output);
 }
 
 static char *write_page_data(struct moments moments, FILE *output)
 {
-    return put_report(moments.now, format_live_data, output);
+    return put_report(moments.now, html_live_data, output);
 }
 
 static char *write_metrics(struct moments moments, FILE *output)

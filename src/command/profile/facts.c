@@ -109,7 +109,6 @@ static int64_t leading_number(const char *text)
 void facts_parse(struct profile *profile, const char *comment)
 {
     text_id id = profile_text(profile, comment);
-    *VECTOR_ADD(&profile->comments) = id;
     comment = profile_string(profile, id);
     struct fact *fact = VECTOR_ADD(&profile->facts);
     *fact = (struct fact){FACT_FOREIGN, comment[0] == '#', -1, -1, comment, comment, id};
@@ -286,9 +285,6 @@ void facts_remove(struct profile *profile, enum fact_kind kind)
         if (profile->facts.at[i].kind != kind)
             profile->facts.at[count++] = profile->facts.at[i];
     profile->facts.count = count;
-    for (profile->comments.count = 0; profile->comments.count < count; profile->comments.count++)
-        profile->comments.at[profile->comments.count] =
-            profile->facts.at[profile->comments.count].comment_id;
 }
 
 const struct fact *facts_find(const struct profile *profile, enum fact_kind kind)
@@ -361,14 +357,4 @@ bool facts_support(const struct profile *profile, enum profile_claim claim)
         if (fact_is_gap(fact, claim))
             return false;
     return claim != CLAIM_LEAKS || facts_has(profile, FACT_SCAN_DONE);
-}
-
-void profile_comment(struct profile *profile, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    char *comment = memory_format_list(format, arguments);
-    va_end(arguments);
-    facts_parse(profile, comment);
-    free(comment);
 }

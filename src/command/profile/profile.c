@@ -19,7 +19,6 @@ void profile_free(struct profile *profile)
     interner_free(&profile->functions);
     interner_free(&profile->label_sets);
     free(profile->types.at);
-    free(profile->comments.at);
     free(profile->facts.at);
     free(profile->mappings.at);
     free(profile->lines.at);
@@ -125,13 +124,6 @@ int64_t profile_earliest(const struct profile *profile)
     return earliest;
 }
 
-uint32_t profile_pid_of(const struct profile *profile, const struct moment *moment)
-{
-    bool is_alone = profile->moments.at[profile->moments.count - 1].process == 0;
-    const char *pid = moment->pid == 0 && is_alone ? profile_find_comment(profile, "pid") : NULL;
-    return pid != NULL ? (uint32_t)strtoul(pid, NULL, 10) : moment->pid;
-}
-
 void profile_add_share(struct profile *profile, struct share share)
 {
     ASSERT(profile->moments.count > 0);
@@ -198,22 +190,6 @@ int64_t profile_total(const struct profile *profile, int type)
     for (size_t i = 0; type >= 0 && i < profile->samples.count; i++)
         total = profile_sum(total, profile_values(profile, i)[type]);
     return total;
-}
-
-const char *profile_comment_value(const char *comment, const char *key)
-{
-    comment += comment[0] == '#';
-    return text_starts_with(comment, key) && text_starts_with(comment + strlen(key), ": ")
-               ? comment + strlen(key) + 2
-               : NULL;
-}
-
-const char *profile_find_comment(const struct profile *profile, const char *key)
-{
-    const char *value = NULL;
-    for (size_t i = 0; i < profile->comments.count && value == NULL; i++)
-        value = profile_comment_value(profile_string(profile, profile->comments.at[i]), key);
-    return value;
 }
 
 const struct label *profile_find_label(const struct profile *profile, uint32_t labels,

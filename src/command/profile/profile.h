@@ -124,7 +124,6 @@ struct profile {
     int64_t period;
     int64_t time; /* nanoseconds since 1970 */
     int64_t duration;
-    VECTOR(text_id) comments;
     VECTOR(struct fact) facts; /* see facts.h */
 
     VECTOR(struct mapping) mappings;
@@ -151,7 +150,6 @@ text_id profile_text_of(struct profile *profile, const char *string, size_t leng
 
 /* Samples that exist already get the value 0 for it. */
 void profile_add_type(struct profile *profile, const char *name, const char *unit);
-void profile_comment(struct profile *profile, const char *format, ...) PRINTF_LIKE(2);
 
 /* Returns the function's id. */
 uint32_t profile_function(struct profile *profile, struct function function);
@@ -173,9 +171,6 @@ void profile_add_share(struct profile *profile, struct share share);
 /* When the process started, or its first event or moment if that is earlier. */
 int64_t profile_earliest(const struct profile *profile);
 
-/* 0 if it is unknown. */
-uint32_t profile_pid_of(const struct profile *profile, const struct moment *moment);
-
 /* Drops the sample types for which `kept` is false. */
 void profile_keep_types(struct profile *profile, const bool *kept);
 
@@ -192,10 +187,6 @@ int profile_find_type(const struct profile *profile, const char *name);
 
 /* The sum over all samples; 0 for type -1. */
 int64_t profile_total(const struct profile *profile, int type);
-
-/* The value of a `key: value` comment, hidden or not; or NULL. */
-const char *profile_find_comment(const struct profile *profile, const char *key);
-const char *profile_comment_value(const char *comment, const char *key);
 
 /* The set's label with this key, or NULL. */
 const struct label *profile_find_label(const struct profile *profile, uint32_t labels,

@@ -2,9 +2,8 @@
  */
 #pragma once
 
-#include "command/profile/profile.h"
+#include <stdint.h>
 
-#define FIGURES_NOTE "resident_note"
 #define FIGURES_UNKNOWN (-1)
 
 /* In bytes, unless said otherwise. */
@@ -46,8 +45,3 @@ const char *figures_key(enum figure_id figure);
 
 /* Makes all unknown. */
 void figures_init(struct figures *figures);
-
-void figures_write(const struct figures *figures, struct profile *profile);
-
-/* False if the profile has none that make sense. */
-bool figures_read(struct figures *figures, const struct profile *profile);

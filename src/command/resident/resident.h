@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "command/profile/profile.h"
 #include "command/profile/resident_figures.h"
 #include "common/ledger/reader.h"
 

@@ -113,10 +113,7 @@ void host_facts_add_process(struct profile *profile, const struct host_model *mo
     if (LOAD(&header->state) == HOST_EXECUTING && !request.alive)
         facts_add(profile, FACT_EXECUTED, "another program");
     facts_add_parent(profile, header->parent, header->forked, UNTRUSTED(header->inherited));
-    if (request.trigger != NULL)
-        facts_add(profile, FACT_TRIGGER, "%s", request.trigger);
-    else
-        facts_add_trigger(profile, request.trigger_id);
+    facts_add_trigger(profile, request.trigger_id);
     add_perf_map(profile, model->times.code.has_generated ? &model->times.code.perf_map
                                                           : &model->code.perf_map);
     add_recording(profile, header);

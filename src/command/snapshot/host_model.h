@@ -28,7 +28,6 @@ enum scan_mode {
 
 /* Why and how a profile is to be made. */
 struct occasion {
-    const char *trigger;
     enum trigger trigger_id;
     bool alive; /* whether the host still runs, so that /proc describes it */
     enum scan_mode scan;
@@ -41,6 +40,3 @@ void host_model_begin_profile(const struct host_model *model, uint64_t time,
 
 /* Labels the samples as the host's option `roots` asks. */
 void host_model_apply_roots(const struct host_model *model, struct profile *profile);
-
-#define host_model_profile heap_profile_make
-char *heap_profile_make(struct host_model *model, struct occasion request, struct profile *profile);

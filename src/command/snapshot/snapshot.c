@@ -5,7 +5,7 @@
 #include "command/history/stack_trends.h"
 #include "command/snapshot/labels.h"
 #include "command/symbol/location.h"
-#include "common/base/os.h"
+#include "common/base/options.h"
 #include "common/base/sampling.h"
 #include "common/ledger/peak.h"
 
@@ -269,6 +269,23 @@ static void add_sites(struct snapshot *snapshot)
     free(snapshot->latest_samples.at);
 }
 
+/* The same for all of a host's profiles, so that its rounded counts do not jitter between them.
+ * With the option `seed`, it is also the same in every run. */
+static uint64_t rounding_seed(const struct reader *reader)
+{
+    char settings[LEDGER_LONGEST_TEXT + 1];
+    reader_text(reader, reader->view.header->settings, settings);
+    struct options options = {0};
+    for (char *rest = settings, *entry; (entry = strsep(&rest, "\n")) != NULL;) {
+        char message[1];
+        const struct option_spec *spec;
+        struct text ignored = TEXT_IN(message);
+        if (text_starts_with(entry, OPTIONS_PREFIX))
+            options_set_variable(&options, entry, &spec, &ignored);
+    }
+    return options.seed != 0 ? hash_word(options.seed) : reader->view.header->started;
+}
+
 /* Sampled counts are fixed-point weights. Rounding them at random keeps their sums unbiased. */
 static void round_objects(struct profile *profile, int pool_objects, uint64_t seed)
 {
@@ -349,7 +366,7 @@ void snapshot_take(struct host_model *model, struct snapshot_notes notes, struct
         judge_stacks(&snapshot);
     add_sites(&snapshot);
     if (reader->period != 0)
-        round_objects(profile, snapshot.columns[SITE_POOL], reader->view.header->started);
+        round_objects(profile, snapshot.columns[SITE_POOL], rounding_seed(reader));
     free(snapshot.first_tallies);
     free(snapshot.tallies.at);
     free(snapshot.locations);

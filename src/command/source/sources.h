@@ -3,7 +3,7 @@
 #pragma once
 
 #include "command/control/finder.h"
-#include "command/source/parts.h"
+#include "command/profile/parts.h"
 
 struct sources {
     char *const *names; /* a number is a process id, unless a file or folder has that name */

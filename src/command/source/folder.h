@@ -1,2 +1,0 @@
-#pragma once
-#include "command/profile/folder.h"
