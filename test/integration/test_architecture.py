@@ -10,6 +10,8 @@ import subprocess
 import pytest
 from support import paths
 
+pytestmark = pytest.mark.release_only
+
 SRC = paths.ROOT / "src"
 
 # Each side's folders, from the lowest layer up. Both sides may use `common`.
@@ -45,14 +47,15 @@ def dependencies():
     for path in SRC.rglob("*.[ch]"):
         graph[module_of(path)] |= set(re.findall(r'#include "(\w+/.*)\.h"', path.read_text()))
     for side in "library", "command":
+        sources = [*(SRC / "common").rglob("*.c"), *(SRC / side).rglob("*.c")]
+        modules = {f"{object_of(source)}:": module_of(source) for source in sources}
+        table = subprocess.check_output(["nm", "-AgP", *map(object_of, sources)], text=True)
         definer, users = {}, []
-        for source in [*(SRC / "common").rglob("*.c"), *(SRC / side).rglob("*.c")]:
-            for row in subprocess.check_output(["nm", "-gP", object_of(source)], text=True).splitlines():
-                name, kind = row.split()[:2]
-                if kind == "U":
-                    users.append((module_of(source), name))
-                else:
-                    definer[name] = module_of(source)
+        for path, name, kind in re.findall(r"^(.*:) (\S+) (\w)", table, re.MULTILINE):
+            if kind == "U":
+                users.append((modules[path], name))
+            else:
+                definer[name] = modules[path]
         for user, name in users:
             if name in definer and name not in HOOKS:
                 graph[user].add(definer[name])

@@ -196,10 +196,8 @@ void record_free(void *block)
     hook_guard_leave(guard);
 }
 
-uint32_t record_detach(void *block)
+uint32_t record_detach_held(void *block)
 {
-    if (block == NULL || !address_filter_may_hold(block))
-        return 0;
     struct hook_guard guard = hook_guard_enter(FOR_BOOKKEEPING);
     if (UNLIKELY(guard.thread == NULL))
         return 0;

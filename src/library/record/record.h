@@ -43,9 +43,15 @@ ALWAYS_INLINE void record_free_if_held(void *block)
         record_free(block);
 }
 
+uint32_t record_detach_held(void *block);
+
 /* Takes a block that is about to move out of the table, and returns its cell or 0. The cell then
  * goes to record_move, or to record_reattach if the block has stayed. */
-uint32_t record_detach(void *block);
+ALWAYS_INLINE uint32_t record_detach(void *block)
+{
+    return block != NULL && address_filter_may_hold(block) ? record_detach_held(block) : 0;
+}
+
 void record_reattach(uint32_t cell, void *block);
 
 /* The last step of record_move, where the block is gone or its new place is not recorded. */
