@@ -6,13 +6,7 @@
 #include <stdio.h>
 
 struct report {
-    union { /* TRANSITIONAL: http/ still uses the fields of the query directly. */
-        struct query query;
-        struct {
-            struct profile *profile;
-            struct amount_type gauge;
-        };
-    };
+    struct query query;
     size_t top; /* the number of entries in each list */
     bool colour;
     FILE *output;
@@ -45,10 +39,3 @@ struct format {
     bool is_binary;
     bool shows_time; /* it needs the profile's events or its history */
 };
-
-/* TRANSITIONAL: for http/routes.c. */
-#define report_init(report, profile, type, blame)                                                  \
-    (*(report) = report_open(profile, type, blame, stdin), (report)->colour = false)
-#define format_live_page html_live_page
-#define format_live_data html_live_data
-#include "command/report/formats/html.h"

@@ -3,7 +3,6 @@
 
 #include "command/report/json_fields.h"
 #include "command/report/page_rows.h"
-#include "command/report/report.h"
 #include "command/report/views/explain.h"
 #include "command/report/views/leaks.h"
 #include "command/report/views/roots.h"
