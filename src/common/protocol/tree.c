@@ -3,9 +3,7 @@
 #include "common/base/hash.h"
 #include "common/base/os.h"
 
-#include <elf.h>
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 /* The variable holds the struct's leading numbers in hexadecimal, each with a colon, and
@@ -78,20 +76,6 @@ int tree_plant(struct tree *tree, const struct options *options)
     return error;
 }
 
-/* Some runtimes find the auxiliary vector by walking off the end of the environment. */
-static size_t auxiliary_size(char **end_of_environment)
-{
-    extern void *__libc_stack_end; // NOLINT(bugprone-reserved-identifier)
-    const uintptr_t *start = __libc_stack_end;
-    if (environ != (char **)(start + start[0] + 2))
-        return 0;
-    const Elf64_auxv_t *entries = (const Elf64_auxv_t *)(end_of_environment + 1);
-    size_t count = 0;
-    while (entries[count++].a_type != AT_NULL)
-        continue;
-    return count * sizeof *entries;
-}
-
 char *tree_variable(const struct tree *tree)
 {
     static char entry[sizeof TREE_VARIABLE + (size_t)NUMBERS * NUMBER_ROOM + sizeof tree->origin];
@@ -105,33 +89,6 @@ char *tree_variable(const struct tree *tree)
     }
     text_add(&text, tree->origin);
     return entry;
-}
-
-void tree_export(const struct tree *tree)
-{
-    char *entry = tree_variable(tree);
-    size_t count = 0;
-    for (; environ != NULL && environ[count] != NULL; count++) {
-        if (text_starts_with(environ[count], TREE_VARIABLE "=")) {
-            /* Programs that retitle themselves count on the strings lying side by side. */
-            if (strcmp(environ[count], entry) != 0)
-                environ[count] = entry;
-            return;
-        }
-    }
-    /* Not setenv, which allocates, and which shells replace with their own. */
-    size_t tail = environ != NULL ? auxiliary_size(environ + count) : 0;
-    long copy = OS_CALL(mmap, 0, (count + 2) * sizeof *environ + tail, PROT_READ | PROT_WRITE,
-                        MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (copy < 0)
-        return;
-    char **longer = (char **)copy;
-    if (environ != NULL) {
-        memcpy(longer, environ, count * sizeof *environ);
-        memcpy(longer + count + 2, environ + count + 1, tail);
-    }
-    longer[count] = entry;
-    environ = longer;
 }
 
 uint64_t tree_id(uint64_t secret)

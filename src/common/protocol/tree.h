@@ -37,9 +37,6 @@ void tree_add_path(const struct tree *tree, struct text *text, const char *path)
 /* The NAME=VALUE entry for the environment, in static memory. */
 char *tree_variable(const struct tree *tree);
 
-/* Puts the variable into the environment. */
-void tree_export(const struct tree *tree);
-
 /* Identifies the tree in its profiles, with too few bits to give the secret away. */
 uint64_t tree_id(uint64_t secret);
 
