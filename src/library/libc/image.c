@@ -30,7 +30,8 @@ const Elf64_Phdr *image_segments(const struct link_map *map, size_t *count)
     }
     *count = 0;
     const Elf64_Ehdr *header = (const Elf64_Ehdr *)image_locate((uintptr_t)map->l_ld).start;
-    if (!os_readable((uintptr_t)header) || memcmp(header->e_ident, ELFMAG, SELFMAG) != 0)
+    if (header == NULL || !os_readable((uintptr_t)header) ||
+        memcmp(header->e_ident, ELFMAG, SELFMAG) != 0)
         return NULL;
     uintptr_t table = (uintptr_t)header + header->e_phoff;
     if (!os_readable(table + header->e_phnum * sizeof(Elf64_Phdr) - sizeof(uint64_t)))
