@@ -284,8 +284,9 @@ def test_the_main_threads_stack_is_counted_as_a_stack(explain):
 def test_no_advice_rests_on_the_error_of_sampling(explain):
     """The 32 MiB of heap are all in use, and get 5 samples on average, each worth 6.4 MiB.
 
-    With 2 or fewer, as in one run of 8, over half of it seems free. unit/account_test.c has the odds."""
-    accounts = [explain("tiny", sample="2M", seed=seed) for seed in range(1, 13)]
+    With 2 or fewer, over half of it seems free. One run in 8 is like that, and three of these seeds
+    are. unit/account_test.c checks the odds of false advice."""
+    accounts = [explain("tiny", sample="2M", seed=seed) for seed in range(29, 41)]
     assert max(account["free"] for account in accounts) > 16 * MIB
     assert not any("free" in account.advice for account in accounts)
     assert all("may be off by" in account.notes for account in accounts)
