@@ -5,6 +5,7 @@ import math
 import signal
 
 import pytest
+from support.expected import KNOWN_SITES
 from support.pprof import Profile, pprof
 from support.profiler import Profiler, wait_for
 
@@ -25,12 +26,16 @@ SITES = {
 }
 
 
+def sample_sites(profiler, build):
+    """The parent's profile, and its children's."""
+    parent = profiler.profile(build("programs/sampled_sites.c"), sample="4k")
+    return parent, [Profile(path) for path in profiler.files() if path != parent.path]
+
+
 @pytest.fixture(scope="module")
 def sampled(tmp_path_factory, build):
-    """The parent's profile, and its children's."""
     with Profiler(tmp_path_factory.mktemp("sampled")) as profiler:
-        parent = profiler.profile(build("programs/sampled_sites.c"), sample="4k")
-        return parent, [Profile(path) for path in profiler.files() if path != parent.path]
+        return sample_sites(profiler, build)
 
 
 @pytest.mark.parametrize("site", SITES)
@@ -50,6 +55,36 @@ def test_forked_children_draw_their_own_numbers(sampled):
     truth = sum(range(2000))
     assert len(set(estimates)) >= 3
     assert estimates == [pytest.approx(truth, abs=6 * math.sqrt(truth * PERIOD))] * 4
+
+
+def bytes_at(profile, site):
+    """Bytes follow from the samples alone. A count is also rounded for each age of its blocks, and
+    ages depend on the clock."""
+    return profile.total("alloc_space", leaf=site), profile.total("inuse_space", leaf=site)
+
+
+def test_the_same_seed_gives_the_same_figures_in_threads_and_children_too(sampled, profiler, build):
+    """conftest.py gives both runs the same seed."""
+
+    def figures(parent, children):
+        in_children = sorted(bytes_at(child, "in_child") for child in children)
+        return {site: bytes_at(parent, site) for site in SITES}, in_children
+
+    assert figures(*sample_sites(profiler, build)) == figures(*sampled)
+
+
+def test_another_seed_or_none_gives_other_figures(profiler, build, monkeypatch):
+    """Several sites each have hundreds of samples, so two draws do not agree on all by chance."""
+    monkeypatch.delenv("HEAPLEDGER_SEED")
+
+    def figures(**seed):
+        profile = profiler.profile(build("programs/known_sites.c"), sample=256, **seed)
+        return tuple(bytes_at(profile, site) for site in KNOWN_SITES)
+
+    seeded = [figures(seed=seed) for seed in (1, 2, 3)]
+    unseeded = [figures(), figures(), figures(seed=0), figures(seed=0)]
+    assert len(set(seeded + unseeded)) == 7
+    assert figures(seed=2) == seeded[1]
 
 
 def test_a_sampled_profile_says_so_and_gives_each_figure_its_size_class(sampled):
