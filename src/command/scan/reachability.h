@@ -3,7 +3,7 @@
 #pragma once
 
 #include "command/scan/graph.h"
-#include "command/scan/scan.h"
+#include "command/scan/scan_types.h"
 
 /* `result->mark_of_cell` must have room for the graph's cells. */
 void reachability_mark(struct graph *graph, struct scan_result *result);

@@ -6,7 +6,7 @@
 #include "command/allocator/allocator.h"
 #include "command/proc/tracer.h"
 #include "command/scan/graph.h"
-#include "command/scan/scan.h"
+#include "command/scan/scan_types.h"
 
 struct root_search {
     struct reader *reader;
