@@ -27,7 +27,7 @@ def pytest_configure(config):
         del os.environ[name]
     # Every host draws the same samples in every run. A test that needs other draws passes `seed`.
     os.environ["HEAPLEDGER_SEED"] = "1"
-    # Hosts would inherit what nohup or a background job ignores.
+    # nohup and background jobs ignore some signals, which the programs under test would inherit.
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
     for number in signal.valid_signals() - {signal.SIGPIPE, signal.SIGXFSZ}:
         if signal.getsignal(number) == signal.SIG_IGN:
@@ -71,7 +71,7 @@ def profiler(tmp_path):
 
 @pytest.fixture
 def start_puppet(profiler, build):
-    """Starts programs/puppet.c, and returns once it obeys."""
+    """Starts programs/puppet.c, and returns once it has answered a first command."""
 
     def start(*prefix, **options):
         host = profiler.start(*prefix, build("programs/puppet.c"), **options)
@@ -83,7 +83,7 @@ def start_puppet(profiler, build):
 
 @pytest.fixture
 def port():
-    """Stays bound, so that no other test gets it, in a way that still lets a server listen."""
+    """A free port. It stays bound, so that no other test gets it, yet a server can listen on it."""
     with socket.socket() as holder:
         holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         holder.bind(("127.0.0.1", 0))

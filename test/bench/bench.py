@@ -90,7 +90,7 @@ def others(rounds: int) -> None:
 
 
 def instructions(_rounds: int) -> None:
-    """The difference between two lengths of run leaves out the start and the end."""
+    """Subtracts a short run from a long one, which leaves out the cost of start-up and exit."""
     churn = build("churn", workloads.FOLDER / "churn.c")
     short, long = 500_000, 2_500_000
 

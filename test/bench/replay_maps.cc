@@ -1,3 +1,4 @@
+// The standard containers that replay.c compares with the table of blocks.
 #include "trace.h"
 
 #include <map>

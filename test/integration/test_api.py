@@ -152,7 +152,7 @@ def test_arenas_that_come_and_go_during_a_dump_count_once(profiler, build):
         asking = pool.submit(
             lambda: [as_json("report", "--focus=^churn$", host.pid) for _ in range(100)]
         )
-        # So a call is often under way as a snapshot begins, and ends during it.
+        # Stopping the host often leaves a call under way as a snapshot begins, to end during it.
         while not asking.done():
             host.send_signal(signal.SIGSTOP)
             time.sleep(choices.uniform(0.002, 0.012))

@@ -124,7 +124,7 @@ def test_seeded_damage_never_crashes_a_report(profiler, build):
 
 
 def test_a_profile_of_format_version_1_opens_whole():
-    """It is of programs/known_sites.c."""
+    """The stored profile is one of programs/known_sites.c."""
     data = as_json("report", TESTS / "data/profile-1.pb.gz")
     sites = {each["function"]: each["value"] for each in data["functions"] if each["value"]}
     assert sites == {name: figures[3] for name, figures in KNOWN_SITES.items() if figures[3]}

@@ -58,7 +58,8 @@ class Server:
         return {name.removeprefix("heapledger_"): int(value) for name, value in rows}
 
     def begin_difference(self, seconds):
-        """Returns once the first moment is taken, which later requests' loads cannot precede."""
+        """Returns once the server has loaded the earlier profile. Loads happen in order, so the
+        answers to later requests prove that it has."""
         connection = self.send(f"{HEAP}?seconds={seconds}")
         self.get("/metrics")
         self.get("/metrics")
@@ -410,7 +411,7 @@ def live(browser, serve, puppet, tmp_path):
 
 
 def run(page, script):
-    """In one step, as a refresh replaces elements."""
+    """Runs a script in one step, as a refresh between two steps would replace its elements."""
     return page.browser.execute_script(f"const one = (s) => document.querySelector(s); {script}")
 
 

@@ -260,7 +260,7 @@ def test_a_scribbled_or_cut_ledger_is_refused_or_marked_as_partial(profiler, orp
             continue
         profile = Profile(folder / result.stdout.decode().strip())
         if profile.comment("damage") is None:
-            # Only spare room or links were hit.
+            # The damage hit only unused room or links between records.
             assert profile.total(leaf="hold") == 300999
         else:
             outcomes.add("partial")

@@ -14,7 +14,7 @@ def ordinals(profiler):
 
 
 def dump_count(host):
-    """The dumper does a job only after what it was asked for before."""
+    """The dumper serves requests in order, so the first status waits for any pending dump."""
     heapledger("status", host.pid)
     return as_json("status", host.pid)["dumps"]
 

@@ -13,7 +13,7 @@ from support.pprof import Profile
 
 @pytest.fixture
 def ledger(profiler, start_puppet):
-    """Of a host that has exited after its dumper died, so no change is under way in it."""
+    """The ledger of a host that exited after its dumper died, so no change is under way in it."""
     host = start_puppet(ledger_dir="ledgers", max_memory="1M")
     host.ask("hold 300 1000")
     profiler.kill_dumper()

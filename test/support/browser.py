@@ -1,4 +1,4 @@
-"""Chromium, with no way out of this machine."""
+"""Headless Chromium, which can reach only 127.0.0.1."""
 
 from selenium import webdriver
 from selenium.webdriver.chrome.service import Service

@@ -23,7 +23,7 @@ class Compiler:
         self.folder = folder
 
     def __call__(self, source, *flags, compiler=None, name=None):
-        """Variants of a program get folders of their own, so that all keep its name."""
+        """Returns the program's path. Each set of flags gets a folder, so the name stays the same."""
         source = TESTS / source
         variant = hashlib.sha1(repr((flags, compiler)).encode()).hexdigest()[:8]
         folder = self.folder if name or not (flags or compiler) else self.folder / variant
@@ -37,5 +37,5 @@ class Compiler:
         return output
 
     def library(self, source, name, *flags):
-        """Goes beside the programs that have no flags, where their rpath finds it."""
+        """Builds a shared library beside the programs without flags, where their rpath finds it."""
         return self(source, "-fPIC", "-shared", *flags, name=name)

@@ -19,7 +19,7 @@ def pprof_program():
 
 
 def pprof(*arguments):
-    # It saves what it fetches, by default in the home folder.
+    # pprof saves each profile that it fetches, by default in the home folder.
     with tempfile.TemporaryDirectory() as folder:
         command = [pprof_program(), *map(str, arguments)]
         result = subprocess.run(

@@ -29,7 +29,7 @@ def has_ended(pid):
 
 class Host(subprocess.Popen):
     def ask(self, command):
-        """For programs/puppet.c."""
+        """Sends a line to programs/puppet.c, or a program like it, and returns its answer."""
         self.stdin.write(command + "\n")
         self.stdin.flush()
         answer = self.stdout.readline()
