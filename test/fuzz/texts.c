@@ -42,7 +42,7 @@ void fuzz_options(struct input input)
         if (!options_set(&options, spec, text) || spec->parse == NULL)
             continue;
         memcpy(&number, (char *)&options + spec->offset, sizeof number);
-        REQUIRE(number <= spec->highest && (number >= spec->lowest || spec->zero_is_off));
+        REQUIRE(number <= spec->max && (number >= spec->min || spec->zero_is_off));
     }
     char buffer[512];
     struct text complaint = TEXT_IN(buffer);

@@ -47,6 +47,6 @@ int main(int argc, char **argv)
     ON("counter") site->objects = 1;
     ON("temporaries") site->temporaries = site->objects + 1;
     ON("site") cells[first].record |= (uint64_t)1 << 60;
-    ON("level") header->level.bytes *= 2;
+    ON("level") header->live_bytes.bytes *= 2;
     return 0;
 }

@@ -1,5 +1,5 @@
 /* Segments, the tree of contexts, and a reader facing a scribbled ledger. */
-#include "common/ledger/contexts.h"
+#include "common/ledger/intern.h"
 #include "unit.h"
 
 #include <pthread.h>
@@ -58,7 +58,7 @@ static void *plant(void *argument)
     for (uint32_t path = 0; path < PATHS; path++) {
         uint32_t context = ROOT_COMPLETE;
         for (int level = 0; level < PATH_DEPTH; level++)
-            context = contexts_child(planter->ledger, context, frame_on_path(path, level));
+            context = intern_context(planter->ledger, context, frame_on_path(path, level));
         planter->leaves[path] = context;
     }
     return NULL;
@@ -93,12 +93,12 @@ TEST(threads_that_add_the_same_stacks_get_the_same_contexts)
 TEST(texts_of_every_length_are_kept_once_and_read_back)
 {
     struct fixture *fixture = fixture_open(GIB);
-    char text[LEDGER_LONGEST_TEXT + 1] = "";
-    char copy[LEDGER_LONGEST_TEXT + 1];
-    for (size_t length = 0; length < LEDGER_LONGEST_TEXT; length++) {
+    char text[LEDGER_MAX_TEXT + 1] = "";
+    char copy[LEDGER_MAX_TEXT + 1];
+    for (size_t length = 0; length < LEDGER_MAX_TEXT; length++) {
         text[length] = (char)('a' + length % 26);
-        uint32_t index = contexts_text(&fixture->ledger, text);
-        assert_int_equal(contexts_text(&fixture->ledger, text), index);
+        uint32_t index = intern_text(&fixture->ledger, text);
+        assert_int_equal(intern_text(&fixture->ledger, text), index);
         assert_int_equal(reader_refresh(&fixture->reader), 0);
         assert_string_equal(reader_text(&fixture->reader, index, copy), text);
     }

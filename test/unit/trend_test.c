@@ -3,7 +3,7 @@
 #include "unit.h"
 
 #include "command/history/stack_trends.h"
-#include "common/ledger/contexts.h"
+#include "common/ledger/intern.h"
 
 #include <math.h>
 #include <unistd.h>
@@ -234,9 +234,9 @@ static void add_stacks(struct made_host *host)
     struct ledger *ledger = &host->ledger;
     for (uint32_t i = 0; i < host->count; i++)
         for (uint32_t path = 0; path < PATHS; path++)
-            host->sites[i].contexts[path] = contexts_child(
-                ledger, contexts_child(ledger, ROOT_COMPLETE, contexts_frame(ledger, 1, path + 1)),
-                contexts_frame(ledger, 2, i + 1));
+            host->sites[i].contexts[path] = intern_context(
+                ledger, intern_context(ledger, ROOT_COMPLETE, intern_frame(ledger, 1, path + 1)),
+                intern_frame(ledger, 2, i + 1));
     assert_int_equal(reader_refresh(&host->reader), 0);
 }
 

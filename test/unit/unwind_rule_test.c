@@ -216,7 +216,7 @@ static rule rule_of(uintptr_t pc)
 
 static rule cached_rule(struct rule_cache *cache, uintptr_t pc)
 {
-    return rules_find(ACQUIRE(&cache->table), pc);
+    return rule_table_find(ACQUIRE(&cache->table), pc);
 }
 
 /* Returns NULL if a lookup gave another address's rule. */
@@ -245,7 +245,7 @@ TEST(threads_fill_one_rule_cache_and_a_range_is_forgotten)
         pthread_join(threads[i], &result);
         assert_non_null(result);
     }
-    rules_forget(&cache, 100, 200);
+    rule_cache_forget(&cache, 100, 200);
     for (uintptr_t pc = 1; pc <= RULES + 100; pc++)
         assert_int_equal(cached_rule(&cache, pc),
                          pc > RULES || (pc >= 100 && pc <= 200) ? RULE_UNKNOWN : rule_of(pc));

@@ -89,7 +89,7 @@ static bool notify_on_free(uintptr_t block)
 static void open_walker(struct walker *walker)
 {
     assert_true(walker_init(walker, &machine.unwinder, &machine.fixture->arena));
-    walker_refresh(walker);
+    walker_reset(walker);
     walker->bounds = (struct bounds){machine.bottom, machine.top, machine.bottom, 0};
 }
 
@@ -177,12 +177,12 @@ TEST(a_walk_steps_only_through_the_frames_that_are_new)
     call(SAVES_FP);
     call(PLAIN);
     assert_walk_is_complete();
-    rules_forget(&machine.unwinder.rules, pc_of(SAVES_FP), pc_of(SAVES_FP));
+    rule_cache_forget(&machine.unwinder.rules, pc_of(SAVES_FP), pc_of(SAVES_FP));
     machine.depth--;
     call(USES_FP);
     assert_walk_is_complete();
     /* Without the saved stack, the walk does need the rule that is gone. */
-    walker_refresh(&machine.walker);
+    walker_reset(&machine.walker);
     assert_walk_finds(1, ROOT_INCOMPLETE);
     finish();
 }
@@ -297,7 +297,7 @@ TEST(a_frame_that_points_at_unreadable_memory_ends_an_incomplete_stack)
         assert_walk_finds(2, ROOT_INCOMPLETE);
     }
     store(machine.frames[2].fp, machine.frames[1].fp);
-    walker_refresh(&machine.walker);
+    walker_reset(&machine.walker);
     assert_walk_is_complete();
     finish();
 }
@@ -314,7 +314,7 @@ TEST(a_stack_that_loops_ends)
     assert_int_equal(machine.walker.trace.count, 8);
     /* Frames that are not shown never reach the depth limit. */
     rule_cache_add(&machine.unwinder.rules, pc_of(USES_FP), rule_make(RULE_FROM_FP, 16, 8));
-    walker_refresh(&machine.walker);
+    walker_reset(&machine.walker);
     assert_walk_finds(0, ROOT_INCOMPLETE);
     finish();
 }
@@ -328,7 +328,7 @@ TEST(a_stack_outside_the_known_bounds_gives_the_same_hash)
     /* As for a coroutine, the thread's own stack is somewhere else. */
     uintptr_t own = machine.top + MIB;
     machine.walker.bounds = (struct bounds){own, own + OS_PAGE, own, 0};
-    walker_refresh(&machine.walker);
+    walker_reset(&machine.walker);
     assert_int_equal(walk(), hash);
     assert_true(machine.walker.in_trace);
     assert_walk_is_complete();
@@ -372,7 +372,7 @@ TEST(random_calls_and_returns_agree_with_a_walker_that_remembers_nothing)
             uint64_t random = unit_random(&seed);
             call_with(PLAIN + random % (FUNCTIONS - PLAIN), (random >> 32) % 3 * 32);
         }
-        walker_refresh(&fresh);
+        walker_reset(&fresh);
         uint64_t hash = walk_with(&fresh);
         assert_context(walker_context(&fresh), machine.depth, ROOT_COMPLETE);
         for (uint64_t walks = unit_random(&seed) % 8; walks > 0; walks--) {
@@ -414,7 +414,7 @@ TEST(generated_code_is_walked_by_its_frame_pointer_and_named_if_reported)
     lock_release(&machine.unwinder.modules.lock);
 
     const struct ledger_module *module = module_of(walk_from_code_at(code + 100));
-    char name[LEDGER_LONGEST_TEXT + 1];
+    char name[LEDGER_MAX_TEXT + 1];
     assert_int_equal(LOAD(&module->kind), MODULE_REPORTED);
     assert_int_equal(module->bias + module->code_start, code);
     assert_int_equal(reader_refresh(&machine.fixture->reader), 0);
@@ -443,12 +443,12 @@ TEST(a_library_without_tables_is_marked_as_guessed_and_its_unload_drops_its_rule
     assert_int_equal(LOAD(&module_of(frame)->kind), MODULE_LIBRARY);
     assert_true(node_at(LEDGER_FRAMES, frame)->parent & FRAME_GUESS);
 
-    struct rules_table *table = LOAD(&machine.unwinder.rules.table);
+    struct rule_table *table = LOAD(&machine.unwinder.rules.table);
     assert_false(unwinder_unload(&machine.unwinder, machine.reported_block + 16));
-    assert_int_equal(rules_find(table, pc), rule_with_frame(rule_guess(), frame));
+    assert_int_equal(rule_table_find(table, pc), rule_with_frame(rule_guess(), frame));
     assert_true(unwinder_unload(&machine.unwinder, machine.reported_block));
-    assert_int_equal(rules_find(table, pc), RULE_UNKNOWN);
-    assert_int_not_equal(rules_find(table, pc_of(MAIN)), RULE_UNKNOWN);
+    assert_int_equal(rule_table_find(table, pc), RULE_UNKNOWN);
+    assert_int_not_equal(rule_table_find(table, pc_of(MAIN)), RULE_UNKNOWN);
     finish();
 }
 

@@ -13,7 +13,7 @@ enum allocator_kind allocator_named(const char *name)
 
 enum allocator_kind allocator_of(const struct reader *reader)
 {
-    char name[LEDGER_LONGEST_TEXT + 1];
+    char name[LEDGER_MAX_TEXT + 1];
     return allocator_named(reader_text(reader, UNTRUSTED(reader->view.header->allocator), name));
 }
 

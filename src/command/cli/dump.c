@@ -77,6 +77,6 @@ int command_dump(int argc, char **argv)
     if (status == 0 && path != NULL)
         return dump_to(&remotes, path);
     for (size_t i = 0; i < remotes.count; i++)
-        status |= terminal_fail(finder_excuse(&remotes, i, dump_in_place(&remotes.at[i])));
+        status |= terminal_fail(finder_ignore_if_ended(&remotes, i, dump_in_place(&remotes.at[i])));
     return status;
 }

@@ -103,7 +103,7 @@ int launch_next_flag(struct launch *launch, int argc, char **argv, const char *l
 int launch_run(struct launch *launch, char **command)
 {
     preloads_set(launch->allocator);
-    int error = tree_plant(&launch->tree, &launch->options);
+    int error = tree_create(&launch->tree, &launch->options);
     if (error < 0)
         exit(terminal_complain("cannot write profiles to %s: %s", launch->options.dir,
                                os_error_text(error)));

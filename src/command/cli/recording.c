@@ -18,8 +18,8 @@ static int send_verb(int argc, char **argv, enum control_verb verb, const char *
     remote_list remotes = {0};
     int status = terminal_fail(finder_find(flags_process(argc, argv), whole_tree, &remotes));
     for (size_t i = 0; i < remotes.count; i++)
-        status |=
-            terminal_fail(finder_excuse(&remotes, i, remote_ask(&remotes.at[i], verb, NULL, NULL)));
+        status |= terminal_fail(
+            finder_ignore_if_ended(&remotes, i, remote_ask(&remotes.at[i], verb, NULL, NULL)));
     return status;
 }
 

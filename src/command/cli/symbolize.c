@@ -49,13 +49,13 @@ static char *find_debug_file(const debug_folder_list *folders, const struct iden
 {
     char *path = NULL;
     for (size_t i = 0; path == NULL && i < folders->count; i++)
-        path = search_folder(folders->at[i], identity, module, mismatch);
+        path = debug_file_search_folder(folders->at[i], identity, module, mismatch);
     if (path == NULL)
-        path = search_system(identity, module);
+        path = debug_file_search_system(identity, module);
     const char *servers = getenv(SERVERS_VARIABLE);
     const char *error = NULL;
     if (path == NULL && servers != NULL && servers[0] != '\0')
-        path = search_servers(identity, &error);
+        path = debug_file_search_servers(identity, &error);
     if (error != NULL)
         terminal_complain("cannot ask %s about %s: %s", servers, module, error);
     return path;
@@ -68,7 +68,7 @@ static void name_mapping(struct profile *profile, uint32_t id, const debug_folde
     const char *build_id = profile_string(profile, profile->mappings.at[id - 1].build_id);
     struct identity identity;
     char *mismatch = NULL;
-    char *path = search_identity(build_id, &identity)
+    char *path = debug_file_search_parse_id(build_id, &identity)
                      ? find_debug_file(folders, &identity, module, &mismatch)
                      : NULL;
     long count = path != NULL ? symbolize_mapping(profile, id, path, &identity) : -1;

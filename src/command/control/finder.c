@@ -109,7 +109,7 @@ size_t finder_count_descendants(pid_t pid)
     return count;
 }
 
-char *finder_excuse(const remote_list *remotes, size_t index, char *error)
+char *finder_ignore_if_ended(const remote_list *remotes, size_t index, char *error)
 {
     for (size_t i = 0; remotes->at[index].has_ended && i < remotes->count; i++) {
         if (!remotes->at[i].has_ended) {

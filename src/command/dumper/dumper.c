@@ -185,7 +185,7 @@ int dumper_main(const char *folder)
         .socket = socket_name(HANDOVER_LISTENER_FD),
         .secret = strtoull(secret, NULL, 16),
         .wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
-        .warned_of_dump_error = getenv(HANDOVER_TOLD_VARIABLE) != NULL,
+        .warned_of_dump_error = getenv(HANDOVER_WARNED_VARIABLE) != NULL,
     };
     if (config.wake_fd < 0)
         return STATUS_BAD_INPUT;

@@ -23,8 +23,9 @@ bool final_dump_write(struct host_session *host, uint32_t state, struct profile_
 {
     if (LOAD(&host->header->dormant) || (state == HOST_EXECUTING && is_launcher(host)))
         return true;
-    struct occasion snapshot = {.trigger_id = state == HOST_EXITING ? TRIGGER_EXIT : TRIGGER_ENDED,
-                                .scan = host->header->scan ? SCAN_AT_EXIT : SCAN_NOT};
+    struct snapshot_request snapshot = {.trigger =
+                                            state == HOST_EXITING ? TRIGGER_EXIT : TRIGGER_ENDED,
+                                        .scan = host->header->scan ? SCAN_AT_EXIT : SCAN_NONE};
     if (!host_session_warn_of(host, host_session_dump(host, snapshot, set)))
         return false;
     const struct profile *profile = profile_set_get(set, EVENTS_HEAP);

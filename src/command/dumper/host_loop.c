@@ -36,8 +36,8 @@ struct host_schedule {
 static void dump(struct host_session *host, enum trigger trigger)
 {
     struct profile_set set;
-    host_session_warn_of(host,
-                         host_session_dump(host, (struct occasion){.trigger_id = trigger}, &set));
+    host_session_warn_of(
+        host, host_session_dump(host, (struct snapshot_request){.trigger = trigger}, &set));
     profile_set_free(&set);
 }
 
@@ -117,7 +117,7 @@ static void run_timers(struct host_session *host, struct host_schedule *schedule
     if (now >= host->near_limit.due)
         near_limit_join(&host->near_limit, host->header, host->model.pid, host->config->cgroup);
     if (now >= host->model.history.ages.due)
-        ages_tick(&host->model.history.ages, host->header);
+        ages_start_epoch(&host->model.history.ages, host->header);
     if (now >= host->model.history.due)
         record_history(host, schedule, now);
 }

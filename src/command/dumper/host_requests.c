@@ -30,13 +30,13 @@ static void add_status(const struct host_session *host, struct profile *profile)
     facts_add_number(profile, FACT_LEDGER, ledger_size(header));
     if (host->ledger_path != NULL)
         facts_add(profile, FACT_LEDGER_FILE, "%s", host->ledger_path);
-    char settings[LEDGER_LONGEST_TEXT + 1];
+    char settings[LEDGER_MAX_TEXT + 1];
     reader_text(host->model.reader, header->settings, settings);
     for (char *rest = settings, *entry; (entry = strsep(&rest, "\n")) != NULL && rest != NULL;)
         facts_add(profile, FACT_SETTING, "%s", entry);
 }
 
-static char *fetch(struct host_session *host, struct occasion snapshot, unsigned event,
+static char *fetch(struct host_session *host, struct snapshot_request snapshot, unsigned event,
                    struct profile *profile)
 {
     struct profile_set set;
@@ -45,7 +45,7 @@ static char *fetch(struct host_session *host, struct occasion snapshot, unsigned
     return error;
 }
 
-static char *fetch_status(struct host_session *host, struct occasion snapshot,
+static char *fetch_status(struct host_session *host, struct snapshot_request snapshot,
                           struct profile *profile)
 {
     char *error = fetch(host, snapshot, EVENTS_HEAP, profile);
@@ -64,8 +64,8 @@ static char *fetch_status(struct host_session *host, struct occasion snapshot,
 static char *execute(struct host_session *host, struct host_request *request)
 {
     uint64_t flags = request->message.flags;
-    struct occasion snapshot = {.trigger_id = TRIGGER_REQUEST,
-                                .scan = flags & CONTROL_SCAN ? SCAN_NOW : SCAN_NOT};
+    struct snapshot_request snapshot = {.trigger = TRIGGER_REQUEST,
+                                        .scan = flags & CONTROL_SCAN ? SCAN_NOW : SCAN_NONE};
     if (snapshot.scan == SCAN_NOW && !(host->header->events & EVENTS_HEAP))
         return memory_copy_string("cannot scan it: HEAPLEDGER_EVENTS lacks heap");
     unsigned wanted = (unsigned)(flags >> CONTROL_EVENTS_SHIFT);

@@ -15,7 +15,8 @@ unsigned host_session_events(const struct host_session *host)
     return events != 0 ? events : EVENTS_HEAP;
 }
 
-static char *add_heap(struct host_session *host, struct occasion snapshot, struct profile *profile)
+static char *add_heap(struct host_session *host, struct snapshot_request snapshot,
+                      struct profile *profile)
 {
     char *error = heap_profile_make(&host->model, snapshot, profile);
     struct cgroup_use use = near_limit_use(&host->near_limit);
@@ -27,7 +28,8 @@ static char *add_heap(struct host_session *host, struct occasion snapshot, struc
     return error;
 }
 
-static void add_times(struct host_session *host, struct occasion snapshot, struct profile_set *set)
+static void add_times(struct host_session *host, struct snapshot_request snapshot,
+                      struct profile_set *set)
 {
     struct host_model *model = &host->model;
     struct time_record record;
@@ -45,8 +47,8 @@ static void add_times(struct host_session *host, struct occasion snapshot, struc
     time_totals_free_record(&record);
 }
 
-char *host_session_profiles(struct host_session *host, struct occasion snapshot, unsigned events,
-                            struct profile_set *set)
+char *host_session_profiles(struct host_session *host, struct snapshot_request snapshot,
+                            unsigned events, struct profile_set *set)
 {
     *set = (struct profile_set){.events = events};
     snapshot.alive = !ACQUIRE(&host->liveness.host_is_gone);
@@ -60,16 +62,16 @@ char *host_session_profiles(struct host_session *host, struct occasion snapshot,
             facts_add(profile_set_get(set, event), FACT_TREE, "%" PRIx64,
                       tree_id(host->config->secret));
     /* Have the host's threads read their names again, as one can be renamed without a hook. */
-    atomic_fetch_add(&host->header->attention, 1);
+    atomic_fetch_add(&host->header->refresh_count, 1);
     return error;
 }
 
-char *host_session_dump(struct host_session *host, struct occasion snapshot,
+char *host_session_dump(struct host_session *host, struct snapshot_request snapshot,
                         struct profile_set *set)
 {
     char *error = host_session_profiles(host, snapshot, host_session_events(host), set);
     if (error == NULL)
-        error = profile_files_write(&host->files, set, snapshot.trigger_id);
+        error = profile_files_write(&host->files, set, snapshot.trigger);
     STORE(&host->header->repeat, host->files.repeat);
     return error;
 }

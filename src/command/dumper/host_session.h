@@ -25,9 +25,9 @@ unsigned host_session_events(const struct host_session *host);
 
 /* Both fill `set`, and the second also writes it to files. They return NULL or an error message.
  * The caller frees both; freeing a set is slow, so at exit it releases the host first. */
-char *host_session_profiles(struct host_session *host, struct occasion snapshot, unsigned events,
-                            struct profile_set *set);
-char *host_session_dump(struct host_session *host, struct occasion snapshot,
+char *host_session_profiles(struct host_session *host, struct snapshot_request snapshot,
+                            unsigned events, struct profile_set *set);
+char *host_session_dump(struct host_session *host, struct snapshot_request snapshot,
                         struct profile_set *set);
 
 /* Takes the result of a dump for which no command is waiting, and frees it. The host prints only

@@ -40,7 +40,7 @@ static LIST_HEAD(, cgroup_monitor) monitors;
 static void set_fired(struct cgroup_monitor *monitor, bool has_fired)
 {
     if (monitor->has_fired != has_fired)
-        symbols_spare_memory(has_fired);
+        symbols_defer_dwarf(has_fired);
     monitor->has_fired = has_fired;
 }
 

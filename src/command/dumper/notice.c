@@ -18,5 +18,5 @@ void notice_post(struct ledger_header *header, const char *notice)
     text_add_bytes(&first, notice, (size_t)(cause - notice));
     text_add(&second, cause);
     RELEASE(&header->notice_state, NOTICE_POSTED);
-    atomic_fetch_add(&header->attention, 1);
+    atomic_fetch_add(&header->refresh_count, 1);
 }

@@ -15,7 +15,7 @@ void profile_files_init(struct profile_files *files, const char *folder,
     const struct ledger_header *header = reader->view.header;
     *files = (struct profile_files){.folder = folder, .pid = pid, .sync_final = sync_final};
     files->thinning.keep = UNTRUSTED(header->keep);
-    char name[LEDGER_LONGEST_TEXT + 1];
+    char name[LEDGER_MAX_TEXT + 1];
     struct text safe = TEXT_IN(files->name);
     text_add_file_name(&safe, reader_text(reader, header->name, name), PROFILE_FILES_MAX_NAME);
 }

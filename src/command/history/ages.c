@@ -38,7 +38,7 @@ void ages_add(struct ages *ages, struct journal_epoch start)
     memmove(&starts[best], &starts[best + 1], (--ages->starts.count - best) * sizeof *starts);
 }
 
-void ages_tick(struct ages *ages, struct ledger_header *header)
+void ages_start_epoch(struct ages *ages, struct ledger_header *header)
 {
     uint32_t epoch = atomic_fetch_add(&header->epoch, 2) + 2;
     uint64_t now = os_now(CLOCK_REALTIME);

@@ -15,7 +15,7 @@ struct ages {
 };
 
 /* Starts an epoch, and sets when the next is due. Call it outside any snapshot. */
-void ages_tick(struct ages *ages, struct ledger_header *header);
+void ages_start_epoch(struct ages *ages, struct ledger_header *header);
 
 /* Notes the latest start of an epoch. Past a limit, it forgets the one that matters least. */
 void ages_add(struct ages *ages, struct journal_epoch start);

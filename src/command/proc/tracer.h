@@ -9,7 +9,7 @@
 
 struct stopped_thread {
     pid_t id; /* in our PID namespace */
-    struct ledger_thread state;
+    struct cpu_thread state;
     uint64_t *vectors; /* a copy of the vector registers, or NULL */
 };
 

@@ -26,7 +26,7 @@ struct audit {
 
 static bool is_valid_text(const struct reader *reader, uint32_t index)
 {
-    char buffer[LEDGER_LONGEST_TEXT + 1];
+    char buffer[LEDGER_MAX_TEXT + 1];
     const struct ledger_text *text = reader_record(reader, LEDGER_TEXTS, index);
     reader_text(reader, index, buffer);
     return index == 0 || (text != NULL && text->length == strlen(buffer) &&
@@ -118,7 +118,7 @@ static char *check_cells(struct audit *audit)
     for (uint32_t index = 1; index < reader->counts[LEDGER_CELLS]; index++) {
         const struct ledger_cell *cell = reader_record(reader, LEDGER_CELLS, index);
         uint64_t address = LOAD(&cell->address);
-        bool used = address != 0 && (address & CELL_KIND) >> CELL_KIND_SHIFT != CELL_GRAVE;
+        bool used = address != 0 && (address & CELL_KIND) >> CELL_KIND_SHIFT != CELL_TOMBSTONE;
         if (LOAD(&cell->next) >= reader->counts[LEDGER_CELLS])
             return memory_format("cell %" PRIu32 " links to one that does not exist", index);
         if (used && cell_site(LOAD(&cell->record)) >= reader->counts[LEDGER_SITES])
@@ -161,7 +161,7 @@ static char *check_site(const struct audit *audit, uint32_t index, const struct 
 static char *check_sites(struct audit *audit)
 {
     struct reader *reader = audit->reader;
-    const struct ledger_level *level = &reader->view.header->level;
+    const struct ledger_live_bytes *level = &reader->view.header->live_bytes;
     reader_snapshot(reader, count_block, audit);
     uint64_t found = 0;
     uint64_t in_flight = 0; /* about the largest block that a thread may have been freeing */

@@ -94,7 +94,7 @@ static char *check_cycles(struct link_audit *audit, uint32_t *marks)
 char *audit_links(const struct reader *reader)
 {
     const struct ledger_header *header = reader->view.header;
-    uint64_t threads = LOAD(&header->level.threads);
+    uint64_t threads = LOAD(&header->live_bytes.threads);
     /* Each thread may have left two bad links, except for one that was exiting. */
     struct link_audit audit = {
         reader, 2 * (threads - (threads > 0 && LOAD(&header->state) == HOST_EXITING))};

@@ -46,7 +46,7 @@ static char *make_profile(struct host_model *model, const char *damage, struct p
     model->reader->damaged |= damage != NULL;
     uint64_t time = MAX(LOAD(&header->seen), LOAD(&header->round_started));
     char *error = heap_profile_make(
-        model, (struct occasion){.trigger_id = TRIGGER_RECOVERED, .time = time}, profile);
+        model, (struct snapshot_request){.trigger = TRIGGER_RECOVERED, .time = time}, profile);
     if (damage != NULL)
         facts_add(profile, FACT_DAMAGE, "%s", damage);
     if (header->boot != os_boot_id())

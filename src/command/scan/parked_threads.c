@@ -24,8 +24,8 @@ static bool try_collect(const struct ledger_header *header, const struct host_me
 {
     VECTOR(uint64_t) addresses = {0};
     struct map by_id = {0};
-    struct ledger_thread thread;
-    for (uint64_t at = ACQUIRE(&header->scanning.still);
+    struct cpu_thread thread;
+    for (uint64_t at = ACQUIRE(&header->scanning.parked);
          at != 0 && addresses.count < MAX_THREADS &&
          host_memory_read(memory, at, &thread, sizeof thread);
          at = thread.next) {

@@ -22,7 +22,7 @@ struct scan {
 static char *check_ledger(const struct reader *reader)
 {
     const struct ledger_header *header = reader->view.header;
-    char warning[LEDGER_LONGEST_TEXT + 1];
+    char warning[LEDGER_MAX_TEXT + 1];
     bool has_losses = false;
     for (size_t cause = 0; cause < LOSS_CAUSES; cause++)
         has_losses |= LOAD(&header->losses[cause]) != 0;

@@ -24,7 +24,7 @@ static void add_registers(struct root_search *search, const uint64_t *words, siz
 }
 
 /* In a function call, the red zone and the vector registers hold only stale values. */
-static bool is_in_call(const struct root_search *search, const struct ledger_thread *state)
+static bool is_in_call(const struct root_search *search, const struct cpu_thread *state)
 {
     return state->pc == 0 || (range_contains(search->c_library, state->pc) &&
                               state->system_call - state->pc <= SYSTEM_CALL_SIZE);
@@ -42,9 +42,9 @@ static void add_thread_locals(struct root_search *search, const struct glibc_thr
 static void add_thread(struct root_search *search, const struct stopped_thread *thread,
                        struct range first_stack)
 {
-    const struct ledger_thread *state = &thread->state;
+    const struct cpu_thread *state = &thread->state;
     bool in_call = is_in_call(search, state);
-    add_registers(search, state->registers, SCAN_REGISTERS);
+    add_registers(search, state->registers, CPU_THREAD_REGISTERS);
     if (!in_call)
         add_registers(search, thread->vectors, state->vectors_size / WORD);
 
@@ -126,8 +126,8 @@ static void add_moving_blocks(struct root_search *search)
         sizes[i] = add_old_place(search, host_memory_word(search->memory, moving), &places);
     }
     for (size_t i = 0; i < search->threads->count; i++) {
-        const struct ledger_thread *state = &search->threads->at[i].state;
-        for (size_t j = 0; sizes[i] != 0 && j < SCAN_REGISTERS; j++)
+        const struct cpu_thread *state = &search->threads->at[i].state;
+        for (size_t j = 0; sizes[i] != 0 && j < CPU_THREAD_REGISTERS; j++)
             add_possible_place(search, state->registers[j], sizes[i], &places);
         for (size_t j = 0; sizes[i] != 0 && j < INNERMOST_FRAMES; j += WORD)
             add_possible_place(search,

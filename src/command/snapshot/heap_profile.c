@@ -18,13 +18,13 @@ static char *run_scan(struct host_model *model, struct scan *scan, struct profil
 }
 
 /* Returns 0 or a negative error. Sets `*refusal` if a scan was asked for and could not be done. */
-static int take_snapshot(struct host_model *model, struct occasion request, struct profile *profile,
-                         char **refusal)
+static int take_snapshot(struct host_model *model, struct snapshot_request request,
+                         struct profile *profile, char **refusal)
 {
-    if (request.scan != SCAN_NOT)
+    if (request.scan != SCAN_NONE)
         *refusal = host_facts_hidden_heap(&model->code);
     struct scan *scan =
-        request.scan != SCAN_NOT && *refusal == NULL
+        request.scan != SCAN_NONE && *refusal == NULL
             ? scan_begin(model->reader, model->pid, request.scan == SCAN_AT_EXIT, refusal)
             : NULL;
     struct scan_result result = {0};
@@ -53,7 +53,8 @@ static int take_snapshot(struct host_model *model, struct occasion request, stru
     return error;
 }
 
-char *heap_profile_make(struct host_model *model, struct occasion request, struct profile *profile)
+char *heap_profile_make(struct host_model *model, struct snapshot_request request,
+                        struct profile *profile)
 {
     host_model_begin_profile(model, request.time, profile);
     char *refusal = NULL;
@@ -69,7 +70,7 @@ char *heap_profile_make(struct host_model *model, struct occasion request, struc
         host_model_apply_roots(model, profile);
         if (refusal != NULL)
             facts_add(profile, FACT_SCAN_REFUSED, "%s", refusal);
-        else if (request.scan != SCAN_NOT)
+        else if (request.scan != SCAN_NONE)
             facts_add_flag(profile, FACT_SCAN_DONE);
     }
     free(refusal);

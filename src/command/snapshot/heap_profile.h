@@ -5,4 +5,5 @@
 #include "command/snapshot/host_model.h"
 
 /* Fills a new profile. Returns NULL, or an error message; the caller frees both. */
-char *heap_profile_make(struct host_model *model, struct occasion request, struct profile *profile);
+char *heap_profile_make(struct host_model *model, struct snapshot_request request,
+                        struct profile *profile);

@@ -9,7 +9,7 @@
 static void add_text(struct profile *profile, enum fact_kind kind, const struct reader *reader,
                      uint32_t index)
 {
-    char text[LEDGER_LONGEST_TEXT + 1];
+    char text[LEDGER_MAX_TEXT + 1];
     if (*reader_text(reader, index, text) != '\0')
         facts_add(profile, kind, "%s", text);
 }
@@ -104,7 +104,7 @@ static void add_perf_map(struct profile *profile, const struct perf_map *map)
 }
 
 void host_facts_add_process(struct profile *profile, const struct host_model *model,
-                            struct occasion request)
+                            struct snapshot_request request)
 {
     const struct ledger_header *header = model->reader->view.header;
     add_text(profile, FACT_COMMAND, model->reader, header->command);
@@ -113,7 +113,7 @@ void host_facts_add_process(struct profile *profile, const struct host_model *mo
     if (LOAD(&header->state) == HOST_EXECUTING && !request.alive)
         facts_add(profile, FACT_EXECUTED, "another program");
     facts_add_parent(profile, header->parent, header->forked, UNTRUSTED(header->inherited));
-    facts_add_trigger(profile, request.trigger_id);
+    facts_add_trigger(profile, request.trigger);
     add_perf_map(profile, model->times.code.has_generated ? &model->times.code.perf_map
                                                           : &model->code.perf_map);
     add_recording(profile, header);
@@ -122,7 +122,7 @@ void host_facts_add_process(struct profile *profile, const struct host_model *mo
 }
 
 void host_facts_add_heap(struct profile *profile, const struct host_model *model,
-                         struct occasion request)
+                         struct snapshot_request request)
 {
     const struct ledger_header *header = model->reader->view.header;
     host_facts_add_process(profile, model, request);

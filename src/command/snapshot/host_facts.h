@@ -6,11 +6,11 @@
 
 /* All the facts of a heap profile. */
 void host_facts_add_heap(struct profile *profile, const struct host_model *model,
-                         struct occasion request);
+                         struct snapshot_request request);
 
 /* The parts of those that time profiles have too. */
 void host_facts_add_process(struct profile *profile, const struct host_model *model,
-                            struct occasion request);
+                            struct snapshot_request request);
 void host_facts_add_losses(struct profile *profile, const struct ledger_header *header);
 
 /* Why some of the program's heap cannot be seen, and the cure; or NULL. The caller frees it. */

@@ -21,7 +21,7 @@ void host_model_free(struct host_model *model)
 
 void host_model_apply_roots(const struct host_model *model, struct profile *profile)
 {
-    char roots[LEDGER_LONGEST_TEXT + 1];
+    char roots[LEDGER_MAX_TEXT + 1];
     if (*reader_text(model->reader, model->reader->view.header->roots, roots) != '\0')
         roots_apply(profile, roots);
 }

@@ -21,14 +21,14 @@ void host_model_init(struct host_model *model, struct reader *reader, pid_t pid,
 void host_model_free(struct host_model *model);
 
 enum scan_mode {
-    SCAN_NOT,
+    SCAN_NONE,
     SCAN_AT_EXIT, /* if the scan is refused, the profile is made and says so */
     SCAN_NOW,     /* if the scan is refused, no profile is made */
 };
 
 /* Why and how a profile is to be made. */
-struct occasion {
-    enum trigger trigger_id;
+struct snapshot_request {
+    enum trigger trigger;
     bool alive; /* whether the host still runs, so that /proc describes it */
     enum scan_mode scan;
     uint64_t time; /* nanoseconds since 1970; 0 for now */

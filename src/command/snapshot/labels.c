@@ -52,7 +52,7 @@ static bool is_reserved(const char *key)
 
 static void add_tags(struct label_list *list, const struct reader *reader, uint32_t tags)
 {
-    char buffer[LEDGER_LONGEST_TEXT + 1];
+    char buffer[LEDGER_MAX_TEXT + 1];
     reader_text(reader, tags, buffer);
     for (char *lines = buffer, *value; (value = strsep(&lines, "\n")) != NULL;) {
         const char *key = strsep(&value, "\t");
@@ -69,7 +69,7 @@ uint32_t labels_for(struct labels *labels, struct label_key key)
     if (*slot != 0)
         return *slot - 1;
     struct label_list list = {.profile = labels->profile};
-    char name[LEDGER_LONGEST_TEXT + 1];
+    char name[LEDGER_MAX_TEXT + 1];
     add_text(&list, "thread", reader_text(labels->model->reader, key.thread, name));
     if (key.size_class != 0)
         add_number(&list, "bytes", size_class_floor(key.size_class), "bytes");

@@ -38,7 +38,7 @@ static void restore_addresses(struct reader *reader, block_list *list)
         if (list->at[i].address == 0)
             *map_slot(&lookup.by_cell, list->at[i].cell) = i + 1;
     if (lookup.by_cell.count != 0)
-        reader_visit_graves(reader, restore_address, &lookup);
+        reader_visit_tombstones(reader, restore_address, &lookup);
     map_free(&lookup.by_cell);
 }
 

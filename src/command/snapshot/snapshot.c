@@ -273,7 +273,7 @@ static void add_sites(struct snapshot *snapshot)
  * With the option `seed`, it is also the same in every run. */
 static uint64_t rounding_seed(const struct reader *reader)
 {
-    char settings[LEDGER_LONGEST_TEXT + 1];
+    char settings[LEDGER_MAX_TEXT + 1];
     reader_text(reader, reader->view.header->settings, settings);
     struct options options = {0};
     for (char *rest = settings, *entry; (entry = strsep(&rest, "\n")) != NULL;) {

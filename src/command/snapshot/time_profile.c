@@ -90,7 +90,7 @@ static uint32_t thread_of(struct time_part *part, const struct time_event *event
     struct profile *profile = part->profile;
     uint32_t *slot = map_slot(&part->threads, map_pair(event->thread, event->name));
     if (*slot == 0) {
-        char name[LEDGER_LONGEST_TEXT + 1];
+        char name[LEDGER_MAX_TEXT + 1];
         const struct reader *reader = part->model->reader;
         *VECTOR_ADD(&profile->threads) = (struct event_thread){
             (uint32_t)part->model->pid, event->thread,
@@ -141,28 +141,29 @@ void time_profile_add_losses(struct profile *profile, struct host_model *model,
     };
     facts_add_losses(profile, FACT_DROPPED_SAMPLES, dropped, COUNT_OF(dropped));
     const struct fact_loss failed[] = {
-        {collector_losses(collector, TIME_NO_INFORMATION),
+        {collector_losses(collector, TIME_NO_UNWIND_INFO),
          "ended at a frame whose caller cannot be found"},
         {collector_losses(collector, TIME_STACK_CUT), "were too deep"},
         {collector_losses(collector, TIME_NO_STACK),
          "were of sleeping threads that the dumper may not read, or found no room"},
     };
     facts_add_losses(profile, FACT_FAILED_WALKS, failed, COUNT_OF(failed));
-    uint64_t missed = record->cpu_in_truth - MIN(record->cpu_in_truth, record->cpu);
+    uint64_t missed = record->kernel_cpu - MIN(record->kernel_cpu, record->cpu);
     if (LOAD(&header->queue.yielded))
         facts_add(profile, FACT_WARNING, "the program %s, so CPU samples have stopped",
                   queue_yield_text(LOAD(&header->queue.yielded)));
     else if ((header->events & (EVENTS_CPU | EVENTS_WALL)) && LOAD(&header->pauses) == 0 &&
              !LOAD(&header->dormant) &&
-             missed > MAX(MAX(NOTABLE_CPU, 4 * header->tick), record->cpu_in_truth / 10))
+             missed > MAX(MAX(NOTABLE_CPU, 4 * header->tick), record->kernel_cpu / 10))
         facts_add(profile, FACT_WARNING,
                   "%.2f s of %.2f s of CPU time has no samples; threads may block "
                   "SIGPROF, or be very short",
-                  (double)missed / 1e9, (double)record->cpu_in_truth / 1e9);
+                  (double)missed / 1e9, (double)record->kernel_cpu / 1e9);
 }
 
 void time_profile_make(struct host_model *model, const struct time_record *record,
-                       enum event_bit event, struct occasion request, struct profile *profile)
+                       enum event_bit event, struct snapshot_request request,
+                       struct profile *profile)
 {
     const struct ledger_header *header = model->reader->view.header;
     uint64_t tick = UNTRUSTED(header->tick);

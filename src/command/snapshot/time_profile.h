@@ -7,7 +7,8 @@
 
 /* Fills a new profile. `record` is from time_totals_copy. */
 void time_profile_make(struct host_model *model, const struct time_record *record,
-                       enum event_bit event, struct occasion request, struct profile *profile);
+                       enum event_bit event, struct snapshot_request request,
+                       struct profile *profile);
 
 /* Adds the facts that say which time samples are missing, and why. */
 void time_profile_add_losses(struct profile *profile, struct host_model *model,

@@ -52,7 +52,7 @@ char *sources_fetch(const remote_list *remotes, part_list *parts)
 {
     char *error = NULL;
     for (size_t i = 0; error == NULL && i < remotes->count; i++)
-        error = finder_excuse(remotes, i, fetch(&remotes->at[i], parts));
+        error = finder_ignore_if_ended(remotes, i, fetch(&remotes->at[i], parts));
     return error;
 }
 

@@ -10,7 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
-bool search_identity(const char *text, struct identity *identity)
+bool debug_file_search_parse_id(const char *text, struct identity *identity)
 {
     size_t length = strlen(text);
     *identity = (struct identity){.build_id_size = length / 2};
@@ -52,8 +52,8 @@ static void replace(char **kept, const char *path)
     *kept = memory_copy_string(path);
 }
 
-char *search_folder(const char *folder, const struct identity *identity, const char *module,
-                    char **mismatch)
+char *debug_file_search_folder(const char *folder, const struct identity *identity,
+                               const char *module, char **mismatch)
 {
     char id[BUILD_ID_TEXT_SIZE];
     identity_build_id_text(identity, id);
@@ -84,7 +84,7 @@ char *search_folder(const char *folder, const struct identity *identity, const c
     return NULL;
 }
 
-char *search_system(const struct identity *identity, const char *module)
+char *debug_file_search_system(const struct identity *identity, const char *module)
 {
     char *path = identity_debug_path(identity, DEBUG_ROOT);
     if (debug_level_of(path, identity) == DEBUG_LINES)
@@ -93,7 +93,7 @@ char *search_system(const struct identity *identity, const char *module)
     return debug_level_of(module, identity) == DEBUG_LINES ? memory_copy_string(module) : NULL;
 }
 
-char *search_servers(const struct identity *identity, const char **error)
+char *debug_file_search_servers(const struct identity *identity, const char **error)
 {
     static const char *const names[] = {"debuginfod_begin", "debuginfod_end",
                                         "debuginfod_find_debuginfo", NULL};

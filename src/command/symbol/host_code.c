@@ -36,7 +36,7 @@ static void open_new_modules(struct host_code *code)
         struct host_module *module = memset(VECTOR_ADD(&code->modules), 0, sizeof *module);
         memcpy(&module->record, record, sizeof *record);
         module->identity = identity_of_module(&module->record);
-        char buffer[LEDGER_LONGEST_TEXT + 1];
+        char buffer[LEDGER_MAX_TEXT + 1];
         const char *path = reader_text(code->reader, module->record.path, buffer);
         uint32_t kind = LOAD(&module->record.kind);
         code->has_generated |= kind == MODULE_ANONYMOUS;

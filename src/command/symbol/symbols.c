@@ -255,7 +255,7 @@ bool symbols_has_section(struct symbols *symbols, const char *name)
     return found;
 }
 
-void symbols_spare_memory(bool defer)
+void symbols_defer_dwarf(bool defer)
 {
     atomic_fetch_add(&cache.deferrals, defer ? 1 : -1);
 }

@@ -44,4 +44,4 @@ bool symbols_has_section(struct symbols *symbols, const char *name);
 
 /* Stops the loading of DWARF, which can take hundreds of megabytes, while more calls have passed
  * true than false. Addresses that got only a symbol meanwhile are looked up again afterwards. */
-void symbols_spare_memory(bool defer);
+void symbols_defer_dwarf(bool defer);

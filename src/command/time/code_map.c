@@ -56,7 +56,7 @@ static struct code_file *add_file(struct code_map *map, const char *path, uint64
 static struct code_file *open_recorded(struct code_map *map, uint32_t index,
                                        const struct ledger_module *record)
 {
-    char path[LEDGER_LONGEST_TEXT + 1];
+    char path[LEDGER_MAX_TEXT + 1];
     struct code_file *file = add_file(map, reader_text(map->host, record->path, path), 0);
     file->host_module = index;
     memcpy(&file->module, record, sizeof *record);

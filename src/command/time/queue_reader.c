@@ -7,7 +7,7 @@
 
 #define THREADS_SIZE (QUEUE_THREADS * sizeof(struct queue_thread))
 #define STACK_AT (sizeof(struct queue_record) + sizeof(struct queue_stack))
-#define MAX_RECORD (STACK_AT + QUEUE_LONGEST_STACK)
+#define MAX_RECORD (STACK_AT + QUEUE_MAX_STACK)
 
 void queue_reader_open(struct queue_reader *reader, const struct reader *host)
 {

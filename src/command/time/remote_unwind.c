@@ -1,6 +1,6 @@
 #include "command/time/remote_unwind.h"
 
-#include "common/ledger/contexts.h"
+#include "common/ledger/intern.h"
 
 #include <string.h>
 #include <sys/uio.h>
@@ -64,7 +64,7 @@ static enum callee callee_before(struct code_map *code, uint64_t address, uint64
     if (range == NULL || range->file == NULL)
         return range != NULL ? CALLEE_UNKNOWN : CALLEE_NONE;
     const unsigned char *bytes =
-        code_file_bytes(range->file, address - range->bias - CPU_LONGEST_CALL, CPU_LONGEST_CALL);
+        code_file_bytes(range->file, address - range->bias - CPU_MAX_CALL, CPU_MAX_CALL);
     int64_t distance = 0;
     enum call_kind kind = bytes != NULL ? cpu_call_ending(bytes, &distance) : CALL_NONE;
     if (kind != CALL_DIRECT)
@@ -238,7 +238,7 @@ struct unwound_stack remote_unwind(struct remote_unwinder *unwinder,
     uint32_t context = root;
     for (size_t i = unwinder->frames.count; i-- > 0;)
         context = unwinder->frames.at[i] != 0
-                      ? contexts_child(&unwinder->stacks->ledger, context, unwinder->frames.at[i])
+                      ? intern_context(&unwinder->stacks->ledger, context, unwinder->frames.at[i])
                       : 0;
     return context != 0 ? (struct unwound_stack){context, root} : UNKNOWN_STACK;
 }

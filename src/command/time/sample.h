@@ -24,7 +24,7 @@ struct time_sample {
 typedef void time_sink(void *argument, const struct time_sample *sample);
 
 enum time_loss {
-    TIME_NO_INFORMATION, /* stacks that end at code with no usable unwind information */
+    TIME_NO_UNWIND_INFO, /* stacks that end at code with no usable unwind information */
     TIME_STACK_CUT,      /* stacks that exceed the copied bytes, or the option `depth` */
     TIME_NO_STACK,       /* a sleeping thread that we may not read, or no room for the stack */
     TIME_BAD_RECORD,
@@ -40,7 +40,7 @@ struct time_output {
 
 static inline void time_count_failed_unwind(struct time_output *output, enum ledger_root root)
 {
-    output->losses[TIME_NO_INFORMATION] += root == ROOT_INCOMPLETE;
+    output->losses[TIME_NO_UNWIND_INFO] += root == ROOT_INCOMPLETE;
     output->losses[TIME_STACK_CUT] += root == ROOT_TRUNCATED;
     output->losses[TIME_NO_STACK] += root == ROOT_UNKNOWN;
 }

@@ -1,13 +1,13 @@
 #include "command/time/stack_table.h"
 
-#include "common/ledger/contexts.h"
+#include "common/ledger/intern.h"
 
 #include <string.h>
 
 static uint32_t add_module(struct stack_table *table, struct ledger_module module,
                            enum module_kind kind, const char *path)
 {
-    module.path = contexts_text(&table->ledger, path);
+    module.path = intern_text(&table->ledger, path);
     STORE(&module.kind, 0);
     uint32_t index = ledger_append(&table->ledger, LEDGER_MODULES, 1);
     if (index != 0) {
@@ -24,7 +24,7 @@ static uint32_t named_frame(struct stack_table *table, uint32_t *module, const c
     if (*module == 0)
         *module = add_module(table, (struct ledger_module){.code_start = 1, .code_end = 2},
                              MODULE_REPORTED, name);
-    return contexts_frame(&table->ledger, *module, 1);
+    return intern_frame(&table->ledger, *module, 1);
 }
 
 uint32_t stack_table_profiler_frame(struct stack_table *table)
@@ -61,6 +61,6 @@ uint32_t stack_table_frame(struct stack_table *table, const struct code_range *r
     uint64_t bias = file != NULL ? range->bias : address >> 32 << 32;
     uint32_t module = file != NULL ? file->table_module : generated_module(table, bias);
     return module == 0 ? 0
-                       : contexts_frame(&table->ledger, module | (is_guess ? FRAME_GUESS : 0),
-                                        MAX((uint32_t)(address - bias), 1U));
+                       : intern_frame(&table->ledger, module | (is_guess ? FRAME_GUESS : 0),
+                                      MAX((uint32_t)(address - bias), 1U));
 }

@@ -159,7 +159,7 @@ static void add_allocations(struct time_totals *times, const struct reader *host
     lock_current_round(times);
     for (size_t i = 0; i < ALLOCATIONS_AT_ONCE && largest[i].bytes != 0; i++) {
         const struct ledger_site *site = reader_record(host, LEDGER_SITES, largest[i].site);
-        char name[LEDGER_LONGEST_TEXT + 1];
+        char name[LEDGER_MAX_TEXT + 1];
         times->allocated.at[largest[i].site] += largest[i].bytes;
         add_event(
             &times->record,
@@ -188,7 +188,7 @@ void time_totals_copy(struct time_totals *times, const struct reader *host,
     const struct time_record *record = &times->record;
     *copy = (struct time_record){.event_count = record->event_count,
                                  .cpu = record->cpu,
-                                 .cpu_in_truth = cpu - MIN(cpu, times->cpu_at_start)};
+                                 .kernel_cpu = cpu - MIN(cpu, times->cpu_at_start)};
     for (size_t i = 0; i < record->names.items.count; i++)
         interner_string(&copy->names, record->names.items.at[i].bytes);
     for (size_t i = 0; i < record->sums.count; i++)

@@ -40,8 +40,8 @@ struct time_record {
     VECTOR(struct time_sum) sums;
     VECTOR(struct time_event) events; /* a ring, once it is full */
     uint64_t event_count;
-    uint64_t cpu;          /* the CPU time of all samples */
-    uint64_t cpu_in_truth; /* only in a copy: the CPU time by the kernel's clock, or 0 */
+    uint64_t cpu;        /* the CPU time of all samples */
+    uint64_t kernel_cpu; /* only in a copy: the CPU time by the kernel's clock, or 0 */
 };
 
 struct time_totals {

@@ -42,14 +42,14 @@ static bool is_address(const char *text)
 }
 
 #define FOLDER                                                                                     \
-    .placeholder = "FOLDER", .accepts = "a folder's path of up to 3800 bytes", .highest = 3800
+    .placeholder = "FOLDER", .accepts = "a folder's path of up to 3800 bytes", .max = 3800
 #define OPTION(field) .name = #field, .offset = offsetof(struct options, field)
 #define COUNT .placeholder = "N", .parse = values_count
 #define SIZE .placeholder = "SIZE", .parse = values_size
 #define TIME .placeholder = "TIME", .parse = values_time
 #define SWITCH                                                                                     \
     .placeholder = "SWITCH", .accepts = "1 or 0, true or false, yes or no, on or off",             \
-    .parse = values_switch, .highest = 1, .is_switch = true
+    .parse = values_switch, .max = 1, .is_switch = true
 
 const struct option_spec OPTION_SPECS[] = {
     {
@@ -64,8 +64,8 @@ const struct option_spec OPTION_SPECS[] = {
         .default_value = "60s",
         .help = "Time between periodic dumps, also while the program is idle. 0: none.",
         .accepts = "0, or a time of at least 10ms such as 250ms, 30s, 5m or 1h",
-        .lowest = 10 * MILLISECOND,
-        .highest = INT64_MAX,
+        .min = 10 * MILLISECOND,
+        .max = INT64_MAX,
         .zero_is_off = true,
     },
     {
@@ -75,7 +75,7 @@ const struct option_spec OPTION_SPECS[] = {
         .help = "The signal that asks for a dump.",
         .accepts = "none, or a signal that is safe to catch such as USR1, SIGUSR2, 12 or RTMIN+3",
         .parse = values_signal,
-        .highest = INT_MAX,
+        .max = INT_MAX,
     },
     {
         OPTION(sample),
@@ -83,7 +83,7 @@ const struct option_spec OPTION_SPECS[] = {
         .default_value = "0",
         .help = "Mean bytes between samples. 0 records every block; 512k suits production.",
         .accepts = "0, or a size of up to 1G such as 512k",
-        .highest = GIB,
+        .max = GIB,
     },
     {
         OPTION(seed),
@@ -92,7 +92,7 @@ const struct option_spec OPTION_SPECS[] = {
         .help = "Makes sampling pick the same blocks in each run of a deterministic program. 0: "
                 "random.",
         .accepts = "a whole number",
-        .highest = INT64_MAX,
+        .max = INT64_MAX,
     },
     {
         OPTION(depth),
@@ -100,8 +100,8 @@ const struct option_spec OPTION_SPECS[] = {
         .default_value = "256",
         .help = "Most frames in a stack. A cut stack keeps its innermost frames.",
         .accepts = "a whole number from 1 to 16384",
-        .lowest = 1,
-        .highest = 16384,
+        .min = 1,
+        .max = 16384,
     },
     {
         OPTION(keep),
@@ -110,7 +110,7 @@ const struct option_spec OPTION_SPECS[] = {
         .help = "Automatic dumps kept for each process. They thin out with age.",
         .accepts = "a whole number up to 100000, or 0 for all",
         .parse = parse_keep,
-        .highest = 100000,
+        .max = 100000,
     },
     {
         OPTION(children),
@@ -124,7 +124,7 @@ const struct option_spec OPTION_SPECS[] = {
         .default_value = "*",
         .help = "Profile only programs whose name matches this glob.",
         .accepts = "a glob of up to 255 bytes",
-        .highest = NAME_MAX,
+        .max = NAME_MAX,
     },
     {
         OPTION(active),
@@ -138,8 +138,8 @@ const struct option_spec OPTION_SPECS[] = {
         .default_value = "4G",
         .help = "Most memory that recording may use in each process. Past it, losses are counted.",
         .accepts = "a size from 1M to 1T, such as 512M or 1.5G",
-        .lowest = MIB,
-        .highest = KIB * GIB,
+        .min = MIB,
+        .max = KIB * GIB,
     },
     {
         OPTION(unwinder),
@@ -148,7 +148,7 @@ const struct option_spec OPTION_SPECS[] = {
         .help = "libunwind steps every frame, about 100 times slower. check compares the two ways.",
         .accepts = "fast, libunwind or check",
         .parse = parse_unwinder,
-        .highest = UNWINDER_CHECK,
+        .max = UNWINDER_CHECK,
     },
     {
         OPTION(growth),
@@ -156,8 +156,8 @@ const struct option_spec OPTION_SPECS[] = {
         .default_value = "off",
         .help = "Dump each time the live heap passes its last such mark by this size.",
         .accepts = "off, or a size of at least 4k such as 100M",
-        .lowest = 4 * KIB,
-        .highest = KIB * KIB * GIB,
+        .min = 4 * KIB,
+        .max = KIB * KIB * GIB,
         .zero_is_off = true,
     },
     {
@@ -167,8 +167,8 @@ const struct option_spec OPTION_SPECS[] = {
         .help = "Dump when the cgroup's memory use passes this share of its limit.",
         .accepts = "off, or a share from 2% to 100% such as 90%",
         .parse = values_share,
-        .lowest = VALUES_WHOLE / 50,
-        .highest = VALUES_WHOLE,
+        .min = VALUES_WHOLE / 50,
+        .max = VALUES_WHOLE,
         .zero_is_off = true,
     },
     {
@@ -192,7 +192,7 @@ const struct option_spec OPTION_SPECS[] = {
         .default_value = "none",
         .help = "Serve HTTP on this address. A bare port means loopback.",
         .accepts = LISTEN_ADDRESS_FORMS,
-        .highest = NAME_MAX,
+        .max = NAME_MAX,
         .is_optional = true,
         .check = is_address,
     },
@@ -209,8 +209,8 @@ const struct option_spec OPTION_SPECS[] = {
         .help = "What to profile.",
         .accepts = "any of heap, cpu, wall and lock, with commas between",
         .parse = parse_events,
-        .lowest = 1,
-        .highest = UINT32_MAX,
+        .min = 1,
+        .max = UINT32_MAX,
     },
     {
         OPTION(tick),
@@ -218,8 +218,8 @@ const struct option_spec OPTION_SPECS[] = {
         .default_value = "10ms",
         .help = "The sampling period of cpu and wall.",
         .accepts = "a time from 1ms to 10s, such as 10ms",
-        .lowest = MILLISECOND,
-        .highest = 10 * SECOND,
+        .min = MILLISECOND,
+        .max = 10 * SECOND,
     },
     {
         OPTION(roots),
@@ -227,7 +227,7 @@ const struct option_spec OPTION_SPECS[] = {
         .default_value = "none",
         .help = "Functions to treat as roots, with commas between; or auto.",
         .accepts = "auto, or function names of up to 1024 bytes in all",
-        .highest = OPTIONS_LONGEST_LIST,
+        .max = OPTIONS_MAX_LIST,
         .is_optional = true,
     },
     {
@@ -265,7 +265,7 @@ static bool set_text(char *field, const struct option_spec *spec, const char *va
     value = values_trim(value, &length);
     if (spec->is_optional && is_word(value, spec->default_value))
         length = 0;
-    else if (length == 0 || length > spec->highest || (spec->check != NULL && !spec->check(value)))
+    else if (length == 0 || length > spec->max || (spec->check != NULL && !spec->check(value)))
         return false;
     memcpy(field, value, length);
     field[length] = '\0';
@@ -279,9 +279,9 @@ bool options_set(struct options *options, const struct option_spec *spec, const 
         return set_text(field, spec, value);
     uint64_t number = 0;
     bool is_off = spec->zero_is_off && (is_word(value, "off") || is_word(value, "none"));
-    if (!is_off && (!spec->parse(value, &number) || number > spec->highest))
+    if (!is_off && (!spec->parse(value, &number) || number > spec->max))
         return false;
-    if (number < spec->lowest && !(number == 0 && spec->zero_is_off))
+    if (number < spec->min && !(number == 0 && spec->zero_is_off))
         return false;
     memcpy(field, &number, sizeof number);
     return true;

@@ -24,7 +24,7 @@ static inline unsigned options_choose_event(unsigned available, unsigned wanted)
  * these too. */
 extern const char *const EVENT_NAMES[];
 
-enum { OPTIONS_LONGEST_LIST = 1024 };
+enum { OPTIONS_MAX_LIST = 1024 };
 
 struct options {
     char dir[PATH_MAX];
@@ -32,7 +32,7 @@ struct options {
     char cgroup[PATH_MAX]; /* these four are empty unless set */
     char ledger_dir[PATH_MAX];
     char listen[NAME_MAX + 1];
-    char roots[OPTIONS_LONGEST_LIST + 1];
+    char roots[OPTIONS_MAX_LIST + 1];
     uint64_t interval; /* nanoseconds */
     uint64_t keep;
     uint64_t growth;
@@ -60,8 +60,8 @@ struct option_spec {
     size_t offset;       /* of its field in struct options */
     /* NULL for an option whose value is text. `max` then limits its length. */
     bool (*parse)(const char *text, uint64_t *result);
-    uint64_t lowest;
-    uint64_t highest;
+    uint64_t min;
+    uint64_t max;
     bool zero_is_off; /* 0 is valid although it is below `min`, and so is `off` */
     bool is_switch;
     bool is_optional;                /* text whose default value leaves the field empty */

@@ -19,10 +19,10 @@ struct registers {
     uintptr_t fp;
 };
 
-enum { SCAN_REGISTERS = 16 };
+enum { CPU_THREAD_REGISTERS = 16 };
 
 /* A thread that has been stopped for a leak scan. This struct is part of the ledger's format. */
-struct ledger_thread {
+struct cpu_thread {
     uint64_t next;       /* the address of the next in the host's list */
     uint64_t id;         /* in the host's PID namespace */
     uint64_t descriptor; /* the thread pointer, which is where glibc keeps its descriptor */
@@ -31,7 +31,7 @@ struct ledger_thread {
     uint64_t system_call; /* where its last system call returned to, if a register still says so */
     uint64_t vectors;     /* the address at which its vector registers are saved */
     uint64_t vectors_size;
-    uint64_t registers[SCAN_REGISTERS];
+    uint64_t registers[CPU_THREAD_REGISTERS];
 };
 
 /* Returns the kernel's result as it is. Use OS_CALL from base/os.h. */
@@ -45,15 +45,15 @@ void cpu_capture(uintptr_t registers[CPU_REGISTERS]);
 
 /* These two read the registers that a signal interrupted from its handler's third argument. */
 void cpu_interrupted(const void *context, uint64_t registers[CPU_REGISTERS]);
-void cpu_parked(const void *context, struct ledger_thread *thread);
+void cpu_parked(const void *context, struct cpu_thread *thread);
 
 /* The same for a thread that the command has stopped with ptrace. May change errno. */
-bool cpu_traced(pid_t id, struct ledger_thread *thread, void *vectors, size_t room);
+bool cpu_traced(pid_t id, struct cpu_thread *thread, void *vectors, size_t room);
 
 enum call_kind { CALL_NONE, CALL_DIRECT, CALL_INDIRECT };
 
 /* The call instruction that these bytes end with. A direct call goes `*distance` past their end. */
-enum call_kind cpu_call_ending(const unsigned char bytes[CPU_LONGEST_CALL], int64_t *distance);
+enum call_kind cpu_call_ending(const unsigned char bytes[CPU_MAX_CALL], int64_t *distance);
 
 /* Whether these bytes start a stub that jumps through a table, as an entry of the PLT does. */
 bool cpu_is_stub(const unsigned char bytes[CPU_STUB]);

@@ -31,16 +31,16 @@ void cpu_interrupted(const void *context, uint64_t registers[CPU_REGISTERS])
         registers[i] = (uint64_t)((const ucontext_t *)context)->uc_mcontext.gregs[places[i]];
 }
 
-void cpu_parked(const void *context, struct ledger_thread *thread)
+void cpu_parked(const void *context, struct cpu_thread *thread)
 {
     const mcontext_t *machine = &((const ucontext_t *)context)->uc_mcontext;
-    *thread = (struct ledger_thread){
+    *thread = (struct cpu_thread){
         .sp = (uint64_t)machine->gregs[REG_RSP],
         .pc = (uint64_t)machine->gregs[REG_RIP],
         .system_call = (uint64_t)machine->gregs[REG_RCX],
         .vectors = (uintptr_t)machine->fpregs,
     };
-    for (size_t i = 0; i < SCAN_REGISTERS; i++)
+    for (size_t i = 0; i < CPU_THREAD_REGISTERS; i++)
         thread->registers[i] = (uint64_t)machine->gregs[i];
     if (machine->fpregs == NULL)
         return;
@@ -51,7 +51,7 @@ void cpu_parked(const void *context, struct ledger_thread *thread)
         extension->magic1 == FP_XSTATE_MAGIC1 ? extension->xstate_size : sizeof *machine->fpregs;
 }
 
-bool cpu_traced(pid_t id, struct ledger_thread *thread, void *vectors, size_t room)
+bool cpu_traced(pid_t id, struct cpu_thread *thread, void *vectors, size_t room)
 {
     struct user_regs_struct all;
     struct iovec rest = {vectors, room};
@@ -59,7 +59,7 @@ bool cpu_traced(pid_t id, struct ledger_thread *thread, void *vectors, size_t ro
         (ptrace(PTRACE_GETREGSET, id, NT_X86_XSTATE, &rest) < 0 &&
          ptrace(PTRACE_GETREGSET, id, NT_PRFPREG, &rest) < 0))
         return false;
-    *thread = (struct ledger_thread){
+    *thread = (struct cpu_thread){
         .descriptor = all.fs_base,
         .sp = all.rsp,
         .pc = all.rip,
@@ -93,9 +93,9 @@ static size_t indirect_length(unsigned modrm, unsigned sib)
     return 2U + has_sib + (mode == 1 ? 1U : mode == 2 || absolute ? 4U : 0U);
 }
 
-enum call_kind cpu_call_ending(const unsigned char bytes[CPU_LONGEST_CALL], int64_t *distance)
+enum call_kind cpu_call_ending(const unsigned char bytes[CPU_MAX_CALL], int64_t *distance)
 {
-    const unsigned char *end = bytes + CPU_LONGEST_CALL;
+    const unsigned char *end = bytes + CPU_MAX_CALL;
     *distance = read_int32(end - sizeof(int32_t));
     if (*(end - 1 - sizeof(int32_t)) == CALL_RELATIVE)
         return CALL_DIRECT;

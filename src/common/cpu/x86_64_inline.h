@@ -11,7 +11,7 @@ enum { CPU_FP = 6, CPU_SP = 7, CPU_PC = 16, CPU_REGISTERS = 17 };
 #define CPU_PRESERVED 3, 6, 12, 13, 14, 15 /* the callee-saved registers */
 
 /* Sizes in bytes. The last three say how much code the decoders in cpu.h are given. */
-enum { CPU_RED_ZONE = 128, CPU_LONGEST_CALL = 7, CPU_STUB = 7, CPU_PROLOGUE = 48 };
+enum { CPU_RED_ZONE = 128, CPU_MAX_CALL = 7, CPU_STUB = 7, CPU_PROLOGUE = 48 };
 
 /* The registers that the caller of the enclosing function will have when that returns. */
 #define CPU_CALLER()                                                                               \

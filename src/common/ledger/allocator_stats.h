@@ -5,7 +5,7 @@
 
 /* A cell of kind CELL_MAPPING has this flag if the allocator made the mapping. Such a cell has no
  * site. Neither has the cell of a program's own mapping that is left out of profiles. */
-#define CELL_ALLOCATORS CELL_WATCHED
+#define CELL_ALLOCATORS CELL_FLAGGED
 
 /* The allocator's own figures, in bytes. */
 enum statistic {

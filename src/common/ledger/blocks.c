@@ -136,7 +136,7 @@ void blocks_retire(struct blocks *blocks, struct cell_cache *cache, uint32_t ind
     if (tombstone != 0) {
         STORE(&blocks_cell(blocks, tombstone)->birth, index);
         STORE(&blocks_cell(blocks, tombstone)->record, address & CELL_ADDRESS);
-        add_retired(blocks, cache, tombstone, (uint64_t)CELL_GRAVE << CELL_KIND_SHIFT | epoch);
+        add_retired(blocks, cache, tombstone, (uint64_t)CELL_TOMBSTONE << CELL_KIND_SHIFT | epoch);
     }
     add_retired(blocks, cache, index, (address & (CELL_SIZE_HIGH | CELL_KIND)) | epoch);
 }
@@ -201,13 +201,13 @@ bool blocks_grow(struct blocks *blocks, struct blocks_shard *shard)
     return true;
 }
 
-enum blocks_outcome blocks_watch(struct blocks *blocks, struct cell_cache *cache, uintptr_t address)
+enum blocks_outcome blocks_flag(struct blocks *blocks, struct cell_cache *cache, uintptr_t address)
 {
     struct block overwritten;
     uint32_t index = blocks_detach(blocks, address);
     if (index == 0)
-        return blocks_insert(blocks, cache, address, (struct block){.watched = true}, &overwritten);
-    atomic_fetch_or(&blocks_cell(blocks, index)->address, CELL_WATCHED);
+        return blocks_insert(blocks, cache, address, (struct block){.flagged = true}, &overwritten);
+    atomic_fetch_or(&blocks_cell(blocks, index)->address, CELL_FLAGGED);
     return blocks_attach(blocks, cache, index, address, &overwritten) == BLOCKS_FULL
                ? BLOCKS_FULL
                : BLOCKS_OVERWROTE;

@@ -66,7 +66,7 @@ struct cell_cache {
 struct block {
     uint64_t size;
     uint32_t site;  /* 0: the block is in no profile, and is only here for its flag */
-    bool watched;   /* see CELL_FLAGGED */
+    bool flagged;   /* see CELL_FLAGGED */
     uint32_t birth; /* these two are set by reads, and ignored by writes */
     uintptr_t address;
 };
@@ -76,8 +76,7 @@ enum blocks_outcome { BLOCKS_ADDED, BLOCKS_OVERWROTE, BLOCKS_FULL };
 bool blocks_init(struct blocks *blocks, struct ledger *ledger, struct arena *arena);
 
 /* Sets CELL_FLAGGED on the block at `address`, adding one with no site if it is unknown. */
-enum blocks_outcome blocks_watch(struct blocks *blocks, struct cell_cache *cache,
-                                 uintptr_t address);
+enum blocks_outcome blocks_flag(struct blocks *blocks, struct cell_cache *cache, uintptr_t address);
 
 /* The slow paths of the inline functions below. They are not for other callers. */
 bool blocks_refill(struct blocks *blocks, struct cell_cache *cache);
@@ -141,7 +140,7 @@ ALWAYS_INLINE struct block blocks_read(const struct blocks *blocks, uint32_t ind
     const struct ledger_cell *cell = blocks_cell(blocks, index);
     uint64_t address = LOAD(&cell->address);
     uint64_t record = LOAD(&cell->record);
-    return (struct block){cell_size(address, record), cell_site(record), address & CELL_WATCHED,
+    return (struct block){cell_size(address, record), cell_site(record), address & CELL_FLAGGED,
                           LOAD(&cell->birth), address & CELL_ADDRESS};
 }
 
@@ -236,7 +235,7 @@ ALWAYS_INLINE void blocks_write(struct blocks *blocks, uint32_t index, uint32_t 
     STORE(&cell->birth, epoch);
     RELEASE(&cell->record, (uint64_t)block.site << 32 | (uint32_t)block.size);
     RELEASE(&cell->address, address | (block.size >> 32 << CELL_ADDRESS_BITS & CELL_SIZE_HIGH) |
-                                (block.watched ? CELL_WATCHED : 0));
+                                (block.flagged ? CELL_FLAGGED : 0));
 }
 
 /* Records a new block in place of the detached cell `index`, or of nothing if that is 0. A snapshot

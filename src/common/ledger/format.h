@@ -23,7 +23,7 @@ enum {
     LEDGER_SEGMENTS = LEDGER_INDEX_BITS - LEDGER_FIRST_SEGMENT_BITS + 1,
     LEDGER_HEADER_SIZE = 8192,
     LEDGER_BUILD_ID_SIZE = 40,
-    LEDGER_LONGEST_TEXT = 4096,
+    LEDGER_MAX_TEXT = 4096,
 };
 
 /* A table's records refer only to records of the same table or of later ones. */
@@ -52,7 +52,7 @@ struct ledger_cell {
 #define CELL_KIND_SHIFT 60
 #define CELL_KIND ((uint64_t)3 << CELL_KIND_SHIFT)
 /* On a heap cell: the block is the loader's record of a module, so freeing it unloads that. */
-#define CELL_WATCHED ((uint64_t)1 << 62)
+#define CELL_FLAGGED ((uint64_t)1 << 62)
 /* The block was freed during a snapshot. The epoch of the free replaces its address. */
 #define CELL_DEAD ((uint64_t)1 << 63)
 
@@ -61,7 +61,7 @@ enum cell_kind {
     CELL_HEAP,
     CELL_MAPPING,
     CELL_POOL,
-    CELL_GRAVE, /* always dead: `record` is the former address of the dead cell `birth` */
+    CELL_TOMBSTONE, /* always dead: `record` is the former address of the dead cell `birth` */
 };
 
 static inline uint64_t cell_size(uint64_t address, uint64_t record)
@@ -194,7 +194,7 @@ struct ledger_table {
 };
 
 /* The live bytes of one round, as far as threads have reported them: see record/live_bytes.h. */
-struct ledger_level {
+struct ledger_live_bytes {
     alignas(CACHE_LINE) _Atomic int64_t bytes;
     _Atomic int64_t peak;
     _Atomic uint32_t round;
@@ -242,7 +242,7 @@ struct ledger_header {
      * moves by two at each new peak or round. */
     alignas(CACHE_LINE) _Atomic uint32_t epoch;
     _Atomic uint32_t
-        attention;         /* rises to make threads reread their name, the round and the notice */
+        refresh_count;     /* rises to make threads reread their name, the round and the notice */
     _Atomic uint64_t peak; /* see peak.h */
     _Atomic uint32_t snapshot_start; /* the latest snapshot's first epoch, number and peak */
     _Atomic uint32_t snapshot_number;
@@ -250,7 +250,7 @@ struct ledger_header {
     _Atomic uint32_t round; /* these two: see recording.h */
     _Atomic uint8_t paused;
 
-    struct ledger_level level;
+    struct ledger_live_bytes live_bytes;
 
     alignas(
         CACHE_LINE) _Atomic uint32_t wake; /* a futex that rises with each event for the dumper */

@@ -108,7 +108,7 @@ int reader_refresh(struct reader *reader)
 }
 
 const char *reader_text(const struct reader *reader, uint32_t index,
-                        char buffer[LEDGER_LONGEST_TEXT + 1])
+                        char buffer[LEDGER_MAX_TEXT + 1])
 {
     const struct ledger_text *text = reader_record(reader, LEDGER_TEXTS, index);
     size_t length = 0;
@@ -117,7 +117,7 @@ const char *reader_text(const struct reader *reader, uint32_t index,
             MIN(ledger_segment_end(ledger_segment_of(index)), reader->counts[LEDGER_TEXTS]);
         size_t room = (end - index - 1) * sizeof *text;
         length = UNTRUSTED(text->length);
-        length = length <= MIN(room, (size_t)LEDGER_LONGEST_TEXT) ? length : 0;
+        length = length <= MIN(room, (size_t)LEDGER_MAX_TEXT) ? length : 0;
         memcpy(buffer, text + 1, length);
     }
     buffer[length] = '\0';
@@ -203,14 +203,14 @@ void reader_visit_blocks(struct reader *reader, enum cell_kind kind, reader_visi
     reader_visit_kinds(reader, visitors, argument);
 }
 
-void reader_visit_graves(struct reader *reader, reader_visitor *visit, void *argument)
+void reader_visit_tombstones(struct reader *reader, reader_visitor *visit, void *argument)
 {
     ASSERT(reader->in_snapshot);
     reader_refresh(reader);
     for (uint32_t index = 1; index < reader->counts[LEDGER_CELLS]; index++) {
         const struct ledger_cell *cell = ledger_record(&reader->view, LEDGER_CELLS, index);
         uint64_t address = ACQUIRE(&cell->address);
-        if (kind_of(address) == CELL_GRAVE && (uint32_t)address >= reader->epoch)
+        if (kind_of(address) == CELL_TOMBSTONE && (uint32_t)address >= reader->epoch)
             visit(argument,
                   &(struct live_block){.address = LOAD(&cell->record), .cell = LOAD(&cell->birth)});
     }

@@ -47,7 +47,7 @@ static inline const void *reader_record(const struct reader *reader, enum ledger
 
 /* Copies a text into `buffer` and returns that. Index 0, or a damaged text, gives "". */
 const char *reader_text(const struct reader *reader, uint32_t index,
-                        char buffer[LEDGER_LONGEST_TEXT + 1]);
+                        char buffer[LEDGER_MAX_TEXT + 1]);
 
 /* A site of the latest snapshot's round, or NULL. */
 static inline const struct ledger_site *reader_site(const struct reader *reader, uint32_t index)
@@ -79,14 +79,14 @@ void reader_end_snapshot(struct reader *reader);
 
 /* Visits several kinds of cell in one pass. Kinds with NULL are skipped. */
 struct reader_visitors {
-    reader_visitor *of[CELL_GRAVE + 1];
+    reader_visitor *of[CELL_TOMBSTONE + 1];
 };
 
 void reader_visit_kinds(struct reader *reader, struct reader_visitors visitors, void *argument);
 
 /* In a host that has pools, gives the cell and address of each block that has been freed since the
  * snapshot began. It refreshes the reader. */
-void reader_visit_graves(struct reader *reader, reader_visitor *visit, void *argument);
+void reader_visit_tombstones(struct reader *reader, reader_visitor *visit, void *argument);
 
 /* Begins a snapshot, visits the heap's blocks, and ends it. */
 int reader_snapshot(struct reader *reader, reader_visitor *visit, void *argument);

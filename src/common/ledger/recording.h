@@ -27,7 +27,7 @@ static inline void recording_start(struct ledger_header *header)
     for (uint32_t last = LOAD(&header->round);
          last < round && !atomic_compare_exchange_weak(&header->round, &last, round);)
         continue;
-    atomic_fetch_add(&header->attention, 1);
+    atomic_fetch_add(&header->refresh_count, 1);
     atomic_store(&header->dormant, 0);
     atomic_store(&header->paused, 0);
     ledger_wake_dumper(header);
@@ -38,5 +38,5 @@ static inline void recording_resume(struct ledger_header *header)
     if (atomic_load(&header->dormant))
         recording_start(header);
     atomic_store(&header->paused, 0);
-    atomic_fetch_add(&header->attention, 1);
+    atomic_fetch_add(&header->refresh_count, 1);
 }

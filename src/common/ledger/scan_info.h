@@ -21,10 +21,10 @@ struct ledger_scan {
         uint64_t size;
     } own_blocks[SCAN_OWN_BLOCKS]; /* that glibc allocated for us, and shares with the host */
 
-    _Atomic uint64_t still;       /* a list of the threads that are parked for the exit */
-    _Atomic uint32_t claimed;     /* a thread has claimed `exiting` */
-    _Atomic uint32_t released;    /* the host no longer waits for its final profile */
-    struct ledger_thread exiting; /* the thread that called exit */
+    _Atomic uint64_t parked;   /* a list of the threads that are parked for the exit */
+    _Atomic uint32_t claimed;  /* a thread has claimed `exiting` */
+    _Atomic uint32_t released; /* the host no longer waits for its final profile */
+    struct cpu_thread exiting; /* the thread that called exit */
 };
 
 _Static_assert(sizeof(struct ledger_scan) <= 1024, "it fits its share of the header");

@@ -14,7 +14,7 @@ enum {
     QUEUE_THREADS = 8192,
     QUEUE_REGISTERS = 17, /* in DWARF's order, and then the interrupted instruction */
     QUEUE_NAME_SIZE = 16,
-    QUEUE_LONGEST_STACK = 192 * 1024,
+    QUEUE_MAX_STACK = 192 * 1024,
 };
 
 enum queue_kind {

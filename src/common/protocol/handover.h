@@ -12,7 +12,7 @@ enum { HANDOVER_LISTENER_FD = 3 };
  * rest are the options of those names, with absolute paths. The dumper takes none of them from a
  * ledger, whose host may have fewer rights than it has. */
 #define HANDOVER_SECRET_VARIABLE "HEAPLEDGER_SECRET"
-#define HANDOVER_TOLD_VARIABLE "HEAPLEDGER_TOLD"
+#define HANDOVER_WARNED_VARIABLE "HEAPLEDGER_TOLD"
 #define HANDOVER_CGROUP_VARIABLE "HEAPLEDGER_CGROUP"
 #define HANDOVER_LEDGERS_VARIABLE "HEAPLEDGER_LEDGER_DIR"
 #define HANDOVER_LISTEN_VARIABLE "HEAPLEDGER_LISTEN"

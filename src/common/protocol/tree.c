@@ -54,7 +54,7 @@ bool tree_join(struct tree *tree, const struct options *options)
     return tree->dumper_options == hash_dumper_options(options) && !folder.cut;
 }
 
-int tree_plant(struct tree *tree, const struct options *options)
+int tree_create(struct tree *tree, const struct options *options)
 {
     tree->socket = os_random();
     tree->secret = os_random();

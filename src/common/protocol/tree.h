@@ -16,7 +16,7 @@ struct tree {
     uint64_t root;     /* the first member's process id */
     uint64_t settings; /* a hash of the option variables, so that each mistake is reported once */
     uint64_t dumper_options; /* a hash of the options that the dumper acts on, as typed */
-    _Atomic uint64_t told;   /* a bit for each kind of warning that has been given */
+    _Atomic uint64_t warned; /* a bit for each kind of warning that has been given */
     char origin[PATH_MAX];   /* the folder that relative paths in those options start from */
     char folder[PATH_MAX];   /* the `dir` option, made absolute; not in the variable */
 };
@@ -26,7 +26,7 @@ bool tree_read(struct tree *tree, const char *value);
 
 /* Gives the tree a new socket, and creates the folder of `options`. Returns 0, or a negative error
  * if that cannot be written. `folder` is left empty if its absolute path cannot be found. */
-int tree_plant(struct tree *tree, const struct options *options);
+int tree_create(struct tree *tree, const struct options *options);
 
 /* Sets the folder of a tree that was read. False if `options` need another dumper. */
 bool tree_join(struct tree *tree, const struct options *options);

@@ -92,7 +92,7 @@ static int get_stats(struct heapledger_stats *out, size_t size)
     struct heapledger_stats stats = {
         .live_bytes = (uint64_t)live,
         .peak_bytes = (uint64_t)MAX(
-            live, LOAD(&header->level.round) == round ? LOAD(&header->level.peak) : 0),
+            live, LOAD(&header->live_bytes.round) == round ? LOAD(&header->live_bytes.peak) : 0),
         .overflows = LOAD(&header->overflows),
         .sample = settings->options.sample,
         .recording = !LOAD(&header->paused),

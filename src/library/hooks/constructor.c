@@ -10,7 +10,7 @@
 #include "library/process/fork.h"
 #include "library/record/record.h"
 #include "library/time/cpu_sampler.h"
-#include "library/unwind/stepper.h"
+#include "library/unwind/libunwind.h"
 
 #include <errno.h>
 
@@ -53,7 +53,7 @@ static void warn_if_bypassed(void)
         TEXT_JOIN(&text, text_base_name(first->l_name),
                   " is loaded ahead of heapledger, so its "
                   "allocations are not seen; put libheapledger.so first in LD_PRELOAD");
-    host_header()->allocator = contexts_text(host_ledger(), allocator_name(first));
+    host_header()->allocator = intern_text(host_ledger(), allocator_name(first));
     host_report_unseen(warning);
 }
 
@@ -86,7 +86,7 @@ __attribute__((constructor)) static void complete_start(void)
         record_loaded_modules();
         uint32_t mode = hook_guard_ignore();
         warn_if_bypassed();
-        const char *error = stepper_load();
+        const char *error = libunwind_load();
         if (error != NULL)
             WARN_ONCE(WARNING_UNWINDER, error, "; profiling will be much slower");
         pthread_atfork(fork_prepare, fork_resume_parent, fork_resume_child);

@@ -14,7 +14,7 @@ void host_ledger_publish(void)
 {
     ASSERT(host_header() == NULL && host_mapped_header() != NULL);
     if (unseen_reason != NULL)
-        STORE(&host_mapped_header()->warning, contexts_text(host_ledger(), unseen_reason));
+        STORE(&host_mapped_header()->warning, intern_text(host_ledger(), unseen_reason));
     host_published_header = host_mapped_header();
 }
 
@@ -43,6 +43,6 @@ COLD void host_report_no_room(enum ledger_loss cause)
 void host_report_unseen(const char *reason)
 {
     unseen_reason = reason;
-    STORE(&host_header()->warning, contexts_text(host_ledger(), reason));
+    STORE(&host_header()->warning, intern_text(host_ledger(), reason));
     WARN_ONCE(WARNING_UNSEEN, reason);
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/ledger/blocks.h"
-#include "common/ledger/contexts.h"
+#include "common/ledger/intern.h"
 #include "library/host/storage.h"
 
 /* Use the functions below. */

@@ -69,7 +69,7 @@ static uint64_t apply_variables(bool complain)
 
 static void start_new_tree(void)
 {
-    int error = tree_plant(&tree, &current.options);
+    int error = tree_create(&tree, &current.options);
     /* Its folders differ from the outer tree's, so their warnings are due again. */
     warn_set_given(warn_given() & ~(1U << WARNING_FOLDER | 1U << WARNING_LEDGER_FILE));
     if (error < 0)
@@ -87,7 +87,7 @@ void settings_read(void)
         return;
 
     bool inherited = tree_read(&tree, environment_value(TREE_VARIABLE "="));
-    warn_set_given(tree.told);
+    warn_set_given(tree.warned);
     /* Complaints need a second pass, as `quiet` may come last. */
     uint64_t refused = apply_variables(false);
     warn_set_quiet(current.options.quiet);
@@ -115,7 +115,7 @@ struct tree *settings_tree(void)
 
 void settings_export_tree(void)
 {
-    tree.told = warn_given();
+    tree.warned = warn_given();
     if (tree.folder[0] != '\0')
         environment_put(tree_variable(&tree));
 }

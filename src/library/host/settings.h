@@ -9,8 +9,8 @@
 extern HIDDEN const struct settings {
     struct options options;
     char name[NAME_MAX + 1];
-    char command[LEDGER_LONGEST_TEXT];
-    char variables[LEDGER_LONGEST_TEXT]; /* the option variables that were accepted, one a line */
+    char command[LEDGER_MAX_TEXT];
+    char variables[LEDGER_MAX_TEXT]; /* the option variables that were accepted, one a line */
 } *const settings;
 
 /* Fills in the settings, and warns of what is wrong with them. */

@@ -28,7 +28,7 @@ void glibc_flush_streams(void)
 }
 
 struct exit_walk {
-    struct ledger_thread *thread;
+    struct cpu_thread *thread;
     bool take_next; /* the previous frame was ours or exit's, so the next may be the caller */
 };
 
@@ -54,11 +54,11 @@ static _Unwind_Reason_Code examine_frame(struct _Unwind_Context *frame, void *ar
     walk->take_next = is_in_function(frame, "exit") || is_in_function(frame, "quick_exit");
     if (!is_in_function(frame, "__libc_start_main"))
         return _URC_NO_REASON;
-    *walk->thread = (struct ledger_thread){.sp = thread_stack_main_top()};
+    *walk->thread = (struct cpu_thread){.sp = thread_stack_main_top()};
     return _URC_END_OF_STACK;
 }
 
-void glibc_find_exit_caller(struct ledger_thread *thread)
+void glibc_find_exit_caller(struct cpu_thread *thread)
 {
     /* This is a private copy of libgcc's unwinder. A parked thread may hold libunwind's locks. */
     _Unwind_Backtrace(examine_frame, &(struct exit_walk){thread, true});

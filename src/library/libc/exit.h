@@ -12,4 +12,4 @@ void glibc_flush_streams(void);
 
 /* Fills in the stack pointer and the registers that the caller of exit, quick_exit or _exit had.
  * If main has returned, the stack is empty. Call it from an exit handler or a hook. */
-void glibc_find_exit_caller(struct ledger_thread *thread);
+void glibc_find_exit_caller(struct cpu_thread *thread);

@@ -73,7 +73,7 @@ static void read_in_child(struct stats_result *result)
 void allocator_stats_publish(void)
 {
     struct ledger_header *header = host_header();
-    int64_t peak = LOAD(&header->level.peak);
+    int64_t peak = LOAD(&header->live_bytes.peak);
     bool is_large = header->sample != 0
                         ? peak > GLIBC_MAX_SAMPLED_PEAK
                         : LOAD(&header->tables[LEDGER_CELLS].count) > GLIBC_MAX_BLOCKS;

@@ -140,7 +140,7 @@ static int become_dumper(void *argument)
     next = add_variable(next, TEXT_IN(buffers[2]), HANDOVER_LISTEN_VARIABLE,
                         settings->options.listen, false);
     if (warn_given() >> WARNING_FOLDER & 1)
-        *next++ = HANDOVER_TOLD_VARIABLE "=1";
+        *next++ = HANDOVER_WARNED_VARIABLE "=1";
     if (library_path[0] != '\0')
         *next = library_path;
     launch->error = OS_CALL(execve, command, arguments, environment);

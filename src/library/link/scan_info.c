@@ -66,12 +66,12 @@ void scan_info_add_root(const void *block, size_t size)
     scan->own_blocks[slot].size = size;
 }
 
-static void publish(struct ledger_scan *scan, struct ledger_thread *thread)
+static void publish(struct ledger_scan *scan, struct cpu_thread *thread)
 {
     thread->id = (uint64_t)OS_CALL(gettid);
     thread->descriptor = (uintptr_t)__builtin_thread_pointer();
-    thread->next = LOAD(&scan->still);
-    while (!atomic_compare_exchange_weak(&scan->still, &thread->next, (uintptr_t)thread))
+    thread->next = LOAD(&scan->parked);
+    while (!atomic_compare_exchange_weak(&scan->parked, &thread->next, (uintptr_t)thread))
         continue;
 }
 
@@ -88,7 +88,7 @@ void scan_info_before_exit(void)
         publish(scan, &scan->exiting);
 }
 
-void scan_info_note_parked(struct ledger_thread *thread, const ucontext_t *context)
+void scan_info_note_parked(struct cpu_thread *thread, const ucontext_t *context)
 {
     if (!settings->options.scan || host_header() == NULL)
         return;

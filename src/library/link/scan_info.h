@@ -15,7 +15,7 @@ void scan_info_add_root(const void *block, size_t size);
 void scan_info_before_exit(void);
 
 /* For the handler that parks a thread. `thread` must last until scan_info_after_exit. */
-void scan_info_note_parked(struct ledger_thread *thread, const ucontext_t *context);
+void scan_info_note_parked(struct cpu_thread *thread, const ucontext_t *context);
 
 /* Call it before any parked thread goes on. */
 void scan_info_after_exit(void);

@@ -5,7 +5,7 @@
 #include "library/process/start.h"
 #include "library/record/sampler.h"
 #include "library/time/cpu_timers.h"
-#include "library/unwind/stepper.h"
+#include "library/unwind/libunwind.h"
 
 void fork_prepare(void)
 {
@@ -13,14 +13,14 @@ void fork_prepare(void)
     sampler_before_fork();
     if (hook_guard_is_inside())
         arena_keep_on_fork(host_arena(), true);
-    stepper_before_fork();
+    libunwind_before_fork();
     cpu_timers_before_fork();
 }
 
 void fork_resume_parent(void)
 {
     cpu_timers_after_fork_in_parent();
-    stepper_after_fork_in_parent();
+    libunwind_after_fork_in_parent();
     ledger_setup_after_fork();
     if (hook_guard_is_inside())
         arena_keep_on_fork(host_arena(), false);
@@ -31,7 +31,7 @@ void fork_resume_child(void)
     /* Emulators accept MADV_WIPEONFORK and ignore it. */
     if (hook_guard_is_started() && !host_is_caller())
         storage_wipe_now();
-    stepper_after_fork_in_child();
+    libunwind_after_fork_in_child();
     sampler_after_fork_in_child();
     if (hook_guard_is_inside()) {
         ledger_map_blank(host_ledger());

@@ -118,17 +118,17 @@ static void describe_host(struct ledger_header *header, uint32_t forked_from)
     header->scan = (uint32_t)settings->options.scan;
     header->unwinder = (uint32_t)settings->options.unwinder;
     header->is_root = host_pid() == settings_tree()->root;
-    header->name = contexts_text(host_ledger(), settings->name);
-    header->command = contexts_text(host_ledger(), settings->command);
-    header->settings = contexts_text(host_ledger(), settings->variables);
-    header->roots = contexts_text(host_ledger(), settings->options.roots);
+    header->name = intern_text(host_ledger(), settings->name);
+    header->command = intern_text(host_ledger(), settings->command);
+    header->settings = intern_text(host_ledger(), settings->variables);
+    header->roots = intern_text(host_ledger(), settings->options.roots);
     header->checksum = ledger_checksum(header);
     STORE(&header->round_started, header->started);
     bool paused =
         LOAD(&parent_was_paused) >= 0 ? LOAD(&parent_was_paused) : !settings->options.active;
     STORE(&header->dormant, paused);
     STORE(&header->paused, paused);
-    header->allocator = contexts_text(host_ledger(), allocator_name(allocator_image()));
+    header->allocator = intern_text(host_ledger(), allocator_name(allocator_image()));
 }
 
 bool ledger_setup(uint32_t forked_from)

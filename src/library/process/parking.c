@@ -21,7 +21,7 @@ static void send(int copies)
 static void park(int number, siginfo_t *information, void *context)
 {
     (void)number, (void)information;
-    struct ledger_thread thread;
+    struct cpu_thread thread;
     if (LOAD(&release_time) == OS_FOREVER) {
         send(FURTHER_COPIES);
         scan_info_note_parked(&thread, context);

@@ -11,7 +11,7 @@
 #include "library/process/ledger_setup.h"
 #include "library/record/sampler.h"
 #include "library/time/cpu_sampler.h"
-#include "library/unwind/stepper.h"
+#include "library/unwind/libunwind.h"
 
 #include <errno.h>
 
@@ -47,7 +47,7 @@ static bool begin_child(void)
 {
     bool parent_was_profiled = host_mapped_header() != NULL;
     host_ledger_discard();
-    stepper_after_fork_in_child();
+    libunwind_after_fork_in_child();
     return parent_was_profiled && settings_select_host();
 }
 

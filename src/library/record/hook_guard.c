@@ -35,7 +35,7 @@ bool hook_guard_admit(enum guard_purpose purpose)
             ledger_count_loss(host_ledger(), LOSS_THREAD);
     }
     if (local->thread != NULL) {
-        walker_refresh(&local->thread->walker);
+        walker_reset(&local->thread->walker);
         threads_update(local->thread, local->labels);
         mode = mode == GUARD_IGNORING ? mode : generation;
     }
@@ -55,7 +55,7 @@ void hook_guard_set_labels(uint32_t labels)
             hook_guard_admit(FOR_BOOKKEEPING);
     } else if (hook_guard_is_inside()) {
         /* The interrupted hook is using the state, so leave the update to the next one. */
-        local->thread->attention--;
+        local->thread->refresh_count--;
     } else {
         uint32_t mode = hook_guard_mark_inside();
         threads_set_labels(local->thread, labels);

@@ -94,7 +94,7 @@ ALWAYS_INLINE struct hook_guard hook_guard_enter(enum guard_purpose purpose)
     ASSERT(guard.thread != NULL);
     if (guard.thread == NULL)
         __builtin_unreachable();
-    if (UNLIKELY(guard.thread->attention != LOAD(&host_mapped_header()->attention)))
+    if (UNLIKELY(guard.thread->refresh_count != LOAD(&host_mapped_header()->refresh_count)))
         threads_update(guard.thread, hook_guard_local.labels);
     return guard;
 }

@@ -92,12 +92,12 @@ static void unlock(uint64_t mask)
 static bool has_room(struct label_table *table, bool is_other)
 {
     return LOAD(&table->count) + 1 < MAX_SETS - (is_other ? 0U : RESERVED_SETS) &&
-           table->text_used < TEXT_ROOM - (is_other ? LEDGER_LONGEST_TEXT : TEXT_ROOM / 8U);
+           table->text_used < TEXT_ROOM - (is_other ? LEDGER_MAX_TEXT : TEXT_ROOM / 8U);
 }
 
 static struct text next_text(struct label_table *table)
 {
-    return text_in(table->texts + table->text_used, LEDGER_LONGEST_TEXT);
+    return text_in(table->texts + table->text_used, LEDGER_MAX_TEXT);
 }
 
 static uint32_t add(struct label_table *table, struct text text, struct label_record record)

@@ -18,12 +18,12 @@ void live_bytes_init(void)
     STORE(&growth_mark, 0);
 }
 
-static struct ledger_level *header_level(void)
+static struct ledger_live_bytes *header_level(void)
 {
-    return &host_mapped_header()->level;
+    return &host_mapped_header()->live_bytes;
 }
 
-static void begin_round(struct ledger_level *level, uint32_t round)
+static void begin_round(struct ledger_live_bytes *level, uint32_t round)
 {
     ASSERT(lock_is_held(LOCK_LIVE_BYTES));
     STORE(&level->bytes, 0);
@@ -47,13 +47,13 @@ void live_bytes_enter_round(struct live_bytes_share *share, uint32_t round)
     lock_release(&peak_lock);
 }
 
-static bool is_new_peak(const struct ledger_level *level, int64_t bytes)
+static bool is_new_peak(const struct ledger_live_bytes *level, int64_t bytes)
 {
     int64_t peak = LOAD(&level->peak);
     return bytes > peak + peak / PEAK_STEPS;
 }
 
-static void declare_peak(struct ledger_level *level)
+static void declare_peak(struct ledger_live_bytes *level)
 {
     lock_take(&peak_lock, LOCK_LIVE_BYTES);
     int64_t bytes = LOAD(&level->bytes);
@@ -79,7 +79,7 @@ static void check_growth(int64_t bytes)
 
 void live_bytes_report(struct live_bytes_share *share)
 {
-    struct ledger_level *level = header_level();
+    struct ledger_live_bytes *level = header_level();
     int64_t change = LOAD(&share->change);
     STORE(&share->change, 0);
     if (UNLIKELY(LOAD(&share->round) != ACQUIRE(&level->round)))

@@ -40,7 +40,7 @@ ALWAYS_INLINE uint32_t count_allocation(struct thread *thread, struct site_charg
 {
     uint64_t hash = walker_walk(&thread->walker, caller.pc, caller.sp, caller.fp) ^ thread->salt ^
                     charge.size_class * HASH_GOLDEN;
-    uint32_t index = sites_find(&thread->sites, hash)->site;
+    uint32_t index = site_index_find(&thread->sites, hash)->site;
     if (UNLIKELY(index == 0) && (index = add_heap_site(thread, hash, charge.size_class)) == 0)
         return count_as_unknown(charge.objects, charge.space);
     struct ledger_site *site = host_site(index);
@@ -190,7 +190,7 @@ void record_free(void *block)
     if (LIKELY(blocks_remove(host_blocks(), &guard.thread->cache, (uintptr_t)block, &removed))) {
         note_removal(guard.thread, block, true);
         count_free(guard.thread, removed);
-        if (UNLIKELY(removed.watched))
+        if (UNLIKELY(removed.flagged))
             note_unload(block);
     }
     hook_guard_leave(guard);
@@ -253,7 +253,7 @@ uint32_t record_site(struct registers caller)
 /* Has record_free tell the unwinder when the loader frees this record of a module. */
 static bool watch_block(uintptr_t block)
 {
-    enum blocks_outcome outcome = blocks_watch(host_blocks(), &hook_guard_thread()->cache, block);
+    enum blocks_outcome outcome = blocks_flag(host_blocks(), &hook_guard_thread()->cache, block);
     if (outcome == BLOCKS_ADDED)
         address_filter_count((void *)block, 1);
     return outcome != BLOCKS_FULL;

@@ -107,7 +107,7 @@ static void add(struct region_change *change, struct region region, uintptr_t st
                      region.start | (uint64_t)CELL_MAPPING << CELL_KIND_SHIFT,
                      (struct block){.size = region.end - region.start,
                                     .site = region.site,
-                                    .watched = region.owner == REGION_ALLOCATOR});
+                                    .flagged = region.owner == REGION_ALLOCATOR});
     }
 }
 

@@ -9,10 +9,9 @@ uint32_t site_add(struct thread *thread, uint64_t hash, struct site_key key, uin
     key.context = walker_context(&thread->walker);
     key.thread = thread->name;
     key.round = LOAD(&thread->live_bytes.round);
-    if (labels != 0 &&
-        (key.labels = contexts_text(host_ledger(), label_sets_at(labels)->text)) == 0)
+    if (labels != 0 && (key.labels = intern_text(host_ledger(), label_sets_at(labels)->text)) == 0)
         return 0;
-    return sites_add(&thread->sites, host_ledger(), host_arena(), hash, key);
+    return site_index_add(&thread->sites, host_ledger(), host_arena(), hash, key);
 }
 
 uint32_t site_lookup(struct thread *thread, struct site_key key, uint32_t labels,
@@ -22,7 +21,7 @@ uint32_t site_lookup(struct thread *thread, struct site_key key, uint32_t labels
         (uint64_t)(uint32_t)key.function << 32 | (uint32_t)key.kind << 16 | key.size_class;
     uint64_t hash = walker_walk(&thread->walker, caller.pc, caller.sp, caller.fp) ^
                     hash_step(hash_step(thread->salt, variant), label_sets_at(labels)->hash);
-    uint32_t site = sites_find(&thread->sites, hash)->site;
+    uint32_t site = site_index_find(&thread->sites, hash)->site;
     if (UNLIKELY(site == 0) && (site = site_add(thread, hash, key, labels)) == 0)
         host_report_no_room(LOSS_STACK);
     return site;

@@ -54,12 +54,12 @@ static struct thread *create(void)
                     sizeof(struct thread) + walker_size(threads.unwinder) + OS_PAGE))
         return NULL;
     struct thread *thread = arena_take(host_arena(), sizeof *thread);
-    if (thread == NULL || !sites_init(&thread->sites, host_arena()) ||
+    if (thread == NULL || !site_index_init(&thread->sites, host_arena()) ||
         !walker_init(&thread->walker, threads.unwinder, host_arena()))
         return NULL;
     thread->next = LOAD(&threads.all);
     RELEASE(&threads.all, thread);
-    STORE(&host_mapped_header()->level.threads, ++threads.count);
+    STORE(&host_mapped_header()->live_bytes.threads, ++threads.count);
     return thread;
 }
 
@@ -80,7 +80,7 @@ struct thread *threads_acquire(void)
     lock_release(&threads.lock);
     if (thread != NULL) {
         thread->last_block = 0;
-        walker_adopt(&thread->walker);
+        walker_bind_to_thread(&thread->walker);
     }
     return thread;
 }
@@ -114,7 +114,7 @@ static void read_name(struct thread *thread)
     if (hash == thread->name_hash)
         return;
     bool admitted = admit_name(hash);
-    thread->name = contexts_text(host_ledger(), admitted ? name : OTHER_NAMES);
+    thread->name = intern_text(host_ledger(), admitted ? name : OTHER_NAMES);
     thread->name_hash = admitted ? hash : 0;
 }
 
@@ -130,7 +130,7 @@ void threads_set_labels(struct thread *thread, uint32_t labels)
 void threads_update(struct thread *thread, uint32_t labels)
 {
     struct ledger_header *header = host_mapped_header();
-    thread->attention = ACQUIRE(&header->attention);
+    thread->refresh_count = ACQUIRE(&header->refresh_count);
     read_name(thread);
     uint32_t round = ACQUIRE(&header->round);
     if (round != LOAD(&thread->live_bytes.round))
@@ -153,7 +153,7 @@ int64_t threads_live_bytes(void)
 {
     const struct ledger_header *header = host_mapped_header();
     uint32_t round = ACQUIRE(&header->round);
-    int64_t bytes = LOAD(&header->level.round) == round ? LOAD(&header->level.bytes) : 0;
+    int64_t bytes = LOAD(&header->live_bytes.round) == round ? LOAD(&header->live_bytes.bytes) : 0;
     for (struct thread *thread = ACQUIRE(&threads.all); thread != NULL; thread = thread->next)
         if (LOAD(&thread->live_bytes.round) == round)
             bytes += LOAD(&thread->live_bytes.change);

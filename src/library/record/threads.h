@@ -5,14 +5,14 @@
 #pragma once
 
 #include "common/ledger/blocks.h"
-#include "common/ledger/site_index.h"
 #include "library/record/live_bytes.h"
+#include "library/record/site_index.h"
 #include "library/unwind/walker.h"
 
 struct thread {
     struct cell_cache cache;
-    uint32_t attention; /* the header's, at the last threads_update */
-    struct sites sites;
+    uint32_t refresh_count; /* the header's, at the last threads_update */
+    struct site_index sites;
     uint64_t salt;   /* mixed into a stack's hash, to set sites apart by name, round and labels */
     uint32_t labels; /* see label_sets.h */
     struct live_bytes_share live_bytes;

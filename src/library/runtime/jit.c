@@ -13,7 +13,7 @@ static struct generated functions;
 void jit_init(void)
 {
     record_unwinder()->modules.generated = &functions;
-    record_unwinder()->modules.life = host_incarnation();
+    record_unwinder()->modules.incarnation = host_incarnation();
 }
 
 /* The unwinder caches rules and stacks by address. So when code that has been in a stack goes or
@@ -36,7 +36,7 @@ static void end(struct code_change *change)
 {
     lock_release(&record_unwinder()->modules.lock);
     if (change->stale_end != 0) {
-        rules_forget(&record_unwinder()->rules, change->stale_start, change->stale_end);
+        rule_cache_forget(&record_unwinder()->rules, change->stale_start, change->stale_end);
         hook_guard_refresh_threads();
     }
     hook_guard_leave(change->guard);
@@ -50,7 +50,7 @@ static void mark_stale(struct code_change *change, uintptr_t start, uintptr_t en
 
 static void remove_function(struct code_change *change, struct generated_function *function)
 {
-    if (function->module != 0 && function->life == host_incarnation())
+    if (function->module != 0 && function->incarnation == host_incarnation())
         mark_stale(change, function->start, function->start + function->size);
     generated_remove(&functions, function);
 }
@@ -58,9 +58,9 @@ static void remove_function(struct code_change *change, struct generated_functio
 /* Whether code here was in a stack before it had a name. */
 static bool has_rules(uintptr_t start, size_t size)
 {
-    struct rules_table *table = ACQUIRE(&record_unwinder()->rules.table);
+    struct rule_table *table = ACQUIRE(&record_unwinder()->rules.table);
     for (size_t i = 1; record_unwinder()->modules.has_unreported && i <= size; i++)
-        if (rules_find(table, start + i) != RULE_UNKNOWN)
+        if (rule_table_find(table, start + i) != RULE_UNKNOWN)
             return true;
     return false;
 }

@@ -46,7 +46,7 @@ static void take_sample(const struct cpu_timer *timer, const void *context, uint
                   ? CPU_RED_ZONE
                   : 0);
     size_t size = MIN(is_own ? timer->stack_top - start : FOREIGN_STACK,
-                      MIN((uint64_t)QUEUE_LONGEST_STACK, time_queue_size() / 4));
+                      MIN((uint64_t)QUEUE_MAX_STACK, time_queue_size() / 4));
     struct queue_record *record = time_queue_reserve(sizeof(struct queue_stack) + size);
     if (record == NULL)
         return;
@@ -108,7 +108,7 @@ static void update_thread(uint32_t labels)
         return;
     timer->labels = labels;
     STORE(&time_queue_thread(timer->index)->labels,
-          labels != 0 ? contexts_text(host_ledger(), label_sets_at(labels)->text) : 0);
+          labels != 0 ? intern_text(host_ledger(), label_sets_at(labels)->text) : 0);
 }
 
 bool cpu_sampler_is_wanted(void)

@@ -4,7 +4,7 @@
 #include "library/unwind/derive.h"
 
 #include "common/base/os.h"
-#include "library/unwind/stepper.h"
+#include "library/unwind/libunwind.h"
 
 /* A symbol has its number in the top byte, where no address has bits, and below that an offset from
  * ZERO_POINT. That point is odd, so that any rounding shows as an offset that no rule accepts. */

@@ -15,8 +15,8 @@ struct generated_function {
     struct generated_function *_Atomic next; /* in its bucket, which is chosen by its first page */
     uintptr_t start;
     uint32_t size;
-    uint32_t life;   /* of the host, in which `module` is valid */
-    uint32_t module; /* in the ledger; 0 until the function is in a stack */
+    uint32_t incarnation; /* of the host, in which `module` is valid */
+    uint32_t module;      /* in the ledger; 0 until the function is in a stack */
     char name[GENERATED_NAME_SIZE];
 };
 

@@ -1,6 +1,6 @@
 #include "library/unwind/modules.h"
 
-#include "common/ledger/contexts.h"
+#include "common/ledger/intern.h"
 #include "library/libc/image_file.h"
 
 static bool same_file(const struct ledger_module *a, const struct ledger_module *b)
@@ -36,7 +36,7 @@ static const struct loaded_module *add_loaded(struct modules *modules, const str
         kind = map == image_of_program() ? MODULE_PROGRAM : MODULE_LIBRARY;
         char path[PATH_MAX];
         image_file_describe(map, &module, path);
-        module.path = contexts_text(modules->ledger, path);
+        module.path = intern_text(modules->ledger, path);
     } else {
         module.code_end = (uint64_t)UINT32_MAX + 1;
     }
@@ -84,14 +84,15 @@ static struct loaded_module find_reported(struct modules *modules, uintptr_t cal
     lock_take(&modules->lock, LOCK_MODULES);
     struct generated_function *function =
         modules->generated != NULL ? generated_find(modules->generated, call, call + 1) : NULL;
-    if (function != NULL && (function->module == 0 || function->life != modules->life)) {
+    if (function != NULL &&
+        (function->module == 0 || function->incarnation != modules->incarnation)) {
         /* The function starts at offset 1, as 0 marks a frame that is not yet written. */
-        struct ledger_module module = {.path = contexts_text(modules->ledger, function->name),
+        struct ledger_module module = {.path = intern_text(modules->ledger, function->name),
                                        .bias = function->start - 1,
                                        .code_start = 1,
                                        .code_end = 1 + (uint64_t)function->size};
         function->module = add_to_ledger(modules->ledger, &module, MODULE_REPORTED);
-        function->life = modules->life;
+        function->incarnation = modules->incarnation;
     }
     if (function != NULL)
         found = (struct loaded_module){.bias = function->start - 1,
@@ -119,7 +120,7 @@ enum code_kind modules_frame(struct modules *modules, uintptr_t return_address, 
         module = find(modules, map, map != NULL ? image_bias(map) : call >> 32 << 32);
     if (module.index != 0 && (call < module.code_start || call >= module.code_end))
         return CODE_NONE;
-    *frame = contexts_frame(modules->ledger, module.index, (uint32_t)(call - module.bias));
+    *frame = intern_frame(modules->ledger, module.index, (uint32_t)(call - module.bias));
     if (*frame == 0) {
         *frame = ROOT_UNKNOWN;
         return CODE_UNRECORDED;
@@ -130,7 +131,7 @@ enum code_kind modules_frame(struct modules *modules, uintptr_t return_address, 
 uint32_t modules_mark_guess(struct modules *modules, uint32_t frame)
 {
     const struct ledger_node *node = ledger_record(&modules->ledger->view, LEDGER_FRAMES, frame);
-    uint32_t marked = contexts_frame(modules->ledger, node->parent | FRAME_GUESS, LOAD(&node->key));
+    uint32_t marked = intern_frame(modules->ledger, node->parent | FRAME_GUESS, LOAD(&node->key));
     return marked != 0 ? marked : ROOT_UNKNOWN;
 }
 

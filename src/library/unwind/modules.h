@@ -30,7 +30,7 @@ struct modules {
     struct loaded_module *loaded;
     struct loaded_module *spare;
     struct generated *generated; /* may be NULL */
-    uint32_t life;               /* changes in each forked child, which has a new ledger */
+    uint32_t incarnation;        /* changes in each forked child, which has a new ledger */
     bool has_unreported;         /* a stack has held generated code that was not reported */
 };
 

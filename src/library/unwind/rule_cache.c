@@ -2,9 +2,9 @@
 
 enum { FIRST_SIZE = 512 };
 
-static struct rules_table *new_table(struct arena *arena, uint32_t size)
+static struct rule_table *new_table(struct arena *arena, uint32_t size)
 {
-    struct rules_table *table = arena_take(arena, sizeof *table + size * sizeof *table->entries);
+    struct rule_table *table = arena_take(arena, sizeof *table + size * sizeof *table->entries);
     if (table != NULL)
         table->mask = size - 1;
     return table;
@@ -16,7 +16,7 @@ bool rule_cache_init(struct rule_cache *cache, struct arena *arena)
     return LOAD(&cache->table) != NULL;
 }
 
-static void put(struct rules_table *table, uintptr_t pc, rule added)
+static void put(struct rule_table *table, uintptr_t pc, rule added)
 {
     ASSERT(lock_is_held(LOCK_RULES) && pc != 0 && table->count < table->mask);
     bool found;
@@ -27,12 +27,12 @@ static void put(struct rules_table *table, uintptr_t pc, rule added)
 }
 
 /* A sparse table keeps nearly every lookup to one probe. */
-static bool is_crowded(const struct rules_table *table)
+static bool is_crowded(const struct rule_table *table)
 {
     return table->count > table->mask / 4;
 }
 
-static bool has_room(const struct rules_table *table)
+static bool has_room(const struct rule_table *table)
 {
     return table->count < table->mask / 4 * 3;
 }
@@ -40,8 +40,8 @@ static bool has_room(const struct rules_table *table)
 bool rule_cache_make_room(struct rule_cache *cache)
 {
     lock_take(&cache->lock, LOCK_RULES);
-    struct rules_table *old = LOAD(&cache->table);
-    struct rules_table *table =
+    struct rule_table *old = LOAD(&cache->table);
+    struct rule_table *table =
         is_crowded(old) ? new_table(cache->arena, (old->mask + 1) * 2) : NULL;
     if (table != NULL) {
         for (uint32_t i = 0; i <= old->mask; i++)
@@ -62,10 +62,10 @@ void rule_cache_add(struct rule_cache *cache, uintptr_t pc, rule added)
     lock_release(&cache->lock);
 }
 
-void rules_forget(struct rule_cache *cache, uintptr_t start, uintptr_t end)
+void rule_cache_forget(struct rule_cache *cache, uintptr_t start, uintptr_t end)
 {
     lock_take(&cache->lock, LOCK_RULES);
-    struct rules_table *table = LOAD(&cache->table);
+    struct rule_table *table = LOAD(&cache->table);
     for (uint32_t i = 0; i <= table->mask; i++)
         if (LOAD(&table->entries[i].pc) - start <= end - start)
             STORE(&table->entries[i].rule, RULE_UNKNOWN);

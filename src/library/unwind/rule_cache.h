@@ -10,7 +10,7 @@ struct rule_entry {
     _Atomic rule rule;
 };
 
-struct rules_table {
+struct rule_table {
     uint32_t mask;
     uint32_t count;
     _Alignas(sizeof(struct rule_entry)) struct rule_entry entries[];
@@ -18,7 +18,7 @@ struct rules_table {
 
 struct rule_cache {
     /* An outgrown table stays mapped, as a walk may still be reading it. */
-    _Atomic(struct rules_table *) table;
+    _Atomic(struct rule_table *) table;
     struct arena *arena;
     struct lock lock;
 };
@@ -26,7 +26,7 @@ struct rule_cache {
 bool rule_cache_init(struct rule_cache *cache, struct arena *arena);
 
 /* The entry for `pc`, or the empty one where it would go. */
-ALWAYS_INLINE struct rule_entry *rule_table_slot(struct rules_table *table, uintptr_t pc,
+ALWAYS_INLINE struct rule_entry *rule_table_slot(struct rule_table *table, uintptr_t pc,
                                                  bool *found)
 {
     for (uint32_t at = (uint32_t)(pc * HASH_GOLDEN >> 32);; at++) {
@@ -39,7 +39,7 @@ ALWAYS_INLINE struct rule_entry *rule_table_slot(struct rules_table *table, uint
 }
 
 /* RULE_UNKNOWN if there is none. */
-ALWAYS_INLINE rule rules_find(struct rules_table *table, uintptr_t pc)
+ALWAYS_INLINE rule rule_table_find(struct rule_table *table, uintptr_t pc)
 {
     bool found;
     struct rule_entry *entry = rule_table_slot(table, pc, &found);
@@ -51,4 +51,4 @@ bool rule_cache_make_room(struct rule_cache *cache);
 void rule_cache_add(struct rule_cache *cache, uintptr_t pc, rule added);
 
 /* Drops the rules of the return addresses from `start` to `end`, both included. */
-void rules_forget(struct rule_cache *cache, uintptr_t start, uintptr_t end);
+void rule_cache_forget(struct rule_cache *cache, uintptr_t start, uintptr_t end);

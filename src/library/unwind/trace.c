@@ -1,7 +1,7 @@
 #include "library/unwind/trace.h"
 
+#include "library/unwind/libunwind.h"
 #include "library/unwind/rule.h"
-#include "library/unwind/stepper.h"
 
 #include <unwind.h>
 

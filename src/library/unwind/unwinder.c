@@ -1,7 +1,7 @@
 #include "library/unwind/unwinder.h"
 
 #include "library/unwind/derive.h"
-#include "library/unwind/stepper.h"
+#include "library/unwind/libunwind.h"
 
 bool unwinder_init(struct unwinder *unwinder, struct ledger *ledger, struct arena *arena,
                    const struct options *options, bool (*notify_on_free)(uintptr_t block))
@@ -41,7 +41,7 @@ bool unwinder_unload(struct unwinder *unwinder, uintptr_t block)
     uintptr_t end;
     if (!modules_forget(&unwinder->modules, block, &start, &end))
         return false;
-    rules_forget(&unwinder->rules, start, end);
+    rule_cache_forget(&unwinder->rules, start, end);
     libunwind_flush_cache();
     return true;
 }

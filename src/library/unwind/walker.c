@@ -1,7 +1,7 @@
 #include "library/unwind/walker.h"
 
-#include "common/ledger/contexts.h"
-#include "library/unwind/stepper.h"
+#include "common/ledger/intern.h"
+#include "library/unwind/libunwind.h"
 
 #include <errno.h>
 
@@ -32,13 +32,13 @@ bool walker_init(struct walker *walker, struct unwinder *unwinder, struct arena 
     return true;
 }
 
-void walker_adopt(struct walker *walker)
+void walker_bind_to_thread(struct walker *walker)
 {
     bounds_init(&walker->bounds);
-    walker_refresh(walker);
+    walker_reset(walker);
 }
 
-void walker_refresh(struct walker *walker)
+void walker_reset(struct walker *walker)
 {
     walker->saved[0].sp = UINTPTR_MAX;
     walker->saved[1].sp = 0;
@@ -77,7 +77,7 @@ static COLD rule rule_after_miss(struct walker *walker, uintptr_t pc)
 {
     /* The walk may have searched a table that has been replaced since. */
     struct rule_cache *rules = &walker->unwinder->rules;
-    rule known = pc == 0 ? RULE_OUTERMOST : rules_find(ACQUIRE(&rules->table), pc);
+    rule known = pc == 0 ? RULE_OUTERMOST : rule_table_find(ACQUIRE(&rules->table), pc);
     if (known != RULE_UNKNOWN)
         return known;
     if (!rule_cache_make_room(rules))
@@ -87,9 +87,9 @@ static COLD rule rule_after_miss(struct walker *walker, uintptr_t pc)
     return request.result;
 }
 
-ALWAYS_INLINE rule rule_for(struct walker *walker, struct rules_table *table, uintptr_t pc)
+ALWAYS_INLINE rule rule_for(struct walker *walker, struct rule_table *table, uintptr_t pc)
 {
-    rule known = rules_find(table, pc);
+    rule known = rule_table_find(table, pc);
     return LIKELY(known != RULE_UNKNOWN) ? known : rule_after_miss(walker, pc);
 }
 
@@ -130,7 +130,7 @@ static NOINLINE void trace_slowly(struct walker *walker, struct trace *trace, ui
  * false at a frame that only libunwind can step. */
 static bool trace_by_rules(struct walker *walker, struct registers at)
 {
-    struct rules_table *table = ACQUIRE(&walker->unwinder->rules.table);
+    struct rule_table *table = ACQUIRE(&walker->unwinder->rules.table);
     struct trace *trace = &walker->trace;
     trace_clear(trace);
     for (uint32_t steps = 0; steps < 2 * trace->capacity + 64; steps++) {
@@ -267,7 +267,7 @@ static NOINLINE struct saved_frame *replace_root(struct walker *walker, rule las
  * leaf, or NULL for a stack that cannot be saved. */
 ALWAYS_INLINE struct saved_frame *walk_and_join(struct walker *walker, struct registers at)
 {
-    struct rules_table *table = ACQUIRE(&walker->unwinder->rules.table);
+    struct rule_table *table = ACQUIRE(&walker->unwinder->rules.table);
     struct saved_frame *frame = deepest_intact(walker, at.sp);
     struct new_frame *next = walker->new_frames;
     size_t depth = walker->unwinder->depth;
@@ -392,7 +392,7 @@ uint32_t walker_context(struct walker *walker)
     if (walker->in_trace) {
         uint32_t context = walker->trace.root;
         for (uint32_t i = walker->trace.count; i-- > 0;)
-            context = contexts_child(ledger, context, walker->trace.frames[i]);
+            context = intern_context(ledger, context, walker->trace.frames[i]);
         return context;
     }
     struct saved_frame *leaf = &walker->saved[walker->leaf];
@@ -401,6 +401,6 @@ uint32_t walker_context(struct walker *walker)
         frame--;
     for (uint32_t context = frame->context; frame != leaf; frame->context = context)
         if ((++frame)->ledger_frame != 0)
-            context = contexts_child(ledger, context, frame->ledger_frame);
+            context = intern_context(ledger, context, frame->ledger_frame);
     return leaf->context;
 }

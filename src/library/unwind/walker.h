@@ -56,10 +56,10 @@ size_t walker_size(const struct unwinder *unwinder);
 bool walker_init(struct walker *walker, struct unwinder *unwinder, struct arena *arena);
 
 /* Makes the walker the calling thread's, and resets it. */
-void walker_adopt(struct walker *walker);
+void walker_bind_to_thread(struct walker *walker);
 
 /* Forgets the saved and cached stacks, and notices whether libunwind has been loaded. */
-void walker_refresh(struct walker *walker);
+void walker_reset(struct walker *walker);
 
 /* Takes the stack that starts with these registers, and returns its hash. */
 uint64_t walker_walk(struct walker *walker, uintptr_t pc, uintptr_t sp, uintptr_t fp);

@@ -1,4 +1,4 @@
-#include "library/unwind/stepper.h"
+#include "library/unwind/libunwind.h"
 
 #include "common/base/os.h"
 #include "library/libc/private_library.h"
@@ -152,7 +152,7 @@ static bool create_spaces(const struct link_map *map)
     return true;
 }
 
-const char *stepper_load(void)
+const char *libunwind_load(void)
 {
     const struct link_map *map = private_library_open(CPU_LIBUNWIND);
     if (map == NULL)
@@ -173,18 +173,18 @@ static void wait_for_zero(_Atomic unsigned *count)
         os_sleep(NAP_NANOSECONDS);
 }
 
-void stepper_before_fork(void)
+void libunwind_before_fork(void)
 {
     atomic_fetch_add(&lib.forks, 1);
     wait_for_zero(&lib.inside);
 }
 
-void stepper_after_fork_in_parent(void)
+void libunwind_after_fork_in_parent(void)
 {
     atomic_fetch_sub(&lib.forks, 1);
 }
 
-void stepper_after_fork_in_child(void)
+void libunwind_after_fork_in_child(void)
 {
     STORE(&lib.forks, 0);
     if (LOAD(&lib.inside) != 0)

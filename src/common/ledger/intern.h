@@ -4,8 +4,8 @@
 
 #include "common/ledger/ledger.h"
 
-uint32_t contexts_child(struct ledger *ledger, uint32_t parent, uint32_t frame);
-uint32_t contexts_frame(struct ledger *ledger, uint32_t module, uint32_t offset);
+uint32_t intern_context(struct ledger *ledger, uint32_t parent, uint32_t frame);
+uint32_t intern_frame(struct ledger *ledger, uint32_t module, uint32_t offset);
 
 /* Text beyond LEDGER_MAX_TEXT is left out. */
-uint32_t contexts_text(struct ledger *ledger, const char *string);
+uint32_t intern_text(struct ledger *ledger, const char *string);

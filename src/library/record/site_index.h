@@ -7,24 +7,25 @@
 #include "common/base/arena.h"
 #include "common/ledger/ledger.h"
 
-struct sites_entry {
+struct site_index_entry {
     uint64_t hash;
     uint32_t site; /* 0: empty */
 };
 
-struct sites {
-    struct sites_entry *entries;
+struct site_index {
+    struct site_index_entry *entries;
     uint32_t mask;
     uint32_t count;
 };
 
-bool sites_init(struct sites *sites, struct arena *arena);
+bool site_index_init(struct site_index *sites, struct arena *arena);
 
 /* The entry for `hash`, or the empty one where it would go. */
-ALWAYS_INLINE struct sites_entry *sites_find(const struct sites *sites, uint64_t hash)
+ALWAYS_INLINE struct site_index_entry *site_index_find(const struct site_index *sites,
+                                                       uint64_t hash)
 {
     for (uint32_t at = (uint32_t)(hash >> 32);; at++) {
-        struct sites_entry *entry = &sites->entries[at & sites->mask];
+        struct site_index_entry *entry = &sites->entries[at & sites->mask];
         if (LIKELY(entry->hash == hash) || entry->site == 0)
             return entry;
     }
@@ -43,5 +44,5 @@ struct site_key {
 
 /* Adds a site for a hash that site_index_find did not know. Returns it, or 0 when there is no room.
  */
-uint32_t sites_add(struct sites *sites, struct ledger *ledger, struct arena *arena, uint64_t hash,
-                   struct site_key key);
+uint32_t site_index_add(struct site_index *sites, struct ledger *ledger, struct arena *arena,
+                        uint64_t hash, struct site_key key);

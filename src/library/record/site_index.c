@@ -1,36 +1,37 @@
-#include "common/ledger/site_index.h"
+#include "library/record/site_index.h"
 
 enum { FIRST_BITS = 6, ENTRY_SIZE_BITS = 4 };
 
-_Static_assert(sizeof(struct sites_entry) == 1U << ENTRY_SIZE_BITS, "arrays are powers of two");
+_Static_assert(sizeof(struct site_index_entry) == 1U << ENTRY_SIZE_BITS,
+               "arrays are powers of two");
 
-bool sites_init(struct sites *sites, struct arena *arena)
+bool site_index_init(struct site_index *sites, struct arena *arena)
 {
-    *sites = (struct sites){
+    *sites = (struct site_index){
         .entries = arena_take_array(arena, FIRST_BITS + ENTRY_SIZE_BITS),
         .mask = (1U << FIRST_BITS) - 1,
     };
     return sites->entries != NULL;
 }
 
-static bool grow(struct sites *sites, struct arena *arena)
+static bool grow(struct site_index *sites, struct arena *arena)
 {
-    struct sites old = *sites;
+    struct site_index old = *sites;
     unsigned old_bits = (unsigned)__builtin_popcount(old.mask) + ENTRY_SIZE_BITS;
-    struct sites_entry *entries = arena_take_array(arena, old_bits + 1);
+    struct site_index_entry *entries = arena_take_array(arena, old_bits + 1);
     if (entries == NULL)
         return false;
     sites->entries = entries;
     sites->mask = old.mask * 2 + 1;
     for (uint32_t i = 0; i <= old.mask; i++)
         if (old.entries[i].site != 0)
-            *sites_find(sites, old.entries[i].hash) = old.entries[i];
+            *site_index_find(sites, old.entries[i].hash) = old.entries[i];
     arena_return_array(arena, old.entries, old_bits);
     return true;
 }
 
-uint32_t sites_add(struct sites *sites, struct ledger *ledger, struct arena *arena, uint64_t hash,
-                   struct site_key key)
+uint32_t site_index_add(struct site_index *sites, struct ledger *ledger, struct arena *arena,
+                        uint64_t hash, struct site_key key)
 {
     if (key.context == 0 || (sites->count > sites->mask / 8 * 5 && !grow(sites, arena)))
         return 0;
@@ -45,8 +46,8 @@ uint32_t sites_add(struct sites *sites, struct ledger *ledger, struct arena *are
     site->function = key.function;
     STORE(&site->round, key.round);
     RELEASE(&site->context, key.context);
-    ASSERT(sites_find(sites, hash)->site == 0);
-    *sites_find(sites, hash) = (struct sites_entry){hash, index};
+    ASSERT(site_index_find(sites, hash)->site == 0);
+    *site_index_find(sites, hash) = (struct site_index_entry){hash, index};
     sites->count++;
     return index;
 }

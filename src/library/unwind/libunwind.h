@@ -30,13 +30,13 @@ enum libunwind_result {
 };
 
 /* Call once, from a constructor. Returns NULL, or why libunwind is not there. */
-const char *stepper_load(void);
+const char *libunwind_load(void);
 
 /* A fork waits for other threads to leave libunwind. If one is still inside, it may hold a lock, so
  * the child stops using libunwind. */
-void stepper_before_fork(void);
-void stepper_after_fork_in_parent(void);
-void stepper_after_fork_in_child(void);
+void libunwind_before_fork(void);
+void libunwind_after_fork_in_parent(void);
+void libunwind_after_fork_in_child(void);
 
 bool libunwind_is_ready(void);
 

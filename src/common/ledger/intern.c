@@ -1,4 +1,4 @@
-#include "common/ledger/contexts.h"
+#include "common/ledger/intern.h"
 
 /* Fills an empty link with a finished record, and returns what the link then holds. The loser of a
  * race keeps its record for the next empty link, or leaves it unused. */
@@ -32,7 +32,7 @@ ALWAYS_INLINE uint32_t find_node(struct ledger *ledger, enum ledger_table_id tab
     }
 }
 
-uint32_t contexts_child(struct ledger *ledger, uint32_t parent, uint32_t frame)
+uint32_t intern_context(struct ledger *ledger, uint32_t parent, uint32_t frame)
 {
     if (parent == 0)
         return 0;
@@ -40,7 +40,7 @@ uint32_t contexts_child(struct ledger *ledger, uint32_t parent, uint32_t frame)
     return find_node(ledger, LEDGER_CONTEXTS, &node->children, parent, frame);
 }
 
-uint32_t contexts_frame(struct ledger *ledger, uint32_t module, uint32_t offset)
+uint32_t intern_frame(struct ledger *ledger, uint32_t module, uint32_t offset)
 {
     if (module == 0)
         return 0;
@@ -59,9 +59,9 @@ static uint32_t add_text(struct ledger *ledger, const char *string, uint32_t len
     return index;
 }
 
-uint32_t contexts_text(struct ledger *ledger, const char *string)
+uint32_t intern_text(struct ledger *ledger, const char *string)
 {
-    uint32_t length = (uint32_t)strnlen(string, LEDGER_LONGEST_TEXT);
+    uint32_t length = (uint32_t)strnlen(string, LEDGER_MAX_TEXT);
     uint64_t path = hash_bytes(string, length);
     uint32_t hash = (uint32_t)path;
     uint32_t added = 0;
