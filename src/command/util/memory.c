@@ -43,3 +43,10 @@ void *memory_grow(void *array, size_t *capacity, size_t needed, size_t size)
     *capacity = MAX(MAX(needed, 2 * *capacity), (size_t)8);
     return require(reallocarray(array, *capacity, size));
 }
+
+void memory_free_pointer(void *pointer)
+{
+    void *block;
+    memcpy(&block, pointer, sizeof block);
+    free(block);
+}

@@ -16,7 +16,12 @@ char *memory_format(const char *format, ...) PRINTF_LIKE(1) __attribute__((retur
 char *memory_format_list(const char *format, va_list arguments)
     __attribute__((format(printf, 1, 0), returns_nonnull));
 
-/* A growing array. Zeroed memory is an empty one; free `at` when done. */
+/* Frees a local pointer when it goes out of scope: AUTO_FREE char *path = memory_format(...); */
+#define AUTO_FREE __attribute__((cleanup(memory_free_pointer)))
+void memory_free_pointer(void *pointer);
+
+/* A growing array. Zeroed memory is an empty one; free `at` when done, or mark a local one
+ * AUTO_FREE, which works because `at` comes first. */
 #define VECTOR(type)                                                                               \
     struct {                                                                                       \
         type *at; /* NOLINT(bugprone-macro-parentheses) */                                         \
@@ -39,6 +44,18 @@ void *memory_grow(void *array, size_t *capacity, size_t needed, size_t size)
 #define VECTOR_EXTEND(vector, more)                                                                \
     (VECTOR_RESERVE(vector, more), &(vector)->at[((vector)->count += (more)) - (more)])
 #define VECTOR_ADD(vector) VECTOR_EXTEND(vector, 1)
+
+/* Points `item` at each element in turn. The loop's body must not add to the vector. */
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define VECTOR_FOR_EACH(item, vector)                                                              \
+    for (__typeof__((vector)->at) item = (vector)->at;                                             \
+         item != NULL && item != (vector)->at + (vector)->count; item++)
+// NOLINTEND(bugprone-macro-parentheses)
+
+/* qsort must not get the null pointer of an empty vector. */
+#define VECTOR_SORT(vector, compare)                                                               \
+    ((vector)->count > 1 ? qsort((vector)->at, (vector)->count, VECTOR_ITEM_SIZE(vector), compare) \
+                         : (void)0)
 
 /* -1, 0 or 1, for qsort. */
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
