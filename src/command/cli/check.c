@@ -3,7 +3,6 @@
 #include "command/cli/launch.h"
 #include "command/cli/output.h"
 #include "command/profile/folder.h"
-#include "command/util/terminal.h"
 #include "common/base/os.h"
 #include "common/base/values.h"
 
@@ -14,19 +13,7 @@
 
 #define PROFILES_TIMEOUT (10 * SECOND)
 
-/* The first three are in the order of enum gate_measure, here and in FLAGS. */
-enum { MAX_LEAK = FLAGS_FIRST_LONG, MAX_PEAK, MAX_ALLOCS, SUPPRESS, FORMAT };
 enum { STATUS_FAILED = 1 };
-
-static const struct option FLAGS[] = {
-    {"max-leak", required_argument, NULL, MAX_LEAK},
-    {"max-peak", required_argument, NULL, MAX_PEAK},
-    {"max-allocs", required_argument, NULL, MAX_ALLOCS},
-    {"suppress", required_argument, NULL, SUPPRESS},
-    {"format", required_argument, NULL, FORMAT},
-    {"output", required_argument, NULL, 'o'},
-    FLAGS_HELP_AND_END,
-};
 
 static const char HELP[] =
     "Usage: heapledger check [LIMITS] -- PROGRAM [ARGUMENT...]\n"
@@ -55,28 +42,40 @@ static bool is_json;
 static const char *output_path;
 static char *temporary_folder; /* for the profiles, unless the user has named one */
 
-static void set_limit(enum gate_measure measure)
+static void take_limit(const struct flag *flag)
 {
-    bool is_count = measure == GATE_ALLOCS;
-    gate.limits[measure].is_set = true;
-    if (!(is_count ? values_count : values_size)(optarg, &gate.limits[measure].max))
-        flags_refuse_value(FLAGS[measure].name, optarg,
+    struct gate_limit *limit = flag->target;
+    bool is_count = limit == &gate.limits[GATE_ALLOCS];
+    limit->is_set = true;
+    if (!(is_count ? values_count : values_size)(optarg, &limit->max))
+        flags_refuse_value(flag->name, optarg,
                            is_count ? "a whole number" : "a size such as 0, 64k or 1.5G");
+}
+
+static void take_suppressions(const struct flag *flag)
+{
+    if (terminal_fail(suppressions_read(flag->target, optarg)) != 0)
+        exit(STATUS_BAD_INPUT);
+}
+
+static void take_output(const struct flag *flag)
+{
+    output_check(optarg);
+    flags_text(flag);
 }
 
 static void parse(int argc, char **argv)
 {
-    launch_init(&launch, FLAGS);
-    for (int flag; (flag = launch_next_flag(&launch, argc, argv, "+:ho:", HELP)) != FLAGS_END;) {
-        if (flag == FORMAT)
-            is_json = flags_is_json();
-        else if (flag == 'o')
-            output_check(output_path = optarg);
-        else if (flag != SUPPRESS)
-            set_limit((enum gate_measure)(flag - MAX_LEAK));
-        else if (terminal_fail(suppressions_read(&gate.suppressions, optarg)) != 0)
-            exit(STATUS_BAD_INPUT);
-    }
+    static const struct flag flags[] = {
+        {"max-leak", required_argument, take_limit, &gate.limits[GATE_LEAK]},
+        {"max-peak", required_argument, take_limit, &gate.limits[GATE_PEAK]},
+        {"max-allocs", required_argument, take_limit, &gate.limits[GATE_ALLOCS]},
+        {"suppress", required_argument, take_suppressions, &gate.suppressions},
+        {"format", required_argument, flags_format, &is_json},
+        {"output", required_argument, take_output, &output_path},
+        {0},
+    };
+    launch_parse(&launch, argc, argv, "+:ho:", HELP, flags);
     struct gate_limit *limits = gate.limits;
     limits[GATE_LEAK].is_set |= !limits[GATE_PEAK].is_set && !limits[GATE_ALLOCS].is_set;
     if (launch.options.sample != 0 || !launch.options.active ||

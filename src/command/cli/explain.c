@@ -3,8 +3,6 @@
 #include "command/cli/flags.h"
 #include "command/cli/output.h"
 #include "command/report/views/process_list.h"
-#include "command/source/sources.h"
-#include "command/util/terminal.h"
 
 static const char HELP[] =
     "Usage: heapledger explain [--format text|json] SOURCE...\n"
@@ -34,13 +32,12 @@ static char *check_accounts(const part_list *parts)
 int command_explain(int argc, char **argv)
 {
     bool is_json = flags_only_format(argc, argv, HELP);
-    flags_require(optind < argc, argv, "a profile, a folder or a process id");
     part_list parts = {0};
-    struct sources sources = {argv + optind, (size_t)(argc - optind), 0};
-    char *error = sources_gather(sources, &parts);
+    pid_t lone_process;
+    char *error = sources_gather(flags_sources(argc, argv), &parts, &lone_process);
     if (terminal_fail(error != NULL ? error : check_accounts(&parts)) != 0)
         return STATUS_BAD_INPUT;
-    sources_mention_descendants(sources);
+    sources_mention_descendants(lone_process);
     struct process_list list = process_list_begin(stdout, is_json);
     for (size_t i = 0; i < parts.count; i++)
         process_list_add_account(&list, &parts.at[i].profile);

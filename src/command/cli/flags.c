@@ -1,34 +1,92 @@
 #include "command/cli/flags.h"
 
-#include "command/proc/process.h"
-#include "command/util/terminal.h"
+#include "command/analyze/query.h"
 #include "common/base/text.h"
 #include "common/base/values.h"
 
-int flags_next(int argc, char **argv, const char *letters, const struct option *flags,
-               const char *help)
+#include <string.h>
+
+enum { FIRST_WITHOUT_LETTER = 256 };
+
+void flags_switch(const struct flag *flag)
 {
-    int flag = getopt_long(argc, argv, letters, flags, NULL);
-    const char *word = argv[optind - 1];
-    if (flag == ':')
-        exit(terminal_complain("%s needs a value; see heapledger %s --help", word, argv[0]));
-    if (flag == '?' && !text_starts_with(word, "--"))
-        exit(terminal_complain("-%c is not an option; see heapledger %s --help", optopt, argv[0]));
-    if (flag == '?')
-        exit(terminal_complain("%s is not an option; see heapledger %s --help", word, argv[0]));
-    if (flag == FLAGS_HELP && help != NULL)
-        exit(fputs(help, stdout) < 0);
-    return flag;
+    *(bool *)flag->target = true;
+}
+
+void flags_text(const struct flag *flag)
+{
+    *(const char **)flag->target = optarg;
+}
+
+void flags_list(const struct flag *flag)
+{
+    *VECTOR_ADD((flag_values *)flag->target) = optarg;
+}
+
+void flags_wrapper(const struct flag *flag)
+{
+    struct blame_options *blame = flag->target;
+    *VECTOR_ADD(&blame->wrappers) = optarg;
+}
+
+void flags_format(const struct flag *flag)
+{
+    uint64_t choice;
+    if (!values_choice(optarg, (const char *const[]){"text", "json", NULL}, &choice))
+        exit(terminal_complain("there is no format '%s' here; the formats are text and json",
+                               optarg));
+    *(bool *)flag->target = choice == 1;
+}
+
+void flags_limit(const struct flag *flag)
+{
+    uint64_t limit;
+    if (!values_count(optarg, &limit))
+        flags_refuse_value(flag->name, optarg, "a whole number");
+    *(uint64_t *)flag->target = limit != 0 ? limit : INT64_MAX;
+}
+
+void flags_parse(int argc, char **argv, const char *letters, const char *help,
+                 const struct flag *flags)
+{
+    AUTO_FREE VECTOR(struct option) options = {0};
+    for (int i = 0; flags[i].name != NULL; i++) {
+        const char *name = flags[i].name;
+        bool has_letter = strcmp(name, "help") == 0 || strcmp(name, "output") == 0;
+        int code = has_letter ? name[0] : FIRST_WITHOUT_LETTER + i;
+        *VECTOR_ADD(&options) = (struct option){name, flags[i].has_arg, NULL, code};
+    }
+    *VECTOR_ADD(&options) = (struct option){"help", no_argument, NULL, 'h'};
+    *VECTOR_ADD(&options) = (struct option){0};
+    for (int code; (code = getopt_long(argc, argv, letters, options.at, NULL)) != -1;) {
+        const char *word = argv[optind - 1];
+        if (code == ':')
+            exit(terminal_complain("%s needs a value; see heapledger %s --help", word, argv[0]));
+        if (code == '?' && !text_starts_with(word, "--"))
+            exit(terminal_complain("-%c is not an option; see heapledger %s --help", optopt,
+                                   argv[0]));
+        if (code == '?')
+            exit(terminal_complain("%s is not an option; see heapledger %s --help", word, argv[0]));
+        if (code == 'h' && help != NULL)
+            exit(fputs(help, stdout) < 0);
+        for (size_t i = 0; flags[i].name != NULL; i++)
+            if (options.at[i].val == code)
+                flags[i].take(&flags[i]);
+    }
 }
 
 bool flags_only_format(int argc, char **argv, const char *help)
 {
-    static const struct option flags[] = {{"format", required_argument, NULL, FLAGS_FIRST_LONG},
-                                          FLAGS_HELP_AND_END};
     bool is_json = false;
-    while (flags_next(argc, argv, ":h", flags, help) != FLAGS_END)
-        is_json = flags_is_json();
+    const struct flag flags[] = {{"format", required_argument, flags_format, &is_json}, {0}};
+    flags_parse(argc, argv, ":h", help, flags);
     return is_json;
+}
+
+struct sources flags_sources(int argc, char **argv)
+{
+    flags_require(optind < argc, argv, "a profile, a folder or a process id");
+    return (struct sources){.names = argv + optind, .count = (size_t)(argc - optind)};
 }
 
 void flags_require(bool condition, char **argv, const char *what)
@@ -40,31 +98,4 @@ void flags_require(bool condition, char **argv, const char *what)
 void flags_refuse_value(const char *name, const char *value, const char *expected)
 {
     exit(terminal_complain("--%s %s is not valid: expected %s", name, value, expected));
-}
-
-bool flags_is_json(void)
-{
-    uint64_t choice;
-    if (!values_choice(optarg, (const char *const[]){"text", "json", NULL}, &choice))
-        exit(terminal_complain("there is no format '%s' here; the formats are text and json",
-                               optarg));
-    return choice == 1;
-}
-
-uint64_t flags_top(void)
-{
-    uint64_t top;
-    if (!values_count(optarg, &top))
-        flags_refuse_value("top", optarg, "a whole number");
-    return top != 0 ? top : INT64_MAX;
-}
-
-pid_t flags_process(int argc, char **argv)
-{
-    pid_t pid;
-    if (argc - optind != 1)
-        exit(terminal_complain("%s needs one process id; see heapledger list", argv[0]));
-    if (!process_parse_id(argv[optind], &pid))
-        exit(terminal_complain("'%s' is not a process id; see heapledger list", argv[optind]));
-    return pid;
 }

@@ -1,38 +1,44 @@
-/* getopt_long with our own messages, for the subcommands. On bad usage these functions print a
+/* Reads a subcommand's arguments, by a table of its flags. On bad usage these functions print a
  * message and exit with STATUS_BAD_INPUT. */
 #pragma once
 
+#include "command/source/sources.h"
+#include "command/util/terminal.h"
+
 #include <getopt.h>
-#include <stdbool.h>
-#include <stdint.h>
-#include <sys/types.h>
 
-/* Flags that have no letter are numbered from FLAGS_FIRST_LONG. */
-enum { FLAGS_END = -1, FLAGS_HELP = 'h', FLAGS_FIRST_LONG = 256 };
+/* A table of these ends with a zeroed one. "help" and "output" also go by their first letter. */
+struct flag {
+    const char *name;
+    int has_arg;                           /* as for getopt_long */
+    void (*take)(const struct flag *flag); /* checks optarg, and stores it in the target */
+    void *target;
+};
 
-/* Ends a table of flags. */
-// clang-format off
-#define FLAGS_HELP_AND_END {"help", no_argument, NULL, FLAGS_HELP}, {0}
-// clang-format on
+/* The usual choices for `take`, each with the type of its target. */
+void flags_switch(const struct flag *flag);  /* bool */
+void flags_text(const struct flag *flag);    /* const char * */
+void flags_list(const struct flag *flag);    /* flag_values, as the flag may be repeated */
+void flags_format(const struct flag *flag);  /* bool: whether it is JSON */
+void flags_limit(const struct flag *flag);   /* uint64_t; 0 means all, and is stored as INT64_MAX */
+void flags_wrapper(const struct flag *flag); /* struct blame_options */
 
-/* Returns the next flag, or FLAGS_END with optind at the other arguments. `letters` is as for
- * getopt, and includes ":h". For --help it prints `help` and exits; if that is NULL, it returns
- * FLAGS_HELP instead. */
-int flags_next(int argc, char **argv, const char *letters, const struct option *flags,
-               const char *help);
+typedef VECTOR(const char *) flag_values;
+
+/* Takes the flags, and leaves optind at the other arguments. `letters` is as for getopt, and
+ * includes ":h". For --help it prints `help` and exits; if that is NULL, the table must
+ * have that flag. */
+void flags_parse(int argc, char **argv, const char *letters, const char *help,
+                 const struct flag *flags);
 
 /* Reads the flags of a command that has only --format and --help. Returns whether to write JSON. */
 bool flags_only_format(int argc, char **argv, const char *help);
+
+/* The arguments after the flags, of which there must be at least one. */
+struct sources flags_sources(int argc, char **argv);
 
 /* Unless `condition` holds, says that the command needs `what`. */
 void flags_require(bool condition, char **argv, const char *what);
 
 /* Says that the long flag `name` does not accept `value`. */
 _Noreturn void flags_refuse_value(const char *name, const char *value, const char *expected);
-
-/* These two parse optarg: that of --format, and that of --top, where 0 stands for all. */
-bool flags_is_json(void);
-uint64_t flags_top(void);
-
-/* Parses the only argument that follows the flags, as a process id. */
-pid_t flags_process(int argc, char **argv);

@@ -1,34 +1,14 @@
 #include "command/cli/launch.h"
 
-#include "command/cli/preload_check.h"
-#include "command/cli/preloads.h"
-#include "command/util/terminal.h"
+#include "command/cli/preload.h"
 #include "common/base/os.h"
 
 #include <errno.h>
 #include <string.h>
 #include <unistd.h>
 
-enum { ALLOCATOR = 2 * FLAGS_FIRST_LONG, FIRST_OPTION }; /* above a command's own flags */
 enum { STATUS_CANNOT_RUN = 126, STATUS_NOT_FOUND = 127 };
 enum { VARIABLE_NAME_SIZE = 64 };
-
-void launch_init(struct launch *launch, const struct option *own)
-{
-    for (size_t i = 0; i < OPTION_COUNT; i++) {
-        char *name = memory_copy_string(OPTION_SPECS[i].name);
-        for (char *mark = name; (mark = strchr(mark, '_')) != NULL;)
-            *mark = '-';
-        int argument = OPTION_SPECS[i].is_switch ? optional_argument : required_argument;
-        *VECTOR_ADD(&launch->flags) = (struct option){name, argument, NULL, FIRST_OPTION + (int)i};
-    }
-    *VECTOR_ADD(&launch->flags) = (struct option){"allocator", required_argument, NULL, ALLOCATOR};
-    do
-        *VECTOR_ADD(&launch->flags) = *own;
-    while (own++->name != NULL);
-    options_set_defaults(&launch->options);
-    unsetenv(TREE_VARIABLE);
-}
 
 void launch_print_options(const struct launch *launch)
 {
@@ -58,14 +38,22 @@ void launch_set(struct launch *launch, const struct option_spec *spec, const cha
 }
 
 /* The word after a switch that has no `=` may be its value, or may be the program. */
-static const char *value_of(const struct option_spec *spec, int argc, char **argv)
+static const char *value_of(const struct option_spec *spec, char **argv)
 {
     if (optarg != NULL)
         return optarg;
+    char **next = argv + optind;
     uint64_t value;
-    bool is_value = optind + 1 < argc && argv[optind][0] != '-' &&
-                    (spec->parse(argv[optind], &value) || strcmp(argv[optind + 1], "--") == 0);
+    bool is_value = next[0] != NULL && next[1] != NULL && next[0][0] != '-' &&
+                    (spec->parse(next[0], &value) || strcmp(next[1], "--") == 0);
     return is_value ? argv[optind++] : "1";
+}
+
+static void take_option(const struct flag *flag)
+{
+    struct launch *launch = flag->target;
+    const struct option_spec *spec = &OPTION_SPECS[flag - launch->flags.at];
+    launch_set(launch, spec, value_of(spec, launch->argv));
 }
 
 /* A bad variable is an error here, where the library would only warn and use the default. */
@@ -81,33 +69,37 @@ static void read_variables(struct options *options)
     }
 }
 
-int launch_next_flag(struct launch *launch, int argc, char **argv, const char *letters,
-                     const char *help)
+void launch_parse(struct launch *launch, int argc, char **argv, const char *letters,
+                  const char *help, const struct flag *own)
 {
-    int flag;
-    while ((flag = flags_next(argc, argv, letters, launch->flags.at, help)) >= ALLOCATOR) {
-        if (flag == ALLOCATOR) {
-            launch->allocator = optarg;
-        } else {
-            const struct option_spec *spec = &OPTION_SPECS[flag - FIRST_OPTION];
-            launch_set(launch, spec, value_of(spec, argc, argv));
-        }
+    for (size_t i = 0; i < OPTION_COUNT; i++) {
+        char *name = memory_copy_string(OPTION_SPECS[i].name);
+        for (char *mark = name; (mark = strchr(mark, '_')) != NULL;)
+            *mark = '-';
+        int has_arg = OPTION_SPECS[i].is_switch ? optional_argument : required_argument;
+        *VECTOR_ADD(&launch->flags) = (struct flag){name, has_arg, take_option, launch};
     }
-    if (flag == FLAGS_END) {
-        flags_require(optind < argc, argv, "a program");
-        read_variables(&launch->options);
-    }
-    return flag;
+    *VECTOR_ADD(&launch->flags) =
+        (struct flag){"allocator", required_argument, flags_text, &launch->allocator};
+    do
+        *VECTOR_ADD(&launch->flags) = *own;
+    while (own++->name != NULL);
+    launch->argv = argv;
+    options_set_defaults(&launch->options);
+    unsetenv(TREE_VARIABLE);
+    flags_parse(argc, argv, letters, help, launch->flags.at);
+    flags_require(optind < argc, argv, "a program");
+    read_variables(&launch->options);
 }
 
 int launch_run(struct launch *launch, char **command)
 {
-    preloads_set(launch->allocator);
+    preload_set(launch->allocator);
     int error = tree_create(&launch->tree, &launch->options);
     if (error < 0)
         exit(terminal_complain("cannot write profiles to %s: %s", launch->options.dir,
                                os_error_text(error)));
-    const char *obstacle = preload_check_program(command[0]);
+    const char *obstacle = preload_find_obstacle(command[0]);
     if (obstacle != NULL)
         terminal_complain("%s cannot be profiled: %s", command[0], obstacle);
     run_profiles_begin(&launch->profiles, &launch->tree, launch->options.dir);

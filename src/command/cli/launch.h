@@ -8,7 +8,8 @@
 
 /* It starts zeroed. */
 struct launch {
-    VECTOR(struct option) flags; /* starts with one for each of OPTION_SPECS, in that order */
+    VECTOR(struct flag) flags; /* starts with one for each of OPTION_SPECS, in that order */
+    char **argv;               /* the command's own, for the flags that look ahead */
     struct options options;
     const char *allocator;
     struct tree tree;
@@ -16,13 +17,10 @@ struct launch {
     struct run_profiles profiles;
 };
 
-/* `own` is the command's own table of flags. */
-void launch_init(struct launch *launch, const struct option *own);
-
-/* As flags_next, but it returns only the command's own flags. At the end it checks the options'
- * variables, and that a program follows. */
-int launch_next_flag(struct launch *launch, int argc, char **argv, const char *letters,
-                     const char *help);
+/* As flags_parse, with the options' flags beside the command's `own`. Then it checks that a program
+ * follows, and reads the options' variables. */
+void launch_parse(struct launch *launch, int argc, char **argv, const char *letters,
+                  const char *help, const struct flag *own);
 
 /* Sets an option, and its variable for the program. */
 void launch_set(struct launch *launch, const struct option_spec *spec, const char *value);

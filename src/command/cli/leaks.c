@@ -4,18 +4,6 @@
 #include "command/cli/output.h"
 #include "command/profile/filter.h"
 #include "command/profile/merge.h"
-#include "command/source/sources.h"
-#include "command/util/terminal.h"
-
-enum { FORMAT = FLAGS_FIRST_LONG, TOP, WRAPPER, NO_WRAPPERS };
-
-static const struct option FLAGS[] = {
-    {"format", required_argument, NULL, FORMAT},
-    {"top", required_argument, NULL, TOP},
-    {"wrapper", required_argument, NULL, WRAPPER},
-    {"no-wrappers", no_argument, NULL, NO_WRAPPERS},
-    FLAGS_HELP_AND_END,
-};
 
 static const char HELP[] =
     "Usage: heapledger leaks [OPTIONS] SOURCE...\n"
@@ -40,20 +28,15 @@ int command_leaks(int argc, char **argv)
     bool is_json = false;
     uint64_t top = 0;
     struct blame_options blame = {0};
-    for (int flag; (flag = flags_next(argc, argv, ":h", FLAGS, HELP)) != FLAGS_END;) {
-        if (flag == FORMAT)
-            is_json = flags_is_json();
-        else if (flag == TOP)
-            top = flags_top();
-        else if (flag == WRAPPER)
-            *VECTOR_ADD(&blame.wrappers) = optarg;
-        else
-            blame.off = true;
-    }
-    flags_require(optind < argc, argv, "a profile, a folder or a process id");
-    struct profile profile;
-    if (!sources_load((struct sources){argv + optind, (size_t)(argc - optind), 0}, &profile))
-        return STATUS_BAD_INPUT;
+    const struct flag flags[] = {
+        {"format", required_argument, flags_format, &is_json},
+        {"top", required_argument, flags_limit, &top},
+        {"wrapper", required_argument, flags_wrapper, &blame},
+        {"no-wrappers", no_argument, flags_switch, &blame.off},
+        {0},
+    };
+    flags_parse(argc, argv, ":h", HELP, flags);
+    struct profile profile = sources_load(flags_sources(argc, argv));
     int type = profile_find_type(&profile, "inuse_space");
     if (type < 0 || filter_knows_label(&profile, MERGE_BASE_LABEL) ||
         (!filter_knows_label(&profile, "trend") && profile_total(&profile, type) != 0))

@@ -33,10 +33,9 @@ struct output output_open(const char *path)
 
 void output_check(const char *path)
 {
-    char *folder = memory_format("%.*s.", (int)(text_base_name(path) - path), path);
+    AUTO_FREE char *folder = memory_format("%.*s.", (int)(text_base_name(path) - path), path);
     if (strcmp(path, "-") != 0 && access(path, W_OK) != 0 && access(folder, W_OK) != 0)
         exit(cannot_write(path, -errno));
-    free(folder);
 }
 
 int output_close(struct output output, int error)

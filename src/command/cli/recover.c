@@ -2,19 +2,12 @@
 #include "command/cli/flags.h"
 #include "command/recover/recovery.h"
 #include "command/util/file.h"
-#include "command/util/memory.h"
-#include "command/util/terminal.h"
 #include "common/base/options.h"
 #include "common/ledger/format.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fnmatch.h>
-
-static const struct option FLAGS[] = {
-    {"dir", required_argument, NULL, FLAGS_FIRST_LONG},
-    FLAGS_HELP_AND_END,
-};
 
 static const char HELP[] =
     "Usage: heapledger recover [--dir FOLDER] PATH...\n"
@@ -58,9 +51,8 @@ static int recover_path(const char *path, const char *folder)
         terminal_complain("there is nothing to recover in %s", path);
     int status = 0;
     for (int i = 0; i < count; i++) {
-        char *file = memory_format("%s/%s", path, entries[i]->d_name);
+        AUTO_FREE char *file = memory_format("%s/%s", path, entries[i]->d_name);
         status |= recover_file(file, folder);
-        free(file);
         free(entries[i]);
     }
     free(entries);
@@ -75,8 +67,8 @@ int command_recover(int argc, char **argv)
     if (folder != NULL)
         options_set(&options, options_find("dir"), folder);
     folder = options.dir;
-    while (flags_next(argc, argv, ":h", FLAGS, HELP) != FLAGS_END)
-        folder = optarg;
+    const struct flag flags[] = {{"dir", required_argument, flags_text, &folder}, {0}};
+    flags_parse(argc, argv, ":h", HELP, flags);
     flags_require(optind < argc, argv, "a ledger file or a folder");
     file_survive_shrinking();
     int status = 0;

@@ -1,28 +1,259 @@
+/* The commands report and diff, which share their flags and their formats. */
+#include "command/analyze/difference.h"
+#include "command/analyze/roots.h"
 #include "command/cli/commands.h"
 #include "command/cli/flags.h"
-#include "command/cli/report_options.h"
+#include "command/cli/output.h"
+#include "command/profile/facts.h"
 #include "command/profile/filter.h"
 #include "command/profile/merge.h"
-#include "command/source/sources.h"
-#include "command/util/terminal.h"
+#include "command/report/formats.h"
+#include "common/base/options.h"
 
-static const char USAGE[] =
+#include <string.h>
+#include <unistd.h>
+
+static const char REPORT_USAGE[] =
     "Usage: heapledger report [OPTIONS] SOURCE...\n"
     "\n"
     "Shows where memory goes. A SOURCE is a pprof file, a folder of them, or the id of a running\n"
     "process. Each process's latest profile is used, and several processes are merged.\n";
 
-static const char EXAMPLES[] = "  heapledger report heap.server.4242.final.pb.gz\n"
-                               "  heapledger report --type peak_space -o heap.html profiles/\n";
+static const char REPORT_EXAMPLES[] =
+    "  heapledger report heap.server.4242.final.pb.gz\n"
+    "  heapledger report --type peak_space -o heap.html profiles/\n";
+
+static const char DIFF_USAGE[] =
+    "Usage: heapledger diff [OPTIONS] OLD NEW\n"
+    "\n"
+    "Shows what grew and what shrank. OLD and NEW are pprof files, folders of them, or ids of\n"
+    "running processes. Stacks are matched by name, so they may come from different builds.\n";
+
+static const char DIFF_EXAMPLES[] =
+    "  heapledger diff heap.server.4242.0001.pb.gz heap.server.4242.0002.pb.gz\n"
+    "  heapledger diff -o change.html before/ after/\n";
+
+/* It follows the line of --format. */
+static const char HELP[] =
+    "                     The default is text, or what the output's extension names.\n"
+    "  -o, --output FILE  Write to this file.\n"
+    "  --type TYPE        inuse_space (the default), inuse_objects, alloc_space,\n"
+    "                     alloc_objects, peak_space, temp_objects, mapped_space or\n"
+    "                     pinned_space; or cpu, wall or delay, for those events.\n"
+    "  --focus REGEX      Keep only stacks with a function, file or module that matches.\n"
+    "  --ignore REGEX     Drop those stacks.\n"
+    "  --tag KEY=VALUE    Keep only samples with this label: thread=worker, bytes=1k:64k.\n"
+    "  --by LABEL         Group by a label: thread, bytes, age, trend, held_by, process...\n"
+    "  --roots NAMES      Treat these functions as roots, with commas between; or auto.\n"
+    "  --top N            Entries in each list; 0 for all. The default is 10, or 100 in JSON.\n"
+    "  --wrapper GLOB     Blame the callers of these functions, as for operator new.\n"
+    "  --no-wrappers      Look through none of the built-in wrappers.\n";
+
+struct report_options {
+    const struct format *format;
+    const char *path;
+    const char *type;
+    const char *by;
+    const char *roots;
+    uint64_t top;
+    flag_values focus;
+    flag_values ignore;
+    flag_values tags;
+    struct blame_options blame;
+    unsigned events; /* those to ask of a folder or a process: see struct sources */
+    bool is_diff;    /* for these two, see struct query */
+    bool ignores_lines;
+};
+
+static const char *list_formats(void)
+{
+    static char buffer[256];
+    struct text names = TEXT_IN(buffer);
+    for (size_t i = 0; i < FORMAT_COUNT; i++)
+        TEXT_JOIN(&names, i > 0 ? ", " : "", FORMATS[i]->name);
+    return buffer;
+}
+
+static void take_format(const struct flag *flag)
+{
+    size_t i = 0;
+    while (strcasecmp(optarg, FORMATS[i]->name) != 0)
+        if (++i == FORMAT_COUNT)
+            exit(terminal_complain("there is no format '%s'; the formats are %s", optarg,
+                                   list_formats()));
+    *(const struct format **)flag->target = FORMATS[i];
+}
+
+static const struct format *format_for_path(const char *path)
+{
+    const char *extension = path != NULL ? strrchr(path, '.') : NULL;
+    for (size_t i = 0; extension != NULL && i < FORMAT_COUNT; i++)
+        if (strcasecmp(extension, FORMATS[i]->extension) == 0)
+            return FORMATS[i];
+    return FORMATS[0];
+}
+
+static void take_tag(const struct flag *flag)
+{
+    if (strchr(optarg, '=') == NULL)
+        flags_refuse_value(flag->name, optarg, "KEY=VALUE");
+    flags_list(flag);
+}
+
+static struct report_options parse(int argc, char **argv, const char *usage, const char *examples)
+{
+    struct report_options options = {0};
+    const struct flag flags[] = {
+        {"format", required_argument, take_format, &options.format},
+        {"output", required_argument, flags_text, &options.path},
+        {"type", required_argument, flags_text, &options.type},
+        {"focus", required_argument, flags_list, &options.focus},
+        {"ignore", required_argument, flags_list, &options.ignore},
+        {"tag", required_argument, take_tag, &options.tags},
+        {"by", required_argument, flags_text, &options.by},
+        {"roots", required_argument, flags_text, &options.roots},
+        {"top", required_argument, flags_limit, &options.top},
+        {"wrapper", required_argument, flags_wrapper, &options.blame},
+        {"no-wrappers", no_argument, flags_switch, &options.blame.off},
+        {0},
+    };
+    AUTO_FREE char *help =
+        memory_format("%s\nOptions:\n  --format FORMAT    %s.\n%s\nExamples:\n%s", usage,
+                      list_formats(), HELP, examples);
+    flags_parse(argc, argv, ":ho:", help, flags);
+    if (options.type != NULL && strcmp(options.type, "lock") == 0)
+        options.type = "delay";
+    if (options.format == NULL)
+        options.format = format_for_path(options.path);
+    if (options.top == 0)
+        options.top = options.format == &JSON_FORMAT ? 100 : 10;
+    if (options.path == NULL && options.format->is_binary && isatty(STDOUT_FILENO))
+        exit(terminal_complain("the %s format is binary; give -o FILE", options.format->name));
+    options.events = options.type == NULL && options.format->shows_time
+                         ? EVENTS_OF_TIME
+                         : sources_event_of(options.type);
+    return options;
+}
+
+static int choose_type(const struct report_options *options, const struct profile *profile)
+{
+    const char *name = options->type;
+    int type = profile_find_type(
+        profile, name != NULL ? name : profile_string(profile, profile->default_type));
+    if (type >= 0 || name == NULL)
+        return type >= 0 ? type : (int)profile->types.count - 1;
+    char buffer[512];
+    struct text names = TEXT_IN(buffer);
+    for (size_t i = 0; i < profile->types.count; i++)
+        TEXT_JOIN(&names, i > 0 ? ", " : "", profile_string(profile, profile->types.at[i].name));
+    exit(terminal_complain(
+        "there is no sample type '%s'; %s %s", name,
+        options->tags.count > 0 ? "with that --tag there are only" : "this profile has", buffer));
+}
+
+static void apply_pattern(struct profile *profile, const char *flag, const char *text,
+                          bool keep_matches)
+{
+    regex_t pattern;
+    int error = regcomp(&pattern, text, REG_EXTENDED | REG_NOSUB);
+    if (error != 0) {
+        char cause[128];
+        regerror(error, &pattern, cause, sizeof cause);
+        exit(terminal_complain("%s %s is not a valid regular expression: %s", flag, text, cause));
+    }
+    filter_by_frame(profile, &pattern, keep_matches);
+    regfree(&pattern);
+    facts_add(profile, FACT_FILTER, "%s %s", flag, text);
+}
+
+static void require_label(const struct profile *profile, const char *key)
+{
+    if (profile->samples.count > 0 && !filter_knows_label(profile, key))
+        exit(terminal_complain("no sample has a label '%s'", key));
+}
+
+static void apply_tag(struct profile *profile, const char *tag)
+{
+    AUTO_FREE char *key = memory_copy_string(tag);
+    char *value = key + strcspn(key, "=");
+    *value++ = '\0';
+    require_label(profile, key);
+    if (!filter_by_label(profile, key, value))
+        flags_refuse_value("tag", tag, "a number or a range, such as bytes=1k:64k or age=10s:");
+    facts_add(profile, FACT_FILTER, "--tag %s", tag);
+}
+
+/* Turns the hidden fact that a type was not measured into a warning, which every format shows. */
+static void warn_if_unmeasured(struct profile *profile, const char *type)
+{
+    for (size_t i = 0; i < profile->facts.count; i++) {
+        const char *reason = fact_why_unmeasured(&profile->facts.at[i], type);
+        if (reason != NULL)
+            facts_add(profile, FACT_WARNING, "%s is not measured: %s", type, reason);
+    }
+}
+
+static void require_timeline(const struct report_options *options, const struct profile *profile)
+{
+    const char *cause =
+        options->is_diff ? "a difference has none"
+        : options->focus.count + options->ignore.count + options->tags.count > 0
+            ? "it cannot be filtered; leave out --focus, --ignore and --tag"
+        : profile->events.count + profile->moments.count == 0
+            ? "this profile has none; record one with: heapledger run --events heap,cpu,lock"
+            : NULL;
+    if (cause != NULL)
+        exit(terminal_complain("the %s format shows a timeline, and %s", options->format->name,
+                               cause));
+}
+
+static int write_report(const struct report_options *options, struct profile *profile)
+{
+    if (options->roots != NULL)
+        roots_apply(profile, options->roots);
+    if (options->format->shows_time)
+        require_timeline(options, profile);
+    if (options->by != NULL)
+        require_label(profile, options->by);
+    for (size_t i = 0; i < options->tags.count; i++)
+        apply_tag(profile, options->tags.at[i]);
+    for (size_t i = 0; i < options->focus.count; i++)
+        apply_pattern(profile, "--focus", options->focus.at[i], true);
+    for (size_t i = 0; i < options->ignore.count; i++)
+        apply_pattern(profile, "--ignore", options->ignore.at[i], false);
+    int type = choose_type(options, profile);
+    warn_if_unmeasured(profile, profile_string(profile, profile->types.at[type].name));
+    struct output output = output_open(options->path);
+    struct report report = report_open(profile, type, &options->blame, output.file);
+    report.query.by = options->by;
+    report.query.is_diff = options->is_diff;
+    report.query.ignores_lines = options->ignores_lines;
+    report.top = options->top;
+    return output_close(output, options->format->write(&report));
+}
 
 int command_report(int argc, char **argv)
 {
-    struct report_options options = report_options_parse(argc, argv, USAGE, EXAMPLES);
-    flags_require(optind < argc, argv, "a profile, a folder or a process id");
-    struct sources sources = {argv + optind, (size_t)(argc - optind), options.events};
-    struct profile profile;
-    if (!sources_load(sources, &profile))
-        return STATUS_BAD_INPUT;
+    struct report_options options = parse(argc, argv, REPORT_USAGE, REPORT_EXAMPLES);
+    struct sources sources = flags_sources(argc, argv);
+    sources.events = options.events;
+    struct profile profile = sources_load(sources);
     options.is_diff = filter_knows_label(&profile, MERGE_BASE_LABEL);
-    return report_options_write(&options, &profile);
+    return write_report(&options, &profile);
+}
+
+int command_diff(int argc, char **argv)
+{
+    struct report_options options = parse(argc, argv, DIFF_USAGE, DIFF_EXAMPLES);
+    flags_require(argc - optind == 2, argv, "an old and a new profile");
+    char **names = argv + optind;
+    struct profile old = sources_load((struct sources){names, 1, options.events});
+    struct profile new = sources_load((struct sources){names + 1, 1, options.events});
+    struct profile change;
+    if (!difference_make(&change, &old, names[0], &new, names[1]))
+        return terminal_complain("cannot compare %s with %s: they share no sample type", names[0],
+                                 names[1]);
+    options.is_diff = true;
+    options.ignores_lines = !difference_has_same_builds(&old, &new);
+    return write_report(&options, &change);
 }

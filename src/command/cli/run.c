@@ -1,11 +1,10 @@
 #include "command/cli/commands.h"
 #include "command/cli/launch.h"
 #include "command/report/views/run_summary.h"
-#include "command/util/terminal.h"
 
 #define PROFILES_TIMEOUT (SECOND / 2)
 
-static void print_help(const struct launch *launch)
+static void print_help(const struct flag *flag)
 {
     puts("Usage: heapledger run [OPTIONS] -- PROGRAM [ARGUMENT...]\n"
          "\n"
@@ -13,11 +12,12 @@ static void print_help(const struct launch *launch)
          "Its input, output, signals and exit status are passed on.\n"
          "\n"
          "Options, each with its variable and default:");
-    launch_print_options(launch);
+    launch_print_options(flag->target);
     puts("\n"
          "Examples:\n"
          "  heapledger run -- ./server --port 8080\n"
          "  heapledger run --sample 512k --dir profiles -- make -j8");
+    exit(0);
 }
 
 static void summarize(struct launch *launch, bool all_ended)
@@ -39,11 +39,8 @@ static void summarize(struct launch *launch, bool all_ended)
 int command_run(int argc, char **argv)
 {
     static struct launch launch;
-    launch_init(&launch, (const struct option[]){FLAGS_HELP_AND_END});
-    if (launch_next_flag(&launch, argc, argv, "+:h", NULL) == FLAGS_HELP) {
-        print_help(&launch);
-        return 0;
-    }
+    const struct flag flags[] = {{"help", no_argument, print_help, &launch}, {0}};
+    launch_parse(&launch, argc, argv, "+:h", NULL, flags);
     int status = launch_run(&launch, argv + optind);
     if (status != 0)
         return status;

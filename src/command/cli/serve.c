@@ -1,20 +1,18 @@
+/* The command serve, and the listener that the dumper starts for the option listen. */
 #include "command/cli/commands.h"
 #include "command/cli/flags.h"
+#include "command/dumper/http_child.h"
 #include "command/http/request.h"
 #include "command/http/server.h"
 #include "command/util/listen_socket.h"
-#include "command/util/terminal.h"
+#include "command/util/threads.h"
 #include "common/base/os.h"
+#include "common/protocol/handover.h"
 
 #include <arpa/inet.h>
 #include <errno.h>
 #include <signal.h>
 #include <unistd.h>
-
-static const struct option FLAGS[] = {
-    {"listen", required_argument, NULL, FLAGS_FIRST_LONG},
-    FLAGS_HELP_AND_END,
-};
 
 static const char HELP[] =
     "Usage: heapledger serve --listen ADDRESS SOURCE...\n"
@@ -58,8 +56,8 @@ static void announce(const union listen_address *address)
 int command_serve(int argc, char **argv)
 {
     const char *where = NULL;
-    while (flags_next(argc, argv, ":h", FLAGS, HELP) != FLAGS_END)
-        where = optarg;
+    const struct flag flags[] = {{"listen", required_argument, flags_text, &where}, {0}};
+    flags_parse(argc, argv, ":h", HELP, flags);
     flags_require(where != NULL && optind < argc, argv, "--listen ADDRESS and a source");
     union listen_address address;
     if (!listen_address_parse(where, &address))
@@ -78,4 +76,24 @@ int command_serve(int argc, char **argv)
         return terminal_fail(error);
     announce(&address);
     return terminal_fail(http_serve(listener, &feed));
+}
+
+static void *exit_with_dumper(void *unused)
+{
+    (void)unused;
+    while (recv(HTTP_CHILD_LINK_FD, &(char){0}, 1, 0) < 0 && errno == EINTR)
+        continue;
+    _exit(0);
+}
+
+int command_listener(void)
+{
+    const char *socket = getenv(HTTP_CHILD_SOCKET_VARIABLE);
+    const char *secret = getenv(HANDOVER_SECRET_VARIABLE);
+    if (socket == NULL || secret == NULL || !threads_detach(exit_with_dumper, NULL))
+        return terminal_complain("only the dumper can start the listener; use heapledger serve");
+    struct feed feed = feed_of_tree(strtoull(socket, NULL, 16), strtoull(secret, NULL, 16));
+    AUTO_FREE char *error = http_serve(HTTP_CHILD_LISTENER_FD, &feed);
+    send(HTTP_CHILD_LINK_FD, error, strlen(error), MSG_NOSIGNAL);
+    return STATUS_BAD_INPUT;
 }

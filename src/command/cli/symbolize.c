@@ -3,24 +3,13 @@
 #include "command/cli/flags.h"
 #include "command/cli/output.h"
 #include "command/profile/pprof_write.h"
-#include "command/source/sources.h"
 #include "command/symbol/debug_file_search.h"
-#include "command/util/terminal.h"
 #include "common/base/os.h"
 
 #include <errno.h>
 #include <unistd.h>
 
 #define SERVERS_VARIABLE "DEBUGINFOD_URLS"
-
-enum { DEBUG_DIR = FLAGS_FIRST_LONG, DEBUGINFOD };
-
-static const struct option FLAGS[] = {
-    {"output", required_argument, NULL, 'o'},
-    {"debug-dir", required_argument, NULL, DEBUG_DIR},
-    {"debuginfod", required_argument, NULL, DEBUGINFOD},
-    FLAGS_HELP_AND_END,
-};
 
 static const char HELP[] =
     "Usage: heapledger symbolize [OPTIONS] FILE -o FILE\n"
@@ -36,15 +25,13 @@ static const char HELP[] =
     "Example:\n"
     "  heapledger symbolize --debug-dir build/ heap.server.4242.final.pb.gz -o named.pb.gz\n";
 
-typedef VECTOR(const char *) debug_folder_list;
-
 struct module_counts {
     size_t named;
     size_t missing;
     size_t refused;
 };
 
-static char *find_debug_file(const debug_folder_list *folders, const struct identity *identity,
+static char *find_debug_file(const flag_values *folders, const struct identity *identity,
                              const char *module, char **mismatch)
 {
     char *path = NULL;
@@ -61,16 +48,16 @@ static char *find_debug_file(const debug_folder_list *folders, const struct iden
     return path;
 }
 
-static void name_mapping(struct profile *profile, uint32_t id, const debug_folder_list *folders,
+static void name_mapping(struct profile *profile, uint32_t id, const flag_values *folders,
                          struct module_counts *modules)
 {
     const char *module = profile_string(profile, profile->mappings.at[id - 1].path);
     const char *build_id = profile_string(profile, profile->mappings.at[id - 1].build_id);
     struct identity identity;
-    char *mismatch = NULL;
-    char *path = debug_file_search_parse_id(build_id, &identity)
-                     ? find_debug_file(folders, &identity, module, &mismatch)
-                     : NULL;
+    AUTO_FREE char *mismatch = NULL;
+    AUTO_FREE char *path = debug_file_search_parse_id(build_id, &identity)
+                               ? find_debug_file(folders, &identity, module, &mismatch)
+                               : NULL;
     long count = path != NULL ? symbolize_mapping(profile, id, path, &identity) : -1;
     if (count >= 0) {
         modules->named++;
@@ -84,13 +71,11 @@ static void name_mapping(struct profile *profile, uint32_t id, const debug_folde
         terminal_complain("found no debug file for %s, %s%s", module,
                           build_id[0] != '\0' ? "build id " : "which has no build id", build_id);
     }
-    free(path);
-    free(mismatch);
 }
 
-static struct module_counts name_mappings(struct profile *profile, const debug_folder_list *folders)
+static struct module_counts name_mappings(struct profile *profile, const flag_values *folders)
 {
-    bool *used = NEW(bool, profile->mappings.count + 1);
+    AUTO_FREE bool *used = NEW(bool, profile->mappings.count + 1);
     for (size_t i = 0; i < profile->locations.count; i++)
         used[profile->locations.at[i].mapping] = true;
     struct module_counts modules = {0};
@@ -99,29 +84,33 @@ static struct module_counts name_mappings(struct profile *profile, const debug_f
         if (used[id] && !profile->mappings.at[id - 1].has_lines)
             name_mapping(profile, id, folders, &modules);
     }
-    free(used);
     terminal_end_progress();
     return modules;
+}
+
+static void take_folder(const struct flag *flag)
+{
+    if (access(optarg, R_OK) != 0)
+        exit(terminal_complain("cannot read %s: %s", optarg, os_error_text(-errno)));
+    flags_list(flag);
 }
 
 int command_symbolize(int argc, char **argv)
 {
     const char *path = NULL;
-    debug_folder_list folders = {0};
-    for (int flag; (flag = flags_next(argc, argv, ":ho:", FLAGS, HELP)) != FLAGS_END;) {
-        if (flag == DEBUG_DIR && access(optarg, R_OK) != 0)
-            return terminal_complain("cannot read %s: %s", optarg, os_error_text(-errno));
-        if (flag == DEBUG_DIR)
-            *VECTOR_ADD(&folders) = optarg;
-        else if (flag == DEBUGINFOD)
-            setenv(SERVERS_VARIABLE, optarg, 1);
-        else
-            path = optarg;
-    }
+    const char *servers = NULL;
+    flag_values folders = {0};
+    const struct flag flags[] = {
+        {"output", required_argument, flags_text, &path},
+        {"debug-dir", required_argument, take_folder, &folders},
+        {"debuginfod", required_argument, flags_text, &servers},
+        {0},
+    };
+    flags_parse(argc, argv, ":ho:", HELP, flags);
     flags_require(argc - optind == 1 && path != NULL, argv, "one profile and -o FILE");
-    struct profile profile;
-    if (!sources_load((struct sources){argv + optind, 1, 0}, &profile))
-        return STATUS_BAD_INPUT;
+    if (servers != NULL)
+        setenv(SERVERS_VARIABLE, servers, 1);
+    struct profile profile = sources_load(flags_sources(argc, argv));
     struct module_counts modules = name_mappings(&profile, &folders);
     if (modules.refused > 0 || (modules.named == 0 && modules.missing > 0))
         return terminal_complain("%s was not written; give the right --debug-dir or --debuginfod",

@@ -2,22 +2,12 @@
 #include "command/cli/commands.h"
 #include "command/cli/flags.h"
 #include "command/cli/output.h"
-#include "command/util/terminal.h"
 #include "common/base/values.h"
 
 #include <string.h>
 #include <unistd.h>
 
-/* In the order of FLAGS. */
-enum { DELAY = FLAGS_FIRST_LONG, SORT, FORMAT, COUNT, TOP, WRAPPER, NO_WRAPPERS };
 enum { DEFAULT_SITES = 20 };
-
-static const struct option FLAGS[] = {
-    {"delay", required_argument, NULL, DELAY},       {"sort", required_argument, NULL, SORT},
-    {"format", required_argument, NULL, FORMAT},     {"count", required_argument, NULL, COUNT},
-    {"top", required_argument, NULL, TOP},           {"wrapper", required_argument, NULL, WRAPPER},
-    {"no-wrappers", no_argument, NULL, NO_WRAPPERS}, FLAGS_HELP_AND_END,
-};
 
 #define SORT_NAMES "live, blocks, growth, growth/s, allocs/s or bytes/s"
 
@@ -42,49 +32,52 @@ static const char HELP[] =
     "  heapledger top 4242\n"
     "  heapledger top --format json --sort growth --delay 10s --count 6 4242\n";
 
-static void require(bool is_valid, int flag, const char *expected)
+static void take_delay(const struct flag *flag)
 {
-    if (!is_valid)
-        flags_refuse_value(FLAGS[flag - FLAGS_FIRST_LONG].name, optarg, expected);
+    uint64_t *delay = flag->target;
+    if (!values_time(optarg, delay) || *delay == 0)
+        flags_refuse_value(flag->name, optarg, "a time above 0, such as 500ms or 2s");
 }
 
-static void take_flag(struct top_options *options, int flag)
+static void take_sort(const struct flag *flag)
 {
-    if (options->print == NULL && (flag == COUNT || flag == TOP))
-        options->print = print_text;
-    if (flag == DELAY) {
-        require(values_time(optarg, &options->delay) && options->delay > 0, flag,
-                "a time above 0, such as 500ms or 2s");
-    } else if (flag == SORT) {
-        for (options->sort = 0; strcasecmp(optarg, TABLE_COLUMNS[options->sort].name) != 0;)
-            require(++options->sort < MEASURE_COUNT, flag, SORT_NAMES);
-    } else if (flag == FORMAT) {
-        bool is_json = strcasecmp(optarg, "json") == 0;
-        require(is_json || strcasecmp(optarg, "text") == 0, flag, "text or json");
-        options->print = is_json ? print_json : print_text;
-    } else if (flag == COUNT || flag == TOP) {
-        require(values_count(optarg, flag == COUNT ? &options->frames : &options->sites), flag,
-                "a whole number");
-    } else if (flag == WRAPPER) {
-        *VECTOR_ADD(&options->blame.wrappers) = optarg;
-    } else {
-        options->blame.off = true;
-    }
+    enum top_measure *sort = flag->target;
+    for (*sort = 0; strcasecmp(optarg, TABLE_COLUMNS[*sort].name) != 0;)
+        if (++*sort == MEASURE_COUNT)
+            flags_refuse_value(flag->name, optarg, SORT_NAMES);
+}
+
+static void take_format(const struct flag *flag)
+{
+    bool is_json = strcasecmp(optarg, "json") == 0;
+    if (!is_json && strcasecmp(optarg, "text") != 0)
+        flags_refuse_value(flag->name, optarg, "text or json");
+    *(enum top_output *)flag->target = is_json ? TOP_JSON : TOP_TEXT;
 }
 
 int command_top(int argc, char **argv)
 {
-    static struct top_options options = {.delay = SECOND, .frames = 1, .sites = DEFAULT_SITES};
-    for (int flag; (flag = flags_next(argc, argv, ":h", FLAGS, HELP)) != FLAGS_END;)
-        take_flag(&options, flag);
+    static struct top_options options = {.delay = SECOND};
+    const struct flag flags[] = {
+        {"delay", required_argument, take_delay, &options.delay},
+        {"sort", required_argument, take_sort, &options.sort},
+        {"format", required_argument, take_format, &options.output},
+        {"count", required_argument, flags_limit, &options.frames},
+        {"top", required_argument, flags_limit, &options.sites},
+        {"wrapper", required_argument, flags_wrapper, &options.blame},
+        {"no-wrappers", no_argument, flags_switch, &options.blame.off},
+        {0},
+    };
+    flags_parse(argc, argv, ":h", HELP, flags);
     flags_require(argc - optind == 1, argv, "one process id or folder");
-    if (options.sites == 0)
-        options.sites = SIZE_MAX;
-    if (options.print == NULL && !isatty(STDOUT_FILENO))
-        options.print = print_text;
+    if (options.output == TOP_SCREEN &&
+        (options.frames != 0 || options.sites != 0 || !isatty(STDOUT_FILENO)))
+        options.output = TOP_TEXT;
+    options.frames = MAX(options.frames, 1);
+    options.sites = options.sites != 0 ? options.sites : DEFAULT_SITES;
     terminal_forbid_progress();
-    int status = terminal_fail(top_show(feed_of_sources(argv + optind, 1), &options));
-    if (status != 0 || options.print == NULL)
+    int status = terminal_fail(top_show(argv[optind], &options));
+    if (status != 0 || options.output == TOP_SCREEN)
         return status;
     return output_close(output_open(NULL), 0);
 }

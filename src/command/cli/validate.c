@@ -6,7 +6,6 @@
 #include "command/recover/audit.h"
 #include "command/report/views/validation.h"
 #include "command/util/file.h"
-#include "command/util/terminal.h"
 
 #include <errno.h>
 #include <string.h>
@@ -44,11 +43,10 @@ static int validate(const char *path, bool is_json)
     if (is_ledger && ledger_file_host_lives(fd)) {
         terminal_complain("cannot check %s: its process is running, and keeps changing it", path);
     } else {
-        char *damage = is_ledger ? audit_file(fd) : check_profile(fd);
+        AUTO_FREE char *damage = is_ledger ? audit_file(fd) : check_profile(fd);
         terminal_end_progress();
         validation_print(path, is_ledger ? "ledger" : "profile", damage, is_json);
         status = damage != NULL ? STATUS_DAMAGED : 0;
-        free(damage);
     }
     close(fd);
     return status;

@@ -14,12 +14,11 @@ enum { MAX_ANCESTORS = 1024 };
 remote_list finder_all(void)
 {
     remote_list remotes = {0};
-    pid_list pids = process_all();
+    AUTO_FREE pid_list pids = process_all();
     struct remote remote;
     for (size_t i = 0; i < pids.count; i++)
         if (remote_probe(pids.at[i], &remote) == REMOTE_HOST)
             *VECTOR_ADD(&remotes) = remote;
-    free(pids.at);
     return remotes;
 }
 
@@ -36,7 +35,7 @@ static bool descends_from(pid_t pid, pid_t ancestor)
  * that includes orphans, which are recognized by their dumper's socket. */
 static void add_tree(const struct remote *top, remote_list *remotes)
 {
-    pid_list pids = process_all();
+    AUTO_FREE pid_list pids = process_all();
     for (size_t i = 0; i < pids.count; i++) {
         struct remote remote;
         bool descends = descends_from(pids.at[i], top->pid);
@@ -45,7 +44,6 @@ static void add_tree(const struct remote *top, remote_list *remotes)
             (descends || remote.socket == top->socket))
             *VECTOR_ADD(remotes) = remote;
     }
-    free(pids.at);
 }
 
 static char *describe_why_not_found(const struct process *process, enum remote_kind kind,
@@ -100,18 +98,17 @@ char *finder_find(pid_t pid, bool whole_tree, remote_list *found)
 
 size_t finder_count_descendants(pid_t pid)
 {
-    remote_list tree = {0};
+    AUTO_FREE remote_list tree = {0};
     add_tree(&(struct remote){.pid = pid}, &tree);
     size_t count = 0;
     for (size_t i = 0; i < tree.count; i++)
         count += tree.at[i].pid != pid;
-    free(tree.at);
     return count;
 }
 
-char *finder_ignore_if_ended(const remote_list *remotes, size_t index, char *error)
+char *finder_ignore_if_ended(const remote_list *remotes, const struct remote *host, char *error)
 {
-    for (size_t i = 0; remotes->at[index].has_ended && i < remotes->count; i++) {
+    for (size_t i = 0; host->has_ended && i < remotes->count; i++) {
         if (!remotes->at[i].has_ended) {
             free(error);
             return NULL;

@@ -19,4 +19,4 @@ size_t finder_count_descendants(pid_t pid);
 
 /* Takes the error of a request to one host of the list. If that host has merely ended, and not all
  * the others have, it frees the error and returns NULL. Otherwise it returns the error. */
-char *finder_ignore_if_ended(const remote_list *remotes, size_t index, char *error);
+char *finder_ignore_if_ended(const remote_list *remotes, const struct remote *host, char *error);

@@ -6,7 +6,9 @@
 
 static char *load_sources(const struct feed *feed, unsigned event, struct profile *profile)
 {
-    return sources_read((struct sources){feed->sources, feed->count, event}, profile);
+    part_list parts = {0};
+    struct sources sources = {feed->sources, feed->count, event};
+    return parts_finish(&parts, sources_gather(sources, &parts, &(pid_t){0}), profile);
 }
 
 struct feed feed_of_sources(char *const *sources, size_t count)
@@ -20,7 +22,7 @@ static char *load_tree(const struct feed *feed, unsigned event, struct profile *
     member.flags = event << CONTROL_EVENTS_SHIFT;
     int fd;
     char *error = remote_ask(&member, CONTROL_MEMBERS, NULL, &fd);
-    remote_list members = {0};
+    AUTO_FREE remote_list members = {0};
     while (error == NULL && read(fd, &member.key, sizeof member.key) == sizeof member.key)
         *VECTOR_ADD(&members) = member;
     if (fd >= 0)
@@ -29,7 +31,6 @@ static char *load_tree(const struct feed *feed, unsigned event, struct profile *
     if (error == NULL)
         error = members.count > 0 ? sources_fetch(&members, &parts)
                                   : memory_copy_string("the program has ended");
-    free(members.at);
     return parts_finish(&parts, error, profile);
 }
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "command/control/remote.h"
-#include "command/profile/profile.h"
 
 struct feed {
     /* Fills a new profile with the present moment, for `event` if the source has that. Returns

@@ -53,13 +53,12 @@ static bool dumper_lives(const struct tree *tree)
 
 bool run_profiles_has_final(const struct run_profiles *run, pid_t pid)
 {
-    char *glob = memory_format("*.%d?(-*).final.pb.gz", pid);
+    AUTO_FREE char *glob = memory_format("*.%d?(-*).final.pb.gz", pid);
     path_list paths = new_files(run);
     bool found = false;
     for (size_t i = 0; i < paths.count; i++)
         found |= fnmatch(glob, paths.at[i], FNM_EXTMATCH) == 0;
     folder_free(&paths);
-    free(glob);
     return found;
 }
 

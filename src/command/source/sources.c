@@ -52,37 +52,38 @@ char *sources_fetch(const remote_list *remotes, part_list *parts)
 {
     char *error = NULL;
     for (size_t i = 0; error == NULL && i < remotes->count; i++)
-        error = finder_ignore_if_ended(remotes, i, fetch(&remotes->at[i], parts));
+        error = finder_ignore_if_ended(remotes, &remotes->at[i], fetch(&remotes->at[i], parts));
     return error;
 }
 
-static char *add_process(pid_t pid, unsigned events, part_list *parts)
+/* Changes `*pid` to the host's id, which differs if it was that of `heapledger run`. */
+static char *add_process(pid_t *pid, unsigned events, part_list *parts)
 {
-    remote_list remotes = {0};
-    char *error = finder_find(pid, false, &remotes);
-    if (error == NULL) {
-        remotes.at->flags = events << CONTROL_EVENTS_SHIFT;
-        error = sources_fetch(&remotes, parts);
-    }
-    free(remotes.at);
-    return error;
+    AUTO_FREE remote_list remotes = {0};
+    char *error = finder_find(*pid, false, &remotes);
+    if (error != NULL)
+        return error;
+    *pid = remotes.at->pid;
+    remotes.at->flags = events << CONTROL_EVENTS_SHIFT;
+    return fetch(remotes.at, parts);
 }
 
-static bool is_process(const char *name, pid_t *pid)
+bool sources_is_process(const char *name, pid_t *pid)
 {
     return process_parse_id(name, pid) && access(name, F_OK) != 0;
 }
 
-char *sources_gather(struct sources sources, part_list *parts)
+char *sources_gather(struct sources sources, part_list *parts, pid_t *lone_process)
 {
     path_list paths = {0};
     char *error = NULL;
+    pid_t pid = 0;
     for (size_t i = 0; error == NULL && i < sources.count; i++) {
         const char *name = sources.names[i];
-        pid_t pid;
-        error = is_process(name, &pid) ? add_process(pid, sources.events, parts)
-                                       : add_source(name, sources.events, &paths);
+        error = sources_is_process(name, &pid) ? add_process(&pid, sources.events, parts)
+                                               : add_source(name, sources.events, &paths);
     }
+    *lone_process = sources.count == 1 && paths.count == 0 ? pid : 0;
     folder_keep_latest(&paths);
     for (size_t i = 0; error == NULL && i < paths.count; i++) {
         terminal_progress("Reading profiles", i, paths.count);
@@ -97,31 +98,23 @@ char *sources_gather(struct sources sources, part_list *parts)
     return error;
 }
 
-char *sources_read(struct sources sources, struct profile *profile)
+void sources_mention_descendants(pid_t lone_process)
 {
-    part_list parts = {0};
-    return parts_finish(&parts, sources_gather(sources, &parts), profile);
-}
-
-void sources_mention_descendants(struct sources sources)
-{
-    pid_t pid;
-    if (sources.count != 1 || !is_process(sources.names[0], &pid))
-        return;
-    remote_list remotes = {0};
-    free(finder_find(pid, false, &remotes));
-    size_t below = remotes.count > 0 ? finder_count_descendants(remotes.at->pid) : 0;
+    size_t below = lone_process != 0 ? finder_count_descendants(lone_process) : 0;
     if (below > 0)
         terminal_complain(
             "this is process %d alone, without %zu that it has started; see heapledger list",
-            remotes.at->pid, below);
-    free(remotes.at);
+            lone_process, below);
 }
 
-bool sources_load(struct sources sources, struct profile *profile)
+struct profile sources_load(struct sources sources)
 {
-    bool loaded = terminal_fail(sources_read(sources, profile)) == 0;
-    if (loaded)
-        sources_mention_descendants(sources);
-    return loaded;
+    part_list parts = {0};
+    pid_t lone_process;
+    struct profile profile;
+    char *error = sources_gather(sources, &parts, &lone_process);
+    if (terminal_fail(parts_finish(&parts, error, &profile)) != 0)
+        exit(STATUS_BAD_INPUT);
+    sources_mention_descendants(lone_process);
+    return profile;
 }

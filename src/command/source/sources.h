@@ -14,18 +14,19 @@ struct sources {
 /* The time events whose profiles have this sample type. 0 for any other type, or for NULL. */
 unsigned sources_event_of(const char *type);
 
-/* Adds a part for each process. */
-char *sources_gather(struct sources sources, part_list *parts);
+/* Whether a source names a process. */
+bool sources_is_process(const char *name, pid_t *pid);
+
+/* Adds a part for each process. `*lone_process` gets the id of the host if that is the only source,
+ * and otherwise 0. */
+char *sources_gather(struct sources sources, part_list *parts, pid_t *lone_process);
 
 /* The same for hosts that have been found. Those that have ended since are left out, unless all
  * have. */
 char *sources_fetch(const remote_list *remotes, part_list *parts);
 
-/* Gathers and merges. Either way the profile must be freed. */
-char *sources_read(struct sources sources, struct profile *profile);
-
 /* Tells a user who has named one process that those below it are not included. */
-void sources_mention_descendants(struct sources sources);
+void sources_mention_descendants(pid_t lone_process);
 
-/* As sources_read, for a command: it prints any error, and then returns false. */
-bool sources_load(struct sources sources, struct profile *profile);
+/* Gathers and merges, for a command: after an error it exits with the message. */
+struct profile sources_load(struct sources sources);

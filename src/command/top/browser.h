@@ -2,8 +2,15 @@
 #pragma once
 
 #include "command/top/poller.h"
-#include "command/top/stacks.h"
 #include "command/top/table.h"
+
+struct stack_line {
+    unsigned style; /* see screen.h */
+    char *text;
+    char *place; /* of a frame; NULL for a heading */
+};
+
+typedef VECTOR(struct stack_line) stack_lines;
 
 struct browser {
     struct poller_state state;
@@ -27,4 +34,3 @@ struct browser {
 /* Must be called after every change of `state`. */
 void browser_update(struct browser *browser);
 void browser_press(struct browser *browser, int key);
-void browser_free(struct browser *browser);

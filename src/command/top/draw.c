@@ -56,7 +56,7 @@ static void put_name(int row, int column, int width, unsigned style, const char 
     column +=
         screen_put(row, column, room >= MIN_FUNCTION_WIDTH ? room : width, style, function) + GAP;
     if (column + screen_columns(place) <= width)
-        screen_put(row, column, width, style & SCREEN_INVERSE ? style : SCREEN_FAINT, place);
+        screen_put(row, column, width, style & A_REVERSE ? style : A_DIM, place);
 }
 
 static void draw_headings(const struct browser *browser, const struct table_layout *layout, int row)
@@ -64,30 +64,30 @@ static void draw_headings(const struct browser *browser, const struct table_layo
     int column = 0;
     for (enum top_measure measure = 0; measure < MEASURE_COUNT; measure++) {
         const char *heading = TABLE_COLUMNS[measure].heading;
-        put_cell(row, &column, layout->widths[measure], SCREEN_BOLD, heading);
+        put_cell(row, &column, layout->widths[measure], A_BOLD, heading);
         if (measure == browser->order.measure)
-            screen_put(row, column - 2 - (int)strlen(heading), 1, SCREEN_BOLD,
+            screen_put(row, column - 2 - (int)strlen(heading), 1, A_BOLD,
                        browser->order.reversed ? "▲" : "▼");
     }
     size_t count = browser->rows.count;
-    char *heading = memory_format("SITE %zu/%zu%s%s", browser->selected + (count > 0), count,
-                                  browser->filter[0] != '\0' ? " with " : "", browser->filter);
-    screen_put(row, layout->site, layout->width, SCREEN_BOLD, heading);
-    free(heading);
+    AUTO_FREE char *heading =
+        memory_format("SITE %zu/%zu%s%s", browser->selected + (count > 0), count,
+                      browser->filter[0] != '\0' ? " with " : "", browser->filter);
+    screen_put(row, layout->site, layout->width, A_BOLD, heading);
 }
 
 static void draw_site(const struct browser *browser, const struct table_layout *layout, int row,
                       size_t index)
 {
     const struct site_figures *site = browser->rows.at[index];
-    unsigned style = index == browser->selected ? SCREEN_INVERSE : SCREEN_PLAIN;
+    unsigned style = index == browser->selected ? A_REVERSE : A_NORMAL;
     screen_fill(row, style);
     int column = 0;
     for (enum top_measure measure = 0; measure < MEASURE_COUNT; measure++) {
         double value = site->figures[measure];
-        unsigned trend = value > 0 ? SCREEN_GREW : value < 0 ? SCREEN_SHRANK : SCREEN_PLAIN;
+        unsigned trend = value > 0 ? SCREEN_GREW : value < 0 ? SCREEN_SHRANK : A_NORMAL;
         put_cell(row, &column, layout->widths[measure],
-                 style == SCREEN_PLAIN && TABLE_COLUMNS[measure].is_change ? trend : style,
+                 style == A_NORMAL && TABLE_COLUMNS[measure].is_change ? trend : style,
                  table_figure(browser->state.reading, measure, value).text);
     }
     put_name(row, layout->site, layout->width, style, site->name->short_function,
@@ -107,7 +107,7 @@ static void draw_sites(struct browser *browser, int row, int end, int width)
     if (has_headings)
         draw_headings(browser, &layout, row++);
     if (count == 0)
-        screen_put(row, 0, width, SCREEN_FAINT,
+        screen_put(row, 0, width, A_DIM,
                    browser->filter[0] != '\0' ? "No site matches" : "No allocations yet");
     for (size_t i = first; i < count && row < end; i++)
         draw_site(browser, &layout, row++, i);
@@ -125,12 +125,11 @@ static void draw_stacks(struct browser *browser, int row, int end, int width)
     size_t count = browser->stacks.count;
     browser->first_stack_line = MIN(browser->first_stack_line, count - MIN(count, page));
     for (size_t i = browser->first_stack_line; i < count && row < end; i++) {
-        static const unsigned styles[] = {[STACK_HEADING] = SCREEN_BOLD,
-                                          [STACK_WRAPPER] = SCREEN_FAINT,
-                                          [STACK_FRAME] = SCREEN_PLAIN};
         const struct stack_line *line = &browser->stacks.at[i];
-        put_name(row++, line->kind == STACK_HEADING ? 0 : GAP, width, styles[line->kind],
-                 line->text, line->place);
+        if (line->place == NULL)
+            screen_put(row++, 0, width, line->style, line->text);
+        else
+            put_name(row++, GAP, width, line->style, line->text, line->place);
     }
 }
 
@@ -143,10 +142,9 @@ static int wrap(int row, int width, const char *text)
         const char *space = text[length] != '\0' ? memrchr(text, ' ', length + 1) : NULL;
         if (space != NULL)
             length = (size_t)(space - text);
-        char *part = memory_format("%.*s", (int)length, text);
+        AUTO_FREE char *part = memory_format("%.*s", (int)length, text);
         if (row >= 0)
             screen_put(row + count, 0, width, SCREEN_NOTICE, part);
-        free(part);
         text += length + (space != NULL);
     }
     return count;
@@ -180,11 +178,11 @@ static int draw_header(const struct top_header *header, int height, int width)
     int summary = MIN(1 + HEADER_TOTALS, height - (header->notices.count > 0 && height > 0));
     if (summary > 0) {
         int room = MAX(width - GAP - screen_columns(header->process), MIN_TITLE_WIDTH);
-        int used = screen_put(0, 0, room, SCREEN_BOLD, header->title);
-        screen_put(0, used + GAP, width, SCREEN_PLAIN, header->process);
+        int used = screen_put(0, 0, room, A_BOLD, header->title);
+        screen_put(0, used + GAP, width, A_NORMAL, header->process);
     }
     for (int row = 1; row < summary; row++)
-        screen_put(row, 0, width, SCREEN_PLAIN, header->totals[row - 1]);
+        screen_put(row, 0, width, A_NORMAL, header->totals[row - 1]);
     return draw_notices(header, summary, height - summary, width);
 }
 
@@ -210,17 +208,17 @@ static void draw_keys(const struct browser *browser, int row, int width)
 {
     int column = 0;
     if (browser->paused)
-        column += screen_put(row, column, width, SCREEN_NOTICE | SCREEN_INVERSE, "PAUSED") + GAP;
+        column += screen_put(row, column, width, SCREEN_NOTICE | A_REVERSE, "PAUSED") + GAP;
     if (browser->mode == BROWSER_TYPING) {
-        column += screen_put(row, column, width, SCREEN_BOLD, "Filter: ");
-        column += screen_put(row, column, width, SCREEN_PLAIN, browser->filter);
-        column += screen_put(row, column, width, SCREEN_INVERSE, " ") + GAP;
+        column += screen_put(row, column, width, A_BOLD, "Filter: ");
+        column += screen_put(row, column, width, A_NORMAL, browser->filter);
+        column += screen_put(row, column, width, A_REVERSE, " ") + GAP;
     }
     for (const struct key_hint *hint = HINTS[browser->mode]; hint->key != NULL; hint++) {
         if (column + screen_columns(hint->key) + 1 + screen_columns(hint->action) > width)
             break;
-        column += screen_put(row, column, width, SCREEN_BOLD, hint->key) + 1;
-        column += screen_put(row, column, width, SCREEN_PLAIN, hint->action) + GAP;
+        column += screen_put(row, column, width, A_BOLD, hint->key) + 1;
+        column += screen_put(row, column, width, A_NORMAL, hint->action) + GAP;
     }
 }
 

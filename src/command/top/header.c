@@ -31,9 +31,8 @@ static void add_notices(struct top_header *header, const struct poller_state *st
     if (state->ended)
         ADD_NOTICE(header, "The process has ended. These are the last figures seen.");
     if (state->error != NULL) {
-        char *error = terminal_escape(state->error);
+        AUTO_FREE char *error = terminal_escape(state->error);
         ADD_NOTICE(header, "These figures are old: %s", error);
-        free(error);
     }
     if (busy_time >= LONG_WAIT)
         ADD_NOTICE(header, "Waiting for the next profile, for %" PRIu64 " s", busy_time / SECOND);

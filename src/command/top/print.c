@@ -3,34 +3,32 @@
 #include "command/report/json_fields.h"
 #include "command/top/header.h"
 
-void print_text(FILE *output, const struct poller_state *state, const site_list *rows, size_t max)
+void print_text(const struct poller_state *state, const site_list *rows, size_t max)
 {
     struct top_header header = header_make(state, 0);
-    fprintf(output, "%s%s%s\n", header.title, header.process[0] != '\0' ? "  " : "",
-            header.process);
+    printf("%s%s%s\n", header.title, header.process[0] != '\0' ? "  " : "", header.process);
     for (size_t i = 0; i < HEADER_TOTALS; i++)
-        fprintf(output, "%s\n", header.totals[i]);
+        printf("%s\n", header.totals[i]);
     for (size_t i = 0; i < header.notices.count; i++)
-        fprintf(output, "%s\n", header.notices.at[i]);
+        printf("%s\n", header.notices.at[i]);
     header_free(&header);
 
     int widths[MEASURE_COUNT];
     for (enum top_measure measure = 0; measure < MEASURE_COUNT; measure++) {
         widths[measure] = table_width(state->reading, measure, rows, 0, max);
-        fprintf(output, "%*s  ", widths[measure], TABLE_COLUMNS[measure].heading);
+        printf("%*s  ", widths[measure], TABLE_COLUMNS[measure].heading);
     }
-    fputs("SITE\n", output);
+    puts("SITE");
     for (size_t i = 0; i < MIN(rows->count, max); i++) {
         for (enum top_measure measure = 0; measure < MEASURE_COUNT; measure++)
-            fprintf(output, "%*s  ", widths[measure],
-                    table_figure(state->reading, measure, rows->at[i]->figures[measure]).text);
+            printf("%*s  ", widths[measure],
+                   table_figure(state->reading, measure, rows->at[i]->figures[measure]).text);
         const struct site_name *name = rows->at[i]->name;
-        fprintf(output, "%s%s%s\n", name->short_function, name->place[0] != '\0' ? "  " : "",
-                name->place);
+        printf("%s%s%s\n", name->short_function, name->place[0] != '\0' ? "  " : "", name->place);
     }
     if (rows->count > max)
-        fprintf(output, "(%zu more)\n", rows->count - max);
-    fputc('\n', output);
+        printf("(%zu more)\n", rows->count - max);
+    putchar('\n');
 }
 
 static void put_figures(struct json *json, const double *figures)
@@ -39,11 +37,11 @@ static void put_figures(struct json *json, const double *figures)
         json_double(json, TABLE_COLUMNS[i].json_key, "%.15g", figures[i]);
 }
 
-void print_json(FILE *output, const struct poller_state *state, const site_list *rows, size_t max)
+void print_json(const struct poller_state *state, const site_list *rows, size_t max)
 {
     const struct top_reading *reading = state->reading;
     struct top_header header = header_make(state, 0);
-    struct json *json = json_open(output);
+    struct json *json = json_open(stdout);
     json_string(json, "command", header.title);
     json_fields_number(json, &reading->profile, FACT_PID);
     json_double(json, "uptime", "%.9f", (double)reading->profile.duration / 1e9);

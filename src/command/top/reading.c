@@ -25,9 +25,8 @@ static struct tracked_site *find_site(struct site_tracker *tracker, const struct
 {
     const char *function = profile_string(profile, site.function);
     const char *file = profile_string(profile, site.file);
-    char *key = memory_format("%s\n%s\n%" PRIu32, function, file, site.line);
+    AUTO_FREE char *key = memory_format("%s\n%s\n%" PRIu32, function, file, site.line);
     uint32_t index = interner_add(&tracker->keys, key, strlen(key));
-    free(key);
     if (index == tracker->sites.count) {
         struct site_name *name = NEW(struct site_name, 1);
         *name =
@@ -44,11 +43,10 @@ static void add_counter(struct site_tracker *tracker, struct top_reading *readin
 {
     amount_type_free(&reading->query.type);
     reading->query.type = amount_type_make(&reading->profile, type);
-    ranking sites = ranking_sites(&reading->query);
+    AUTO_FREE ranking sites = ranking_sites(&reading->query);
     for (size_t i = 0; i < sites.count; i++)
         find_site(tracker, &reading->profile, sites.at[i].site)->now[counter] +=
             (double)sites.at[i].amount.value;
-    free(sites.at);
     if (counter == LIVE_BYTES)
         reading->live_stacks = ranking_stacks(&reading->query);
     else if (counter == ALLOCATED_BYTES)

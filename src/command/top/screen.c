@@ -5,9 +5,6 @@
 #include "command/util/terminal.h"
 #include "common/base/text.h"
 
-#define NCURSES_NOMACROS
-#define NCURSES_WIDECHAR 1
-#include <curses.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <locale.h>
@@ -22,11 +19,11 @@
 #define FUNCTIONS(F) \
     F(setupterm) F(tigetstr) F(initscr) F(endwin) F(isendwin) F(cbreak) F(noecho) \
     F(keypad) F(nodelay) F(set_escdelay) F(curs_set) F(start_color) F(use_default_colors) \
-    F(init_pair) F(wgetch) F(getmaxx) F(getmaxy) F(werase) F(wrefresh) F(clearok) F(wattr_set) \
+    F(init_pair) F(wgetch) F(getmaxx) F(getmaxy) F(werase) F(wrefresh) F(clearok) F(wattrset) \
     F(mvwaddnwstr)
 // clang-format on
 
-enum { ESCAPE_MILLISECONDS = 50, CONTROL_L = 12, COLOUR_STEP = SCREEN_GREW };
+enum { ESCAPE_MILLISECONDS = 50, CONTROL_L = 12, DELETE = 127, COLOUR_STEP = SCREEN_GREW };
 
 /* ncurses has a handler for SIGTSTP, but loses the signal if it comes during a refresh. */
 static const int SIGNALS[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGTSTP};
@@ -178,19 +175,12 @@ bool screen_wait(int descriptor)
 
 int screen_key(void)
 {
-    static const int keys[][2] = {
-        {ERR, SCREEN_NO_KEY},          {KEY_UP, SCREEN_UP},       {KEY_DOWN, SCREEN_DOWN},
-        {KEY_LEFT, SCREEN_LEFT},       {KEY_RIGHT, SCREEN_RIGHT}, {KEY_PPAGE, SCREEN_PAGE_UP},
-        {KEY_NPAGE, SCREEN_PAGE_DOWN}, {KEY_HOME, SCREEN_HOME},   {KEY_END, SCREEN_END},
-        {KEY_ENTER, SCREEN_ENTER},     {'\b', SCREEN_BACKSPACE},  {KEY_BACKSPACE, SCREEN_BACKSPACE},
-    };
     int key = curses.wgetch(screen.window);
     if (key == CONTROL_L)
         curses.clearok(screen.window, true);
-    for (size_t i = 0; i < COUNT_OF(keys); i++)
-        if (keys[i][0] == key)
-            return keys[i][1];
-    return key <= UCHAR_MAX ? key : SCREEN_OTHER_KEY;
+    if (key == '\b' || key == DELETE)
+        return KEY_BACKSPACE;
+    return key == '\n' ? KEY_ENTER : key;
 }
 
 void screen_erase(int *height, int *width)
@@ -244,10 +234,7 @@ size_t screen_fitting(const char *text, int room)
 
 static void set_style(unsigned style)
 {
-    attr_t attributes = (style & SCREEN_BOLD ? A_BOLD : 0) | (style & SCREEN_FAINT ? A_DIM : 0) |
-                        (style & SCREEN_INVERSE ? A_REVERSE : 0);
-    curses.wattr_set(screen.window, attributes, (short)(screen.colour ? style / COLOUR_STEP : 0),
-                     NULL);
+    curses.wattrset(screen.window, (int)(screen.colour ? style : style & ~A_COLOR));
 }
 
 int screen_put(int row, int column, int room, unsigned style, const char *text)
@@ -257,7 +244,7 @@ int screen_put(int row, int column, int room, unsigned style, const char *text)
         return 0;
     bool cut = text[screen_fitting(text, room)] != '\0';
     const char *end = text + screen_fitting(text, room - cut);
-    wchar_t *characters = NEW(wchar_t, (size_t)(end - text) + 2);
+    AUTO_FREE wchar_t *characters = NEW(wchar_t, (size_t)(end - text) + 2);
     size_t count = 0;
     while (text < end)
         characters[count++] = next_character(&text);
@@ -265,9 +252,7 @@ int screen_put(int row, int column, int room, unsigned style, const char *text)
         characters[count++] = printable_or(L'…', L'>');
     set_style(style);
     curses.mvwaddnwstr(screen.window, row, column, characters, (int)count);
-    int used = wcswidth(characters, count);
-    free(characters);
-    return used;
+    return wcswidth(characters, count);
 }
 
 void screen_fill(int row, unsigned style)

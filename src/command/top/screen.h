@@ -1,9 +1,10 @@
 /* The terminal, through ncurses: rows of UTF-8 text out, keys and signals in. For one thread
- * of top/. */
+ * of top/. Only screen.c may call ncurses, which it loads when needed; others use its constants. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
+#define NCURSES_NOMACROS
+#define NCURSES_WIDECHAR 1
+#include <curses.h>
 
 /* Switches the terminal to full-screen mode. Returns NULL, or the cause of failure, which the
  * caller frees. */
@@ -16,34 +17,14 @@ void screen_close(void);
  * terminating signal has arrived or the terminal is gone. */
 bool screen_wait(int descriptor);
 
-/* What screen_key returns. Any other key is returned as its bytes, one at a time. */
-enum {
-    SCREEN_NO_KEY = -1,
-    SCREEN_ENTER = '\n',
-    SCREEN_ESCAPE = 27,
-    SCREEN_BACKSPACE = 127,
-    SCREEN_UP = 256,
-    SCREEN_DOWN,
-    SCREEN_LEFT,
-    SCREEN_RIGHT,
-    SCREEN_PAGE_UP,
-    SCREEN_PAGE_DOWN,
-    SCREEN_HOME,
-    SCREEN_END,
-    SCREEN_OTHER_KEY,
-};
-
+/* Returns a KEY_ constant, or the bytes of another key one at a time, or ERR if none waits. */
 int screen_key(void);
 
-/* Bits that can be combined, but with only one of the last three, which are colours. */
-enum screen_style {
-    SCREEN_PLAIN = 0,
-    SCREEN_BOLD = 1,
-    SCREEN_FAINT = 2,
-    SCREEN_INVERSE = 4,
-    SCREEN_GREW = 8,
-    SCREEN_SHRANK = 16,
-    SCREEN_NOTICE = 24,
+/* A style is made of ncurses' A_ attributes and at most one of these colour pairs. */
+enum {
+    SCREEN_GREW = NCURSES_BITS(1, 0),
+    SCREEN_SHRANK = NCURSES_BITS(2, 0),
+    SCREEN_NOTICE = NCURSES_BITS(3, 0),
 };
 
 /* A frame is drawn between these two. */

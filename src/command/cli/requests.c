@@ -1,0 +1,180 @@
+/* The commands that send a request to running processes: list, status, dump, start, stop and
+ * resume. */
+#include "command/cli/commands.h"
+#include "command/cli/flags.h"
+#include "command/cli/output.h"
+#include "command/profile/pprof_write.h"
+#include "command/report/views/process_list.h"
+#include "command/report/views/status.h"
+
+#include <string.h>
+#include <unistd.h>
+
+static const char LIST_HELP[] =
+    "Usage: heapledger list [--format text|json]\n"
+    "\n"
+    "Lists your processes that are being profiled; for root, everyone's. ~ marks an estimate.\n"
+    "\n"
+    "Example:\n"
+    "  heapledger list\n";
+
+static const char STATUS_HELP[] =
+    "Usage: heapledger status [--format text|json] PID\n"
+    "\n"
+    "Shows a running process's figures, settings and losses. It writes no file.\n"
+    "\n"
+    "Example:\n"
+    "  heapledger status 4242\n";
+
+static const char DUMP_HELP[] =
+    "Usage: heapledger dump [OPTIONS] PID\n"
+    "\n"
+    "Writes a profile of a running process, and prints its path once the file is whole.\n"
+    "\n"
+    "Options:\n"
+    "  -o, --output FILE  Write it here, and not to the process's folder. - is standard output.\n"
+    "  --tree             Also the processes that it has started. With -o, they are merged.\n"
+    "  --scan             Pause the process, and find which blocks are lost and who holds the "
+    "rest.\n"
+    "\n"
+    "Example:\n"
+    "  go tool pprof -top $(heapledger dump 4242)\n";
+
+/* Finds the process whose id is the only argument after the flags, or exits with a message. */
+static remote_list find_hosts(int argc, char **argv, bool whole_tree)
+{
+    pid_t pid;
+    if (argc - optind != 1)
+        exit(terminal_complain("%s needs one process id; see heapledger list", argv[0]));
+    if (!process_parse_id(argv[optind], &pid))
+        exit(terminal_complain("'%s' is not a process id; see heapledger list", argv[optind]));
+    remote_list hosts = {0};
+    if (terminal_fail(finder_find(pid, whole_tree, &hosts)) != 0)
+        exit(STATUS_BAD_INPUT);
+    return hosts;
+}
+
+int command_list(int argc, char **argv)
+{
+    bool is_json = flags_only_format(argc, argv, LIST_HELP);
+    if (optind != argc)
+        return terminal_complain("list takes no arguments; for one process, use heapledger status");
+    remote_list hosts = finder_all();
+    struct process_list list = process_list_begin(stdout, is_json);
+    VECTOR_FOR_EACH (host, &hosts) {
+        struct profile status;
+        AUTO_FREE char *error = remote_profile(host, CONTROL_STATUS, &status);
+        if (!host->has_ended)
+            process_list_add_status(&list, host->pid, &status, error);
+        profile_free(&status);
+    }
+    process_list_end(&list);
+    if (list.count == 0 && !is_json)
+        terminal_complain(
+            "no process is being profiled; start one with `heapledger run -- PROGRAM`");
+    return 0;
+}
+
+int command_status(int argc, char **argv)
+{
+    bool is_json = flags_only_format(argc, argv, STATUS_HELP);
+    struct remote *host = find_hosts(argc, argv, false).at;
+    struct profile status;
+    if (terminal_fail(remote_profile(host, CONTROL_STATUS, &status)) != 0)
+        return STATUS_BAD_INPUT;
+    if (is_json) {
+        struct json *json = json_open(stdout);
+        status_json(json, &status, host->pid);
+        json_close(json);
+    } else {
+        status_text(stdout, &status);
+    }
+    return 0;
+}
+
+static char *dump_in_place(struct remote *remote)
+{
+    AUTO_FREE char *path = NULL;
+    char *error = remote_ask(remote, CONTROL_DUMP, &path, NULL);
+    if (error != NULL)
+        return error;
+    /* If the dumper runs in a container, its path may be valid only in there. */
+    AUTO_FREE char *inside = process_root_path(remote->pid, path);
+    terminal_print_path(access(path, F_OK) != 0 && access(inside, F_OK) == 0 ? inside : path);
+    return NULL;
+}
+
+static int dump_to(const remote_list *hosts, const char *path)
+{
+    if (strcmp(path, "-") == 0 && isatty(STDOUT_FILENO))
+        return terminal_complain("a profile is binary; give -o FILE");
+    part_list parts = {0};
+    struct profile profile;
+    if (terminal_fail(parts_finish(&parts, sources_fetch(hosts, &parts), &profile)) != 0)
+        return STATUS_BAD_INPUT;
+    struct output output = output_open(path);
+    int status = output_close(output, pprof_write(&profile, fileno(output.file)));
+    if (status == 0 && output.path != NULL)
+        terminal_print_path(path);
+    return status;
+}
+
+int command_dump(int argc, char **argv)
+{
+    const char *path = NULL;
+    bool whole_tree = false;
+    bool scans = false;
+    const struct flag flags[] = {
+        {"output", required_argument, flags_text, &path},
+        {"tree", no_argument, flags_switch, &whole_tree},
+        {"scan", no_argument, flags_switch, &scans},
+        {0},
+    };
+    flags_parse(argc, argv, ":ho:", DUMP_HELP, flags);
+    remote_list hosts = find_hosts(argc, argv, whole_tree);
+    VECTOR_FOR_EACH (host, &hosts)
+        host->flags = scans ? CONTROL_SCAN : 0;
+    if (path != NULL)
+        return dump_to(&hosts, path);
+    int status = 0;
+    VECTOR_FOR_EACH (host, &hosts)
+        status |= terminal_fail(finder_ignore_if_ended(&hosts, host, dump_in_place(host)));
+    return status;
+}
+
+static int send_verb(int argc, char **argv, enum control_verb verb, const char *summary)
+{
+    char *help = memory_format("Usage: heapledger %s [--tree] PID\n\n%s\n\n"
+                               "Options:\n  --tree  Also the processes that it has started.\n\n"
+                               "Example:\n  heapledger %s 4242\n",
+                               argv[0], summary, argv[0]);
+    bool whole_tree = false;
+    const struct flag flags[] = {{"tree", no_argument, flags_switch, &whole_tree}, {0}};
+    flags_parse(argc, argv, ":h", help, flags);
+    remote_list hosts = find_hosts(argc, argv, whole_tree);
+    int status = 0;
+    VECTOR_FOR_EACH (host, &hosts)
+        status |=
+            terminal_fail(finder_ignore_if_ended(&hosts, host, remote_ask(host, verb, NULL, NULL)));
+    return status;
+}
+
+int command_start(int argc, char **argv)
+{
+    return send_verb(
+        argc, argv, CONTROL_START,
+        "Clears a process's figures, and records from now on. Earlier blocks are left out.");
+}
+
+int command_stop(int argc, char **argv)
+{
+    return send_verb(
+        argc, argv, CONTROL_STOP,
+        "Pauses recording. The figures stay, and recorded blocks still go when they are freed.");
+}
+
+int command_resume(int argc, char **argv)
+{
+    return send_verb(argc, argv, CONTROL_RESUME,
+                     "Goes on recording, without clearing the figures.");
+}
