@@ -64,7 +64,7 @@ bool glibc_is_thread_stack(const struct maps_entry *below, const struct maps_ent
 bool glibc_read_thread(const struct host_memory *memory, uint64_t address,
                        struct glibc_thread *thread)
 {
-    const struct maps_entry *mapping = host_memory_mapping(memory, address);
+    const struct maps_entry *mapping = maps_find(&memory->maps, address);
     uint64_t words[GLIBC_MIN_DESCRIPTOR / WORD];
     if (address % DESCRIPTOR_ALIGNMENT != 0 || mapping == NULL || !mapping->writable ||
         !host_memory_read(memory, address, words, sizeof words) || words[0] != address ||

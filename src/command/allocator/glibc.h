@@ -35,8 +35,7 @@ void glibc_find_heaps(struct host_memory *memory, const struct maps_entry *mappi
  * on. Returns the mapping's end if it has none. */
 uint64_t glibc_guess_heap_start(const maps_list *maps, size_t index);
 
-/* Whether an anonymous mapping that follows another looks like the stack of a thread. Needs smaps.
- */
+/* Whether an anonymous mapping looks like the stack of a thread. Needs smaps. */
 bool glibc_is_thread_stack(const struct maps_entry *below, const struct maps_entry *mapping);
 
 /* From a thread's descriptor. That lies at the top of the stack, with the static thread-local

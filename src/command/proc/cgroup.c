@@ -6,19 +6,16 @@
 #include "common/base/values.h"
 
 #include <string.h>
-#include <unistd.h>
 
 /* Version 1 shows no limit as a number near 2^63. */
 #define NO_LIMIT ((uint64_t)1 << 62)
 
 enum { FILE_SIZE = 8192, MOUNT_FIELDS = 5, ROOT_FIELD = 3, POINT_FIELD = 4 };
 
-static bool lists_memory(const char *list, size_t length)
+static bool lists_memory(const char *list)
 {
-    char *enclosed = memory_format(",%.*s,", (int)length, list);
-    bool found = strstr(enclosed, ",memory,") != NULL;
-    free(enclosed);
-    return found;
+    AUTO_FREE char *enclosed = memory_format(",%.*s,", (int)strcspn(list, ":\n"), list);
+    return strstr(enclosed, ",memory,") != NULL;
 }
 
 /* Each line is ID:CONTROLLERS:PATH, and that of version 2 lists no controllers. Where both versions
@@ -26,20 +23,19 @@ static bool lists_memory(const char *list, size_t length)
 static char *find_path(FILE *memberships, bool *is_v1)
 {
     char *path = NULL;
-    char *line = NULL;
+    AUTO_FREE char *line = NULL;
     *is_v1 = false;
     for (size_t room = 0; !*is_v1 && getline(&line, &room, memberships) > 0;) {
         const char *controllers = strchr(line, ':');
         const char *rest = controllers != NULL ? strchr(++controllers, ':') : NULL;
         if (rest == NULL)
             continue;
-        *is_v1 = lists_memory(controllers, (size_t)(rest - controllers));
+        *is_v1 = lists_memory(controllers);
         if (*is_v1 || rest == controllers) {
             free(path);
             path = memory_format("%.*s", (int)strcspn(rest + 1, "\n"), rest + 1);
         }
     }
-    free(line);
     return path;
 }
 
@@ -59,8 +55,7 @@ static void unescape(char *field)
 static bool try_mount(struct cgroup *cgroup, char *line, const char *path, bool is_v1)
 {
     const char *kind = strstr(line, is_v1 ? " - cgroup " : " - cgroup2 ");
-    const char *options = strrchr(line, ' ');
-    if (kind == NULL || (is_v1 && !lists_memory(options + 1, strcspn(options + 1, "\n"))))
+    if (kind == NULL || (is_v1 && !lists_memory(strrchr(line, ' ') + 1)))
         return false;
     char *fields[MOUNT_FIELDS];
     for (size_t i = 0; i < MOUNT_FIELDS; i++) {
@@ -82,27 +77,19 @@ static bool try_mount(struct cgroup *cgroup, char *line, const char *path, bool 
 bool cgroup_locate(struct cgroup *cgroup, FILE *memberships, FILE *mounts)
 {
     bool is_v1;
-    char *path = find_path(memberships, &is_v1);
-    char *line = NULL;
+    AUTO_FREE char *path = find_path(memberships, &is_v1);
+    AUTO_FREE char *line = NULL;
     bool found = false;
     for (size_t room = 0; path != NULL && !found && getline(&line, &room, mounts) > 0;)
         found = try_mount(cgroup, line, path, is_v1);
-    free(line);
-    free(path);
     return found;
 }
 
 bool cgroup_of_process(struct cgroup *cgroup, pid_t pid)
 {
-    FILE *memberships = process_open(pid, "cgroup");
-    if (memberships == NULL)
-        return false;
-    FILE *mounts = fopen("/proc/self/mountinfo", "re");
-    bool found = mounts != NULL && cgroup_locate(cgroup, memberships, mounts);
-    if (mounts != NULL)
-        fclose(mounts);
-    fclose(memberships);
-    return found;
+    AUTO_FCLOSE FILE *memberships = process_open(pid, "cgroup");
+    AUTO_FCLOSE FILE *mounts = fopen("/proc/self/mountinfo", "re");
+    return memberships != NULL && mounts != NULL && cgroup_locate(cgroup, memberships, mounts);
 }
 
 struct cgroup_level {
@@ -113,12 +100,9 @@ struct cgroup_level {
 
 static bool read_file(struct cgroup_level *level, const char *name)
 {
-    char *path = memory_format("%.*s/%s", (int)level->length, level->folder, name);
-    int fd = file_open_regular(path);
-    free(path);
+    AUTO_FREE char *path = memory_format("%.*s/%s", (int)level->length, level->folder, name);
+    AUTO_CLOSE int fd = file_open_regular(path);
     ssize_t size = fd >= 0 ? read(fd, level->text + 1, sizeof level->text - 2) : 0;
-    if (fd >= 0)
-        close(fd);
     level->text[0] = '\n';
     level->text[1 + MAX(size, 0)] = '\0';
     return size > 0;

@@ -1,10 +1,9 @@
 #include "command/proc/host_memory.h"
 
 #include "command/proc/process.h"
-#include "common/base/os.h"
+#include "command/util/file.h"
 
 #include <errno.h>
-#include <unistd.h>
 
 enum { WINDOW_PAGES = 32 };
 
@@ -20,44 +19,28 @@ int host_memory_open(struct host_memory *memory, pid_t pid)
 
 void host_memory_close(struct host_memory *memory)
 {
-    if (memory->file != NULL)
-        fclose(memory->file);
-    pagemap_close(&memory->pagemap);
+    file_close_stream(&memory->file);
+    file_close_stream(&memory->pagemap.file);
     maps_free(&memory->maps);
     free(memory->window);
 }
 
-bool host_memory_list(struct host_memory *memory)
+static bool is_device(const struct host_memory *memory, uint64_t address)
 {
-    return maps_read(memory->pid, MAPS_SMAPS, &memory->maps) == 0 && memory->maps.count > 0;
-}
-
-const struct maps_entry *host_memory_mapping(const struct host_memory *memory, uint64_t address)
-{
-    size_t i = maps_first_above(&memory->maps, address);
-    return i < memory->maps.count && memory->maps.at[i].start <= address ? &memory->maps.at[i]
-                                                                         : NULL;
-}
-
-static bool is_device(const struct maps_entry *region)
-{
+    const struct maps_entry *region = maps_find(&memory->maps, address);
     return region != NULL && (region->flags & MAPS_DEVICE);
 }
 
 bool host_memory_read(const struct host_memory *memory, uint64_t address, void *bytes, size_t size)
 {
-    return !is_device(host_memory_mapping(memory, address)) &&
-           !is_device(host_memory_mapping(memory, address + size - 1)) &&
+    return !is_device(memory, address) && !is_device(memory, address + size - 1) &&
            pread(fileno(memory->file), bytes, size, (off_t)address) == (ssize_t)size;
 }
 
 /* Entries are read ahead as far as `limit`. */
 static bool is_in_use(struct host_memory *memory, uint64_t page, uint64_t limit)
 {
-    const uint64_t *entry;
-    return memory->pagemap.file == NULL ||
-           pagemap_read(&memory->pagemap, page, limit, &entry) <= 0 ||
-           (*entry & (PAGEMAP_PRESENT | PAGEMAP_SWAPPED));
+    return pagemap_entry(&memory->pagemap, page, limit) & (PAGEMAP_PRESENT | PAGEMAP_SWAPPED);
 }
 
 /* Moves the window to the first pages in use between `from` and `to`. */
@@ -66,8 +49,8 @@ static bool move_window(struct host_memory *memory, uint64_t from, uint64_t to)
     from -= from % OS_PAGE;
     for (size_t i; (i = maps_first_above(&memory->maps, from)) < memory->maps.count;) {
         const struct maps_entry *region = &memory->maps.at[i];
-        from =
-            is_device(region) || !maps_has_pages(region) ? region->end : MAX(from, region->start);
+        bool skip = (region->flags & MAPS_DEVICE) || !maps_has_pages(region);
+        from = skip ? region->end : MAX(from, region->start);
         while (from < MIN(to, region->end) && !is_in_use(memory, from, MIN(to, region->end)))
             from += OS_PAGE;
         if (from >= to)

@@ -11,8 +11,8 @@ struct host_memory {
     pid_t pid;
     FILE *file;
     struct pagemap pagemap; /* if it cannot be read, every page counts as in use */
-    maps_list maps;
-    uint64_t *window; /* a copy of the memory from `window_start` to `window_end` */
+    maps_list maps;         /* smaps, which the caller reads once the host has stopped */
+    uint64_t *window;       /* a copy of the memory from `window_start` to `window_end` */
     uint64_t window_start;
     uint64_t window_end;
 };
@@ -21,13 +21,7 @@ struct host_memory {
 int host_memory_open(struct host_memory *memory, pid_t pid);
 void host_memory_close(struct host_memory *memory);
 
-/* Fills `maps`. Call it once the host is stopped; until then only host_memory_read works. */
-bool host_memory_list(struct host_memory *memory);
-
-/* NULL if nothing is mapped there. */
-const struct maps_entry *host_memory_mapping(const struct host_memory *memory, uint64_t address);
-
-/* For a small object that is known to be in use. */
+/* For a small object that is known to be in use. Unlike the others, it works without `maps`. */
 bool host_memory_read(const struct host_memory *memory, uint64_t address, void *bytes, size_t size);
 
 /* 0 if it cannot be read. */

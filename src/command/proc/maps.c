@@ -65,16 +65,14 @@ static void add_field(struct maps_entry *entry, char *value)
 int maps_parse(FILE *file, maps_list *maps)
 {
     *maps = (maps_list){0};
-    char *line = NULL;
+    AUTO_FREE char *line = NULL;
     for (size_t capacity = 0; getline(&line, &capacity, file) > 0;) {
         if (line[strspn(line, "0123456789abcdef")] == '-')
             add_entry(maps, line);
         else if (maps->count > 0)
             add_field(&maps->at[maps->count - 1], line);
     }
-    int error = ferror(file) ? -errno : 0;
-    free(line);
-    return error;
+    return ferror(file) ? -errno : 0;
 }
 
 int maps_read(pid_t pid, enum maps_file which, maps_list *maps)
@@ -93,8 +91,8 @@ int maps_read(pid_t pid, enum maps_file which, maps_list *maps)
 
 void maps_free(maps_list *maps)
 {
-    for (size_t i = 0; i < maps->count; i++)
-        free(maps->at[i].path);
+    VECTOR_FOR_EACH (entry, maps)
+        free(entry->path);
     free(maps->at);
     *maps = (maps_list){0};
 }

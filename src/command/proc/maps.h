@@ -26,8 +26,7 @@ struct maps_entry {
     uint64_t offset; /* in the file */
     uint64_t inode;
     dev_t device;
-    char
-        *path; /* as the kernel shows it: empty, `[heap]`, or a path that may end in ` (deleted)` */
+    char *path; /* empty, or such as `[heap]`, or a path that may end in ` (deleted)` */
     bool readable, writable, executable, shared;
 
     unsigned flags;
@@ -84,4 +83,11 @@ static inline bool maps_has_pages(const struct maps_entry *entry)
 static inline size_t maps_first_above(const maps_list *maps, uint64_t address)
 {
     return SEARCH_FIRST(i, maps->count, maps->at[i].end > address);
+}
+
+/* NULL if nothing is mapped there. */
+static inline const struct maps_entry *maps_find(const maps_list *maps, uint64_t address)
+{
+    size_t i = maps_first_above(maps, address);
+    return i < maps->count && maps->at[i].start <= address ? &maps->at[i] : NULL;
 }

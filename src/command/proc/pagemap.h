@@ -1,7 +1,8 @@
 /* Reads /proc/PID/pagemap, which has an entry for each page of a process. */
 #pragma once
 
-#include <stdint.h>
+#include "common/base/os.h"
+
 #include <stdio.h>
 #include <sys/types.h>
 
@@ -14,18 +15,26 @@
 /* It caches entries, so it serves for one measurement only. */
 struct pagemap {
     FILE *file;
+    int error; /* of a read that failed; -ESRCH once the process has ended */
     uint64_t first_page;
     size_t count;
     uint64_t entries[2048];
 };
 
-/* Returns 0 or a negative error. Either way it may be closed. */
+/* Returns 0 or a negative error. The caller closes `file`. */
 int pagemap_open(struct pagemap *map, pid_t pid);
-void pagemap_close(struct pagemap *map);
 
-/* Finds the first entries of a range that is not empty. Returns how many, or a negative error,
- * which is -ESRCH once the process has ended. */
-int pagemap_read(struct pagemap *map, uintptr_t start, uintptr_t end, const uint64_t **entries);
+/* For pagemap_entry. Returns whether it read any. */
+bool pagemap_load(struct pagemap *map, uintptr_t address, uintptr_t end);
 
-/* Returns -ESRCH if the process has ended, and otherwise 0. */
-int pagemap_check_alive(const struct pagemap *map);
+/* The entry of the page at `address`, reading ahead as far as `end`. If that fails, it sets
+ * `error`, and the page counts as present. */
+static inline uint64_t pagemap_entry(struct pagemap *map, uintptr_t address, uintptr_t end)
+{
+    if (address / OS_PAGE - map->first_page >= map->count && !pagemap_load(map, address, end))
+        return PAGEMAP_PRESENT;
+    return map->entries[address / OS_PAGE - map->first_page];
+}
+
+/* Returns `error`; or else -ESRCH if the process has ended, and otherwise 0. */
+int pagemap_check(const struct pagemap *map);

@@ -10,9 +10,8 @@
 #include <sched.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
-enum { PATH_SIZE = 96, STAT_SIZE = 1024, FIELDS_TO_START_TIME = 17 };
+enum { STAT_SIZE = 1024, FIELDS_TO_START_TIME = 17 };
 
 /* The file is `ID (NAME) STATE PARENT ...`, where the name may hold any character. */
 bool process_read_thread(pid_t pid, pid_t thread, struct process *process)
@@ -36,8 +35,7 @@ bool process_read_thread(pid_t pid, pid_t thread, struct process *process)
 
 bool process_read(pid_t pid, struct process *process)
 {
-    char path[PATH_SIZE];
-    snprintf(path, sizeof path, "/proc/%d", pid);
+    AUTO_FREE char *path = memory_format("/proc/%d", pid);
     struct stat folder;
     if (stat(path, &folder) != 0 || !process_read_thread(pid, pid, process))
         return false;
@@ -68,8 +66,7 @@ static pid_list ids_in(const char *folder)
         if (process_parse_id(entry->d_name, &id))
             *VECTOR_ADD(&ids) = id;
     closedir(listing);
-    if (ids.count > 1)
-        qsort(ids.at, ids.count, sizeof id, compare_ids);
+    VECTOR_SORT(&ids, compare_ids);
     return ids;
 }
 
@@ -80,8 +77,7 @@ pid_list process_all(void)
 
 pid_list process_threads(pid_t pid)
 {
-    char path[PATH_SIZE];
-    snprintf(path, sizeof path, "/proc/%d/task", pid);
+    AUTO_FREE char *path = memory_format("/proc/%d/task", pid);
     return ids_in(path);
 }
 
@@ -89,20 +85,18 @@ pid_list process_threads(pid_t pid)
 static pid_t live_thread(pid_t pid)
 {
     struct process process;
-    pid_t thread = pid;
-    if (process_read_thread(pid, pid, &process) && process.state == 'Z') {
-        pid_list threads = process_threads(pid);
-        for (size_t i = 0; i < threads.count && thread == pid; i++)
-            thread = threads.at[i];
-        free(threads.at);
-    }
-    return thread;
+    if (!process_read_thread(pid, pid, &process) || process.state != 'Z')
+        return pid;
+    AUTO_FREE pid_list threads = process_threads(pid);
+    VECTOR_FOR_EACH (thread, &threads)
+        if (*thread != pid)
+            return *thread;
+    return pid;
 }
 
 FILE *process_open(pid_t pid, const char *name)
 {
-    char path[PATH_SIZE];
-    snprintf(path, sizeof path, "/proc/%d/%s", live_thread(pid), name);
+    AUTO_FREE char *path = memory_format("/proc/%d/%s", live_thread(pid), name);
     return fopen(path, "re");
 }
 
@@ -134,17 +128,13 @@ char *process_mapped_path(pid_t pid, uint64_t start, uint64_t end)
 
 int process_enter_network(pid_t pid)
 {
-    char path[PATH_SIZE];
-    snprintf(path, sizeof path, "/proc/%d/ns/net", pid);
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return -ENOENT;
+    AUTO_FREE char *path = memory_format("/proc/%d/ns/net", pid);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
     struct stat its, ours;
-    int error = -ENOENT;
-    if (fstat(fd, &its) == 0 && stat("/proc/self/ns/net", &ours) == 0 && its.st_ino != ours.st_ino)
-        error = setns(fd, CLONE_NEWNET) == 0 ? 0 : -EXDEV;
-    close(fd);
-    return error;
+    if (fd < 0 || fstat(fd, &its) != 0 || stat("/proc/self/ns/net", &ours) != 0 ||
+        its.st_ino == ours.st_ino)
+        return -ENOENT;
+    return setns(fd, CLONE_NEWNET) == 0 ? 0 : -EXDEV;
 }
 
 bool process_ids_are_ours(void)

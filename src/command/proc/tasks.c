@@ -13,11 +13,9 @@ struct task_status tasks_status(pid_t pid, pid_t id)
     struct task_status status = {.own_id = id};
     char line[LINE_SIZE];
     snprintf(line, sizeof line, "/proc/%d/task/%d/status", pid, id);
-    FILE *file = fopen(line, "re");
-    if (file == NULL)
-        return status;
+    AUTO_FCLOSE FILE *file = fopen(line, "re");
     bool is_worker = false;
-    while (fgets(line, sizeof line, file) != NULL) {
+    while (file != NULL && fgets(line, sizeof line, file) != NULL) {
         const char *last = strrchr(line, '\t');
         if (last == NULL)
             continue;
@@ -32,7 +30,6 @@ struct task_status tasks_status(pid_t pid, pid_t id)
         else if (text_starts_with(line, "SigCgt:") || text_starts_with(line, "SigIgn:"))
             status.handled_signals |= strtoull(last, NULL, 16);
     }
-    fclose(file);
     return status;
 }
 

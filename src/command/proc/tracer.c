@@ -22,7 +22,7 @@ enum tracer_stage { STOPPING, STOPPED, RELEASED };
 struct tracer {
     pid_t pid;
     stopped_threads *threads;
-    size_t first; /* of the tasks that are traced */
+    size_t first; /* the index in `threads` of the first that is traced */
     char *refusal;
     uint64_t deadline;
     pthread_t thread;
@@ -73,8 +73,8 @@ static bool await_stop(struct tracer *tracer, struct stopped_thread *thread)
 
 static bool is_listed(const stopped_threads *threads, pid_t id)
 {
-    for (size_t i = 0; i < threads->count; i++)
-        if (threads->at[i].id == id)
+    VECTOR_FOR_EACH (thread, threads)
+        if (thread->id == id)
             return true;
     return false;
 }
@@ -123,11 +123,10 @@ static bool stop_new_threads(struct tracer *tracer, pid_list *before)
 static void *trace(void *argument)
 {
     struct tracer *tracer = argument;
-    pid_list ids = {0};
+    AUTO_FREE pid_list ids = {0};
     while (stop_new_threads(tracer, &ids) && tracer->refusal == NULL)
         if (os_now(CLOCK_MONOTONIC) >= tracer->deadline)
             tracer->refusal = memory_copy_string("it starts threads faster than they can be held");
-    free(ids.at);
     RELEASE(&tracer->stage, STOPPED);
     os_wake(&tracer->stage);
     while (ACQUIRE(&tracer->stage) == STOPPED)
@@ -147,12 +146,11 @@ static void *trace(void *argument)
  * PTRACE_SEIZE waits for the exec. */
 static void reap(pid_t pid)
 {
-    pid_list ids = process_threads(pid);
+    AUTO_FREE pid_list ids = process_threads(pid);
     siginfo_t event;
-    for (size_t i = 0; i < ids.count; i++)
-        if (peek(ids.at[i], &event) == 0 && is_end(&event))
-            waitid(P_PID, (id_t)ids.at[i], &event, WEXITED | WNOHANG | __WALL);
-    free(ids.at);
+    VECTOR_FOR_EACH (id, &ids)
+        if (peek(*id, &event) == 0 && is_end(&event))
+            waitid(P_PID, (id_t)*id, &event, WEXITED | WNOHANG | __WALL);
 }
 
 struct tracer *tracer_stop(pid_t pid, stopped_threads *threads, char **refusal)
@@ -190,8 +188,8 @@ void tracer_resume(struct tracer *tracer)
 
 void stopped_threads_free(stopped_threads *threads)
 {
-    for (size_t i = 0; i < threads->count; i++)
-        free(threads->at[i].vectors);
+    VECTOR_FOR_EACH (thread, threads)
+        free(thread->vectors);
     free(threads->at);
     *threads = (stopped_threads){0};
 }

@@ -1,14 +1,10 @@
 #include "command/resident/areas.h"
 
 #include "command/allocator/glibc.h"
-#include "command/proc/process.h"
-#include "command/util/file.h"
-#include "common/base/os.h"
+#include "command/symbol/elf_file.h"
 
-#include <elf.h>
 #include <errno.h>
 #include <string.h>
-#include <unistd.h>
 
 #define SMALL_HOST (64 * MIB)
 
@@ -16,28 +12,18 @@
 #define SURELY_STATIC (64 * KIB)
 
 /* How far an image's .bss reaches beyond the pages that its file backs. */
-static uint64_t bss_size(pid_t pid, const char *path)
+static uint64_t bss_size(pid_t pid, const struct maps_entry *data)
 {
-    enum { MAX_SEGMENTS = 64 };
-    char *rooted = process_root_path(pid, path);
-    int fd = file_open_regular(rooted);
-    free(rooted);
-    if (fd < 0 && (fd = file_open_regular(path)) < 0)
-        return 0;
-    Elf64_Ehdr header;
-    Elf64_Phdr segments[MAX_SEGMENTS];
-    ssize_t got = 0;
-    if (read(fd, &header, sizeof header) == sizeof header &&
-        memcmp(header.e_ident, ELFMAG, SELFMAG) == 0)
-        got =
-            pread(fd, segments, MIN((size_t)header.e_phnum, COUNT_OF(segments)) * sizeof *segments,
-                  (off_t)header.e_phoff);
-    close(fd);
+    struct module_source source = {data->path, pid, data->start, data->end, data->inode};
+    struct elf_file file = {0};
+    elf_file_open_module(&file, source, NULL);
     uint64_t size = 0;
-    for (ssize_t i = 0; i < got / (ssize_t)sizeof *segments; i++)
-        if (segments[i].p_type == PT_LOAD && segments[i].p_memsz > segments[i].p_filesz)
-            size = ROUND_UP(segments[i].p_vaddr + segments[i].p_memsz, OS_PAGE) -
-                   ROUND_UP(segments[i].p_vaddr + segments[i].p_filesz, OS_PAGE);
+    GElf_Phdr segment;
+    for (int i = 0; elf_file_next_segment(&file, PT_LOAD, &i, &segment);)
+        if (segment.p_memsz > segment.p_filesz)
+            size = ROUND_UP(segment.p_vaddr + segment.p_memsz, OS_PAGE) -
+                   ROUND_UP(segment.p_vaddr + segment.p_filesz, OS_PAGE);
+    elf_file_close(&file);
     return size;
 }
 
@@ -45,9 +31,10 @@ static enum area_kind kind_of(const maps_list *maps, size_t index)
 {
     const struct maps_entry *entry = &maps->at[index];
     const char *name = entry->path;
+    if (maps_is_anonymous(entry) && maps_is_ours(entry) && (entry->flags & MAPS_NO_RESERVE))
+        return AREA_PRIVATE_TABLES;
     if (maps_is_anonymous(entry))
-        return maps_is_ours(entry) && (entry->flags & MAPS_NO_RESERVE) ? AREA_PRIVATE_TABLES
-               : index > 0 && !maps_is_ours(entry - 1) && glibc_is_thread_stack(entry - 1, entry)
+        return index > 0 && !maps_is_ours(entry - 1) && glibc_is_thread_stack(entry - 1, entry)
                    ? AREA_STACK
                    : AREA_ANONYMOUS;
     if (strcmp(name, "/dev/zero (deleted)") == 0 || text_starts_with(name, "[anon_shmem:"))
@@ -75,7 +62,7 @@ static uintptr_t find_static_end(const struct areas *areas, size_t index, pid_t 
         return areas->at[index - 1].static_end;
     return maps_is_anonymous(entry) && entry->end - entry->start <= SURELY_STATIC
                ? entry->end
-               : entry->start + bss_size(pid, before->path);
+               : entry->start + bss_size(pid, before);
 }
 
 bool areas_classify(struct areas *areas, pid_t pid, const struct stat *ledger)
@@ -121,30 +108,23 @@ static bool is_in_pagemap(const struct maps_entry *entry)
 static bool is_small(const maps_list *maps)
 {
     uint64_t size = 0;
-    for (size_t i = 0; i < maps->count; i++)
-        size += is_in_pagemap(&maps->at[i]) ? maps->at[i].end - maps->at[i].start : 0;
+    VECTOR_FOR_EACH (entry, maps)
+        size += is_in_pagemap(entry) ? entry->end - entry->start : 0;
     return size <= SMALL_HOST;
 }
 
 /* Works out from the page map what smaps would have said. */
-static int count_pages(struct maps_entry *entry, struct pagemap *pagemap, bool forked)
+static void count_pages(struct maps_entry *entry, struct pagemap *pagemap, bool forked)
 {
-    const uint64_t *pages = NULL;
-    for (uintptr_t at = entry->start; is_in_pagemap(entry) && at < entry->end;) {
-        int count = pagemap_read(pagemap, at, entry->end, &pages);
-        if (count < 0)
-            return count;
-        for (int i = 0; i < count; i++, at += OS_PAGE) {
-            entry->swapped += pages[i] & PAGEMAP_SWAPPED ? OS_PAGE : 0;
-            if (!(pages[i] & PAGEMAP_PRESENT) ||
-                (!(pages[i] & (PAGEMAP_EXCLUSIVE | PAGEMAP_FILE)) && !forked))
-                continue;
-            entry->rss += OS_PAGE;
-            entry->anonymous += pages[i] & PAGEMAP_FILE ? 0 : OS_PAGE;
-            entry->shared_rss += pages[i] & PAGEMAP_EXCLUSIVE ? 0 : OS_PAGE;
-        }
+    for (uintptr_t at = entry->start; at < entry->end && pagemap->error == 0; at += OS_PAGE) {
+        uint64_t page = pagemap_entry(pagemap, at, entry->end);
+        entry->swapped += page & PAGEMAP_SWAPPED ? OS_PAGE : 0;
+        if (!(page & PAGEMAP_PRESENT) || (!(page & (PAGEMAP_EXCLUSIVE | PAGEMAP_FILE)) && !forked))
+            continue;
+        entry->rss += OS_PAGE;
+        entry->anonymous += page & PAGEMAP_FILE ? 0 : OS_PAGE;
+        entry->shared_rss += page & PAGEMAP_EXCLUSIVE ? 0 : OS_PAGE;
     }
-    return 0;
 }
 
 /* Reading smaps would add a quarter to the run time of a tiny program. Such a host lists the
@@ -156,14 +136,14 @@ int areas_read(struct areas *areas, pid_t pid, struct pagemap *pagemap, const st
     if (header->statistics.chunks[0] == 0 || list_areas(areas, pid, reader->fd, MAPS_PLAIN) != 0 ||
         !is_small(&areas->maps))
         return list_areas(areas, pid, reader->fd, MAPS_SMAPS);
-    int error = 0;
-    for (size_t i = 0; error == 0 && i < areas->maps.count; i++) {
+    for (size_t i = 0; i < areas->maps.count; i++) {
         for (size_t chunk = 0; chunk < STATISTICS_CHUNKS; chunk++)
             if (header->statistics.chunks[chunk] == areas->maps.at[i].start)
                 areas->at[i].kind = AREA_PRIVATE_TABLES;
-        error = count_pages(&areas->maps.at[i], pagemap, header->forked);
+        if (is_in_pagemap(&areas->maps.at[i]))
+            count_pages(&areas->maps.at[i], pagemap, header->forked);
     }
-    return error;
+    return pagemap->error;
 }
 
 void areas_free(struct areas *areas)

@@ -120,8 +120,8 @@ static void add_group(struct block_pages *blocks, uint32_t first, uint32_t end)
             continue;
         if (is_block(&entry)) {
             struct range footprint = add_block(blocks, &entry);
-            span =
-                (struct range){MIN(span.start, footprint.start), MAX(span.end, footprint.end), 0};
+            span.start = MIN(span.start, footprint.start);
+            span.end = MAX(span.end, footprint.end);
         } else if ((entry.word & CELL_KIND) >> CELL_KIND_SHIFT == CELL_MAPPING) {
             add_mapping(blocks, &entry);
         }
@@ -143,11 +143,11 @@ void block_pages_count(struct block_pages *blocks, const struct reader *reader,
 
 void block_pages_free(struct block_pages *blocks)
 {
-    for (size_t i = 0; i < blocks->tables.count; i++)
-        free(blocks->tables.at[i]);
+    VECTOR_FOR_EACH (table, &blocks->tables)
+        free(*table);
     free(blocks->tables.at);
-    free(blocks->mappings.list.at);
-    free(blocks->large_blocks.list.at);
+    free(blocks->mappings.at);
+    free(blocks->large_blocks.at);
     free(blocks->groups.at);
     map_free(&blocks->index);
 }
@@ -204,7 +204,7 @@ static void blame_group(struct block_pages *blocks, const struct cell_group *gro
 
 void block_pages_blame(struct block_pages *blocks, uint64_t *by_site)
 {
-    for (size_t i = 0; i < blocks->groups.count; i++)
-        if (may_pin(blocks, blocks->groups.at[i].span))
-            blame_group(blocks, &blocks->groups.at[i], by_site);
+    VECTOR_FOR_EACH (group, &blocks->groups)
+        if (may_pin(blocks, group->span))
+            blame_group(blocks, group, by_site);
 }

@@ -23,9 +23,7 @@ struct heap_use {
 struct attribution {
     struct block_pages *blocks;
     struct pagemap *pagemap;
-    int error;
-    uintptr_t library_start;
-    uintptr_t library_end;
+    struct range library;
     size_t next_mapping;
     size_t next_large_block;
     VECTOR(struct area_piece) pieces;
@@ -47,13 +45,13 @@ static bool starts_in(struct area_piece *piece, uintptr_t start, uintptr_t end)
     return piece->start >= start;
 }
 
-static const struct range *run_covering(struct area_piece *piece, const struct ranges *runs,
-                                        size_t *next)
+static const struct range *range_covering(struct area_piece *piece, const struct ranges *ranges,
+                                          size_t *next)
 {
-    while (*next < runs->list.count && runs->list.at[*next].end <= piece->start)
+    while (*next < ranges->count && ranges->at[*next].end <= piece->start)
         ++*next;
-    const struct range *run = *next < runs->list.count ? &runs->list.at[*next] : NULL;
-    return run != NULL && starts_in(piece, run->start, run->end) ? run : NULL;
+    const struct range *range = *next < ranges->count ? &ranges->at[*next] : NULL;
+    return range != NULL && starts_in(piece, range->start, range->end) ? range : NULL;
 }
 
 /* Where the allocator's part of an area begins, for memory that it mapped through no hook; or the
@@ -77,25 +75,25 @@ static uintptr_t heap_start(struct block_pages *blocks, size_t index)
 static enum figure_id owner_of(struct attribution *state, const struct area *area, uintptr_t heap,
                                struct area_piece *piece)
 {
-    if (area->kind == AREA_LEDGER || starts_in(piece, state->library_start, state->library_end))
+    if (area->kind == AREA_LEDGER || starts_in(piece, state->library.start, state->library.end))
         return FIGURE_HEAPLEDGER;
     if (area->kind == AREA_FILE || area->kind == AREA_IMAGE)
         return FIGURE_FILES;
     if (area->kind == AREA_MEMORY_FILE)
         return FIGURE_MAPPINGS;
     piece->large_block =
-        run_covering(piece, &state->blocks->large_blocks, &state->next_large_block);
+        range_covering(piece, &state->blocks->large_blocks, &state->next_large_block);
     const struct range *mapping =
-        run_covering(piece, &state->blocks->mappings, &state->next_mapping);
+        range_covering(piece, &state->blocks->mappings, &state->next_mapping);
     if (mapping != NULL)
         return mapping->value ? ALLOCATOR : FIGURE_MAPPINGS;
     if (starts_in(piece, 0, area->static_end))
         return FIGURE_STATIC_DATA;
     if (starts_in(piece, heap, UINTPTR_MAX))
         return ALLOCATOR;
-    return area->kind == AREA_STACK            ? FIGURE_STACKS
-           : area->kind == AREA_PRIVATE_TABLES ? FIGURE_HEAPLEDGER
-                                               : NOBODY;
+    if (area->kind == AREA_STACK)
+        return FIGURE_STACKS;
+    return area->kind == AREA_PRIVATE_TABLES ? FIGURE_HEAPLEDGER : NOBODY;
 }
 
 static void count_bytes(struct attribution *state, const struct area_piece *piece, uint64_t bytes)
@@ -139,21 +137,17 @@ static uint64_t count_piece(struct attribution *state, const struct maps_entry *
 {
     uint64_t wanted = PAGEMAP_PRESENT | (entry->shared_rss == 0 ? PAGEMAP_EXCLUSIVE : 0);
     uint64_t found = 0;
-    const uint64_t *entries = NULL;
-    for (uintptr_t at = piece->start; at < piece->end && found < max && state->error == 0;) {
-        int count = pagemap_read(state->pagemap, at, piece->end, &entries);
-        state->error = MIN(count, 0);
-        for (int i = 0; i < count && found < max; i++, at += OS_PAGE) {
-            if ((entries[i] & wanted) != wanted)
-                continue;
-            found += OS_PAGE;
-            struct page_use *page =
-                piece->large_block == NULL ? block_pages_at(state->blocks, at) : NULL;
-            if (page != NULL)
-                count_page(state, piece, page);
-            else
-                count_bytes(state, piece, OS_PAGE);
-        }
+    for (uintptr_t at = piece->start; at < piece->end && found < max && state->pagemap->error == 0;
+         at += OS_PAGE) {
+        if ((pagemap_entry(state->pagemap, at, piece->end) & wanted) != wanted)
+            continue;
+        found += OS_PAGE;
+        struct page_use *page =
+            piece->large_block == NULL ? block_pages_at(state->blocks, at) : NULL;
+        if (page != NULL)
+            count_page(state, piece, page);
+        else
+            count_bytes(state, piece, OS_PAGE);
     }
     return found;
 }
@@ -212,8 +206,7 @@ static void fill(const struct attribution *state, struct figures *figures)
     of[FIGURE_FREE] = (int64_t)(heap - used);
     of[FIGURE_UNRECORDED] = FIGURES_UNKNOWN;
     of[FIGURE_RSS] = of[FIGURE_SWAPPED] = of[FIGURE_LAZY] = 0;
-    for (size_t i = 0; i < blocks->areas->maps.count; i++) {
-        const struct maps_entry *entry = &blocks->areas->maps.at[i];
+    VECTOR_FOR_EACH (entry, &blocks->areas->maps) {
         of[FIGURE_RSS] += (int64_t)entry->rss;
         of[FIGURE_SWAPPED] += (int64_t)entry->swapped;
         of[FIGURE_LAZY] += (int64_t)entry->lazy_free;
@@ -235,15 +228,15 @@ int page_owners_count(struct block_pages *blocks, struct pagemap *pagemap, struc
     struct attribution state = {
         .blocks = blocks,
         .pagemap = pagemap,
-        .library_start = UNTRUSTED(statistics->library_start) & -OS_PAGE,
-        .library_end = UNTRUSTED(statistics->library_end) & -OS_PAGE,
+        .library.start = UNTRUSTED(statistics->library_start) & -OS_PAGE,
+        .library.end = UNTRUSTED(statistics->library_end) & -OS_PAGE,
     };
-    for (size_t i = 0; state.error == 0 && i < blocks->areas->maps.count; i++)
+    for (size_t i = 0; pagemap->error == 0 && i < blocks->areas->maps.count; i++)
         if (blocks->areas->maps.at[i].rss != 0)
             count_area(&state, i);
     free(state.pieces.at);
     figures_init(figures);
     fill(&state, figures);
     /* The areas of a process that ended meanwhile are cut short. */
-    return state.error != 0 ? state.error : pagemap_check_alive(pagemap);
+    return pagemap_check(pagemap);
 }

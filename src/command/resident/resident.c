@@ -2,6 +2,7 @@
 
 #include "command/profile/facts.h"
 #include "command/resident/page_owners.h"
+#include "command/util/file.h"
 
 #include <errno.h>
 #include <string.h>
@@ -74,7 +75,7 @@ static int measure(struct resident *resident, const struct reader *reader, pid_t
             keep(resident, &blocks, figures);
         block_pages_free(&blocks);
     }
-    pagemap_close(&pagemap);
+    file_close_stream(&pagemap.file);
     areas_free(&areas);
     uint64_t now = os_now(CLOCK_MONOTONIC);
     resident->time = error == 0 ? now : resident->time;
@@ -102,8 +103,7 @@ static void add_notes(const struct resident *resident, const struct reader *read
                   resident->why_incomplete);
     else if (header->forked)
         facts_add(profile, FACT_RESIDENT_NOTE,
-                  "Up to %lld bytes of what counts as free are blocks "
-                  "inherited at the fork.",
+                  "Up to %lld bytes of what counts as free are blocks inherited at the fork.",
                   (long long)header->statistics.inherited);
     if (header->forked)
         facts_add(profile, FACT_RESIDENT_NOTE,
@@ -124,11 +124,10 @@ static uint64_t *pinned_of(const struct resident *resident, const struct reader 
                            struct profile *profile)
 {
     if (resident->pinned == NULL || resident->round != reader->round) {
+        const char *why =
+            reader->period != 0 ? "it needs every block, not samples" : resident->why_incomplete;
         facts_add_unmeasured(profile, "pinned_space",
-                             reader->period != 0 ? "it needs every block, not samples"
-                             : resident->why_incomplete != NULL
-                                 ? resident->why_incomplete
-                                 : "the recording has only just started");
+                             why != NULL ? why : "the recording has only just started");
         return NULL;
     }
     uint64_t *pinned = NEW(uint64_t, reader->counts[LEDGER_SITES]);
@@ -139,13 +138,12 @@ static uint64_t *pinned_of(const struct resident *resident, const struct reader 
 
 static void add_failure(struct profile *profile, int error)
 {
-    char *reason = error == -ESRCH
-                       ? memory_copy_string("the process ended before its pages were read")
-                       : memory_format("the process's pages cannot be read in /proc: %s",
-                                       os_error_text(error));
+    AUTO_FREE char *reason =
+        error == -ESRCH ? memory_copy_string("the process ended before its pages were read")
+                        : memory_format("the process's pages cannot be read in /proc: %s",
+                                        os_error_text(error));
     facts_add_unmeasured(profile, "resident", reason);
     facts_add_unmeasured(profile, "pinned_space", reason);
-    free(reason);
 }
 
 uint64_t *resident_measure(struct resident *resident, struct reader *reader, pid_t pid,

@@ -1,5 +1,4 @@
-/* Measures where a host's resident memory is. Only the dumper's thread for that host may call it.
- */
+/* Measures where a host's resident memory is. For the dumper's thread for that host. */
 #pragma once
 
 #include "command/profile/profile.h"

@@ -6,12 +6,11 @@
 
 static void add_heaps_in(struct root_search *search, const struct maps_entry *region)
 {
-    const struct graph *graph = &search->graph;
-    bool is_glibc = search->allocator == ALLOCATOR_GLIBC;
-    bool whole = strcmp(region->path, "[heap]") == 0
-                     ? is_glibc || graph_count_to(graph, region->end - 1) >
-                                       graph_count_to(graph, region->start - 1)
-                     : (region->flags & MAPS_NO_RESERVE) && allocator_only_maps(search->allocator);
+    bool is_glibc = search->graph.allocator == ALLOCATOR_GLIBC;
+    bool whole =
+        strcmp(region->path, "[heap]") == 0
+            ? is_glibc || graph_any_starts_in(&search->graph, region->start, region->end)
+            : (region->flags & MAPS_NO_RESERVE) && allocator_only_maps(search->graph.allocator);
     if (whole)
         ranges_add(&search->heaps, region->start, region->end, 0);
     else if (is_glibc)
@@ -22,8 +21,7 @@ static void add_heaps_in(struct root_search *search, const struct maps_entry *re
 static void add_pages_of_blocks(struct root_search *search)
 {
     struct range run = {0};
-    for (size_t i = 0; i < search->graph.blocks.list.count; i++) {
-        const struct range *block = &search->graph.blocks.list.at[i];
+    VECTOR_FOR_EACH (block, &search->graph.blocks) {
         uint64_t start = block->start - block->start % OS_PAGE;
         if (start > run.end) {
             ranges_add(&search->heaps, run.start, run.end, 0);
@@ -36,11 +34,9 @@ static void add_pages_of_blocks(struct root_search *search)
 
 void allocator_memory_find(struct root_search *search)
 {
-    for (size_t i = 0; i < search->memory->maps.count; i++) {
-        const struct maps_entry *region = &search->memory->maps.at[i];
+    VECTOR_FOR_EACH (region, &search->memory->maps)
         if (region->inode == 0 && maps_is_written(region) && !maps_is_ours(region))
             add_heaps_in(search, region);
-    }
     add_pages_of_blocks(search);
     ranges_merge(&search->heaps);
 }

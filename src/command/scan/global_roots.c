@@ -46,7 +46,7 @@ static bool read_image(const struct host_memory *memory, struct loaded_image *im
         uint64_t start = image->bias + segment->p_vaddr;
         image->extent.end = start + segment->p_memsz;
         /* An ELF file that is only mapped as data has the same header, but no writable segment. */
-        const struct maps_entry *region = host_memory_mapping(memory, start);
+        const struct maps_entry *region = maps_find(&memory->maps, start);
         if ((segment->p_flags & PF_W) && segment->p_filesz > 0 &&
             (region == NULL || region->inode != first->inode ||
              !(region->writable || maps_is_written(region))))
@@ -106,11 +106,9 @@ static void add_root(struct root_search *search, struct loaded_image *image, uin
     if (!graph_prefers(graph, block, image->kind))
         return;
     if (offset >= image->variable_end && image->symbols != NULL) {
-        struct symbol_variable variable = symbols_find_variable(image->symbols, offset);
-        image->variable_end = variable.end;
-        if (variable.name != NULL)
-            image->variable = graph_add_holder(
-                graph, (struct holder){.kind = image->kind, .name = variable.name});
+        const char *name = symbols_find_variable(image->symbols, offset, &image->variable_end);
+        if (name != NULL)
+            image->variable = graph_add_holder(graph, (struct holder){image->kind, .name = name});
     }
     struct holder unnamed = {HOLDER_UNNAMED_GLOBAL, 0, text_base_name(image->first->path), offset};
     if (offset < image->variable_end)
@@ -127,7 +125,7 @@ static void read_segment(struct root_search *search, struct loaded_image *image,
         for (size_t i = 0; i < words.count; i++) {
             uint64_t word = words.at[i];
             search->uses_slack |= word == search->info.usable_size && word != 0 && !is_allocator;
-            uint32_t block = is_c_library ? root_search_find_block(search, word)
+            uint32_t block = is_c_library ? graph_find_strict(&search->graph, word)
                                           : graph_find(&search->graph, word);
             if (block != GRAPH_NONE)
                 add_root(search, image, words.address + i * sizeof word - image->bias, block);
@@ -149,7 +147,7 @@ static void read_globals(struct root_search *search, struct loaded_image *image)
         if (range_contains(image->extent, search->info.loader)) {
             search->loader_data = (struct range){start, end, 0};
             search->loader_bias = image->bias;
-            graph_add_roots(&search->graph, search->memory, start, end, HOLDER_LOADER);
+            graph_add_roots(&search->graph, start, end, HOLDER_LOADER);
         } else if (!range_contains(image->extent, search->info.library)) {
             read_segment(search, image, (struct words){.next = start, .end = end});
         }
@@ -158,8 +156,8 @@ static void read_globals(struct root_search *search, struct loaded_image *image)
 
 void global_roots_find(struct root_search *search)
 {
-    for (size_t i = 0; i < search->memory->maps.count; i++) {
-        struct loaded_image image = {.first = &search->memory->maps.at[i]};
+    VECTOR_FOR_EACH (region, &search->memory->maps) {
+        struct loaded_image image = {.first = region};
         if (read_image(search->memory, &image))
             read_globals(search, &image);
     }

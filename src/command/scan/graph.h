@@ -31,6 +31,8 @@ struct holder {
 #define GRAPH_NONE UINT32_MAX
 
 struct graph {
+    struct host_memory *memory;
+    enum allocator_kind allocator;
     struct ranges blocks; /* see graph_cell and graph_site */
     uint64_t *index;      /* the start of every 64th */
     uint64_t lowest;
@@ -42,11 +44,16 @@ struct graph {
 };
 
 /* Adds the snapshot's blocks, with no roots or edges yet. */
-void graph_init(struct graph *graph, struct reader *reader);
+void graph_init(struct graph *graph, struct reader *reader, struct host_memory *memory);
 void graph_free(struct graph *graph);
 
 /* How many blocks start at or below the address. */
 size_t graph_count_to(const struct graph *graph, uint64_t address);
+
+static inline bool graph_any_starts_in(const struct graph *graph, uint64_t start, uint64_t end)
+{
+    return graph_count_to(graph, end - 1) > graph_count_to(graph, start - 1);
+}
 
 /* The block that an address points into, or GRAPH_NONE. */
 static inline uint32_t graph_find(const struct graph *graph, uint64_t address)
@@ -55,21 +62,30 @@ static inline uint32_t graph_find(const struct graph *graph, uint64_t address)
         return GRAPH_NONE;
     size_t count = graph_count_to(graph, address);
     /* A block that realloc is moving has an empty range, as another may lie there already. */
-    while (count > 0 &&
-           graph->blocks.list.at[count - 1].start == graph->blocks.list.at[count - 1].end)
+    while (count > 0 && graph->blocks.at[count - 1].start == graph->blocks.at[count - 1].end)
         count--;
-    return count > 0 && address < graph->blocks.list.at[count - 1].end ? (uint32_t)count - 1
-                                                                       : GRAPH_NONE;
+    return count > 0 && address < graph->blocks.at[count - 1].end ? (uint32_t)count - 1
+                                                                  : GRAPH_NONE;
+}
+
+/* The same for a word that may be one of the allocator's own pointers, which hold no block. */
+static inline uint32_t graph_find_strict(const struct graph *graph, uint64_t address)
+{
+    uint32_t block = graph_find(graph, address);
+    return block != GRAPH_NONE && graph->allocator == ALLOCATOR_GLIBC &&
+                   glibc_is_next_chunk(&graph->blocks.at[block], address)
+               ? GRAPH_NONE
+               : block;
 }
 
 static inline uint32_t graph_cell(const struct graph *graph, size_t block)
 {
-    return (uint32_t)graph->blocks.list.at[block].value;
+    return (uint32_t)graph->blocks.at[block].value;
 }
 
 static inline uint32_t graph_site(const struct graph *graph, size_t block)
 {
-    return (uint32_t)(graph->blocks.list.at[block].value >> 32);
+    return (uint32_t)(graph->blocks.at[block].value >> 32);
 }
 
 uint32_t graph_add_holder(struct graph *graph, struct holder holder);
@@ -80,11 +96,9 @@ bool graph_prefers(const struct graph *graph, uint32_t block, enum holder_kind k
 /* Notes a root. `block` may be GRAPH_NONE. */
 void graph_add_root(struct graph *graph, uint32_t block, uint32_t holder);
 
-/* Notes every word from `start` to `end` as a root. */
-void graph_add_roots(struct graph *graph, struct host_memory *memory, uint64_t start, uint64_t end,
-                     enum holder_kind kind);
+/* Notes every word from `start` to `end` as a root. HOLDER_INHERITED uses graph_find_strict. */
+void graph_add_roots(struct graph *graph, uint64_t start, uint64_t end, enum holder_kind kind);
 
 /* Reads the blocks, and adds the edges between them. With `slack`, it also reads the usable bytes
  * past the size that was asked for. */
-void graph_link(struct graph *graph, struct host_memory *memory, enum allocator_kind allocator,
-                bool slack);
+void graph_link(struct graph *graph, bool slack);

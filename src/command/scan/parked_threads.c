@@ -22,7 +22,7 @@ static void add(stopped_threads *threads, const struct host_memory *memory, pid_
 static bool try_collect(const struct ledger_header *header, const struct host_memory *memory,
                         stopped_threads *threads)
 {
-    VECTOR(uint64_t) addresses = {0};
+    AUTO_FREE VECTOR(uint64_t) addresses = {0};
     struct map by_id = {0};
     struct cpu_thread thread;
     for (uint64_t at = ACQUIRE(&header->scanning.parked);
@@ -34,7 +34,7 @@ static bool try_collect(const struct ledger_header *header, const struct host_me
     }
     /* The threads are listed after the parked ones, because one that has yet to park may start
      * another. */
-    pid_list ids = process_threads(memory->pid);
+    AUTO_FREE pid_list ids = process_threads(memory->pid);
     size_t accounted = 0;
     for (size_t i = 0; i < ids.count; i++) {
         struct task_status status = tasks_status(memory->pid, ids.at[i]);
@@ -45,13 +45,10 @@ static bool try_collect(const struct ledger_header *header, const struct host_me
             accounted += !status.runs_code;
     }
     /* One that has just ended may have started another first. */
-    pid_list again = process_threads(memory->pid);
+    AUTO_FREE pid_list again = process_threads(memory->pid);
     bool all = threads->count + accounted == ids.count && again.count == ids.count;
     for (size_t i = 0; all && i < ids.count; i++)
         all = ids.at[i] == again.at[i];
-    free(again.at);
-    free(ids.at);
-    free(addresses.at);
     map_free(&by_id);
     return all;
 }

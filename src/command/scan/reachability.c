@@ -62,7 +62,7 @@ static void find_reachable(struct graph_walk *walk)
 static void find_lost(struct graph_walk *walk)
 {
     size_t reachable = walk->tail;
-    VECTOR(uint32_t) starts = {0};
+    AUTO_FREE VECTOR(uint32_t) starts = {0};
     for (uint32_t block = 0; block < walk->count; block++) {
         if (walk->holders[block] != UNREACHED)
             continue;
@@ -89,7 +89,6 @@ static void find_lost(struct graph_walk *walk)
         walk->holders[block] = LOST;
     }
     map_free(&by_site);
-    free(starts.at);
 }
 
 static char *name_of(const struct holder *holder)
@@ -142,7 +141,7 @@ static uint32_t *mark_holders(const struct graph_walk *walk, struct scan_result 
     const struct graph *graph = walk->graph;
     size_t count = graph->holders.count;
     uint32_t *marks = NEW(uint32_t, count);
-    struct holder_size *sizes = NEW(struct holder_size, count);
+    AUTO_FREE struct holder_size *sizes = NEW(struct holder_size, count);
     for (uint32_t i = 0; i < count; i++) {
         const struct holder *holder = &graph->holders.at[i];
         marks[i] = i < HOLDER_KINDS ? add_mark(result, holder) : marks[holder->kind];
@@ -150,8 +149,7 @@ static uint32_t *mark_holders(const struct graph_walk *walk, struct scan_result 
     }
     for (size_t i = 0; i < walk->count; i++)
         if (walk->holders[i] != LOST)
-            sizes[walk->holders[i]].bytes +=
-                graph->blocks.list.at[i].end - graph->blocks.list.at[i].start;
+            sizes[walk->holders[i]].bytes += graph->blocks.at[i].end - graph->blocks.at[i].start;
     qsort(sizes + HOLDER_KINDS, count - HOLDER_KINDS, sizeof *sizes, largest_first);
     size_t named[2] = {0};
     for (size_t i = HOLDER_KINDS; i < count && sizes[i].bytes > 0; i++) {
@@ -159,24 +157,22 @@ static uint32_t *mark_holders(const struct graph_walk *walk, struct scan_result 
         if (named[holder->kind == HOLDER_LOST_BLOCK]++ < MAX_NAMED)
             marks[sizes[i].holder] = add_mark(result, holder);
     }
-    free(sizes);
     return marks;
 }
 
 void reachability_mark(struct graph *graph, struct scan_result *result)
 {
-    size_t count = graph->blocks.list.count;
+    size_t count = graph->blocks.count;
     struct graph_walk walk = {graph, count, NEW(uint32_t, count), NEW(uint32_t, count), 0, 0};
     memset(walk.holders, 0xff, count * sizeof *walk.holders);
     find_reachable(&walk);
     find_lost(&walk);
     ASSERT(walk.tail == count);
-    uint32_t *marks = mark_holders(&walk, result);
+    AUTO_FREE uint32_t *marks = mark_holders(&walk, result);
     *VECTOR_ADD(&result->marks) = (struct scan_mark){.reach = SCAN_LOST};
     for (size_t i = 0; i < count; i++)
         result->mark_of_cell[graph_cell(graph, i)] =
             walk.holders[i] == LOST ? (uint32_t)result->marks.count : marks[walk.holders[i]];
-    free(marks);
     free(walk.holders);
     free(walk.queue);
 }

@@ -3,7 +3,6 @@
  * memory that no step claims is the program's own, and all of it counts as roots. For scan/. */
 #pragma once
 
-#include "command/allocator/allocator.h"
 #include "command/proc/tracer.h"
 #include "command/scan/graph.h"
 #include "command/scan/scan_types.h"
@@ -16,11 +15,10 @@ struct root_search {
     const stopped_threads *threads;
     struct host_memory *memory;
     struct graph graph;
-    enum allocator_kind allocator;
-    bool forked;
 
     struct ranges claimed;
     struct ranges heaps; /* the allocator's memory */
+    struct ranges program_mappings;
     struct range c_library;
     struct range loader_data;
     uint64_t loader_bias;
@@ -33,13 +31,3 @@ void global_roots_find(struct root_search *search);
 void allocator_memory_find(struct root_search *search);
 void thread_roots_find(struct root_search *search);
 void other_roots_find(struct root_search *search);
-
-/* Like graph_find, for a word that may be one of the allocator's own pointers. */
-static inline uint32_t root_search_find_block(const struct root_search *search, uint64_t address)
-{
-    uint32_t block = graph_find(&search->graph, address);
-    return block != GRAPH_NONE && search->allocator == ALLOCATOR_GLIBC &&
-                   glibc_is_next_chunk(&search->graph.blocks.list.at[block], address)
-               ? GRAPH_NONE
-               : block;
-}

@@ -118,14 +118,15 @@ static char *read_host(struct scan *scan, struct root_search *search)
 {
     const struct ledger_header *header = search->reader->view.header;
     memcpy(&search->info, &header->scanning, sizeof search->info);
-    bool listed = host_memory_list(&scan->memory);
+    bool listed = maps_read(scan->memory.pid, MAPS_SMAPS, &scan->memory.maps) == 0 &&
+                  scan->memory.maps.count > 0;
     if (listed) {
-        graph_init(&search->graph, search->reader);
+        graph_init(&search->graph, search->reader, search->memory);
         global_roots_find(search);
         allocator_memory_find(search);
         thread_roots_find(search);
         other_roots_find(search);
-        graph_link(&search->graph, search->memory, search->allocator, search->uses_slack);
+        graph_link(&search->graph, search->uses_slack);
     }
     char *error = check_host(scan, header);
     if (error == NULL && (!listed || scan->threads.count == 0 || search->loader_data.end == 0))
@@ -142,26 +143,25 @@ char *scan_run(struct scan *scan, struct reader *reader, const struct scan_modul
         .module_count = module_count,
         .threads = &scan->threads,
         .memory = &scan->memory,
-        .allocator = allocator_of(reader),
-        .forked = reader->view.header->forked,
     };
     char *refusal = read_host(scan, &search);
     release(scan);
     if (refusal == NULL) {
         facts_add(profile, FACT_SCAN_PAUSE, "%.3f s",
                   (double)(os_now(CLOCK_MONOTONIC) - scan->began) / SECOND);
-        if (search.forked)
+        if (reader->view.header->forked)
             facts_add(profile, FACT_SCAN_LIMIT,
                       "more may be lost, as in a forked process free memory cannot be told from "
                       "inherited blocks");
         result->mark_of_cell = NEW(uint32_t, reader->counts[LEDGER_CELLS]);
         reachability_mark(&search.graph, result);
     }
-    for (size_t i = 0; i < search.opened.count; i++)
-        symbols_close(search.opened.at[i]);
+    VECTOR_FOR_EACH (symbols, &search.opened)
+        symbols_close(*symbols);
     free(search.opened.at);
-    free(search.claimed.list.at);
-    free(search.heaps.list.at);
+    free(search.claimed.at);
+    free(search.heaps.at);
+    free(search.program_mappings.at);
     graph_free(&search.graph);
     return refusal;
 }
@@ -176,8 +176,8 @@ void scan_end(struct scan *scan)
 
 void scan_free_result(struct scan_result *result)
 {
-    for (size_t i = 0; i < result->marks.count; i++)
-        free(result->marks.at[i].holder);
+    VECTOR_FOR_EACH (mark, &result->marks)
+        free(mark->holder);
     free(result->marks.at);
     free(result->mark_of_cell);
 }

@@ -11,12 +11,6 @@ enum {
     MAX_THREADS = 1 << 20,
 };
 
-static void add_roots(struct root_search *search, uint64_t start, uint64_t end,
-                      enum holder_kind kind)
-{
-    graph_add_roots(&search->graph, search->memory, start, end, kind);
-}
-
 static void add_registers(struct root_search *search, const uint64_t *words, size_t count)
 {
     for (size_t i = 0; i < count; i++)
@@ -33,10 +27,11 @@ static bool is_in_call(const struct root_search *search, const struct cpu_thread
 static void add_thread_locals(struct root_search *search, const struct glibc_thread *thread)
 {
     uint64_t size = MAX(search->info.descriptor_size, (uint32_t)GLIBC_MIN_DESCRIPTOR);
-    add_roots(search, thread->address - search->info.tls_size, thread->address + size,
-              HOLDER_THREAD_LOCAL);
+    graph_add_roots(&search->graph, thread->address - search->info.tls_size, thread->address + size,
+                    HOLDER_THREAD_LOCAL);
     /* The first thread's vector of dynamic storage is not a heap block, so it is read here. */
-    add_roots(search, thread->dtv, glibc_dtv_end(search->memory, thread->dtv), HOLDER_THREAD_LOCAL);
+    graph_add_roots(&search->graph, thread->dtv, glibc_dtv_end(search->memory, thread->dtv),
+                    HOLDER_THREAD_LOCAL);
 }
 
 static void add_thread(struct root_search *search, const struct stopped_thread *thread,
@@ -57,11 +52,12 @@ static void add_thread(struct root_search *search, const struct stopped_thread *
     ranges_add(&search->claimed, stack.start, stack.end, 0);
     /* While a thread runs on a coroutine's or a signal's stack, all of its own may be live. */
     uint64_t lowest = state->sp - (in_call ? 0 : CPU_RED_ZONE);
-    add_roots(search, range_contains(stack, state->sp) ? lowest : stack.start, stack.end,
-              HOLDER_STACK);
-    const struct maps_entry *region = host_memory_mapping(search->memory, state->sp);
+    graph_add_roots(&search->graph, range_contains(stack, state->sp) ? lowest : stack.start,
+                    stack.end, HOLDER_STACK);
+    const struct maps_entry *region = maps_find(&search->memory->maps, state->sp);
     if (region != NULL && maps_is_ours(region))
-        add_roots(search, lowest, MIN(region->end, lowest + OUR_MAX_STACK), HOLDER_STACK);
+        graph_add_roots(&search->graph, lowest, MIN(region->end, lowest + OUR_MAX_STACK),
+                        HOLDER_STACK);
 }
 
 static void follow_list(struct root_search *search, uint64_t link, struct map *seen)
@@ -72,7 +68,8 @@ static void follow_list(struct root_search *search, uint64_t link, struct map *s
         *map_slot(seen, link) = 1;
         ranges_add(&search->claimed, descriptor.stack.start, descriptor.stack.end, 0);
         if (descriptor.awaits_join)
-            add_roots(search, descriptor.address, descriptor.stack.end, HOLDER_THREAD_LOCAL);
+            graph_add_roots(&search->graph, descriptor.address, descriptor.stack.end,
+                            HOLDER_THREAD_LOCAL);
         link = descriptor.next_link;
     }
 }
@@ -95,8 +92,8 @@ static uint64_t add_old_place(struct root_search *search, uint64_t address, stru
     struct graph *graph = &search->graph;
     uint64_t size = 0;
     for (size_t count = graph_count_to(graph, address);
-         count > 0 && graph->blocks.list.at[count - 1].start == address; count--) {
-        struct range *block = &graph->blocks.list.at[count - 1];
+         count > 0 && graph->blocks.at[count - 1].start == address; count--) {
+        struct range *block = &graph->blocks.at[count - 1];
         graph_add_root(graph, (uint32_t)count - 1, HOLDER_STACK);
         ranges_add(places, block->start, block->end, 0);
         size = MAX(size, block->end - block->start);
@@ -110,7 +107,7 @@ static void add_possible_place(struct root_search *search, uint64_t word, uint64
 {
     const struct range *heap = ranges_find(&search->heaps, word);
     /* The allocator may point to a header before the block. */
-    if (heap != NULL && root_search_find_block(search, word) == GRAPH_NONE)
+    if (heap != NULL && graph_find_strict(&search->graph, word) == GRAPH_NONE)
         ranges_add(places, word, word + size + GLIBC_CHUNK_HEADER, 0);
 }
 
@@ -119,8 +116,8 @@ static void add_possible_place(struct root_search *search, uint64_t word, uint64
  * points to unrecorded heap is taken for it. */
 static void add_moving_blocks(struct root_search *search)
 {
-    struct ranges places = {0};
-    uint64_t *sizes = NEW(uint64_t, search->threads->count);
+    AUTO_FREE struct ranges places = {0};
+    AUTO_FREE uint64_t *sizes = NEW(uint64_t, search->threads->count);
     for (size_t i = 0; i < search->threads->count; i++) {
         uint64_t moving = search->threads->at[i].state.descriptor + search->info.moving;
         sizes[i] = add_old_place(search, host_memory_word(search->memory, moving), &places);
@@ -135,22 +132,20 @@ static void add_moving_blocks(struct root_search *search)
                                sizes[i], &places);
     }
     ranges_merge(&places);
-    for (size_t i = 0; i < places.list.count; i++)
-        add_roots(search, places.list.at[i].start, places.list.at[i].end, HOLDER_STACK);
-    free(places.list.at);
-    free(sizes);
+    VECTOR_FOR_EACH (place, &places)
+        graph_add_roots(&search->graph, place->start, place->end, HOLDER_STACK);
 }
 
 void thread_roots_find(struct root_search *search)
 {
     add_moving_blocks(search);
-    const struct maps_entry *region = host_memory_mapping(search->memory, search->info.stack_end);
+    const struct maps_entry *region = maps_find(&search->memory->maps, search->info.stack_end);
     struct range first_stack = {region != NULL ? region->start : 0,
                                 region != NULL ? region->end : 0, 0};
     ranges_add(&search->claimed, first_stack.start, first_stack.end, 0);
     /* The arguments and the environment outlast the first thread, and can be changed in place. */
-    add_roots(search, search->info.stack_end, first_stack.end, HOLDER_STACK);
-    for (size_t i = 0; i < search->threads->count; i++)
-        add_thread(search, &search->threads->at[i], first_stack);
+    graph_add_roots(&search->graph, search->info.stack_end, first_stack.end, HOLDER_STACK);
+    VECTOR_FOR_EACH (thread, search->threads)
+        add_thread(search, thread, first_stack);
     claim_stacks_of_ended_threads(search);
 }

@@ -57,10 +57,10 @@ char *debug_file_search_folder(const char *folder, const struct identity *identi
 {
     char id[BUILD_ID_TEXT_SIZE];
     identity_build_id_text(identity, id);
-    char *by_build_id = memory_format("/%.2s/%s.debug", id, id + 2);
-    char *best = identity_debug_path(identity, folder);
+    AUTO_FREE char *by_build_id = memory_format("/%.2s/%s.debug", id, id + 2);
+    AUTO_FREE char *best = identity_debug_path(identity, folder);
     enum debug_level best_level = debug_level_of(best, identity);
-    char *roots[] = {memory_copy_string(folder), NULL};
+    char *roots[] = {(char *)folder, NULL};
     FTS *walk = fts_open(roots, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, NULL);
     for (FTSENT *entry;
          walk != NULL && best_level < DEBUG_LINES && (entry = fts_read(walk)) != NULL;) {
@@ -76,12 +76,7 @@ char *debug_file_search_folder(const char *folder, const struct identity *identi
     }
     if (walk != NULL)
         fts_close(walk);
-    free(roots[0]);
-    free(by_build_id);
-    if (best_level >= DEBUG_SYMBOLS)
-        return best;
-    free(best);
-    return NULL;
+    return best_level >= DEBUG_SYMBOLS ? memory_copy_string(best) : NULL;
 }
 
 char *debug_file_search_system(const struct identity *identity, const char *module)

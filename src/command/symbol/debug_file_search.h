@@ -12,8 +12,7 @@ bool debug_file_search_parse_id(const char *text, struct identity *identity);
 char *debug_file_search_folder(const char *folder, const struct identity *identity,
                                const char *module, char **mismatch);
 
-/* Looks under DEBUG_ROOT, and at the module itself. Returns a path for the caller to free, or NULL.
- */
+/* Looks under DEBUG_ROOT, and at the module itself. Returns a path to free, or NULL. */
 char *debug_file_search_system(const struct identity *identity, const char *module);
 
 /* Asks the servers in DEBUGINFOD_URLS. Returns the path of the download, or NULL; `*error` then has

@@ -10,8 +10,7 @@
 enum { MAX_NESTING = 256 };
 
 struct compile_unit {
-    Dwarf_Die die;     /* has the line table */
-    Dwarf_Die content; /* has the functions: the same DIE, but under split DWARF */
+    Dwarf_Die die;
     bool indexed;
     uint64_t dropped_end; /* lines of code that the linker dropped lie from address 0 to here */
     struct ranges ranges;
@@ -26,13 +25,13 @@ struct debug_info {
 
 static bool add_ranges(struct ranges *ranges, Dwarf_Die *die, uint64_t value)
 {
-    size_t before = ranges->list.count;
+    size_t before = ranges->count;
     Dwarf_Addr base;
     Dwarf_Addr start;
     Dwarf_Addr end;
     for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &start, &end)) > 0;)
         ranges_add(ranges, start, end, value);
-    return ranges->list.count > before;
+    return ranges->count > before;
 }
 
 struct debug_info *debug_info_open(const struct elf_file *file)
@@ -49,7 +48,7 @@ struct debug_info *debug_info_open(const struct elf_file *file)
     for (Dwarf_CU *unit = NULL; dwarf_get_units(dwarf, unit, &unit, NULL, &type, &die, NULL) == 0;)
         if ((type == DW_UT_compile || type == DW_UT_skeleton) &&
             add_ranges(&info->ranges, &die, info->units.count))
-            *VECTOR_ADD(&info->units) = (struct compile_unit){.die = die, .content = die};
+            *VECTOR_ADD(&info->units) = (struct compile_unit){.die = die};
     ranges_sort(&info->ranges);
     return info;
 }
@@ -58,12 +57,12 @@ void debug_info_close(struct debug_info *info)
 {
     if (info == NULL)
         return;
-    for (size_t i = 0; i < info->units.count; i++) {
-        free(info->units.at[i].ranges.list.at);
-        free(info->units.at[i].functions.at);
+    VECTOR_FOR_EACH (unit, &info->units) {
+        free(unit->ranges.at);
+        free(unit->functions.at);
     }
     free(info->units.at);
-    free(info->ranges.list.at);
+    free(info->ranges.at);
     dwarf_end(info->dwarf);
     free(info);
 }
@@ -97,10 +96,10 @@ static void index_unit(struct compile_unit *unit)
 {
     uint8_t type;
     Dwarf_Die split;
-    if (dwarf_cu_info(unit->die.cu, NULL, &type, NULL, &split, NULL, NULL, NULL) == 0 &&
-        type == DW_UT_skeleton && split.cu != NULL)
-        unit->content = split;
-    index_functions(unit, &unit->content, 0);
+    /* Under split DWARF, the unit's own DIE has the line table but no functions. */
+    bool is_split = dwarf_cu_info(unit->die.cu, NULL, &type, NULL, &split, NULL, NULL, NULL) == 0 &&
+                    type == DW_UT_skeleton && split.cu != NULL;
+    index_functions(unit, is_split ? &split : &unit->die, 0);
     ranges_sort(&unit->ranges);
     unit->indexed = true;
 }
@@ -156,8 +155,7 @@ static void location_at_call(struct source_frame *frame, struct compile_unit *un
 static void location_at_address(struct source_frame *frame, struct compile_unit *unit,
                                 uint64_t address)
 {
-    /* libdw mixes the lines of dropped code with the true ones. No line is better than a wrong one.
-     */
+    /* libdw mixes the lines of dropped code with the true ones. Give none, not a wrong one. */
     Dwarf_Line *line = address > unit->dropped_end ? dwarf_getsrc_die(&unit->die, address) : NULL;
     int number;
     if (line != NULL && dwarf_lineno(line, &number) == 0) {

@@ -6,7 +6,6 @@
 
 #include <elfutils/libdwelf.h>
 #include <string.h>
-#include <unistd.h>
 #include <zlib.h>
 
 struct identity identity_of_module(const struct ledger_module *module)
@@ -27,7 +26,7 @@ const char *identity_build_id_text(const struct identity *identity, char text[BU
 
 char *identity_debug_path(const struct identity *identity, const char *root)
 {
-    char id[BUILD_ID_TEXT_SIZE];
+    char id[BUILD_ID_TEXT_SIZE] = "";
     identity_build_id_text(identity, id);
     return memory_format("%s/.build-id/%.2s/%s.debug", root, id, id + 2);
 }
@@ -35,33 +34,6 @@ char *identity_debug_path(const struct identity *identity, const char *root)
 __attribute__((constructor)) static void start_libelf(void)
 {
     elf_version(EV_CURRENT);
-}
-
-/* Under a low limit of descriptors, the upper half is left for ledgers and profiles. The file is
- * mapped, so it needs one only for elf_file_has_changed. Returns whether it is open. */
-static bool release_fd_if_scarce(struct elf_file *file)
-{
-    if (file->elf != NULL && file->fd >= sysconf(_SC_OPEN_MAX) / 2 &&
-        elf_cntl(file->elf, ELF_C_FDREAD) == 0) {
-        close(file->fd);
-        file->fd = -1;
-    }
-    return file->elf != NULL;
-}
-
-static bool open_any(struct elf_file *file, const char *path)
-{
-    int fd = file_open_regular(path);
-    if (fd < 0)
-        return false;
-    *file = (struct elf_file){.fd = fd};
-    if (fstat(fd, &file->status) == 0)
-        file->elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
-    if (file->elf == NULL)
-        close(fd);
-    else if (elf_kind(file->elf) != ELF_K_ELF)
-        elf_file_close(file);
-    return file->elf != NULL;
 }
 
 /* 0 if the file is too short to have one. */
@@ -84,7 +56,22 @@ static bool matches(const struct elf_file *file, const struct identity *identity
 
 bool elf_file_open(struct elf_file *file, const char *path, const struct identity *identity)
 {
-    return elf_file_open_module(file, (struct module_source){.path = path}, identity);
+    *file = (struct elf_file){.fd = file_open_regular(path)};
+    if (file->fd >= 0 && fstat(file->fd, &file->status) == 0)
+        file->elf = elf_begin(file->fd, ELF_C_READ_MMAP, NULL);
+    if (file->elf == NULL)
+        file_close_descriptor(&file->fd);
+    if (elf_kind(file->elf) != ELF_K_ELF || (identity != NULL && !matches(file, identity))) {
+        elf_file_close(file);
+        return false;
+    }
+    /* Under a low limit of descriptors, the upper half is left for ledgers and profiles. The file
+     * is mapped, so it needs one only for elf_file_has_changed. */
+    if (file->fd >= sysconf(_SC_OPEN_MAX) / 2 && elf_cntl(file->elf, ELF_C_FDREAD) == 0) {
+        close(file->fd);
+        file->fd = -1;
+    }
+    return true;
 }
 
 struct module_source module_source_of(const struct ledger_module *module, const char *path,
@@ -98,23 +85,18 @@ struct module_source module_source_of(const struct ledger_module *module, const 
 bool elf_file_open_module(struct elf_file *file, struct module_source source,
                           const struct identity *identity)
 {
-    if (open_any(file, source.path) &&
-        !(identity != NULL ? matches(file, identity) : file->status.st_ino == source.inode))
+    if (elf_file_open(file, source.path, identity) && identity == NULL &&
+        file->status.st_ino != source.inode)
         elf_file_close(file);
     if (file->elf != NULL || source.pid == 0)
-        return release_fd_if_scarce(file);
+        return file->elf != NULL;
     /* Only root may follow the first. The last is another file unless the module is the program,
      * which only an identity can tell. */
-    char *paths[] = {process_mapped_path(source.pid, source.start, source.end),
-                     process_root_path(source.pid, source.path),
-                     identity != NULL ? process_program_path(source.pid) : NULL};
-    for (size_t i = 0; i < COUNT_OF(paths); i++) {
-        if (file->elf == NULL && paths[i] != NULL && open_any(file, paths[i]) && identity != NULL &&
-            !matches(file, identity))
-            elf_file_close(file);
-        free(paths[i]);
-    }
-    return release_fd_if_scarce(file);
+    AUTO_FREE char *mapped = process_mapped_path(source.pid, source.start, source.end);
+    AUTO_FREE char *in_root = process_root_path(source.pid, source.path);
+    AUTO_FREE char *program = process_program_path(source.pid);
+    return elf_file_open(file, mapped, identity) || elf_file_open(file, in_root, identity) ||
+           (identity != NULL && elf_file_open(file, program, identity));
 }
 
 void elf_file_open_memory(struct elf_file *file, char *bytes, size_t size)
@@ -129,37 +111,29 @@ static bool has_checksum(const struct elf_file *file, GElf_Word checksum)
     return bytes != NULL && crc32_z(0, (const Bytef *)bytes, size) == checksum;
 }
 
-static bool open_by_link(struct elf_file *debug, const struct elf_file *binary, const char *path,
-                         const struct identity *identity)
-{
-    static const char *const places[][2] = {{"", ""}, {"", ".debug/"}, {DEBUG_ROOT, ""}};
-    GElf_Word checksum;
-    const char *name = binary->elf != NULL ? dwelf_elf_gnu_debuglink(binary->elf, &checksum) : NULL;
-    char *real = name != NULL ? realpath(path, NULL) : NULL;
-    path = real != NULL ? real : path;
-    for (size_t i = 0; name != NULL && i < COUNT_OF(places) && debug->elf == NULL; i++) {
-        char *candidate =
-            memory_format("%s%.*s%s%s", places[i][0], (int)(text_base_name(path) - path), path,
-                          places[i][1], name);
-        if (strcmp(candidate, path) != 0 && open_any(debug, candidate) &&
-            !(identity->build_id_size > 0 ? matches(debug, identity)
-                                          : has_checksum(debug, checksum)))
-            elf_file_close(debug);
-        free(candidate);
-    }
-    free(real);
-    return release_fd_if_scarce(debug);
-}
-
 bool elf_file_open_debug(struct elf_file *debug, const struct elf_file *binary, const char *path,
                          const struct identity *identity)
 {
-    if (identity->build_id_size > 1) {
-        char *candidate = identity_debug_path(identity, DEBUG_ROOT);
-        elf_file_open(debug, candidate, identity);
-        free(candidate);
+    AUTO_FREE char *by_build_id = identity_debug_path(identity, DEBUG_ROOT);
+    if (identity->build_id_size > 1 && elf_file_open(debug, by_build_id, identity))
+        return true;
+    GElf_Word checksum;
+    const char *name = binary->elf != NULL ? dwelf_elf_gnu_debuglink(binary->elf, &checksum) : NULL;
+    if (name == NULL)
+        return false;
+    AUTO_FREE char *real = realpath(path, NULL);
+    path = real != NULL ? real : path;
+    static const char *const places[][2] = {{"", ""}, {"", ".debug/"}, {DEBUG_ROOT, ""}};
+    for (size_t i = 0; i < COUNT_OF(places) && debug->elf == NULL; i++) {
+        AUTO_FREE char *candidate =
+            memory_format("%s%.*s%s%s", places[i][0], (int)(text_base_name(path) - path), path,
+                          places[i][1], name);
+        if (strcmp(candidate, path) != 0 && elf_file_open(debug, candidate, NULL) &&
+            !(identity->build_id_size > 0 ? matches(debug, identity)
+                                          : has_checksum(debug, checksum)))
+            elf_file_close(debug);
     }
-    return debug->elf != NULL || open_by_link(debug, binary, path, identity);
+    return debug->elf != NULL;
 }
 
 bool elf_file_has_changed(const struct elf_file *file)
@@ -219,8 +193,7 @@ void elf_file_close(struct elf_file *file)
 {
     if (file->elf != NULL) {
         elf_end(file->elf);
-        if (file->fd >= 0)
-            close(file->fd);
+        file_close_descriptor(&file->fd);
     }
     *file = (struct elf_file){0};
 }

@@ -31,6 +31,7 @@ struct elf_file {
     struct stat status;
 };
 
+/* If `identity` is NULL, any ELF file will do. */
 bool elf_file_open(struct elf_file *file, const char *path, const struct identity *identity);
 
 /* Where to look for a module's file. Only `path` is needed. */

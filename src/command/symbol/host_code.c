@@ -35,7 +35,7 @@ static void open_new_modules(struct host_code *code)
             return;
         struct host_module *module = memset(VECTOR_ADD(&code->modules), 0, sizeof *module);
         memcpy(&module->record, record, sizeof *record);
-        module->identity = identity_of_module(&module->record);
+        struct identity identity = identity_of_module(&module->record);
         char buffer[LEDGER_MAX_TEXT + 1];
         const char *path = reader_text(code->reader, module->record.path, buffer);
         uint32_t kind = LOAD(&module->record.kind);
@@ -44,8 +44,8 @@ static void open_new_modules(struct host_code *code)
         if (kind == MODULE_REPORTED)
             module->function = memory_copy_string(path);
         else if (kind < MODULE_ANONYMOUS)
-            module->symbols = symbols_open_module(
-                &module->identity, module_source_of(&module->record, path, code->pid));
+            module->symbols =
+                symbols_open_module(&identity, module_source_of(&module->record, path, code->pid));
     }
 }
 
@@ -70,14 +70,21 @@ static const struct host_module *read_frame(const struct host_code *code, uint32
     return index < code->modules.count ? &code->modules.at[index] : NULL;
 }
 
+/* The functions at an address in a module's file. There are none if `module` is NULL. */
+static const struct symbol_place *find_place(const struct host_module *module, uint32_t offset)
+{
+    static const struct symbol_place none;
+    return module != NULL && module->symbols != NULL ? symbols_find(module->symbols, offset)
+                                                     : &none;
+}
+
 bool host_code_name_next_frame(struct host_code *code)
 {
     if (code->frames_named >= code->reader->counts[LEDGER_FRAMES])
         return false;
-    uint32_t offset;
+    uint32_t offset = 0;
     const struct host_module *module = read_frame(code, code->frames_named++, &offset);
-    if (module != NULL && module->symbols != NULL)
-        symbols_find(module->symbols, offset);
+    find_place(module, offset);
     return true;
 }
 
@@ -105,9 +112,8 @@ char *host_code_site_name(const struct host_code *code, uint32_t context)
             frame >= ROOTS_END ? read_frame(code, frame, &offset) : NULL;
         if (module == NULL || (host_code_is_wrapper(code, frame) && node->parent >= ROOTS_END))
             continue;
-        const struct symbol_place *place =
-            module->symbols != NULL ? symbols_find(module->symbols, offset) : NULL;
-        for (size_t i = 0; place != NULL && i < place->count; i++) {
+        const struct symbol_place *place = find_place(module, offset);
+        for (size_t i = 0; i < place->count; i++) {
             const struct symbol_line *line = &place->lines[i];
             if (line->name[0] != '\0' &&
                 (i + 1 == place->count || !wrappers_include(line->name, line->file)))
@@ -122,12 +128,10 @@ char *host_code_site_name(const struct host_code *code, uint32_t context)
 const struct symbol_line *host_code_inlined_at(const struct host_code *code, uint32_t frame,
                                                int32_t distance)
 {
-    uint32_t offset;
+    uint32_t offset = 0;
     const struct host_module *module = read_frame(code, frame, &offset);
-    if (module == NULL || module->symbols == NULL)
-        return NULL;
-    const struct symbol_place *own = symbols_find(module->symbols, offset);
-    const struct symbol_place *entered = symbols_find(module->symbols, offset + (uint32_t)distance);
+    const struct symbol_place *own = find_place(module, offset);
+    const struct symbol_place *entered = find_place(module, offset + (uint32_t)distance);
     if (own->count != 1 || own->lines[0].line != 0 || entered->count != 1)
         return NULL;
     /* The compiler names a clone of a function by appending a dot and a suffix. */
@@ -140,23 +144,23 @@ const struct symbol_line *host_code_inlined_at(const struct host_code *code, uin
 
 struct symbols *host_code_program(const struct host_code *code)
 {
-    for (size_t i = 0; i < code->modules.count; i++)
-        if (LOAD(&code->modules.at[i].record.kind) == MODULE_PROGRAM)
-            return code->modules.at[i].symbols;
+    VECTOR_FOR_EACH (module, &code->modules)
+        if (LOAD(&module->record.kind) == MODULE_PROGRAM)
+            return module->symbols;
     return NULL;
 }
 
 void host_code_add_mappings(const struct host_code *code, struct profile *profile)
 {
-    for (size_t i = 0; i < code->modules.count; i++) {
-        const struct host_module *module = &code->modules.at[i];
+    VECTOR_FOR_EACH (module, &code->modules) {
+        struct identity identity = identity_of_module(&module->record);
         char id[BUILD_ID_TEXT_SIZE];
         *VECTOR_ADD(&profile->mappings) = (struct mapping){
             .start = module->record.bias + module->record.code_start,
             .limit = module->record.bias + module->record.code_end,
             .file_offset = module->record.code_offset,
             .path = profile_text(profile, module->path),
-            .build_id = profile_text(profile, identity_build_id_text(&module->identity, id)),
+            .build_id = profile_text(profile, identity_build_id_text(&identity, id)),
         };
     }
 }
@@ -188,12 +192,10 @@ uint32_t host_code_add_location(const struct host_code *code, struct profile *pr
         profile_add_line(profile, location_generated(profile, generated));
         return location;
     }
-    const struct symbol_place *place =
-        module->symbols ? symbols_find(module->symbols, offset) : NULL;
-    size_t count = place != NULL ? place->count : 0;
-    for (size_t i = 0; i < MAX(count, (size_t)1); i++) {
+    const struct symbol_place *place = find_place(module, offset);
+    for (size_t i = 0; i < MAX(place->count, (size_t)1); i++) {
         struct symbol_line line =
-            i < count ? place->lines[i] : (struct symbol_line){"", "", "", 0, 0};
+            i < place->count ? place->lines[i] : (struct symbol_line){"", "", "", 0, 0};
         char name[NAME_MAX + 32];
         if (line.name[0] == '\0') {
             snprintf(name, sizeof name, "%.255s+0x%" PRIx64, text_base_name(module->path),
@@ -211,11 +213,11 @@ uint32_t host_code_add_location(const struct host_code *code, struct profile *pr
 
 void host_code_free(struct host_code *code)
 {
-    for (size_t i = 0; i < code->modules.count; i++) {
-        if (code->modules.at[i].symbols != NULL)
-            symbols_close(code->modules.at[i].symbols);
-        free(code->modules.at[i].path);
-        free(code->modules.at[i].function);
+    VECTOR_FOR_EACH (module, &code->modules) {
+        if (module->symbols != NULL)
+            symbols_close(module->symbols);
+        free(module->path);
+        free(module->function);
     }
     free(code->modules.at);
     perf_map_free(&code->perf_map);

@@ -9,7 +9,6 @@
 
 struct host_module {
     struct ledger_module record;
-    struct identity identity;
     char *path;
     char *function;          /* the name of a MODULE_REPORTED, which is one generated function */
     struct symbols *symbols; /* NULL for generated code */

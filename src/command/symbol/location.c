@@ -31,7 +31,7 @@ struct line location_generated(struct profile *profile, const char *name)
     if (prefix == 0)
         return location_marker(profile, name);
     /* One of these signs gives the compiler's tier, which changes as the function gets hot. */
-    char *function = memory_copy_string(name + prefix + strspn(name + prefix, "~*^+"));
+    AUTO_FREE char *function = memory_copy_string(name + prefix + strspn(name + prefix, "~*^+"));
     char *file = strstr(function, " /");
     file = file != NULL ? file : strrchr(function, ' ');
     struct symbol_line line = {function, name, "", 0, 0};
@@ -44,7 +44,5 @@ struct line location_generated(struct profile *profile, const char *name)
         line.file = file;
     }
     line.name = line.system_name = function[0] != '\0' ? function : "(anonymous)";
-    struct line result = location_line(profile, &line);
-    free(function);
-    return result;
+    return location_line(profile, &line);
 }

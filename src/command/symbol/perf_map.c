@@ -3,13 +3,13 @@
 #include "command/proc/process.h"
 #include "command/util/file.h"
 #include "common/base/os.h"
+#include "common/base/text.h"
 #include "common/base/values.h"
 
 #include <ctype.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #define MAX_FILE_SIZE GIB
 #define MAX_FUNCTION_SIZE (64 * MIB)
@@ -17,23 +17,18 @@
 
 enum { BUFFER = 64 * 1024, MAX_LINKS = 8 << 20 };
 
-/* Anyone may write to /tmp, so the file must be the host's or root's, and not older than the host.
- */
+/* Anyone may write to /tmp, so the file must be the host's or root's, and not predate the host. */
 static int open_if_trusted(const char *path, struct perf_writer writer)
 {
-    int handle = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-    if (handle < 0)
-        return -1;
+    AUTO_CLOSE int handle = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
     struct stat file;
+    if (handle < 0 || fstat(handle, &file) != 0 || !S_ISREG(file.st_mode))
+        return -1;
+    bool trusted = file.st_uid == writer.user || (file.st_uid == 0 && (file.st_mode & S_IROTH));
+    uint64_t changed = (uint64_t)file.st_mtim.tv_sec * SECOND + (uint64_t)file.st_mtim.tv_nsec;
     /* The 20 ms allow for the coarser clock that stamps files. */
-    bool trusted = fstat(handle, &file) == 0 && S_ISREG(file.st_mode) &&
-                   (file.st_uid == writer.user || (file.st_uid == 0 && (file.st_mode & S_IROTH))) &&
-                   (uint64_t)file.st_mtim.tv_sec * SECOND + (uint64_t)file.st_mtim.tv_nsec +
-                           20 * MILLISECOND >=
-                       writer.started;
-    int fd = trusted ? file_reopen(handle, O_RDONLY) : -1;
-    close(handle);
-    return fd;
+    return trusted && changed + 20 * MILLISECOND >= writer.started ? file_reopen(handle, O_RDONLY)
+                                                                   : -1;
 }
 
 static bool read_number(char **at, uint64_t *number)
@@ -47,8 +42,7 @@ static bool read_number(char **at, uint64_t *number)
 
 static void add_line(struct perf_map *map, char *line)
 {
-    line +=
-        strncmp(line, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0 ? strlen(BYTE_ORDER_MARK) : 0;
+    line += text_starts_with(line, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
     uint64_t start;
     uint64_t size;
     size_t length;
@@ -71,8 +65,7 @@ static void add_line(struct perf_map *map, char *line)
     }
 }
 
-/* Returns whether to go on. A last line with no end may be half written, so it is left for later.
- */
+/* Returns whether to go on. A last line with no end may be half written, so it must wait. */
 static bool read_more(struct perf_map *map, char *buffer)
 {
     ssize_t size = pread(map->fd, buffer, BUFFER, (off_t)map->done);
@@ -102,21 +95,18 @@ void perf_map_refresh(struct perf_map *map, struct perf_writer writer)
         (uint64_t)file.st_size < map->done)
         perf_map_free(map);
     if (!map->is_open) {
-        char path[32];
-        snprintf(path, sizeof path, "/tmp/perf-%d.map", writer.own_pid);
-        char *in_root = process_root_path(writer.pid, path);
+        AUTO_FREE char *path = memory_format("/tmp/perf-%d.map", writer.own_pid);
+        AUTO_FREE char *in_root = process_root_path(writer.pid, path);
         map->fd = open_if_trusted(in_root, writer);
         map->fd = map->fd >= 0 ? map->fd : open_if_trusted(path, writer);
         map->is_open = map->fd >= 0;
-        free(in_root);
     }
     if (!map->is_open || map->is_full ||
         (fstat(map->fd, &file) == 0 && (uint64_t)file.st_size == map->done))
         return;
-    char *buffer = NEW(char, BUFFER);
+    AUTO_FREE char *buffer = NEW(char, BUFFER);
     while (read_more(map, buffer))
         continue;
-    free(buffer);
 }
 
 /* The name of the latest entry at the address, skipping those named `other`. */

@@ -1,12 +1,12 @@
 #include "command/symbol/symbols.h"
 
 #include "command/symbol/debug_info.h"
-#include "command/symbol/demangle.h"
 #include "command/symbol/symtab.h"
 #include "command/util/interner.h"
 #include "common/base/assert.h"
 #include "common/base/text.h"
 
+#include <libiberty/demangle.h>
 #include <pthread.h>
 #include <string.h>
 
@@ -40,8 +40,8 @@ static struct {
 
 static void destroy(struct symbols *symbols)
 {
-    for (size_t i = 0; i < symbols->places.count; i++)
-        free(symbols->places.at[i]);
+    VECTOR_FOR_EACH (place, &symbols->places)
+        free(*place);
     free(symbols->places.at);
     map_free(&symbols->by_address);
     interner_free(&symbols->texts);
@@ -143,6 +143,31 @@ static bool load(struct symbols *symbols)
     return true;
 }
 
+/* Demangles C++ and Rust, without parameters, and drops what compilers and linkers append, such as
+ * `.cold` or `@@VERSION`. The caller frees the result. */
+static char *demangle(const char *symbol)
+{
+    static const char *const suffixes[] = {
+        "@",          ".cold",  ".part.",      ".isra.",   ".constprop.",
+        ".lto_priv.", ".llvm.", ".localalias", ".__uniq.",
+    };
+    char *plain = memory_copy_string(symbol);
+    for (size_t i = 0; i < COUNT_OF(suffixes); i++) {
+        char *suffix = strstr(plain, suffixes[i]);
+        /* Rust's older mangling writes :: as two dots, so `a..cold` is a path. */
+        if (suffix != NULL && suffix != plain && suffix[-1] != '.')
+            *suffix = '\0';
+    }
+    /* Rust first, as its older mangling is also valid C++. */
+    char *name = rust_demangle(plain, DMGL_NO_OPTS);
+    if (name == NULL)
+        name = cplus_demangle_v3(plain, DMGL_ANSI);
+    if (name == NULL)
+        return plain;
+    free(plain);
+    return name;
+}
+
 /* Frees `text`, and returns a copy that lasts as long as the module. */
 static const char *intern(struct symbols *symbols, char *text)
 {
@@ -221,17 +246,14 @@ static char *variable_name(const char *symbol)
     return name;
 }
 
-struct symbol_variable symbols_find_variable(struct symbols *symbols, uint64_t address)
+const char *symbols_find_variable(struct symbols *symbols, uint64_t address, uint64_t *end)
 {
-    struct symbol_variable variable = {0};
     pthread_mutex_lock(&symbols->lock);
-    const char *symbol = load_symtab(symbols)
-                             ? symtab_find_variable(&symbols->symtab, address, &variable.end)
-                             : NULL;
-    if (symbol != NULL)
-        variable.name = intern(symbols, variable_name(symbol));
+    const char *symbol =
+        load_symtab(symbols) ? symtab_find_variable(&symbols->symtab, address, end) : NULL;
+    const char *name = symbol != NULL ? intern(symbols, variable_name(symbol)) : NULL;
     pthread_mutex_unlock(&symbols->lock);
-    return variable;
+    return name;
 }
 
 const char *symbols_any_of(struct symbols *symbols, const char *const *names)

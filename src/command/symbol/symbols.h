@@ -29,12 +29,8 @@ void symbols_close(struct symbols *symbols);
 /* The result lasts until symbols_close. It has no lines if nothing is known of the address. */
 const struct symbol_place *symbols_find(struct symbols *symbols, uint64_t address);
 
-struct symbol_variable {
-    const char *name; /* demangled, and lasts until symbols_close; NULL if none is known */
-    uint64_t end;
-};
-
-struct symbol_variable symbols_find_variable(struct symbols *symbols, uint64_t address);
+/* The variable's demangled name, which lasts until symbols_close, and where it ends; or NULL. */
+const char *symbols_find_variable(struct symbols *symbols, uint64_t address, uint64_t *end);
 
 /* One of `names`, which end with NULL, that is a function of the module; or NULL. */
 const char *symbols_any_of(struct symbols *symbols, const char *const *names);

@@ -59,7 +59,7 @@ static const struct range *find(const struct symtab *symtab, const struct ranges
     const struct range *best = ranges_find(ranges, address);
     if (best == NULL)
         return NULL;
-    for (const struct range *at = best; at != ranges->list.at && at[-1].start == best->start;)
+    for (const struct range *at = best; at != ranges->at && at[-1].start == best->start;)
         if (address < (--at)->end && rank_of(symtab, at) <= rank_of(symtab, best))
             best = at;
     return best;
@@ -85,8 +85,8 @@ const char *symtab_find_variable(struct symtab *symtab, uint64_t address, uint64
 
 const char *symtab_any_of(const struct symtab *symtab, const char *const *names)
 {
-    for (size_t i = 0; i < symtab->functions.list.count; i++) {
-        const char *name = name_of(symtab, &symtab->functions.list.at[i]);
+    VECTOR_FOR_EACH (function, &symtab->functions) {
+        const char *name = name_of(symtab, function);
         for (const char *const *wanted = names; *wanted != NULL; wanted++)
             if (name[0] == **wanted && strcmp(name, *wanted) == 0)
                 return *wanted;
@@ -96,7 +96,6 @@ const char *symtab_any_of(const struct symtab *symtab, const char *const *names)
 
 void symtab_free(struct symtab *symtab)
 {
-    free(symtab->functions.list.at);
-    free(symtab->variables.list.at);
-    *symtab = (struct symtab){0};
+    free(symtab->functions.at);
+    free(symtab->variables.at);
 }

@@ -1,6 +1,5 @@
 #include "command/util/file.h"
 
-#include "command/util/memory.h"
 #include "common/base/os.h"
 
 #include <errno.h>
@@ -8,10 +7,8 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <signal.h>
-#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 enum { LINK_SIZE = 32, FILE_MODE = 0644 };
 
@@ -34,28 +31,21 @@ int file_reopen(int fd, int flags)
 
 int file_open_regular(const char *path)
 {
-    int handle = open(path, O_PATH | O_CLOEXEC);
-    if (handle < 0)
-        return -errno;
+    AUTO_CLOSE int handle = open(path, O_PATH | O_CLOEXEC);
     struct stat file;
-    int fd = result_of(fstat(handle, &file));
-    if (fd == 0)
-        fd = S_ISREG(file.st_mode) ? file_reopen(handle, O_RDONLY) : -EINVAL;
-    close(handle);
-    return fd;
+    if (handle < 0 || fstat(handle, &file) != 0)
+        return -errno;
+    return S_ISREG(file.st_mode) ? file_reopen(handle, O_RDONLY) : -EINVAL;
 }
 
 size_t file_read_start(char *text, size_t size, const char *path, ...)
 {
     va_list arguments;
     va_start(arguments, path);
-    char *formatted = memory_format_list(path, arguments);
+    AUTO_FREE char *formatted = memory_format_list(path, arguments);
     va_end(arguments);
-    int fd = open(formatted, O_RDONLY | O_CLOEXEC);
-    free(formatted);
+    AUTO_CLOSE int fd = open(formatted, O_RDONLY | O_CLOEXEC);
     ssize_t length = fd >= 0 ? read(fd, text, size - 1) : 0;
-    if (fd >= 0)
-        close(fd);
     text[MAX(length, 0)] = '\0';
     return (size_t)MAX(length, 0);
 }
@@ -80,12 +70,10 @@ int file_sync(int fd)
 int file_sync_folder(const char *path)
 {
     /* A folder can be writable and not readable. */
-    int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (fd < 0)
         return errno == EACCES ? 0 : -errno;
-    int error = file_sync(fd);
-    close(fd);
-    return error;
+    return file_sync(fd);
 }
 
 char *file_path_of(int fd)
@@ -108,10 +96,8 @@ static void replace_page(int number, siginfo_t *fault, void *context)
 
 void file_survive_shrinking(void)
 {
-    sigaction(
-        SIGBUS,
-        &(struct sigaction){.sa_sigaction = replace_page, .sa_flags = SA_SIGINFO | SA_RESTART},
-        NULL);
+    struct sigaction action = {.sa_sigaction = replace_page, .sa_flags = SA_SIGINFO | SA_RESTART};
+    sigaction(SIGBUS, &action, NULL);
     sigset_t bus;
     sigemptyset(&bus);
     sigaddset(&bus, SIGBUS);
@@ -143,8 +129,7 @@ int draft_publish(struct draft *draft, const char *path)
 
 void draft_close(struct draft *draft)
 {
-    if (draft->fd >= 0)
-        close(draft->fd);
+    file_close_descriptor(&draft->fd);
     if (draft->fd >= 0 && draft->temporary != NULL)
         unlink(draft->temporary);
     free(draft->temporary);

@@ -1,9 +1,26 @@
 /* Opens, writes and publishes files, for any thread. Failures are negative error numbers. */
 #pragma once
 
-#include "common/base/compiler.h"
+#include "command/util/memory.h"
 
-#include <stddef.h>
+#include <stdio.h>
+#include <unistd.h>
+
+/* These close a local descriptor or stream when it goes out of scope, if it is open. */
+#define AUTO_CLOSE AUTO(file_close_descriptor)
+#define AUTO_FCLOSE AUTO(file_close_stream)
+
+static inline void file_close_descriptor(const int *fd)
+{
+    if (*fd >= 0)
+        close(*fd);
+}
+
+static inline void file_close_stream(FILE **stream)
+{
+    if (*stream != NULL)
+        fclose(*stream);
+}
 
 /* Opens a regular file to read. Anything else is refused without being opened, because opening a
  * device can have side effects. */

@@ -37,8 +37,8 @@ bool interner_has(const struct interner *interner, const char *string)
 
 void interner_free(struct interner *interner)
 {
-    for (size_t i = 0; i < interner->items.count; i++)
-        free(interner->items.at[i].bytes);
+    VECTOR_FOR_EACH (item, &interner->items)
+        free(item->bytes);
     free(interner->items.at);
     map_free(&interner->by_hash);
     *interner = (struct interner){0};

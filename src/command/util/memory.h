@@ -16,8 +16,12 @@ char *memory_format(const char *format, ...) PRINTF_LIKE(1) __attribute__((retur
 char *memory_format_list(const char *format, va_list arguments)
     __attribute__((format(printf, 1, 0), returns_nonnull));
 
+/* Calls `release` with a local's address when it goes out of scope:
+ * AUTO(map_free) struct map seen = {0}; */
+#define AUTO(release) __attribute__((cleanup(release)))
+
 /* Frees a local pointer when it goes out of scope: AUTO_FREE char *path = memory_format(...); */
-#define AUTO_FREE __attribute__((cleanup(memory_free_pointer)))
+#define AUTO_FREE AUTO(memory_free_pointer)
 void memory_free_pointer(void *pointer);
 
 /* A growing array. Zeroed memory is an empty one; free `at` when done, or mark a local one
@@ -48,7 +52,7 @@ void *memory_grow(void *array, size_t *capacity, size_t needed, size_t size)
 /* Points `item` at each element in turn. The loop's body must not add to the vector. */
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define VECTOR_FOR_EACH(item, vector)                                                              \
-    for (__typeof__((vector)->at) item = (vector)->at;                                             \
+    for (__typeof__(&*(vector)->at) item = (vector)->at;                                           \
          item != NULL && item != (vector)->at + (vector)->count; item++)
 // NOLINTEND(bugprone-macro-parentheses)
 

@@ -8,15 +8,15 @@ enum { MAX_NESTED = 16, DIGIT_BITS = 8, DIGITS = 1 << DIGIT_BITS };
 void ranges_add(struct ranges *ranges, uint64_t start, uint64_t end, uint64_t value)
 {
     if (start != 0 && start < end)
-        *VECTOR_ADD(&ranges->list) = (struct range){start, end, value};
+        *VECTOR_ADD(ranges) = (struct range){start, end, value};
 }
 
-/* A radix sort: every host waits for its libraries' symbols to be sorted, and qsort takes five
- * times as long. */
+/* A radix sort: every host waits for its libraries' symbols to be sorted, and a scanned one for its
+ * blocks. qsort takes five times as long, for 50,000 ranges as for 4 million. */
 void ranges_sort(struct ranges *ranges)
 {
-    size_t count = ranges->list.count;
-    struct range *from = ranges->list.at;
+    size_t count = ranges->count;
+    struct range *from = ranges->at;
     struct range *to = NEW(struct range, count);
     uint64_t differing = 0;
     for (size_t i = 0; i < count; i++)
@@ -34,30 +34,29 @@ void ranges_sort(struct ranges *ranges)
         from = sorted;
     }
     free(to);
-    ranges->list.at = from;
-    ranges->list.capacity = count;
+    ranges->at = from;
+    ranges->capacity = count;
 }
 
 void ranges_merge(struct ranges *ranges)
 {
     ranges_sort(ranges);
     size_t kept = 0;
-    for (size_t i = 0; i < ranges->list.count; i++) {
-        struct range next = ranges->list.at[i];
-        if (kept > 0 && next.start <= ranges->list.at[kept - 1].end &&
-            next.value == ranges->list.at[kept - 1].value)
-            ranges->list.at[kept - 1].end = MAX(ranges->list.at[kept - 1].end, next.end);
+    VECTOR_FOR_EACH (next, ranges) {
+        struct range *last = kept > 0 ? &ranges->at[kept - 1] : NULL;
+        if (last != NULL && next->start <= last->end && next->value == last->value)
+            last->end = MAX(last->end, next->end);
         else
-            ranges->list.at[kept++] = next;
+            ranges->at[kept++] = *next;
     }
-    ranges->list.count = kept;
+    ranges->count = kept;
 }
 
 const struct range *ranges_find(const struct ranges *ranges, uint64_t address)
 {
-    size_t above = SEARCH_FIRST(i, ranges->list.count, ranges->list.at[i].start > address);
+    size_t above = SEARCH_FIRST(i, ranges->count, ranges->at[i].start > address);
     for (size_t back = 1; back <= MIN(above, (size_t)MAX_NESTED); back++)
-        if (address < ranges->list.at[above - back].end)
-            return &ranges->list.at[above - back];
+        if (address < ranges->at[above - back].end)
+            return &ranges->at[above - back];
     return NULL;
 }

@@ -1,4 +1,4 @@
-/* Finds the address range that holds an address. Zeroed memory is an empty set. */
+/* A vector of address ranges, and the search for the one that holds an address. */
 #pragma once
 
 #include "command/util/memory.h"
@@ -18,7 +18,7 @@ static inline bool range_contains(struct range range, uint64_t address)
 }
 
 struct ranges {
-    VECTOR(struct range) list;
+    VECTOR(struct range);
 };
 
 /* Empty ranges are left out, and so are those at 0, where the linker puts code that it dropped. */

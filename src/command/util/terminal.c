@@ -26,10 +26,9 @@ char *terminal_escape(const char *string)
 
 void terminal_print_path(const char *path)
 {
-    char *escaped = terminal_escape(path);
+    AUTO_FREE char *escaped = terminal_escape(path);
     puts(escaped);
     fflush(stdout);
-    free(escaped);
 }
 
 char *terminal_quote(const char *word)
@@ -51,13 +50,11 @@ int terminal_complain(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    char *message = memory_format_list(format, arguments);
+    AUTO_FREE char *message = memory_format_list(format, arguments);
     va_end(arguments);
-    char *escaped = terminal_escape(message);
+    AUTO_FREE char *escaped = terminal_escape(message);
     terminal_end_progress();
     fprintf(stderr, "heapledger: %s\n", escaped);
-    free(escaped);
-    free(message);
     return STATUS_BAD_INPUT;
 }
 
@@ -94,9 +91,8 @@ void terminal_progress(const char *activity, size_t done, size_t total)
 
 void terminal_end_progress(void)
 {
-    if (!progress.shown)
-        return;
-    fputs(CLEAR_LINE, stderr);
+    if (progress.shown)
+        fputs(CLEAR_LINE, stderr);
     progress.shown = false;
 }
 

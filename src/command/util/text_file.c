@@ -1,11 +1,12 @@
 #include "command/util/text_file.h"
 
+#include "command/util/file.h"
 #include "common/base/os.h"
+#include "common/base/text.h"
 #include "common/base/values.h"
 
 #include <errno.h>
 #include <iconv.h>
-#include <stdio.h>
 #include <string.h>
 
 #define MAX_SIZE (4 * MIB)
@@ -21,12 +22,11 @@ static bool decode(char **content, size_t *size)
     if ((intptr_t)converter == -1)
         return false;
     size_t room = 2 * *size;
-    char *utf16 = *content;
+    AUTO_FREE char *utf16 = *content;
     char *end = *content = NEW(char, room + 1);
     bool valid = iconv(converter, &(char *){utf16}, size, &end, &room) != (size_t)-1;
     *size = (size_t)(end - *content);
     iconv_close(converter);
-    free(utf16);
     return valid;
 }
 
@@ -37,7 +37,7 @@ static void split(struct text_file *lines)
         next = end + (end[0] == '\r' && end[1] == '\n' ? 2 : *end != '\0');
         *end = '\0';
         /* Files that were concatenated have a byte-order mark at the start of each. */
-        line += strncmp(line, UTF8_MARK, strlen(UTF8_MARK)) == 0 ? strlen(UTF8_MARK) : 0;
+        line += text_starts_with(line, UTF8_MARK) ? strlen(UTF8_MARK) : 0;
         size_t length;
         line += values_trim(line, &length) - line;
         line[length] = '\0';
@@ -48,20 +48,20 @@ static void split(struct text_file *lines)
 const char *text_file_read(const char *path, struct text_file *lines)
 {
     *lines = (struct text_file){.content = NEW(char, MAX_SIZE + 2)};
-    FILE *file = fopen(path, "re");
+    AUTO_FCLOSE FILE *file = fopen(path, "re");
     if (file == NULL)
         return os_error_text(-errno);
     size_t size = fread(lines->content, 1, MAX_SIZE + 1, file);
-    const char *error = ferror(file)      ? os_error_text(-errno)
-                        : size > MAX_SIZE ? "it is larger than the limit of 4 MiB"
-                        : !decode(&lines->content, &size)
-                            ? "it cannot be read as UTF-16; save it as UTF-8"
-                        : strlen(lines->content) != size ? "it is not a text file"
-                                                         : NULL;
-    fclose(file);
-    if (error == NULL)
-        split(lines);
-    return error;
+    if (ferror(file))
+        return os_error_text(-errno);
+    if (size > MAX_SIZE)
+        return "it is larger than the limit of 4 MiB";
+    if (!decode(&lines->content, &size))
+        return "it cannot be read as UTF-16; save it as UTF-8";
+    if (strlen(lines->content) != size)
+        return "it is not a text file";
+    split(lines);
+    return NULL;
 }
 
 void text_file_free(struct text_file *lines)

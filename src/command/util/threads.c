@@ -1,6 +1,6 @@
 #include "command/util/threads.h"
 
-#include "common/base/compiler.h"
+#include "common/base/os.h"
 
 enum { STACK_SIZE = 2 * 1024 * 1024 };
 
@@ -22,6 +22,6 @@ bool threads_detach(void *(*function)(void *), void *argument)
 
 bool threads_wait_until(pthread_cond_t *condition, pthread_mutex_t *lock, uint64_t deadline)
 {
-    struct timespec time = {(time_t)(deadline / SECOND), (long)(deadline % SECOND)};
+    struct timespec time = os_timespec(deadline);
     return pthread_cond_clockwait(condition, lock, CLOCK_MONOTONIC, &time) == 0;
 }
