@@ -5,7 +5,6 @@
 #include "command/control/message.h"
 #include "command/control/remote.h"
 #include "command/dumper/connection.h"
-#include "command/dumper/control_request.h"
 #include "command/dumper/host_table.h"
 #include "command/util/threads.h"
 #include "common/protocol/tree.h"
@@ -19,24 +18,23 @@ static void ask_dumper(struct input message, int fd)
 {
     static struct tree_config config = {.secret = SECRET};
     int ends[2];
-    struct connection_message first;
     REQUIRE(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends) == 0);
     REQUIRE(message_send(ends[0], message.bytes, message.size, fd) == 0);
-    enum connection_kind kind = connection_receive(ends[1], &config, &first);
-    REQUIRE(kind != CONNECTION_HANDOVER);
-    if (kind == CONNECTION_REQUEST) {
-        /* The dumper would wait a second for an unknown key, so add a closed host that has it. */
-        static struct ledger_header header;
-        struct host_table_entry entry;
-        header.key = first.request.key;
-        host_table_add(&entry, &header, getpid());
-        host_table_close(&entry);
-        control_request_answer(ends[1], &config, first.request);
-        host_table_remove(&entry);
+    /* The dumper would wait a second for an unknown key, so add a closed host that has it. */
+    static struct ledger_header header;
+    struct control_request request = {0};
+    struct host_table_entry entry;
+    memcpy(&request, message.bytes, MIN(message.size, sizeof request));
+    header.key = request.key;
+    host_table_add(&entry, &header, getpid());
+    host_table_close(&entry);
+    REQUIRE(!connection_handle(ends[1], &config, true, &(struct reader){0}, &(pid_t){0}));
+    host_table_remove(&entry);
+    if (fd < 0 && message.size >= sizeof request) {
         struct control_reply reply = {0};
         for (int received; reply.outcome == CONTROL_WORKING; close(received))
             REQUIRE(message_receive(ends[0], &reply, sizeof reply, &received) == sizeof reply);
-        REQUIRE(reply.outcome != CONTROL_DONE || first.request.key == SECRET);
+        REQUIRE(reply.outcome != CONTROL_DONE || request.key == SECRET);
     }
     close(ends[0]);
     close(ends[1]);

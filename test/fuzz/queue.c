@@ -54,6 +54,6 @@ void fuzz_queue(struct input input)
                                     0};
         REQUIRE(remote_unwind(&unwinder, registers, copy, false).context != 0);
     }
-    remote_unwind_free(&unwinder);
+    free(unwinder.frames.at);
     queue_reader_close(&queue);
 }

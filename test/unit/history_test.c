@@ -65,7 +65,7 @@ TEST(history_spans_come_back_from_the_journal)
     stack_history_restore(&history, &journal);
     assert_holds_the_minima(&history);
     stack_history_free(&history);
-    journal_free(&journal);
+    free(journal.sections.at);
 }
 
 TEST(history_never_overstates_an_age_and_understates_it_little)

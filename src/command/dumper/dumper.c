@@ -1,14 +1,11 @@
 #include "command/dumper/dumper.h"
 
 #include "command/dumper/connection.h"
-#include "command/dumper/control_request.h"
 #include "command/dumper/host_loop.h"
-#include "command/dumper/mutex.h"
+#include "command/dumper/host_table.h"
 #include "command/util/file.h"
-#include "command/util/memory.h"
 #include "command/util/terminal.h"
 #include "command/util/threads.h"
-#include "common/base/assert.h"
 #include "common/protocol/handover.h"
 
 #include <errno.h>
@@ -18,7 +15,6 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/eventfd.h>
-#include <sys/queue.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -30,96 +26,56 @@ enum {
     ACCEPT_RETRY_MILLISECONDS = 100,
 };
 
-struct connection_thread {
-    LIST_ENTRY(connection_thread) link;
-    int socket;
-    struct ledger_header *header; /* NULL unless the thread is serving a host */
-};
-
 static struct tree_config config;
+static _Atomic unsigned connection_threads; /* only the main thread adds to it */
+static _Atomic bool last_host_executed;
 
-/* Guarded by MUTEX_CONNECTIONS. */
-static LIST_HEAD(, connection_thread) threads;
-static bool last_host_executed;
-
-static void set_header(struct connection_thread *thread, struct ledger_header *header)
+static void serve(int socket, bool has_thread)
 {
-    mutex_take(MUTEX_CONNECTIONS);
-    thread->header = header;
-    mutex_release(MUTEX_CONNECTIONS);
-}
-
-static void remove_thread(struct connection_thread *thread, bool was_host, bool executed)
-{
-    ASSERT(thread->header == NULL);
-    mutex_take(MUTEX_CONNECTIONS);
-    LIST_REMOVE(thread, link);
-    if (was_host)
-        last_host_executed = executed;
-    mutex_release(MUTEX_CONNECTIONS);
-    free(thread);
+    struct reader reader;
+    pid_t pid;
+    bool is_host = connection_handle(socket, &config, has_thread, &reader, &pid);
+    close(socket);
+    if (is_host) {
+        int ledger = reader.fd;
+        atomic_store(&last_host_executed, host_loop_run(&config, &reader, pid));
+        reader_close(&reader);
+        close(ledger);
+    }
+    atomic_fetch_sub(&connection_threads, 1);
     eventfd_write(config.wake_fd, 1);
 }
 
-static void *handle_connection(void *argument)
+static void *run_connection_thread(void *socket)
 {
-    struct connection_thread *thread = argument;
-    struct connection_message message;
-    enum connection_kind kind = connection_receive(thread->socket, &config, &message);
-    if (kind == CONNECTION_REQUEST)
-        control_request_answer(thread->socket, &config, message.request);
-    close(thread->socket);
-    bool executed = false;
-    if (kind == CONNECTION_HANDOVER) {
-        set_header(thread, message.reader.view.header);
-        executed = host_loop_run(&config, &message.reader, message.pid);
-        set_header(thread, NULL);
-        connection_close_ledger(&message);
-    }
-    remove_thread(thread, kind == CONNECTION_HANDOVER, executed);
+    serve((int)(intptr_t)socket, true);
     return NULL;
 }
 
 static void accept_all(int listener)
 {
     for (int socket; (socket = accept4(listener, NULL, NULL, SOCK_CLOEXEC)) >= 0;) {
-        struct connection_thread *thread = NEW(struct connection_thread, 1);
-        thread->socket = socket;
-        mutex_take(MUTEX_CONNECTIONS);
-        LIST_INSERT_HEAD(&threads, thread, link);
-        mutex_release(MUTEX_CONNECTIONS);
-        if (!threads_detach(handle_connection, thread)) {
-            connection_refuse(socket, &config);
-            close(socket);
-            remove_thread(thread, false, false);
-        }
+        atomic_fetch_add(&connection_threads, 1);
+        if (!threads_detach(run_connection_thread, (void *)(intptr_t)socket))
+            serve(socket, false);
     }
     /* When descriptors run out, the listener stays readable, and the caller would spin. */
     if (errno != EAGAIN && errno != EINVAL)
         os_sleep(ACCEPT_RETRY_MILLISECONDS * MILLISECOND);
 }
 
-/* Shows hosts that are waiting at exit that the dumper is alive. Returns the timeout for the next
- * poll, which is 0 if no connection is left. */
-static int send_heartbeats(void)
+/* How long to wait for a new connection, as for poll. It is 0 when the dumper's work is done. */
+static int next_timeout(void)
 {
-    mutex_take(MUTEX_CONNECTIONS);
-    for (struct connection_thread *at = LIST_FIRST(&threads); at != NULL; at = LIST_NEXT(at, link))
-        if (at->header != NULL)
-            atomic_fetch_add(&at->header->heartbeat, 1);
-    int timeout = LOAD(&config.awake_threads) > 0 ? HEARTBEAT_MILLISECONDS : -1;
-    if (LIST_EMPTY(&threads)) {
-        timeout = last_host_executed ? EXEC_WAIT_MILLISECONDS : 0;
-        last_host_executed = false;
-    }
-    mutex_release(MUTEX_CONNECTIONS);
-    return timeout;
+    if (atomic_load(&connection_threads) == 0)
+        return atomic_exchange(&last_host_executed, false) ? EXEC_WAIT_MILLISECONDS : 0;
+    return LOAD(&config.awake_threads) > 0 ? HEARTBEAT_MILLISECONDS : -1;
 }
 
 static void run_until_no_host_is_left(int listener)
 {
     accept_all(listener);
-    for (int timeout; (timeout = send_heartbeats()) != 0 || listener >= 0;) {
+    for (int timeout; (timeout = next_timeout()) != 0 || listener >= 0;) {
         if (timeout == 0) {
             /* A host that connects from now on is refused, and starts another dumper. Those that
              * are already in the backlog must still be served. */
@@ -129,6 +85,7 @@ static void run_until_no_host_is_left(int listener)
             listener = -1;
             continue;
         }
+        host_table_send_heartbeats();
         struct pollfd sources[] = {{listener, POLLIN, 0}, {config.wake_fd, POLLIN, 0}};
         poll(sources, COUNT_OF(sources), timeout);
         if (sources[0].revents != 0)

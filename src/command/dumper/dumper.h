@@ -7,7 +7,7 @@
  *
  * Invariants (mutex.h has the lock order):
  * - Only the host thread takes snapshots of a ledger, so two never overlap.
- * - A ledger stays mapped while any list (connections, host table, cgroup monitors) leads to it.
+ * - A ledger stays mapped while the host table or a cgroup monitor leads to it.
  * - Every queued request is finished, even if its host is gone first.
  * - A ledger is untrusted, so the folders that the dumper writes to never come from one. */
 #pragma once

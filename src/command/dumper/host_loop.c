@@ -1,11 +1,9 @@
 #include "command/dumper/host_loop.h"
 
-#include "command/dumper/final_dump.h"
-#include "command/dumper/host_requests.h"
+#include "command/dumper/host_session.h"
 #include "command/dumper/http_child.h"
 #include "command/dumper/ledger_file.h"
 #include "command/dumper/mutex.h"
-#include "command/dumper/notice.h"
 #include "command/snapshot/host_facts.h"
 
 #include <sys/eventfd.h>
@@ -33,14 +31,6 @@ struct host_schedule {
     bool checked_for_hidden_heap;
 };
 
-static void dump(struct host_session *host, enum trigger trigger)
-{
-    struct profile_set set;
-    host_session_warn_of(
-        host, host_session_dump(host, (struct snapshot_request){.trigger = trigger}, &set));
-    profile_set_free(&set);
-}
-
 static bool has_changed(_Atomic uint32_t *counter, uint32_t *seen)
 {
     uint32_t before = *seen;
@@ -52,15 +42,14 @@ static bool has_changed(_Atomic uint32_t *counter, uint32_t *seen)
 static void dump_if_triggered(struct host_session *host, struct host_schedule *schedule)
 {
     if (has_changed(&host->header->signals, &schedule->signals))
-        dump(host, TRIGGER_SIGNAL);
+        host_session_dump(host, TRIGGER_SIGNAL);
     /* This fires for all the hosts of a cgroup at once, when there is little memory to dump in. */
     if (atomic_exchange(&host->near_limit.fired, false)) {
-        mutex_take(MUTEX_NEAR_LIMIT_DUMP);
-        dump(host, TRIGGER_NEAR_LIMIT);
-        mutex_release(MUTEX_NEAR_LIMIT_DUMP);
+        MUTEX_GUARD(MUTEX_NEAR_LIMIT_DUMP);
+        host_session_dump(host, TRIGGER_NEAR_LIMIT);
     }
     if (has_changed(&host->header->growths, &schedule->growths))
-        dump(host, TRIGGER_GROWTH);
+        host_session_dump(host, TRIGGER_GROWTH);
 }
 
 static void open_modules(struct host_session *host, struct host_schedule *schedule)
@@ -72,10 +61,9 @@ static void open_modules(struct host_session *host, struct host_schedule *schedu
     if (schedule->checked_for_hidden_heap || host_code_program(code) == NULL)
         return;
     schedule->checked_for_hidden_heap = true;
-    char *hidden = host->header->forked ? NULL : host_facts_hidden_heap(code);
+    AUTO_FREE char *hidden = host->header->forked ? NULL : host_facts_hidden_heap(code);
     if (hidden != NULL && !atomic_exchange(&host->config->warned_of_hidden_heap, true))
-        notice_post(host->header, hidden);
-    free(hidden);
+        host_table_warn(&host->entry, "%s", hidden);
 }
 
 /* It stops early if the header's `wake` word moves, as there is then more urgent work. */
@@ -98,10 +86,7 @@ static void record_history(struct host_session *host, struct host_schedule *sche
     if (host->ledger_path == NULL || now < schedule->journal_due)
         return;
     uint64_t start = os_now(CLOCK_THREAD_CPUTIME_ID);
-    struct journal journal = {0};
-    history_save(&host->model.history, &journal);
-    journal_write(&journal, host->model.reader->fd, host->model.reader->file_size);
-    journal_free(&journal);
+    history_save(&host->model.history);
     uint64_t cost = os_now(CLOCK_THREAD_CPUTIME_ID) - start;
     schedule->journal_due = now + MAX(MIN_JOURNAL_DELAY, JOURNAL_DELAY_PER_COST * cost);
 }
@@ -110,7 +95,7 @@ static void run_timers(struct host_session *host, struct host_schedule *schedule
 {
     uint64_t now = os_now(CLOCK_MONOTONIC);
     if (schedule->interval != 0 && now >= schedule->interval_due) {
-        dump(host, TRIGGER_INTERVAL);
+        host_session_dump(host, TRIGGER_INTERVAL);
         uint64_t late = os_now(CLOCK_MONOTONIC) - schedule->interval_due;
         schedule->interval_due += (late / schedule->interval + 1) * schedule->interval;
     }
@@ -175,7 +160,7 @@ static void loop(struct host_session *host)
             run_timers(host, &schedule);
         struct host_request *request = host_table_take_request(&host->entry);
         if (request != NULL) {
-            host_requests_run(host, request);
+            host_session_answer(host, request);
         } else {
             symbolize_new_frames(host, &schedule, wake);
             sleep_until_needed(host, &schedule, wake);
@@ -186,20 +171,19 @@ static void loop(struct host_session *host)
 bool host_loop_run(struct tree_config *config, struct reader *reader, pid_t pid)
 {
     struct ledger_header *header = reader->view.header;
-    struct host_session host = {.config = config, .header = header};
-    host.ledger_path = ledger_file_path_in(reader->fd, config->ledger_folder);
-    bool is_file = host.ledger_path != NULL;
+    AUTO_FREE char *ledger_path = ledger_file_path_in(reader->fd, config->ledger_folder);
+    struct host_session host = {.config = config, .header = header, .ledger_path = ledger_path};
+    bool is_file = ledger_path != NULL;
     if ((is_file && !ledger_file_lock(reader->fd)) || reader_refresh(reader) != 0 ||
         liveness_begin(&host.liveness, header, reader->fd) != 0) {
         liveness_refuse(header);
-        free(host.ledger_path);
         return false;
     }
+    host_table_add(&host.entry, header, pid);
+    count_as_awake(config);
     host_model_init(&host.model, reader, pid, true);
     profile_files_init(&host.files, config->folder, reader, pid, is_file);
     host.near_limit.due = os_now(CLOCK_MONOTONIC) + CGROUP_DELAY;
-    count_as_awake(config);
-    host_table_add(&host.entry, header, pid);
     http_child_add_host(config);
     loop(&host);
     host_table_close(&host.entry);
@@ -207,8 +191,8 @@ bool host_loop_run(struct tree_config *config, struct reader *reader, pid_t pid)
     http_child_remove_host(config, state == HOST_EXECUTING);
 
     struct profile_set set = {0};
-    if (final_dump_write(&host, state, &set) && is_file)
-        ledger_file_remove(reader->fd, host.ledger_path);
+    if (host_session_dump_final(&host, state, &set) && is_file)
+        ledger_file_remove(reader->fd, ledger_path);
     near_limit_leave(&host.near_limit);
     atomic_fetch_sub(&config->awake_threads, 1);
     liveness_end(&host.liveness);
@@ -216,6 +200,5 @@ bool host_loop_run(struct tree_config *config, struct reader *reader, pid_t pid)
     profile_set_free(&set);
     profile_files_free(&host.files);
     host_model_free(&host.model);
-    free(host.ledger_path);
     return state == HOST_EXECUTING;
 }

@@ -1,13 +1,20 @@
 #include "command/dumper/host_session.h"
 
-#include "command/dumper/notice.h"
 #include "command/snapshot/heap_profile.h"
 #include "command/snapshot/time_profile.h"
+#include "common/base/assert.h"
+#include "common/ledger/recording.h"
 #include "common/protocol/tree.h"
 
 #include <inttypes.h>
+#include <unistd.h>
 
-unsigned host_session_events(const struct host_session *host)
+/* A process that uses less than this before it executes another program is only a launcher, such as
+ * a shell's forked child, and gets no profile. */
+#define LAUNCHER_MAX_BYTES MIB
+#define LAUNCHER_MAX_CPU (100 * MILLISECOND)
+
+static unsigned available_events(const struct host_session *host)
 {
     unsigned events =
         (unsigned)host->header->events &
@@ -32,11 +39,10 @@ static void add_times(struct host_session *host, struct snapshot_request snapsho
                       struct profile_set *set)
 {
     struct host_model *model = &host->model;
-    struct time_record record;
     model->reader->round = ACQUIRE(&host->header->round);
     history_follow_round(&model->history);
     reader_refresh(model->reader);
-    time_totals_copy(&model->times, model->reader, &record);
+    struct time_record record = time_totals_copy(&model->times, model->reader);
     reader_refresh(model->reader);
     for (unsigned event = EVENTS_CPU; event <= EVENTS_LOCK; event *= 2) {
         if (set->events & event) {
@@ -44,11 +50,12 @@ static void add_times(struct host_session *host, struct snapshot_request snapsho
             host_model_apply_roots(model, profile_set_get(set, event));
         }
     }
-    time_totals_free_record(&record);
+    time_record_free(&record);
 }
 
-char *host_session_profiles(struct host_session *host, struct snapshot_request snapshot,
-                            unsigned events, struct profile_set *set)
+/* Fills `set`. Like the other functions here that return text, it returns NULL or an error. */
+static char *make_profiles(struct host_session *host, struct snapshot_request snapshot,
+                           unsigned events, struct profile_set *set)
 {
     *set = (struct profile_set){.events = events};
     snapshot.alive = !ACQUIRE(&host->liveness.host_is_gone);
@@ -66,21 +73,157 @@ char *host_session_profiles(struct host_session *host, struct snapshot_request s
     return error;
 }
 
-char *host_session_dump(struct host_session *host, struct snapshot_request snapshot,
+static char *write_dump(struct host_session *host, struct snapshot_request snapshot,
                         struct profile_set *set)
 {
-    char *error = host_session_profiles(host, snapshot, host_session_events(host), set);
+    char *error = make_profiles(host, snapshot, available_events(host), set);
     if (error == NULL)
         error = profile_files_write(&host->files, set, snapshot.trigger);
     STORE(&host->header->repeat, host->files.repeat);
     return error;
 }
 
-bool host_session_warn_of(struct host_session *host, char *error)
+/* For a dump that no command is waiting for. Of a run of errors in a tree, only the first is
+ * printed. Returns whether the dump succeeded. */
+static bool dump_or_warn(struct host_session *host, struct snapshot_request snapshot,
+                         struct profile_set *set)
 {
+    AUTO_FREE char *error = write_dump(host, snapshot, set);
     bool failed = error != NULL;
     if (!atomic_exchange(&host->config->warned_of_dump_error, failed) && failed)
-        notice_post(host->header, error);
-    free(error);
+        host_table_warn(&host->entry, "%s", error);
     return !failed;
+}
+
+void host_session_dump(struct host_session *host, enum trigger trigger)
+{
+    struct profile_set set;
+    dump_or_warn(host, (struct snapshot_request){.trigger = trigger}, &set);
+    profile_set_free(&set);
+}
+
+static bool is_launcher(struct host_session *host)
+{
+    const struct reader *reader = host->model.reader;
+    uint64_t bytes = 0;
+    for (uint32_t index = 1; index < reader->counts[LEDGER_SITES]; index++) {
+        const struct ledger_site *site = ledger_record(&reader->view, LEDGER_SITES, index);
+        bytes += site->kind == SITE_HEAP ? LOAD(&site->space) : 0;
+    }
+    return host->files.count == 0 && time_totals_cpu(&host->model.times) < LAUNCHER_MAX_CPU &&
+           (host->header->forked || bytes < LAUNCHER_MAX_BYTES);
+}
+
+bool host_session_dump_final(struct host_session *host, uint32_t state, struct profile_set *set)
+{
+    if (LOAD(&host->header->dormant) || (state == HOST_EXECUTING && is_launcher(host)))
+        return true;
+    struct snapshot_request snapshot = {.trigger =
+                                            state == HOST_EXITING ? TRIGGER_EXIT : TRIGGER_ENDED,
+                                        .scan = host->header->scan ? SCAN_AT_EXIT : SCAN_NONE};
+    if (!dump_or_warn(host, snapshot, set))
+        return false;
+    const struct profile *profile = profile_set_get(set, EVENTS_HEAP);
+    const char *refusal = facts_text(profile, FACT_SCAN_REFUSED);
+    if (state == HOST_EXITING && refusal != NULL &&
+        !atomic_exchange(&host->config->warned_of_refused_scan, true))
+        host_table_warn(&host->entry, "the scan at exit was %s", refusal);
+    /* Many small programs allocate nothing, so only the first of a tree is worth a warning. */
+    if (host->header->is_root && facts_has(profile, FACT_NOTHING_SEEN))
+        host_table_warn(&host->entry, FACTS_NOTHING_SEEN);
+    return true;
+}
+
+static uint64_t ledger_size(const struct ledger_header *header)
+{
+    uint64_t size = LEDGER_HEADER_SIZE;
+    for (unsigned table = 0; table < LEDGER_TABLES; table++)
+        size += LOAD(&header->tables[table].ready) * ledger_record_size(table);
+    return size;
+}
+
+static void add_status(const struct host_session *host, struct profile *profile)
+{
+    const struct ledger_header *header = host->header;
+    facts_add(profile, FACT_STATE, "%s",
+              LOAD(&header->dormant)  ? "dormant"
+              : LOAD(&header->paused) ? "stopped"
+                                      : "recording");
+    facts_add_number(profile, FACT_DUMPER, (uint64_t)getpid());
+    facts_add(profile, FACT_FOLDER, "%s", host->config->folder);
+    facts_add_number(profile, FACT_DUMPS, host->files.count);
+    if (host->files.latest != NULL)
+        facts_add(profile, FACT_LATEST, "%s", host->files.latest);
+    facts_add_number(profile, FACT_LEDGER, ledger_size(header));
+    if (host->ledger_path != NULL)
+        facts_add(profile, FACT_LEDGER_FILE, "%s", host->ledger_path);
+    char settings[LEDGER_MAX_TEXT + 1];
+    reader_text(host->model.reader, header->settings, settings);
+    for (char *rest = settings, *entry; (entry = strsep(&rest, "\n")) != NULL && rest != NULL;)
+        facts_add(profile, FACT_SETTING, "%s", entry);
+}
+
+static char *fetch(struct host_session *host, struct snapshot_request snapshot, unsigned event,
+                   struct profile *profile)
+{
+    struct profile_set set;
+    char *error = make_profiles(host, snapshot, event, &set);
+    *profile = *profile_set_get(&set, event);
+    return error;
+}
+
+static char *fetch_status(struct host_session *host, struct snapshot_request snapshot,
+                          struct profile *profile)
+{
+    char *error = fetch(host, snapshot, EVENTS_HEAP, profile);
+    profile_drop_stacks(profile);
+    add_status(host, profile);
+    if (host->model.times.collector != NULL) {
+        struct time_record record = time_totals_copy(&host->model.times, host->model.reader);
+        time_profile_add_losses(profile, &host->model, &record);
+        time_record_free(&record);
+    }
+    return error;
+}
+
+static char *execute(struct host_session *host, struct host_request *request)
+{
+    uint64_t flags = request->message.flags;
+    struct snapshot_request snapshot = {.trigger = TRIGGER_REQUEST,
+                                        .scan = flags & CONTROL_SCAN ? SCAN_NOW : SCAN_NONE};
+    if (snapshot.scan == SCAN_NOW && !(host->header->events & EVENTS_HEAP))
+        return memory_copy_string("cannot scan it: HEAPLEDGER_EVENTS lacks heap");
+    unsigned wanted = (unsigned)(flags >> CONTROL_EVENTS_SHIFT);
+    struct profile_set set;
+    char *error = NULL;
+    switch (request->message.verb) {
+    case CONTROL_FETCH:
+        return fetch(host, snapshot, options_choose_event(available_events(host), wanted),
+                     &request->profile);
+    case CONTROL_STATUS:
+        return fetch_status(host, snapshot, &request->profile);
+    case CONTROL_DUMP:
+        error = write_dump(host, snapshot, &set);
+        profile_set_free(&set);
+        request->text = error == NULL ? memory_copy_string(host->files.latest) : NULL;
+        break;
+    case CONTROL_START:
+        recording_start(host->header);
+        break;
+    case CONTROL_STOP:
+        recording_stop(host->header);
+        break;
+    default:
+        ASSERT(request->message.verb == CONTROL_RESUME);
+        recording_resume(host->header);
+    }
+    return error;
+}
+
+void host_session_answer(struct host_session *host, struct host_request *request)
+{
+    char *error = execute(host, request);
+    if (error != NULL)
+        request->text = error;
+    host_table_finish(request, error == NULL ? CONTROL_DONE : CONTROL_FAILED);
 }

@@ -1,5 +1,5 @@
-/* All that a host thread holds for its host, and the making of that host's profiles and dumps. Only
- * that thread may call these. */
+/* All that a host thread holds for its host, and the making of that host's profiles, for dumps
+ * and for commands. Only that thread may call these. */
 #pragma once
 
 #include "command/dumper/host_table.h"
@@ -12,7 +12,7 @@
 struct host_session {
     struct tree_config *config;
     struct ledger_header *header;
-    char *ledger_path; /* NULL unless the ledger is a file */
+    const char *ledger_path; /* NULL unless the ledger is a file */
     struct host_model model;
     struct profile_files files;
     struct liveness liveness;
@@ -20,16 +20,13 @@ struct host_session {
     struct host_table_entry entry;
 };
 
-/* The events that it can make profiles of. */
-unsigned host_session_events(const struct host_session *host);
+/* Writes a numbered dump. The host is warned if that fails. */
+void host_session_dump(struct host_session *host, enum trigger trigger);
 
-/* Both fill `set`, and the second also writes it to files. They return NULL or an error message.
- * The caller frees both; freeing a set is slow, so at exit it releases the host first. */
-char *host_session_profiles(struct host_session *host, struct snapshot_request snapshot,
-                            unsigned events, struct profile_set *set);
-char *host_session_dump(struct host_session *host, struct snapshot_request snapshot,
-                        struct profile_set *set);
+/* Writes the last dump, if the host needs one. `state` is its enum host_state. The caller frees
+ * `set`, which is slow, after it has released the host. Returns false if the dump failed, in which
+ * case a ledger file must be kept for `recover`. */
+bool host_session_dump_final(struct host_session *host, uint32_t state, struct profile_set *set);
 
-/* Takes the result of a dump for which no command is waiting, and frees it. The host prints only
- * the first of a run of errors in its tree. Returns whether the dump succeeded. */
-bool host_session_warn_of(struct host_session *host, char *error);
+/* Carries out a request and finishes it. It then belongs to the thread that submitted it again. */
+void host_session_answer(struct host_session *host, struct host_request *request);

@@ -48,5 +48,11 @@ bool host_table_wait(struct host_request *request);
 /* The keys of the hosts that take requests, oldest first. The caller frees them. */
 uint64_t *host_table_keys(size_t *count);
 
-/* Has the oldest host print a warning that concerns the whole tree. */
-void host_table_post_notice(const char *notice);
+/* Shows the hosts that are waiting at exit that the dumper is alive. */
+void host_table_send_heartbeats(void);
+
+/* The dumper has no standard error, so this leaves a warning in a host's ledger, and the host
+ * prints it at its next allocation or at exit. It is dropped if the host has yet to print an
+ * earlier one. For a warning about the whole tree, `entry` is NULL, and the oldest host prints it.
+ */
+void host_table_warn(const struct host_table_entry *entry, const char *format, ...) PRINTF_LIKE(2);

@@ -30,16 +30,18 @@ static struct {
 
 static void warn_once(const char *cause)
 {
-    char *notice = memory_format("cannot serve HTTP on %s for now, but profiling goes on: %s",
-                                 child.config->listen, cause);
     if (!child.has_warned)
-        host_table_post_notice(notice);
+        host_table_warn(NULL, "cannot serve HTTP on %s for now, but profiling goes on: %s",
+                        child.config->listen, cause);
     child.has_warned = true;
-    free(notice);
 }
 
-static int spawn(int listener, int link, pid_t *pid)
+/* Returns 0 or a negative error. */
+static int spawn(int listener)
 {
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
+        return -errno;
     const char *folders = getenv("LD_LIBRARY_PATH");
     char *environment[] = {
         memory_format(HANDOVER_SECRET_VARIABLE "=%" PRIx64, child.config->secret),
@@ -47,24 +49,30 @@ static int spawn(int listener, int link, pid_t *pid)
         folders != NULL ? memory_format("LD_LIBRARY_PATH=%s", folders) : NULL,
         NULL,
     };
-    /* The link is copied first, as its number may be the one that the listener is about to get. */
-    int copy = fcntl(link, F_DUPFD_CLOEXEC, HTTP_CHILD_LINK_FD + 1);
+    /* The link is moved first, as its number may be the one that the listener is about to get. */
+    int link = fcntl(ends[1], F_DUPFD_CLOEXEC, HTTP_CHILD_LINK_FD + 1);
+    close(ends[1]);
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     int error = posix_spawn_file_actions_adddup2(&actions, listener, HTTP_CHILD_LISTENER_FD);
     if (error == 0)
-        error = posix_spawn_file_actions_adddup2(&actions, copy, HTTP_CHILD_LINK_FD);
+        error = posix_spawn_file_actions_adddup2(&actions, link, HTTP_CHILD_LINK_FD);
     if (error == 0)
         error = posix_spawn_file_actions_addclosefrom_np(&actions, HTTP_CHILD_LINK_FD + 1);
     if (error == 0)
-        error = posix_spawn(pid, PROCESS_OWN_PROGRAM, &actions, NULL,
+        error = posix_spawn(&child.pid, PROCESS_OWN_PROGRAM, &actions, NULL,
                             (char *[]){(char[]){"heapledger"}, (char[]){"listener"}, NULL},
                             environment);
     posix_spawn_file_actions_destroy(&actions);
-    if (copy >= 0)
-        close(copy);
+    if (link >= 0)
+        close(link);
     for (size_t i = 0; i < COUNT_OF(environment); i++)
         free(environment[i]);
+    child.link = ends[0];
+    if (error != 0) {
+        child.pid = 0;
+        close(child.link);
+    }
     return -error;
 }
 
@@ -75,19 +83,7 @@ static void start(void)
     int listener = listen_address_parse(child.config->listen, &address)
                        ? listen_socket_open(&address)
                        : -EINVAL;
-    int ends[2];
-    int error = listener < 0                                                       ? listener
-                : socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0 ? -errno
-                                                                                   : 0;
-    if (error == 0) {
-        error = spawn(listener, ends[1], &child.pid);
-        close(ends[1]);
-        child.link = ends[0];
-        if (error != 0) {
-            child.pid = 0;
-            close(child.link);
-        }
-    }
+    int error = listener >= 0 ? spawn(listener) : listener;
     if (listener >= 0)
         close(listener);
     if (error < 0)
@@ -120,12 +116,11 @@ static void *supervise(void *unused)
     (void)unused;
     for (;;) {
         os_sleep(SECOND);
-        mutex_take(MUTEX_HTTP_CHILD);
+        MUTEX_GUARD(MUTEX_HTTP_CHILD);
         if (child.pid != 0)
             reap_if_failed();
         if (child.pid == 0 && child.hosts > 0)
             start();
-        mutex_release(MUTEX_HTTP_CHILD);
     }
     return NULL;
 }
@@ -134,21 +129,19 @@ void http_child_add_host(const struct tree_config *config)
 {
     if (config->listen == NULL)
         return;
-    mutex_take(MUTEX_HTTP_CHILD);
+    MUTEX_GUARD(MUTEX_HTTP_CHILD);
     child.config = config;
     if (child.hosts++ == 0 && child.pid == 0)
         start();
     child.has_supervisor = child.has_supervisor || threads_detach(supervise, NULL);
-    mutex_release(MUTEX_HTTP_CHILD);
 }
 
 void http_child_remove_host(const struct tree_config *config, bool executed)
 {
     if (config->listen == NULL)
         return;
-    mutex_take(MUTEX_HTTP_CHILD);
+    MUTEX_GUARD(MUTEX_HTTP_CHILD);
     ASSERT(child.hosts > 0);
     if (--child.hosts == 0 && !executed)
         stop();
-    mutex_release(MUTEX_HTTP_CHILD);
 }

@@ -33,10 +33,9 @@ static bool is_named_by(int ledger, const char *path)
 
 char *ledger_file_path_in(int ledger, const char *folder)
 {
-    char *opened_as = folder != NULL ? file_path_of(ledger) : NULL;
+    AUTO_FREE char *opened_as = folder != NULL ? file_path_of(ledger) : NULL;
     char *path =
         opened_as != NULL ? memory_format("%s/%s", folder, text_base_name(opened_as)) : NULL;
-    free(opened_as);
     if (path != NULL && is_named_by(ledger, path))
         return path;
     free(path);

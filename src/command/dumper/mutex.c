@@ -6,18 +6,19 @@
 static pthread_mutex_t mutexes[] = {[0 ... MUTEX_COUNT - 1] = PTHREAD_MUTEX_INITIALIZER};
 static _Thread_local unsigned held; /* a bit for each mutex */
 
-void mutex_take(enum dumper_mutex mutex)
+enum dumper_mutex mutex_take(enum dumper_mutex mutex)
 {
     ASSERT(held >> MIN(mutex, MUTEX_HOST_TABLE) == 0);
     pthread_mutex_lock(&mutexes[mutex]);
     held |= 1U << mutex;
+    return mutex;
 }
 
-void mutex_release(enum dumper_mutex mutex)
+void mutex_release(const enum dumper_mutex *mutex)
 {
-    ASSERT(mutex_is_held(mutex));
-    held &= ~(1U << mutex);
-    pthread_mutex_unlock(&mutexes[mutex]);
+    ASSERT(mutex_is_held(*mutex));
+    held &= ~(1U << *mutex);
+    pthread_mutex_unlock(&mutexes[*mutex]);
 }
 
 bool mutex_is_held(enum dumper_mutex mutex)

@@ -13,12 +13,16 @@ enum dumper_mutex {
     MUTEX_HTTP_CHILD,
     MUTEX_HOST_TABLE,
     MUTEX_CGROUP_MONITORS,
-    MUTEX_CONNECTIONS,
     MUTEX_COUNT,
 };
 
-void mutex_take(enum dumper_mutex mutex);
-void mutex_release(enum dumper_mutex mutex);
+/* Takes a mutex, and holds it until the end of the enclosing block. */
+#define MUTEX_GUARD(mutex)                                                                         \
+    __attribute__((cleanup(mutex_release), unused)) const enum dumper_mutex taken =                \
+        mutex_take(mutex)
+
+enum dumper_mutex mutex_take(enum dumper_mutex mutex);
+void mutex_release(const enum dumper_mutex *mutex);
 
 /* Whether the calling thread holds the mutex. It is meant for assertions. */
 bool mutex_is_held(enum dumper_mutex mutex);

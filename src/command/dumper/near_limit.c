@@ -83,32 +83,30 @@ static void free_monitor(struct cgroup_monitor *monitor)
     free(monitor);
 }
 
-/* The monitor's thread, which frees it once its last host has left. */
-static void *poll_cgroup(void *argument)
+/* Returns the delay until the next reading; or 0 if no host is left, and it has left the list. */
+static uint64_t poll_once(struct cgroup_monitor *monitor, bool is_first)
 {
-    struct cgroup_monitor *monitor = argument;
-    for (bool first = true;; first = false) {
-        struct cgroup_use use;
-        bool read = cgroup_read(&monitor->cgroup, &use);
-        if (!read && first && monitor->is_from_option) {
-            char *notice =
-                memory_format("cannot read a memory limit in %s: near_limit needs a cgroup's "
-                              "memory.max and memory.current, or their version 1 forms",
-                              monitor->cgroup.folder);
-            host_table_post_notice(notice);
-            free(notice);
-        }
-        mutex_take(MUTEX_CGROUP_MONITORS);
-        if (LIST_EMPTY(&monitor->hosts))
-            break;
-        uint64_t delay = read                      ? handle_reading(monitor, use)
-                         : monitor->use.limit != 0 ? POLL_DELAY_AFTER_ERROR
-                                                   : MAX_POLL_DELAY;
-        mutex_release(MUTEX_CGROUP_MONITORS);
-        os_sleep(delay);
+    struct cgroup_use use;
+    bool read = cgroup_read(&monitor->cgroup, &use);
+    if (!read && is_first && monitor->is_from_option)
+        host_table_warn(NULL,
+                        "cannot read a memory limit in %s: near_limit needs a cgroup's "
+                        "memory.max and memory.current, or their version 1 forms",
+                        monitor->cgroup.folder);
+    MUTEX_GUARD(MUTEX_CGROUP_MONITORS);
+    if (LIST_EMPTY(&monitor->hosts)) {
+        LIST_REMOVE(monitor, link);
+        return 0;
     }
-    LIST_REMOVE(monitor, link);
-    mutex_release(MUTEX_CGROUP_MONITORS);
+    if (read)
+        return handle_reading(monitor, use);
+    return monitor->use.limit != 0 ? POLL_DELAY_AFTER_ERROR : MAX_POLL_DELAY;
+}
+
+static void *run_monitor(void *monitor)
+{
+    for (uint64_t delay = poll_once(monitor, true); delay != 0; delay = poll_once(monitor, false))
+        os_sleep(delay);
     free_monitor(monitor);
     return NULL;
 }
@@ -125,7 +123,7 @@ static struct cgroup_monitor *find_or_start(struct cgroup cgroup, uint64_t share
     *monitor = (struct cgroup_monitor){.cgroup = {memory_copy_string(cgroup.folder), cgroup.top},
                                        .share = share,
                                        .is_from_option = is_from_option};
-    if (!threads_detach(poll_cgroup, monitor)) {
+    if (!threads_detach(run_monitor, monitor)) {
         free_monitor(monitor);
         return NULL;
     }
@@ -154,24 +152,20 @@ void near_limit_join(struct near_limit *host, struct ledger_header *header, pid_
         return;
     if (folder != NULL)
         cgroup = (struct cgroup){memory_copy_string(folder), strlen(folder)};
-    mutex_take(MUTEX_CGROUP_MONITORS);
+    MUTEX_GUARD(MUTEX_CGROUP_MONITORS);
     host->header = header;
     set_monitor(host, find_or_start(cgroup, share, folder != NULL));
-    mutex_release(MUTEX_CGROUP_MONITORS);
     free(cgroup.folder);
 }
 
 void near_limit_leave(struct near_limit *host)
 {
-    mutex_take(MUTEX_CGROUP_MONITORS);
+    MUTEX_GUARD(MUTEX_CGROUP_MONITORS);
     set_monitor(host, NULL);
-    mutex_release(MUTEX_CGROUP_MONITORS);
 }
 
 struct cgroup_use near_limit_use(const struct near_limit *host)
 {
-    mutex_take(MUTEX_CGROUP_MONITORS);
-    struct cgroup_use use = host->monitor != NULL ? host->monitor->use : (struct cgroup_use){0};
-    mutex_release(MUTEX_CGROUP_MONITORS);
-    return use;
+    MUTEX_GUARD(MUTEX_CGROUP_MONITORS);
+    return host->monitor != NULL ? host->monitor->use : (struct cgroup_use){0};
 }

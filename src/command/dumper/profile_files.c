@@ -41,13 +41,12 @@ static char *path_of(const struct profile_files *files, size_t event, unsigned r
 
 static bool exists(const struct profile_files *files, unsigned repeat, unsigned number)
 {
-    bool found = false;
     for (size_t event = 0; event < EVENT_COUNT; event++) {
-        char *path = path_of(files, event, repeat, number);
-        found |= lstat(path, &(struct stat){0}) == 0;
-        free(path);
+        AUTO_FREE char *path = path_of(files, event, repeat, number);
+        if (lstat(path, &(struct stat){0}) == 0)
+            return true;
     }
-    return found;
+    return false;
 }
 
 /* Any process that has left files here has left its first or its final one. */
@@ -64,9 +63,8 @@ static int open_in_folder(struct draft *draft, const char *folder)
     if (error != -ENOENT)
         return error;
     draft_close(draft);
-    char *copy = memory_copy_string(folder);
+    AUTO_FREE char *copy = memory_copy_string(folder);
     error = os_make_folders(copy);
-    free(copy);
     return error < 0 ? error : draft_open(draft, folder);
 }
 
@@ -109,31 +107,28 @@ char *profile_files_write(struct profile_files *files, const struct profile_set 
                           enum trigger trigger)
 {
     unsigned number = trigger >= TRIGGER_EXIT ? FINAL : files->count + 1;
-    char *paths[EVENT_COUNT] = {0};
+    struct kept_dump dump = {.is_first = number == 1,
+                             .is_near_limit = trigger == TRIGGER_NEAR_LIMIT};
     char *message = NULL;
     const char *latest = NULL;
     /* The first event is written last, so that whoever sees its file finds the others too. */
     for (size_t event = EVENT_COUNT; message == NULL && event-- > 0;) {
         if (!(set->events >> event & 1))
             continue;
-        char *path;
+        AUTO_FREE char *path = NULL;
         int error = write_file(files, &set->profiles[event], event, number, &path);
-        if (error == 0) {
-            latest = paths[event] = path;
-        } else {
+        if (error == 0)
+            latest = dump.paths[event] = memory_copy_string(path);
+        else
             message = memory_format("cannot write %s: %s", path, os_error_text(error));
-            free(path);
-        }
     }
     if (latest != NULL) {
         files->count += number != FINAL;
         free(files->latest);
         files->latest = memory_copy_string(latest);
-        if (trigger == TRIGGER_INTERVAL || trigger == TRIGGER_GROWTH ||
-            trigger == TRIGGER_NEAR_LIMIT)
-            thinning_add(&files->thinning, paths, number == 1, trigger == TRIGGER_NEAR_LIMIT);
+        thinning_add(&files->thinning, dump,
+                     trigger == TRIGGER_INTERVAL || trigger == TRIGGER_GROWTH ||
+                         dump.is_near_limit);
     }
-    for (size_t i = 0; i < EVENT_COUNT; i++)
-        free(paths[i]);
     return message;
 }

@@ -14,9 +14,8 @@ struct profile_files {
     const char *folder;
     char name[PROFILE_FILES_MAX_NAME + 1];
     pid_t pid;
-    unsigned
-        repeat;     /* above 1 if an earlier process had this name and id; 0 until the first file */
-    unsigned count; /* of numbered dumps */
+    unsigned repeat; /* above 1 if an earlier process had this name and id; 0 before any file */
+    unsigned count;  /* of numbered dumps */
     bool sync_final; /* a ledger file will be deleted, so the final profile must be on disk first */
     struct thinning thinning;
     char *latest; /* the path of the latest dump's first event, or NULL */

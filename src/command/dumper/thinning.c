@@ -46,21 +46,16 @@ static void free_dump(struct kept_dump *dump, bool delete_files)
     }
 }
 
-void thinning_add(struct thinning *thinning, char *const paths[EVENT_COUNT], bool is_first,
-                  bool is_near_limit)
+void thinning_add(struct thinning *thinning, struct kept_dump dump, bool is_automatic)
 {
-    if (thinning->keep == 0)
+    if (thinning->keep == 0 || !is_automatic) {
+        free_dump(&dump, false);
         return;
-    size_t last = thinning->dumps.count;
-    struct kept_dump dump = {.serial = last > 0 ? thinning->dumps.at[last - 1].serial + 1 : 1,
-                             .is_first = is_first,
-                             .is_near_limit = is_near_limit};
-    for (size_t i = 0; i < EVENT_COUNT; i++) {
-        if (paths[i] != NULL) {
-            dump.paths[i] = memory_copy_string(paths[i]);
-            dump.inodes[i] = inode_at(paths[i]);
-        }
     }
+    size_t last = thinning->dumps.count;
+    dump.serial = last > 0 ? thinning->dumps.at[last - 1].serial + 1 : 1;
+    for (size_t i = 0; i < EVENT_COUNT; i++)
+        dump.inodes[i] = dump.paths[i] != NULL ? inode_at(dump.paths[i]) : 0;
     *VECTOR_ADD(&thinning->dumps) = dump;
     struct kept_dump *dumps = thinning->dumps.at;
     size_t chosen = thinning_choose(dumps, last + 1, thinning->keep);
@@ -73,7 +68,7 @@ void thinning_add(struct thinning *thinning, char *const paths[EVENT_COUNT], boo
 
 void thinning_free(struct thinning *thinning)
 {
-    for (size_t i = 0; i < thinning->dumps.count; i++)
-        free_dump(&thinning->dumps.at[i], false);
+    VECTOR_FOR_EACH (dump, &thinning->dumps)
+        free_dump(dump, false);
     free(thinning->dumps.at);
 }

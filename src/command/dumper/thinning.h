@@ -23,7 +23,7 @@ struct thinning {
 /* Returns the index of the dump to delete, or `count` if all can stay. It touches no file. */
 size_t thinning_choose(const struct kept_dump *dumps, size_t count, size_t keep);
 
-/* Adds a new dump, and deletes an older one if there are then too many. It copies the paths. */
-void thinning_add(struct thinning *thinning, char *const paths[EVENT_COUNT], bool is_first,
-                  bool is_near_limit);
+/* Takes over a new dump's paths. If it `is_automatic`, it is numbered and kept track of, and an
+ * older one is deleted if there are then too many. */
+void thinning_add(struct thinning *thinning, struct kept_dump dump, bool is_automatic);
 void thinning_free(struct thinning *thinning);

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #define MIN_GAP (10 * MILLISECOND)
-enum { MAX_EPOCHS = 500, GAPS_IN_AGE = 100 };
+enum { GAPS_IN_AGE = 100 };
 enum { MINUTE = 60, HOUR = 60 * MINUTE, DAY = 24 * HOUR };
 
 uint32_t ages_seconds(unsigned age_class)
@@ -29,7 +29,7 @@ void ages_add(struct ages *ages, struct journal_epoch start)
 {
     *VECTOR_ADD(&ages->starts) = start;
     struct journal_epoch *starts = ages->starts.at;
-    if (ages->starts.count <= MAX_EPOCHS)
+    if (ages->starts.count <= AGES_MAX_EPOCHS)
         return;
     size_t best = 1;
     for (size_t i = 2; i + 1 < ages->starts.count; i++)
@@ -62,21 +62,4 @@ struct age_scale ages_scale(const struct ages *ages, int64_t now)
         scale.epochs[i] =
             ages_epoch_at(ages, (int64_t)((uint64_t)now - ages_seconds(i + 1) * SECOND));
     return scale;
-}
-
-void ages_save(const struct ages *ages, struct journal *journal)
-{
-    struct journal_epoch *starts =
-        journal_add(journal, JOURNAL_EPOCHS, ages->starts.count, sizeof *starts);
-    for (size_t i = 0; i < ages->starts.count; i++)
-        starts[i] = ages->starts.at[i];
-}
-
-void ages_restore(struct ages *ages, const struct journal *journal)
-{
-    size_t count;
-    const struct journal_epoch *starts =
-        journal_find(journal, JOURNAL_EPOCHS, &count, sizeof *starts);
-    for (size_t i = 0; i < MIN(count, (size_t)MAX_EPOCHS); i++)
-        *VECTOR_ADD(&ages->starts) = starts[i];
 }

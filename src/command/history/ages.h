@@ -6,7 +6,7 @@
 #include "command/history/journal.h"
 #include "common/ledger/format.h"
 
-enum { AGE_CLASSES = 19 };
+enum { AGE_CLASSES = 19, AGES_MAX_EPOCHS = 500 };
 
 /* Zeroed memory is an empty one. */
 struct ages {
@@ -39,6 +39,3 @@ static inline uint8_t ages_class_of(const struct age_scale *scale, uint32_t birt
         age_class++;
     return age_class;
 }
-
-void ages_save(const struct ages *ages, struct journal *journal);
-void ages_restore(struct ages *ages, const struct journal *journal);

@@ -10,19 +10,20 @@ enum { MAX_POINTS = 200, GAPS_IN_AGE = 100, GAP_PER_COST = 50 };
 enum wrapper_state { FRAME_UNSEEN, FRAME_WRAPPER, FRAME_OTHER };
 enum { MAX_CALLER_FRAMES = 64 };
 
-/* Extends the list with zeros if it is too short. */
-static uint32_t *entry_of(index_list *list, uint32_t index)
-{
-    if (UNLIKELY(index >= list->count)) {
-        size_t more = index + 1 - list->count;
-        memset(VECTOR_EXTEND(list, more), 0, more * sizeof *list->at);
-    }
-    return &list->at[index];
-}
+/* In both, `bytes` is of the point that is being taken, and 0 between points. */
+struct history_caller {
+    uint32_t context; /* one stack that has this caller */
+    int64_t bytes;
+};
+
+struct history_site {
+    uint32_t caller; /* one more than the number; 0 until it is needed */
+    uint64_t bytes;
+};
 
 static bool is_wrapper(struct history *history, uint32_t frame)
 {
-    uint32_t *kind = entry_of(&history->kind_of_frame, frame);
+    uint32_t *kind = map_slot(&history->wrapper_states, frame);
     if (*kind == FRAME_UNSEEN)
         *kind = host_code_is_wrapper(history->code, frame) ? FRAME_WRAPPER : FRAME_OTHER;
     return *kind == FRAME_WRAPPER;
@@ -43,21 +44,17 @@ uint32_t history_caller_of(struct history *history, uint32_t context)
         if (!is_wrapper(history, frames[count - 1]))
             break;
     }
-    uint32_t caller = interner_add(&history->callers, frames, count * sizeof *frames);
-    if (caller == history->bytes.count) {
-        *VECTOR_ADD(&history->bytes) = 0;
-        *VECTOR_ADD(&history->context_of_caller) = leaf;
-    }
+    uint32_t caller = interner_add(&history->caller_frames, frames, count * sizeof *frames);
+    if (caller == history->callers.count)
+        *VECTOR_ADD(&history->callers) = (struct history_caller){leaf, 0};
     return caller;
 }
 
 void history_count(struct history *history, uint32_t site, uint64_t bytes)
 {
-    if (UNLIKELY(site >= history->bytes_of_site.count)) {
-        size_t more = site + 1 - history->bytes_of_site.count;
-        memset(VECTOR_EXTEND(&history->bytes_of_site, more), 0, more * sizeof(uint64_t));
-    }
-    history->bytes_of_site.at[site] += bytes;
+    while (UNLIKELY(site >= history->sites.count))
+        *VECTOR_ADD(&history->sites) = (struct history_site){0};
+    history->sites.at[site].bytes += bytes;
 }
 
 static void count_block(void *argument, const struct live_block *block)
@@ -65,14 +62,31 @@ static void count_block(void *argument, const struct live_block *block)
     history_count(argument, block->site, block->space);
 }
 
-static void sum_by_caller(struct history *history, bool with_stacks)
+/* Adds to the total, and keeps the largest shares, largest first. */
+static void add_share(struct journal_point *point, struct history_caller caller)
+{
+    point->total = (int64_t)((uint64_t)point->total + (uint64_t)caller.bytes);
+    size_t at = JOURNAL_SHARES - 1;
+    if (caller.bytes <= point->bytes[at])
+        return;
+    for (; at > 0 && point->bytes[at - 1] < caller.bytes; at--) {
+        point->bytes[at] = point->bytes[at - 1];
+        point->contexts[at] = point->contexts[at - 1];
+    }
+    point->bytes[at] = caller.bytes;
+    point->contexts[at] = caller.context;
+}
+
+/* Makes a point of the bytes that have been counted for each site. */
+static void add_point(struct history *history, int64_t time, bool with_stacks)
 {
     host_code_open_modules(history->code);
-    for (uint32_t index = 1; index < history->bytes_of_site.count; index++) {
-        uint64_t bytes = history->bytes_of_site.at[index];
+    for (uint32_t index = 1; index < history->sites.count; index++) {
+        struct history_site *counted = &history->sites.at[index];
+        uint64_t bytes = counted->bytes;
         const struct ledger_site *site =
             bytes != 0 ? reader_site(history->code->reader, index) : NULL;
-        history->bytes_of_site.at[index] = 0;
+        counted->bytes = 0;
         if (site == NULL)
             continue;
         uint32_t context = ACQUIRE(&site->context);
@@ -80,37 +94,17 @@ static void sum_by_caller(struct history *history, bool with_stacks)
             stack_history_count(&history->stacks, context, bytes);
         if (site->kind != SITE_HEAP)
             continue;
-        uint32_t *caller = entry_of(&history->caller_of_site, index);
-        if (*caller == 0)
-            *caller = 1 + history_caller_of(history, context);
-        history->bytes.at[*caller - 1] =
-            profile_sum(history->bytes.at[*caller - 1], (int64_t)bytes);
+        if (counted->caller == 0)
+            counted->caller = 1 + history_caller_of(history, context);
+        struct history_caller *caller = &history->callers.at[counted->caller - 1];
+        caller->bytes = profile_sum(caller->bytes, (int64_t)bytes);
     }
-}
-
-/* Adds to the total, and keeps the largest shares, largest first. */
-static void add_share(struct journal_point *point, uint32_t context, int64_t bytes)
-{
-    point->total = (int64_t)((uint64_t)point->total + (uint64_t)bytes);
-    size_t at = JOURNAL_SHARES - 1;
-    if (bytes <= point->bytes[at])
-        return;
-    for (; at > 0 && point->bytes[at - 1] < bytes; at--) {
-        point->bytes[at] = point->bytes[at - 1];
-        point->contexts[at] = point->contexts[at - 1];
-    }
-    point->bytes[at] = bytes;
-    point->contexts[at] = context;
-}
-
-static struct journal_point finish_point(struct history *history, int64_t time)
-{
     struct journal_point point = {.time = time};
-    for (uint32_t caller = 0; caller < history->bytes.count; caller++) {
-        add_share(&point, history->context_of_caller.at[caller], history->bytes.at[caller]);
-        history->bytes.at[caller] = 0;
+    VECTOR_FOR_EACH (caller, &history->callers) {
+        add_share(&point, *caller);
+        caller->bytes = 0;
     }
-    return point;
+    *VECTOR_ADD(&history->points) = point;
 }
 
 /* Of the two neighbouring points in the densest part, drops the lower, so that peaks survive. */
@@ -154,8 +148,7 @@ void history_observe(struct history *history, struct reader *reader)
     reader_end_snapshot(reader);
     history_follow_round(history);
     if (error == 0) {
-        sum_by_caller(history, true);
-        *VECTOR_ADD(&history->points) = finish_point(history, time);
+        add_point(history, time, true);
         stack_history_end_point(&history->stacks, time);
     }
     if (history->points.count > MAX_POINTS)
@@ -169,7 +162,7 @@ void history_observe(struct history *history, struct reader *reader)
 
 static uint32_t add_stack(const struct history *history, struct profile *profile, uint32_t caller)
 {
-    const struct interned *frames = &history->callers.items.at[caller];
+    const struct interned *frames = &history->caller_frames.items.at[caller];
     uint32_t stack = 0;
     for (size_t i = frames->size / sizeof(uint32_t); i-- > 0;) {
         uint32_t location =
@@ -182,62 +175,65 @@ static uint32_t add_stack(const struct history *history, struct profile *profile
 
 void history_add_past_to(struct history *history, struct profile *profile)
 {
-    index_list stacks = {0}; /* by caller */
+    struct map stacks = {0}; /* by caller */
     profile_add_moment(profile, profile_start(profile), 0, 0);
-    for (size_t i = 0; i < history->points.count; i++) {
-        const struct journal_point *point = &history->points.at[i];
+    VECTOR_FOR_EACH (point, &history->points) {
         profile_add_moment(profile, point->time, point->total, 0);
         for (size_t j = 0; j < JOURNAL_SHARES && point->bytes[j] > 0; j++) {
             uint32_t caller = history_caller_of(history, point->contexts[j]);
-            uint32_t *stack = entry_of(&stacks, caller);
+            uint32_t *stack = map_slot(&stacks, caller);
             if (*stack == 0)
                 *stack = add_stack(history, profile, caller);
             profile_add_share(profile, (struct share){*stack, point->bytes[j]});
         }
     }
-    free(stacks.at);
+    map_free(&stacks);
 }
 
 void history_add_to(struct history *history, struct profile *profile)
 {
-    sum_by_caller(history, false);
-    *VECTOR_ADD(&history->points) = finish_point(history, profile->time);
+    add_point(history, profile->time, false);
     history_add_past_to(history, profile);
     history->points.count--;
 }
 
-void history_save(const struct history *history, struct journal *journal)
+void history_save(const struct history *history)
 {
-    journal->round = history->round;
-    stack_history_save(&history->stacks, journal);
-    ages_save(&history->ages, journal);
-    struct journal_point *records =
-        journal_add(journal, JOURNAL_POINTS, history->points.count, sizeof *records);
-    for (size_t i = 0; i < history->points.count; i++)
-        records[i] = history->points.at[i];
+    struct journal journal = {.round = history->round};
+    stack_history_save(&history->stacks, &journal);
+    journal_add(&journal, JOURNAL_EPOCHS, history->ages.starts.at,
+                history->ages.starts.count * sizeof(struct journal_epoch));
+    journal_add(&journal, JOURNAL_POINTS, history->points.at,
+                history->points.count * sizeof(struct journal_point));
+    journal_write(&journal, history->code->reader->fd, history->code->reader->file_size);
+    free(journal.sections.at);
 }
 
-void history_restore(struct history *history, const struct journal *journal)
+void history_restore(struct history *history)
 {
-    history->round = journal->round;
-    stack_history_restore(&history->stacks, journal);
-    ages_restore(&history->ages, journal);
+    const struct reader *reader = history->code->reader;
+    struct journal journal = journal_read(reader->fd, reader->view.header->capacity);
+    history->round = journal.round;
+    stack_history_restore(&history->stacks, &journal);
     size_t count;
-    const struct journal_point *records =
-        journal_find(journal, JOURNAL_POINTS, &count, sizeof *records);
+    const struct journal_epoch *starts =
+        journal_find(&journal, JOURNAL_EPOCHS, &count, sizeof *starts);
+    for (size_t i = 0; i < MIN(count, (size_t)AGES_MAX_EPOCHS); i++)
+        *VECTOR_ADD(&history->ages.starts) = starts[i];
+    const struct journal_point *points =
+        journal_find(&journal, JOURNAL_POINTS, &count, sizeof *points);
     for (size_t i = 0; i < MIN(count, (size_t)MAX_POINTS); i++)
-        *VECTOR_ADD(&history->points) = records[i];
+        *VECTOR_ADD(&history->points) = points[i];
+    free(journal.sections.at);
 }
 
 void history_free(struct history *history)
 {
-    free(history->context_of_caller.at);
     free(history->points.at);
-    free(history->bytes_of_site.at);
-    free(history->ages.starts.at);
     stack_history_free(&history->stacks);
-    free(history->caller_of_site.at);
-    free(history->kind_of_frame.at);
-    free(history->bytes.at);
-    interner_free(&history->callers);
+    free(history->ages.starts.at);
+    interner_free(&history->caller_frames);
+    free(history->callers.at);
+    free(history->sites.at);
+    map_free(&history->wrapper_states);
 }

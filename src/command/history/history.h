@@ -10,8 +10,6 @@
 #include "command/history/stack_history.h"
 #include "command/symbol/host_code.h"
 
-typedef VECTOR(uint32_t) index_list;
-
 struct history {
     VECTOR(struct journal_point) points;
     uint64_t started; /* this and `due` are on the monotonic clock */
@@ -20,12 +18,10 @@ struct history {
     struct stack_history stacks;
     struct ages ages;
 
-    struct interner callers;
-    index_list context_of_caller; /* one stack that has this caller */
-    index_list caller_of_site;    /* one more than the number; 0 until it is needed */
-    index_list kind_of_frame;
-    VECTOR(uint64_t) bytes_of_site; /* all 0 between points */
-    VECTOR(int64_t) bytes;          /* by caller; all 0 between points */
+    struct interner caller_frames; /* numbers the callers */
+    VECTOR(struct history_caller) callers;
+    VECTOR(struct history_site) sites;
+    struct map wrapper_states; /* by frame */
     struct host_code *code;
 };
 
@@ -48,7 +44,8 @@ void history_add_to(struct history *history, struct profile *profile);
 /* Adds the points without such a last one. */
 void history_add_past_to(struct history *history, struct profile *profile);
 
-void history_save(const struct history *history, struct journal *journal);
-void history_restore(struct history *history, const struct journal *journal);
+/* These write and read the journal at the end of the host's ledger file. */
+void history_save(const struct history *history);
+void history_restore(struct history *history);
 
 void history_free(struct history *history);

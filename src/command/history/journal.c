@@ -8,13 +8,14 @@
 
 #define MAX_SIZE (256 * MIB)
 
-void *journal_add(struct journal *journal, enum journal_kind kind, size_t count, size_t size)
+void *journal_add(struct journal *journal, enum journal_kind kind, const void *records, size_t size)
 {
-    size_t bytes = ROUND_UP(count * size, sizeof(uint64_t));
+    size_t bytes = ROUND_UP(size, sizeof(uint64_t));
     struct journal_section *section =
         (void *)VECTOR_EXTEND(&journal->sections, sizeof *section + bytes);
     *section = (struct journal_section){kind, (uint32_t)bytes};
-    return memset(section + 1, 0, bytes);
+    memset(section + 1, 0, bytes);
+    return records != NULL ? memcpy(section + 1, records, size) : section + 1;
 }
 
 const void *journal_find(const struct journal *journal, enum journal_kind kind, size_t *count,
@@ -45,22 +46,16 @@ void journal_write(const struct journal *journal, int ledger, uint64_t offset)
                 (off_t)offset);
 }
 
-void journal_read(struct journal *journal, int ledger, uint64_t offset)
+struct journal journal_read(int ledger, uint64_t offset)
 {
-    *journal = (struct journal){0};
     struct journal_head head;
     if (pread(ledger, &head, sizeof head, (off_t)offset) != sizeof head || head.size > MAX_SIZE ||
         head.size == 0)
-        return;
-    journal->round = head.round;
-    char *bytes = VECTOR_EXTEND(&journal->sections, head.size);
+        return (struct journal){0};
+    struct journal journal = {.round = head.round};
+    char *bytes = VECTOR_EXTEND(&journal.sections, head.size);
     if (pread(ledger, bytes, head.size, (off_t)(offset + sizeof head)) != head.size ||
         hash_bytes(bytes, head.size) != head.checksum)
-        journal->sections.count = 0;
-}
-
-void journal_free(struct journal *journal)
-{
-    free(journal->sections.at);
-    *journal = (struct journal){0};
+        journal.sections.count = 0;
+    return journal;
 }

@@ -46,17 +46,18 @@ struct journal_span {
     int64_t to;
 };
 
-/* Zeroed memory is an empty one. */
+/* Zeroed memory is an empty one. Free `sections.at` when done. */
 struct journal {
     uint32_t round;
     VECTOR(char) sections;
 };
 
-/* Adds a section of `count` zeroed records. They move when the next section is added. */
-void *journal_add(struct journal *journal, enum journal_kind kind, size_t count, size_t size);
+/* Adds a section with a copy of `size` bytes of records, or zeros if `records` is NULL. Returns the
+ * copy, which moves when the next section is added. */
+void *journal_add(struct journal *journal, enum journal_kind kind, const void *records,
+                  size_t size);
 const void *journal_find(const struct journal *journal, enum journal_kind kind, size_t *count,
                          size_t size);
 
 void journal_write(const struct journal *journal, int ledger, uint64_t offset);
-void journal_read(struct journal *journal, int ledger, uint64_t offset);
-void journal_free(struct journal *journal);
+struct journal journal_read(int ledger, uint64_t offset);

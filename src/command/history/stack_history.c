@@ -6,8 +6,7 @@
 
 enum { MAX_STACKS = 1 << 18 };
 
-/* Spans are about equally wide in a life shorter than this. In a longer one, older spans are wider.
- */
+/* Spans are about equally wide in a shorter life than this. In a longer one, old ones are wider. */
 #define RECENT (600 * SECOND)
 
 void stack_history_count(struct stack_history *stacks, uint32_t context, uint64_t bytes)
@@ -73,16 +72,15 @@ bool stack_history_read(const struct stack_history *stacks, uint32_t context,
 
 void stack_history_save(const struct stack_history *stacks, struct journal *journal)
 {
-    size_t count = ROUND_UP(stacks->contexts.count, 2);
-    uint32_t *contexts = journal_add(journal, JOURNAL_STACKS, count, sizeof *contexts);
-    for (size_t i = 0; i < stacks->contexts.count; i++)
-        contexts[i] = stacks->contexts.at[i];
+    size_t count = ROUND_UP(stacks->contexts.count, 2); /* as the section is padded */
+    journal_add(journal, JOURNAL_STACKS, stacks->contexts.at,
+                stacks->contexts.count * sizeof(uint32_t));
     struct journal_span *times =
-        journal_add(journal, JOURNAL_SPANS, stacks->spans.count, sizeof *times);
+        journal_add(journal, JOURNAL_SPANS, NULL, stacks->spans.count * sizeof *times);
     for (size_t i = 0; i < stacks->spans.count; i++)
         times[i] = stacks->spans.at[i].time;
     float *minima =
-        journal_add(journal, JOURNAL_MINIMA, stacks->spans.count * count, sizeof *minima);
+        journal_add(journal, JOURNAL_MINIMA, NULL, stacks->spans.count * count * sizeof *minima);
     for (size_t i = 0; i < stacks->spans.count; i++)
         memcpy(minima + i * count, stacks->spans.at[i].minima,
                stacks->spans.at[i].count * sizeof *minima);
@@ -113,8 +111,8 @@ void stack_history_restore(struct stack_history *stacks, const struct journal *j
 
 void stack_history_free(struct stack_history *stacks)
 {
-    for (size_t i = 0; i < stacks->spans.count; i++)
-        free(stacks->spans.at[i].minima);
+    VECTOR_FOR_EACH (span, &stacks->spans)
+        free(span->minima);
     free(stacks->spans.at);
     free(stacks->contexts.at);
     free(stacks->bytes.at);

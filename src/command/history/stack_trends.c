@@ -117,12 +117,11 @@ static void judge_group(struct stack_trends *trends, uint32_t first, candidate_l
 }
 
 /* A leak may be spread over many stacks of one caller, as in an interpreter, with too little in
- * each. So the stacks that could be part of one are grouped by caller, and judged again together.
- */
+ * each. So the stacks that could be part of one are grouped by caller, and judged together. */
 static void judge_all(struct stack_trends *trends, candidate_list *candidates)
 {
     struct map group_of_caller = {0};
-    VECTOR(uint32_t) groups = {0};
+    AUTO_FREE VECTOR(uint32_t) groups = {0};
     for (uint32_t index = 0; index < trends->list.count; index++) {
         struct judged_stack *stack = &trends->list.at[index];
         struct trend_evidence evidence;
@@ -145,10 +144,9 @@ static void judge_all(struct stack_trends *trends, candidate_list *candidates)
             groups.at[*group - 1] = index + 1;
         }
     }
-    for (size_t i = 0; i < groups.count; i++)
-        if (trends->list.at[groups.at[i] - 1].next != 0)
-            judge_group(trends, groups.at[i], candidates);
-    free(groups.at);
+    VECTOR_FOR_EACH (first, &groups)
+        if (trends->list.at[*first - 1].next != 0)
+            judge_group(trends, *first, candidates);
     map_free(&group_of_caller);
 }
 
@@ -176,19 +174,17 @@ static int worst_first(const void *a, const void *b)
 void stack_trends_judge(struct stack_trends *trends)
 {
     struct profile *profile = trends->profile;
-    candidate_list candidates = {0};
+    AUTO_FREE candidate_list candidates = {0};
     judge_all(trends, &candidates);
-    for (size_t i = 0; i < candidates.count; i++) {
-        const struct finding_candidate *candidate = &candidates.at[i];
+    VECTOR_FOR_EACH (candidate, &candidates) {
         if (candidate->by_doubling && may_be_full(&candidates, &candidate->finding))
             set_trend(trends, candidate->first, TREND_UNKNOWN, false);
         else
             *VECTOR_ADD(&profile->findings) = candidate->finding;
     }
-    free(candidates.at);
     if (profile->findings.count <= MAX_FINDINGS)
         return;
-    qsort(profile->findings.at, profile->findings.count, sizeof(struct finding), worst_first);
+    VECTOR_SORT(&profile->findings, worst_first);
     if (!profile->findings.at[MAX_FINDINGS].has_stopped)
         facts_add(profile, FACT_FINDINGS,
                   "rates are of the %d stacks that grow fastest; the label trend is on all",

@@ -1,8 +1,9 @@
 #include "command/recover/audit.h"
 
-#include "command/recover/audit_links.h"
+#include "command/util/map.h"
 #include "command/util/memory.h"
 #include "common/base/sampling.h"
+#include "common/ledger/blocks.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -19,9 +20,9 @@ struct audit_site_total {
 
 struct audit {
     struct reader *reader;
-    bool *valid_frames; /* by index: whether each is valid, with all that it refers to */
-    bool *valid_contexts;
+    bool *valid_contexts;          /* by index: whether each is valid, with all that it refers to */
     struct audit_site_total *live; /* by site */
+    uint64_t tolerance; /* how many more bad links may be due to threads that died in a change */
 };
 
 static bool is_valid_text(const struct reader *reader, uint32_t index)
@@ -88,12 +89,13 @@ static bool is_in_place(const struct reader *reader, enum ledger_table_id table,
 
 /* A node whose insertion lost a race is in no trie, which is not damage. So this only notes which
  * nodes are valid, and check_site demands it of those that are used. */
-static char *mark_valid_nodes(struct audit *audit)
+static void mark_valid_nodes(struct audit *audit)
 {
     const struct reader *reader = audit->reader;
+    AUTO_FREE bool *valid_frames = NEW(bool, reader->counts[LEDGER_FRAMES]);
     for (uint32_t index = 1; index < reader->counts[LEDGER_FRAMES]; index++) {
         const struct ledger_node *frame = reader_record(reader, LEDGER_FRAMES, index);
-        audit->valid_frames[index] =
+        valid_frames[index] =
             index < ROOTS_END ||
             (reader_record(reader, LEDGER_MODULES, frame->parent & ~FRAME_GUESS) != NULL &&
              is_in_place(reader, LEDGER_FRAMES, LOAD(&reader->view.header->frame_trie), index));
@@ -105,10 +107,9 @@ static char *mark_valid_nodes(struct audit *audit)
         audit->valid_contexts[index] =
             index < ROOTS_END ||
             (parent != NULL && context->parent < index && audit->valid_contexts[context->parent] &&
-             frame < reader->counts[LEDGER_FRAMES] && audit->valid_frames[frame] &&
+             frame < reader->counts[LEDGER_FRAMES] && valid_frames[frame] &&
              is_in_place(reader, LEDGER_CONTEXTS, LOAD(&parent->children), index));
     }
-    return NULL;
 }
 
 static char *check_cells(struct audit *audit)
@@ -161,7 +162,8 @@ static char *check_site(const struct audit *audit, uint32_t index, const struct 
 static char *check_sites(struct audit *audit)
 {
     struct reader *reader = audit->reader;
-    const struct ledger_live_bytes *level = &reader->view.header->live_bytes;
+    const struct ledger_live_bytes *total = &reader->view.header->live_bytes;
+    mark_valid_nodes(audit);
     reader_snapshot(reader, count_block, audit);
     uint64_t found = 0;
     uint64_t in_flight = 0; /* about the largest block that a thread may have been freeing */
@@ -180,9 +182,9 @@ static char *check_sites(struct audit *audit)
                             (LOAD(&site->space) - live.space) /
                                 MAX(freed >> (reader->period != 0 ? WEIGHT_BITS : 0), (uint64_t)1));
     }
-    int64_t counted = LOAD(&level->round) == reader->round ? LOAD(&level->bytes) : 0;
-    uint64_t slack = (uint64_t)LOAD(&level->peak) / SLACK_PEAK_DIVISOR +
-                     LOAD(&level->threads) * (SLACK_PER_THREAD + 2 * (reader->period + in_flight));
+    int64_t counted = LOAD(&total->round) == reader->round ? LOAD(&total->bytes) : 0;
+    uint64_t slack = (uint64_t)LOAD(&total->peak) / SLACK_PEAK_DIVISOR +
+                     LOAD(&total->threads) * (SLACK_PER_THREAD + 2 * (reader->period + in_flight));
     if (counted > 0 && (uint64_t)counted > found + slack)
         return memory_format("its cells hold %" PRIu64
                              " bytes, where its host counted about %" PRId64,
@@ -190,23 +192,117 @@ static char *check_sites(struct audit *audit)
     return NULL;
 }
 
+static const struct ledger_cell *cell_at(const struct audit *audit, uint32_t index)
+{
+    static const struct ledger_cell none;
+    const struct ledger_cell *cell = reader_record(audit->reader, LEDGER_CELLS, index);
+    return cell != NULL ? cell : &none;
+}
+
+static bool is_live(const struct ledger_cell *cell)
+{
+    return LOAD(&cell->address) != 0 && !(LOAD(&cell->address) & CELL_DEAD);
+}
+
+static bool is_chained(const struct ledger_cell *cell)
+{
+    return is_live(cell) && (LOAD(&cell->address) & CELL_KIND) >> CELL_KIND_SHIFT != CELL_MAPPING;
+}
+
+static char *unless_tolerated(struct audit *audit, uint32_t index, const char *damage)
+{
+    if (audit->tolerance == 0)
+        return memory_format("cell %" PRIu32 " %s", index, damage);
+    audit->tolerance--;
+    return NULL;
+}
+
+static char *check_free_lists(struct audit *audit)
+{
+    for (uint32_t group = BLOCKS_GROUP; group < audit->reader->counts[LEDGER_CELLS];
+         group += BLOCKS_GROUP) {
+        const struct ledger_cell *first = ledger_record(&audit->reader->view, LEDGER_CELLS, group);
+        uint64_t mask = LOAD(&first->record);
+        if (LOAD(&first->address) != 0 || (mask & 1))
+            return memory_format("cell %" PRIu32 ", which holds a free list, is in use", group);
+        for (uint32_t i = 1; i < BLOCKS_GROUP; i++)
+            if ((mask >> i & 1) && is_live(cell_at(audit, group + i)))
+                return memory_format("cell %" PRIu32 " is live, but on a free list", group + i);
+    }
+    return NULL;
+}
+
+static char *check_chains(struct audit *audit)
+{
+    AUTO_FREE uint32_t *predecessors = NEW(uint32_t, audit->reader->counts[LEDGER_CELLS]);
+    struct map addresses = {0};
+    char *damage = NULL;
+    for (uint32_t index = 1; damage == NULL && index < audit->reader->counts[LEDGER_CELLS];
+         index++) {
+        const struct ledger_cell *cell = cell_at(audit, index);
+        if (!is_chained(cell))
+            continue;
+        uint64_t address = LOAD(&cell->address);
+        uint32_t next = LOAD(&cell->next);
+        if (!(address & CELL_KIND) && (*map_slot(&addresses, address & CELL_ADDRESS))++ != 0)
+            damage = unless_tolerated(audit, index, "has the address of another live block");
+        else if (next != 0 && (!is_chained(cell_at(audit, next)) ||
+                               ((LOAD(&cell_at(audit, next)->address) ^ address) & CELL_KIND)))
+            damage = unless_tolerated(audit, index,
+                                      "has a chain that leads to no live block of its kind");
+        else if (next != 0 && predecessors[next]++ != 0)
+            damage = unless_tolerated(audit, next, "is in two chains");
+    }
+    map_free(&addresses);
+    return damage;
+}
+
+static char *check_cycles(struct audit *audit)
+{
+    /* For each cell, the cell from which a walk first reached it. */
+    AUTO_FREE uint32_t *marks = NEW(uint32_t, audit->reader->counts[LEDGER_CELLS]);
+    char *damage = NULL;
+    for (uint32_t index = 1; damage == NULL && index < audit->reader->counts[LEDGER_CELLS];
+         index++) {
+        uint32_t at = index;
+        for (; is_chained(cell_at(audit, at)) && marks[at] == 0;
+             at = LOAD(&cell_at(audit, at)->next))
+            marks[at] = index;
+        if (is_chained(cell_at(audit, at)) && marks[at] == index)
+            damage = unless_tolerated(audit, at, "is in a chain that runs in a circle");
+    }
+    return damage;
+}
+
+/* No figure depends on the hash chains and free lists. Their heads are in the host's private
+ * memory, so only the rest is seen. */
+static char *check_links(struct audit *audit)
+{
+    const struct ledger_header *header = audit->reader->view.header;
+    uint64_t threads = LOAD(&header->live_bytes.threads);
+    /* Each thread may have left two bad links, except for one that was exiting. */
+    audit->tolerance = 2 * (threads - (threads > 0 && LOAD(&header->state) == HOST_EXITING));
+    char *damage = check_free_lists(audit);
+    if (damage == NULL)
+        damage = check_chains(audit);
+    return damage != NULL ? damage : check_cycles(audit);
+}
+
 char *audit_ledger(struct reader *reader)
 {
-    static char *(*const checks[])(struct audit *) = {check_header, check_modules, mark_valid_nodes,
-                                                      check_cells, check_sites};
+    static char *(*const checks[])(struct audit *) = {check_header, check_modules, check_cells,
+                                                      check_sites};
     int error = reader_refresh(reader);
     if (error < 0)
         return memory_copy_string(os_error_text(error));
     struct audit audit = {
         .reader = reader,
-        .valid_frames = NEW(bool, reader->counts[LEDGER_FRAMES]),
         .valid_contexts = NEW(bool, reader->counts[LEDGER_CONTEXTS]),
         .live = NEW(struct audit_site_total, MAX(reader->counts[LEDGER_SITES], SITE_UNKNOWN + 1U)),
     };
     char *damage = NULL;
     for (size_t i = 0; damage == NULL && i < COUNT_OF(checks); i++)
         damage = checks[i](&audit);
-    free(audit.valid_frames);
     free(audit.valid_contexts);
     free(audit.live);
     return damage;
@@ -219,7 +315,7 @@ char *audit_file(int fd)
     if (error != NULL)
         return memory_copy_string(error);
     char *damage = audit_ledger(&reader);
-    damage = damage != NULL ? damage : audit_links(&reader);
+    damage = damage != NULL ? damage : check_links(&(struct audit){.reader = &reader});
     reader_close(&reader);
     return damage;
 }

@@ -39,10 +39,7 @@ static const char *missing_module(const struct host_code *code, const struct pro
 static char *make_profile(struct host_model *model, const char *damage, struct profile *profile)
 {
     const struct ledger_header *header = model->reader->view.header;
-    struct journal journal;
-    journal_read(&journal, model->reader->fd, header->capacity);
-    history_restore(&model->history, &journal);
-    journal_free(&journal);
+    history_restore(&model->history);
     model->reader->damaged |= damage != NULL;
     uint64_t time = MAX(LOAD(&header->seen), LOAD(&header->round_started));
     char *error = heap_profile_make(
@@ -60,14 +57,12 @@ static char *make_profile(struct host_model *model, const char *damage, struct p
 static char *remove_or_rename(const char *path, int fd, const char *damage, const char *missing)
 {
     if (damage != NULL) {
-        char *kept = memory_format("%s" DAMAGED_EXTENSION, path);
+        AUTO_FREE char *kept = memory_format("%s" DAMAGED_EXTENSION, path);
         bool renamed = fnmatch("*" LEDGER_EXTENSION, path, 0) == 0 &&
                        renameat2(AT_FDCWD, path, AT_FDCWD, kept, RENAME_NOREPLACE) == 0;
-        char *message =
-            memory_format("the profile is partial, as the ledger is damaged: %s; it is kept as %s",
-                          damage, renamed ? kept : path);
-        free(kept);
-        return message;
+        return memory_format(
+            "the profile is partial, as the ledger is damaged: %s; it is kept as %s", damage,
+            renamed ? kept : path);
     }
     int error = ledger_file_remove(fd, path);
     if (error < 0)
@@ -81,7 +76,7 @@ static char *remove_or_rename(const char *path, int fd, const char *damage, cons
 static struct recovery recover(struct reader *reader, const char *path, const char *folder)
 {
     const struct ledger_header *header = reader->view.header;
-    char *damage = audit_ledger(reader);
+    AUTO_FREE char *damage = audit_ledger(reader);
     if (damage == NULL && LOAD(&header->dormant))
         return (struct recovery){
             .message = ledger_file_remove(reader->fd, path) == 0
@@ -94,7 +89,7 @@ static struct recovery recover(struct reader *reader, const char *path, const ch
     host_model_init(&model, reader, pid, false);
     profile_files_init(&files, folder, reader, pid, true);
     files.repeat = LOAD(&header->repeat) % MAX_REPEAT;
-    char *error = make_profile(&model, damage, &profile);
+    AUTO_FREE char *error = make_profile(&model, damage, &profile);
     if (error == NULL)
         error = damage != NULL && profile.samples.count == 0
                     ? memory_copy_string(damage)
@@ -107,8 +102,6 @@ static struct recovery recover(struct reader *reader, const char *path, const ch
                             .message = remove_or_rename(path, reader->fd, damage,
                                                         missing_module(&model.code, &profile)),
                         };
-    free(error);
-    free(damage);
     profile_free(&profile);
     profile_files_free(&files);
     host_model_free(&model);

@@ -130,21 +130,19 @@ void time_profile_add_losses(struct profile *profile, struct host_model *model,
                              const struct time_record *record)
 {
     const struct ledger_header *header = model->reader->view.header;
-    struct collector *collector = model->times.collector;
     const _Atomic uint64_t *losses = header->queue.losses;
     const struct fact_loss dropped[] = {
         {LOAD(&losses[QUEUE_FULL]), "found the queue full"},
         {LOAD(&losses[QUEUE_LATE]), "came over 50 ms late, as when a thread has blocked SIGPROF"},
         {LOAD(&losses[QUEUE_NO_TIMER]), "threads got no timer"},
-        {collector_losses(collector, TIME_BAD_RECORD), "were damaged"},
-        {collector_losses(collector, TIME_UNWATCHED), "fell while the dumper did not run"},
+        {record->losses[TIME_BAD_RECORD], "were damaged"},
+        {record->losses[TIME_UNWATCHED], "fell while the dumper did not run"},
     };
     facts_add_losses(profile, FACT_DROPPED_SAMPLES, dropped, COUNT_OF(dropped));
     const struct fact_loss failed[] = {
-        {collector_losses(collector, TIME_NO_UNWIND_INFO),
-         "ended at a frame whose caller cannot be found"},
-        {collector_losses(collector, TIME_STACK_CUT), "were too deep"},
-        {collector_losses(collector, TIME_NO_STACK),
+        {record->losses[TIME_NO_UNWIND_INFO], "ended at a frame whose caller cannot be found"},
+        {record->losses[TIME_STACK_CUT], "were too deep"},
+        {record->losses[TIME_NO_STACK],
          "were of sleeping threads that the dumper may not read, or found no room"},
     };
     facts_add_losses(profile, FACT_FAILED_WALKS, failed, COUNT_OF(failed));

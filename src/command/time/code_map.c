@@ -26,7 +26,7 @@ static void read_maps(struct code_map *map)
     /* After an exec, the maps are another program's. */
     if (maps.count > 0 && LOAD(&map->host->view.header->state) != HOST_EXECUTING) {
         clear_ranges(map);
-        for (const struct maps_entry *entry = maps.at; entry != maps.at + maps.count; entry++) {
+        VECTOR_FOR_EACH (entry, &maps) {
             bool is_file = entry->path[0] == '/' || strcmp(entry->path, CODE_FILE_VDSO) == 0;
             if (entry->executable)
                 *VECTOR_ADD(&map->ranges) = (struct code_range){

@@ -31,14 +31,21 @@ struct collector {
     struct code_map code;
     struct remote_unwinder unwinder;
     struct wall wall;
-    struct time_output output;
+    struct time_record record;
     uint32_t round;
+    uint64_t cpu_at_start; /* of the round, by the process's clock */
     uint64_t pause;
     uint64_t polled_at; /* this and the next are on the monotonic clock */
     uint64_t poll_due;
 };
 
-/* Forgets the losses and the waiting time from before recording was started again. */
+static uint64_t cpu_time_of(pid_t pid)
+{
+    clockid_t clock;
+    return clock_getcpuclockid(pid, &clock) == 0 ? os_now(clock) : 0;
+}
+
+/* Forgets everything from before recording was started again. */
 static void follow_round(struct collector *collector)
 {
     uint32_t round = ACQUIRE(&collector->host.view.header->round);
@@ -46,7 +53,8 @@ static void follow_round(struct collector *collector)
         return;
     collector->round = round;
     collector->queue.damaged = 0;
-    memset(collector->output.losses, 0, sizeof collector->output.losses);
+    collector->cpu_at_start = cpu_time_of(collector->wall.pid);
+    time_record_free(&collector->record);
     wall_clear(&collector->wall);
 }
 
@@ -56,28 +64,30 @@ static uint32_t stack_of(struct collector *collector, const struct queue_stack *
     memcpy(registers.values, stack->registers, sizeof registers.values);
     struct stack_memory copy = {stack->start, stack->size, (const unsigned char *)(stack + 1), 0};
     struct unwound_stack result = remote_unwind(&collector->unwinder, registers, copy, false);
-    time_count_failed_unwind(&collector->output, result.root);
+    time_record_count_unwind(&collector->record, result.root);
     return result.context;
 }
 
 static void handle_record(struct collector *collector, const struct queue_record *record,
                           uint64_t time)
 {
+    char name[QUEUE_NAME_SIZE] = "";
+    memcpy(name, record->name, sizeof name - 1);
     struct time_sample sample = {.kind = TIME_LOCK,
                                  .thread = record->thread,
+                                 .name = name,
                                  .labels = record->labels,
                                  .stack = (uint32_t)record->site,
                                  .time = (int64_t)time,
                                  .duration = record->duration,
-                                 .lock = record->lock};
-    memcpy(sample.name, record->name, sizeof sample.name - 1);
+                                 .amount = record->lock};
     if (LOAD(&record->kind) == QUEUE_CPU) {
         sample.kind = TIME_CPU;
         sample.time = (int64_t)(time - record->duration);
         sample.stack = stack_of(collector, (const struct queue_stack *)(record + 1));
         wall_add_cpu_sample(&collector->wall, &sample);
     }
-    collector->output.sink(collector->output.argument, &sample);
+    time_record_add_sample(&collector->record, &sample);
 }
 
 static uint64_t clock_offset(void)
@@ -112,7 +122,7 @@ static void poll_threads(struct collector *collector, uint64_t now)
     if (!LOAD(&header->paused) && LOAD(&header->state) == HOST_RUNNING) {
         uint64_t lateness = now - collector->poll_due;
         uint64_t unwatched = lateness > MAX_LATENESS ? lateness : 0;
-        collector->output.losses[TIME_UNWATCHED] += unwatched / tick;
+        collector->record.losses[TIME_UNWATCHED] += unwatched / tick;
         collector->code.is_fresh = false;
         uint64_t since = collector->polled_at + unwatched;
         wall_poll(&collector->wall, (int64_t)(since + clock_offset()), now - since);
@@ -143,7 +153,8 @@ static void *run_collector(void *argument)
 static void release(struct collector *collector)
 {
     wall_clear(&collector->wall);
-    remote_unwind_free(&collector->unwinder);
+    time_record_free(&collector->record);
+    free(collector->unwinder.frames.at);
     code_map_free(&collector->code);
     map_free(&collector->stacks.generated);
     queue_reader_close(&collector->queue);
@@ -166,20 +177,20 @@ static void prepare(struct collector *collector, pid_t pid)
     collector->unwinder = (struct remote_unwinder){
         &collector->code, &collector->stacks, .max_depth = MIN(max_depth, (uint32_t)UINT16_MAX)};
     collector->wall = (struct wall){pid, MAX(tick, MILLISECOND), &collector->unwinder,
-                                    &collector->queue, .output = &collector->output};
+                                    &collector->queue, .record = &collector->record};
     collector->round = ACQUIRE(&header->round);
+    collector->cpu_at_start = cpu_time_of(pid);
     collector->pause = MAX_PAUSE / 4;
     collector->polled_at = os_now(CLOCK_MONOTONIC);
     collector->poll_due =
         header->events & EVENTS_WALL ? collector->polled_at + collector->wall.tick / 2 : OS_FOREVER;
 }
 
-struct collector *collector_start(int ledger, pid_t pid, time_sink *sink, void *argument)
+struct collector *collector_start(int ledger, pid_t pid)
 {
     struct collector *collector = NEW(struct collector, 1);
     pthread_mutex_init(&collector->lock, NULL);
     pthread_cond_init(&collector->stopped, NULL);
-    collector->output = (struct time_output){sink, .argument = argument};
     collector->fd = ledger_create(&collector->stacks.ledger, STACKS_MEMORY);
     if (collector->fd >= 0 && reader_open(&collector->host, ledger) == NULL) {
         prepare(collector, pid);
@@ -195,21 +206,29 @@ int collector_ledger(const struct collector *collector)
     return collector->fd;
 }
 
-void collector_flush(struct collector *collector)
+struct time_record *collector_lock(struct collector *collector)
 {
     pthread_mutex_lock(&collector->lock);
-    drain(collector);
-    wall_flush(&collector->wall);
+    follow_round(collector);
+    return &collector->record;
+}
+
+void collector_unlock(struct collector *collector)
+{
     pthread_mutex_unlock(&collector->lock);
 }
 
-uint64_t collector_losses(struct collector *collector, enum time_loss cause)
+struct time_record collector_copy(struct collector *collector)
 {
+    uint64_t cpu = cpu_time_of(collector->wall.pid);
     pthread_mutex_lock(&collector->lock);
-    uint64_t count =
-        cause == TIME_BAD_RECORD ? collector->queue.damaged : collector->output.losses[cause];
+    drain(collector);
+    wall_flush(&collector->wall);
+    struct time_record copy = time_record_copy(&collector->record);
+    copy.losses[TIME_BAD_RECORD] = collector->queue.damaged;
+    copy.kernel_cpu = cpu - MIN(cpu, collector->cpu_at_start);
     pthread_mutex_unlock(&collector->lock);
-    return count;
+    return copy;
 }
 
 void collector_stop(struct collector *collector)

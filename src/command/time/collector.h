@@ -3,23 +3,23 @@
  * for the dumper's thread that serves the host. */
 #pragma once
 
-#include "command/time/sample.h"
+#include "command/time/time_record.h"
 
 #include <sys/types.h>
 
 struct collector;
 
-/* Returns NULL if it cannot start. `ledger` is the host's, and the caller still owns it. The sink
- * is called under the collector's lock, and gets no samples while the host is paused. */
-struct collector *collector_start(int ledger, pid_t pid, time_sink *sink, void *argument);
+/* Returns NULL if it cannot start. `ledger` is the host's, and the caller still owns it. */
+struct collector *collector_start(int ledger, pid_t pid);
 
 /* The descriptor of the ledger that holds the samples' stacks: see stack_table.h. */
 int collector_ledger(const struct collector *collector);
 
-/* Returns once all that happened before the call has gone to the sink. */
-void collector_flush(struct collector *collector);
+/* Gives access to the record until it is unlocked. The collector's thread waits meanwhile. */
+struct time_record *collector_lock(struct collector *collector);
+void collector_unlock(struct collector *collector);
 
-/* The count since recording was last started. */
-uint64_t collector_losses(struct collector *collector, enum time_loss cause);
+/* A copy of the record, with all that happened before the call. */
+struct time_record collector_copy(struct collector *collector);
 
 void collector_stop(struct collector *collector);

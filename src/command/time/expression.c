@@ -56,13 +56,11 @@ static bool apply_binary(unsigned atom, uint64_t *left, uint64_t right)
 }
 
 bool expression_evaluate(const struct expression_input *input, const Dwarf_Op *ops, size_t count,
-                         struct expression_result *result)
+                         uint64_t *result)
 {
     uint64_t stack[MAX_DEPTH] = {0};
     size_t depth = 0;
-    result->is_value = false;
     for (const Dwarf_Op *at = ops; at != ops + count; at++) {
-        result->is_value = at->atom == DW_OP_stack_value || at->atom == DW_OP_regx;
         if (depth < MAX_DEPTH && push_operand(input, at, &stack[depth]))
             depth++;
         else if (depth > 0 && at->atom == DW_OP_plus_uconst)
@@ -74,6 +72,6 @@ bool expression_evaluate(const struct expression_input *input, const Dwarf_Op *o
                   !input->read(input->argument, stack[depth - 1], &stack[depth - 1])))
             return false;
     }
-    result->number = depth > 0 ? stack[depth - 1] : 0;
+    *result = depth > 0 ? stack[depth - 1] : 0;
     return depth > 0;
 }

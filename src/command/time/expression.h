@@ -30,11 +30,6 @@ struct expression_input {
     uint64_t cfa;
 };
 
-struct expression_result {
-    uint64_t number;
-    bool is_value; /* otherwise `number` is the address of the value */
-};
-
 /* False if it needs a register, a word of memory or an operation that is not known. */
 bool expression_evaluate(const struct expression_input *input, const Dwarf_Op *ops, size_t count,
-                         struct expression_result *result);
+                         uint64_t *result);

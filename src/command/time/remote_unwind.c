@@ -2,15 +2,11 @@
 
 #include "common/ledger/intern.h"
 
+#include <dwarf.h>
 #include <string.h>
 #include <sys/uio.h>
 
-enum {
-    WORD = sizeof(uint64_t),
-    WINDOW = 16 * 1024,
-    MAX_SEARCH = 128 * 1024,
-    MAX_HIDDEN_FRAMES = 64
-};
+enum { WORD = sizeof(uint64_t), MAX_SEARCH = 128 * 1024, MAX_HIDDEN_FRAMES = 64 };
 
 #define BIT(number) (1U << (number))
 
@@ -31,14 +27,14 @@ static bool read_word(void *argument, uint64_t address, uint64_t *word)
         (address < stack->start || address - stack->start + WORD > stack->size)) {
         stack->start = address - address % OS_PAGE;
         stack->bytes = cursor->unwinder->window;
-        ssize_t size =
-            process_vm_readv(stack->thread, &(struct iovec){cursor->unwinder->window, WINDOW}, 1,
-                             &(struct iovec){(void *)stack->start, WINDOW}, 1, 0);
+        struct iovec local = {cursor->unwinder->window, REMOTE_UNWIND_WINDOW};
+        struct iovec remote = {(void *)stack->start, REMOTE_UNWIND_WINDOW};
+        ssize_t size = process_vm_readv(stack->thread, &local, 1, &remote, 1, 0);
         stack->size = size > 0 ? (uint64_t)size : 0;
     }
     uint64_t offset = address - stack->start;
     if (offset > stack->size || stack->size - offset < WORD) {
-        cursor->ran_out = stack->thread == 0 && stack->size > WINDOW && offset < MIB;
+        cursor->ran_out = stack->thread == 0 && stack->size > REMOTE_UNWIND_WINDOW && offset < MIB;
         return false;
     }
     memcpy(word, stack->bytes + offset, WORD);
@@ -127,21 +123,22 @@ static bool step_by_expressions(struct remote_cursor *cursor, Dwarf_Frame *frame
     Dwarf_Op buffer[3];
     Dwarf_Op *ops;
     size_t count;
-    struct expression_result result;
+    uint64_t result;
     if (frame == NULL || dwarf_frame_cfa(frame, &ops, &count) != 0 ||
         !expression_evaluate(&input, ops, count, &result))
         return false;
-    caller.values[CPU_SP] = input.cfa = result.number;
+    caller.values[CPU_SP] = input.cfa = result;
     for (int i = 0; i < QUEUE_REGISTERS; i++) {
         if (dwarf_frame_register(frame, i, buffer, &ops, &count) != 0 || count == 0)
             continue;
         if (!expression_evaluate(&input, ops, count, &result)) {
             caller.known &= ~BIT(i);
-        } else if (result.is_value) {
-            caller.values[i] = result.number;
+        } else if (ops[count - 1].atom == DW_OP_stack_value || ops[count - 1].atom == DW_OP_regx) {
+            /* These give the value itself, and all others its address. */
+            caller.values[i] = result;
             caller.known |= BIT(i);
         } else {
-            restore(cursor, &caller, i, result.number);
+            restore(cursor, &caller, i, result);
         }
     }
     bool is_signal;
@@ -230,8 +227,6 @@ struct unwound_stack remote_unwind(struct remote_unwinder *unwinder,
                                    struct dwarf_registers registers, struct stack_memory stack,
                                    bool is_in_call)
 {
-    if (stack.thread != 0 && unwinder->window == NULL)
-        unwinder->window = NEW(unsigned char, WINDOW);
     unwinder->frames.count = 0;
     enum ledger_root root = collect_frames(
         &(struct remote_cursor){unwinder, registers, stack, .is_in_call = is_in_call});
@@ -241,10 +236,4 @@ struct unwound_stack remote_unwind(struct remote_unwinder *unwinder,
                       ? intern_context(&unwinder->stacks->ledger, context, unwinder->frames.at[i])
                       : 0;
     return context != 0 ? (struct unwound_stack){context, root} : UNKNOWN_STACK;
-}
-
-void remote_unwind_free(struct remote_unwinder *unwinder)
-{
-    free(unwinder->frames.at);
-    free(unwinder->window);
 }

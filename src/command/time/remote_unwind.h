@@ -21,13 +21,15 @@ struct unwound_stack {
 
 #define UNKNOWN_STACK ((struct unwound_stack){ROOT_UNKNOWN, ROOT_UNKNOWN})
 
-/* Set the first three fields, and zero the rest. */
+enum { REMOTE_UNWIND_WINDOW = 16 * 1024 };
+
+/* Set the first three fields, and zero the rest. Free `frames.at` when done. */
 struct remote_unwinder {
     struct code_map *code;
     struct stack_table *stacks;
     uint32_t max_depth;
-    VECTOR(uint32_t) frames; /* innermost first */
-    unsigned char *window;   /* a buffer for reading a live stack */
+    VECTOR(uint32_t) frames;                    /* innermost first */
+    unsigned char window[REMOTE_UNWIND_WINDOW]; /* a buffer for reading a live stack */
 };
 
 /* `is_in_call` says that the program counter is just past the instruction that is being run, as in
@@ -35,5 +37,3 @@ struct remote_unwinder {
 struct unwound_stack remote_unwind(struct remote_unwinder *unwinder,
                                    struct dwarf_registers registers, struct stack_memory stack,
                                    bool is_in_call);
-
-void remote_unwind_free(struct remote_unwinder *unwinder);

@@ -6,13 +6,28 @@
 
 /* After this much running time, a thread's last CPU sample no longer says where it is. */
 #define RECENT (100 * MILLISECOND)
-enum { RECENT_TICKS = 4 };
+enum { RECENT_TICKS = 4, MAX_UNWIND_ATTEMPTS = 3 };
+
+enum thread_activity { ACTIVITY_GONE, ACTIVITY_RUNNING, ACTIVITY_ASLEEP };
+
+struct wall_thread {
+    pid_t id;             /* in our PID namespace */
+    uint32_t own_id;      /* in the host's; 0 if it runs no code of the host */
+    uint32_t labels_hint; /* see queue_reader_labels_of */
+    char name[QUEUE_NAME_SIZE];
+    enum thread_activity activity;
+    struct unwound_stack stack; /* if it is asleep; UNKNOWN_STACK if we may not read it */
+    uint64_t progress;          /* see tasks_progress */
+    uint64_t running;           /* time that waits for a stack */
+    uint32_t last_stack;        /* these two are from its latest CPU sample */
+    uint32_t last_labels;
+};
 
 static void emit(struct wall *wall, const struct wall_thread *thread, struct time_sample sample)
 {
     sample.thread = thread->own_id;
-    memcpy(sample.name, thread->state.name, sizeof sample.name);
-    wall->output->sink(wall->output->argument, &sample);
+    sample.name = thread->name;
+    time_record_add_sample(wall->record, &sample);
 }
 
 static void flush_running(struct wall *wall, struct wall_thread *thread, bool has_sample)
@@ -38,8 +53,8 @@ static struct wall_thread new_thread(const struct wall *wall, pid_t id)
 /* Merges the sorted list of the threads that exist now with those that are known. */
 static void update_threads(struct wall *wall)
 {
-    pid_list ids = process_threads(wall->pid);
-    __typeof__(wall->threads) old = wall->threads;
+    AUTO_FREE pid_list ids = process_threads(wall->pid);
+    AUTO_FREE __typeof__(wall->threads) old = wall->threads;
     memset(&wall->threads, 0, sizeof wall->threads);
     map_free(&wall->by_own_id);
     size_t next = 0;
@@ -53,29 +68,61 @@ static void update_threads(struct wall *wall)
     }
     for (; next < old.count; next++)
         flush_running(wall, &old.at[next], false);
-    free(old.at);
-    free(ids.at);
+}
+
+/* Finds out whether a thread runs or sleeps, and where it sleeps, without waking it. `is_idle` says
+ * that it has not run since it was last seen asleep. */
+static enum thread_activity read_activity(struct wall *wall, struct wall_thread *thread,
+                                          bool is_idle)
+{
+    /* A thread that has woken and waits for a CPU has not run either, so ask. */
+    struct task_syscall call;
+    bool may_read = tasks_syscall(wall->pid, thread->id, &call);
+    if (is_idle && may_read && !call.running)
+        return ACTIVITY_ASLEEP;
+    thread->stack = UNKNOWN_STACK;
+    struct process status;
+    if (!process_read_thread(wall->pid, thread->id, &status) || strchr("ZX", status.state) != NULL)
+        return ACTIVITY_GONE;
+    snprintf(thread->name, sizeof thread->name, "%.*s", QUEUE_NAME_SIZE - 1, status.name);
+    if (!may_read)
+        return status.state == 'R' ? ACTIVITY_RUNNING : ACTIVITY_ASLEEP;
+    /* A stack counts only if the thread has not moved while it was read. */
+    for (int i = 0; i < MAX_UNWIND_ATTEMPTS && may_read && !call.running; i++) {
+        struct dwarf_registers registers = {{[CPU_SP] = call.sp, [CPU_PC] = call.pc},
+                                            .known = 1U << CPU_SP | 1U << CPU_PC};
+        struct stack_memory stack = {.thread = thread->id};
+        thread->stack = remote_unwind(wall->unwinder, registers, stack, call.in_call);
+        uint64_t before = call.hash;
+        may_read = tasks_syscall(wall->pid, thread->id, &call);
+        if (may_read && call.hash == before)
+            return ACTIVITY_ASLEEP;
+    }
+    return ACTIVITY_RUNNING;
 }
 
 void wall_poll(struct wall *wall, int64_t since, uint64_t duration)
 {
     update_threads(wall);
-    for (size_t i = 0; i < wall->threads.count; i++) {
-        struct wall_thread *thread = &wall->threads.at[i];
+    VECTOR_FOR_EACH (thread, &wall->threads) {
         if (thread->own_id == 0)
             continue;
-        thread_state_update(&thread->state, wall->unwinder, wall->pid, thread->id);
-        if (thread->state.activity == ACTIVITY_RUNNING)
+        uint64_t progress = tasks_progress(wall->pid, thread->id);
+        bool is_idle =
+            thread->activity == ACTIVITY_ASLEEP && progress != 0 && progress == thread->progress;
+        thread->progress = progress;
+        thread->activity = read_activity(wall, thread, is_idle);
+        if (thread->activity == ACTIVITY_RUNNING)
             thread->running += duration;
-        if (thread->state.activity != ACTIVITY_ASLEEP)
+        if (thread->activity != ACTIVITY_ASLEEP)
             continue;
-        if (thread->state.is_new_stack)
-            time_count_failed_unwind(wall->output, thread->state.stack.root);
+        if (!is_idle)
+            time_record_count_unwind(wall->record, thread->stack.root);
+        uint32_t labels = queue_reader_labels_of(wall->queue, thread->own_id, &thread->labels_hint);
         emit(wall, thread,
              (struct time_sample){.kind = TIME_ASLEEP,
-                                  .labels = queue_reader_labels_of(wall->queue, thread->own_id,
-                                                                   &thread->labels_hint),
-                                  .stack = thread->state.stack.context,
+                                  .labels = labels,
+                                  .stack = thread->stack.context,
                                   .time = since,
                                   .duration = duration});
     }
@@ -94,8 +141,8 @@ void wall_add_cpu_sample(struct wall *wall, const struct time_sample *sample)
 
 void wall_flush(struct wall *wall)
 {
-    for (size_t i = 0; i < wall->threads.count; i++)
-        flush_running(wall, &wall->threads.at[i], false);
+    VECTOR_FOR_EACH (thread, &wall->threads)
+        flush_running(wall, thread, false);
 }
 
 void wall_clear(struct wall *wall)

@@ -4,18 +4,8 @@
 #pragma once
 
 #include "command/time/queue_reader.h"
-#include "command/time/sample.h"
-#include "command/time/thread_state.h"
-
-struct wall_thread {
-    pid_t id;             /* in our PID namespace */
-    uint32_t own_id;      /* in the host's; 0 if it runs no code of the host */
-    uint32_t labels_hint; /* see queue_reader_labels_of */
-    struct thread_state state;
-    uint64_t running;    /* time that waits for a stack */
-    uint32_t last_stack; /* these two are from its latest CPU sample */
-    uint32_t last_labels;
-};
+#include "command/time/remote_unwind.h"
+#include "command/time/time_record.h"
 
 /* Set the first five fields, and zero the rest. */
 struct wall {
@@ -23,7 +13,7 @@ struct wall {
     uint64_t tick;
     struct remote_unwinder *unwinder;
     const struct queue_reader *queue;
-    struct time_output *output;
+    struct time_record *record;
     VECTOR(struct wall_thread) threads; /* in order of id */
     struct map by_own_id;
 };
@@ -33,7 +23,7 @@ void wall_poll(struct wall *wall, int64_t since, uint64_t duration);
 
 void wall_add_cpu_sample(struct wall *wall, const struct time_sample *sample);
 
-/* Emits the running time that still waits for a stack. */
+/* Records the running time that still waits for a stack. */
 void wall_flush(struct wall *wall);
 
 /* Forgets all threads and frees its memory. It can be used again. */
