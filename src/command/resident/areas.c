@@ -15,7 +15,7 @@
 static uint64_t bss_size(pid_t pid, const struct maps_entry *data)
 {
     struct module_source source = {data->path, pid, data->start, data->end, data->inode};
-    struct elf_file file = {0};
+    AUTO(elf_file_close) struct elf_file file = {0};
     elf_file_open_module(&file, source, NULL);
     uint64_t size = 0;
     GElf_Phdr segment;
@@ -23,7 +23,6 @@ static uint64_t bss_size(pid_t pid, const struct maps_entry *data)
         if (segment.p_memsz > segment.p_filesz)
             size = ROUND_UP(segment.p_vaddr + segment.p_memsz, OS_PAGE) -
                    ROUND_UP(segment.p_vaddr + segment.p_filesz, OS_PAGE);
-    elf_file_close(&file);
     return size;
 }
 
@@ -132,7 +131,6 @@ static void count_pages(struct maps_entry *entry, struct pagemap *pagemap, bool 
 int areas_read(struct areas *areas, pid_t pid, struct pagemap *pagemap, const struct reader *reader)
 {
     const struct ledger_header *header = reader->view.header;
-    *areas = (struct areas){0};
     if (header->statistics.chunks[0] == 0 || list_areas(areas, pid, reader->fd, MAPS_PLAIN) != 0 ||
         !is_small(&areas->maps))
         return list_areas(areas, pid, reader->fd, MAPS_SMAPS);

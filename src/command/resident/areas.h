@@ -30,8 +30,8 @@ struct areas {
     struct area *at; /* one for each entry of `maps` */
 };
 
-/* Returns 0 or a negative error: -ESRCH if the process does not map this ledger any more. Either
- * way they must be freed. */
+/* Fills zeroed areas. Returns 0 or a negative error: -ESRCH if the process does not map this ledger
+ * any more. Either way they must be freed. */
 int areas_read(struct areas *areas, pid_t pid, struct pagemap *pagemap,
                const struct reader *reader);
 void areas_free(struct areas *areas);

@@ -5,7 +5,6 @@
 #include "command/scan/root_search.h"
 
 #include "common/base/text.h"
-#include "common/ledger/module_file.h"
 
 #include <string.h>
 
@@ -78,16 +77,15 @@ static void find_symbols(struct root_search *search, struct loaded_image *image)
     image->searched = true;
     image->kind = HOLDER_LIBRARY_GLOBAL;
     struct identity identity = identify(search->memory, image);
-    for (size_t i = 0; i < search->module_count; i++) {
-        const struct scan_module *module = &search->modules[i];
+    VECTOR_FOR_EACH (module, &search->code->modules) {
         if (module->symbols == NULL ||
-            memcmp(module->record->build_id, identity.build_id, sizeof identity.build_id) != 0 ||
+            memcmp(module->record.build_id, identity.build_id, sizeof identity.build_id) != 0 ||
             (identity.build_id_size == 0 &&
-             (module->record->bias != image->bias ||
+             (module->record.bias != image->bias ||
               strcmp(text_base_name(module->path), text_base_name(image->first->path)) != 0)))
             continue;
         image->symbols = module->symbols;
-        if (LOAD(&module->record->kind) == MODULE_PROGRAM)
+        if (LOAD(&module->record.kind) == MODULE_PROGRAM)
             image->kind = HOLDER_PROGRAM_GLOBAL;
         return;
     }

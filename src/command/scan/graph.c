@@ -83,11 +83,11 @@ void graph_add_root(struct graph *graph, uint32_t block, uint32_t holder)
 void graph_add_roots(struct graph *graph, uint64_t start, uint64_t end, enum holder_kind kind)
 {
     for (struct words words = {.next = start, .end = end}; host_memory_next(graph->memory, &words);)
-        for (const uint64_t *word = words.at; word != words.at + words.count; word++)
-            graph_add_root(graph,
-                           kind == HOLDER_INHERITED ? graph_find_strict(graph, *word)
-                                                    : graph_find(graph, *word),
-                           kind);
+        for (size_t i = 0; i < words.count; i++)
+            if (kind == HOLDER_INHERITED)
+                graph_add_root(graph, graph_find_strict(graph, words.at[i]), kind);
+            else
+                graph_add_root(graph, graph_find(graph, words.at[i]), kind);
 }
 
 static void link_block(struct graph *graph, uint32_t block, uint64_t end)

@@ -79,11 +79,10 @@ static bool is_site_in_loader(const struct root_search *search, uint32_t site_in
     const struct ledger_site *site = reader_record(reader, LEDGER_SITES, site_index);
     const struct ledger_node *context =
         site != NULL ? reader_record(reader, LEDGER_CONTEXTS, LOAD(&site->context)) : NULL;
-    const struct ledger_node *frame =
-        context != NULL ? reader_record(reader, LEDGER_FRAMES, LOAD(&context->key)) : NULL;
-    size_t module = frame != NULL ? UNTRUSTED(frame->parent) & ~FRAME_GUESS : 0;
-    return module != 0 && module <= search->module_count &&
-           search->modules[module - 1].record->bias == search->loader_bias;
+    const struct host_module *module =
+        context != NULL ? host_code_module_of(search->code, LOAD(&context->key), &(uint32_t){0})
+                        : NULL;
+    return module != NULL && module->record.bias == search->loader_bias;
 }
 
 /* Blocks that the loader allocated count as roots. The lists that lead to them cannot be followed,

@@ -23,7 +23,7 @@ static bool try_collect(const struct ledger_header *header, const struct host_me
                         stopped_threads *threads)
 {
     AUTO_FREE VECTOR(uint64_t) addresses = {0};
-    struct map by_id = {0};
+    AUTO(map_free) struct map by_id = {0};
     struct cpu_thread thread;
     for (uint64_t at = ACQUIRE(&header->scanning.parked);
          at != 0 && addresses.count < MAX_THREADS &&
@@ -49,7 +49,6 @@ static bool try_collect(const struct ledger_header *header, const struct host_me
     bool all = threads->count + accounted == ids.count && again.count == ids.count;
     for (size_t i = 0; all && i < ids.count; i++)
         all = ids.at[i] == again.at[i];
-    map_free(&by_id);
     return all;
 }
 

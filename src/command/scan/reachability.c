@@ -1,5 +1,6 @@
 #include "command/scan/reachability.h"
 
+#include "command/scan/graph.h"
 #include "command/util/map.h"
 #include "common/base/assert.h"
 
@@ -74,7 +75,7 @@ static void find_lost(struct graph_walk *walk)
         walk->holders[walk->queue[--walk->tail]] = UNREACHED;
     walk->head = walk->tail;
 
-    struct map by_site = {0};
+    AUTO(map_free) struct map by_site = {0};
     while (starts.count > 0) {
         uint32_t block = starts.at[--starts.count];
         if (walk->holders[block] != UNREACHED)
@@ -88,7 +89,6 @@ static void find_lost(struct graph_walk *walk)
         spread(walk);
         walk->holders[block] = LOST;
     }
-    map_free(&by_site);
 }
 
 static char *name_of(const struct holder *holder)

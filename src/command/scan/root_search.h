@@ -5,13 +5,12 @@
 
 #include "command/proc/tracer.h"
 #include "command/scan/graph.h"
-#include "command/scan/scan_types.h"
+#include "command/symbol/host_code.h"
 
 struct root_search {
     struct reader *reader;
     struct ledger_scan info;
-    const struct scan_module *modules;
-    size_t module_count;
+    const struct host_code *code;
     const stopped_threads *threads;
     struct host_memory *memory;
     struct graph graph;

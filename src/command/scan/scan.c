@@ -2,7 +2,6 @@
 
 #include "command/profile/facts.h"
 #include "command/scan/parked_threads.h"
-#include "command/scan/reachability.h"
 #include "command/scan/root_search.h"
 
 #include <errno.h>
@@ -134,16 +133,11 @@ static char *read_host(struct scan *scan, struct root_search *search)
     return error != NULL ? error : check_ledger(search->reader);
 }
 
-char *scan_run(struct scan *scan, struct reader *reader, const struct scan_module *modules,
-               size_t module_count, struct profile *profile, struct scan_result *result)
+char *scan_run(struct scan *scan, struct reader *reader, const struct host_code *code,
+               struct profile *profile, struct scan_result *result)
 {
     struct root_search search = {
-        .reader = reader,
-        .modules = modules,
-        .module_count = module_count,
-        .threads = &scan->threads,
-        .memory = &scan->memory,
-    };
+        .reader = reader, .code = code, .threads = &scan->threads, .memory = &scan->memory};
     char *refusal = read_host(scan, &search);
     release(scan);
     if (refusal == NULL) {

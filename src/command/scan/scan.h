@@ -2,11 +2,8 @@
  * its memory for pointers. Only the dumper's thread for that host may call it. */
 #pragma once
 
-#include "command/profile/profile.h"
-#include "command/scan/scan_types.h"
-#include "common/ledger/reader.h"
-
-#include <sys/types.h>
+#include "command/scan/reachability.h"
+#include "command/symbol/host_code.h"
 
 struct scan;
 
@@ -15,8 +12,8 @@ struct scan;
 struct scan *scan_begin(const struct reader *reader, pid_t pid, bool at_exit, char **refusal);
 
 /* Call it during the snapshot. It adds facts to the profile. Returns NULL, or a refusal. */
-char *scan_run(struct scan *scan, struct reader *reader, const struct scan_module *modules,
-               size_t module_count, struct profile *profile, struct scan_result *result);
+char *scan_run(struct scan *scan, struct reader *reader, const struct host_code *code,
+               struct profile *profile, struct scan_result *result);
 
 /* Lets the host go on, and frees the scan. */
 void scan_end(struct scan *scan);

@@ -78,11 +78,10 @@ static void follow_list(struct root_search *search, uint64_t link, struct map *s
  * those in use and those kept for reuse, start somewhere among the loader's globals. */
 static void claim_stacks_of_ended_threads(struct root_search *search)
 {
-    struct map seen = {0};
+    AUTO(map_free) struct map seen = {0};
     struct range data = search->loader_data;
     for (uint64_t at = ROUND_UP(data.start, WORD); at < data.end; at += WORD)
         follow_list(search, host_memory_word(search->memory, at), &seen);
-    map_free(&seen);
 }
 
 /* Makes roots of the blocks recorded at `address`, and empties their ranges so that no pointer

@@ -3,20 +3,6 @@
 #include "command/snapshot/host_facts.h"
 #include "command/snapshot/snapshot.h"
 
-static char *run_scan(struct host_model *model, struct scan *scan, struct profile *profile,
-                      struct scan_result *result)
-{
-    struct scan_module *modules = NEW(struct scan_module, model->code.modules.count);
-    for (size_t i = 0; i < model->code.modules.count; i++) {
-        const struct host_module *module = &model->code.modules.at[i];
-        modules[i] = (struct scan_module){&module->record, module->path, module->symbols};
-    }
-    char *refusal =
-        scan_run(scan, model->reader, modules, model->code.modules.count, profile, result);
-    free(modules);
-    return refusal;
-}
-
 /* Returns 0 or a negative error. Sets `*refusal` if a scan was asked for and could not be done. */
 static int take_snapshot(struct host_model *model, struct snapshot_request request,
                          struct profile *profile, char **refusal)
@@ -35,7 +21,7 @@ static int take_snapshot(struct host_model *model, struct snapshot_request reque
     host_code_open_modules(&model->code);
     history_follow_round(&model->history);
     if (scan != NULL && error == 0)
-        *refusal = run_scan(model, scan, profile, &result);
+        *refusal = scan_run(scan, model->reader, &model->code, profile, &result);
     if (scan != NULL)
         scan_end(scan);
     if (error == 0 && (*refusal == NULL || request.scan != SCAN_NOW)) {

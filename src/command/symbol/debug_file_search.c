@@ -1,6 +1,6 @@
 #include "command/symbol/debug_file_search.h"
 
-#include "command/util/memory.h"
+#include "command/util/file.h"
 #include "command/util/shared_library.h"
 #include "common/base/os.h"
 #include "common/base/text.h"
@@ -8,7 +8,6 @@
 #include <errno.h>
 #include <fts.h>
 #include <string.h>
-#include <unistd.h>
 
 bool debug_file_search_parse_id(const char *text, struct identity *identity)
 {
@@ -18,8 +17,7 @@ bool debug_file_search_parse_id(const char *text, struct identity *identity)
         strspn(text, "0123456789abcdefABCDEF") != length)
         return false;
     for (size_t i = 0; i < length / 2; i++)
-        identity->build_id[i] =
-            (unsigned char)strtoul((const char[]){text[2 * i], text[2 * i + 1], '\0'}, NULL, 16);
+        sscanf(text + 2 * i, "%2hhx", &identity->build_id[i]);
     return true;
 }
 
@@ -27,14 +25,12 @@ enum debug_level { DEBUG_NO_MATCH, DEBUG_STRIPPED, DEBUG_SYMBOLS, DEBUG_LINES };
 
 static enum debug_level debug_level_of(const char *path, const struct identity *identity)
 {
-    struct elf_file file = {0};
-    enum debug_level level = DEBUG_NO_MATCH;
-    if (elf_file_open(&file, path, identity))
-        level = elf_file_section(&file, ".debug_info") ? DEBUG_LINES
-                : elf_file_section(&file, ".symtab")   ? DEBUG_SYMBOLS
-                                                       : DEBUG_STRIPPED;
-    elf_file_close(&file);
-    return level;
+    AUTO(elf_file_close) struct elf_file file = {0};
+    if (!elf_file_open(&file, path, identity))
+        return DEBUG_NO_MATCH;
+    if (elf_file_section(&file, ".debug_info"))
+        return DEBUG_LINES;
+    return elf_file_section(&file, ".symtab") ? DEBUG_SYMBOLS : DEBUG_STRIPPED;
 }
 
 static bool is_named_like(const char *path, const char *module, const char *by_build_id)
@@ -103,14 +99,10 @@ char *debug_file_search_servers(const struct identity *identity, const char **er
     }
     void *client = library.begin();
     char *path = NULL;
-    int fd = client != NULL
-                 ? library.find(client, identity->build_id, (int)identity->build_id_size, &path)
-                 : -ENOMEM;
+    AUTO_CLOSE int fd = client != NULL ? library.find(client, identity->build_id,
+                                                      (int)identity->build_id_size, &path)
+                                       : -ENOMEM;
     library.end(client);
-    if (fd < 0) {
-        *error = fd == -ENOENT ? NULL : os_error_text(fd);
-        return NULL;
-    }
-    close(fd);
-    return path;
+    *error = fd < 0 && fd != -ENOENT ? os_error_text(fd) : NULL;
+    return fd >= 0 ? path : NULL;
 }

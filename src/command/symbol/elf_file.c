@@ -26,7 +26,7 @@ const char *identity_build_id_text(const struct identity *identity, char text[BU
 
 char *identity_debug_path(const struct identity *identity, const char *root)
 {
-    char id[BUILD_ID_TEXT_SIZE] = "";
+    char id[BUILD_ID_TEXT_SIZE] = ""; /* zeroed, as the id may be empty */
     identity_build_id_text(identity, id);
     return memory_format("%s/.build-id/%.2s/%s.debug", root, id, id + 2);
 }

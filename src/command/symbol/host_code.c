@@ -59,12 +59,11 @@ void host_code_open_modules(struct host_code *code)
         perf_map_refresh(&code->perf_map, code->writer);
 }
 
-/* Returns the frame's module, or NULL, and gives its address in that module's file. */
-static const struct host_module *read_frame(const struct host_code *code, uint32_t frame,
-                                            uint32_t *offset)
+const struct host_module *host_code_module_of(const struct host_code *code, uint32_t frame,
+                                              uint32_t *offset)
 {
     const struct ledger_node *node = reader_record(code->reader, LEDGER_FRAMES, frame);
-    if (node == NULL || (*offset = ACQUIRE(&node->key)) == 0)
+    if (frame < ROOTS_END || node == NULL || (*offset = ACQUIRE(&node->key)) == 0)
         return NULL;
     size_t index = (size_t)(UNTRUSTED(node->parent) & ~FRAME_GUESS) - 1;
     return index < code->modules.count ? &code->modules.at[index] : NULL;
@@ -83,7 +82,7 @@ bool host_code_name_next_frame(struct host_code *code)
     if (code->frames_named >= code->reader->counts[LEDGER_FRAMES])
         return false;
     uint32_t offset = 0;
-    const struct host_module *module = read_frame(code, code->frames_named++, &offset);
+    const struct host_module *module = host_code_module_of(code, code->frames_named++, &offset);
     find_place(module, offset);
     return true;
 }
@@ -91,7 +90,7 @@ bool host_code_name_next_frame(struct host_code *code)
 bool host_code_is_wrapper(const struct host_code *code, uint32_t frame)
 {
     uint32_t offset;
-    const struct host_module *module = read_frame(code, frame, &offset);
+    const struct host_module *module = host_code_module_of(code, frame, &offset);
     if (module == NULL || module->symbols == NULL)
         return false;
     const struct symbol_place *place = symbols_find(module->symbols, offset);
@@ -108,8 +107,7 @@ char *host_code_site_name(const struct host_code *code, uint32_t context)
          context = node->parent < context ? node->parent : 0) {
         uint32_t frame = ACQUIRE(&node->key);
         uint32_t offset;
-        const struct host_module *module =
-            frame >= ROOTS_END ? read_frame(code, frame, &offset) : NULL;
+        const struct host_module *module = host_code_module_of(code, frame, &offset);
         if (module == NULL || (host_code_is_wrapper(code, frame) && node->parent >= ROOTS_END))
             continue;
         const struct symbol_place *place = find_place(module, offset);
@@ -129,7 +127,7 @@ const struct symbol_line *host_code_inlined_at(const struct host_code *code, uin
                                                int32_t distance)
 {
     uint32_t offset = 0;
-    const struct host_module *module = read_frame(code, frame, &offset);
+    const struct host_module *module = host_code_module_of(code, frame, &offset);
     const struct symbol_place *own = find_place(module, offset);
     const struct symbol_place *entered = find_place(module, offset + (uint32_t)distance);
     if (own->count != 1 || own->lines[0].line != 0 || entered->count != 1)
@@ -179,7 +177,7 @@ uint32_t host_code_add_location(const struct host_code *code, struct profile *pr
                                 uint32_t frame)
 {
     uint32_t offset;
-    const struct host_module *module = frame >= ROOTS_END ? read_frame(code, frame, &offset) : NULL;
+    const struct host_module *module = host_code_module_of(code, frame, &offset);
     if (module == NULL)
         return add_root(profile, frame);
     size_t index = (size_t)(module - code->modules.at);

@@ -26,24 +26,21 @@ static bool rename_location(struct profile *profile, struct location *location,
 long symbolize_mapping(struct profile *profile, uint32_t mapping_id, const char *path,
                        const struct identity *identity)
 {
-    struct elf_file file = {0};
+    AUTO(elf_file_close) struct elf_file file = {0};
     if (!elf_file_open(&file, path, identity))
         return -1;
     struct ledger_module module = {0};
     elf_file_describe(&file, &module);
-    elf_file_close(&file);
     /* A mapping starts at the code, or at the page that holds its start. */
     uint64_t bias =
         (profile->mappings.at[mapping_id - 1].start / OS_PAGE - module.code_start / OS_PAGE) *
         OS_PAGE;
     struct symbols *symbols = symbols_open_module(identity, (struct module_source){.path = path});
     long count = 0;
-    for (size_t i = 0; i < profile->locations.count; i++) {
-        struct location *location = &profile->locations.at[i];
+    VECTOR_FOR_EACH (location, &profile->locations)
         if (location->mapping == mapping_id)
             count +=
                 rename_location(profile, location, symbols_find(symbols, location->address - bias));
-    }
     symbols_close(symbols);
     return count;
 }

@@ -129,18 +129,15 @@ static bool load_symtab(struct symbols *symbols)
     return true;
 }
 
-static bool load(struct symbols *symbols)
+static void load_dwarf(struct symbols *symbols)
 {
-    if (!load_symtab(symbols))
-        return false;
-    if (!symbols->has_info && LOAD(&cache.deferrals) == 0) {
-        symbols->info = debug_info_open(&symbols->binary);
-        /* Unpacking glibc's debug file would add a tenth of a second to every program's exit. */
-        if (symbols->info == NULL && !symbols->is_c_library)
-            symbols->info = debug_info_open(&symbols->debug);
-        symbols->has_info = true;
-    }
-    return true;
+    if (symbols->has_info || LOAD(&cache.deferrals) != 0)
+        return;
+    symbols->info = debug_info_open(&symbols->binary);
+    /* Unpacking glibc's debug file would add a tenth of a second to every program's exit. */
+    if (symbols->info == NULL && !symbols->is_c_library)
+        symbols->info = debug_info_open(&symbols->debug);
+    symbols->has_info = true;
 }
 
 /* Demangles C++ and Rust, without parameters, and drops what compilers and linkers append, such as
@@ -196,8 +193,9 @@ static struct symbol_place *look_up(struct symbols *symbols, uint64_t address)
 {
     struct source_frame frames[MAX_INLINED];
     size_t count = 0;
-    bool readable = load(symbols);
+    bool readable = load_symtab(symbols);
     if (readable) {
+        load_dwarf(symbols);
         if (symbols->info != NULL)
             count = debug_info_find(symbols->info, address, frames);
         /* The symbol is fully qualified, even where DWARF has only the last part of the name. */
@@ -259,7 +257,7 @@ const char *symbols_find_variable(struct symbols *symbols, uint64_t address, uin
 const char *symbols_any_of(struct symbols *symbols, const char *const *names)
 {
     pthread_mutex_lock(&symbols->lock);
-    const char *found = load(symbols) ? symtab_any_of(&symbols->symtab, names) : NULL;
+    const char *found = load_symtab(symbols) ? symtab_any_of(&symbols->symtab, names) : NULL;
     pthread_mutex_unlock(&symbols->lock);
     return found;
 }
