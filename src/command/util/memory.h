@@ -53,7 +53,7 @@ void *memory_grow(void *array, size_t *capacity, size_t needed, size_t size)
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define VECTOR_FOR_EACH(item, vector)                                                              \
     for (__typeof__(&*(vector)->at) item = (vector)->at;                                           \
-         item != NULL && item != (vector)->at + (vector)->count; item++)
+         (vector)->count != 0 && item != (vector)->at + (vector)->count; item++)
 // NOLINTEND(bugprone-macro-parentheses)
 
 /* qsort must not get the null pointer of an empty vector. */
