@@ -3,7 +3,7 @@
 #include "fuzz.h"
 
 #include "command/history/journal.h"
-#include "command/profile/gunzip.h"
+#include "command/profile/gzip.h"
 #include "command/profile/pprof_read.h"
 #include "command/recover/audit.h"
 #include "command/recover/recovery.h"
@@ -21,18 +21,18 @@ struct change {
     uint8_t bytes[8];
 };
 
-static struct bytes original;
+static byte_list original;
 static VECTOR(size_t) lines;
 
 static void load(void)
 {
     char *path = fuzz_sample_path("ledger.gz");
     int fd = open(path, O_RDONLY);
-    REQUIRE(gunzip_file(fd, &original) == NULL);
+    REQUIRE(gzip_read_file(fd, &original) == NULL);
     close(fd);
     free(path);
     static const char zeros[LINE];
-    for (size_t at = 0; at + 2 * (size_t)LINE <= original.size; at += LINE)
+    for (size_t at = 0; at + 2 * (size_t)LINE <= original.count; at += LINE)
         if (memcmp(original.at + at, zeros, LINE) != 0)
             *VECTOR_ADD(&lines) = at;
 }
@@ -48,7 +48,7 @@ static void fix_checksums(uint8_t *bytes)
     memcpy(&at, original.at + offsetof(struct ledger_header, capacity), sizeof at);
     struct journal_head head;
     memcpy(&head, bytes + at, sizeof head);
-    if (head.size <= original.size - at - sizeof head)
+    if (head.size <= original.count - at - sizeof head)
         head.checksum = hash_bytes(bytes + at + sizeof head, head.size);
     memcpy(bytes + at, &head, sizeof head);
 }
@@ -56,9 +56,9 @@ static void fix_checksums(uint8_t *bytes)
 static void write_changed(int fd, struct input input)
 {
     static uint8_t *bytes;
-    bytes = bytes != NULL ? bytes : NEW(uint8_t, original.size);
-    memcpy(bytes, original.at, original.size);
-    size_t size = original.size;
+    bytes = bytes != NULL ? bytes : NEW(uint8_t, original.count);
+    memcpy(bytes, original.at, original.count);
+    size_t size = original.count;
     struct change change;
     for (size_t at = 0; at + sizeof change <= input.size; at += sizeof change) {
         memcpy(&change, input.bytes + at, sizeof change);
@@ -72,7 +72,7 @@ static void write_changed(int fd, struct input input)
         fix_checksums(bytes);
     for (size_t i = 0, done = 0; i < lines.count; i++) {
         size_t start = MAX(lines.at[i] - lines.at[i] % OS_PAGE, done);
-        done = MIN(ROUND_UP(lines.at[i] + 2 * (size_t)LINE, OS_PAGE), original.size);
+        done = MIN(ROUND_UP(lines.at[i] + 2 * (size_t)LINE, OS_PAGE), original.count);
         REQUIRE(done == start || pwrite(fd, bytes + start, done - start, (off_t)start) > 0);
     }
     REQUIRE(ftruncate(fd, (off_t)size) == 0);

@@ -39,8 +39,9 @@ static void serve(struct profile *profile)
     static const char *const paths[] = {"/metrics", "/debug/pprof/heap"};
     for (size_t i = 0; i < COUNT_OF(paths); i++)
         for (size_t has_before = 0; has_before <= i; has_before++)
-            free(routes_find(paths[i])->write(
-                (struct moments){profile, has_before ? fuzz_sample_profile() : NULL}, fuzz_sink()));
+            reply_release(routes_answer(
+                routes_find(paths[i]),
+                (struct moments){profile, has_before ? fuzz_sample_profile() : NULL}));
 }
 
 static void combine(const struct profile *profile, size_t choice)

@@ -6,28 +6,17 @@
 
 enum { GO_ALLOC_OBJECTS, GO_ALLOC_SPACE, GO_INUSE_OBJECTS, GO_INUSE_SPACE, GO_TYPES };
 
-/* The caller sets `into`, which must have no samples or code yet, and zeroes the rest. */
-struct compactor {
-    struct profile *into;
-    struct interner mappings;
-    struct interner locations;
-    struct map stacks;
-    struct map samples;
-};
-
-struct compact_options {
-    size_t first_column; /* where in `into` the four values are added */
-    bool only_lasting;   /* drops the labels that can change during a block's life */
+struct compact_source {
+    const struct profile *profile;
     const char *process; /* a `process` label for each sample, or NULL */
 };
 
-/* Adds Go's four sample types. */
-void compact_add_types(struct profile *profile);
+/* Both fill an empty profile, and return NULL or the cause of failure, which the caller frees. */
 
-/* These two return NULL, or the cause of failure, which the caller frees. Both copy the time
- * and the period, and the second also the facts. */
-char *compact_add(struct compactor *compactor, const struct profile *from,
-                  struct compact_options options);
+/* Each source gets four columns of its own, and the last gives the time and the period. If there
+ * are several, the labels that can change during a block's life are dropped. */
+char *compact_side_by_side(struct profile *into, const struct compact_source *sources,
+                           size_t count);
+
+/* Copies the facts too. */
 char *compact_profile(struct profile *into, const struct profile *from);
-
-void compact_free(struct compactor *compactor);

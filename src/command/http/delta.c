@@ -1,4 +1,5 @@
-/* Both moments go into one profile, side by side: the later in the first four columns. */
+/* Both moments go into one profile, side by side. The change then replaces the earlier one, in the
+ * first four columns. */
 #include "command/http/delta.h"
 
 #include "command/http/compact.h"
@@ -38,44 +39,23 @@ static const char *label_among(const struct profile *lone, const struct profile 
     return found;
 }
 
-static char *add_moment(struct compactor *compactor, const struct profile *moment,
-                        const struct profile *other, size_t first_column)
-{
-    struct compact_options options = {.first_column = first_column, .only_lasting = true};
-    if (!facts_has(moment, FACT_PROCESSES) && facts_has(other, FACT_PROCESSES) &&
-        moment->samples.count > 0 && (options.process = label_among(moment, other)) == NULL)
-        return memory_copy_string("the source's processes changed meanwhile, so the two moments "
-                                  "cannot be compared; ask again");
-    return compact_add(compactor, moment, options);
-}
-
-static bool has_other_start(const struct profile *before, const struct profile *now)
-{
-    return facts_has(before, FACT_PID) && facts_has(now, FACT_PID) &&
-           profile_start(before) != profile_start(now);
-}
-
 /* Counters only grow, so one that fell shows that all the counters of its process were reset. */
-static void find_changes(const struct profile *both, const text_id *owners,
-                         struct process_change *processes)
+static void note_change(struct process_change *process, const int64_t *before)
 {
-    for (size_t i = 0; i < both->samples.count; i++) {
-        const int64_t *now = profile_values(both, i);
-        const int64_t *before = now + GO_TYPES;
-        struct process_change *process = &processes[owners[both->samples.at[i].labels]];
-        process->was_there |= before[GO_ALLOC_OBJECTS] != 0;
-        process->is_there |= now[GO_ALLOC_OBJECTS] != 0;
-        process->restarted |= now[GO_ALLOC_SPACE] < before[GO_ALLOC_SPACE];
-    }
+    const int64_t *now = before + GO_TYPES;
+    process->was_there |= before[GO_ALLOC_OBJECTS] != 0;
+    process->is_there |= now[GO_ALLOC_OBJECTS] != 0;
+    process->restarted |= now[GO_ALLOC_SPACE] < before[GO_ALLOC_SPACE];
 }
 
-static void subtract(int64_t *now, bool restarted)
+static void subtract(int64_t *values, bool restarted)
 {
-    const int64_t *before = now + GO_TYPES;
-    for (size_t type = restarted ? GO_INUSE_OBJECTS : 0; type < GO_TYPES; type++)
-        now[type] = (int64_t)((uint64_t)now[type] - (uint64_t)before[type]);
+    if (restarted)
+        values[GO_ALLOC_OBJECTS] = values[GO_ALLOC_SPACE] = 0;
+    for (size_t type = 0; type < GO_TYPES; type++)
+        values[type] = (int64_t)((uint64_t)values[GO_TYPES + type] - (uint64_t)values[type]);
     /* An estimated count is rounded at random, so it can fall by a little. */
-    now[GO_ALLOC_OBJECTS] = MAX(now[GO_ALLOC_OBJECTS], 0);
+    values[GO_ALLOC_OBJECTS] = MAX(values[GO_ALLOC_OBJECTS], 0);
 }
 
 /* `processes` is indexed by the text id of the label `process`, which is 0 for a lone process. */
@@ -108,42 +88,44 @@ static void warn(struct profile *both, const struct process_change *processes, s
 
 static void take_difference(struct profile *both, bool restarted)
 {
-    text_id *owners = NEW(text_id, both->label_sets.items.count);
+    AUTO_FREE text_id *owners = NEW(text_id, both->label_sets.items.count);
     for (uint32_t i = 0; i < both->label_sets.items.count; i++)
         owners[i] = process_of(both, i);
     size_t count = both->strings.items.count;
-    struct process_change *processes = NEW(struct process_change, count);
+    AUTO_FREE struct process_change *processes = NEW(struct process_change, count);
     processes[0].restarted = restarted;
-    find_changes(both, owners, processes);
+    for (size_t i = 0; i < both->samples.count; i++)
+        note_change(&processes[owners[both->samples.at[i].labels]], profile_values(both, i));
     for (size_t i = 0; i < both->samples.count; i++)
         subtract(profile_values(both, i), processes[owners[both->samples.at[i].labels]].restarted);
     warn(both, processes, count);
-    free(processes);
-    free(owners);
 }
 
 char *delta_between(struct profile *into, const struct profile *before, const struct profile *now)
 {
-    struct profile both;
-    profile_init(&both);
-    compact_add_types(&both);
-    compact_add_types(&both);
-    struct compactor compactor = {.into = &both};
-    char *error = add_moment(&compactor, before, now, GO_TYPES);
-    if (error == NULL)
-        error = add_moment(&compactor, now, before, 0);
-    compact_free(&compactor);
-    if (error == NULL && now->time <= before->time)
-        error = memory_copy_string("the source has no newer profile after that time; ask for more "
-                                   "seconds, or serve a running process");
-    if (error == NULL) {
-        if (facts_has(now, FACT_COMMAND))
-            facts_copy(&both, facts_find(now, FACT_COMMAND), "");
-        facts_copy_notices(&both, now, "");
-        take_difference(&both, has_other_start(before, now));
-        error = compact_profile(into, &both);
-        into->duration = (int64_t)((uint64_t)now->time - (uint64_t)before->time);
+    struct compact_source sources[] = {{.profile = before}, {.profile = now}};
+    for (size_t i = 0; i < 2; i++) {
+        const struct profile *moment = sources[i].profile;
+        const struct profile *other = sources[1 - i].profile;
+        if (!facts_has(moment, FACT_PROCESSES) && facts_has(other, FACT_PROCESSES) &&
+            moment->samples.count > 0 && (sources[i].process = label_among(moment, other)) == NULL)
+            return memory_copy_string(
+                "the source's processes changed meanwhile, so the two moments "
+                "cannot be compared; ask again");
     }
-    profile_free(&both);
-    return error;
+    AUTO(profile_free) struct profile both;
+    profile_init(&both);
+    char *error = compact_side_by_side(&both, sources, 2);
+    if (error != NULL)
+        return error;
+    if (now->time <= before->time)
+        return memory_copy_string("the source has no newer profile after that time; ask for more "
+                                  "seconds, or serve a running process");
+    if (facts_has(now, FACT_COMMAND))
+        facts_copy(&both, facts_find(now, FACT_COMMAND), "");
+    facts_copy_notices(&both, now, "");
+    take_difference(&both, facts_has(before, FACT_PID) && facts_has(now, FACT_PID) &&
+                               profile_start(before) != profile_start(now));
+    into->duration = (int64_t)((uint64_t)now->time - (uint64_t)before->time);
+    return compact_profile(into, &both);
 }

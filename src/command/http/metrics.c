@@ -74,7 +74,7 @@ static int largest_first(const void *a, const void *b)
 static totals_list sum_by_process(const struct profile *profile, const int *types)
 {
     totals_list processes = {0};
-    struct map numbers = {0};
+    AUTO(map_free) struct map numbers = {0};
     for (size_t i = 0; i < profile->samples.count; i++) {
         const struct label *label =
             profile_find_label(profile, profile->samples.at[i].labels, "process");
@@ -89,10 +89,9 @@ static totals_list sum_by_process(const struct profile *profile, const int *type
             if (types[j] >= 0)
                 totals[j] = profile_sum(totals[j], profile_values(profile, i)[types[j]]);
     }
-    map_free(&numbers);
     if (processes.count == 0)
         *VECTOR_ADD(&processes) = (struct process_totals){0};
-    qsort(processes.at, processes.count, sizeof(struct process_totals), largest_first);
+    VECTOR_SORT(&processes, largest_first);
     return processes;
 }
 
@@ -101,7 +100,7 @@ static void put_totals(FILE *output, const struct profile *profile)
     int types[COUNT_OF(TOTALS)];
     for (size_t j = 0; j < COUNT_OF(TOTALS); j++)
         types[j] = profile_find_type(profile, TOTALS[j].type);
-    totals_list processes = sum_by_process(profile, types);
+    AUTO_FREE totals_list processes = sum_by_process(profile, types);
     for (size_t j = 0; j < COUNT_OF(TOTALS); j++) {
         if (types[j] < 0)
             continue;
@@ -116,7 +115,6 @@ static void put_totals(FILE *output, const struct profile *profile)
         if (processes.count > MAX_PROCESSES && TOTALS[j].adds_up)
             put_series(output, TOTALS[j].name, "[other]", rest);
     }
-    free(processes.at);
 }
 
 static void put_facts(FILE *output, const struct profile *profile)
@@ -146,7 +144,7 @@ static void put_facts(FILE *output, const struct profile *profile)
 static void put_sites(struct report *report)
 {
     FILE *output = report->output;
-    ranking sites = ranking_sites(&report->query);
+    AUTO_FREE ranking sites = ranking_sites(&report->query);
     put_heading(output, "site_live_bytes", "Live bytes of the largest sites.");
     for (size_t i = 0; i < MIN(sites.count, (size_t)MAX_SITES); i++) {
         const struct ranking_entry *entry = &sites.at[i];
@@ -156,7 +154,6 @@ static void put_sites(struct report *report)
         fprintf(output, ",line=\"%" PRIu32 "\"} %" PRId64 "\n", entry->site.line,
                 entry->amount.value);
     }
-    free(sites.at);
 }
 
 int metrics_write(struct report *report)

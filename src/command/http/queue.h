@@ -18,20 +18,18 @@ struct http_job {
     void (*finish)(struct http_job *job, struct reply *reply);
 
     /* Private to the queue. */
-    struct http_job *next;
     uint64_t due;
     struct shared_load *before;
 };
 
 struct http_queue {
-    _Atomic(struct http_job *) arrivals;
+    /* Only queue_add fills a place, and only the loading thread empties one. */
+    _Atomic(struct http_job *) jobs[QUEUE_MAX_JOBS];
     _Atomic uint32_t wakeups; /* the futex that the loading thread sleeps on */
-    _Atomic unsigned jobs;
-    _Atomic unsigned differences;
 };
 
-/* Only one thread may call it, and it never blocks. A full queue finishes the job at once with a
- * refusal. */
+/* Only the one thread that frees jobs may call it, as it reads those in the queue. It never blocks.
+ * A full queue finishes the job at once with a refusal. */
 void queue_add(struct http_queue *queue, struct http_job *job);
 
 _Noreturn void queue_work(struct http_queue *queue, const struct feed *feed);

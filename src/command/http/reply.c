@@ -17,19 +17,11 @@ struct reply *reply_refusal(unsigned status, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    char *cause = memory_format_list(format, arguments);
+    AUTO_FREE char *cause = memory_format_list(format, arguments);
     va_end(arguments);
-    char *escaped = terminal_escape(cause);
+    AUTO_FREE char *escaped = terminal_escape(cause);
     char *line = memory_format("%s\n", escaped);
-    free(escaped);
-    free(cause);
-    return reply_new(status, REPLY_TEXT, line, strlen(line));
-}
-
-struct reply *reply_hold(struct reply *reply)
-{
-    reply->references++;
-    return reply;
+    return reply_new(status, "text/plain; charset=utf-8", line, strlen(line));
 }
 
 void reply_release(struct reply *reply)

@@ -3,11 +3,6 @@
 
 #include "common/base/compiler.h"
 
-#include <stdatomic.h>
-#include <stddef.h>
-
-#define REPLY_TEXT "text/plain; charset=utf-8"
-
 struct reply {
     _Atomic unsigned references;
     unsigned status;
@@ -22,5 +17,5 @@ struct reply *reply_new(unsigned status, const char *type, char *body, size_t si
 /* An error reply: one line of plain text, with unprintable characters escaped. */
 struct reply *reply_refusal(unsigned status, const char *format, ...) PRINTF_LIKE(2);
 
-struct reply *reply_hold(struct reply *reply);
+/* Each further holder adds to `references`, and every holder calls this. */
 void reply_release(struct reply *reply);

@@ -22,11 +22,9 @@ static bool names_loopback(const char *host)
 {
     const char *colon = strrchr(host, ':');
     bool has_port = colon != NULL && strchr(colon, ']') == NULL;
-    char *whole = memory_format("%s%s", host, has_port ? "" : ":80");
+    AUTO_FREE char *whole = memory_format("%s%s", host, has_port ? "" : ":80");
     union listen_address address;
-    bool is_ours = listen_address_parse(whole, &address) && request_is_loopback(&address);
-    free(whole);
-    return is_ours;
+    return listen_address_parse(whole, &address) && request_is_loopback(&address);
 }
 
 static struct reply *read_profile_query(const struct http_request *request, struct http_job *job)

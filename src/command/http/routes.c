@@ -15,35 +15,19 @@
 #define PPROF "application/octet-stream"
 #define METRICS "text/plain; version=0.0.4; charset=utf-8"
 
-static void put_pprof(const struct profile *profile, FILE *output)
-{
-    byte_list file = pprof_encode(profile);
-    fwrite(file.at, 1, file.count, output);
-    free(file.at);
-}
-
-static char *put_go_profile(struct moments moments, const char *default_type, FILE *output)
-{
-    struct profile profile;
-    profile_init(&profile);
-    char *error = moments.before != NULL ? delta_between(&profile, moments.before, moments.now)
-                                         : compact_profile(&profile, moments.now);
-    profile.default_type = profile_text(&profile, default_type);
-    if (error == NULL)
-        put_pprof(&profile, output);
-    profile_free(&profile);
-    return error;
-}
-
-static char *write_heap(struct moments moments, FILE *output)
-{
-    return put_go_profile(moments, "inuse_space", output);
-}
-
-static char *write_allocs(struct moments moments, FILE *output)
-{
-    return put_go_profile(moments, "alloc_space", output);
-}
+static const struct route ROUTES[] = {
+    {"/", HTML, ROUTE_MOMENT, "The report, live", .format = html_live_page},
+    {"/page.json", "application/json", ROUTE_MOMENT, .format = html_live_data},
+    {"/debug/pprof", HTML, .needs = ROUTE_STATIC},
+    {"/debug/pprof/", HTML, .needs = ROUTE_STATIC},
+    {"/debug/pprof/heap", PPROF, ROUTE_MOMENTS, "Live memory, for go tool pprof",
+     .default_type = "inuse_space"},
+    {"/debug/pprof/allocs", PPROF, ROUTE_MOMENTS, "All allocations so far",
+     .default_type = "alloc_space"},
+    {"/debug/pprof/profile", PPROF, ROUTE_CPU,
+     .description = "CPU time in the next 30 seconds, or ?seconds=N"},
+    {"/metrics", METRICS, ROUTE_MOMENT, "Figures for Prometheus", .format = metrics_write},
+};
 
 /* CPU time only grows, as allocations do. Under their type names, delta.c can subtract it too. */
 char *routes_prepare_cpu(struct profile *profile)
@@ -58,63 +42,39 @@ char *routes_prepare_cpu(struct profile *profile)
     return NULL;
 }
 
-static char *write_cpu(struct moments moments, FILE *output)
+static char *write_pprof(const struct route *route, struct moments moments, FILE *output)
 {
-    struct profile profile;
+    AUTO(profile_free) struct profile profile;
     profile_init(&profile);
-    char *error = delta_between(&profile, moments.before, moments.now);
-    if (error == NULL) {
+    char *error = moments.before != NULL ? delta_between(&profile, moments.before, moments.now)
+                                         : compact_profile(&profile, moments.now);
+    if (error != NULL)
+        return error;
+    if (route->needs == ROUTE_CPU) {
+        /* This undoes routes_prepare_cpu. */
         profile_keep_types(&profile, (const bool[GO_TYPES]){true, true});
         profile.types.at[GO_ALLOC_OBJECTS].name = profile_text(&profile, "samples");
         profile.types.at[GO_ALLOC_SPACE] = profile.period_type;
-        put_pprof(&profile, output);
+    } else {
+        profile.default_type = profile_text(&profile, route->default_type);
     }
-    profile_free(&profile);
-    return error;
+    AUTO_FREE byte_list file = pprof_encode(&profile);
+    fwrite(file.at, 1, file.count, output);
+    return NULL;
 }
 
-static char *put_report(struct profile *profile, int (*format)(struct report *), FILE *output)
+static char *write_report(const struct route *route, struct profile *profile, FILE *output)
 {
     int type = profile_find_type(profile, "inuse_space");
     struct report report =
         report_open(profile, type >= 0 ? type : (int)profile->types.count - 1, NULL, output);
-    int error = format(&report);
+    int error = route->format(&report);
     report_free(&report);
     return error != 0 ? memory_copy_string(os_error_text(error)) : NULL;
 }
 
-static char *write_page(struct moments moments, FILE *output)
+static void write_index(FILE *output)
 {
-    return put_report(moments.now, html_live_page, output);
-}
-
-static char *write_page_data(struct moments moments, FILE *output)
-{
-    return put_report(moments.now, html_live_data, output);
-}
-
-static char *write_metrics(struct moments moments, FILE *output)
-{
-    return put_report(moments.now, metrics_write, output);
-}
-
-static char *write_index(struct moments moments, FILE *output);
-
-static const struct route ROUTES[] = {
-    {"/", HTML, ROUTE_MOMENT, write_page, "The report, live"},
-    {"/page.json", "application/json", ROUTE_MOMENT, write_page_data, NULL},
-    {"/debug/pprof", HTML, ROUTE_STATIC, write_index, NULL},
-    {"/debug/pprof/", HTML, ROUTE_STATIC, write_index, NULL},
-    {"/debug/pprof/heap", PPROF, ROUTE_MOMENTS, write_heap, "Live memory, for go tool pprof"},
-    {"/debug/pprof/allocs", PPROF, ROUTE_MOMENTS, write_allocs, "All allocations so far"},
-    {"/debug/pprof/profile", PPROF, ROUTE_CPU, write_cpu,
-     "CPU time in the next 30 seconds, or ?seconds=N"},
-    {"/metrics", METRICS, ROUTE_MOMENT, write_metrics, "Figures for Prometheus"},
-};
-
-static char *write_index(struct moments moments, FILE *output)
-{
-    (void)moments;
     fputs("<!doctype html>\n<html lang=\"en\">\n<title>heapledger</title>\n<h1>heapledger</h1>\n"
           "<ul>\n",
           output);
@@ -125,7 +85,6 @@ static char *write_index(struct moments moments, FILE *output)
                     route->needs == ROUTE_MOMENTS ? " Add ?seconds=N for the change in that time."
                                                   : "");
     fputs("</ul>\n", output);
-    return NULL;
 }
 
 const struct route *routes_find(const char *path)
@@ -144,14 +103,18 @@ struct reply *routes_answer(const struct route *route, struct moments moments)
     if (output == NULL)
         return reply_refusal(MHD_HTTP_SERVICE_UNAVAILABLE, "out of memory");
     __fsetlocking(output, FSETLOCKING_BYCALLER);
-    char *error = route->write(moments, output);
+    AUTO_FREE char *error = NULL;
+    if (route->needs == ROUTE_STATIC)
+        write_index(output);
+    else if (route->needs == ROUTE_MOMENT)
+        error = write_report(route, moments.now, output);
+    else
+        error = write_pprof(route, moments, output);
     bool whole = !ferror(output);
     whole &= fclose(output) == 0;
     if (whole && error == NULL)
         return reply_new(MHD_HTTP_OK, route->type, body, size);
-    struct reply *refusal =
-        reply_refusal(MHD_HTTP_SERVICE_UNAVAILABLE, "%s", error != NULL ? error : "out of memory");
-    free(error);
     free(body);
-    return refusal;
+    return reply_refusal(MHD_HTTP_SERVICE_UNAVAILABLE, "%s",
+                         error != NULL ? error : "out of memory");
 }

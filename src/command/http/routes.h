@@ -2,9 +2,7 @@
 #pragma once
 
 #include "command/http/reply.h"
-#include "command/profile/profile.h"
-
-#include <stdio.h>
+#include "command/report/report.h"
 
 enum route_needs {
     ROUTE_STATIC,
@@ -22,9 +20,9 @@ struct route {
     const char *path;
     const char *type;
     enum route_needs needs;
-    /* Returns NULL, or the cause of failure, which the caller frees. */
-    char *(*write)(struct moments moments, FILE *output);
-    const char *description; /* for the index page; NULL to stay out of it */
+    const char *description;              /* for the index page; NULL to stay out of it */
+    int (*format)(struct report *report); /* of ROUTE_MOMENT */
+    const char *default_type;             /* of ROUTE_MOMENTS */
 };
 
 /* Gives a CPU profile the sample types that a difference is taken of. Returns NULL, or an error

@@ -1,6 +1,8 @@
+/* Each connection carries one request. When there are too many, or their replies hold too much
+ * memory, the oldest is cut off. So clients that stall cannot keep others out, even from the same
+ * address. Only libmicrohttpd's thread touches the list of clients. */
 #include "command/http/server.h"
 
-#include "command/http/clients.h"
 #include "command/http/request.h"
 #include "command/util/shared_library.h"
 #include "command/util/terminal.h"
@@ -23,8 +25,10 @@ static struct {
 enum {
     IDLE_SECONDS = 30,
     CONNECTION_BYTES = 32 * KIB,
+    MAX_BYTES_HELD = 64 * MIB,
+    MAX_CLIENTS = 2 * QUEUE_MAX_JOBS,
     /* Room for those that have been cut off and are not yet closed. */
-    MAX_CONNECTIONS = CLIENTS_MAX + 16,
+    MAX_CONNECTIONS = MAX_CLIENTS + 16,
 };
 
 static const char *const HEADERS[][2] = {
@@ -39,27 +43,100 @@ static const char *const HEADERS[][2] = {
     {"X-Go-Pprof", "1"}, /* makes pprof show the text of a refusal */
 };
 
+struct client {
+    struct http_job job; /* comes first, so that a job can be cast to its client */
+    struct MHD_Connection *connection;
+    struct reply *reply; /* set by the queue's thread while it is waiting */
+    enum { CLIENT_ASKING, CLIENT_WAITING, CLIENT_READING, CLIENT_CUT_OFF } state;
+};
+
+typedef VECTOR(struct client *) client_list; /* oldest first */
+
 struct http_server {
     bool on_loopback;
     client_list clients;
     struct http_queue queue;
 };
 
-static void on_connection(void *argument, struct MHD_Connection *connection, void **client,
+static void cut_off(struct client *client)
+{
+    shutdown(client->job.socket, SHUT_RDWR);
+    client->state = CLIENT_CUT_OFF;
+}
+
+static void take_out(client_list *clients, const struct client *client)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < clients->count; i++)
+        if (clients->at[i] != client)
+            clients->at[count++] = clients->at[i];
+    clients->count = count;
+}
+
+static struct client *add_client(client_list *clients, struct MHD_Connection *connection)
+{
+    size_t open = 0;
+    struct client *oldest = NULL;
+    for (size_t i = clients->count; i-- > 0;) {
+        struct client *other = clients->at[i];
+        open += other->state != CLIENT_CUT_OFF;
+        if (other->state == CLIENT_ASKING || other->state == CLIENT_READING)
+            oldest = other;
+    }
+    if (open >= MAX_CLIENTS && oldest != NULL)
+        cut_off(oldest);
+    struct client *client = NEW(struct client, 1);
+    client->job.socket =
+        mhd.MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+    client->connection = connection;
+    return *VECTOR_ADD(clients) = client;
+}
+
+static bool is_read_by_newer(const client_list *clients, size_t index)
+{
+    for (size_t i = index + 1; i < clients->count; i++)
+        if (clients->at[i]->state == CLIENT_READING &&
+            clients->at[i]->reply == clients->at[index]->reply)
+            return true;
+    return false;
+}
+
+/* The client becomes the newest, so that its wait in the queue does not count against it. Its own
+ * reply may be of any size; older readers are cut off once theirs pass the limit. */
+static void begin_reply(client_list *clients, struct client *client)
+{
+    take_out(clients, client);
+    size_t held = 0;
+    for (size_t i = clients->count; i-- > 0;) {
+        struct client *other = clients->at[i];
+        if (other->state != CLIENT_READING || other->reply == client->reply ||
+            is_read_by_newer(clients, i))
+            continue;
+        held += other->reply->size;
+        if (held > MAX_BYTES_HELD)
+            cut_off(other);
+    }
+    client->state = CLIENT_READING;
+    *VECTOR_ADD(clients) = client;
+}
+
+static void on_connection(void *argument, struct MHD_Connection *connection, void **context,
                           enum MHD_ConnectionNotificationCode event)
 {
     struct http_server *server = argument;
-    if (event == MHD_CONNECTION_NOTIFY_STARTED)
-        *client = clients_add(
-            &server->clients, connection,
-            mhd.MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd);
-    else if (*client != NULL)
-        clients_remove(&server->clients, *client);
+    struct client *client = *context;
+    if (event == MHD_CONNECTION_NOTIFY_STARTED) {
+        *context = add_client(&server->clients, connection);
+    } else if (client != NULL) {
+        take_out(&server->clients, client);
+        reply_release(client->reply);
+        free(client);
+    }
 }
 
 static enum MHD_Result send_reply(struct http_server *server, struct client *client)
 {
-    clients_begin_reply(&server->clients, client);
+    begin_reply(&server->clients, client);
     const struct reply *reply = client->reply;
     struct MHD_Response *response =
         mhd.MHD_create_response_from_buffer(reply->size, reply->body, MHD_RESPMEM_PERSISTENT);
@@ -125,11 +202,8 @@ static char *load_library(void)
 char *http_check(const struct feed *feed)
 {
     char *error = load_library();
-    struct profile profile = {0};
-    if (error == NULL)
-        error = queue_load(feed, &profile);
-    profile_free(&profile);
-    return error;
+    AUTO(profile_free) struct profile profile = {0};
+    return error != NULL ? error : queue_load(feed, &profile);
 }
 
 char *http_serve(int listener, const struct feed *feed)

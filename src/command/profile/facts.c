@@ -134,10 +134,9 @@ static void add(struct profile *profile, enum fact_kind kind, bool is_hidden, ch
 {
     const struct fact_format *format = &FACT_FORMATS[kind];
     ASSERT(format->key != NULL);
-    char *comment = memory_format("%s%s: %s%s", is_hidden ? "#" : "", format->key,
-                                  format->is_numeric ? "" : words_of(kind), value);
+    AUTO_FREE char *comment = memory_format("%s%s: %s%s", is_hidden ? "#" : "", format->key,
+                                            format->is_numeric ? "" : words_of(kind), value);
     facts_parse(profile, comment);
-    free(comment);
     free(value);
 }
 
@@ -261,14 +260,12 @@ void facts_copy(struct profile *into, const struct fact *fact, const char *prefi
 {
     /* Reports find these two sorts by their kind, which a prefix would make foreign. */
     bool keeps_key = fact->is_hidden || fact->kind == FACT_SAMPLE;
-    char *comment = memory_format("%s%s", keeps_key ? "" : prefix, fact->comment);
+    AUTO_FREE char *comment = memory_format("%s%s", keeps_key ? "" : prefix, fact->comment);
     text_id id = profile_text(into, comment);
-    bool is_new = true;
     FOR_EACH_FACT (known, into)
-        is_new &= known->comment_id != id;
-    if (is_new)
-        facts_parse(into, comment);
-    free(comment);
+        if (known->comment_id == id)
+            return;
+    facts_parse(into, comment);
 }
 
 void facts_copy_notices(struct profile *into, const struct profile *from, const char *prefix)

@@ -141,8 +141,7 @@ void facts_add_unmeasured(struct profile *profile, const char *subject, const ch
 void facts_add_resident(struct profile *profile, const struct figures *figures);
 void facts_add_processes(struct profile *profile, size_t count);
 
-/* Adds the fact that a file's comment states. Any text is accepted, and is written back as it is.
- */
+/* Adds the fact that a file's comment states. Any text is accepted and written back unchanged. */
 void facts_parse(struct profile *profile, const char *comment);
 
 /* Adds another profile's fact, with `prefix` before its key, unless it is there already. */

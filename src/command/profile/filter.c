@@ -28,16 +28,16 @@ static bool text_matches(const struct profile *profile, const regex_t *pattern, 
 
 void filter_by_frame(struct profile *profile, const regex_t *pattern, bool keep_matches)
 {
-    bool *functions = NEW(bool, profile->functions.items.count + 1);
+    AUTO_FREE bool *functions = NEW(bool, profile->functions.items.count + 1);
     for (uint32_t id = 1; id <= profile->functions.items.count; id++) {
         const struct function *function = profile_function_at(profile, id);
         functions[id] = text_matches(profile, pattern, function->name) ||
                         text_matches(profile, pattern, function->file);
     }
-    bool *mappings = NEW(bool, profile->mappings.count + 1);
+    AUTO_FREE bool *mappings = NEW(bool, profile->mappings.count + 1);
     for (size_t i = 0; i < profile->mappings.count; i++)
         mappings[i + 1] = text_matches(profile, pattern, profile->mappings.at[i].path);
-    bool *stacks = NEW(bool, profile->stacks.count);
+    AUTO_FREE bool *stacks = NEW(bool, profile->stacks.count);
     for (uint32_t i = 1; i < profile->stacks.count; i++) {
         const struct location *location = profile_location_of(profile, i);
         stacks[i] = stacks[profile->stacks.at[i].caller] || mappings[location->mapping];
@@ -47,9 +47,6 @@ void filter_by_frame(struct profile *profile, const regex_t *pattern, bool keep_
     for (size_t i = 0; i < profile->stacks.count; i++)
         stacks[i] = stacks[i] == keep_matches;
     keep(profile, stacks, true);
-    free(stacks);
-    free(mappings);
-    free(functions);
 }
 
 static bool read_seconds(const char *text, uint64_t *seconds)
@@ -62,21 +59,19 @@ static bool read_seconds(const char *text, uint64_t *seconds)
 static bool read_range(const char *value, bool (*read)(const char *, uint64_t *), uint64_t *min,
                        uint64_t *max)
 {
-    char *low = memory_copy_string(value);
+    AUTO_FREE char *low = memory_copy_string(value);
     char *colon = strchr(low, ':');
     const char *high = colon != NULL ? colon + 1 : low;
     if (colon != NULL)
         *colon = '\0';
-    bool valid = (*low == '\0' || read(low, min)) && (*high == '\0' || read(high, max));
-    free(low);
-    return valid;
+    return (*low == '\0' || read(low, min)) && (*high == '\0' || read(high, max));
 }
 
 /* Some labels, such as `bytes` in an exact profile, are only on live blocks. After such a filter
  * the other sample types would show a false total of 0, so they are dropped. */
 static void drop_unlabelled_types(struct profile *profile, const bool *is_labelled)
 {
-    bool *kept = NEW(bool, profile->types.count);
+    AUTO_FREE bool *kept = NEW(bool, profile->types.count);
     bool any = false;
     for (size_t type = 0; type < profile->types.count; type++) {
         bool unlabelled = false;
@@ -89,7 +84,6 @@ static void drop_unlabelled_types(struct profile *profile, const bool *is_labell
     }
     if (any)
         profile_keep_types(profile, kept);
-    free(kept);
 }
 
 bool filter_is_verdict(const char *key)
@@ -105,8 +99,8 @@ bool filter_by_label(struct profile *profile, const char *key, const char *value
     bool is_range =
         read_range(value, strcmp(key, "age") == 0 ? read_seconds : values_size, &min, &max);
     bool has_texts = false;
-    bool *labelled = NEW(bool, profile->label_sets.items.count);
-    bool *wanted = NEW(bool, profile->label_sets.items.count);
+    AUTO_FREE bool *labelled = NEW(bool, profile->label_sets.items.count);
+    AUTO_FREE bool *wanted = NEW(bool, profile->label_sets.items.count);
     for (uint32_t i = 0; i < profile->label_sets.items.count; i++) {
         size_t count;
         for (const struct label *label = profile_label_set(profile, i, &count); count-- > 0;
@@ -124,8 +118,6 @@ bool filter_by_label(struct profile *profile, const char *key, const char *value
     if (!has_texts || filter_is_verdict(key))
         drop_unlabelled_types(profile, labelled);
     keep(profile, wanted, false);
-    free(wanted);
-    free(labelled);
     return valid;
 }
 

@@ -8,15 +8,6 @@
 #include <fnmatch.h>
 #include <string.h>
 
-static bool looks_like_profile(const char *name)
-{
-    static const char *const globs[] = {"*.pb.gz", "*.pb", "*.pprof", "*.prof"};
-    for (size_t i = 0; i < COUNT_OF(globs); i++)
-        if (fnmatch(globs[i], name, FNM_PERIOD) == 0)
-            return true;
-    return false;
-}
-
 int folder_list(const char *folder, path_list *paths)
 {
     DIR *listing = opendir(folder);
@@ -24,7 +15,8 @@ int folder_list(const char *folder, path_list *paths)
         return -errno;
     const char *slash = *text_base_name(folder) == '\0' ? "" : "/";
     for (const struct dirent *entry; (entry = readdir(listing)) != NULL;)
-        if (looks_like_profile(entry->d_name) && entry->d_type != DT_DIR)
+        if (entry->d_type != DT_DIR &&
+            fnmatch("*.@(pb.gz|pb|pprof|prof)", entry->d_name, FNM_PERIOD | FNM_EXTMATCH) == 0)
             *VECTOR_ADD(paths) = memory_format("%s%s%s", folder, slash, entry->d_name);
     closedir(listing);
     return 0;
@@ -56,8 +48,7 @@ static int in_order(const void *a, const void *b)
 
 void folder_keep_latest(path_list *paths)
 {
-    if (paths->count > 1)
-        qsort(paths->at, paths->count, sizeof(char *), in_order);
+    VECTOR_SORT(paths, in_order);
     size_t count = 0;
     for (size_t i = 0; i < paths->count; i++) {
         size_t shared = series_length(paths->at[i]);
@@ -82,9 +73,10 @@ char *folder_process_of(const char *path)
 {
     const char *name = text_base_name(path);
     size_t shared = series_length(name);
-    const char *start = shared != 0 ? strchr(name, '.') + 1 : name;
-    return shared != 0 ? memory_format("%.*s", (int)(name + shared - 1 - start), start)
-                       : memory_copy_string(name);
+    if (shared == 0)
+        return memory_copy_string(name);
+    const char *start = strchr(name, '.') + 1;
+    return memory_format("%.*s", (int)(name + shared - 1 - start), start);
 }
 
 static unsigned event_of(const char *path)

@@ -1,15 +1,24 @@
 #include "command/profile/gzip.h"
 
+#include "command/util/terminal.h"
 #include "common/base/assert.h"
+#include "common/base/os.h"
+#include "common/ledger/format.h"
 
+#include <errno.h>
 #include <string.h>
-#define ZLIB_CONST
+#include <sys/stat.h>
+#include <unistd.h>
 #include <zlib.h>
 
-enum { GZIP_WINDOW = 15 + 16, MEMORY_LEVEL = 8, OUTPUT_STEP = 16 * 1024 };
+#define MAX_BYTES GIB
+#define TOO_LARGE "it is larger than the limit of 1 GiB, unpacked"
+
+enum { GZIP_WINDOW = 15 + 16, MEMORY_LEVEL = 8, WRITE_STEP = 64 * KIB, READ_STEP = 256 * KIB };
 
 struct gzip_member {
     z_stream stream;
+    byte_list input; /* not yet compressed */
     byte_list output;
 };
 
@@ -30,28 +39,99 @@ struct gzip_member *gzip_begin(void)
     return member;
 }
 
-static void drain(struct gzip_member *member, int flush)
+static void compress_input(struct gzip_member *member, int flush)
 {
+    member->stream.next_in = member->input.at;
+    member->stream.avail_in = (uInt)member->input.count;
+    member->input.count = 0;
     do {
-        member->stream.next_out = VECTOR_EXTEND(&member->output, OUTPUT_STEP);
-        member->stream.avail_out = OUTPUT_STEP;
+        member->stream.next_out = VECTOR_EXTEND(&member->output, WRITE_STEP);
+        member->stream.avail_out = WRITE_STEP;
         deflate(&member->stream, flush);
         member->output.count -= member->stream.avail_out;
     } while (member->stream.avail_out == 0);
 }
 
-void gzip_add(struct gzip_member *member, const void *bytes, size_t size)
+uint8_t *gzip_extend(struct gzip_member *member, size_t size)
 {
-    member->stream.next_in = bytes;
-    member->stream.avail_in = (uInt)size;
-    drain(member, Z_NO_FLUSH);
+    if (member->input.count >= WRITE_STEP)
+        compress_input(member, Z_NO_FLUSH);
+    return VECTOR_EXTEND(&member->input, size);
 }
 
 void gzip_end(struct gzip_member *member, byte_list *file)
 {
-    drain(member, Z_FINISH);
+    compress_input(member, Z_FINISH);
     deflateEnd(&member->stream);
     memcpy(VECTOR_EXTEND(file, member->output.count), member->output.at, member->output.count);
+    free(member->input.at);
     free(member->output.at);
     free(member);
+}
+
+static const char *read_all(int fd, byte_list *content)
+{
+    struct stat file;
+    char magic[sizeof LEDGER_MAGIC] = {0};
+    if (pread(fd, magic, sizeof magic - 1, 0) > 0 && strcmp(magic, LEDGER_MAGIC) == 0)
+        return "it is a ledger; heapledger recover makes a profile of it";
+    if (fstat(fd, &file) == 0 && (uint64_t)file.st_size > MAX_BYTES)
+        return TOO_LARGE;
+    for (size_t room = 0; content->count <= MAX_BYTES;) {
+        if (content->count == room) {
+            room = MIN(MAX(2 * room, (size_t)READ_STEP), MAX_BYTES + 1);
+            uint8_t *larger = realloc(content->at, room);
+            if (larger == NULL)
+                return os_error_text(-ENOMEM);
+            content->at = larger;
+        }
+        ssize_t count = read(fd, content->at + content->count, room - content->count);
+        if (count <= 0)
+            return count < 0 ? os_error_text(-errno) : NULL;
+        content->count += (size_t)count;
+    }
+    return TOO_LARGE;
+}
+
+/* If `plain->at` is NULL, this only measures the size. Doing that first refuses a decompression
+ * bomb before it has cost any memory. The input may have several gzip members. */
+static const char *unpack(byte_list packed, byte_list *plain)
+{
+    static uint8_t discarded[READ_STEP];
+    z_stream stream = {.next_in = packed.at, .avail_in = (uInt)packed.count};
+    int result = inflateInit2(&stream, GZIP_WINDOW);
+    size_t size = 0;
+    while (result == Z_OK && size <= MAX_BYTES) {
+        stream.next_out = plain->at != NULL ? plain->at + size : discarded;
+        stream.avail_out = READ_STEP;
+        result = inflate(&stream, Z_NO_FLUSH);
+        size += READ_STEP - stream.avail_out;
+        if (result == Z_STREAM_END && stream.avail_in > 0)
+            result = inflateReset(&stream);
+        terminal_progress("Unpacking",
+                          packed.count - stream.avail_in + (plain->at ? packed.count : 0),
+                          2 * packed.count);
+    }
+    inflateEnd(&stream);
+    plain->count = size;
+    if (size > MAX_BYTES)
+        return TOO_LARGE;
+    if (result == Z_BUF_ERROR)
+        return "it is cut short";
+    return result == Z_STREAM_END ? NULL : "its compressed data is corrupt";
+}
+
+const char *gzip_read_file(int fd, byte_list *content)
+{
+    const char *error = read_all(fd, content);
+    if (error != NULL || content->count < 2 || content->at[0] != 0x1f || content->at[1] != 0x8b)
+        return error;
+    AUTO_FREE byte_list packed = *content;
+    *content = (byte_list){0};
+    error = unpack(packed, content);
+    if (error == NULL) {
+        content->at = malloc(content->count + READ_STEP);
+        error = content->at != NULL ? unpack(packed, content) : os_error_text(-ENOMEM);
+    }
+    return error;
 }

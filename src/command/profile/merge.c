@@ -24,40 +24,30 @@ static bool is_optional(const char *type)
         &(uint64_t){0});
 }
 
-static void add_optional_types(struct merge *merge)
-{
-    const struct profile *from = merge->from;
-    for (size_t i = 0; i < from->types.count; i++) {
-        const char *name = profile_string(from, from->types.at[i].name);
-        if (is_optional(name) && profile_find_type(merge->into, name) < 0)
-            profile_add_type(merge->into, name, profile_string(from, from->types.at[i].unit));
-    }
-}
-
 /* Fills `columns` with the index in `from` of each type that stays, or -1 for an optional type that
  * it lacks. Returns false if the two profiles share no other type. */
-static bool keep_common_types(struct merge *merge, int *columns)
+static bool keep_common_types(const struct merge *merge, int *columns)
 {
     struct profile *into = merge->into;
-    bool *kept = NEW(bool, into->types.count);
+    AUTO_FREE bool *kept = NEW(bool, into->types.count);
     size_t count = 0;
     bool any_shared = false;
     for (size_t i = 0; i < into->types.count; i++) {
-        int column = profile_find_type(merge->from, profile_string(into, into->types.at[i].name));
+        const char *name = profile_string(into, into->types.at[i].name);
+        int column = profile_find_type(merge->from, name);
         kept[i] = column >= 0
                       ? merge->texts[merge->from->types.at[column].unit] == into->types.at[i].unit
-                      : is_optional(profile_string(into, into->types.at[i].name));
-        any_shared |= kept[i] && !is_optional(profile_string(into, into->types.at[i].name));
+                      : is_optional(name);
+        any_shared |= kept[i] && !is_optional(name);
         if (kept[i])
             columns[count++] = column;
     }
     if (any_shared)
         profile_keep_types(into, kept);
-    free(kept);
     return any_shared;
 }
 
-static void add_code(struct merge *merge)
+static void add_code(const struct merge *merge)
 {
     struct profile *into = merge->into;
     const struct profile *from = merge->from;
@@ -70,8 +60,7 @@ static void add_code(struct merge *merge)
         mapping.build_id = texts[mapping.build_id];
         *VECTOR_ADD(&into->mappings) = mapping;
     }
-    for (size_t i = 0; i < from->locations.count; i++) {
-        const struct location *location = &from->locations.at[i];
+    VECTOR_FOR_EACH (location, &from->locations) {
         profile_add_location(into, shifted(location->mapping, mapping_shift), location->address);
         for (uint32_t j = 0; j < location->line_count; j++) {
             struct line line = from->lines.at[location->first_line + j];
@@ -82,7 +71,6 @@ static void add_code(struct merge *merge)
             profile_add_line(into, line);
         }
     }
-    merge->stack_shift = (uint32_t)into->stacks.count - 1;
     for (size_t i = 1; i < from->stacks.count; i++) {
         struct stack stack = from->stacks.at[i];
         *VECTOR_ADD(&into->stacks) = (struct stack){shifted(stack.caller, merge->stack_shift),
@@ -90,26 +78,24 @@ static void add_code(struct merge *merge)
     }
 }
 
-static uint32_t copy_labels(struct merge *merge, uint32_t index, struct merge_options options)
+static uint32_t copy_labels(const struct merge *merge, uint32_t index, struct merge_options options)
 {
     size_t count;
     const struct label *old = profile_label_set(merge->from, index, &count);
-    struct label *labels = NEW(struct label, count + 1);
+    AUTO_FREE struct label *labels = NEW(struct label, count + 1);
     for (size_t i = 0; i < count; i++)
         labels[i] = (struct label){merge->texts[old[i].key], merge->texts[old[i].text],
                                    old[i].number, merge->texts[old[i].unit]};
     if (options.key != NULL && profile_find_label(merge->from, index, options.key) == NULL)
         labels[count++] = (struct label){profile_text(merge->into, options.key),
                                          profile_text(merge->into, options.value), 0, 0};
-    index = profile_labels(merge->into, labels, count);
-    free(labels);
-    return index;
+    return profile_labels(merge->into, labels, count);
 }
 
-static void add_samples(struct merge *merge, const int *columns, struct merge_options options)
+static void add_samples(const struct merge *merge, const int *columns, struct merge_options options)
 {
     const struct profile *from = merge->from;
-    uint32_t *label_sets = NEW(uint32_t, from->label_sets.items.count);
+    AUTO_FREE uint32_t *label_sets = NEW(uint32_t, from->label_sets.items.count);
     for (uint32_t i = 0; i < from->label_sets.items.count; i++)
         label_sets[i] = copy_labels(merge, i, options);
     for (size_t i = 0; i < from->samples.count; i++) {
@@ -122,16 +108,14 @@ static void add_samples(struct merge *merge, const int *columns, struct merge_op
             values[type] = (int64_t)(options.negate ? -value : value);
         }
     }
-    free(label_sets);
 }
 
-static void add_history(struct merge *merge)
+static void add_history(const struct merge *merge)
 {
     struct profile *into = merge->into;
     uint32_t first =
         into->moments.count > 0 ? into->moments.at[into->moments.count - 1].process + 1 : 0;
-    for (size_t i = 0; i < merge->from->moments.count; i++) {
-        const struct moment *moment = &merge->from->moments.at[i];
+    VECTOR_FOR_EACH (moment, &merge->from->moments) {
         profile_add_moment(into, moment->time, moment->total, first + moment->process);
         into->moments.at[into->moments.count - 1].pid = facts_pid_of(merge->from, moment);
         for (uint32_t j = 0; j < moment->share_count; j++) {
@@ -147,7 +131,7 @@ static void add_history(struct merge *merge)
     }
 }
 
-static void add_events(struct merge *merge)
+static void add_events(const struct merge *merge)
 {
     struct profile *into = merge->into;
     const struct profile *from = merge->from;
@@ -165,18 +149,23 @@ static void add_events(struct merge *merge)
     }
 }
 
-static void add_summary(struct merge *merge)
+static void add_summary(const struct merge *merge)
 {
     struct profile *into = merge->into;
     const struct profile *from = merge->from;
+    const text_id *texts = merge->texts;
     if (into->types.count == 0) {
-        for (size_t i = 0; i < from->types.count; i++)
-            *VECTOR_ADD(&into->types) = (struct value_type){merge->texts[from->types.at[i].name],
-                                                            merge->texts[from->types.at[i].unit]};
-        into->period_type = (struct value_type){merge->texts[from->period_type.name],
-                                                merge->texts[from->period_type.unit]};
-        into->default_type = merge->texts[from->default_type];
+        VECTOR_FOR_EACH (type, &from->types)
+            *VECTOR_ADD(&into->types) = (struct value_type){texts[type->name], texts[type->unit]};
+        into->period_type =
+            (struct value_type){texts[from->period_type.name], texts[from->period_type.unit]};
+        into->default_type = texts[from->default_type];
         into->time = from->time;
+    }
+    VECTOR_FOR_EACH (type, &from->types) {
+        const char *name = profile_string(from, type->name);
+        if (is_optional(name) && profile_find_type(into, name) < 0)
+            profile_add_type(into, name, profile_string(from, type->unit));
     }
     /* Error bounds grow with the period, so the largest can only overstate them. */
     into->period = MAX(into->period, from->period);
@@ -187,21 +176,17 @@ static void add_summary(struct merge *merge)
 
 bool merge_profile(struct profile *into, const struct profile *from, struct merge_options options)
 {
-    struct merge merge = {
-        .into = into, .from = from, .texts = NEW(text_id, from->strings.items.count)};
+    AUTO_FREE text_id *texts = NEW(text_id, from->strings.items.count);
     for (text_id i = 0; i < from->strings.items.count; i++)
-        merge.texts[i] = profile_text(into, profile_string(from, i));
+        texts[i] = profile_text(into, profile_string(from, i));
+    struct merge merge = {into, from, texts, .stack_shift = (uint32_t)into->stacks.count - 1};
     add_summary(&merge);
-    add_optional_types(&merge);
-    int *columns = NEW(int, into->types.count);
-    bool compatible = keep_common_types(&merge, columns);
-    if (compatible) {
-        add_code(&merge);
-        add_samples(&merge, columns, options);
-        add_history(&merge);
-        add_events(&merge);
-    }
-    free(columns);
-    free(merge.texts);
-    return compatible;
+    AUTO_FREE int *columns = NEW(int, into->types.count);
+    if (!keep_common_types(&merge, columns))
+        return false;
+    add_code(&merge);
+    add_samples(&merge, columns, options);
+    add_history(&merge);
+    add_events(&merge);
+    return true;
 }

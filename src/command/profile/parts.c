@@ -5,6 +5,8 @@
 #include "command/profile/merge.h"
 #include "command/util/terminal.h"
 
+#include <string.h>
+
 struct profile *parts_add(part_list *parts, char *source, char *process)
 {
     struct part *part = VECTOR_ADD(parts);
@@ -14,23 +16,18 @@ struct profile *parts_add(part_list *parts, char *source, char *process)
     return &part->profile;
 }
 
-static void free_part(struct part *part)
+static void drop_part(part_list *parts, size_t index)
 {
+    struct part *part = &parts->at[index];
     profile_free(&part->profile);
     free(part->source);
     free(part->process);
+    memmove(part, part + 1, (--parts->count - index) * sizeof *part);
 }
 
 void parts_drop_last(part_list *parts)
 {
-    free_part(&parts->at[--parts->count]);
-}
-
-void parts_free(part_list *parts)
-{
-    while (parts->count > 0)
-        parts_drop_last(parts);
-    free(parts->at);
+    drop_part(parts, parts->count - 1);
 }
 
 static bool is_derived(const struct profile *profile)
@@ -60,28 +57,17 @@ static bool is_superseded(const part_list *parts, size_t index)
 static void drop_repeats(part_list *parts)
 {
     bool any_original = false;
-    for (size_t i = 0; i < parts->count; i++)
-        any_original |= !is_derived(&parts->at[i].profile);
-    bool *dropped = NEW(bool, parts->count);
-    for (size_t i = 0; i < parts->count; i++) {
-        dropped[i] = any_original && is_derived(&parts->at[i].profile);
-        if (dropped[i]) {
-            terminal_complain("leaving out %s, which was made from other profiles",
-                              parts->at[i].source);
-            profile_free(&parts->at[i].profile);
-        }
-    }
-    for (size_t i = 0; i < parts->count; i++)
-        dropped[i] |= is_superseded(parts, i);
-    size_t count = 0;
-    for (size_t i = 0; i < parts->count; i++) {
-        if (dropped[i])
-            free_part(&parts->at[i]);
-        else
-            parts->at[count++] = parts->at[i];
-    }
-    parts->count = count;
-    free(dropped);
+    VECTOR_FOR_EACH (part, parts)
+        any_original |= !is_derived(&part->profile);
+    VECTOR_FOR_EACH (part, parts)
+        if (any_original && is_derived(&part->profile))
+            terminal_complain("leaving out %s, which was made from other profiles", part->source);
+    for (size_t i = parts->count; any_original && i-- > 0;)
+        if (is_derived(&parts->at[i].profile))
+            drop_part(parts, i);
+    for (size_t i = parts->count; i-- > 0;)
+        if (is_superseded(parts, i))
+            drop_part(parts, i);
 }
 
 static char *merge_part(struct profile *merged, const struct part *part)
@@ -125,6 +111,8 @@ char *parts_finish(part_list *parts, char *error, struct profile *merged)
     profile_init(merged);
     if (error == NULL)
         error = combine(parts, merged);
-    parts_free(parts);
+    while (parts->count > 0)
+        parts_drop_last(parts);
+    free(parts->at);
     return error;
 }

@@ -20,4 +20,3 @@ struct profile *parts_add(part_list *parts, char *source, char *process);
 char *parts_finish(part_list *parts, char *error, struct profile *merged);
 
 void parts_drop_last(part_list *parts);
-void parts_free(part_list *parts);

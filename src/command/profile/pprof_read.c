@@ -4,8 +4,8 @@
 #include "command/profile/pprof_read.h"
 
 #include "command/profile/facts.h"
-#include "command/profile/gunzip.h"
-#include "command/profile/pprof_timeline.h"
+#include "command/profile/gzip.h"
+#include "command/util/file.h"
 #include "command/util/terminal.h"
 #include "common/base/os.h"
 #include "common/base/text.h"
@@ -15,7 +15,6 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
-#include <unistd.h>
 
 #define FOREIGN "it is not a pprof profile, or it is corrupt"
 #define TOO_DEEP "a stack is deeper than the limit of 65,536 frames"
@@ -74,7 +73,7 @@ static void define(struct pprof_parser *parser, struct map *ids, uint64_t theirs
 
 static void read_mapping(struct pprof_parser *parser, const Pprof__Mapping *record)
 {
-    struct mapping mapping = {
+    *VECTOR_ADD(&parser->profile->mappings) = (struct mapping){
         record->memory_start,
         record->memory_limit,
         record->file_offset,
@@ -82,7 +81,6 @@ static void read_mapping(struct pprof_parser *parser, const Pprof__Mapping *reco
         text_at(parser, record->build_id),
         record->has_line_numbers,
     };
-    *VECTOR_ADD(&parser->profile->mappings) = mapping;
     define(parser, &parser->mappings, record->id, parser->profile->mappings.count);
 }
 
@@ -102,13 +100,10 @@ static uint32_t name_by_offset(struct profile *profile, uint32_t mapping_id, uin
 {
     struct mapping mapping =
         mapping_id != 0 ? profile->mappings.at[mapping_id - 1] : (struct mapping){0};
-    char *name =
+    AUTO_FREE char *name =
         memory_format("%s%s0x%" PRIx64, text_base_name(profile_string(profile, mapping.path)),
                       mapping.path != 0 ? "+" : "", address - mapping.start + mapping.file_offset);
-    uint32_t function =
-        profile_function(profile, (struct function){.name = profile_text(profile, name)});
-    free(name);
-    return function;
+    return profile_function(profile, (struct function){.name = profile_text(profile, name)});
 }
 
 static void read_location(struct pprof_parser *parser, const Pprof__Location *record)
@@ -196,7 +191,7 @@ static void read_sample(struct pprof_parser *parser, const Pprof__Sample *record
 
 static void read_history(struct pprof_parser *parser, const Pprof__History *history)
 {
-    uint32_t *stacks = NEW(uint32_t, history->n_stack);
+    AUTO_FREE uint32_t *stacks = NEW(uint32_t, history->n_stack);
     for (size_t i = 0; i < history->n_stack; i++)
         stacks[i] = read_stack(parser, history->stack[i]);
     for (size_t i = 0; i < history->n_moment; i++) {
@@ -210,7 +205,6 @@ static void read_history(struct pprof_parser *parser, const Pprof__History *hist
                                   (struct share){stacks[moment->stack[j]], moment->bytes[j]});
         }
     }
-    free(stacks);
 }
 
 static void read_finding(struct pprof_parser *parser, const Pprof__Finding *record)
@@ -237,29 +231,57 @@ static void read_finding(struct pprof_parser *parser, const Pprof__Finding *reco
     *VECTOR_ADD(&parser->profile->findings) = finding;
 }
 
+/* Whether its lists have matching lengths, and every index in them is in range. */
+static bool is_valid_timeline(const Pprof__Timeline *timeline)
+{
+    size_t count = timeline->n_time_step;
+    bool valid = timeline->n_node_location_id == timeline->n_node_caller &&
+                 timeline->n_duration_nanos == count && timeline->n_amount == count &&
+                 timeline->n_kind == count && timeline->n_node == count &&
+                 timeline->n_thread_index == count;
+    for (size_t i = 0; valid && i < timeline->n_node_caller; i++)
+        valid = timeline->node_caller[i] <= i;
+    for (size_t i = 0; valid && i < count; i++)
+        valid = timeline->node[i] <= timeline->n_node_caller &&
+                timeline->thread_index[i] < timeline->n_thread && timeline->duration_nanos[i] >= 0;
+    return valid;
+}
+
 static void read_timeline(struct pprof_parser *parser, const Pprof__Timeline *timeline)
 {
-    if (!pprof_timeline_is_valid(timeline)) {
+    if (!is_valid_timeline(timeline)) {
         fail(parser, "it is corrupt: its timeline is not valid");
         return;
     }
-    uint32_t *stacks = NEW(uint32_t, timeline->n_node_caller + 1);
-    size_t *depths = NEW(size_t, timeline->n_node_caller + 1);
+    /* Nodes count from 1, and 0 is the empty stack. */
+    AUTO_FREE uint32_t *stacks = NEW(uint32_t, timeline->n_node_caller + 1);
+    AUTO_FREE size_t *depths = NEW(size_t, timeline->n_node_caller + 1);
     for (size_t i = 0; i < timeline->n_node_caller && parser->error == NULL; i++) {
         depths[i + 1] = depths[timeline->node_caller[i]];
         uint32_t location = location_for(parser, timeline->node_location_id[i], &depths[i + 1]);
         stacks[i + 1] =
             location != 0 ? stack_for(parser, stacks[timeline->node_caller[i]], location) : 0;
     }
+    uint32_t first_thread = (uint32_t)parser->profile->threads.count;
     for (size_t i = 0; i < timeline->n_thread; i++) {
         const Pprof__TimelineThread *thread = timeline->thread[i];
         *VECTOR_ADD(&parser->profile->threads) = (struct event_thread){
             thread->process_id, thread->id, text_at(parser, thread->process_name),
             text_at(parser, thread->name)};
     }
-    pprof_timeline_unpack(timeline, stacks, parser->profile);
-    free(depths);
-    free(stacks);
+    int64_t time = 0;
+    for (size_t i = 0; i < timeline->n_time_step; i++) {
+        time = profile_sum(time, timeline->time_step[i]);
+        /* A later version may have more kinds. */
+        if (timeline->kind[i] >= EVENT_CPU && timeline->kind[i] <= EVENT_ALLOCATION)
+            *VECTOR_ADD(&parser->profile->events) =
+                (struct event){time,
+                               timeline->duration_nanos[i],
+                               timeline->amount[i],
+                               timeline->kind[i],
+                               stacks[timeline->node[i]],
+                               first_thread + timeline->thread_index[i]};
+    }
 }
 
 static void read_summary(struct pprof_parser *parser, const Pprof__Profile *part)
@@ -325,10 +347,10 @@ static void read_record(struct pprof_parser *parser, const uint8_t *start, size_
 }
 
 /* Leaves `*at` beyond the content if the number runs off its end. */
-static uint64_t read_number(struct bytes content, size_t *at)
+static uint64_t read_number(byte_list content, size_t *at)
 {
     uint64_t number = 0;
-    for (unsigned shift = 0; (*at)++ < content.size && shift < 64; shift += 7) {
+    for (unsigned shift = 0; (*at)++ < content.count && shift < 64; shift += 7) {
         number |= (uint64_t)(content.at[*at - 1] & 0x7f) << shift;
         if (content.at[*at - 1] < 0x80)
             break;
@@ -337,7 +359,7 @@ static uint64_t read_number(struct bytes content, size_t *at)
 }
 
 /* Moves `*at` past one record, and returns its field number. */
-static uint64_t skip_record(struct pprof_parser *parser, struct bytes content, size_t *at)
+static uint64_t skip_record(struct pprof_parser *parser, byte_list content, size_t *at)
 {
     size_t start = *at;
     uint64_t tag = read_number(content, at);
@@ -354,7 +376,7 @@ static uint64_t skip_record(struct pprof_parser *parser, struct bytes content, s
         field = 0;
     if (field == 0)
         return fail(parser, FOREIGN);
-    if (*at > content.size || size > content.size - *at)
+    if (*at > content.count || size > content.count - *at)
         return fail(parser, start == 0 ? FOREIGN : "it is cut short, or is not a pprof profile");
     if (size > (field == STRING || field > DOC_URL ? MAX_TEXT_SIZE : MAX_RECORD_SIZE))
         return fail(parser, field == SAMPLE ? TOO_DEEP : "a record is larger than the limit");
@@ -366,23 +388,22 @@ static enum read_pass pass_for(uint64_t field)
 {
     if (field == SAMPLE || (field >= HISTORY && field <= TIMELINE))
         return STACKS;
-    return field == STRING     ? STRINGS
-           : field == LOCATION ? LOCATIONS
-           : field <= DOC_URL  ? HEADS
-                               : PASSES;
+    if (field > DOC_URL)
+        return PASSES; /* an unknown field, which no pass reads */
+    return field == STRING ? STRINGS : field == LOCATION ? LOCATIONS : HEADS;
 }
 
-static void read_content(struct pprof_parser *parser, struct bytes content)
+static void read_content(struct pprof_parser *parser, byte_list content)
 {
     size_t count = 0;
-    for (size_t at = 0; at < content.size && parser->error == NULL;
+    for (size_t at = 0; at < content.count && parser->error == NULL;
          skip_record(parser, content, &at))
         if (++count > MAX_RECORDS)
             fail(parser, "it has more than the limit of 20 million records");
-    if (content.size == 0)
+    if (content.count == 0)
         fail(parser, "it is empty");
     for (enum read_pass pass = STRINGS; pass < PASSES; pass++) {
-        for (size_t at = 0, done = 0; at < content.size && parser->error == NULL; done++) {
+        for (size_t at = 0, done = 0; at < content.count && parser->error == NULL; done++) {
             size_t start = at;
             if (pass_for(skip_record(parser, content, &at)) == pass)
                 read_record(parser, content.at + start, at - start);
@@ -398,11 +419,10 @@ static void read_content(struct pprof_parser *parser, struct bytes content)
 const char *pprof_read_from(int fd, struct profile *profile)
 {
     profile_init(profile);
-    struct bytes content;
-    struct pprof_parser parser = {.profile = profile, .error = gunzip_file(fd, &content)};
+    AUTO_FREE byte_list content = {0};
+    struct pprof_parser parser = {.profile = profile, .error = gzip_read_file(fd, &content)};
     if (parser.error == NULL)
         read_content(&parser, content);
-    free(content.at);
     free(parser.texts.at);
     free(parser.path.at);
     free(parser.labels.at);
@@ -415,13 +435,10 @@ const char *pprof_read_from(int fd, struct profile *profile)
 
 const char *pprof_read(const char *path, struct profile *profile)
 {
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0) {
-        const char *error = os_error_text(-errno);
-        profile_init(profile);
-        return error;
-    }
-    const char *error = pprof_read_from(fd, profile);
-    close(fd);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd >= 0)
+        return pprof_read_from(fd, profile);
+    const char *error = os_error_text(-errno);
+    profile_init(profile);
     return error;
 }

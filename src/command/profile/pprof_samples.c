@@ -15,7 +15,6 @@ enum {
     VALUES_TAG = 2 << 3 | PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED,
     MAX_VARINT_SIZE = 10,
     MAX_ENCODERS = 4,
-    BATCH = 128 * 1024,
     SAMPLES_WORTH_A_THREAD = 10000,
 };
 
@@ -94,8 +93,7 @@ static void *encode(void *argument)
     size_t room = (size_t)encoder->plan->max_depth * MAX_VARINT_SIZE;
     encoder->frames = NEW(struct encoded_frame, encoder->plan->max_depth + 1);
     encoder->root = NEW(uint8_t, room) + room;
-    uint8_t *values = NEW(uint8_t, profile->types.count * MAX_VARINT_SIZE);
-    byte_list pending = {0};
+    AUTO_FREE uint8_t *values = NEW(uint8_t, profile->types.count * MAX_VARINT_SIZE);
     for (size_t i = encoder->first; i < encoder->end; i++) {
         size_t stack_size = move_to(encoder, profile->samples.at[i].stack);
         const struct interned *labels = &encoder->plan->label_sets[profile->samples.at[i].labels];
@@ -105,18 +103,12 @@ static void *encode(void *argument)
         size_t values_size = (size_t)(end - values);
         size_t size = size_of_field(stack_size) + size_of_field(values_size) + labels->size;
 
-        uint8_t *at = VECTOR_EXTEND(&pending, size_of_field(size));
+        uint8_t *at = gzip_extend(encoder->member, size_of_field(size));
         *at = SAMPLE_TAG;
         at = put_field(put_varint(at + 1, size), LOCATIONS_TAG, encoder->root - stack_size,
                        stack_size);
         memcpy(put_field(at, VALUES_TAG, values, values_size), labels->bytes, labels->size);
-        if (pending.count >= BATCH || i + 1 == encoder->end) {
-            gzip_add(encoder->member, pending.at, pending.count);
-            pending.count = 0;
-        }
     }
-    free(pending.at);
-    free(values);
     free(encoder->root - room);
     free(encoder->frames);
     return NULL;
@@ -126,21 +118,18 @@ static struct interned encode_labels(const struct interned *set)
 {
     Pprof__Sample sample = PPROF__SAMPLE__INIT;
     sample.n_label = set->size / sizeof(struct label);
-    sample.label = NEW(Pprof__Label *, sample.n_label);
-    Pprof__Label *records = NEW(Pprof__Label, sample.n_label);
+    AUTO_FREE Pprof__Label *records = NEW(Pprof__Label, sample.n_label);
+    AUTO_FREE Pprof__Label **pointers = sample.label = NEW(Pprof__Label *, sample.n_label);
     for (size_t i = 0; i < sample.n_label; i++) {
         const struct label *label = (const struct label *)set->bytes + i;
-        pprof__label__init(sample.label[i] = &records[i]);
+        pprof__label__init(pointers[i] = &records[i]);
         records[i].key = label->key;
         records[i].str = label->text;
         records[i].num = label->number;
         records[i].num_unit = (int64_t)label->unit;
     }
     uint8_t *bytes = NEW(uint8_t, pprof__sample__get_packed_size(&sample));
-    struct interned encoded = {bytes, pprof__sample__pack(&sample, bytes)};
-    free(records);
-    free(sample.label);
-    return encoded;
+    return (struct interned){bytes, pprof__sample__pack(&sample, bytes)};
 }
 
 static struct encoding_plan make_plan(const struct profile *profile)

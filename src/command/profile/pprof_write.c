@@ -4,54 +4,38 @@
 
 #include "command/profile/facts.h"
 #include "command/profile/pprof_samples.h"
-#include "command/profile/pprof_timeline.h"
 #include "command/util/file.h"
+#include "profile.pb-c.h"
 
-enum { BATCH = 256 * 1024 };
+/* Starts the initializer of a message. The fields that it leaves out are 0, and are not written. */
+#define MESSAGE(name) .base = PROTOBUF_C_MESSAGE_INIT(&pprof__##name##__descriptor)
 
 struct pprof_writer {
     const struct profile *profile;
     struct gzip_member *member;
-    byte_list pending;
+    VECTOR(void *) scratch; /* the blocks that the next record points to */
 };
 
-static void flush(struct pprof_writer *writer)
-{
-    gzip_add(writer->member, writer->pending.at, writer->pending.count);
-    writer->pending.count = 0;
-}
+/* As NEW, but the block is freed once the next record has been put. */
+#define SCRATCH(writer, type, count) ((type *)(*VECTOR_ADD(&(writer)->scratch) = NEW(type, count)))
 
 static void put(struct pprof_writer *writer, const Pprof__Profile *part)
 {
-    size_t size = pprof__profile__get_packed_size(part);
-    pprof__profile__pack(part, VECTOR_EXTEND(&writer->pending, size));
-    if (writer->pending.count >= BATCH)
-        flush(writer);
+    pprof__profile__pack(part, gzip_extend(writer->member, pprof__profile__get_packed_size(part)));
+    while (writer->scratch.count > 0)
+        free(writer->scratch.at[--writer->scratch.count]);
 }
 
+/* Puts one element of a repeated field. */
 #define PUT_ONE(writer, field, record)                                                             \
-    do {                                                                                           \
-        Pprof__Profile part = PPROF__PROFILE__INIT;                                                \
-        __typeof__(record) records[] = {record};                                                   \
-        part.n_##field = 1;                                                                        \
-        part.field = records;                                                                      \
-        put(writer, &part);                                                                        \
-    } while (0)
+    put(writer, &(Pprof__Profile){MESSAGE(profile), .n_##field = 1,                                \
+                                  .field = (__typeof__(record)[]){record}})
 
-static Pprof__ValueType value_type(struct value_type type)
+static Pprof__ValueType *pack_type(struct pprof_writer *writer, struct value_type type)
 {
-    Pprof__ValueType record = PPROF__VALUE_TYPE__INIT;
-    record.type = type.name;
-    record.unit = type.unit;
+    Pprof__ValueType *record = SCRATCH(writer, Pprof__ValueType, 1);
+    *record = (Pprof__ValueType){MESSAGE(value_type), .type = type.name, .unit = type.unit};
     return record;
-}
-
-static void put_types(struct pprof_writer *writer)
-{
-    for (size_t i = 0; i < writer->profile->types.count; i++) {
-        Pprof__ValueType type = value_type(writer->profile->types.at[i]);
-        PUT_ONE(writer, sample_type, &type);
-    }
 }
 
 static void put_summary(struct pprof_writer *writer)
@@ -59,11 +43,10 @@ static void put_summary(struct pprof_writer *writer)
     const struct profile *profile = writer->profile;
     FOR_EACH_FACT (fact, profile)
         PUT_ONE(writer, comment, (int64_t)fact->comment_id);
-    Pprof__ValueType period_type = value_type(profile->period_type);
     Pprof__Profile summary = PPROF__PROFILE__INIT;
     summary.time_nanos = profile->time;
     summary.duration_nanos = profile->duration;
-    summary.period_type = &period_type;
+    summary.period_type = pack_type(writer, profile->period_type);
     summary.period = profile->period;
     summary.default_sample_type = profile->default_type;
     put(writer, &summary);
@@ -85,25 +68,28 @@ static void put_mapping(struct pprof_writer *writer, size_t index)
     PUT_ONE(writer, mapping, &record);
 }
 
-static void put_location(struct pprof_writer *writer, size_t index)
+static void put_locations(struct pprof_writer *writer)
 {
-    const struct location *location = &writer->profile->locations.at[index];
-    Pprof__Line *lines = NEW(Pprof__Line, location->line_count);
-    Pprof__Location record = PPROF__LOCATION__INIT;
-    record.id = index + 1;
-    record.mapping_id = location->mapping;
-    record.address = location->address;
-    record.n_line = location->line_count;
-    record.line = NEW(Pprof__Line *, location->line_count);
-    for (uint32_t i = 0; i < location->line_count; i++) {
-        const struct line *line = &writer->profile->lines.at[location->first_line + i];
-        pprof__line__init(record.line[i] = &lines[i]);
-        lines[i].function_id = line->function;
-        lines[i].line = line->number;
+    const struct profile *profile = writer->profile;
+    uint32_t max_lines = 0;
+    VECTOR_FOR_EACH (location, &profile->locations)
+        max_lines = MAX(max_lines, location->line_count);
+    AUTO_FREE Pprof__Line *lines = NEW(Pprof__Line, max_lines);
+    AUTO_FREE Pprof__Line **pointers = NEW(Pprof__Line *, max_lines);
+    Pprof__Location record = {MESSAGE(location), .line = pointers};
+    VECTOR_FOR_EACH (location, &profile->locations) {
+        record.id++;
+        record.mapping_id = location->mapping;
+        record.address = location->address;
+        record.n_line = location->line_count;
+        for (uint32_t i = 0; i < location->line_count; i++) {
+            struct line line = profile->lines.at[location->first_line + i];
+            lines[i] =
+                (Pprof__Line){MESSAGE(line), .function_id = line.function, .line = line.number};
+            pointers[i] = &lines[i];
+        }
+        PUT_ONE(writer, location, &record);
     }
-    PUT_ONE(writer, location, &record);
-    free(record.line);
-    free(lines);
 }
 
 static void put_function(struct pprof_writer *writer, size_t index)
@@ -118,15 +104,14 @@ static void put_function(struct pprof_writer *writer, size_t index)
     PUT_ONE(writer, function, &record);
 }
 
-static Pprof__Sample *new_history_stack(const struct profile *profile, uint32_t stack)
+static Pprof__Sample *pack_stack(struct pprof_writer *writer, uint32_t stack)
 {
-    VECTOR(uint64_t) locations = {0};
-    for (; stack != 0; stack = profile->stacks.at[stack].caller)
-        *VECTOR_ADD(&locations) = profile->stacks.at[stack].location;
-    Pprof__Sample *record = NEW(Pprof__Sample, 1);
-    pprof__sample__init(record);
-    record->n_location_id = locations.count;
-    record->location_id = locations.at;
+    VECTOR(uint64_t) ids = {0};
+    for (; stack != 0; stack = writer->profile->stacks.at[stack].caller)
+        *VECTOR_ADD(&ids) = writer->profile->stacks.at[stack].location;
+    *VECTOR_ADD(&writer->scratch) = ids.at;
+    Pprof__Sample *record = SCRATCH(writer, Pprof__Sample, 1);
+    *record = (Pprof__Sample){MESSAGE(sample), .n_location_id = ids.count, .location_id = ids.at};
     return record;
 }
 
@@ -134,52 +119,37 @@ static void put_history(struct pprof_writer *writer)
 {
     const struct profile *profile = writer->profile;
     Pprof__History history = PPROF__HISTORY__INIT;
-    history.stack = NEW(Pprof__Sample *, profile->shares.count);
-    history.moment = NEW(Pprof__Moment *, profile->moments.count);
-    Pprof__Moment *records = NEW(Pprof__Moment, profile->moments.count);
-    uint32_t *stacks = NEW(uint32_t, profile->shares.count);
-    int64_t *bytes = NEW(int64_t, profile->shares.count);
-    struct map numbers = {0};
+    history.stack = SCRATCH(writer, Pprof__Sample *, profile->shares.count);
+    history.moment = SCRATCH(writer, Pprof__Moment *, profile->moments.count);
+    uint32_t *stacks = SCRATCH(writer, uint32_t, profile->shares.count);
+    int64_t *bytes = SCRATCH(writer, int64_t, profile->shares.count);
+    AUTO(map_free) struct map numbers = {0};
     for (size_t i = 0; i < profile->shares.count; i++) {
         uint32_t *number = map_slot(&numbers, profile->shares.at[i].stack);
         if (*number == 0) {
-            history.stack[history.n_stack] =
-                new_history_stack(profile, profile->shares.at[i].stack);
+            history.stack[history.n_stack] = pack_stack(writer, profile->shares.at[i].stack);
             *number = (uint32_t)++history.n_stack;
         }
         stacks[i] = *number - 1;
         bytes[i] = profile->shares.at[i].bytes;
     }
-    for (size_t i = 0; i < profile->moments.count; i++) {
-        const struct moment *moment = &profile->moments.at[i];
-        pprof__moment__init(history.moment[history.n_moment++] = &records[i]);
-        records[i].time_nanos = moment->time;
-        records[i].total = moment->total;
-        records[i].process = moment->process;
-        records[i].n_stack = records[i].n_bytes = moment->share_count;
-        records[i].stack = stacks + moment->first_share;
-        records[i].bytes = bytes + moment->first_share;
+    VECTOR_FOR_EACH (moment, &profile->moments) {
+        Pprof__Moment *record = SCRATCH(writer, Pprof__Moment, 1);
+        pprof__moment__init(history.moment[history.n_moment++] = record);
+        record->time_nanos = moment->time;
+        record->total = moment->total;
+        record->process = moment->process;
+        record->n_stack = record->n_bytes = moment->share_count;
+        record->stack = stacks + moment->first_share;
+        record->bytes = bytes + moment->first_share;
     }
-    Pprof__Profile part = PPROF__PROFILE__INIT;
-    part.history = history.n_moment > 0 ? &history : NULL;
-    put(writer, &part);
-
-    for (size_t i = 0; i < history.n_stack; i++) {
-        free(history.stack[i]->location_id);
-        free(history.stack[i]);
-    }
-    map_free(&numbers);
-    free(history.stack);
-    free(history.moment);
-    free(records);
-    free(stacks);
-    free(bytes);
+    put(writer, &(Pprof__Profile){MESSAGE(profile), .history = &history});
 }
 
 static void put_finding(struct pprof_writer *writer, struct finding finding)
 {
     Pprof__Finding record = PPROF__FINDING__INIT;
-    record.stack = new_history_stack(writer->profile, finding.stack);
+    record.stack = pack_stack(writer, finding.stack);
     record.has_stopped = finding.has_stopped;
     record.steps = finding.steps;
     record.life_nanos = finding.life;
@@ -193,55 +163,94 @@ static void put_finding(struct pprof_writer *writer, struct finding finding)
     record.n_levels = FINDING_LEVELS;
     record.levels = finding.levels;
     PUT_ONE(writer, finding, &record);
-    free(record.stack->location_id);
-    free(record.stack);
+}
+
+/* Adds a node for each stack that an event needs, callers first. Returns the number of each stack's
+ * node, which counts from 1. */
+static const uint32_t *pack_nodes(struct pprof_writer *writer, Pprof__Timeline *timeline)
+{
+    const struct profile *profile = writer->profile;
+    const struct stack *stacks = profile->stacks.at;
+    uint32_t *nodes = SCRATCH(writer, uint32_t, profile->stacks.count);
+    VECTOR_FOR_EACH (event, &profile->events)
+        for (uint32_t at = event->stack; at != 0 && nodes[at] == 0; at = stacks[at].caller)
+            nodes[at] = 1;
+    timeline->node_caller = SCRATCH(writer, uint32_t, profile->stacks.count);
+    timeline->node_location_id = SCRATCH(writer, uint64_t, profile->stacks.count);
+    for (size_t i = 1; i < profile->stacks.count; i++) {
+        if (nodes[i] == 0)
+            continue;
+        timeline->node_caller[timeline->n_node_caller++] = nodes[stacks[i].caller];
+        timeline->node_location_id[timeline->n_node_location_id++] = stacks[i].location;
+        nodes[i] = (uint32_t)timeline->n_node_caller;
+    }
+    return nodes;
 }
 
 static void put_timeline(struct pprof_writer *writer)
 {
-    Pprof__Timeline timeline;
-    pprof_timeline_pack(writer->profile, &timeline);
-    Pprof__Profile part = PPROF__PROFILE__INIT;
-    part.timeline = &timeline;
-    put(writer, &part);
-    pprof_timeline_free(&timeline);
+    const struct profile *profile = writer->profile;
+    Pprof__Timeline timeline = PPROF__TIMELINE__INIT;
+    timeline.thread = SCRATCH(writer, Pprof__TimelineThread *, profile->threads.count);
+    VECTOR_FOR_EACH (thread, &profile->threads) {
+        Pprof__TimelineThread *record = SCRATCH(writer, Pprof__TimelineThread, 1);
+        pprof__timeline_thread__init(timeline.thread[timeline.n_thread++] = record);
+        record->process_id = thread->process;
+        record->id = thread->id;
+        record->process_name = thread->process_name;
+        record->name = thread->name;
+    }
+    const uint32_t *nodes = pack_nodes(writer, &timeline);
+    size_t count = profile->events.count;
+    timeline.time_step = SCRATCH(writer, int64_t, timeline.n_time_step = count);
+    timeline.duration_nanos = SCRATCH(writer, int64_t, timeline.n_duration_nanos = count);
+    timeline.amount = SCRATCH(writer, uint64_t, timeline.n_amount = count);
+    timeline.kind = SCRATCH(writer, uint32_t, timeline.n_kind = count);
+    timeline.node = SCRATCH(writer, uint32_t, timeline.n_node = count);
+    timeline.thread_index = SCRATCH(writer, uint32_t, timeline.n_thread_index = count);
+    for (size_t i = 0; i < count; i++) {
+        const struct event *event = &profile->events.at[i];
+        timeline.time_step[i] =
+            (int64_t)((uint64_t)event->time - (i > 0 ? (uint64_t)event[-1].time : 0));
+        timeline.duration_nanos[i] = event->duration;
+        timeline.amount[i] = event->amount;
+        timeline.kind[i] = event->kind;
+        timeline.node[i] = nodes[event->stack];
+        timeline.thread_index[i] = event->thread;
+    }
+    put(writer, &(Pprof__Profile){MESSAGE(profile), .timeline = &timeline});
 }
 
 byte_list pprof_encode(const struct profile *profile)
 {
     struct pprof_writer writer = {.profile = profile, .member = gzip_begin()};
     put_summary(&writer);
-    for (size_t i = 0; i < profile->strings.items.count; i++) {
-        const struct interned *string = &profile->strings.items.at[i];
+    VECTOR_FOR_EACH (string, &profile->strings.items)
         PUT_ONE(&writer, string_table, ((ProtobufCBinaryData){string->size, string->bytes}));
-    }
     for (size_t i = 0; i < profile->mappings.count; i++)
         put_mapping(&writer, i);
     for (size_t i = 0; i < profile->functions.items.count; i++)
         put_function(&writer, i);
-    for (size_t i = 0; i < profile->locations.count; i++)
-        put_location(&writer, i);
-    put_history(&writer);
+    put_locations(&writer);
+    if (profile->moments.count > 0)
+        put_history(&writer);
     if (profile->events.count > 0)
         put_timeline(&writer);
     for (size_t i = 0; i < profile->findings.count; i++)
         put_finding(&writer, profile->findings.at[i]);
-    flush(&writer);
     byte_list file = {0};
     writer.member = pprof_samples_encode(profile, writer.member, &file);
     /* The types come last, so that a copy that is cut between two samples or two gzip members is
      * refused for lacking them. */
-    put_types(&writer);
-    flush(&writer);
-    free(writer.pending.at);
+    VECTOR_FOR_EACH (type, &profile->types)
+        PUT_ONE(&writer, sample_type, pack_type(&writer, *type));
+    free(writer.scratch.at);
     gzip_end(writer.member, &file);
     return file;
 }
 
 int pprof_write(const struct profile *profile, int fd)
 {
-    byte_list file = pprof_encode(profile);
-    int error = file_write_all(fd, file.at, file.count);
-    free(file.at);
-    return error;
+    AUTO_FREE byte_list file = pprof_encode(profile);
+    return file_write_all(fd, file.at, file.count);
 }

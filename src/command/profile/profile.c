@@ -55,11 +55,10 @@ text_id profile_text_of(struct profile *profile, const char *string, size_t leng
     if (is_plain(string, length))
         return interner_add(&profile->strings, string, length);
     size_t room = length * TEXT_ESCAPE_GROWTH + 1;
-    struct text escaped = text_in(NEW(char, room), room);
+    AUTO_FREE char *buffer = NEW(char, room);
+    struct text escaped = text_in(buffer, room);
     text_add_escaped(&escaped, string, length);
-    text_id text = interner_add(&profile->strings, escaped.start, escaped.length);
-    free(escaped.start);
-    return text;
+    return interner_add(&profile->strings, buffer, escaped.length);
 }
 
 void profile_add_type(struct profile *profile, const char *name, const char *unit)
@@ -117,10 +116,10 @@ void profile_add_moment(struct profile *profile, int64_t time, int64_t total, ui
 int64_t profile_earliest(const struct profile *profile)
 {
     int64_t earliest = profile_start(profile);
-    for (size_t i = 0; i < profile->events.count; i++)
-        earliest = MIN(earliest, profile->events.at[i].time);
-    for (size_t i = 0; i < profile->moments.count; i++)
-        earliest = MIN(earliest, profile->moments.at[i].time);
+    VECTOR_FOR_EACH (event, &profile->events)
+        earliest = MIN(earliest, event->time);
+    VECTOR_FOR_EACH (moment, &profile->moments)
+        earliest = MIN(earliest, moment->time);
     return earliest;
 }
 
@@ -162,7 +161,7 @@ const char *profile_trend_name(enum trend trend)
 void profile_drop_stacks(struct profile *profile)
 {
     size_t width = profile->types.count;
-    int64_t *sums = NEW(int64_t, profile->label_sets.items.count * width);
+    AUTO_FREE int64_t *sums = NEW(int64_t, profile->label_sets.items.count * width);
     for (size_t i = 0; i < profile->samples.count * width; i++) {
         int64_t *sum = &sums[profile->samples.at[i / width].labels * width + i % width];
         *sum = profile_sum(*sum, profile->values.at[i]);
@@ -173,7 +172,6 @@ void profile_drop_stacks(struct profile *profile)
     profile->stacks.count = 1;
     for (uint32_t labels = 0; labels < profile->label_sets.items.count; labels++)
         memcpy(profile_add_sample(profile, 0, labels), &sums[labels * width], width * sizeof *sums);
-    free(sums);
 }
 
 int profile_find_type(const struct profile *profile, const char *name)

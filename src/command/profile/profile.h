@@ -7,8 +7,6 @@
 
 #include "command/util/interner.h"
 
-#include <stdbool.h>
-
 typedef uint32_t text_id;
 
 struct value_type {

@@ -1,5 +1,4 @@
-/* The figures of one measurement of a process's resident memory. A profile carries them as a fact.
- */
+/* One measurement of a process's resident memory. A profile carries it as a fact. */
 #pragma once
 
 #include <stdint.h>

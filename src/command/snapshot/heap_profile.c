@@ -13,9 +13,9 @@ static int take_snapshot(struct host_model *model, struct snapshot_request reque
         request.scan != SCAN_NONE && *refusal == NULL
             ? scan_begin(model->reader, model->pid, request.scan == SCAN_AT_EXIT, refusal)
             : NULL;
-    struct scan_result result = {0};
+    AUTO(scan_free_result) struct scan_result result = {0};
     int error = reader_begin_snapshot(model->reader);
-    struct pool_overlap overlap = {0};
+    AUTO(pool_overlap_free) struct pool_overlap overlap = {0};
     if (error == 0)
         pool_overlap_find(&overlap, model->reader);
     host_code_open_modules(&model->code);
@@ -25,17 +25,14 @@ static int take_snapshot(struct host_model *model, struct snapshot_request reque
     if (scan != NULL)
         scan_end(scan);
     if (error == 0 && (*refusal == NULL || request.scan != SCAN_NOW)) {
-        uint64_t *pinned = resident_measure(&model->resident, model->reader,
-                                            request.alive ? model->pid : 0, profile);
+        AUTO_FREE uint64_t *pinned = resident_measure(&model->resident, model->reader,
+                                                      request.alive ? model->pid : 0, profile);
         snapshot_take(model,
                       (struct snapshot_notes){scan != NULL && *refusal == NULL ? &result : NULL,
                                               pinned, &overlap},
                       profile);
-        free(pinned);
     }
     reader_end_snapshot(model->reader);
-    scan_free_result(&result);
-    pool_overlap_free(&overlap);
     return error;
 }
 
@@ -43,22 +40,18 @@ char *heap_profile_make(struct host_model *model, struct snapshot_request reques
                         struct profile *profile)
 {
     host_model_begin_profile(model, request.time, profile);
-    char *refusal = NULL;
+    AUTO_FREE char *refusal = NULL;
     int error = take_snapshot(model, request, profile, &refusal);
-    char *message = NULL;
-    if (error < 0) {
-        message = memory_format("cannot make a profile: %s", os_error_text(error));
-    } else if (refusal != NULL && request.scan == SCAN_NOW) {
-        message = memory_format("cannot scan it: %s", refusal);
-    } else {
-        history_add_to(&model->history, profile);
-        host_facts_add_heap(profile, model, request);
-        host_model_apply_roots(model, profile);
-        if (refusal != NULL)
-            facts_add(profile, FACT_SCAN_REFUSED, "%s", refusal);
-        else if (request.scan != SCAN_NONE)
-            facts_add_flag(profile, FACT_SCAN_DONE);
-    }
-    free(refusal);
-    return message;
+    if (error < 0)
+        return memory_format("cannot make a profile: %s", os_error_text(error));
+    if (refusal != NULL && request.scan == SCAN_NOW)
+        return memory_format("cannot scan it: %s", refusal);
+    history_add_to(&model->history, profile);
+    host_facts_add_heap(profile, model, request);
+    host_model_apply_roots(model, profile);
+    if (refusal != NULL)
+        facts_add(profile, FACT_SCAN_REFUSED, "%s", refusal);
+    else if (request.scan != SCAN_NONE)
+        facts_add_flag(profile, FACT_SCAN_DONE);
+    return NULL;
 }

@@ -59,7 +59,7 @@ static void add_warnings(struct profile *profile, const struct host_code *code)
 {
     const struct ledger_header *header = code->reader->view.header;
     add_text(profile, FACT_WARNING, code->reader, LOAD(&header->warning));
-    char *hidden = host_facts_hidden_heap(code);
+    AUTO_FREE char *hidden = host_facts_hidden_heap(code);
     if (hidden != NULL)
         facts_add(profile, FACT_WARNING, "%s", hidden);
     else if (!(header->events & EVENTS_HEAP))
@@ -72,7 +72,6 @@ static void add_warnings(struct profile *profile, const struct host_code *code)
         facts_add_flag(profile, FACT_NOTHING_SEEN);
     if (code->reader->damaged)
         facts_add(profile, FACT_WARNING, "the ledger is damaged, so this profile is partial");
-    free(hidden);
 }
 
 static void add_recording(struct profile *profile, const struct ledger_header *header)

@@ -31,11 +31,10 @@ static void add_mark(struct label_list *list, struct host_model *model,
     static const char *const reaches[] = {"lost", "indirect", "reachable"};
     add_text(list, "reach", reaches[mark->reach]);
     const struct ledger_site *site = reader_record(model->reader, LEDGER_SITES, mark->holder_site);
-    char *name = mark->holder == NULL && site != NULL
-                     ? host_code_site_name(&model->code, ACQUIRE(&site->context))
-                     : NULL;
+    AUTO_FREE char *name = mark->holder == NULL && site != NULL
+                               ? host_code_site_name(&model->code, ACQUIRE(&site->context))
+                               : NULL;
     add_text(list, "held_by", name != NULL ? name : mark->holder);
-    free(name);
 }
 
 /* A tag with the key of one of our labels gets a prefix, so that reports cannot confuse them. */
@@ -56,10 +55,9 @@ static void add_tags(struct label_list *list, const struct reader *reader, uint3
     reader_text(reader, tags, buffer);
     for (char *lines = buffer, *value; (value = strsep(&lines, "\n")) != NULL;) {
         const char *key = strsep(&value, "\t");
-        char *name =
+        AUTO_FREE char *name =
             memory_format("%s%s", is_reserved(key) ? "tag." : "", key + (key[0] == LABEL_OWN[0]));
         add_text(list, name, value);
-        free(name);
     }
 }
 
@@ -91,9 +89,4 @@ uint32_t labels_for_time(struct labels *labels, const char *thread, const char *
     add_text(&list, "state", state);
     add_tags(&list, labels->model->reader, tags);
     return profile_labels(labels->profile, list.at, list.count);
-}
-
-void labels_free(struct labels *labels)
-{
-    map_free(&labels->by_key);
 }

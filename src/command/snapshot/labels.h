@@ -13,7 +13,7 @@ struct label_key {
     uint8_t trend;
 };
 
-/* The caller sets the first three fields, and zeroes the rest. `scan` may be NULL. */
+/* The caller sets the first three fields, of which `scan` may be NULL, and frees the map. */
 struct labels {
     struct host_model *model;
     struct profile *profile;
@@ -27,5 +27,3 @@ uint32_t labels_for(struct labels *labels, struct label_key key);
 /* `state` may be NULL. */
 uint32_t labels_for_time(struct labels *labels, const char *thread, const char *state,
                          uint32_t tags);
-
-void labels_free(struct labels *labels);

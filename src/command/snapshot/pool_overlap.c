@@ -73,12 +73,14 @@ static uint64_t end_of(const struct live_block *block)
 static void nest_pieces(struct overlap_search *search)
 {
     block_list *pieces = &search->pieces;
-    qsort(pieces->at, pieces->count, sizeof *pieces->at, outermost_first);
-    block_list open = {0};
+    VECTOR_SORT(pieces, outermost_first);
+    AUTO_FREE block_list open = {0};
     size_t count = 0;
     search->sums = NEW(uint64_t, pieces->count + 1);
     for (size_t i = 0; i < pieces->count; i++) {
         struct live_block piece = pieces->at[i];
+        if (piece.address == 0 || piece.size == 0)
+            continue;
         while (open.count > 0 && end_of(&open.at[open.count - 1]) < end_of(&piece))
             open.count--;
         if (open.count > 0) {
@@ -90,7 +92,6 @@ static void nest_pieces(struct overlap_search *search)
         *VECTOR_ADD(&open) = piece;
     }
     pieces->count = count;
-    free(open.at);
 }
 
 /* The outermost pieces are sorted by both their starts and their ends, so both can be searched. */
@@ -121,17 +122,12 @@ void pool_overlap_find(struct pool_overlap *overlap, struct reader *reader)
     memcpy(VECTOR_EXTEND(&search.pieces, overlap->of_pools.count), overlap->of_pools.at,
            overlap->of_pools.count * sizeof *search.pieces.at);
     restore_addresses(reader, &search.pieces);
-    size_t count = 0;
-    for (size_t i = 0; i < search.pieces.count; i++)
-        if (search.pieces.at[i].address != 0 && search.pieces.at[i].size != 0)
-            search.pieces.at[count++] = search.pieces.at[i];
-    search.pieces.count = count;
     nest_pieces(&search);
     reader_visit_blocks(reader, CELL_HEAP, search_block, &search);
     restore_addresses(reader, &search.freed);
-    for (size_t i = 0; i < search.freed.count; i++)
-        if (search.freed.at[i].address != 0)
-            search_block(&search, &search.freed.at[i]);
+    VECTOR_FOR_EACH (block, &search.freed)
+        if (block->address != 0)
+            search_block(&search, block);
     free(search.pieces.at);
     free(search.freed.at);
     free(search.sums);

@@ -1,5 +1,4 @@
-/* The profiles of one host at one moment: one for each event (heap, cpu, ...) that was asked for.
- */
+/* The profiles of one host at one moment: one for each event (heap, cpu, ...) asked for. */
 #pragma once
 
 #include "command/profile/profile.h"

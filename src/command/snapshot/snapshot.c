@@ -36,7 +36,7 @@ struct tally {
 
 struct snapshot {
     struct reader *reader;
-    struct host_code *code;
+    const struct host_code *code;
     struct profile *profile;
     bool peak_is_now;
     uint32_t *first_tallies; /* by site */
@@ -267,6 +267,7 @@ static void add_sites(struct snapshot *snapshot)
     for (uint32_t index = 1; index < snapshot->reader->counts[LEDGER_SITES]; index++)
         add_site(snapshot, index);
     free(snapshot->latest_samples.at);
+    free(snapshot->earlier_samples.at);
 }
 
 /* The same for all of a host's profiles, so that its rounded counts do not jitter between them.
@@ -357,8 +358,8 @@ void snapshot_take(struct host_model *model, struct snapshot_notes notes, struct
         (struct reader_visitors){{[CELL_HEAP] = tally_block, [CELL_MAPPING] = tally_mapping}},
         &snapshot);
     snapshot.peak_is_now = is_above_peak(&snapshot);
-    for (size_t i = 0; i < notes.overlap->of_pools.count; i++)
-        tally_block(&snapshot, &notes.overlap->of_pools.at[i]);
+    VECTOR_FOR_EACH (block, &notes.overlap->of_pools)
+        tally_block(&snapshot, block);
     add_types_in_use(&snapshot);
     host_code_add_mappings(&model->code, profile);
     add_stacks(&snapshot);
@@ -370,8 +371,7 @@ void snapshot_take(struct host_model *model, struct snapshot_notes notes, struct
     free(snapshot.first_tallies);
     free(snapshot.tallies.at);
     free(snapshot.locations);
-    free(snapshot.earlier_samples.at);
     free(snapshot.mapped);
     stack_trends_free(&snapshot.trends);
-    labels_free(&snapshot.labels);
+    map_free(&snapshot.labels.by_key);
 }

@@ -5,7 +5,6 @@
 #include "command/profile/merge.h"
 #include "command/snapshot/host_facts.h"
 #include "command/snapshot/labels.h"
-#include "command/snapshot/stack_import.h"
 
 #include <inttypes.h>
 
@@ -17,14 +16,17 @@ enum { COUNT, NANOSECONDS };
 struct time_part {
     struct host_model *model;
     const struct time_record *record;
+    struct host_code *code; /* of the ledger that has this part's stacks */
     struct profile *profile;
-    struct stack_import import;
-    struct labels labels;
-    struct map threads;
     uint64_t tick;
+    struct labels labels;
+    struct map stacks;    /* by context */
+    struct map locations; /* by frame */
+    struct map threads;
+    VECTOR(uint32_t) path;
 };
 
-static void begin_part(struct time_part *part, struct host_code *code, enum event_bit event)
+static void begin_part(struct time_part *part, enum event_bit event)
 {
     struct profile *profile = part->profile;
     const char *name = event == EVENTS_CPU ? "cpu" : event == EVENTS_WALL ? "wall" : "delay";
@@ -35,14 +37,44 @@ static void begin_part(struct time_part *part, struct host_code *code, enum even
     profile->period_type = profile->types.at[event == EVENTS_LOCK ? COUNT : NANOSECONDS];
     profile->period = event == EVENTS_LOCK ? 1 : (int64_t)part->tick;
     part->labels = (struct labels){.model = part->model, .profile = profile};
-    stack_import_init(&part->import, code, profile);
+    host_code_open_modules(part->code);
+    host_code_add_mappings(part->code, profile);
 }
 
 static void end_part(struct time_part *part)
 {
-    stack_import_free(&part->import);
-    labels_free(&part->labels);
+    map_free(&part->labels.by_key);
+    map_free(&part->stacks);
+    map_free(&part->locations);
     map_free(&part->threads);
+    free(part->path.at);
+}
+
+/* Returns the profile's stack for a context, whose index may come from a damaged ledger. Stacks are
+ * copied one by one, as a time profile needs few of them. */
+static uint32_t stack_of(struct time_part *part, uint32_t context)
+{
+    const struct reader *reader = part->code->reader;
+    if (context <= ROOT_COMPLETE || context >= reader->counts[LEDGER_CONTEXTS])
+        context = ROOT_UNKNOWN;
+    uint32_t stack = 0;
+    while (context > ROOT_COMPLETE && (stack = map_find(&part->stacks, context)) == 0) {
+        *VECTOR_ADD(&part->path) = context;
+        const struct ledger_node *node = reader_record(reader, LEDGER_CONTEXTS, context);
+        uint32_t parent = context >= ROOTS_END ? UNTRUSTED(node->parent) : 0;
+        context = parent < context ? parent : 0;
+    }
+    while (part->path.count > 0) {
+        context = part->path.at[--part->path.count];
+        const struct ledger_node *node = reader_record(reader, LEDGER_CONTEXTS, context);
+        uint32_t frame = context >= ROOTS_END ? ACQUIRE(&node->key) : context;
+        uint32_t *location = map_slot(&part->locations, frame);
+        if (*location == 0)
+            *location = host_code_add_location(part->code, part->profile, frame);
+        *VECTOR_ADD(&part->profile->stacks) = (struct stack){stack, *location};
+        stack = *map_slot(&part->stacks, context) = (uint32_t)part->profile->stacks.count - 1;
+    }
+    return stack;
 }
 
 static const char *name_at(const struct time_part *part, uint32_t name)
@@ -52,11 +84,10 @@ static const char *name_at(const struct time_part *part, uint32_t name)
 
 static void add_sums(struct time_part *part, enum event_bit event)
 {
-    for (size_t i = 0; i < part->record->sums.count; i++) {
-        const struct time_sum *sum = &part->record->sums.at[i];
+    VECTOR_FOR_EACH (sum, &part->record->sums) {
         if ((sum->key.kind == TIME_CPU) != (event == EVENTS_CPU))
             continue;
-        uint32_t stack = stack_import_add(&part->import, sum->key.context);
+        uint32_t stack = stack_of(part, sum->key.context);
         const char *state = event == EVENTS_CPU            ? NULL
                             : sum->key.kind == TIME_ASLEEP ? "asleep"
                                                            : "running";
@@ -75,7 +106,7 @@ static void add_waits(struct time_part *part)
         const struct ledger_site *site = reader_site(reader, index);
         if (site == NULL || site->kind != SITE_LOCK || LOAD(&site->objects) == 0)
             continue;
-        uint32_t stack = stack_import_add(&part->import, ACQUIRE(&site->context));
+        uint32_t stack = stack_of(part, ACQUIRE(&site->context));
         int64_t *values = profile_add_sample(
             part->profile, stack,
             labels_for(&part->labels,
@@ -104,15 +135,16 @@ static uint32_t thread_of(struct time_part *part, const struct time_event *event
 /* `of_sites` chooses the events whose stacks are in the host's ledger, or else the others. */
 static void add_events(struct time_part *part, bool of_sites)
 {
-    for (size_t i = 0; i < part->record->events.count; i++) {
-        const struct time_event *event = &part->record->events.at[i];
+    VECTOR_FOR_EACH (event, &part->record->events) {
         if ((event->kind == EVENT_LOCK || event->kind == EVENT_ALLOCATION) != of_sites)
             continue;
-        const struct ledger_site *site =
-            of_sites ? reader_record(part->model->reader, LEDGER_SITES, event->stack) : NULL;
-        uint32_t stack = stack_import_add(&part->import, !of_sites      ? event->stack
-                                                         : site != NULL ? ACQUIRE(&site->context)
-                                                                        : ROOT_UNKNOWN);
+        uint32_t context = event->stack;
+        if (of_sites) {
+            const struct ledger_site *site =
+                reader_record(part->code->reader, LEDGER_SITES, context);
+            context = site != NULL ? ACQUIRE(&site->context) : ROOT_UNKNOWN;
+        }
+        uint32_t stack = stack_of(part, context);
         uint32_t thread = thread_of(part, event);
         *VECTOR_ADD(&part->profile->events) =
             (struct event){event->time,   (int64_t)MIN(event->duration, (uint64_t)INT64_MAX),
@@ -165,11 +197,12 @@ void time_profile_make(struct host_model *model, const struct time_record *recor
 {
     const struct ledger_header *header = model->reader->view.header;
     uint64_t tick = UNTRUSTED(header->tick);
+    tick = MAX(tick, MILLISECOND);
     struct profile sampled;
-    struct time_part of_host = {model, record, profile, .tick = MAX(tick, MILLISECOND)};
-    struct time_part of_collector = {model, record, &sampled, .tick = of_host.tick};
-    begin_part(&of_host, &model->code, event);
-    begin_part(&of_collector, &model->times.code, event);
+    struct time_part of_host = {model, record, &model->code, profile, .tick = tick};
+    struct time_part of_collector = {model, record, &model->times.code, &sampled, .tick = tick};
+    begin_part(&of_host, event);
+    begin_part(&of_collector, event);
     if (event == EVENTS_LOCK)
         add_waits(&of_host);
     else
@@ -182,15 +215,14 @@ void time_profile_make(struct host_model *model, const struct time_record *recor
     end_part(&of_collector);
     merge_profile(profile, &sampled, (struct merge_options){0});
     profile_free(&sampled);
-    if (profile->events.count > 1)
-        qsort(profile->events.at, profile->events.count, sizeof(struct event), earliest_first);
+    VECTOR_SORT(&profile->events, earliest_first);
 
     host_facts_add_process(profile, model, request);
     if (event == EVENTS_LOCK) {
         host_facts_add_losses(profile, header);
     } else {
         facts_add(profile, FACT_TICK, "%g ms (figures are estimates, from one sample in that time)",
-                  (double)of_host.tick / 1e6);
+                  (double)tick / 1e6);
         time_profile_add_losses(profile, model, record);
     }
     if (record->event_count > record->events.count)
