@@ -57,6 +57,14 @@ def test_a_program_controls_its_own_profile_from_any_thread(profiler, build, fla
         )
 
 
+def test_a_call_before_the_first_allocation_puts_in_all_the_hooks(profiler, build):
+    early = build.library("programs/early_api.c", "libearly_api.so")
+    plugin = build.library("programs/plugin.c", "libplugin.so")
+    preload = f"{paths.library()} {early}"
+    profile = profiler.profile("true", preload=preload, env={"PLUGIN": str(plugin)})
+    assert profile.figures("plugin_allocate") == (1, 4321, 1, 4321)
+
+
 def test_a_process_that_is_left_out_is_not_present(profiler, build):
     assert profiler.run(build("programs/api_control.c"), only="other").output.startswith("0 -38")
     for program, way in [("api_tags.cc", "nest"), ("api_pools.c", "nest")]:

@@ -8,7 +8,6 @@
 #include "library/link/scan_info.h"
 #include "library/process/exit.h"
 #include "library/process/fork.h"
-#include "library/record/record.h"
 #include "library/time/cpu_sampler.h"
 #include "library/unwind/libunwind.h"
 

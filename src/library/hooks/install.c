@@ -6,6 +6,7 @@
 #include "library/libc/allocator.h"
 #include "library/libc/rebind.h"
 #include "library/libc/symbol_versions.h"
+#include "library/process/start.h"
 #include "library/time/cpu_sampler.h"
 #include "library/time/time_queue.h"
 

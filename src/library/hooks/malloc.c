@@ -4,7 +4,6 @@
  * call but malloc, on which the rest would be built. */
 #include "library/hooks/install.h"
 #include "library/hooks/list.h"
-#include "library/record/record.h"
 
 static NOINLINE void *recorded_malloc(size_t size)
 {
@@ -65,56 +64,32 @@ void *realloc(void *block, size_t size)
                : real.realloc(block, size);
 }
 
-/* Returns the mode for hook_guard_restore. */
-ALWAYS_INLINE uint32_t begin_aligned(void)
-{
-    hooks_start();
-    real_find_allocator();
-    return hook_guard_ignore();
-}
-
 int posix_memalign(void **result, size_t alignment, size_t size)
 {
-    uint32_t mode = begin_aligned();
+    real_find_allocator();
+    uint32_t mode = hook_guard_ignore();
     int error = real.posix_memalign(result, alignment, size);
     hook_guard_restore(mode);
     if (error == 0)
-        record_if_due(*result, size, CPU_CALLER());
+        hooks_record_if_due(*result, size, CPU_CALLER());
     return error;
 }
 
-void *aligned_alloc(size_t alignment, size_t size)
-{
-    uint32_t mode = begin_aligned();
-    void *block = real.aligned_alloc(alignment, size);
-    hook_guard_restore(mode);
-    return record_if_due(block, size, CPU_CALLER());
-}
+#define ALIGNED_HOOK(name, recorded_size, parameters, ...)                                         \
+    void *name parameters                                                                          \
+    {                                                                                              \
+        real_find_allocator();                                                                     \
+        uint32_t mode = hook_guard_ignore();                                                       \
+        void *block = real.name(__VA_ARGS__);                                                      \
+        hook_guard_restore(mode);                                                                  \
+        return hooks_record_if_due(block, recorded_size, CPU_CALLER());                            \
+    }
 
-void *memalign(size_t alignment, size_t size)
-{
-    uint32_t mode = begin_aligned();
-    void *block = real.memalign(alignment, size);
-    hook_guard_restore(mode);
-    return record_if_due(block, size, CPU_CALLER());
-}
-
-void *valloc(size_t size)
-{
-    uint32_t mode = begin_aligned();
-    void *block = real.valloc(size);
-    hook_guard_restore(mode);
-    return record_if_due(block, size, CPU_CALLER());
-}
-
-void *pvalloc(size_t size)
-{
-    uint32_t mode = begin_aligned();
-    void *block = real.pvalloc(size);
-    hook_guard_restore(mode);
-    /* Whole pages are what the caller asks for. */
-    return record_if_due(block, ROUND_UP(size, OS_PAGE), CPU_CALLER());
-}
+ALIGNED_HOOK(aligned_alloc, size, (size_t alignment, size_t size), alignment, size)
+ALIGNED_HOOK(memalign, size, (size_t alignment, size_t size), alignment, size)
+ALIGNED_HOOK(valloc, size, (size_t size), size)
+/* Whole pages are what the caller asks for. */
+ALIGNED_HOOK(pvalloc, ROUND_UP(size, OS_PAGE), (size_t size), size)
 
 /* C23 lets these call free. That may be one which comes before ours, and owns the block. */
 void free_sized(void *block, size_t size)

@@ -7,7 +7,6 @@
 #include "library/hooks/list.h"
 #include "library/host/identity.h"
 #include "library/libc/allocator.h"
-#include "library/record/record.h"
 #include "library/record/regions.h"
 
 #include <stdarg.h>

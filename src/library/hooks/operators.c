@@ -1,20 +1,9 @@
 /* The hooks for what an allocator offers beside the C functions: the C++ operators, and jemalloc's
  * mallocx family. */
+#include "library/hooks/install.h"
 #include "library/hooks/list.h"
-#include "library/process/start.h"
-#include "library/record/record.h"
 
 #include <errno.h>
-
-/* Like record_if_due. The child of a bare fork starts at its first allocation, which may be here.
- */
-ALWAYS_INLINE void *start_and_record(void *block, size_t size, struct registers caller)
-{
-    if (block == NULL || !sampler_is_due(size))
-        return block;
-    process_start();
-    return record_allocation(block, size, caller);
-}
 
 /* After a failure, the allocator's own operator runs the new-handler and throws. If it does find
  * memory, that may or may not have come through a hook. */
@@ -23,14 +12,14 @@ static COLD void *retry_new(new_operator *original, size_t size, size_t second, 
     void *block = original(size, second, third);
     uint32_t cell = record_detach(block);
     record_reattach(cell, block);
-    return cell != 0 ? block : start_and_record(block, size, CPU_CALLER());
+    return cell != 0 ? block : hooks_record_if_due(block, size, CPU_CALLER());
 }
 
 #define NEW_HOOK(name, allocation)                                                                 \
     void *hook_##name(size_t size, size_t second, size_t third)                                    \
     {                                                                                              \
         void *block = allocation;                                                                  \
-        return LIKELY(block != NULL) ? start_and_record(block, size, CPU_CALLER())                 \
+        return LIKELY(block != NULL) ? hooks_record_if_due(block, size, CPU_CALLER())              \
                                      : retry_new(real.name, size, second, third);                  \
     }
 #define PLAIN_NEW_HOOK(name) NEW_HOOK(name, real.malloc(size))
@@ -58,12 +47,12 @@ void *hook_reallocarray(void *block, size_t count, size_t size)
 
 void *hook_mallocx(size_t size, int flags)
 {
-    return start_and_record(real.mallocx(size, flags), size, CPU_CALLER());
+    return hooks_record_if_due(real.mallocx(size, flags), size, CPU_CALLER());
 }
 
 void *hook_rallocx(void *block, size_t size, int flags)
 {
-    process_start();
+    hooks_start();
     uint32_t cell = record_detach(block);
     void *moved = real.rallocx(block, size, flags);
     record_move(cell, block, moved, MAX(size, (size_t)1), CPU_CALLER());
@@ -72,7 +61,7 @@ void *hook_rallocx(void *block, size_t size, int flags)
 
 size_t hook_xallocx(void *block, size_t size, size_t extra, int flags)
 {
-    process_start();
+    hooks_start();
     size_t usable = real.xallocx(block, size, extra, flags);
     if (usable >= size) {
         size += MIN(extra, usable - size);

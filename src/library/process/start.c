@@ -9,6 +9,7 @@
 #include "library/link/dumper_spawn.h"
 #include "library/link/scan_info.h"
 #include "library/process/ledger_setup.h"
+#include "library/record/hook_guard.h"
 #include "library/record/sampler.h"
 #include "library/time/cpu_sampler.h"
 #include "library/unwind/libunwind.h"
@@ -67,9 +68,9 @@ static void start(void)
     hook_guard_refresh_threads();
 }
 
-void process_start_now(void)
+void process_start(void)
 {
-    if (hook_guard_is_inside())
+    if (hook_guard_is_started() || hook_guard_is_inside())
         return;
     int saved = errno;
     uint64_t mask = os_block_signals();

@@ -30,11 +30,6 @@ ALWAYS_INLINE void *record_allocation(void *block, size_t size, struct registers
     return block;
 }
 
-ALWAYS_INLINE void *record_if_due(void *block, size_t size, struct registers caller)
-{
-    return block != NULL && sampler_is_due(size) ? record_allocation(block, size, caller) : block;
-}
-
 void record_free(void *block);
 
 ALWAYS_INLINE void record_free_if_held(void *block)

@@ -2,9 +2,9 @@
 #include "common/base/sampling.h"
 #include "common/ledger/recording.h"
 #include "library/api/tags.h"
+#include "library/hooks/install.h"
 #include "library/host/settings.h"
 #include "library/link/requests.h"
-#include "library/process/start.h"
 #include "library/record/pools.h"
 #include "library/runtime/jit.h"
 #include "library/time/cpu_sampler.h"
@@ -12,10 +12,10 @@
 #include <errno.h>
 #include <string.h>
 
-/* The child of a bare fork has no ledger until it first needs one. */
+/* A call may come before any allocation, in a new program or in the child of a bare fork. */
 static int is_present(void)
 {
-    process_start();
+    hooks_start();
     return host_header() != NULL;
 }
 
@@ -111,31 +111,31 @@ static int get_stats(struct heapledger_stats *out, size_t size)
 
 static void enter_root(const char *name)
 {
-    process_start();
+    hooks_start();
     tags_enter_root(name, CPU_CALLER());
 }
 
 static void allocate_in_pool(const char *pool, void *block, size_t size)
 {
-    process_start();
+    hooks_start();
     pools_allocate(pool, block, size, CPU_CALLER());
 }
 
 static void add_code(const void *code, size_t size, const char *name)
 {
-    process_start();
+    hooks_start();
     jit_add(code, size, name);
 }
 
 static void move_code(const void *from, const void *to)
 {
-    process_start();
+    hooks_start();
     jit_move(from, to);
 }
 
 static void remove_code(const void *code)
 {
-    process_start();
+    hooks_start();
     jit_remove(code);
 }
 
