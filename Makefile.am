@@ -73,7 +73,7 @@ unit_libs = $(heapledger_LDADD) -lcmocka
 check_PROGRAMS = test/unit/plain test/unit/tsan
 # The unwinder, but for the one file that calls libunwind, which the tests replace.
 unwind_sources = src/library/libc/image.c src/library/libc/image_file.c \
-	src/library/libc/thread_stack.c src/library/unwind/bounds.c src/library/unwind/derive.c \
+	src/library/libc/threads.c src/library/unwind/bounds.c src/library/unwind/derive.c \
 	src/library/unwind/generated.c src/library/unwind/modules.c src/library/unwind/rule.c \
 	src/library/unwind/rule_cache.c src/library/unwind/trace.c src/library/unwind/unwinder.c \
 	src/library/unwind/walker.c

@@ -1,7 +1,7 @@
 /* Unwind rules: how they are packed, followed, derived and cached; and the bounds of their reads.
  */
 #include "fake_libunwind.h"
-#include "library/libc/thread_stack.h"
+#include "library/libc/threads.h"
 #include "library/unwind/derive.h"
 #include "library/unwind/rule_cache.h"
 #include "unit.h"

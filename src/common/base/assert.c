@@ -7,11 +7,8 @@
 
 void assert_fail(const char *file, unsigned line, const char *condition)
 {
-    char buffer[256];
-    struct text message = TEXT_IN(buffer);
-    TEXT_JOIN(&message, "heapledger: ", file, ":");
-    text_add_number(&message, line, 10);
-    TEXT_JOIN(&message, ": assertion failed: ", condition, "\n");
-    OS_CALL(write, STDERR_FILENO, buffer, message.length);
+    const char *message = TEXT_OF(256, "heapledger: ", file, ":", TEXT_DECIMAL(line),
+                                  ": assertion failed: ", condition, "\n");
+    OS_CALL(write, STDERR_FILENO, message, strlen(message));
     __builtin_trap();
 }

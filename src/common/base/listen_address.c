@@ -26,6 +26,6 @@ bool listen_address_parse(const char *text, union listen_address *address)
     address->four = (struct sockaddr_in){.sin_family = AF_INET,
                                          .sin_port = htons((uint16_t)port),
                                          .sin_addr = {htonl(INADDR_LOOPBACK)}};
-    return length == 0 || values_choice(name, (const char *const[]){"localhost", NULL}, &port) ||
+    return length == 0 || values_is_word(name, "localhost") ||
            inet_pton(AF_INET, name, &address->four.sin_addr) == 1;
 }

@@ -32,8 +32,7 @@ static bool parse_events(const char *text, uint64_t *result)
 
 static bool parse_keep(const char *text, uint64_t *result)
 {
-    return values_choice(text, (const char *const[]){"all", NULL}, result) ||
-           values_count(text, result);
+    return values_count(values_is_word(text, "all") ? "0" : text, result);
 }
 
 static bool is_address(const char *text)
@@ -41,201 +40,80 @@ static bool is_address(const char *text)
     return listen_address_parse(text, &(union listen_address){0});
 }
 
-#define FOLDER                                                                                     \
-    .placeholder = "FOLDER", .accepts = "a folder's path of up to 3800 bytes", .max = 3800
-#define OPTION(field) .name = #field, .offset = offsetof(struct options, field)
-#define COUNT .placeholder = "N", .parse = values_count
-#define SIZE .placeholder = "SIZE", .parse = values_size
-#define TIME .placeholder = "TIME", .parse = values_time
+/* A row of the table is an OPTION, then the values that it takes: one of the other macros. */
+#define OPTION(field, default_text, help_text)                                                     \
+    .name = #field, .offset = offsetof(struct options, field), .default_value = (default_text),    \
+    .help = (help_text)
+#define PARSED(shown_as, parser, low, high, in_words)                                              \
+    .placeholder = (shown_as), .parse = (parser), .min = (low), .max = (high), .accepts = (in_words)
+#define COUNT(low, high, in_words) PARSED("N", values_count, low, high, in_words)
+#define SIZE(low, high, in_words) PARSED("SIZE", values_size, low, high, in_words)
+#define TIME(low, high, in_words) PARSED("TIME", values_time, low, high, in_words)
+#define TEXT(shown_as, max_length, in_words) PARSED(shown_as, NULL, 0, max_length, in_words)
+#define FOLDER TEXT("FOLDER", 3800, "a folder's path of up to 3800 bytes")
 #define SWITCH                                                                                     \
-    .placeholder = "SWITCH", .accepts = "1 or 0, true or false, yes or no, on or off",             \
-    .parse = values_switch, .max = 1, .is_switch = true
+    PARSED("SWITCH", values_switch, 0, 1, "1 or 0, true or false, yes or no, on or off"),          \
+        .is_switch = true
 
 const struct option_spec OPTION_SPECS[] = {
-    {
-        OPTION(dir),
-        FOLDER,
-        .default_value = ".",
-        .help = "Where profiles go, for children too. Created if missing.",
-    },
-    {
-        OPTION(interval),
-        TIME,
-        .default_value = "60s",
-        .help = "Time between periodic dumps, also while the program is idle. 0: none.",
-        .accepts = "0, or a time of at least 10ms such as 250ms, 30s, 5m or 1h",
-        .min = 10 * MILLISECOND,
-        .max = INT64_MAX,
-        .zero_is_off = true,
-    },
-    {
-        OPTION(signal),
-        .placeholder = "SIGNAL",
-        .default_value = "USR2",
-        .help = "The signal that asks for a dump.",
-        .accepts = "none, or a signal that is safe to catch such as USR1, SIGUSR2, 12 or RTMIN+3",
-        .parse = values_signal,
-        .max = INT_MAX,
-    },
-    {
-        OPTION(sample),
-        SIZE,
-        .default_value = "0",
-        .help = "Mean bytes between samples. 0 records every block; 512k suits production.",
-        .accepts = "0, or a size of up to 1G such as 512k",
-        .max = GIB,
-    },
-    {
-        OPTION(seed),
-        COUNT,
-        .default_value = "0",
-        .help = "Makes sampling pick the same blocks in each run of a deterministic program. 0: "
-                "random.",
-        .accepts = "a whole number",
-        .max = INT64_MAX,
-    },
-    {
-        OPTION(depth),
-        COUNT,
-        .default_value = "256",
-        .help = "Most frames in a stack. A cut stack keeps its innermost frames.",
-        .accepts = "a whole number from 1 to 16384",
-        .min = 1,
-        .max = 16384,
-    },
-    {
-        OPTION(keep),
-        .placeholder = "N",
-        .default_value = "20",
-        .help = "Automatic dumps kept for each process. They thin out with age.",
-        .accepts = "a whole number up to 100000, or 0 for all",
-        .parse = parse_keep,
-        .max = 100000,
-    },
-    {
-        OPTION(children),
-        SWITCH,
-        .default_value = "1",
-        .help = "Whether forked and executed children are profiled.",
-    },
-    {
-        OPTION(only),
-        .placeholder = "GLOB",
-        .default_value = "*",
-        .help = "Profile only programs whose name matches this glob.",
-        .accepts = "a glob of up to 255 bytes",
-        .max = NAME_MAX,
-    },
-    {
-        OPTION(active),
-        SWITCH,
-        .default_value = "1",
-        .help = "0: stay dormant, with no automatic or final profiles, until heapledger start.",
-    },
-    {
-        OPTION(max_memory),
-        SIZE,
-        .default_value = "4G",
-        .help = "Most memory that recording may use in each process. Past it, losses are counted.",
-        .accepts = "a size from 1M to 1T, such as 512M or 1.5G",
-        .min = MIB,
-        .max = KIB * GIB,
-    },
-    {
-        OPTION(unwinder),
-        .placeholder = "KIND",
-        .default_value = "fast",
-        .help = "libunwind steps every frame, about 100 times slower. check compares the two ways.",
-        .accepts = "fast, libunwind or check",
-        .parse = parse_unwinder,
-        .max = UNWINDER_CHECK,
-    },
-    {
-        OPTION(growth),
-        SIZE,
-        .default_value = "off",
-        .help = "Dump each time the live heap passes its last such mark by this size.",
-        .accepts = "off, or a size of at least 4k such as 100M",
-        .min = 4 * KIB,
-        .max = KIB * KIB * GIB,
-        .zero_is_off = true,
-    },
-    {
-        OPTION(near_limit),
-        .placeholder = "SHARE",
-        .default_value = "90%",
-        .help = "Dump when the cgroup's memory use passes this share of its limit.",
-        .accepts = "off, or a share from 2% to 100% such as 90%",
-        .parse = values_share,
-        .min = VALUES_WHOLE / 50,
-        .max = VALUES_WHOLE,
-        .zero_is_off = true,
-    },
-    {
-        OPTION(cgroup),
-        FOLDER,
-        .default_value = "auto",
-        .help = "The folder to read that limit and use from. auto: the program's own cgroup and "
-                "its ancestors.",
-        .is_optional = true,
-    },
-    {
-        OPTION(ledger_dir),
-        FOLDER,
-        .default_value = "none",
-        .help = "Keep the ledger in a file here, for heapledger recover. Created if missing.",
-        .is_optional = true,
-    },
-    {
-        OPTION(listen),
-        .placeholder = "ADDRESS",
-        .default_value = "none",
-        .help = "Serve HTTP on this address. A bare port means loopback.",
-        .accepts = LISTEN_ADDRESS_FORMS,
-        .max = NAME_MAX,
-        .is_optional = true,
-        .check = is_address,
-    },
-    {
-        OPTION(scan),
-        SWITCH,
-        .default_value = "0",
-        .help = "Find unreachable blocks at exit.",
-    },
-    {
-        OPTION(events),
-        .placeholder = "LIST",
-        .default_value = "heap",
-        .help = "What to profile.",
-        .accepts = "any of heap, cpu, wall and lock, with commas between",
-        .parse = parse_events,
-        .min = 1,
-        .max = UINT32_MAX,
-    },
-    {
-        OPTION(tick),
-        TIME,
-        .default_value = "10ms",
-        .help = "The sampling period of cpu and wall.",
-        .accepts = "a time from 1ms to 10s, such as 10ms",
-        .min = MILLISECOND,
-        .max = 10 * SECOND,
-    },
-    {
-        OPTION(roots),
-        .placeholder = "NAMES",
-        .default_value = "none",
-        .help = "Functions to treat as roots, with commas between; or auto.",
-        .accepts = "auto, or function names of up to 1024 bytes in all",
-        .max = OPTIONS_MAX_LIST,
-        .is_optional = true,
-    },
-    {
-        OPTION(quiet),
-        SWITCH,
-        .default_value = "0",
-        .help = "1: no warnings from the library, and no summary from run.",
-    },
+    {OPTION(dir, ".", "Where profiles go, for children too. Created if missing."), FOLDER},
+    {OPTION(interval, "60s",
+            "Time between periodic dumps, also while the program is idle. 0: none."),
+     TIME(10 * MILLISECOND, INT64_MAX,
+          "0, or a time of at least 10ms such as 250ms, 30s, 5m or 1h"),
+     .zero_is_off = true},
+    {OPTION(signal, "USR2", "The signal that asks for a dump."),
+     PARSED("SIGNAL", values_signal, 0, INT_MAX,
+            "none, or a signal that is safe to catch such as USR1, SIGUSR2, 12 or RTMIN+3")},
+    {OPTION(sample, "0",
+            "Mean bytes between samples. 0 records every block; 512k suits production."),
+     SIZE(0, GIB, "0, or a size of up to 1G such as 512k")},
+    {OPTION(
+         seed, "0",
+         "Makes sampling pick the same blocks in each run of a deterministic program. 0: random."),
+     COUNT(0, INT64_MAX, "a whole number")},
+    {OPTION(depth, "256", "Most frames in a stack. A cut stack keeps its innermost frames."),
+     COUNT(1, 16384, "a whole number from 1 to 16384")},
+    {OPTION(keep, "20", "Automatic dumps kept for each process. They thin out with age."),
+     PARSED("N", parse_keep, 0, 100000, "a whole number up to 100000, or 0 for all")},
+    {OPTION(children, "1", "Whether forked and executed children are profiled."), SWITCH},
+    {OPTION(only, "*", "Profile only programs whose name matches this glob."),
+     TEXT("GLOB", NAME_MAX, "a glob of up to 255 bytes")},
+    {OPTION(active, "1",
+            "0: stay dormant, with no automatic or final profiles, until heapledger start."),
+     SWITCH},
+    {OPTION(max_memory, "4G",
+            "Most memory that recording may use in each process. Past it, losses are counted."),
+     SIZE(MIB, 1024 * GIB, "a size from 1M to 1T, such as 512M or 1.5G")},
+    {OPTION(unwinder, "fast",
+            "libunwind steps every frame, about 100 times slower. check compares the two ways."),
+     PARSED("KIND", parse_unwinder, 0, UNWINDER_CHECK, "fast, libunwind or check")},
+    {OPTION(growth, "off", "Dump each time the live heap passes its last such mark by this size."),
+     SIZE(4 * KIB, 1024 * (1024 * GIB), "off, or a size of at least 4k such as 100M"),
+     .zero_is_off = true},
+    {OPTION(near_limit, "90%", "Dump when the cgroup's memory use passes this share of its limit."),
+     PARSED("SHARE", values_share, VALUES_WHOLE / 50, VALUES_WHOLE,
+            "off, or a share from 2% to 100% such as 90%"),
+     .zero_is_off = true},
+    {OPTION(cgroup, "auto",
+            "The folder to read that limit and use from. auto: the program's own cgroup and its "
+            "ancestors."),
+     FOLDER, .is_optional = true},
+    {OPTION(ledger_dir, "none",
+            "Keep the ledger in a file here, for heapledger recover. Created if missing."),
+     FOLDER, .is_optional = true},
+    {OPTION(listen, "none", "Serve HTTP on this address. A bare port means loopback."),
+     TEXT("ADDRESS", NAME_MAX, LISTEN_ADDRESS_FORMS), .is_optional = true, .check = is_address},
+    {OPTION(scan, "0", "Find unreachable blocks at exit."), SWITCH},
+    {OPTION(events, "heap", "What to profile."),
+     PARSED("LIST", parse_events, 1, UINT32_MAX,
+            "any of heap, cpu, wall and lock, with commas between")},
+    {OPTION(tick, "10ms", "The sampling period of cpu and wall."),
+     TIME(MILLISECOND, 10 * SECOND, "a time from 1ms to 10s, such as 10ms")},
+    {OPTION(roots, "none", "Functions to treat as roots, with commas between; or auto."),
+     TEXT("NAMES", OPTIONS_MAX_LIST, "auto, or function names of up to 1024 bytes in all"),
+     .is_optional = true},
+    {OPTION(quiet, "0", "1: no warnings from the library, and no summary from run."), SWITCH},
 };
 
 const size_t OPTION_COUNT = COUNT_OF(OPTION_SPECS);
@@ -254,16 +132,11 @@ void options_set_defaults(struct options *options)
         options_set(options, &OPTION_SPECS[i], OPTION_SPECS[i].default_value);
 }
 
-static bool is_word(const char *text, const char *word)
-{
-    return values_choice(text, (const char *const[]){word, NULL}, &(uint64_t){0});
-}
-
 static bool set_text(char *field, const struct option_spec *spec, const char *value)
 {
     size_t length;
     value = values_trim(value, &length);
-    if (spec->is_optional && is_word(value, spec->default_value))
+    if (spec->is_optional && values_is_word(value, spec->default_value))
         length = 0;
     else if (length == 0 || length > spec->max || (spec->check != NULL && !spec->check(value)))
         return false;
@@ -278,7 +151,8 @@ bool options_set(struct options *options, const struct option_spec *spec, const 
     if (spec->parse == NULL)
         return set_text(field, spec, value);
     uint64_t number = 0;
-    bool is_off = spec->zero_is_off && (is_word(value, "off") || is_word(value, "none"));
+    bool is_off =
+        spec->zero_is_off && (values_is_word(value, "off") || values_is_word(value, "none"));
     if (!is_off && (!spec->parse(value, &number) || number > spec->max))
         return false;
     if (number < spec->min && !(number == 0 && spec->zero_is_off))
@@ -341,10 +215,9 @@ enum option_outcome options_set_variable(struct options *options, const char *en
         }
     }
     *spec = min_distance == 0 ? nearest : NULL;
-    size_t value_length;
-    values_trim(value, &value_length);
     /* An empty variable is the usual way to unset one in a unit file or a container. */
-    if (min_distance == 0 && (value_length == 0 || options_set(options, nearest, value)))
+    if (min_distance == 0 &&
+        (*values_trim(value, &length) == '\0' || options_set(options, nearest, value)))
         return OPTION_SET;
 
     add_quote(message, entry, strlen(entry));

@@ -35,14 +35,25 @@ void text_add_all(struct text *text, const char *const *strings)
         text_add(text, *strings);
 }
 
+const char *text_concat(char *buffer, size_t capacity, const char *const *strings)
+{
+    struct text text = text_in(buffer, capacity);
+    text_add_all(&text, strings);
+    return buffer;
+}
+
+const char *text_format_number(char buffer[TEXT_NUMBER_SIZE], uint64_t number, unsigned base)
+{
+    char *at = buffer + TEXT_NUMBER_SIZE - 1;
+    do
+        *--at = DIGITS[number % base];
+    while ((number /= base) != 0);
+    return at;
+}
+
 void text_add_number(struct text *text, uint64_t number, unsigned base)
 {
-    char digits[64];
-    size_t at = sizeof digits;
-    do
-        digits[--at] = DIGITS[number % base];
-    while ((number /= base) != 0);
-    text_add_bytes(text, digits + at, sizeof digits - at);
+    text_add(text, base == 16 ? TEXT_HEX(number) : TEXT_DECIMAL(number));
 }
 
 size_t text_printable(const char *bytes, size_t length)

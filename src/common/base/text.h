@@ -16,11 +16,21 @@ struct text text_in(char *buffer, size_t capacity);
 
 void text_add_bytes(struct text *text, const char *bytes, size_t length);
 void text_add(struct text *text, const char *string);
-void text_add_number(struct text *text, uint64_t number, unsigned base);
+void text_add_number(struct text *text, uint64_t number, unsigned base); /* 10 or 16 */
 
 /* Adds several strings, as in TEXT_JOIN(&text, "cannot open ", path). */
 #define TEXT_JOIN(text, ...) text_add_all(text, (const char *const[]){__VA_ARGS__, NULL})
 void text_add_all(struct text *text, const char *const *strings);
+
+/* These give strings that last until the end of the enclosing block, as in
+ * TEXT_OF(32, "/proc/", TEXT_DECIMAL(pid), "/comm"). The first argument is the buffer's size. */
+#define TEXT_OF(size, ...)                                                                         \
+    text_concat((char[size]){0}, size, (const char *const[]){__VA_ARGS__, NULL})
+#define TEXT_DECIMAL(number) text_format_number((char[TEXT_NUMBER_SIZE]){0}, number, 10)
+#define TEXT_HEX(number) text_format_number((char[TEXT_NUMBER_SIZE]){0}, number, 16)
+enum { TEXT_NUMBER_SIZE = sizeof "18446744073709551615" };
+const char *text_concat(char *buffer, size_t capacity, const char *const *strings);
+const char *text_format_number(char buffer[TEXT_NUMBER_SIZE], uint64_t number, unsigned base);
 
 /* Adds untrusted text in a form that is safe to print: control characters and bytes that are not
  * UTF-8 become \xNN. It takes at most TEXT_ESCAPE_GROWTH times the room. */

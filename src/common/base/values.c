@@ -126,6 +126,11 @@ bool values_choice(const char *text, const char *const *words, uint64_t *result)
     return false;
 }
 
+bool values_is_word(const char *text, const char *word)
+{
+    return values_choice(text, (const char *const[]){word, NULL}, &(uint64_t){0});
+}
+
 bool values_switch(const char *text, uint64_t *result)
 {
     static const char *const words[] = {"0", "1", "false", "true", "no", "yes", "off", "on", NULL};

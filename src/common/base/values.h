@@ -22,6 +22,7 @@ bool values_signal(const char *text, uint64_t *result);
 
 /* The position of `text` among `words`, which end with NULL. */
 bool values_choice(const char *text, const char *const *words, uint64_t *result);
+bool values_is_word(const char *text, const char *word);
 
 /* Skips leading spaces, and gives the length without trailing ones. */
 const char *values_trim(const char *text, size_t *length);

@@ -241,9 +241,8 @@ struct ledger_header {
     /* Every hook reads this cache line. The epoch only rises. It is odd during a snapshot, and
      * moves by two at each new peak or round. */
     alignas(CACHE_LINE) _Atomic uint32_t epoch;
-    _Atomic uint32_t
-        refresh_count;     /* rises to make threads reread their name, the round and the notice */
-    _Atomic uint64_t peak; /* see peak.h */
+    _Atomic uint32_t refresh_count;  /* rises to have threads reread their name, round and notice */
+    _Atomic uint64_t peak;           /* see peak.h */
     _Atomic uint32_t snapshot_start; /* the latest snapshot's first epoch, number and peak */
     _Atomic uint32_t snapshot_number;
     _Atomic uint64_t snapshot_peak;
@@ -252,14 +251,13 @@ struct ledger_header {
 
     struct ledger_live_bytes live_bytes;
 
-    alignas(
-        CACHE_LINE) _Atomic uint32_t wake; /* a futex that rises with each event for the dumper */
-    _Atomic uint32_t signals;              /* dumps asked for by signal */
-    _Atomic uint32_t growths;              /* and by the `growth` option */
-    _Atomic uint32_t state;                /* enum host_state */
-    _Atomic uint32_t dumper;               /* a robust futex */
-    _Atomic uint32_t heartbeat;            /* moves while the dumper is at work */
-    _Atomic uint32_t notice_state;         /* enum notice_state */
+    alignas(CACHE_LINE) _Atomic uint32_t wake; /* a futex; rises with each event for the dumper */
+    _Atomic uint32_t signals;                  /* dumps asked for by signal */
+    _Atomic uint32_t growths;                  /* and by the `growth` option */
+    _Atomic uint32_t state;                    /* enum host_state */
+    _Atomic uint32_t dumper;                   /* a robust futex */
+    _Atomic uint32_t heartbeat;                /* moves while the dumper is at work */
+    _Atomic uint32_t notice_state;             /* enum notice_state */
     _Atomic uint32_t frame_trie;
     _Atomic uint32_t text_trie;
     _Atomic uint64_t extent; /* bytes of the file in use */

@@ -42,15 +42,10 @@ static uint64_t hash_dumper_options(const struct options *options)
     return hash;
 }
 
-void tree_add_path(const struct tree *tree, struct text *text, const char *path)
-{
-    text_add_under(text, tree->origin, path);
-}
-
 bool tree_join(struct tree *tree, const struct options *options)
 {
     struct text folder = TEXT_IN(tree->folder);
-    tree_add_path(tree, &folder, options->dir);
+    text_add_under(&folder, tree->origin, options->dir);
     return tree->dumper_options == hash_dumper_options(options) && !folder.cut;
 }
 
@@ -83,10 +78,8 @@ char *tree_variable(const struct tree *tree)
     memcpy(numbers, tree, sizeof numbers);
     struct text text = TEXT_IN(entry);
     text_add(&text, TREE_VARIABLE "=");
-    for (size_t i = 0; i < NUMBERS; i++) {
-        text_add_number(&text, numbers[i], 16);
-        text_add(&text, ":");
-    }
+    for (size_t i = 0; i < NUMBERS; i++)
+        TEXT_JOIN(&text, TEXT_HEX(numbers[i]), ":");
     text_add(&text, tree->origin);
     return entry;
 }
@@ -100,8 +93,7 @@ struct tree_address tree_address(uint64_t socket)
 {
     struct tree_address address = {.name.sun_family = AF_UNIX};
     struct text name = text_in(address.name.sun_path + 1, sizeof address.name.sun_path - 1);
-    text_add(&name, "heapledger-");
-    text_add_number(&name, socket, 16);
+    TEXT_JOIN(&name, "heapledger-", TEXT_HEX(socket));
     address.size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + name.length);
     return address;
 }

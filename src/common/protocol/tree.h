@@ -31,9 +31,6 @@ int tree_create(struct tree *tree, const struct options *options);
 /* Sets the folder of a tree that was read. False if `options` need another dumper. */
 bool tree_join(struct tree *tree, const struct options *options);
 
-/* Adds the absolute form of a path in the options. */
-void tree_add_path(const struct tree *tree, struct text *text, const char *path);
-
 /* The NAME=VALUE entry for the environment, in static memory. */
 char *tree_variable(const struct tree *tree);
 

@@ -23,7 +23,7 @@ static void apply(void)
 void tags_push(const char *key, const char *value)
 {
     uint32_t pushed = tags.ignored != 0 || tags.depth == MAX_DEPTH
-                          ? label_sets_overflow()
+                          ? label_sets_overflow(0)
                           : label_sets_join(tags.pushed, label_sets_single(LABEL_TAG, key, value));
     if (pushed == 0) {
         tags.ignored++;

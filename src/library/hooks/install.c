@@ -5,7 +5,6 @@
 #include "library/host/warn.h"
 #include "library/libc/allocator.h"
 #include "library/libc/rebind.h"
-#include "library/libc/symbol_versions.h"
 #include "library/process/start.h"
 #include "library/time/cpu_sampler.h"
 #include "library/time/time_queue.h"
@@ -77,7 +76,7 @@ static void install_for_allocator(void)
     if (!image_is_self(image_defining(image_of_program(), "malloc")))
         return;
     /* Only glibc's malloc is redirected: another allocator may look its own up, or use glibc's. */
-    if (allocator_is_glibc(image)) {
+    if (allocator_is_glibc()) {
 #define TO_EXPORTED(name) redirect_to_exported(image, #name);
         MALLOC_HOOKS(TO_EXPORTED)
     } else if (!redirect(image, allocator_redirects)) {
@@ -102,11 +101,11 @@ void hooks_install_for_time(void)
 {
     if (!time_queue_exists())
         return;
-    bool all = redirect(glibc_image(), time_redirects);
+    bool all = redirect(image_of_glibc(), time_redirects);
     if (cpu_sampler_is_wanted())
-        all &= redirect(glibc_image(), cpu_redirects);
+        all &= redirect(image_of_glibc(), cpu_redirects);
     if (settings->options.events & EVENTS_LOCK)
-        all &= redirect(glibc_image(), lock_redirects);
+        all &= redirect(image_of_glibc(), lock_redirects);
     if (!all)
         WARN_ONCE(WARNING_TIME, "glibc's functions cannot be hooked here, so time profiles may be "
                                 "incomplete; allow mprotect");

@@ -20,8 +20,8 @@ struct lock_wait {
     uint64_t start;
 };
 
-/* The stack is taken before the wait, so that the lock is held no longer for it. This is a function
- * of its own, so that the one that waits needs no frame pointer, which `wall` would have to find.
+/* The stack is taken before the wait, so that the lock is held no longer for it. It is taken in a
+ * function of its own so that the waiting one needs no frame pointer, which `wall` must look for.
  */
 static NOINLINE struct lock_wait begin_wait(void)
 {

@@ -31,6 +31,9 @@ void free(void *block)
         real.free(block);
 }
 
+/* Every form of delete comes here too. */
+void hook_cfree(void *block) __attribute__((alias("free"), nothrow, leaf));
+
 static NOINLINE void *recorded_calloc(size_t count, size_t size)
 {
     hooks_start();

@@ -28,13 +28,6 @@ static COLD void *retry_new(new_operator *original, size_t size, size_t second, 
 NEW_OPERATORS(PLAIN_NEW_HOOK)
 ALIGNED_NEW_OPERATORS(ALIGNED_NEW_HOOK)
 
-/* Every form of delete comes here too. */
-void hook_cfree(void *block)
-{
-    record_free_if_held(block);
-    real.free(block);
-}
-
 /* glibc's goes through realloc, but mimalloc's does not. */
 void *hook_reallocarray(void *block, size_t count, size_t size)
 {

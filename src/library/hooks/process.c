@@ -9,22 +9,14 @@
 
 #include <stdarg.h>
 
-static _Noreturn void end_process(int status)
+void _exit(int status)
 {
     exit_immediately();
     REAL(_exit)(status);
     __builtin_unreachable();
 }
 
-void _exit(int status)
-{
-    end_process(status);
-}
-
-void _Exit(int status)
-{
-    end_process(status);
-}
+void _Exit(int status) __attribute__((alias("_exit")));
 
 /* Unlike fork, it runs no handlers of pthread_atfork. */
 pid_t _Fork(void)
@@ -65,36 +57,21 @@ static int exec_failed(int result)
 #define EXECUTE(function, ...)                                                                     \
     (change_state(HOST_RUNNING, HOST_EXECUTING), exec_failed(REAL(function)(__VA_ARGS__)))
 
-int execve(const char *path, char *const arguments[], char *const environment[])
-{
-    return EXECUTE(execve, path, arguments, environment);
-}
+#define ARRAY_FUNCTION(name, parameters, ...)                                                      \
+    int name parameters                                                                            \
+    {                                                                                              \
+        return EXECUTE(name, __VA_ARGS__);                                                         \
+    }
 
-int execveat(int folder, const char *path, char *const arguments[], char *const environment[],
-             int flags)
-{
-    return EXECUTE(execveat, folder, path, arguments, environment, flags);
-}
-
-int fexecve(int fd, char *const arguments[], char *const environment[])
-{
-    return EXECUTE(fexecve, fd, arguments, environment);
-}
-
-int execv(const char *path, char *const arguments[])
-{
-    return EXECUTE(execv, path, arguments);
-}
-
-int execvp(const char *file, char *const arguments[])
-{
-    return EXECUTE(execvp, file, arguments);
-}
-
-int execvpe(const char *file, char *const arguments[], char *const environment[])
-{
-    return EXECUTE(execvpe, file, arguments, environment);
-}
+ARRAY_FUNCTION(execv, (const char *path, char *const argv[]), path, argv)
+ARRAY_FUNCTION(execvp, (const char *file, char *const argv[]), file, argv)
+ARRAY_FUNCTION(execve, (const char *path, char *const argv[], char *const envp[]), path, argv, envp)
+ARRAY_FUNCTION(execvpe, (const char *file, char *const argv[], char *const envp[]), file, argv,
+               envp)
+ARRAY_FUNCTION(fexecve, (int fd, char *const argv[], char *const envp[]), fd, argv, envp)
+ARRAY_FUNCTION(execveat,
+               (int fd, const char *path, char *const argv[], char *const envp[], int flags), fd,
+               path, argv, envp, flags)
 
 enum list_form { LIST_PLAIN, LIST_SEARCH, LIST_ENVIRONMENT };
 

@@ -68,28 +68,7 @@ static const sigset_t *without_ours(const sigset_t *set, sigset_t *copy)
     return copy;
 }
 
-int hook_sigwait(const sigset_t *set, int *number)
-{
-    return real.sigwait(without_ours(set, &(sigset_t){0}), number);
-}
-
-int hook_sigwaitinfo(const sigset_t *set, siginfo_t *signal)
-{
-    return real.sigwaitinfo(without_ours(set, &(sigset_t){0}), signal);
-}
-
-int hook_sigtimedwait(const sigset_t *set, siginfo_t *signal, const struct timespec *time)
-{
-    return real.sigtimedwait(without_ours(set, &(sigset_t){0}), signal, time);
-}
-
-int hook_signalfd(int fd, const sigset_t *set, int flags)
-{
-    return real.signalfd(fd, without_ours(set, &(sigset_t){0}), flags);
-}
-
-/* Blocks SIGPROF during a wait. A tick that is still pending would otherwise end the wait at once.
- */
+/* Blocks SIGPROF during a wait, as a tick that is still pending would end the wait at once. */
 static const sigset_t *with_ours(const sigset_t *mask, sigset_t *copy)
 {
     if (mask == NULL || !cpu_timers_are_running())
@@ -99,40 +78,39 @@ static const sigset_t *with_ours(const sigset_t *mask, sigset_t *copy)
     return copy;
 }
 
+/* Each of these passes its call on, with SET or MASK in place of its argument `set` or `mask`. */
+#define SET without_ours(set, &(sigset_t){0})
 #define MASK with_ours(mask, &(sigset_t){0})
+#define WAIT_HOOK(name, parameters, ...)                                                           \
+    int hook_##name parameters                                                                     \
+    {                                                                                              \
+        return real.name(__VA_ARGS__);                                                             \
+    }
 
-int hook_sigsuspend(const sigset_t *mask)
-{
-    return real.sigsuspend(MASK);
-}
-
-int hook_ppoll(struct pollfd *fds, nfds_t count, const struct timespec *time, const sigset_t *mask)
-{
-    return real.ppoll(fds, count, time, MASK);
-}
-
-int hook___ppoll_chk(struct pollfd *fds, nfds_t count, const struct timespec *time,
-                     const sigset_t *mask, size_t room)
-{
-    return real.__ppoll_chk(fds, count, time, MASK, room);
-}
-
-int hook_pselect(int count, fd_set *readers, fd_set *writers, fd_set *others,
-                 const struct timespec *time, const sigset_t *mask)
-{
-    return real.pselect(count, readers, writers, others, time, MASK);
-}
-
-int hook_epoll_pwait(int fd, struct epoll_event *events, int count, int time, const sigset_t *mask)
-{
-    return real.epoll_pwait(fd, events, count, time, MASK);
-}
-
-int hook_epoll_pwait2(int fd, struct epoll_event *events, int count, const struct timespec *time,
-                      const sigset_t *mask)
-{
-    return real.epoll_pwait2(fd, events, count, time, MASK);
-}
+WAIT_HOOK(sigwait, (const sigset_t *set, int *number), SET, number)
+WAIT_HOOK(sigwaitinfo, (const sigset_t *set, siginfo_t *signal), SET, signal)
+WAIT_HOOK(sigtimedwait, (const sigset_t *set, siginfo_t *signal, const struct timespec *time), SET,
+          signal, time)
+WAIT_HOOK(signalfd, (int fd, const sigset_t *set, int flags), fd, SET, flags)
+WAIT_HOOK(sigsuspend, (const sigset_t *mask), MASK)
+WAIT_HOOK(ppoll,
+          (struct pollfd * fds, nfds_t count, const struct timespec *time, const sigset_t *mask),
+          fds, count, time, MASK)
+WAIT_HOOK(__ppoll_chk,
+          (struct pollfd * fds, nfds_t count, const struct timespec *time, const sigset_t *mask,
+           size_t room),
+          fds, count, time, MASK, room)
+WAIT_HOOK(pselect,
+          (int count, fd_set *readers, fd_set *writers, fd_set *others, const struct timespec *time,
+           const sigset_t *mask),
+          count, readers, writers, others, time, MASK)
+WAIT_HOOK(epoll_pwait,
+          (int fd, struct epoll_event *events, int count, int time, const sigset_t *mask), fd,
+          events, count, time, MASK)
+WAIT_HOOK(epoll_pwait2,
+          (int fd, struct epoll_event *events, int count, const struct timespec *time,
+           const sigset_t *mask),
+          fd, events, count, time, MASK)
 
 int hook_sigaltstack(const stack_t *stack, stack_t *previous)
 {

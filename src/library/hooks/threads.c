@@ -40,8 +40,7 @@ static NOINLINE void *begin_thread(struct thread_start *start, void **argument)
     *argument = start->argument;
     RELEASE(&start->function, NULL);
     cpu_timers_adopt_thread();
-    /* Workers are often started with every signal blocked, so that one thread handles them all.
-     */
+    /* Workers often start with every signal blocked, so that one thread handles them all. */
     uint64_t ours = SIGNAL_BIT(SIGPROF);
     if (cpu_timers_are_running())
         OS_CALL(rt_sigprocmask, SIG_UNBLOCK, &ours, NULL, sizeof ours);

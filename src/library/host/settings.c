@@ -90,7 +90,7 @@ void settings_read(void)
     warn_set_given(tree.warned);
     /* Complaints need a second pass, as `quiet` may come last. */
     uint64_t refused = apply_variables(false);
-    warn_set_quiet(current.options.quiet);
+    warn_init(current.options.quiet);
     if (refused != tree.settings)
         apply_variables(true);
     tree.settings = refused;

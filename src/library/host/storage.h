@@ -11,9 +11,5 @@
 /* The kernel zeroes this state in a forked child, whichever call made the child. So no child can
  * reach its parent's ledger or inherit a held lock. wiped_on_fork.ld gives it pages of its own. */
 #define WIPED_ON_FORK __attribute__((section(".bss.wiped_on_fork")))
-
-/* Asks the kernel to do so. Returns 0 or a negative error. */
-long storage_wipe_on_fork(void);
-
-/* Zeroes that state by hand. */
-void storage_wipe_now(void);
+extern HIDDEN char wiped_on_fork_start[], wiped_on_fork_end[];
+#define WIPED_ON_FORK_SIZE ((size_t)(wiped_on_fork_end - wiped_on_fork_start))

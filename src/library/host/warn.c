@@ -22,18 +22,14 @@ static struct {
     _Atomic uint64_t given;
 } warnings;
 
-void warn_init(void)
+void warn_init(bool quiet)
 {
+    warnings.quiet = quiet;
     struct stat file;
     if (OS_CALL(fstat, STDERR_FILENO, &file) == 0) {
         warnings.device = file.st_dev;
         warnings.inode = file.st_ino;
     }
-}
-
-void warn_set_quiet(bool quiet)
-{
-    warnings.quiet = quiet;
 }
 
 /* Descriptor 2 is safe to write to if it is still the first standard error, a terminal, or a file

@@ -17,10 +17,8 @@ enum warning {
     WARNING_TIME,
 };
 
-/* Remembers which file standard error is. */
-void warn_init(void);
-
-void warn_set_quiet(bool quiet);
+/* Call it before any warning. It remembers which file standard error is. */
+void warn_init(bool quiet);
 
 /* WARN("cannot open ", path). The parts may be foreign text. */
 #define WARN(...) warn_all((const char *const[]){__VA_ARGS__, NULL})

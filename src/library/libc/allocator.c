@@ -2,7 +2,6 @@
 
 #include "common/base/compiler.h"
 #include "common/base/text.h"
-#include "library/libc/symbol_versions.h"
 
 #include <malloc.h>
 
@@ -14,14 +13,14 @@ const struct link_map *allocator_image(void)
     return LOAD(&image);
 }
 
-bool allocator_is_glibc(const struct link_map *image)
+bool allocator_is_glibc(void)
 {
-    return image == glibc_image();
+    return allocator_image() == image_of_glibc();
 }
 
 const char *allocator_name(const struct link_map *image)
 {
-    return allocator_is_glibc(image)                  ? "glibc"
+    return image == image_of_glibc()                  ? "glibc"
            : image_symbol(image, "mallctl") != NULL   ? "jemalloc"
            : image_symbol(image, "tc_malloc") != NULL ? "tcmalloc"
            : image_symbol(image, "mi_malloc") != NULL ? "mimalloc"
@@ -31,8 +30,7 @@ const char *allocator_name(const struct link_map *image)
 
 bool allocator_has_stats(void)
 {
-    return image_symbol(allocator_image(),
-                        allocator_is_glibc(allocator_image()) ? "mallinfo2" : "mallctl") != NULL;
+    return image_symbol(allocator_image(), allocator_is_glibc() ? "mallinfo2" : "mallctl") != NULL;
 }
 
 static uint32_t read_glibc_stats(uint64_t figures[STATISTICS])
@@ -61,6 +59,5 @@ static uint32_t read_jemalloc_stats(uint64_t figures[STATISTICS])
 
 uint32_t allocator_read_stats(uint64_t figures[STATISTICS])
 {
-    return allocator_is_glibc(allocator_image()) ? read_glibc_stats(figures)
-                                                 : read_jemalloc_stats(figures);
+    return allocator_is_glibc() ? read_glibc_stats(figures) : read_jemalloc_stats(figures);
 }

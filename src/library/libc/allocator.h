@@ -6,8 +6,7 @@
 
 /* The image whose malloc ours hides. Never allocates. */
 const struct link_map *allocator_image(void);
-
-bool allocator_is_glibc(const struct link_map *image);
+bool allocator_is_glibc(void);
 
 /* glibc, jemalloc, tcmalloc, mimalloc, or the name of the image's file. */
 const char *allocator_name(const struct link_map *image);

@@ -2,7 +2,7 @@
 
 #include "common/base/os.h"
 #include "common/base/text.h"
-#include "library/libc/thread_stack.h"
+#include "library/libc/threads.h"
 
 #include <elf.h>
 #include <string.h>

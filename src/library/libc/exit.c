@@ -3,8 +3,7 @@
 #include "common/base/compiler.h"
 #include "common/cpu/cpu.h"
 #include "library/libc/image.h"
-#include "library/libc/symbol_versions.h"
-#include "library/libc/thread_stack.h"
+#include "library/libc/threads.h"
 
 #include <stdio.h>
 #include <unwind.h>
@@ -14,11 +13,11 @@ int __cxa_atexit(void (*function)(void *), void *argument, void *module);
 int __cxa_at_quick_exit(void (*function)(void *), void *module);
 // NOLINTEND(bugprone-reserved-identifier)
 
-void glibc_add_exit_handlers(void (*on_exit)(void *), void (*on_quick_exit)(void *))
+void glibc_add_exit_handlers(void (*on_exit)(void), void (*on_quick_exit)(void))
 {
     /* A handler that belongs to a module would run with that module's destructors. */
-    __cxa_atexit(on_exit, NULL, NULL);
-    __cxa_at_quick_exit(on_quick_exit, NULL);
+    __cxa_atexit((void (*)(void *))on_exit, NULL, NULL);
+    __cxa_at_quick_exit((void (*)(void *))on_quick_exit, NULL);
 }
 
 void glibc_flush_streams(void)
@@ -34,7 +33,7 @@ struct exit_walk {
 
 static bool is_in_function(struct _Unwind_Context *frame, const char *name)
 {
-    return _Unwind_GetRegionStart(frame) == (uintptr_t)image_function(glibc_image(), name);
+    return _Unwind_GetRegionStart(frame) == (uintptr_t)image_function(image_of_glibc(), name);
 }
 
 static _Unwind_Reason_Code examine_frame(struct _Unwind_Context *frame, void *argument)
@@ -49,7 +48,7 @@ static _Unwind_Reason_Code examine_frame(struct _Unwind_Context *frame, void *ar
     }
     if (image == image_of_self())
         return walk->take_next ? _URC_NO_REASON : _URC_END_OF_STACK;
-    if (image == NULL || image != glibc_image())
+    if (image == NULL || image != image_of_glibc())
         return _URC_END_OF_STACK;
     walk->take_next = is_in_function(frame, "exit") || is_in_function(frame, "quick_exit");
     if (!is_in_function(frame, "__libc_start_main"))

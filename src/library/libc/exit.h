@@ -5,7 +5,7 @@
 
 /* Registers the handlers of exit and of quick_exit. If it is called before main, they run after
  * every destructor and every handler of the host. It may call calloc. */
-void glibc_add_exit_handlers(void (*on_exit)(void *), void (*on_quick_exit)(void *));
+void glibc_add_exit_handlers(void (*on_exit)(void), void (*on_quick_exit)(void));
 
 /* Flushes the stdio streams, as exit does after its last handler. It may block. */
 void glibc_flush_streams(void);

@@ -137,6 +137,11 @@ struct link_map *image_of_program(void)
     return _r_debug.r_map;
 }
 
+struct link_map *image_of_glibc(void)
+{
+    return image_defining(image_of_program(), "gnu_get_libc_version");
+}
+
 bool image_is_self(const struct link_map *map)
 {
     return map->l_ld == _DYNAMIC;

@@ -43,9 +43,9 @@ struct link_map *image_defining(struct link_map *map, const char *name);
 /* The address of the first definition of `name`, which the loader would bind to; or NULL. */
 void *image_lookup(const char *name);
 
-/* The program's image, and the image that holds this code. */
 struct link_map *image_of_program(void);
-struct link_map *image_of_self(void);
+struct link_map *image_of_glibc(void);
+struct link_map *image_of_self(void); /* the one that holds this code */
 
 bool image_is_self(const struct link_map *map);
 bool image_is_loader(const struct link_map *map);

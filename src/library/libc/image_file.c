@@ -17,13 +17,10 @@ static bool add_link_target(struct text *path, const char *link)
 /* Asks the kernel which file holds the module's code. */
 static bool add_mapped_path(struct text *path, const struct ledger_module *module)
 {
-    char buffer[64];
-    struct text link = TEXT_IN(buffer);
-    text_add(&link, "/proc/self/map_files/");
-    text_add_number(&link, (module->bias + module->code_start) / OS_PAGE * OS_PAGE, 16);
-    text_add(&link, "-");
-    text_add_number(&link, ROUND_UP(module->bias + module->code_end, OS_PAGE), 16);
-    return add_link_target(path, buffer);
+    uintptr_t start = (module->bias + module->code_start) / OS_PAGE * OS_PAGE;
+    uintptr_t end = ROUND_UP(module->bias + module->code_end, OS_PAGE);
+    return add_link_target(
+        path, TEXT_OF(64, "/proc/self/map_files/", TEXT_HEX(start), "-", TEXT_HEX(end)));
 }
 
 static void add_path(struct text *path, const struct link_map *map,

@@ -8,11 +8,6 @@
 #include <pthread.h>
 #include <string.h>
 
-struct link_map *glibc_image(void)
-{
-    return image_defining(image_of_program(), "gnu_get_libc_version");
-}
-
 /* Defines `name`, for this library alone, as a call to glibc's. On a glibc that lacks it, the call
  * returns `absent`. The first three below are for our copy of libgcc's unwinder. */
 #define FORWARD(type, name, absent, parameters, ...)                                               \
@@ -43,7 +38,7 @@ FORWARD(const char *, strerrordesc_np, NULL, (int error), error)
 
 const char *glibc_connect(void)
 {
-    if (image_defining(glibc_image(), "_dl_find_object") == NULL)
+    if (image_defining(image_of_glibc(), "_dl_find_object") == NULL)
         return gnu_get_libc_version();
     lock_single_threaded = image_lookup("__libc_single_threaded");
     return NULL;

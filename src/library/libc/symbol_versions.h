@@ -3,9 +3,5 @@
  * 2.16, and this module finds the later functions at run time. Hooks may call those as usual. */
 #pragma once
 
-#include <link.h>
-
-struct link_map *glibc_image(void);
-
 /* Call once, at start-up. Returns NULL, or the version of a glibc that is too old. */
 const char *glibc_connect(void);

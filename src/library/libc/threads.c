@@ -1,13 +1,48 @@
 #include "library/libc/threads.h"
 
+#include "common/base/os.h"
 #include "library/libc/image.h"
-#include "library/libc/symbol_versions.h"
-#include "library/libc/thread_stack.h"
+
+extern void *__libc_stack_end; // NOLINT(bugprone-reserved-identifier)
+
+static uintptr_t main_thread;
+
+void thread_stack_note_main(void)
+{
+    main_thread = (uintptr_t)pthread_self();
+}
+
+uintptr_t thread_stack_main_top(void)
+{
+    return (uintptr_t)__libc_stack_end;
+}
+
+/* A stack may have no guard page to tell it from a coroutine's stack just below, so its bottom must
+ * come from glibc. pthread_getattr_np allocates and locks. This searches the thread's descriptor
+ * for the start and size of the stack, which glibc keeps side by side. */
+static uintptr_t find_bottom(uintptr_t descriptor)
+{
+    enum { DESCRIPTOR_WORDS = 256, MAX_ABOVE = 16 * 1024 };
+    const uintptr_t *words = (const uintptr_t *)descriptor;
+    for (size_t i = 0; i + 1 < DESCRIPTOR_WORDS; i++)
+        if (words[i] >= OS_PAGE && words[i] < descriptor - OS_PAGE && words[i + 1] >= OS_PAGE &&
+            words[i + 1] < descriptor / 2 && words[i] + words[i + 1] - descriptor < MAX_ABOVE)
+            return words[i];
+    return 0;
+}
+
+struct thread_stack thread_stack_own(void)
+{
+    /* glibc keeps the descriptor of every other thread at the top of its stack. */
+    uintptr_t descriptor = (uintptr_t)pthread_self();
+    return descriptor == main_thread ? (struct thread_stack){0, thread_stack_main_top()}
+                                     : (struct thread_stack){find_bottom(descriptor), descriptor};
+}
 
 void glibc_describe_threads(struct ledger_scan *scan)
 {
     static const char get_tls_size[] = "_dl_get_tls_static_info";
-    struct link_map *library = glibc_image();
+    struct link_map *library = image_of_glibc();
     struct link_map *loader = image_defining(image_of_program(), get_tls_size);
     scan->stack_end = thread_stack_main_top();
     if (library == NULL || loader == NULL)

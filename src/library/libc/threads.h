@@ -1,10 +1,24 @@
-/* What the library knows of glibc's threads and mutexes. Never allocates. */
+/* What the library knows of glibc's threads, their stacks and mutexes. Neither allocates nor locks,
+ * so hooks may call it. */
 #pragma once
 
 #include "common/ledger/scan_info.h"
 
 #include <pthread.h>
 #include <stdbool.h>
+
+struct thread_stack {
+    uintptr_t bottom; /* 0 if unknown, and for the main thread, whose stack grows on demand */
+    uintptr_t top;    /* every frame lies below this */
+};
+
+/* Call once, before the rest, on the thread that the process started with. */
+void thread_stack_note_main(void);
+
+uintptr_t thread_stack_main_top(void);
+
+/* The stack of the calling thread. */
+struct thread_stack thread_stack_own(void);
 
 /* Tells a scan where glibc and the loader are, and the sizes of the thread descriptor and of the
  * static TLS below it. */

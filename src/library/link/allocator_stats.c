@@ -78,7 +78,7 @@ void allocator_stats_publish(void)
                         ? peak > GLIBC_MAX_SAMPLED_PEAK
                         : LOAD(&header->tables[LEDGER_CELLS].count) > GLIBC_MAX_BLOCKS;
     if (peak < MIN_PEAK || LOAD(&header->warning) != 0 || !allocator_has_stats() ||
-        (is_large && allocator_is_glibc(allocator_image())))
+        (is_large && allocator_is_glibc()))
         return;
     /* A seccomp filter may kill a process that starts another. */
     if (OS_CALL(prctl, PR_GET_SECCOMP) > 0)

@@ -20,7 +20,7 @@
 
 #define COMMAND "heapledger"
 
-enum { STACK_SIZE = 32 * 1024, VARIABLE_SIZE = 48 };
+enum { STACK_SIZE = 32 * 1024, VARIABLE_SIZE = 48, MAX_VARIABLES = 6 };
 
 static char command[PATH_MAX];
 static char library_path[PATH_MAX]; /* the entry LD_LIBRARY_PATH=, which the command may need */
@@ -65,11 +65,8 @@ static bool try_near_target(const char *library)
     long fd = OS_CALL(openat, AT_FDCWD, library, O_PATH | O_CLOEXEC);
     if (fd < 0)
         return false;
-    char buffer[VARIABLE_SIZE];
-    struct text link = TEXT_IN(buffer);
-    text_add(&link, "/proc/thread-self/fd/");
-    text_add_number(&link, (uint64_t)fd, 10);
-    long length = OS_CALL(readlinkat, AT_FDCWD, buffer, target, sizeof target - 1);
+    const char *link = TEXT_OF(VARIABLE_SIZE, "/proc/thread-self/fd/", TEXT_DECIMAL((uint64_t)fd));
+    long length = OS_CALL(readlinkat, AT_FDCWD, link, target, sizeof target - 1);
     OS_CALL(close, fd);
     return length > 0 && try_near(target);
 }
@@ -100,18 +97,12 @@ static void close_from(int first)
             OS_CALL(close, fd);
 }
 
-/* Adds the option's variable to `environment`, if it is set. */
-static const char **add_variable(const char **environment, struct text variable, const char *name,
-                                 const char *value, bool is_path)
+/* The entry for an option that names a folder, with that made absolute. */
+static const char *folder_variable(struct text variable, const char *prefix, const char *path)
 {
-    TEXT_JOIN(&variable, name, "=");
-    if (is_path)
-        tree_add_path(settings_tree(), &variable, value);
-    else
-        text_add(&variable, value);
-    if (value[0] != '\0')
-        *environment++ = variable.start;
-    return environment;
+    text_add(&variable, prefix);
+    text_add_under(&variable, settings_tree()->origin, path);
+    return variable.start;
 }
 
 static int become_dumper(void *argument)
@@ -125,20 +116,22 @@ static int become_dumper(void *argument)
     for (int fd = 0; fd < HANDOVER_LISTENER_FD; fd++)
         OS_CALL(close, fd);
 
-    char secret[VARIABLE_SIZE];
-    struct text variable = TEXT_IN(secret);
-    text_add(&variable, HANDOVER_SECRET_VARIABLE "=");
-    text_add_number(&variable, settings_tree()->secret, 16);
+    const struct options *options = &settings->options;
     const char *arguments[] = {COMMAND, "dumper", settings_tree()->folder, NULL};
-    static char buffers[3][PATH_MAX + VARIABLE_SIZE];
-    const char *environment[COUNT_OF(buffers) + 4] = {secret};
+    const char *environment[MAX_VARIABLES + 1] = {
+        TEXT_OF(VARIABLE_SIZE, HANDOVER_SECRET_VARIABLE "=", TEXT_HEX(settings_tree()->secret))};
+    const char *listen =
+        TEXT_OF(VARIABLE_SIZE + NAME_MAX, HANDOVER_LISTEN_VARIABLE "=", options->listen);
     const char **next = environment + 1;
-    next = add_variable(next, TEXT_IN(buffers[0]), HANDOVER_CGROUP_VARIABLE,
-                        settings->options.cgroup, true);
-    next = add_variable(next, TEXT_IN(buffers[1]), HANDOVER_LEDGERS_VARIABLE,
-                        settings->options.ledger_dir, true);
-    next = add_variable(next, TEXT_IN(buffers[2]), HANDOVER_LISTEN_VARIABLE,
-                        settings->options.listen, false);
+    static char buffers[2][PATH_MAX + VARIABLE_SIZE];
+    if (options->cgroup[0] != '\0')
+        *next++ =
+            folder_variable(TEXT_IN(buffers[0]), HANDOVER_CGROUP_VARIABLE "=", options->cgroup);
+    if (options->ledger_dir[0] != '\0')
+        *next++ = folder_variable(TEXT_IN(buffers[1]), HANDOVER_LEDGERS_VARIABLE "=",
+                                  options->ledger_dir);
+    if (options->listen[0] != '\0')
+        *next++ = listen;
     if (warn_given() >> WARNING_FOLDER & 1)
         *next++ = HANDOVER_WARNED_VARIABLE "=1";
     if (library_path[0] != '\0')

@@ -1,5 +1,4 @@
-/* Waits for the dumper to write the final profile, and notices its death. Safe in signal handlers.
- */
+/* Waits for the final profile, and notices the dumper's death. Safe in signal handlers. */
 #pragma once
 
 #include "common/ledger/format.h"

@@ -28,23 +28,6 @@ static bool is_trusted(long connection)
            (peer.uid == 0 || peer.uid == OS_CALL(geteuid) || peer.uid == OS_CALL(getuid));
 }
 
-static long send_ledger(long connection, int ledger)
-{
-    struct handover handover = {settings_tree()->secret};
-    alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof ledger)] = {0};
-    struct msghdr message = {
-        .msg_iov = &(struct iovec){&handover, sizeof handover},
-        .msg_iovlen = 1,
-        .msg_control = control,
-        .msg_controllen = sizeof control,
-    };
-    struct cmsghdr *rights = CMSG_FIRSTHDR(&message);
-    *rights = (struct cmsghdr){CMSG_LEN(sizeof ledger), SOL_SOCKET, SCM_RIGHTS};
-    memcpy(CMSG_DATA(rights), &ledger, sizeof ledger);
-    long sent = OS_CALL(sendmsg, connection, &message, MSG_NOSIGNAL);
-    return MIN(sent, 0);
-}
-
 long handover_connect(void)
 {
     long connection = new_socket();
@@ -63,9 +46,20 @@ static long deliver(int ledger)
     long connection = handover_connect();
     if (connection < 0)
         return connection;
-    long result = send_ledger(connection, ledger);
+    struct handover handover = {settings_tree()->secret};
+    alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof ledger)] = {0};
+    struct msghdr message = {
+        .msg_iov = &(struct iovec){&handover, sizeof handover},
+        .msg_iovlen = 1,
+        .msg_control = control,
+        .msg_controllen = sizeof control,
+    };
+    struct cmsghdr *rights = CMSG_FIRSTHDR(&message);
+    *rights = (struct cmsghdr){CMSG_LEN(sizeof ledger), SOL_SOCKET, SCM_RIGHTS};
+    memcpy(CMSG_DATA(rights), &ledger, sizeof ledger);
+    long sent = OS_CALL(sendmsg, connection, &message, MSG_NOSIGNAL);
     OS_CALL(close, connection);
-    return result;
+    return MIN(sent, 0);
 }
 
 /* The ledger waits in the socket, so the host need not wait for the dumper to load. */
@@ -88,14 +82,9 @@ static long deliver_to_new_dumper(int ledger)
 
 static void map_marker(const struct ledger_header *header)
 {
-    char buffer[64];
-    struct text name = TEXT_IN(buffer);
-    text_add(&name, MARKER_PREFIX);
-    text_add_number(&name, settings_tree()->socket, 16);
-    text_add(&name, ":");
-    text_add_number(&name, header->key, 16);
-    text_add(&name, header->is_root ? ":1" : ":0");
-    long fd = OS_CALL(memfd_create, buffer, MFD_CLOEXEC);
+    const char *name = TEXT_OF(64, MARKER_PREFIX, TEXT_HEX(settings_tree()->socket), ":",
+                               TEXT_HEX(header->key), header->is_root ? ":1" : ":0");
+    long fd = OS_CALL(memfd_create, name, MFD_CLOEXEC);
     if (fd < 0)
         return;
     long page = OS_CALL(mmap, 0, OS_PAGE, PROT_NONE, MAP_SHARED, fd, 0);

@@ -1,8 +1,12 @@
-/* The host's own requests to its dumper, made as a command would. Never calls malloc; keeps errno.
- * Both return 0 or a negative error, and need a profiled process. */
+/* The host's own requests to its dumper for a profile. Never calls malloc. */
 #pragma once
 
 #include <heapledger.h>
 
+/* These ask as a command would, and need a profiled process. They keep errno, and return 0 or a
+ * negative error. */
 int requests_dump(void);
 int requests_fetch(heapledger_writer *write, void *argument);
+
+/* Has the signal of the `signal` option ask too, unless it is already caught or ignored. */
+void requests_install_signal(void);

@@ -34,13 +34,8 @@ static void allow_dumper_to_trace(struct ledger_header *header)
            os_now(CLOCK_MONOTONIC) < deadline)
         os_sleep(MILLISECOND / 4);
     uint32_t dumper = ACQUIRE(&header->dumper) & FUTEX_TID_MASK;
-    char buffer[32];
-    struct text path = TEXT_IN(buffer);
-    text_add(&path, "/proc/");
-    text_add_number(&path, dumper, 10);
-    text_add(&path, "/comm");
     /* In another PID namespace, the id belongs to some other process. */
-    if (file_starts_with(buffer, "heapledger\n"))
+    if (file_starts_with(TEXT_OF(32, "/proc/", TEXT_DECIMAL(dumper), "/comm"), "heapledger\n"))
         OS_CALL(prctl, PR_SET_PTRACER, dumper);
 }
 

@@ -47,24 +47,17 @@ static void write_final_profile(bool with_allocator_stats)
     os_restore_signals(mask | signals_pending() | SIGNAL_BIT(SIGNAL_SETXID));
 }
 
-static void handle_exit(void *unused)
+static void handle_exit(void)
 {
-    (void)unused;
     /* The flush may block, so it needs the host's signals and threads as they are. */
     if (has_own_ledger())
         glibc_flush_streams();
     write_final_profile(true);
 }
 
-static void handle_quick_exit(void *unused)
-{
-    (void)unused;
-    exit_immediately();
-}
-
 void exit_register(void)
 {
-    glibc_add_exit_handlers(handle_exit, handle_quick_exit);
+    glibc_add_exit_handlers(handle_exit, exit_immediately);
 }
 
 void exit_immediately(void)

@@ -31,7 +31,7 @@ void fork_resume_child(void)
 {
     /* Emulators accept MADV_WIPEONFORK and ignore it. */
     if (hook_guard_is_started() && !host_is_caller())
-        storage_wipe_now();
+        memset(wiped_on_fork_start, 0, WIPED_ON_FORK_SIZE);
     libunwind_after_fork_in_child();
     sampler_after_fork_in_child();
     if (hook_guard_is_inside()) {

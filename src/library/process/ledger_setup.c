@@ -42,7 +42,7 @@ static bool writes_in_place(const struct statfs *system)
 /* Returns the descriptor. If that is negative it has warned, and `path` is empty. */
 static int create_file(struct text *path)
 {
-    tree_add_path(settings_tree(), path, settings->options.ledger_dir);
+    text_add_under(path, settings_tree()->origin, settings->options.ledger_dir);
     struct statfs system;
     int fd = os_make_folders(path->start);
     if (fd == 0)
@@ -53,11 +53,8 @@ static int create_file(struct text *path)
     if (fd == 0) {
         text_add(path, "/");
         text_add_file_name(path, settings->name, MAX_NAME_LENGTH);
-        text_add(path, ".");
-        text_add_number(path, host_pid(), 10);
-        text_add(path, ".");
-        text_add_number(path, (uint32_t)os_random(), 16);
-        text_add(path, LEDGER_EXTENSION);
+        TEXT_JOIN(path, ".", TEXT_DECIMAL(host_pid()), ".", TEXT_HEX((uint32_t)os_random()),
+                  LEDGER_EXTENSION);
         fd = path->cut
                  ? -ENAMETOOLONG
                  : ledger_create_file(host_ledger(), settings->options.max_memory, path->start);

@@ -4,9 +4,9 @@
 #include "library/host/settings.h"
 #include "library/host/warn.h"
 #include "library/libc/symbol_versions.h"
-#include "library/libc/thread_stack.h"
-#include "library/link/dump_signal.h"
+#include "library/libc/threads.h"
 #include "library/link/dumper_spawn.h"
+#include "library/link/requests.h"
 #include "library/link/scan_info.h"
 #include "library/process/ledger_setup.h"
 #include "library/record/hook_guard.h"
@@ -15,6 +15,7 @@
 #include "library/unwind/libunwind.h"
 
 #include <errno.h>
+#include <sys/mman.h>
 
 static WIPED_ON_FORK struct lock start_lock;
 
@@ -22,10 +23,9 @@ static WIPED_ON_FORK struct lock start_lock;
 static bool begin_program(void)
 {
     const char *old_glibc = glibc_connect();
-    long wipe_error = storage_wipe_on_fork();
+    long wipe_error = OS_CALL(madvise, wiped_on_fork_start, WIPED_ON_FORK_SIZE, MADV_WIPEONFORK);
     /* No other thread can exist yet, as starting one allocates. */
     thread_stack_note_main();
-    warn_init();
     settings_read();
     if (!settings_select_host())
         return false;
@@ -64,7 +64,7 @@ static void start(void)
     }
     /* Also where set-up failed: the signal would kill a host that its user thinks is profiled. */
     if (is_new_program && settings_select_host())
-        dump_signal_install();
+        requests_install_signal();
     hook_guard_refresh_threads();
 }
 

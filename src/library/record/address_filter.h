@@ -6,9 +6,6 @@
 #include "library/host/storage.h"
 
 #include <stdalign.h>
-#include <stdatomic.h>
-#include <stdbool.h>
-#include <stdint.h>
 
 enum { ADDRESS_FILTER_BITS = 17, ADDRESS_FILTER_GRAIN_BITS = 5 };
 

@@ -66,8 +66,7 @@ ALWAYS_INLINE void hook_guard_restore(uint32_t mode)
 
 enum guard_purpose { FOR_ALLOCATION, FOR_BOOKKEEPING /* admitted even while ignoring */ };
 
-/* The slow path: gives the calling thread its state, or updates it. Returns whether it may record.
- */
+/* The slow path: gives the thread its state, or updates it. Returns whether it may record. */
 bool hook_guard_admit(enum guard_purpose purpose);
 
 struct hook_guard {

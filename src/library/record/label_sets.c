@@ -61,16 +61,11 @@ static uint32_t find(uint64_t identity)
     return index != 0 && table->records[index].identity == identity ? index : 0;
 }
 
-static uint32_t overflow(uint32_t result)
+uint32_t label_sets_overflow(uint32_t result)
 {
     if (host_header() != NULL)
         atomic_fetch_add(&host_header()->overflows, 1);
     return result;
-}
-
-uint32_t label_sets_overflow(void)
-{
-    return overflow(0);
 }
 
 /* NULL if there is no memory; `unlock` must follow either way. */
@@ -161,7 +156,7 @@ static uint32_t admit_label(struct label_table *table, const struct label_name *
         return found;
     if (key == NULL || other == 0 || LOAD(&key->values) >= LABEL_MAX_VALUES ||
         !has_room(table, false))
-        return overflow(other);
+        return label_sets_overflow(other);
     return add_label(table, name, value, length,
                      (struct label_record){.set.ordinal = atomic_fetch_add(&key->values, 1) + 1,
                                            .identity = identity,
@@ -192,10 +187,11 @@ uint32_t label_sets_single(enum label_kind kind, const char *key, const char *va
     if (LIKELY(label != 0))
         return label;
     if (is_past_limit(&name) && find(identity) == 0)
-        return overflow(find(name.key_hash));
+        return label_sets_overflow(find(name.key_hash));
     uint64_t mask;
     struct label_table *table = lock(&mask);
-    label = table != NULL ? admit_label(table, &name, value, length, identity) : overflow(0);
+    label =
+        table != NULL ? admit_label(table, &name, value, length, identity) : label_sets_overflow(0);
     unlock(mask);
     return label;
 }
@@ -240,5 +236,5 @@ uint32_t label_sets_join(uint32_t outer, uint32_t label)
     if (LIKELY(joined != 0))
         return joined;
     uint32_t other = LOAD(&shared_table)->records[label].other;
-    return overflow(other != 0 ? join(outer, other) : 0);
+    return label_sets_overflow(other != 0 ? join(outer, other) : 0);
 }

@@ -33,7 +33,7 @@ uint32_t label_sets_single(enum label_kind kind, const char *key, const char *va
  * room. */
 uint32_t label_sets_join(uint32_t outer, uint32_t label);
 
-/* Counts one overflow, and returns the empty set. */
-uint32_t label_sets_overflow(void);
+/* Counts one overflow, and returns `result`: the set that stands in for the one wanted. */
+uint32_t label_sets_overflow(uint32_t result);
 
 const struct label_set *label_sets_at(uint32_t set);

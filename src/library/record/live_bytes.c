@@ -18,18 +18,18 @@ void live_bytes_init(void)
     STORE(&growth_mark, 0);
 }
 
-static struct ledger_live_bytes *header_level(void)
+static struct ledger_live_bytes *shared_total(void)
 {
     return &host_mapped_header()->live_bytes;
 }
 
-static void begin_round(struct ledger_live_bytes *level, uint32_t round)
+static void begin_round(struct ledger_live_bytes *total, uint32_t round)
 {
     ASSERT(lock_is_held(LOCK_LIVE_BYTES));
-    STORE(&level->bytes, 0);
-    STORE(&level->peak, 0);
+    STORE(&total->bytes, 0);
+    STORE(&total->peak, 0);
     STORE(&growth_mark, 0);
-    RELEASE(&level->round, round);
+    RELEASE(&total->round, round);
     struct ledger_site *shared = host_site(SITE_UNKNOWN);
     STORE(&shared->objects, 0);
     STORE(&shared->space, 0);
@@ -42,26 +42,26 @@ void live_bytes_enter_round(struct live_bytes_share *share, uint32_t round)
     share->batch = 0;
     STORE(&share->round, round);
     lock_take(&peak_lock, LOCK_LIVE_BYTES);
-    if (LOAD(&header_level()->round) < round)
-        begin_round(header_level(), round);
+    if (LOAD(&shared_total()->round) < round)
+        begin_round(shared_total(), round);
     lock_release(&peak_lock);
 }
 
-static bool is_new_peak(const struct ledger_live_bytes *level, int64_t bytes)
+static bool is_new_peak(const struct ledger_live_bytes *total, int64_t bytes)
 {
-    int64_t peak = LOAD(&level->peak);
+    int64_t peak = LOAD(&total->peak);
     return bytes > peak + peak / PEAK_STEPS;
 }
 
-static void declare_peak(struct ledger_live_bytes *level)
+static void declare_peak(struct ledger_live_bytes *total)
 {
     lock_take(&peak_lock, LOCK_LIVE_BYTES);
-    int64_t bytes = LOAD(&level->bytes);
-    if (is_new_peak(level, bytes)) {
+    int64_t bytes = LOAD(&total->bytes);
+    if (is_new_peak(total, bytes)) {
         peak_declare(host_mapped_header());
         /* A block that was freed meanwhile may not be part of this peak. */
-        int64_t after = atomic_load(&level->bytes);
-        STORE(&level->peak, MIN(bytes, after));
+        int64_t after = atomic_load(&total->bytes);
+        STORE(&total->peak, MIN(bytes, after));
     }
     lock_release(&peak_lock);
 }
@@ -79,20 +79,20 @@ static void check_growth(int64_t bytes)
 
 void live_bytes_report(struct live_bytes_share *share)
 {
-    struct ledger_live_bytes *level = header_level();
+    struct ledger_live_bytes *total = shared_total();
     int64_t change = LOAD(&share->change);
     STORE(&share->change, 0);
-    if (UNLIKELY(LOAD(&share->round) != ACQUIRE(&level->round)))
+    if (UNLIKELY(LOAD(&share->round) != ACQUIRE(&total->round)))
         return;
-    int64_t bytes = atomic_fetch_add(&level->bytes, change) + change;
-    if (change > 0 && is_new_peak(level, bytes))
-        declare_peak(level);
-    share->batch = LOAD(&level->peak) / BATCH_STEPS;
+    int64_t bytes = atomic_fetch_add(&total->bytes, change) + change;
+    if (change > 0 && is_new_peak(total, bytes))
+        declare_peak(total);
+    share->batch = LOAD(&total->peak) / BATCH_STEPS;
     if (settings->options.growth != 0) {
         check_growth(bytes);
         share->batch = MIN(share->batch, (int64_t)settings->options.growth / GROWTH_STEPS);
     }
-    uint32_t threads = LOAD(&level->threads);
+    uint32_t threads = LOAD(&total->threads);
     if (threads > 1)
         share->batch = MAX(share->batch / threads, MIN_SHARED_BATCH);
 }

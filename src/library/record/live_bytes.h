@@ -7,11 +7,6 @@
 
 #include "common/base/compiler.h"
 
-#include <stdatomic.h>
-#include <stdint.h>
-
-#include <stdalign.h>
-
 /* One thread's part of the total, which is in the ledger's header. */
 struct live_bytes_share {
     _Atomic int64_t change; /* not yet reported */

@@ -19,12 +19,6 @@ struct site_charge {
     uint32_t size_class; /* see struct ledger_site */
 };
 
-static NOINLINE uint32_t add_heap_site(struct thread *thread, uint64_t hash, uint32_t size_class)
-{
-    return site_add(thread, hash, (struct site_key){.size_class = (uint16_t)size_class},
-                    thread->labels);
-}
-
 static COLD uint32_t count_as_unknown(uint64_t objects, uint64_t space)
 {
     struct ledger_site *site = host_site(SITE_UNKNOWN);
@@ -41,7 +35,8 @@ ALWAYS_INLINE uint32_t count_allocation(struct thread *thread, struct site_charg
     uint64_t hash = walker_walk(&thread->walker, caller.pc, caller.sp, caller.fp) ^ thread->salt ^
                     charge.size_class * HASH_GOLDEN;
     uint32_t index = site_index_find(&thread->sites, hash)->site;
-    if (UNLIKELY(index == 0) && (index = add_heap_site(thread, hash, charge.size_class)) == 0)
+    struct site_key key = {.size_class = (uint16_t)charge.size_class};
+    if (UNLIKELY(index == 0) && (index = site_add(thread, hash, key, thread->labels)) == 0)
         return count_as_unknown(charge.objects, charge.space);
     struct ledger_site *site = host_site(index);
     OWNER_ADD(&site->objects, charge.objects);

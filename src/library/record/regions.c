@@ -19,11 +19,6 @@ static struct region_table {
     struct cell_cache cache;
 } regions;
 
-struct region_change {
-    uint32_t epoch; /* one for all, so that a snapshot sees a range or else what is left of it */
-    bool is_complete;
-};
-
 void regions_init(void)
 {
     regions = (struct region_table){0};
@@ -87,7 +82,8 @@ static void treap_remove(struct region_node **link)
     *link = below != NULL ? below : above;
 }
 
-static void add(struct region_change *change, struct region region, uintptr_t start, uintptr_t end)
+/* Adds the part of `region` from `start` to `end`. Returns false if there is no room. */
+static bool add(uint32_t epoch, struct region region, uintptr_t start, uintptr_t end)
 {
     ASSERT(lock_is_held(LOCK_REGIONS));
     for (region.start = start; region.start < end; region.start = region.end) {
@@ -96,26 +92,25 @@ static void add(struct region_change *change, struct region region, uintptr_t st
             regions.spare = arena_take(host_arena(), sizeof *regions.spare);
         struct region_node *node = regions.spare;
         uint32_t cell = node != NULL ? blocks_take(host_blocks(), &regions.cache) : 0;
-        if (cell == 0) {
-            change->is_complete = false;
-            return;
-        }
+        if (cell == 0)
+            return false;
         regions.spare = node->above;
         *node = (struct region_node){.region = region, .cell = cell};
         treap_insert(node);
-        blocks_write(host_blocks(), cell, change->epoch,
+        blocks_write(host_blocks(), cell, epoch,
                      region.start | (uint64_t)CELL_MAPPING << CELL_KIND_SHIFT,
                      (struct block){.size = region.end - region.start,
                                     .site = region.site,
                                     .flagged = region.owner == REGION_ALLOCATOR});
     }
+    return true;
 }
 
-static void drop(struct region_change *change, struct region_node **link)
+static void drop(uint32_t epoch, struct region_node **link)
 {
     struct region_node *node = *link;
     treap_remove(link);
-    blocks_release_in(host_blocks(), &regions.cache, node->cell, change->epoch);
+    blocks_release_in(host_blocks(), &regions.cache, node->cell, epoch);
     node->above = regions.spare;
     regions.spare = node;
 }
@@ -123,7 +118,9 @@ static void drop(struct region_change *change, struct region_node **link)
 bool regions_assign(struct region region)
 {
     lock_take(&regions.lock, LOCK_REGIONS);
-    struct region_change change = {blocks_epoch(host_blocks()), true};
+    /* With one epoch for all, a snapshot sees a range or else what is left of it. */
+    uint32_t epoch = blocks_epoch(host_blocks());
+    bool is_complete = true;
     for (uintptr_t at = region.start; at < region.end;) {
         struct region_node **link = find(at);
         if (link == NULL || (*link)->region.start >= region.end)
@@ -132,14 +129,14 @@ bool regions_assign(struct region region)
         at = old.end;
         if (old.sequence > region.sequence && region.owner == REGION_NOBODY)
             continue;
-        drop(&change, link);
-        add(&change, old, old.start, region.start);
-        add(&change, old, region.end, old.end);
+        drop(epoch, link);
+        is_complete &= add(epoch, old, old.start, region.start);
+        is_complete &= add(epoch, old, region.end, old.end);
     }
     if (region.owner != REGION_NOBODY)
-        add(&change, region, region.start, region.end);
+        is_complete &= add(epoch, region, region.start, region.end);
     lock_release(&regions.lock);
-    return change.is_complete;
+    return is_complete;
 }
 
 enum region_owner regions_owner(uintptr_t address)

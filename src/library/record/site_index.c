@@ -14,8 +14,10 @@ bool site_index_init(struct site_index *sites, struct arena *arena)
     return sites->entries != NULL;
 }
 
-static bool grow(struct site_index *sites, struct arena *arena)
+bool site_index_make_room(struct site_index *sites, struct arena *arena)
 {
+    if (sites->count <= sites->mask / 8 * 5)
+        return true;
     struct site_index old = *sites;
     unsigned old_bits = (unsigned)__builtin_popcount(old.mask) + ENTRY_SIZE_BITS;
     struct site_index_entry *entries = arena_take_array(arena, old_bits + 1);
@@ -28,26 +30,4 @@ static bool grow(struct site_index *sites, struct arena *arena)
             *site_index_find(sites, old.entries[i].hash) = old.entries[i];
     arena_return_array(arena, old.entries, old_bits);
     return true;
-}
-
-uint32_t site_index_add(struct site_index *sites, struct ledger *ledger, struct arena *arena,
-                        uint64_t hash, struct site_key key)
-{
-    if (key.context == 0 || (sites->count > sites->mask / 8 * 5 && !grow(sites, arena)))
-        return 0;
-    uint32_t index = ledger_append(ledger, LEDGER_SITES, 1);
-    if (index == 0)
-        return 0;
-    struct ledger_site *site = ledger_record(&ledger->view, LEDGER_SITES, index);
-    site->thread = key.thread;
-    site->size_class = key.size_class;
-    site->kind = key.kind;
-    site->labels = key.labels;
-    site->function = key.function;
-    STORE(&site->round, key.round);
-    RELEASE(&site->context, key.context);
-    ASSERT(site_index_find(sites, hash)->site == 0);
-    *site_index_find(sites, hash) = (struct site_index_entry){hash, index};
-    sites->count++;
-    return index;
 }

@@ -5,7 +5,6 @@
 #pragma once
 
 #include "common/base/arena.h"
-#include "common/ledger/ledger.h"
 
 struct site_index_entry {
     uint64_t hash;
@@ -31,18 +30,6 @@ ALWAYS_INLINE struct site_index_entry *site_index_find(const struct site_index *
     }
 }
 
-/* See struct ledger_site. */
-struct site_key {
-    uint32_t context;
-    uint32_t thread;
-    uint32_t round;
-    uint32_t labels;
-    int32_t function;
-    uint16_t size_class;
-    uint16_t kind;
-};
-
-/* Adds a site for a hash that site_index_find did not know. Returns it, or 0 when there is no room.
- */
-uint32_t site_index_add(struct site_index *sites, struct ledger *ledger, struct arena *arena,
-                        uint64_t hash, struct site_key key);
+/* Grows the table if need be. If it returns true, the caller may fill in one more entry, and then
+ * adds 1 to `count`. */
+bool site_index_make_room(struct site_index *sites, struct arena *arena);

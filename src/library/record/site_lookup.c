@@ -5,13 +5,26 @@
 
 uint32_t site_add(struct thread *thread, uint64_t hash, struct site_key key, uint32_t labels)
 {
-    ASSERT(hook_guard_is_inside());
-    key.context = walker_context(&thread->walker);
-    key.thread = thread->name;
-    key.round = LOAD(&thread->live_bytes.round);
-    if (labels != 0 && (key.labels = intern_text(host_ledger(), label_sets_at(labels)->text)) == 0)
+    ASSERT(hook_guard_is_inside() && site_index_find(&thread->sites, hash)->site == 0);
+    uint32_t context = walker_context(&thread->walker);
+    uint32_t text = labels != 0 ? intern_text(host_ledger(), label_sets_at(labels)->text) : 0;
+    if (context == 0 || (labels != 0 && text == 0) ||
+        !site_index_make_room(&thread->sites, host_arena()))
         return 0;
-    return site_index_add(&thread->sites, host_ledger(), host_arena(), hash, key);
+    uint32_t index = ledger_append(host_ledger(), LEDGER_SITES, 1);
+    if (index == 0)
+        return 0;
+    struct ledger_site *site = host_site(index);
+    site->thread = thread->name;
+    site->size_class = key.size_class;
+    site->kind = key.kind;
+    site->labels = text;
+    site->function = key.function;
+    STORE(&site->round, LOAD(&thread->live_bytes.round));
+    RELEASE(&site->context, context);
+    *site_index_find(&thread->sites, hash) = (struct site_index_entry){hash, index};
+    thread->sites.count++;
+    return index;
 }
 
 uint32_t site_lookup(struct thread *thread, struct site_key key, uint32_t labels,

@@ -1,8 +1,15 @@
 /* Finds or adds the site of a stack, also for what is not on the heap: pools, calls and lock waits.
- * For hooks. In each function, the thread fills in the context, name, round and labels of `key`. */
+ * For hooks. */
 #pragma once
 
 #include "library/record/threads.h"
+
+/* What sets a site apart, beside its stack, its thread and its labels. See struct ledger_site. */
+struct site_key {
+    int32_t function;
+    uint16_t size_class;
+    uint16_t kind;
+};
 
 /* Adds a site for the stack that the thread's walker took last. Returns 0 if there is no room. */
 uint32_t site_add(struct thread *thread, uint64_t hash, struct site_key key, uint32_t labels);

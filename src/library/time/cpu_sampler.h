@@ -6,8 +6,6 @@
 
 #include "common/ledger/time_queue.h"
 
-#include <stdbool.h>
-
 /* Whether this process is to take such samples. */
 bool cpu_sampler_is_wanted(void);
 

@@ -3,7 +3,7 @@
 #include "library/host/identity.h"
 #include "library/host/ledger.h"
 #include "library/host/settings.h"
-#include "library/libc/thread_stack.h"
+#include "library/libc/threads.h"
 #include "library/time/time_queue.h"
 
 #include <sys/mman.h>

@@ -4,9 +4,6 @@
 
 #include "common/ledger/time_queue.h"
 
-#include <stdbool.h>
-#include <stddef.h>
-
 /* Gives a new ledger its queue, if the options ask for time. */
 void time_queue_create(void);
 

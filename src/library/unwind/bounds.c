@@ -1,7 +1,7 @@
 #include "library/unwind/bounds.h"
 
 #include "common/base/os.h"
-#include "library/libc/thread_stack.h"
+#include "library/libc/threads.h"
 
 /* An address further than this below the known part is taken for another stack, without probing. */
 #define MAX_EXTENSION (64 * MIB)

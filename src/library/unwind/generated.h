@@ -7,8 +7,6 @@
 
 #include "common/base/lock.h"
 
-#include <stddef.h>
-
 enum { GENERATED_NAME_SIZE = 224 };
 
 struct generated_function {
