@@ -5,7 +5,6 @@
 #include "library/host/warn.h"
 #include "library/libc/allocator.h"
 #include "library/libc/rebind.h"
-#include "library/process/start.h"
 #include "library/time/cpu_sampler.h"
 #include "library/time/time_queue.h"
 

@@ -31,9 +31,6 @@ void free(void *block)
         real.free(block);
 }
 
-/* Every form of delete comes here too. */
-void hook_cfree(void *block) __attribute__((alias("free"), nothrow, leaf));
-
 static NOINLINE void *recorded_calloc(size_t count, size_t size)
 {
     hooks_start();
@@ -67,25 +64,31 @@ void *realloc(void *block, size_t size)
                : real.realloc(block, size);
 }
 
+/* Returns the mode for hook_guard_restore. */
+ALWAYS_INLINE uint32_t begin_aligned(void)
+{
+    hooks_start();
+    real_find_allocator();
+    return hook_guard_ignore();
+}
+
 int posix_memalign(void **result, size_t alignment, size_t size)
 {
-    real_find_allocator();
-    uint32_t mode = hook_guard_ignore();
+    uint32_t mode = begin_aligned();
     int error = real.posix_memalign(result, alignment, size);
     hook_guard_restore(mode);
     if (error == 0)
-        hooks_record_if_due(*result, size, CPU_CALLER());
+        process_record_if_due(*result, size, CPU_CALLER());
     return error;
 }
 
 #define ALIGNED_HOOK(name, recorded_size, parameters, ...)                                         \
     void *name parameters                                                                          \
     {                                                                                              \
-        real_find_allocator();                                                                     \
-        uint32_t mode = hook_guard_ignore();                                                       \
+        uint32_t mode = begin_aligned();                                                           \
         void *block = real.name(__VA_ARGS__);                                                      \
         hook_guard_restore(mode);                                                                  \
-        return hooks_record_if_due(block, recorded_size, CPU_CALLER());                            \
+        return process_record_if_due(block, recorded_size, CPU_CALLER());                          \
     }
 
 ALIGNED_HOOK(aligned_alloc, size, (size_t alignment, size_t size), alignment, size)

@@ -1,7 +1,7 @@
 /* The hooks for what an allocator offers beside the C functions: the C++ operators, and jemalloc's
  * mallocx family. */
-#include "library/hooks/install.h"
 #include "library/hooks/list.h"
+#include "library/process/start.h"
 
 #include <errno.h>
 
@@ -12,14 +12,14 @@ static COLD void *retry_new(new_operator *original, size_t size, size_t second, 
     void *block = original(size, second, third);
     uint32_t cell = record_detach(block);
     record_reattach(cell, block);
-    return cell != 0 ? block : hooks_record_if_due(block, size, CPU_CALLER());
+    return cell != 0 ? block : process_record_if_due(block, size, CPU_CALLER());
 }
 
 #define NEW_HOOK(name, allocation)                                                                 \
     void *hook_##name(size_t size, size_t second, size_t third)                                    \
     {                                                                                              \
         void *block = allocation;                                                                  \
-        return LIKELY(block != NULL) ? hooks_record_if_due(block, size, CPU_CALLER())              \
+        return LIKELY(block != NULL) ? process_record_if_due(block, size, CPU_CALLER())            \
                                      : retry_new(real.name, size, second, third);                  \
     }
 #define PLAIN_NEW_HOOK(name) NEW_HOOK(name, real.malloc(size))
@@ -27,6 +27,13 @@ static COLD void *retry_new(new_operator *original, size_t size, size_t second, 
 
 NEW_OPERATORS(PLAIN_NEW_HOOK)
 ALIGNED_NEW_OPERATORS(ALIGNED_NEW_HOOK)
+
+/* Every form of delete comes here too. */
+void hook_cfree(void *block)
+{
+    record_free_if_held(block);
+    real.free(block);
+}
 
 /* glibc's goes through realloc, but mimalloc's does not. */
 void *hook_reallocarray(void *block, size_t count, size_t size)
@@ -40,12 +47,12 @@ void *hook_reallocarray(void *block, size_t count, size_t size)
 
 void *hook_mallocx(size_t size, int flags)
 {
-    return hooks_record_if_due(real.mallocx(size, flags), size, CPU_CALLER());
+    return process_record_if_due(real.mallocx(size, flags), size, CPU_CALLER());
 }
 
 void *hook_rallocx(void *block, size_t size, int flags)
 {
-    hooks_start();
+    process_start();
     uint32_t cell = record_detach(block);
     void *moved = real.rallocx(block, size, flags);
     record_move(cell, block, moved, MAX(size, (size_t)1), CPU_CALLER());
@@ -54,7 +61,7 @@ void *hook_rallocx(void *block, size_t size, int flags)
 
 size_t hook_xallocx(void *block, size_t size, size_t extra, int flags)
 {
-    hooks_start();
+    process_start();
     size_t usable = real.xallocx(block, size, extra, flags);
     if (usable >= size) {
         size += MIN(extra, usable - size);

@@ -3,7 +3,6 @@
 #include "library/host/identity.h"
 #include "library/process/ledger_setup.h"
 #include "library/process/start.h"
-#include "library/record/hook_guard.h"
 #include "library/record/sampler.h"
 #include "library/time/cpu_timers.h"
 #include "library/unwind/libunwind.h"

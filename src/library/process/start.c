@@ -9,7 +9,6 @@
 #include "library/link/requests.h"
 #include "library/link/scan_info.h"
 #include "library/process/ledger_setup.h"
-#include "library/record/hook_guard.h"
 #include "library/record/sampler.h"
 #include "library/time/cpu_sampler.h"
 #include "library/unwind/libunwind.h"

@@ -2,6 +2,20 @@
  * whichever comes first. */
 #pragma once
 
+#include "library/record/hook_guard.h"
+#include "library/record/record.h"
+
 /* Starts this process unless it has started, or the calling thread is inside a hook. Never
- * allocates; keeps errno. Hooks call hooks_start instead. */
+ * allocates; keeps errno. */
 void process_start(void);
+
+/* Counts an allocation down, and records it if it is due. It may be the first in the child of a
+ * bare fork. Returns `block`, which may be NULL. */
+ALWAYS_INLINE void *process_record_if_due(void *block, size_t size, struct registers caller)
+{
+    if (block == NULL || !sampler_is_due(size))
+        return block;
+    if (UNLIKELY(!hook_guard_is_started()))
+        process_start();
+    return record_allocation(block, size, caller);
+}

@@ -13,12 +13,3 @@ void address_filter_hold_all(void)
     address_filter.mask = 0;
     atomic_thread_fence(memory_order_release);
 }
-
-void address_filter_count(const void *block, int change)
-{
-    /* A counter that has been full stays so, as its true count is lost. */
-    _Atomic uint8_t *counter = address_filter_counter(block);
-    for (uint8_t count = LOAD(counter); count != UINT8_MAX;)
-        if (atomic_compare_exchange_weak(counter, &count, (uint8_t)(count + change)))
-            break;
-}
