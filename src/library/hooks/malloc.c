@@ -82,6 +82,7 @@ int posix_memalign(void **result, size_t alignment, size_t size)
     return error;
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define ALIGNED_HOOK(name, recorded_size, parameters, ...)                                         \
     void *name parameters                                                                          \
     {                                                                                              \
@@ -96,6 +97,7 @@ ALIGNED_HOOK(memalign, size, (size_t alignment, size_t size), alignment, size)
 ALIGNED_HOOK(valloc, size, (size_t size), size)
 /* Whole pages are what the caller asks for. */
 ALIGNED_HOOK(pvalloc, ROUND_UP(size, OS_PAGE), (size_t size), size)
+// NOLINTEND(bugprone-macro-parentheses)
 
 /* C23 lets these call free. That may be one which comes before ours, and owns the block. */
 void free_sized(void *block, size_t size)

@@ -15,6 +15,7 @@ static COLD void *retry_new(new_operator *original, size_t size, size_t second, 
     return cell != 0 ? block : process_record_if_due(block, size, CPU_CALLER());
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define NEW_HOOK(name, allocation)                                                                 \
     void *hook_##name(size_t size, size_t second, size_t third)                                    \
     {                                                                                              \
@@ -24,6 +25,7 @@ static COLD void *retry_new(new_operator *original, size_t size, size_t second, 
     }
 #define PLAIN_NEW_HOOK(name) NEW_HOOK(name, real.malloc(size))
 #define ALIGNED_NEW_HOOK(name) NEW_HOOK(name, real.memalign(second, size))
+// NOLINTEND(bugprone-macro-parentheses)
 
 NEW_OPERATORS(PLAIN_NEW_HOOK)
 ALIGNED_NEW_OPERATORS(ALIGNED_NEW_HOOK)
