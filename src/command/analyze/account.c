@@ -56,12 +56,6 @@ static const char *why_none(const struct profile *profile)
            "them";
 }
 
-static const char *text_or(const struct profile *profile, enum fact_kind kind, const char *fallback)
-{
-    const char *value = facts_text(profile, kind);
-    return value != NULL ? value : fallback;
-}
-
 /* Bounds the error of the estimate of the memory that blocks take up, which is also the error of
  * what it leaves: the free and the unexplained bytes.
  *
@@ -91,8 +85,10 @@ static void add_error(struct account *account, const struct profile *profile)
 
 const char *account_read(struct account *account, const struct profile *profile)
 {
-    *account = (struct account){.allocator = text_or(profile, FACT_ALLOCATOR, "unknown"),
-                                .program = text_or(profile, FACT_NAME, "")};
+    const char *allocator = facts_text(profile, FACT_ALLOCATOR);
+    const char *program = facts_text(profile, FACT_NAME);
+    *account = (struct account){.allocator = allocator != NULL ? allocator : "unknown",
+                                .program = program != NULL ? program : ""};
     if (!facts_resident(profile, &account->figures))
         return why_none(profile);
     const int64_t *of = account->figures.of;

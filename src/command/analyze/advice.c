@@ -55,13 +55,10 @@ static void advise_on_free(struct adviser *adviser)
     advise_on(adviser, FIGURE_GAPS, "in gaps between live blocks",
               "New blocks will fill those that they fit. To close them, allocate blocks that die "
               "together next to each other.");
-    if (of[FIGURE_PINNED] < 0) {
-        char *remedy = memory_format("Profile without sampling to learn how much of it is in whole "
-                                     "pages. %s",
-                                     release);
+    AUTO_FREE char *remedy = memory_format(
+        "Profile without sampling to learn how much of it is in whole pages. %s", release);
+    if (of[FIGURE_PINNED] < 0)
         advise_on(adviser, FIGURE_FREE, "free but resident", remedy);
-        free(remedy);
-    }
     /* Where most of the free memory is in whole pages, trimming saves more than fewer arenas. */
     if (of[FIGURE_ARENAS] >= MANY_ARENAS && of[FIGURE_EMPTY_PAGES] < of[FIGURE_FREE] / 2)
         advise_on(adviser, FIGURE_FREE, "free in a heap that glibc has split among threads",
@@ -107,20 +104,19 @@ advice_list advice_for(const struct account *account)
               "It is gone without the profiler, and far smaller with --sample 512k.");
     /* glibc maps each large block by itself, and those that no sample hit have no known owner. */
     if (account->unexplained > account->error)
-        advise(
-            &adviser, "unexplained", account->unexplained, "unexplained",
-            "Look for memory that was mapped by raw system calls, or before a fork: pmap -x lists "
-            "the areas.");
+        advise(&adviser, "unexplained", account->unexplained, "unexplained",
+               "Look for memory that was mapped by raw system calls, or before a fork: pmap -x "
+               "lists the areas.");
     if (adviser.list.count == 0)
         *VECTOR_ADD(&adviser.list) = (struct advice){
             "none", 0, memory_copy_string("No part is large enough to be worth shrinking.")};
-    qsort(adviser.list.at, adviser.list.count, sizeof *adviser.list.at, largest_first);
+    VECTOR_SORT(&adviser.list, largest_first);
     return adviser.list;
 }
 
 void advice_free(advice_list *list)
 {
-    for (size_t i = 0; i < list->count; i++)
-        free(list->at[i].text);
+    VECTOR_FOR_EACH (advice, list)
+        free(advice->text);
     free(list->at);
 }

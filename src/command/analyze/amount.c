@@ -33,8 +33,9 @@ struct amount_type amount_type_make(const struct profile *profile, int index)
     ASSERT(index >= 0 && (size_t)index < profile->types.count);
     static const char *const always_exact[] = {"mapped_space", "root_entries", "calls", NULL};
     const char *name = profile_string(profile, profile->types.at[index].name);
-    bool live = text_starts_with(name, "inuse_");
-    bool of_pools = text_starts_with(name, "pool_");
+    const char *family = text_starts_with(name, "pool_") ? "pool" : "alloc";
+    if (text_starts_with(name, "inuse_"))
+        family = "inuse";
     struct amount_type type = {
         .profile = profile,
         .index = index,
@@ -43,12 +44,8 @@ struct amount_type amount_type_make(const struct profile *profile, int index)
         .estimated =
             is_sampled_in(profile, "nanoseconds") ||
             (amount_is_estimated(profile) && !values_choice(name, always_exact, &(uint64_t){0})),
-        .objects = profile_find_type(profile, live       ? "inuse_objects"
-                                              : of_pools ? "pool_objects"
-                                                         : "alloc_objects"),
-        .space = profile_find_type(profile, live       ? "inuse_space"
-                                            : of_pools ? "pool_space"
-                                                       : "alloc_space"),
+        .objects = profile_find_type(profile, amount_format("%s_objects", family).text),
+        .space = profile_find_type(profile, amount_format("%s_space", family).text),
         .is_base = NEW(bool, profile->label_sets.items.count),
     };
     for (uint32_t i = 0; i < profile->label_sets.items.count; i++)
@@ -86,62 +83,60 @@ struct amount amount_of_sample(const struct amount_type *type, size_t sample)
 
 struct amount amount_total(const struct profile *profile, int index)
 {
-    struct amount_type type = amount_type_make(profile, index);
+    AUTO(amount_type_free) struct amount_type type = amount_type_make(profile, index);
     struct amount total = {0};
     for (size_t i = 0; i < profile->samples.count; i++)
         amount_add(&total, amount_of_sample(&type, i));
-    amount_type_free(&type);
     return total;
 }
 
-static void add_grouped(struct text *text, uint64_t number)
+struct figure amount_format(const char *format, ...)
 {
-    char digits[24];
-    int count = snprintf(digits, sizeof digits, "%" PRIu64, number);
-    for (int i = 0; i < count; i++) {
-        text_add(text, i > 0 && (count - i) % 3 == 0 ? "," : "");
-        text_add_bytes(text, &digits[i], 1);
-    }
+    struct figure figure;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(figure.text, sizeof figure.text, format, arguments);
+    va_end(arguments);
+    return figure;
 }
 
-static void add_scaled(struct text *text, uint64_t number, double step, const char *const *units)
+static struct figure grouped(uint64_t number)
+{
+    if (number < 1000)
+        return amount_format("%" PRIu64, number);
+    return amount_format("%s,%03" PRIu64, grouped(number / 1000).text, number % 1000);
+}
+
+static struct figure scaled(uint64_t number, double step, const char *const *units)
 {
     double value = (double)number;
     size_t unit = 0;
     for (; value >= step && units[unit + 1] != NULL; unit++)
         value /= step;
     int decimals = unit == 0 || value >= 99.95 ? 0 : value >= 9.995 ? 1 : 2;
-    char digits[32];
-    snprintf(digits, sizeof digits, "%.*f ", decimals, value);
-    TEXT_JOIN(text, digits, units[unit]);
+    return amount_format("%.*f %s", decimals, value, units[unit]);
 }
 
-static void add_figure(struct text *text, int64_t value, const char *unit, bool is_change)
+static struct figure in_unit(uint64_t number, const char *unit)
 {
-    text_add(text, value < 0 ? "-" : value > 0 && is_change ? "+" : "");
+    static const char *const sizes[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", NULL};
     if (strcmp(unit, "bytes") == 0)
-        add_scaled(text, amount_magnitude(value), 1024,
-                   (const char *const[]){"B", "KiB", "MiB", "GiB", "TiB", "PiB", NULL});
-    else if (strcmp(unit, "nanoseconds") == 0 && amount_magnitude(value) >= 2 * HOUR)
-        add_scaled(text, amount_magnitude(value) / SECOND, 3600,
-                   (const char *const[]){"s", "h", NULL});
-    else if (strcmp(unit, "nanoseconds") == 0)
-        add_scaled(text, amount_magnitude(value), 1000,
-                   (const char *const[]){"ns", "us", "ms", "s", NULL});
-    else
-        add_grouped(text, amount_magnitude(value));
+        return scaled(number, 1024, sizes);
+    if (strcmp(unit, "nanoseconds") != 0)
+        return grouped(number);
+    if (number >= 2 * HOUR)
+        return scaled(number / SECOND, 3600, (const char *const[]){"s", "h", NULL});
+    return scaled(number, 1000, (const char *const[]){"ns", "us", "ms", "s", NULL});
 }
 
 struct figure amount_describe(struct amount amount, const char *unit, bool is_change)
 {
-    struct figure figure;
-    struct text text = TEXT_IN(figure.text);
-    add_figure(&text, amount.value, unit, is_change);
-    if (amount.variance >= 0.01) {
-        text_add(&text, " ± ");
-        add_figure(&text, amount_error(amount), unit, false);
-    }
-    return figure;
+    const char *plus = amount.value > 0 && is_change ? "+" : "";
+    struct figure value = amount_format("%s%s", amount.value < 0 ? "-" : plus,
+                                        in_unit(amount_magnitude(amount.value), unit).text);
+    if (amount.variance >= 0.01)
+        return amount_format("%s ± %s", value.text, amount_figure(amount_error(amount), unit).text);
+    return value;
 }
 
 struct figure amount_figure(int64_t value, const char *unit)
@@ -151,10 +146,8 @@ struct figure amount_figure(int64_t value, const char *unit)
 
 struct figure amount_count(int64_t count, const char *noun)
 {
-    struct figure figure;
-    struct text text = TEXT_IN(figure.text);
-    TEXT_JOIN(&text, amount_figure(count, "count").text, " ", noun, count == 1 ? "" : "s");
-    return figure;
+    return amount_format("%s %s%s", amount_figure(count, "count").text, noun,
+                         count == 1 ? "" : "s");
 }
 
 char *amount_label(const struct profile *profile, uint32_t labels, const char *key)

@@ -49,6 +49,9 @@ struct figure {
     char text[64];
 };
 
+/* Formats any short text without allocating. What does not fit is cut off. */
+struct figure amount_format(const char *format, ...) PRINTF_LIKE(1);
+
 /* "3.91 MiB", "1,234" or "2.50 s". */
 struct figure amount_figure(int64_t value, const char *unit);
 

@@ -3,6 +3,7 @@
  * workers, or if its name suggests one. */
 #include "command/analyze/auto_roots.h"
 
+#include "command/analyze/leaks.h"
 #include "command/profile/wrappers.h"
 #include "common/base/text.h"
 
@@ -12,9 +13,9 @@ enum { MIN_EVENTS = 10, MIN_SHARE_DIVISOR = 1000, MAX_LOOP_DISTANCE = 3, MAX_DEP
 
 struct loop_node {
     text_id name;
-    uint32_t first_child;
-    uint32_t next_sibling;
     uint32_t parent;
+    struct loop_node *child; /* the first; these two are set once no more nodes are added */
+    struct loop_node *sibling;
     bool is_runtime; /* library code, or code with no name; it is never picked */
     bool dispatches; /* one of its call sites reaches several functions */
     double weight;   /* its events, with those of its callees */
@@ -50,12 +51,9 @@ static uint32_t child_of(struct loop_tree *tree, uint32_t parent, const struct l
         profile_function_at(tree->profile, tree->profile->lines.at[line].function);
     uint32_t *slot = map_slot(&tree->children, map_pair(parent, function->name));
     if (*slot == 0) {
-        struct loop_node node = {.name = function->name,
-                                 .next_sibling = tree->nodes.at[parent].first_child,
-                                 .parent = parent,
-                                 .is_runtime = is_runtime(tree->profile, location, function)};
-        *slot = tree->nodes.at[parent].first_child = (uint32_t)tree->nodes.count;
-        *VECTOR_ADD(&tree->nodes) = node;
+        *slot = (uint32_t)tree->nodes.count;
+        *VECTOR_ADD(&tree->nodes) = (struct loop_node){
+            function->name, parent, .is_runtime = is_runtime(tree->profile, location, function)};
     }
     return *slot;
 }
@@ -76,9 +74,9 @@ static uint32_t *build_tree(struct loop_tree *tree)
     const struct profile *profile = tree->profile;
     uint32_t *nodes = NEW(uint32_t, profile->stacks.count);
     *VECTOR_ADD(&tree->nodes) = (struct loop_node){.is_runtime = true};
-    for (size_t i = 1; i < profile->stacks.count; i++) {
+    for (uint32_t i = 1; i < profile->stacks.count; i++) {
         struct stack stack = profile->stacks.at[i];
-        const struct location *location = &profile->locations.at[stack.location - 1];
+        const struct location *location = profile_location_of(profile, i);
         nodes[i] = nodes[stack.caller];
         for (uint32_t j = location->line_count; j-- > 0;) {
             nodes[i] = child_of(tree, nodes[i], location, location->first_line + j);
@@ -92,21 +90,22 @@ static uint32_t *build_tree(struct loop_tree *tree)
 
 /* Weighs by the first sample type, which counts events. Blocks that have stayed since start-up do
  * not count, as they are no work of a loop. */
-static void weigh(struct loop_tree *tree, const uint32_t *nodes)
+static void weigh_and_link(struct loop_tree *tree, const uint32_t *nodes)
 {
     const struct profile *profile = tree->profile;
     int live = profile_find_type(profile, "inuse_objects");
     for (size_t i = 0; i < profile->samples.count; i++) {
-        const struct label *trend =
-            profile_find_label(profile, profile->samples.at[i].labels, "trend");
-        bool is_startup = live >= 0 && trend != NULL &&
-                          strcmp(profile_string(profile, trend->text), "startup") == 0;
+        const int64_t *values = profile_values(profile, i);
+        bool is_startup = live >= 0 && strcmp(leaks_label(profile, i, "trend"), "startup") == 0;
         tree->nodes.at[nodes[profile->samples.at[i].stack]].weight +=
-            (double)profile_values(profile, i)[0] -
-            (is_startup ? (double)profile_values(profile, i)[live] : 0);
+            (double)values[0] - (is_startup ? (double)values[live] : 0);
     }
-    for (size_t i = tree->nodes.count; i-- > 1;)
-        tree->nodes.at[tree->nodes.at[i].parent].weight += tree->nodes.at[i].weight;
+    for (size_t i = tree->nodes.count; i-- > 1;) {
+        struct loop_node *parent = &tree->nodes.at[tree->nodes.at[i].parent];
+        parent->weight += tree->nodes.at[i].weight;
+        tree->nodes.at[i].sibling = parent->child;
+        parent->child = &tree->nodes.at[i];
+    }
 }
 
 static bool matters(const struct loop_tree *tree, const struct loop_node *node)
@@ -123,10 +122,8 @@ static bool leads_to_loop(const struct loop_tree *tree, const struct loop_node *
     if (node->dispatches ||
         wrappers_match(loops, COUNT_OF(loops), profile_string(tree->profile, node->name)))
         return true;
-    for (uint32_t at = node->first_child; at != 0 && distance > 0;
-         at = tree->nodes.at[at].next_sibling)
-        if (tree->nodes.at[at].weight >= 0.9 * node->weight &&
-            leads_to_loop(tree, &tree->nodes.at[at], distance - 1))
+    for (struct loop_node *at = node->child; at != NULL && distance > 0; at = at->sibling)
+        if (at->weight >= 0.9 * node->weight && leads_to_loop(tree, at, distance - 1))
             return true;
     return false;
 }
@@ -135,10 +132,10 @@ static void pick_handler(struct loop_tree *tree, const struct loop_node *node, i
 {
     if (!node->is_runtime)
         tree->any = tree->is_handler[node->name] = true;
-    for (uint32_t at = node->first_child; at != 0 && node->is_runtime && depth < MAX_DEPTH;
-         at = tree->nodes.at[at].next_sibling)
-        if (matters(tree, &tree->nodes.at[at]))
-            pick_handler(tree, &tree->nodes.at[at], depth + 1);
+    else if (depth < MAX_DEPTH)
+        for (struct loop_node *at = node->child; at != NULL; at = at->sibling)
+            if (matters(tree, at))
+                pick_handler(tree, at, depth + 1);
 }
 
 /* `in_loop` says that a function of the program further up has been taken for long-running. */
@@ -146,19 +143,15 @@ static void pick_below(struct loop_tree *tree, const struct loop_node *node, boo
                        int depth)
 {
     bool any_loop = false;
-    for (uint32_t at = node->first_child; at != 0 && !node->dispatches;
-         at = tree->nodes.at[at].next_sibling)
-        any_loop |= matters(tree, &tree->nodes.at[at]) &&
-                    leads_to_loop(tree, &tree->nodes.at[at], MAX_LOOP_DISTANCE);
-    for (uint32_t at = node->first_child; at != 0 && depth < MAX_DEPTH;
-         at = tree->nodes.at[at].next_sibling) {
-        const struct loop_node *child = &tree->nodes.at[at];
-        if (!matters(tree, child))
+    for (struct loop_node *at = node->child; at != NULL && !node->dispatches; at = at->sibling)
+        any_loop |= matters(tree, at) && leads_to_loop(tree, at, MAX_LOOP_DISTANCE);
+    for (struct loop_node *at = node->child; at != NULL && depth < MAX_DEPTH; at = at->sibling) {
+        if (!matters(tree, at))
             continue;
-        if (!in_loop || (any_loop && leads_to_loop(tree, child, MAX_LOOP_DISTANCE)))
-            pick_below(tree, child, in_loop || !child->is_runtime, depth + 1);
+        if (!in_loop || (any_loop && leads_to_loop(tree, at, MAX_LOOP_DISTANCE)))
+            pick_below(tree, at, in_loop || !at->is_runtime, depth + 1);
         else if (!any_loop)
-            pick_handler(tree, child, depth);
+            pick_handler(tree, at, depth);
     }
 }
 
@@ -166,10 +159,9 @@ bool auto_roots_find(const struct profile *profile, bool *is_handler)
 {
     struct loop_tree tree = {.profile = profile};
     tree.is_handler = is_handler;
-    uint32_t *nodes = build_tree(&tree);
-    weigh(&tree, nodes);
+    AUTO_FREE uint32_t *nodes = build_tree(&tree);
+    weigh_and_link(&tree, nodes);
     pick_below(&tree, &tree.nodes.at[0], false, 0);
-    free(nodes);
     free(tree.nodes.at);
     map_free(&tree.children);
     map_free(&tree.callees);

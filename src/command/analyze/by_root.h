@@ -2,19 +2,8 @@
  * was allocated (doc/roots.md). For the reports. */
 #pragma once
 
+#include "command/analyze/call_tree.h"
 #include "command/analyze/ranking.h"
-
-/* A calling context under a root: a function, as called from one line of its parent. */
-struct root_node {
-    uint32_t parent;
-    uint32_t first_child; /* children are linked largest first */
-    uint32_t next_sibling;
-    text_id function;
-    struct site call; /* in the parent */
-    struct amount total;
-    int64_t calls;       /* how often it was entered, if that was counted */
-    int64_t calls_below; /* its own calls and those of its descendants */
-};
 
 struct root_summary {
     text_id name;
@@ -23,7 +12,7 @@ struct root_summary {
     struct amount allocations;
     struct amount allocated;
     struct amount kept;
-    VECTOR(struct root_node) nodes; /* node 0 is the root itself */
+    call_tree nodes; /* node 0 is the root itself; the others are split by calling line */
 };
 
 struct by_root {

@@ -1,56 +1,63 @@
 #include "command/analyze/call_tree.h"
 
+#include "command/analyze/calls.h"
 #include "command/util/terminal.h"
 
-static uint32_t group_of(struct calls *calls, uint32_t labels, const char *by)
+static int narrowest_first(const void *a, const void *b)
 {
-    char *value = amount_label(calls->profile, labels, by);
-    char *name = memory_format("%s=%s", by, value);
-    uint32_t call = calls_child(calls, 0, profile_text(calls->profile, name));
-    free(name);
-    free(value);
-    return call;
-}
-
-static int narrowest_first(const void *a, const void *b, void *argument)
-{
-    const struct call_tree_node *nodes = argument;
-    uint32_t first = *(const uint32_t *)a;
-    uint32_t second = *(const uint32_t *)b;
-    int order = COMPARE(nodes[first].width, nodes[second].width);
+    const struct call_tree_node *first = *(struct call_tree_node *const *)a;
+    const struct call_tree_node *second = *(struct call_tree_node *const *)b;
+    int order = COMPARE(first->width, second->width);
     return order != 0 ? order : COMPARE(second, first);
 }
 
-static void sum_and_link(struct call_tree *tree)
+static int smallest_first(const void *a, const void *b)
 {
-    struct call_tree_node *nodes = tree->nodes;
-    uint32_t count = (uint32_t)tree->calls.list.count;
-    uint32_t *order = NEW(uint32_t, count);
-    for (uint32_t i = count; i-- > 0;) {
-        amount_add(&nodes[i].total, nodes[i].self);
-        nodes[i].width += amount_magnitude(nodes[i].self.value);
-        order[i] = i;
-        if (i > 0) {
-            amount_add(&nodes[call_tree_parent(tree, i)].total, nodes[i].total);
-            nodes[call_tree_parent(tree, i)].width += nodes[i].width;
-        }
-    }
-    qsort_r(order + 1, count - 1, sizeof *order, narrowest_first, nodes);
-    for (uint32_t i = 1; i < count; i++) {
-        struct call_tree_node *parent = &nodes[call_tree_parent(tree, order[i])];
-        nodes[order[i]].next_sibling = parent->first_child;
-        parent->first_child = order[i];
-        nodes[i].depth = nodes[call_tree_parent(tree, i)].depth + 1;
-    }
-    free(order);
+    const struct call_tree_node *first = *(struct call_tree_node *const *)a;
+    const struct call_tree_node *second = *(struct call_tree_node *const *)b;
+    int order = COMPARE(first->total.value, second->total.value);
+    order = order != 0 ? order : COMPARE(first->calls_below, second->calls_below);
+    return order != 0 ? order : COMPARE(second, first);
 }
 
-struct call_tree call_tree_build(const struct query *query, const char *by)
+void call_tree_link(call_tree *tree, bool by_width)
+{
+    struct call_tree_node *nodes = tree->at;
+    AUTO_FREE VECTOR(struct call_tree_node *) order = {0};
+    for (size_t i = tree->count; i-- > 0;) {
+        amount_add(&nodes[i].total, nodes[i].self);
+        nodes[i].width += amount_magnitude(nodes[i].self.value);
+        nodes[i].calls_below = profile_sum(nodes[i].calls_below, nodes[i].calls);
+        if (i == 0)
+            break;
+        struct call_tree_node *parent = &nodes[nodes[i].parent];
+        amount_add(&parent->total, nodes[i].total);
+        parent->width += nodes[i].width;
+        parent->calls_below = profile_sum(parent->calls_below, nodes[i].calls_below);
+        *VECTOR_ADD(&order) = &nodes[i];
+    }
+    VECTOR_SORT(&order, by_width ? narrowest_first : smallest_first);
+    VECTOR_FOR_EACH (node, &order) {
+        (*node)->next_sibling = nodes[(*node)->parent].first_child;
+        nodes[(*node)->parent].first_child = (uint32_t)(*node - nodes);
+    }
+    for (size_t i = 1; i < tree->count; i++)
+        nodes[i].depth = nodes[nodes[i].parent].depth + 1;
+}
+
+static uint32_t group_of(struct calls *calls, uint32_t labels, const char *by)
+{
+    AUTO_FREE char *value = amount_label(calls->profile, labels, by);
+    AUTO_FREE char *name = memory_format("%s=%s", by, value);
+    return calls_child(calls, 0, profile_text(calls->profile, name));
+}
+
+call_tree call_tree_build(const struct query *query, const char *by)
 {
     struct profile *profile = query->profile;
-    struct call_tree tree = {.calls = calls_make(profile)};
-    uint32_t *groups = NEW(uint32_t, profile->label_sets.items.count);
-    uint32_t *leaves = NEW(uint32_t, profile->samples.count);
+    AUTO(calls_free) struct calls calls = calls_make(profile);
+    AUTO_FREE uint32_t *groups = NEW(uint32_t, profile->label_sets.items.count);
+    AUTO_FREE uint32_t *leaves = NEW(uint32_t, profile->samples.count);
     for (size_t i = 0; i < profile->samples.count; i++) {
         struct sample sample = profile->samples.at[i];
         if (i % 4096 == 0)
@@ -58,32 +65,28 @@ struct call_tree call_tree_build(const struct query *query, const char *by)
         if (profile_values(profile, i)[query->type.index] == 0)
             continue;
         if (by != NULL && groups[sample.labels] == 0)
-            groups[sample.labels] = group_of(&tree.calls, sample.labels, by);
-        leaves[i] = calls_add_stack(&tree.calls, groups[sample.labels], sample.stack);
+            groups[sample.labels] = group_of(&calls, sample.labels, by);
+        leaves[i] = calls_add_stack(&calls, groups[sample.labels], sample.stack);
     }
-    tree.nodes = NEW(struct call_tree_node, tree.calls.list.count);
+    size_t count = calls.list.count;
+    call_tree tree = {NEW(struct call_tree_node, count), count, count};
+    for (size_t i = 0; i < count; i++)
+        tree.at[i] =
+            (struct call_tree_node){calls.list.at[i].parent, .name = calls.list.at[i].name};
     for (size_t i = 0; i < profile->samples.count; i++)
-        amount_add(&tree.nodes[leaves[i]].self, amount_of_sample(&query->type, i));
-    sum_and_link(&tree);
-    free(leaves);
-    free(groups);
+        amount_add(&tree.at[leaves[i]].self, amount_of_sample(&query->type, i));
+    call_tree_link(&tree, true);
     terminal_end_progress();
     return tree;
 }
 
-void call_tree_free(struct call_tree *tree)
+uint32_t call_tree_next(const call_tree *tree, uint32_t node, uint64_t min_width)
 {
-    calls_free(&tree->calls);
-    free(tree->nodes);
-}
-
-uint32_t call_tree_next(const struct call_tree *tree, uint32_t node, uint64_t min_width)
-{
-    uint32_t next = tree->nodes[node].first_child;
-    for (; next == 0 || tree->nodes[next].width < min_width; node = call_tree_parent(tree, node)) {
+    uint32_t next = tree->at[node].first_child;
+    for (; next == 0 || tree->at[next].width < min_width; node = tree->at[node].parent) {
         if (node == 0)
             return 0;
-        next = tree->nodes[node].next_sibling;
+        next = tree->at[node].next_sibling;
     }
     return next;
 }

@@ -6,7 +6,7 @@
 struct calls calls_make(struct profile *profile)
 {
     struct calls calls = {.profile = profile, .by_stack = NEW(uint32_t, profile->stacks.count)};
-    *VECTOR_ADD(&calls.list) = (struct call){0};
+    *VECTOR_ADD(&calls.list) = (struct call){.name = profile_text(profile, "all")};
     return calls;
 }
 

@@ -4,7 +4,7 @@
 
 #include "command/profile/profile.h"
 
-/* Call 0 is the top of the tree, and has no name. A call's parent has a lower index. */
+/* Call 0 is the top of the tree, and is named "all". A call's parent has a lower index. */
 struct call {
     uint32_t parent;
     text_id name;

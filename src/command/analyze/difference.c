@@ -21,17 +21,15 @@ bool difference_make(struct profile *change, const struct profile *old, const ch
 /* Whether `other` has the same build of the program, and of each module that has line numbers. */
 static bool has_builds_of(const struct profile *other, const struct profile *profile)
 {
-    struct interner ids = {0};
-    for (size_t i = 0; i < other->mappings.count; i++)
-        interner_string(&ids, profile_string(other, other->mappings.at[i].build_id));
+    AUTO(interner_free) struct interner ids = {0};
+    VECTOR_FOR_EACH (mapping, &other->mappings)
+        interner_string(&ids, profile_string(other, mapping->build_id));
     bool all = profile->mappings.count > 0;
-    for (size_t i = 0; i < profile->mappings.count; i++) {
-        const struct mapping *mapping = &profile->mappings.at[i];
+    VECTOR_FOR_EACH (mapping, &profile->mappings) {
         const char *id = profile_string(profile, mapping->build_id);
-        if (i == 0 || mapping->has_lines)
+        if (mapping == profile->mappings.at || mapping->has_lines)
             all &= id[0] != '\0' && interner_has(&ids, id);
     }
-    interner_free(&ids);
     return all;
 }
 

@@ -18,10 +18,9 @@ void gate_add_problem(struct gate *gate, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    char *problem = memory_format_list(format, arguments);
+    AUTO_FREE char *problem = memory_format_list(format, arguments);
     va_end(arguments);
     *VECTOR_ADD(&gate->problems) = terminal_escape(problem);
-    free(problem);
 }
 
 static int64_t total_of(const struct profile *profile, enum gate_measure measure)
@@ -57,10 +56,9 @@ static void check_completeness(struct gate *gate, const char *process,
 static text_id holder_name(const struct query *query, uint32_t stack)
 {
     const char *function = profile_string(query->profile, query_site_of(query, stack).function);
-    char *name = memory_format("%s%s", function, strchr(function, '(') != NULL ? "" : "()");
-    text_id text = profile_text(query->profile, name);
-    free(name);
-    return text;
+    AUTO_FREE char *name =
+        memory_format("%s%s", function, strchr(function, '(') != NULL ? "" : "()");
+    return profile_text(query->profile, name);
 }
 
 /* As in LeakSanitizer, a block that is lost only through a suppressed one is suppressed too. Its
@@ -68,8 +66,8 @@ static text_id holder_name(const struct query *query, uint32_t stack)
 static void mark_suppressed(struct gate *gate, struct profile *profile, bool *suppressed)
 {
     enum { ALL_SUPPRESSED = 1, NOT_ALL_SUPPRESSED };
-    struct query query = query_make(profile, 0, NULL);
-    struct map holders = {0};
+    AUTO(query_free) struct query query = query_make(profile, 0, NULL);
+    AUTO(map_free) struct map holders = {0};
     for (size_t i = 0; i < profile->samples.count; i++) {
         uint32_t stack = profile->samples.at[i].stack;
         suppressed[i] =
@@ -85,8 +83,6 @@ static void mark_suppressed(struct gate *gate, struct profile *profile, bool *su
             suppressed[i] |=
                 map_find(&holders, profile_text(profile, leaks_label(profile, i, "held_by"))) ==
                 ALL_SUPPRESSED;
-    map_free(&holders);
-    query_free(&query);
 }
 
 static void add_leaks(struct gate *gate, const char *path, const struct profile *profile)
@@ -95,7 +91,7 @@ static void add_leaks(struct gate *gate, const char *path, const struct profile 
         parts_add(&gate->leaks, memory_copy_string(path), folder_process_of(path));
     profile_init(lost);
     merge_profile(lost, profile, (struct merge_options){0});
-    bool *suppressed = NEW(bool, lost->samples.count);
+    AUTO_FREE bool *suppressed = NEW(bool, lost->samples.count);
     mark_suppressed(gate, lost, suppressed);
     int space = profile_find_type(lost, "inuse_space");
     for (size_t i = 0; space >= 0 && i < lost->samples.count; i++) {
@@ -103,7 +99,6 @@ static void add_leaks(struct gate *gate, const char *path, const struct profile 
         if (suppressed[i] || !leaks_is_lost(lost, i))
             memset(profile_values(lost, i), 0, lost->types.count * sizeof(int64_t));
     }
-    free(suppressed);
     gate->limits[GATE_LEAK].value += total_of(lost, GATE_LEAK);
     if (total_of(lost, GATE_LEAK) == 0)
         parts_drop_last(&gate->leaks);
@@ -124,9 +119,8 @@ static void keep_if_largest(struct gate *gate, enum gate_measure measure,
 void gate_add_profile(void *argument, const char *path, struct profile *profile)
 {
     struct gate *gate = argument;
-    char *process = folder_process_of(path);
+    AUTO_FREE char *process = folder_process_of(path);
     check_completeness(gate, process, profile);
-    free(process);
     *VECTOR_ADD(&gate->processes) =
         (struct gate_process){profile_start(profile), profile->time, total_of(profile, GATE_PEAK)};
     gate->limits[GATE_ALLOCS].value += total_of(profile, GATE_ALLOCS);
@@ -139,14 +133,14 @@ void gate_add_profile(void *argument, const char *path, struct profile *profile)
 
 /* The largest sum of the peaks of processes that were alive together. Their peaks need not have
  * coincided, so it is an upper bound. */
-static int64_t combined_peak(const struct gate_process *processes, size_t count)
+static int64_t combined_peak(const struct gate *gate)
 {
     int64_t largest = 0;
-    for (size_t i = 0; i < count; i++) {
+    VECTOR_FOR_EACH (starting, &gate->processes) {
         int64_t sum = 0;
-        for (size_t j = 0; j < count; j++)
-            if (processes[j].start <= processes[i].start && processes[i].start <= processes[j].end)
-                sum += processes[j].peak;
+        VECTOR_FOR_EACH (other, &gate->processes)
+            if (other->start <= starting->start && starting->start <= other->end)
+                sum += other->peak;
         largest = MAX(largest, sum);
     }
     return largest;
@@ -159,7 +153,7 @@ bool gate_is_exceeded(const struct gate_limit *limit)
 
 void gate_judge(struct gate *gate)
 {
-    gate->limits[GATE_PEAK].value = combined_peak(gate->processes.at, gate->processes.count);
+    gate->limits[GATE_PEAK].value = combined_peak(gate);
     gate->has_passed = gate->problems.count == 0;
     for (size_t i = 0; i < GATE_MEASURE_COUNT; i++)
         gate->has_passed &= !gate_is_exceeded(&gate->limits[i]);

@@ -10,8 +10,8 @@ const char *highlights_main_type(const struct profile *profile)
 double highlights_growth(const struct profile *profile)
 {
     double rate = 0;
-    for (size_t i = 0; i < profile->findings.count; i++)
-        rate += profile->findings.at[i].has_stopped ? 0 : profile->findings.at[i].rate;
+    VECTOR_FOR_EACH (finding, &profile->findings)
+        rate += finding->has_stopped ? 0 : finding->rate;
     return rate;
 }
 

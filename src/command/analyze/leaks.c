@@ -46,30 +46,24 @@ static int fastest_first(const void *a, const void *b)
 static leaks_growth_list find_growths(const struct query *query, bool stopped)
 {
     leaks_growth_list list = {0};
-    for (size_t i = 0; i < query->profile->findings.count; i++) {
-        const struct finding *finding = &query->profile->findings.at[i];
+    VECTOR_FOR_EACH (finding, &query->profile->findings)
         if (finding->has_stopped == stopped)
             *VECTOR_ADD(&list) =
                 (struct leaks_growth){query_site_of(query, finding->stack), .finding = *finding};
-    }
-    if (list.count < 2)
-        return list;
     /* Sorting first makes each site's fastest stack the one that the others are added to. */
-    qsort(list.at, list.count, sizeof *list.at, fastest_first);
-    struct map by_site = {0};
-    size_t count = 0;
-    for (size_t i = 0; i < list.count; i++) {
-        uint32_t *slot = map_slot(&by_site, query_site_key(query, list.at[i].site));
+    VECTOR_SORT(&list, fastest_first);
+    AUTO(map_free) struct map by_site = {0};
+    VECTOR_FOR_EACH (growth, &list) {
+        uint32_t *slot = map_slot(&by_site, query_site_key(query, growth->site));
         if (*slot != 0) {
-            add_finding(&list.at[*slot - 1].finding, &list.at[i].finding);
+            add_finding(&list.at[*slot - 1].finding, &growth->finding);
         } else {
-            list.at[count++] = list.at[i];
-            *slot = (uint32_t)count;
+            *slot = (uint32_t)by_site.count;
+            list.at[*slot - 1] = *growth;
         }
     }
-    list.count = count;
-    map_free(&by_site);
-    qsort(list.at, list.count, sizeof *list.at, fastest_first);
+    list.count = by_site.count;
+    VECTOR_SORT(&list, fastest_first);
     return list;
 }
 
@@ -107,8 +101,7 @@ static int largest_first(const void *a, const void *b)
 
 static leaks_blocks_list finish(struct leaks_builder *builder)
 {
-    if (builder->list.count > 1)
-        qsort(builder->list.at, builder->list.count, sizeof *builder->list.at, largest_first);
+    VECTOR_SORT(&builder->list, largest_first);
     map_free(&builder->by_key);
     return builder->list;
 }
@@ -122,22 +115,22 @@ static enum trend trend_of(const struct profile *profile, size_t sample)
     return trend;
 }
 
-/* `holders` comes largest first, so the first that is met for a site holds the most. Frees it. */
+/* `holders` comes largest first, so the first that is met for a site holds the most. */
 static void name_holders(const struct query *query, leaks_growth_list growths,
                          leaks_blocks_list holders)
 {
-    struct map by_site = {0};
+    if (growths.count == 0)
+        return;
+    AUTO(map_free) struct map by_site = {0};
     for (uint32_t i = 0; i < growths.count; i++)
         *map_slot(&by_site, query_site_key(query, growths.at[i].site)) = i + 1;
-    for (size_t i = 0; i < holders.count && growths.count > 0; i++) {
-        uint32_t found = map_find(&by_site, query_site_key(query, holders.at[i].site));
+    VECTOR_FOR_EACH (blocks, &holders) {
+        uint32_t found = map_find(&by_site, query_site_key(query, blocks->site));
         if (found != 0 && growths.at[found - 1].holder == 0)
-            growths.at[found - 1].holder = holders.at[i].holder;
-        if (found != 0 && holders.at[i].holder == profile_text(query->profile, "lost"))
-            growths.at[found - 1].lost_bytes = holders.at[i].bytes;
+            growths.at[found - 1].holder = blocks->holder;
+        if (found != 0 && blocks->holder == profile_text(query->profile, "lost"))
+            growths.at[found - 1].lost_bytes = blocks->bytes;
     }
-    map_free(&by_site);
-    free(holders.at);
 }
 
 static void read_labels(struct leaks *leaks, const struct query *query, int space, int objects)
@@ -147,7 +140,7 @@ static void read_labels(struct leaks *leaks, const struct query *query, int spac
     struct leaks_builder held = {0};
     struct leaks_builder growing = {0};
     struct leaks_builder unjudged = {0};
-    struct amount_type live = amount_type_make(profile, space);
+    AUTO(amount_type_free) struct amount_type live = amount_type_make(profile, space);
     for (size_t i = 0; i < profile->samples.count; i++) {
         const int64_t *values = profile_values(profile, i);
         if (values[objects] == 0 && values[space] == 0)
@@ -172,11 +165,11 @@ static void read_labels(struct leaks *leaks, const struct query *query, int spac
         if (trend == TREND_GROWING && holder != 0)
             add_blocks(&growing, query, blocks, holder);
     }
-    amount_type_free(&live);
     leaks->lost = finish(&lost);
     leaks->held = finish(&held);
     leaks->unjudged = finish(&unjudged);
-    name_holders(query, leaks->growing, finish(&growing));
+    AUTO_FREE leaks_blocks_list holders = finish(&growing);
+    name_holders(query, leaks->growing, holders);
 }
 
 struct leaks leaks_find(const struct query *query)

@@ -35,11 +35,10 @@ static ranking finish(struct ranking_builder *builder)
 {
     ranking kept = builder->entries;
     kept.count = 0;
-    for (size_t i = 0; i < builder->entries.count; i++)
-        if (kept.at[i].amount.value != 0 || kept.at[i].cumulative.value != 0)
-            kept.at[kept.count++] = kept.at[i];
-    if (kept.count > 1)
-        qsort(kept.at, kept.count, sizeof *kept.at, largest_first);
+    VECTOR_FOR_EACH (entry, &builder->entries)
+        if (entry->amount.value != 0 || entry->cumulative.value != 0)
+            kept.at[kept.count++] = *entry;
+    VECTOR_SORT(&kept, largest_first);
     map_free(&builder->by_key);
     return kept;
 }
@@ -72,7 +71,7 @@ ranking ranking_sites(const struct query *query)
 ranking ranking_stacks(const struct query *query)
 {
     const struct profile *profile = query->profile;
-    uint64_t *keys = NEW(uint64_t, profile->stacks.count);
+    AUTO_FREE uint64_t *keys = NEW(uint64_t, profile->stacks.count);
     for (uint32_t i = 1; i < profile->stacks.count; i++) {
         const struct location *location = profile_location_of(profile, i);
         keys[i] = keys[profile->stacks.at[i].caller];
@@ -81,7 +80,6 @@ ranking ranking_stacks(const struct query *query)
                 keys[i], query_site_key(query, query_site_at(query, location->first_line + j)));
     }
     struct ranking_builder builder = add_samples(query, keys, false);
-    free(keys);
     return finish(&builder);
 }
 
@@ -90,25 +88,21 @@ ranking ranking_functions(const struct query *query)
 {
     const struct profile *profile = query->profile;
     struct ranking_builder builder = add_samples(query, NULL, true);
-    struct call_tree tree = call_tree_build(query, NULL);
-    uint32_t *on_path = NEW(uint32_t, profile->strings.items.count);
-    bool *hidden = NEW(bool, profile->strings.items.count);
+    AUTO_FREE call_tree tree = call_tree_build(query, NULL);
+    AUTO_FREE uint32_t *on_path = NEW(uint32_t, profile->strings.items.count);
+    AUTO_FREE bool *hidden = NEW(bool, profile->strings.items.count);
     for (uint32_t id = 1; id <= profile->functions.items.count; id++)
         hidden[profile_function_at(profile, id)->name] = query->is_wrapper[id];
-    for (size_t i = 0; i < builder.entries.count; i++)
-        hidden[builder.entries.at[i].site.function] = false;
-    const struct call *calls = tree.calls.list.at;
+    VECTOR_FOR_EACH (entry, &builder.entries)
+        hidden[entry->site.function] = false;
     for (uint32_t last = 0, node; (node = call_tree_next(&tree, last, 0)) != 0; last = node) {
-        for (; last != calls[node].parent; last = calls[last].parent)
-            on_path[calls[last].name]--;
-        struct site site = {.function = calls[node].name};
+        for (; last != tree.at[node].parent; last = tree.at[last].parent)
+            on_path[tree.at[last].name]--;
+        struct site site = {.function = tree.at[node].name};
         if (on_path[site.function]++ == 0 && !hidden[site.function])
             amount_add(&entry_for(&builder, query_site_key(query, site), site, node)->cumulative,
-                       tree.nodes[node].total);
+                       tree.at[node].total);
     }
-    free(hidden);
-    free(on_path);
-    call_tree_free(&tree);
     return finish(&builder);
 }
 
@@ -128,11 +122,10 @@ ranking ranking_functions_without(const struct query *query, const char *key)
 ranking ranking_groups(const struct query *query)
 {
     struct profile *profile = query->profile;
-    text_id *names = NEW(text_id, profile->label_sets.items.count);
+    AUTO_FREE text_id *names = NEW(text_id, profile->label_sets.items.count);
     for (uint32_t i = 0; i < profile->label_sets.items.count; i++) {
-        char *value = amount_label(profile, i, query->by);
+        AUTO_FREE char *value = amount_label(profile, i, query->by);
         names[i] = profile_text(profile, value);
-        free(value);
     }
     struct ranking_builder builder = {0};
     for (size_t i = 0; i < profile->samples.count; i++) {
@@ -140,6 +133,5 @@ ranking ranking_groups(const struct query *query)
         amount_add(&entry_for(&builder, name, (struct site){.function = name}, name)->amount,
                    amount_of_sample(&query->type, i));
     }
-    free(names);
     return finish(&builder);
 }

@@ -7,29 +7,6 @@
 #include <fnmatch.h>
 #include <string.h>
 
-typedef VECTOR(char *) name_list;
-
-/* Splits at commas, except those inside the brackets of a C++ name. */
-static name_list split(const char *choice)
-{
-    name_list names = {0};
-    int depth = 0;
-    for (const char *start = choice, *at = choice;; at++) {
-        depth += (*at == '(' || *at == '<') - (depth > 0 && (*at == ')' || *at == '>'));
-        if (*at != '\0' && (*at != ',' || depth > 0))
-            continue;
-        char *word = memory_format("%.*s", (int)(at - start), start);
-        size_t length;
-        const char *trimmed = values_trim(word, &length);
-        if (length > 0)
-            *VECTOR_ADD(&names) = memory_format("%.*s", (int)length, trimmed);
-        free(word);
-        start = at + 1;
-        if (*at == '\0')
-            return names;
-    }
-}
-
 static bool is_named(const char *function, const char *name)
 {
     size_t length = strlen(name);
@@ -38,93 +15,102 @@ static bool is_named(const char *function, const char *name)
 }
 
 /* `is_root` is indexed by the text id of a function's name. */
-static void mark_named(struct profile *profile, const char *choice, bool *is_root)
+static void mark_named(struct profile *profile, const char *word, bool *is_root)
 {
-    name_list names = split(choice);
-    for (size_t i = 0; i < names.count; i++) {
-        bool found = false;
-        for (uint32_t id = 1; id <= profile->functions.items.count; id++) {
-            text_id function = profile_function_at(profile, id)->name;
-            if (is_named(profile_string(profile, function), names.at[i]))
-                found = is_root[function] = true;
-        }
-        if (!found)
-            facts_add(profile, FACT_ROOTS, "no stack has a function %s", names.at[i]);
-        free(names.at[i]);
+    size_t length;
+    const char *trimmed = values_trim(word, &length);
+    AUTO_FREE char *name = memory_format("%.*s", (int)length, trimmed);
+    bool found = false;
+    for (uint32_t id = 1; length > 0 && id <= profile->functions.items.count; id++) {
+        text_id function = profile_function_at(profile, id)->name;
+        if (is_named(profile_string(profile, function), name))
+            found = is_root[function] = true;
     }
-    free(names.at);
+    if (length > 0 && !found)
+        facts_add(profile, FACT_ROOTS, "no stack has a function %s", name);
+}
+
+/* Splits `choice` at commas, except those inside the brackets of a C++ name. */
+static void mark_listed(struct profile *profile, const char *choice, bool *is_root)
+{
+    int depth = 0;
+    const char *end = choice + strlen(choice);
+    for (const char *start = choice, *at = choice; at <= end; at++) {
+        depth += (*at == '(' || *at == '<') - (depth > 0 && (*at == ')' || *at == '>'));
+        if (at == end || (*at == ',' && depth == 0)) {
+            AUTO_FREE char *word = memory_format("%.*s", (int)(at - start), start);
+            mark_named(profile, word, is_root);
+            start = at + 1;
+        }
+    }
 }
 
 struct stack_root {
     text_id root;
     bool is_entry; /* the stack ends in the root's own outermost call */
+    bool is_cut;   /* its outermost frames are missing */
 };
+
+static text_id name_at(const struct profile *profile, uint32_t line)
+{
+    return profile_function_at(profile, profile->lines.at[line].function)->name;
+}
 
 /* For each stack, the outermost of its functions that is a root. */
 static struct stack_root *find_roots(const struct profile *profile, const bool *is_root)
 {
-    struct stack_root *stack_roots = NEW(struct stack_root, profile->stacks.count);
+    struct stack_root *roots = NEW(struct stack_root, profile->stacks.count);
     for (uint32_t i = 1; i < profile->stacks.count; i++) {
         const struct location *location = profile_location_of(profile, i);
-        stack_roots[i].root = stack_roots[profile->stacks.at[i].caller].root;
-        for (uint32_t j = location->line_count; stack_roots[i].root == 0 && j-- > 0;) {
-            text_id name =
-                profile_function_at(profile, profile->lines.at[location->first_line + j].function)
-                    ->name;
-            stack_roots[i] =
-                is_root[name] ? (struct stack_root){name, j == 0} : (struct stack_root){0};
+        uint32_t caller = profile->stacks.at[i].caller;
+        const char *leaf = profile_string(profile, name_at(profile, location->first_line));
+        roots[i].is_cut = caller != 0 ? roots[caller].is_cut : strcmp(leaf, "[truncated]") == 0;
+        roots[i].root = roots[caller].root;
+        for (uint32_t j = location->line_count; roots[i].root == 0 && j-- > 0;) {
+            text_id name = name_at(profile, location->first_line + j);
+            if (is_root[name])
+                roots[i] = (struct stack_root){name, j == 0, roots[i].is_cut};
         }
     }
-    return stack_roots;
+    return roots;
 }
 
 static uint32_t with_root(struct profile *profile, uint32_t set, text_id root)
 {
     size_t count;
     const struct label *old = profile_label_set(profile, set, &count);
-    struct label *labels = memcpy(NEW(struct label, count + 1), old, count * sizeof *old);
+    AUTO_FREE struct label *labels = memcpy(NEW(struct label, count + 1), old, count * sizeof *old);
     labels[count] = (struct label){profile_text(profile, "root"), root, 0, 0};
-    set = profile_labels(profile, labels, count + 1);
-    free(labels);
-    return set;
+    return profile_labels(profile, labels, count + 1);
 }
 
 /* A truncated stack may have lost its root, or show an inner call of it as the outermost. */
-static bool has_cut_stacks(const struct profile *profile)
+static bool has_cut_stacks(const struct profile *profile, const struct stack_root *roots)
 {
-    bool *is_cut = NEW(bool, profile->stacks.count);
-    for (uint32_t i = 1; i < profile->stacks.count; i++) {
-        struct stack stack = profile->stacks.at[i];
-        struct line line = profile->lines.at[profile_location_of(profile, i)->first_line];
-        text_id name = profile_function_at(profile, line.function)->name;
-        is_cut[i] = stack.caller != 0 ? is_cut[stack.caller]
-                                      : strcmp(profile_string(profile, name), "[truncated]") == 0;
-    }
-    bool any = false;
-    for (size_t i = 0; i < profile->samples.count; i++)
-        any |= is_cut[profile->samples.at[i].stack] &&
-               profile_find_label(profile, profile->samples.at[i].labels, "root") == NULL;
-    free(is_cut);
-    return any;
+    VECTOR_FOR_EACH (sample, &profile->samples)
+        if (roots[sample->stack].is_cut &&
+            profile_find_label(profile, sample->labels, "root") == NULL)
+            return true;
+    return false;
 }
 
 void roots_apply(struct profile *profile, const char *choice)
 {
-    bool *is_root = NEW(bool, profile->strings.items.count);
+    AUTO_FREE bool *is_root = NEW(bool, profile->strings.items.count);
     if (!values_choice(choice, (const char *const[]){"auto", NULL}, &(uint64_t){0}))
-        mark_named(profile, choice, is_root);
+        mark_listed(profile, choice, is_root);
     else if (!auto_roots_find(profile, is_root))
         facts_add(profile, FACT_ROOTS, "no function is called often enough from a loop");
-    if (has_cut_stacks(profile))
+    AUTO_FREE struct stack_root *stack_roots = find_roots(profile, is_root);
+    if (has_cut_stacks(profile, stack_roots))
         facts_add(profile, FACT_ROOTS_CUT,
                   "some stacks are too deep to show their root, so roots and "
                   "counts of calls may be too low; raise HEAPLEDGER_DEPTH");
-    struct stack_root *stack_roots = find_roots(profile, is_root);
     int calls = profile_find_type(profile, "calls");
     if (calls >= 0 && profile_find_type(profile, "root_entries") < 0)
         profile_add_type(profile, "root_entries", "count");
     int entries = profile_find_type(profile, "root_entries");
-    struct map sets = {0};
+    AUTO(map_free) struct map sets = {0};
     for (size_t i = 0; i < profile->samples.count; i++) {
         struct sample *sample = &profile->samples.at[i];
         struct stack_root found = stack_roots[sample->stack];
@@ -141,7 +127,4 @@ void roots_apply(struct profile *profile, const char *choice)
         *set = *set != 0 ? *set : with_root(profile, sample->labels, found.root);
         sample->labels = *set;
     }
-    map_free(&sets);
-    free(stack_roots);
-    free(is_root);
 }

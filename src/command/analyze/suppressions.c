@@ -26,22 +26,21 @@ static char *pattern_in(char *line)
 
 char *suppressions_read(struct suppressions *suppressions, const char *path)
 {
-    struct text_file lines;
+    AUTO(text_file_free) struct text_file lines;
     const char *cause = text_file_read(path, &lines);
-    char *error = cause != NULL ? memory_format("cannot read %s: %s", path, cause) : NULL;
-    for (size_t i = 0; error == NULL && i < lines.list.count; i++) {
+    if (cause != NULL)
+        return memory_format("cannot read %s: %s", path, cause);
+    for (size_t i = 0; i < lines.list.count; i++) {
         char *line = lines.list.at[i];
         if (line[0] == '\0' || line[0] == '#')
             continue;
         char *pattern = pattern_in(line);
-        if (pattern != NULL)
-            *VECTOR_ADD(&suppressions->list) = (struct suppression){pattern, false};
-        else
-            error = memory_format("%s:%zu: expected " KIND ":PATTERN, and found '%.80s'", path,
-                                  i + 1, line);
+        if (pattern == NULL)
+            return memory_format("%s:%zu: expected " KIND ":PATTERN, and found '%.80s'", path,
+                                 i + 1, line);
+        *VECTOR_ADD(&suppressions->list) = (struct suppression){pattern, false};
     }
-    text_file_free(&lines);
-    return error;
+    return NULL;
 }
 
 static bool matches(const char *pattern, const char *text)
@@ -89,22 +88,18 @@ bool suppressions_match(struct suppressions *suppressions, const struct profile 
                         uint32_t stack)
 {
     bool any = false;
-    for (; stack != 0; stack = profile->stacks.at[stack].caller) {
-        const struct location *location =
-            &profile->locations.at[profile->stacks.at[stack].location - 1];
-        for (size_t i = 0; i < suppressions->list.count; i++) {
-            struct suppression *suppression = &suppressions->list.at[i];
+    for (; stack != 0; stack = profile->stacks.at[stack].caller)
+        VECTOR_FOR_EACH (suppression, &suppressions->list)
             if (!(any && suppression->is_used) &&
-                matches_location(suppression->pattern, profile, location))
+                matches_location(suppression->pattern, profile,
+                                 profile_location_of(profile, stack)))
                 any = suppression->is_used = true;
-        }
-    }
     return any;
 }
 
 void suppressions_free(struct suppressions *suppressions)
 {
-    for (size_t i = 0; i < suppressions->list.count; i++)
-        free(suppressions->list.at[i].pattern);
+    VECTOR_FOR_EACH (suppression, &suppressions->list)
+        free(suppression->pattern);
     free(suppressions->list.at);
 }

@@ -21,11 +21,10 @@ void console_styled(const struct report *report, enum console_style style, const
 
 void console_title(const struct report *report, const char *ellipsis)
 {
-    char *title = report_title(&report->query);
+    AUTO_FREE char *title = report_title(&report->query);
     size_t length = text_fitting(title, MAX_TITLE);
     console_styled(report, STYLE_BOLD, "%.*s%s", (int)length, title,
                    title[length] != '\0' ? ellipsis : "");
-    free(title);
 }
 
 /* Prints nothing, and returns false, if the profile has no sample type of this name. */
@@ -105,26 +104,24 @@ void console_amount(const struct report *report, struct amount amount, int64_t w
 
 void console_name(const struct report *report, const char *name)
 {
-    char *shortened = report_short_name(name);
+    AUTO_FREE char *shortened = report_short_name(name);
     fputs(shortened, report->output);
-    free(shortened);
 }
 
 void console_site(const struct report *report, struct site site)
 {
     console_name(report, report_string(report, site.function));
     if (site.file != 0) {
-        char *place = report_place(report->query.profile, site);
+        AUTO_FREE char *place = report_place(report->query.profile, site);
         fputs("  ", report->output);
         console_styled(report, STYLE_FAINT, "%s", place);
-        free(place);
     }
     fputc('\n', report->output);
 }
 
 void console_callers(const struct report *report, uint32_t stack, int indent)
 {
-    struct query_frames frames = query_frames_of(&report->query, stack);
+    AUTO_FREE struct query_frames frames = query_frames_of(&report->query, stack);
     size_t end = frames.blamed + MAX_FRAMES;
     for (size_t i = frames.blamed + 1; i < MIN(frames.count, end); i++) {
         fprintf(report->output, "%*s", indent, "");
@@ -132,7 +129,6 @@ void console_callers(const struct report *report, uint32_t stack, int indent)
     }
     if (frames.count > end)
         fprintf(report->output, "%*s(%zu more callers)\n", indent, "", frames.count - end);
-    free(frames.at);
 }
 
 void console_more(const struct report *report, int indent, size_t count, size_t shown)
@@ -147,15 +143,15 @@ void console_ranking(const struct report *report, ranking entries, int sign,
     int64_t whole = query_total(&report->query);
     struct amount rest = {0};
     size_t count = 0;
-    for (size_t i = 0; i < entries.count; i++) {
-        if (COMPARE(entries.at[i].amount.value, 0) * sign < 0)
+    VECTOR_FOR_EACH (entry, &entries) {
+        if (COMPARE(entry->amount.value, 0) * sign < 0)
             continue;
         if (count++ >= report->top) {
-            amount_add(&rest, entries.at[i].amount);
+            amount_add(&rest, entry->amount);
             continue;
         }
-        console_amount(report, entries.at[i].amount, whole);
-        print_site(report, entries.at[i].site);
+        console_amount(report, entry->amount, whole);
+        print_site(report, entry->site);
     }
     if (count > report->top)
         console_amount(report, rest, whole);
@@ -167,7 +163,7 @@ void console_ranking(const struct report *report, ranking entries, int sign,
 void console_sites(const struct report *report, const char *heading)
 {
     bool is_diff = report->query.is_diff;
-    ranking sites = ranking_sites(&report->query);
+    AUTO_FREE ranking sites = ranking_sites(&report->query);
     if (heading != NULL)
         console_heading(report, "%s", heading);
     else
@@ -178,5 +174,13 @@ void console_sites(const struct report *report, const char *heading)
         console_heading(report, "Sites that shrank");
         console_ranking(report, sites, -1, console_site);
     }
-    free(sites.at);
+}
+
+void console_sites_by(FILE *output, struct profile *profile, const char *type, size_t top,
+                      const char *heading)
+{
+    int index = profile_find_type(profile, type);
+    AUTO(report_free) struct report report = report_open(profile, MAX(index, 0), NULL, output);
+    report.top = top;
+    console_sites(&report, heading);
 }

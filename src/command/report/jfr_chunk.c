@@ -83,17 +83,14 @@ static const struct jfr_declaration {
 };
 
 /* LEB128, except that the ninth byte is the last and holds eight bits. */
-void jfr_number(jfr_bytes *bytes, uint64_t number)
-{
-    for (int i = 0; i < 8 && number >= 0x80; i++, number >>= 7)
-        *VECTOR_ADD(bytes) = (unsigned char)(number | 0x80);
-    *VECTOR_ADD(bytes) = (unsigned char)number;
-}
-
 void jfr_numbers(jfr_bytes *bytes, const uint64_t *numbers, size_t count)
 {
-    for (size_t i = 0; i < count; i++)
-        jfr_number(bytes, numbers[i]);
+    for (size_t i = 0; i < count; i++) {
+        uint64_t rest = numbers[i];
+        for (int written = 0; written < 8 && rest >= 0x80; written++, rest >>= 7)
+            *VECTOR_ADD(bytes) = (unsigned char)(rest | 0x80);
+        *VECTOR_ADD(bytes) = (unsigned char)rest;
+    }
 }
 
 static void add_bytes(jfr_bytes *bytes, const void *more, size_t size)
@@ -122,7 +119,7 @@ void jfr_end_record(struct jfr_chunk *chunk)
 jfr_bytes *jfr_constant(struct jfr_chunk *chunk, enum jfr_type type, uint64_t key)
 {
     chunk->pools[type].count++;
-    jfr_number(&chunk->pools[type].bytes, key);
+    JFR_NUMBERS(&chunk->pools[type].bytes, key);
     return &chunk->pools[type].bytes;
 }
 
@@ -156,9 +153,9 @@ static void add_element(struct jfr_metadata *metadata, const char *name, size_t 
         count += 2;
     JFR_NUMBERS(&metadata->tree, interner_add(&metadata->strings, name, strlen(name)), count / 2);
     for (size_t i = 0; i < count; i++)
-        jfr_number(&metadata->tree,
-                   interner_add(&metadata->strings, attributes[i], strlen(attributes[i])));
-    jfr_number(&metadata->tree, children);
+        JFR_NUMBERS(&metadata->tree,
+                    interner_add(&metadata->strings, attributes[i], strlen(attributes[i])));
+    JFR_NUMBERS(&metadata->tree, children);
 }
 
 #define ELEMENT(metadata, name, children, ...)                                                     \
@@ -173,12 +170,10 @@ static const char *id_of(struct jfr_metadata *metadata, enum jfr_type type)
 
 static void add_field(struct jfr_metadata *metadata, const struct jfr_field *field)
 {
+    static const char *const forms[][2] = {
+        [POOLED] = {"constantPool", "true"}, [ARRAY] = {"dimension", "1"}};
     ELEMENT(metadata, "field", field->annotation != 0, "name", field->name, "class",
-            id_of(metadata, field->type),
-            field->form == POOLED  ? "constantPool"
-            : field->form == ARRAY ? "dimension"
-                                   : NULL,
-            field->form == POOLED ? "true" : "1");
+            id_of(metadata, field->type), forms[field->form][0], forms[field->form][1]);
     if (field->annotation != 0)
         ELEMENT(metadata, "annotation", 0, "class", id_of(metadata, field->annotation),
                 field->annotation != JFR_ADDRESS ? "value" : NULL,
@@ -210,8 +205,8 @@ static void add_metadata(struct jfr_chunk *chunk)
         add_type(&metadata, type);
     ELEMENT(&metadata, "region", 0, "locale", "en_US", "gmtOffset", "0");
     JFR_NUMBERS(&chunk->record, JFR_METADATA, 0, 0, 1, metadata.strings.items.count);
-    for (size_t i = 0; i < metadata.strings.items.count; i++)
-        jfr_string(&chunk->record, metadata.strings.items.at[i].bytes);
+    VECTOR_FOR_EACH (string, &metadata.strings.items)
+        jfr_string(&chunk->record, string->bytes);
     add_bytes(&chunk->record, metadata.tree.at, metadata.tree.count);
     jfr_end_record(chunk);
     interner_free(&metadata.strings);

@@ -38,7 +38,6 @@ enum jfr_type {
 
 typedef VECTOR(unsigned char) jfr_bytes;
 
-void jfr_number(jfr_bytes *bytes, uint64_t number);
 void jfr_numbers(jfr_bytes *bytes, const uint64_t *numbers, size_t count);
 void jfr_string(jfr_bytes *bytes, const char *string);
 

@@ -9,12 +9,11 @@ void json_fields_site(struct json *json, const struct profile *profile, struct s
 
 void json_fields_frames(struct json *json, const struct query *query, uint32_t stack)
 {
-    struct query_frames frames = query_frames_of(query, stack);
+    AUTO_FREE struct query_frames frames = query_frames_of(query, stack);
     JSON_ARRAY (json, "frames")
-        for (size_t i = 0; i < frames.count; i++)
+        VECTOR_FOR_EACH (frame, &frames)
             JSON_OBJECT (json, NULL)
-                json_fields_site(json, query->profile, frames.at[i]);
-    free(frames.at);
+                json_fields_site(json, query->profile, *frame);
 }
 
 void json_fields_number(struct json *json, const struct profile *profile, enum fact_kind kind)

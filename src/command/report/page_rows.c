@@ -30,14 +30,13 @@ uint32_t page_rows_site_of(struct page_rows *rows, const struct query *query, ui
 static void add_shares(struct full_tree *full, const struct profile *profile, size_t type)
 {
     size_t count = full->calls.list.count;
-    double *sums = NEW(double, count);
+    AUTO_FREE double *sums = NEW(double, count);
     for (size_t i = 0; i < profile->samples.count; i++)
         sums[full->leaves[i]] += fabs((double)profile_values(profile, i)[type]);
     for (size_t i = count; i-- > 1;)
         sums[full->calls.list.at[i].parent] += sums[i];
     for (size_t i = 0; i < count && sums[0] > 0; i++)
         full->shares[i] = MAX(full->shares[i], (float)(sums[i] / sums[0]));
-    free(sums);
 }
 
 static size_t count_calls(const struct full_tree *full, double threshold)
@@ -53,15 +52,15 @@ static void prune(struct page_rows *rows, const struct full_tree *full, struct p
     text_id pruned = profile_text(profile, "[pruned]");
     rows->calls = calls_make(profile);
     /* For each call, its index after pruning, or that of its nearest caller that is kept. */
-    uint32_t *kept = NEW(uint32_t, full->calls.list.count);
+    AUTO_FREE uint32_t *kept = NEW(uint32_t, full->calls.list.count);
     for (size_t i = 1; i < full->calls.list.count; i++) {
         struct call call = full->calls.list.at[i];
         kept[i] = full->shares[i] >= rows->threshold
                       ? calls_child(&rows->calls, kept[call.parent], call.name)
                       : kept[call.parent];
     }
-    struct map numbers = {0};
-    bool *seen = NEW(bool, profile->stacks.count);
+    AUTO(map_free) struct map numbers = {0};
+    AUTO_FREE bool *seen = NEW(bool, profile->stacks.count);
     rows->list.count = rows->stack_count = rows->pruned_count = 0;
     for (size_t i = 0; i < profile->samples.count; i++) {
         struct sample sample = profile->samples.at[i];
@@ -81,9 +80,6 @@ static void prune(struct page_rows *rows, const struct full_tree *full, struct p
         }
         rows->by_sample[i] = *slot - 1;
     }
-    map_free(&numbers);
-    free(seen);
-    free(kept);
 }
 
 struct page_rows page_rows_build(const struct query *query)

@@ -8,6 +8,7 @@
 #include "command/report/views/roots.h"
 
 #include <math.h>
+#include <string.h>
 
 #define ASSET(name, files)                                                                         \
     __asm__(".pushsection .rodata\n" #name ":\n" files ".byte 0\n.popsection")
@@ -30,19 +31,14 @@ struct page_writer {
     const struct query *query;
     struct profile *profile;
     struct page_rows rows;
-    struct map name_numbers;
-    VECTOR(text_id) names;
+    struct interner names; /* of the functions that the calls and sites refer to */
 };
 
 /* The name's index in `names`, where it is added if it is new. */
 static uint32_t number_of(struct page_writer *page, text_id name)
 {
-    uint32_t *slot = map_slot(&page->name_numbers, name);
-    if (*slot == 0) {
-        *VECTOR_ADD(&page->names) = name;
-        *slot = (uint32_t)page->names.count;
-    }
-    return *slot - 1;
+    const char *string = profile_string(page->profile, name);
+    return interner_add(&page->names, string, strlen(string));
 }
 
 static void put_text(struct page_writer *page, text_id text)
@@ -61,9 +57,8 @@ static void put_summary(struct page_writer *page)
 {
     struct json *json = page->json;
     const struct profile *profile = page->profile;
-    char *title = report_title(page->query);
+    AUTO_FREE char *title = report_title(page->query);
     json_string(json, "title", title);
-    free(title);
     json_bool(json, "isDiff", page->query->is_diff);
     json_int(json, "period", page->query->type.estimated ? profile->period : 0);
     json_double(json, "seconds", "%f", profile_seconds_at(profile, profile->time));
@@ -86,9 +81,9 @@ static void put_summary(struct page_writer *page)
 static void put_type(struct page_writer *page, int index)
 {
     struct json *json = page->json;
-    struct amount_type type = amount_type_make(page->profile, index);
+    AUTO(amount_type_free) struct amount_type type = amount_type_make(page->profile, index);
     size_t count = page->rows.list.count;
-    struct amount *amounts = NEW(struct amount, count);
+    AUTO_FREE struct amount *amounts = NEW(struct amount, count);
     for (size_t i = 0; i < page->profile->samples.count; i++)
         amount_add(&amounts[page->rows.by_sample[i]], amount_of_sample(&type, i));
     json_string(json, "name", type.name);
@@ -99,8 +94,6 @@ static void put_type(struct page_writer *page, int index)
     JSON_ARRAY (json, "variances")
         for (size_t i = 0; type.estimated && i < count; i++)
             json_double(json, NULL, "%.6g", fmin(amounts[i].variance, 1e300));
-    free(amounts);
-    amount_type_free(&type);
 }
 
 static void put_labels(struct page_writer *page, uint32_t set)
@@ -136,33 +129,28 @@ static void put_tables(struct page_writer *page)
     struct json *json = page->json;
     const struct page_rows *rows = &page->rows;
     JSON_ROWS (json, "history")
-        for (size_t i = 0; i < page->profile->moments.count; i++)
+        VECTOR_FOR_EACH (moment, &page->profile->moments)
             JSON_OBJECT (json, NULL)
-                put_moment(page, &page->profile->moments.at[i]);
+                put_moment(page, moment);
     JSON_ROWS (json, "rows")
-        for (size_t i = 0; i < rows->list.count; i++) {
-            struct page_row row = rows->list.at[i];
-            put_tuple(json, 3, (int64_t[]){row.call, row.site, row.labels});
-        }
+        VECTOR_FOR_EACH (row, &rows->list)
+            put_tuple(json, 3, (int64_t[]){row->call, row->site, row->labels});
     JSON_ROWS (json, "calls")
-        for (size_t i = 0; i < rows->calls.list.count; i++) {
-            text_id name = i > 0 ? rows->calls.list.at[i].name : profile_text(page->profile, "all");
-            put_tuple(json, 2, (int64_t[]){rows->calls.list.at[i].parent, number_of(page, name)});
-        }
+        VECTOR_FOR_EACH (call, &rows->calls.list)
+            put_tuple(json, 2, (int64_t[]){call->parent, number_of(page, call->name)});
     JSON_ROWS (json, "sites")
-        for (size_t i = 0; i < rows->sites.count; i++)
+        VECTOR_FOR_EACH (site, &rows->sites)
             JSON_ARRAY (json, NULL) {
-                json_int(json, NULL, number_of(page, rows->sites.at[i].function));
-                put_text(page, rows->sites.at[i].file);
-                json_int(json, NULL, rows->sites.at[i].line);
+                json_int(json, NULL, number_of(page, site->function));
+                put_text(page, site->file);
+                json_int(json, NULL, site->line);
             }
     JSON_ROWS (json, "names")
-        for (size_t i = 0; i < page->names.count; i++)
+        VECTOR_FOR_EACH (name, &page->names.items)
             JSON_ARRAY (json, NULL) {
-                char *name = report_short_name(profile_string(page->profile, page->names.at[i]));
-                put_text(page, page->names.at[i]);
-                json_string(json, NULL, name);
-                free(name);
+                AUTO_FREE char *shortened = report_short_name(name->bytes);
+                json_string(json, NULL, name->bytes);
+                json_string(json, NULL, shortened);
             }
 }
 
@@ -191,8 +179,7 @@ static void put_data(const struct report *report, bool live)
     put_tables(&page);
     json_close(json);
     page_rows_free(&page.rows);
-    map_free(&page.name_numbers);
-    free(page.names.at);
+    interner_free(&page.names);
 }
 
 /* The live page's security policy comes from the server, and lets it fetch its data. */

@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-enum { RUNNABLE = 1, NATIVE = 1, INLINED = 2, PUBLIC_STATIC = 0x9, FRAME_FIELDS = 4 };
+enum { RUNNABLE = 1, NATIVE = 1, INLINED = 2, PUBLIC_STATIC = 0x9 };
 
 struct jfr_recording {
     struct profile *profile;
@@ -36,9 +36,8 @@ static uint32_t symbol_of(struct jfr_recording *recording, const char *name)
 static uint32_t class_of(struct jfr_recording *recording, const char *name)
 {
     name += strspn(name, "[");
-    char *plain = memory_format("%.*s", (int)strcspn(name, ".]"), name);
+    AUTO_FREE char *plain = memory_format("%.*s", (int)strcspn(name, ".]"), name);
     uint32_t key = symbol_of(recording, plain[0] != '\0' ? plain : "unknown");
-    free(plain);
     if (is_new(recording, JFR_CLASS, key))
         JFR_NUMBERS(jfr_constant(&recording->chunk, JFR_CLASS, key), key, 0);
     return key;
@@ -66,21 +65,20 @@ static uint32_t stack_of(struct jfr_recording *recording, uint32_t stack)
     const struct profile *profile = recording->profile;
     if (stack == 0 || !is_new(recording, JFR_STACK, stack))
         return stack;
-    VECTOR(uint64_t) frames = {0};
+    uint64_t count = 0;
+    for (uint32_t at = stack; at != 0; at = profile->stacks.at[at].caller)
+        count += profile_location_of(profile, at)->line_count;
+    jfr_bytes *bytes = jfr_constant(&recording->chunk, JFR_STACK, stack);
+    JFR_NUMBERS(bytes, false, count);
     for (uint32_t at = stack; at != 0; at = profile->stacks.at[at].caller) {
         const struct location *location = profile_location_of(profile, at);
         for (uint32_t i = 0; i < location->line_count; i++) {
             struct line line = profile->lines.at[location->first_line + i];
-            const uint64_t frame[FRAME_FIELDS] = {
-                method_of(recording, location->mapping, line.function), line.number & INT32_MAX, 0,
-                i + 1 < location->line_count ? INLINED : NATIVE};
-            memcpy(VECTOR_EXTEND(&frames, FRAME_FIELDS), frame, sizeof frame);
+            JFR_NUMBERS(bytes, method_of(recording, location->mapping, line.function),
+                        line.number & INT32_MAX, 0,
+                        i + 1 < location->line_count ? INLINED : NATIVE);
         }
     }
-    jfr_bytes *bytes = jfr_constant(&recording->chunk, JFR_STACK, stack);
-    JFR_NUMBERS(bytes, false, frames.count / FRAME_FIELDS);
-    jfr_numbers(bytes, frames.at, frames.count);
-    free(frames.at);
     return stack;
 }
 
@@ -92,7 +90,7 @@ static void add_threads(struct jfr_recording *recording)
         /* A thread has a name and an id in the system, and then the same two in Java. */
         for (int for_java = 0; for_java <= 1; for_java++) {
             jfr_string(bytes, profile_string(recording->profile, thread->name));
-            jfr_number(bytes, thread->id);
+            JFR_NUMBERS(bytes, thread->id);
         }
     }
 }
@@ -133,10 +131,9 @@ static int write_jfr(struct report *report)
         jfr_string(&chunk->record, fact->comment);
         jfr_end_record(chunk);
     }
-    for (size_t i = 0; i < profile->events.count; i++)
-        add_event(&recording, &profile->events.at[i]);
-    for (size_t i = 0; i < profile->moments.count; i++) {
-        const struct moment *moment = &profile->moments.at[i];
+    VECTOR_FOR_EACH (event, &profile->events)
+        add_event(&recording, event);
+    VECTOR_FOR_EACH (moment, &profile->moments) {
         JFR_NUMBERS(&chunk->record, JFR_LIVE_HEAP, (uint64_t)moment->time - recording.origin,
                     facts_pid_of(profile, moment), (uint64_t)moment->total);
         jfr_end_record(chunk);

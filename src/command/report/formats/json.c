@@ -80,9 +80,9 @@ static int write_json(struct report *report)
     put_ranking(json, report, "functions", FUNCTIONS, ranking_functions(query));
     roots_json(json, report, true);
     JSON_ROWS (json, "history")
-        for (size_t i = 0; i < profile->moments.count; i++)
+        VECTOR_FOR_EACH (moment, &profile->moments)
             JSON_ROW (json)
-                put_moment(json, report, &profile->moments.at[i]);
+                put_moment(json, report, moment);
     json_newline(json);
     JSON_OBJECT (json, "leaks")
         leaks_json(json, report);

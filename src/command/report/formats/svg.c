@@ -22,10 +22,9 @@ static void put_escaped(FILE *output, const char *text, size_t length)
     }
 }
 
-static void put_colour(const struct report *report, const struct call_tree *tree, uint32_t index)
+static void put_colour(const struct report *report, const struct call_tree_node *node)
 {
-    const struct call_tree_node *node = &tree->nodes[index];
-    const char *name = call_tree_name(tree, index);
+    const char *name = report_string(report, node->name);
     if (report->query.is_diff) {
         double share = (double)node->total.value / fmax((double)node->width, 1);
         int pale = 238 - (int)(110 * fabs(share));
@@ -40,42 +39,38 @@ static void put_colour(const struct report *report, const struct call_tree *tree
 
 static void put_label(FILE *output, const char *name, double x, double y, double width)
 {
-    char *shortened = report_short_name(name);
+    AUTO_FREE char *shortened = report_short_name(name);
     size_t length = text_fitting(shortened, (size_t)fmax((width - 6) / LETTER_WIDTH, 0));
     if (length >= 3 || shortened[length] == '\0') {
         fprintf(output, "<text x=\"%.1f\" y=\"%.0f\">", x + 3, y + 12);
         put_escaped(output, shortened, length);
         fputs("</text>", output);
     }
-    free(shortened);
 }
 
-static void put_frame(const struct report *report, const struct call_tree *tree, uint32_t index,
-                      double x, double y, double width)
+static void put_frame(const struct report *report, const struct call_tree_node *node, double x,
+                      double y, double width)
 {
     FILE *output = report->output;
-    const char *name = call_tree_name(tree, index);
-    struct amount total = tree->nodes[index].total;
-    fprintf(output, "<g data-value=\"%" PRId64 "\"><title>", total.value);
+    const char *name = report_string(report, node->name);
+    fprintf(output, "<g data-value=\"%" PRId64 "\"><title>", node->total.value);
     put_escaped(output, name, strlen(name));
     fprintf(output, " (%s)</title>",
-            amount_describe(total, report->query.type.unit, report->query.is_diff).text);
+            amount_describe(node->total, report->query.type.unit, report->query.is_diff).text);
     fprintf(output, "<rect x=\"%.1f\" y=\"%.0f\" width=\"%.1f\" height=\"%d\" rx=\"2\" fill=\"", x,
             y, fmax(width - 0.5, 0.3), ROW - 1);
-    put_colour(report, tree, index);
+    put_colour(report, node);
     fputs("\"/>", output);
     put_label(output, name, x, y, width);
     fputs("</g>\n", output);
 }
 
-/* Frees `text`. */
-static void put_heading(FILE *output, size_t line, char *text)
+static void put_heading(FILE *output, size_t line, const char *text)
 {
     fprintf(output, "<text x=\"%d\" y=\"%zu\" font-size=\"13\"%s>", MARGIN, (line + 1) * LINE + 4,
             line == 0 ? " font-weight=\"bold\"" : "");
     put_escaped(output, text, strlen(text));
     fputs("</text>\n", output);
-    free(text);
 }
 
 /* Returns where the frames begin. */
@@ -92,40 +87,39 @@ static size_t put_header(const struct report *report, struct amount total, uint3
             "<rect width=\"100%%\" height=\"100%%\" fill=\"#fff\"/>\n",
             WIDTH, top + (size_t)(max_depth + 1) * ROW + MARGIN);
     const char *legend = ". Red grew and blue shrank; width is the size of the changes.";
+    AUTO_FREE char *title = report_title(query);
+    AUTO_FREE char *subtitle = memory_format(
+        "%s: %s%s", query->type.name, amount_describe(total, query->type.unit, query->is_diff).text,
+        query->is_diff ? legend : "");
     size_t line = 0;
-    put_heading(report->output, line++, report_title(query));
-    put_heading(report->output, line++,
-                memory_format("%s: %s%s", query->type.name,
-                              amount_describe(total, query->type.unit, query->is_diff).text,
-                              query->is_diff ? legend : ""));
+    put_heading(report->output, line++, title);
+    put_heading(report->output, line++, subtitle);
     FOR_EACH_FACT (fact, query->profile)
         if (fact_is_notice(fact))
-            put_heading(report->output, line++, memory_copy_string(fact->comment));
+            put_heading(report->output, line++, fact->comment);
     return top;
 }
 
 static int write_svg(struct report *report)
 {
-    struct call_tree tree = call_tree_build(&report->query, report->query.by);
-    uint64_t min_width = MAX(tree.nodes[0].width / 2000, (uint64_t)1); /* about half a pixel */
+    AUTO_FREE call_tree tree = call_tree_build(&report->query, report->query.by);
+    uint64_t min_width = MAX(tree.at[0].width / 2000, (uint64_t)1); /* about half a pixel */
     uint32_t max_depth = 0;
     for (uint32_t node = 0; (node = call_tree_next(&tree, node, min_width)) != 0;)
-        max_depth = MAX(max_depth, tree.nodes[node].depth);
-    size_t top = put_header(report, tree.nodes[0].total, max_depth);
-    double scale = (WIDTH - 2 * MARGIN) / fmax((double)tree.nodes[0].width, 1);
-    double *next_x = NEW(double, max_depth + 2); /* by depth */
+        max_depth = MAX(max_depth, tree.at[node].depth);
+    size_t top = put_header(report, tree.at[0].total, max_depth);
+    double scale = (WIDTH - 2 * MARGIN) / fmax((double)tree.at[0].width, 1);
+    AUTO_FREE double *next_x = NEW(double, max_depth + 2); /* by depth */
     uint32_t node = 0;
     do {
-        uint32_t depth = tree.nodes[node].depth;
-        double width = node == 0 ? WIDTH - 2 * MARGIN : (double)tree.nodes[node].width * scale;
-        put_frame(report, &tree, node, (double)MARGIN + next_x[depth], (double)top + depth * ROW,
+        uint32_t depth = tree.at[node].depth;
+        double width = node == 0 ? WIDTH - 2 * MARGIN : (double)tree.at[node].width * scale;
+        put_frame(report, &tree.at[node], (double)MARGIN + next_x[depth], (double)top + depth * ROW,
                   width);
         next_x[depth + 1] = next_x[depth];
         next_x[depth] += width;
     } while ((node = call_tree_next(&tree, node, min_width)) != 0);
     fputs("</svg>\n", report->output);
-    free(next_x);
-    call_tree_free(&tree);
     return 0;
 }
 

@@ -12,7 +12,7 @@ static void print_group(const struct report *report, struct site group)
 static void print_stacks(const struct report *report)
 {
     const struct query *query = &report->query;
-    ranking stacks = ranking_stacks(query);
+    AUTO_FREE ranking stacks = ranking_stacks(query);
     int64_t whole = query_total(query);
     int indent = (query->type.estimated ? 26 : 14) + (query->is_diff ? 25 : 8);
     if (stacks.count > 0)
@@ -22,12 +22,11 @@ static void print_stacks(const struct report *report)
         console_site(report, stacks.at[i].site);
         console_callers(report, stacks.at[i].stack, indent);
     }
-    free(stacks.at);
 }
 
 static void print_functions(const struct report *report)
 {
-    ranking functions = ranking_functions(&report->query);
+    AUTO_FREE ranking functions = ranking_functions(&report->query);
     int64_t whole = query_total(&report->query);
     if (functions.count > 0)
         console_heading(report, "Functions: in itself, and with what it calls");
@@ -36,17 +35,15 @@ static void print_functions(const struct report *report)
         console_amount(report, functions.at[i].cumulative, whole);
         console_site(report, functions.at[i].site);
     }
-    free(functions.at);
 }
 
 static int write_text(struct report *report)
 {
     console_summary(report);
     if (report->query.by != NULL) {
-        ranking groups = ranking_groups(&report->query);
+        AUTO_FREE ranking groups = ranking_groups(&report->query);
         console_heading(report, "By %s", report->query.by);
         console_ranking(report, groups, 0, print_group);
-        free(groups.at);
     }
     console_sites(report, NULL);
     if (!report->query.is_diff)

@@ -20,11 +20,9 @@ struct trace_writer {
     VECTOR(struct trace_slice) open; /* outermost first */
 };
 
-/* Times are whole, as viewers add fractions inexactly and then see neighbouring slices overlap. */
-static uint64_t microseconds(uint64_t nanoseconds)
-{
-    return nanoseconds / 1000;
-}
+/* Times are in whole microseconds, as viewers add fractions inexactly and then see neighbouring
+ * slices overlap. */
+#define MICROSECOND 1000
 
 /* The members that every event has. */
 static void put_event(struct trace_writer *trace, const char *phase, const char *category,
@@ -34,7 +32,7 @@ static void put_event(struct trace_writer *trace, const char *phase, const char 
     json_string(trace->json, "cat", category);
     json_int(trace->json, "pid", trace->thread.process);
     json_int(trace->json, "tid", trace->thread.id);
-    json_uint(trace->json, "ts", microseconds(time));
+    json_uint(trace->json, "ts", time / MICROSECOND);
     json_string(trace->json, "name", name);
 }
 
@@ -55,7 +53,7 @@ static void close_slices(struct trace_writer *trace, size_t kept)
             const struct trace_slice *slice = &trace->open.at[i];
             put_event(trace, "X", trace->kind == EVENT_CPU ? "cpu" : "asleep", slice->start,
                       profile_string(trace->profile, slice->site.function));
-            json_uint(trace->json, "dur", microseconds(trace->end) - microseconds(slice->start));
+            json_uint(trace->json, "dur", trace->end / MICROSECOND - slice->start / MICROSECOND);
             JSON_OBJECT (trace->json, "args")
                 json_string(trace->json, "file", profile_string(trace->profile, slice->site.file));
         }
@@ -84,7 +82,7 @@ static void add_sample(struct trace_writer *trace, const struct event *event)
     if (!touches || event->kind != trace->kind)
         close_slices(trace, 0);
     trace->kind = event->kind;
-    struct query_frames frames = query_frames_of(trace->query, event->stack);
+    AUTO_FREE struct query_frames frames = query_frames_of(trace->query, event->stack);
     *VECTOR_ADD(&frames) =
         (struct site){.function = profile_text(trace->profile, is_cpu ? "[cpu]" : "[asleep]")};
     for (size_t depth = 0; depth < frames.count; depth++) {
@@ -96,14 +94,6 @@ static void add_sample(struct trace_writer *trace, const struct event *event)
     }
     close_slices(trace, frames.count);
     trace->end = end;
-    free(frames.at);
-}
-
-static void put_hex(struct json *json, const char *key, uint64_t number)
-{
-    char text[24];
-    snprintf(text, sizeof text, "0x%" PRIx64, number);
-    json_string(json, key, text);
 }
 
 /* A wait overlaps the thread's samples, so it is an async event, which gets a track of its own. */
@@ -115,10 +105,11 @@ static void add_wait(struct trace_writer *trace, const struct event *event)
         JSON_ROW (json) {
             put_event(trace, is_end ? "e" : "b", "lock",
                       start + (is_end ? (uint64_t)event->duration : 0), "lock wait");
-            put_hex(json, "id", (uint64_t)(event - trace->profile->events.at) + 1);
+            json_string(json, "id",
+                        amount_format("0x%tx", event - trace->profile->events.at + 1).text);
             JSON_OBJECT (json, "args")
                 if (!is_end) {
-                    put_hex(json, "lock", event->amount);
+                    json_string(json, "lock", amount_format("0x%" PRIx64, event->amount).text);
                     json_fields_site(json, trace->profile,
                                      query_site_of(trace->query, event->stack));
                 }
@@ -148,7 +139,7 @@ static void end_thread(struct trace_writer *trace, bool ends_process)
 static void add_threads(struct trace_writer *trace)
 {
     const struct profile *profile = trace->profile;
-    uint32_t *order = NEW(uint32_t, profile->events.count);
+    AUTO_FREE uint32_t *order = NEW(uint32_t, profile->events.count);
     size_t count = 0;
     for (uint32_t i = 0; i < profile->events.count; i++)
         if (profile->events.at[i].kind != EVENT_ALLOCATION)
@@ -167,18 +158,16 @@ static void add_threads(struct trace_writer *trace)
     }
     if (count > 0)
         end_thread(trace, true);
-    free(order);
 }
 
 static void add_live_heap(struct trace_writer *trace, const struct moment *moment)
 {
     uint32_t pid = facts_pid_of(trace->profile, moment);
-    char name[32] = "live heap";
-    if (pid == 0)
-        snprintf(name, sizeof name, "live heap %" PRIu32, moment->process + 1);
+    struct figure numbered = amount_format("live heap %" PRIu32, moment->process + 1);
     trace->thread = (struct event_thread){.process = pid, .id = pid};
     JSON_ROW (trace->json) {
-        put_event(trace, "C", "heap", since_origin(trace, moment->time), name);
+        put_event(trace, "C", "heap", since_origin(trace, moment->time),
+                  pid != 0 ? "live heap" : numbered.text);
         JSON_OBJECT (trace->json, "args")
             json_int(trace->json, "bytes", moment->total);
     }
@@ -192,15 +181,14 @@ static int write_trace(struct report *report)
                                  .origin = (uint64_t)profile_earliest(profile)};
     JSON_ARRAY (json, "traceEvents") {
         add_threads(&trace);
-        for (size_t i = 0; i < profile->moments.count; i++)
-            add_live_heap(&trace, &profile->moments.at[i]);
+        VECTOR_FOR_EACH (moment, &profile->moments)
+            add_live_heap(&trace, moment);
         json_newline(json);
     }
     json_string(json, "displayTimeUnit", "ms");
-    char origin[24]; /* as a string, because a double would round it */
-    snprintf(origin, sizeof origin, "%" PRIu64, trace.origin);
     JSON_OBJECT (json, "otherData") {
-        json_string(json, "start_nanos", origin);
+        /* As a string, because a double would round it. */
+        json_string(json, "start_nanos", amount_format("%" PRIu64, trace.origin).text);
         json_fields_notices(json, profile);
     }
     json_close(json);

@@ -9,23 +9,21 @@ static int write_tree(struct report *report)
     console_summary(report);
     if (report->query.by == NULL && roots_text(report, ROOTS_WITH_TREES))
         return 0;
-    struct call_tree tree = call_tree_build(&report->query, report->query.by);
+    AUTO_FREE call_tree tree = call_tree_build(&report->query, report->query.by);
     fprintf(report->output, "\nCalls by %s; those under 0.5%% count only in their callers\n",
             report->query.type.name);
-    uint64_t min_width = MAX(tree.nodes[0].width / 200, (uint64_t)1);
-    int *indents = NEW(int, tree.calls.list.count);
+    uint64_t min_width = MAX(tree.at[0].width / 200, (uint64_t)1);
+    AUTO_FREE int *indents = NEW(int, tree.count);
     uint32_t node = 0;
     do {
-        uint32_t parent = call_tree_parent(&tree, node);
-        bool branches = tree.nodes[node].width != tree.nodes[parent].width;
+        uint32_t parent = tree.at[node].parent;
+        bool branches = tree.at[node].width != tree.at[parent].width;
         indents[node] = indents[parent] + 2 * branches;
-        console_amount(report, tree.nodes[node].total, tree.nodes[0].total.value);
+        console_amount(report, tree.at[node].total, tree.at[0].total.value);
         fprintf(report->output, "%*s", indents[node], branches ? "- " : "");
-        console_name(report, call_tree_name(&tree, node));
+        console_name(report, report_string(report, tree.at[node].name));
         fputc('\n', report->output);
     } while ((node = call_tree_next(&tree, node, min_width)) != 0);
-    free(indents);
-    call_tree_free(&tree);
     return 0;
 }
 

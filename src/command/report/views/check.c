@@ -9,46 +9,34 @@
 
 enum { MAX_PROBLEMS = 10, TOP_SITES = 5 };
 
-static struct report open_report(struct profile *profile, enum gate_measure measure, FILE *output)
-{
-    return report_open(profile, profile_find_type(profile, GATE_MEASURES[measure].sample_type),
-                       NULL, output);
-}
-
 /* As text if `json` is NULL. */
 static void write_leaks(struct gate *gate, FILE *output, struct json *json)
 {
-    for (size_t i = 0; i < gate->leaks.count; i++) {
-        char *process = terminal_escape(gate->leaks.at[i].process);
-        struct report report = open_report(&gate->leaks.at[i].profile, GATE_LEAK, output);
-        struct leaks leaks = leaks_find(&report.query);
+    VECTOR_FOR_EACH (part, &gate->leaks) {
+        AUTO_FREE char *process = terminal_escape(part->process);
+        int type = profile_find_type(&part->profile, GATE_MEASURES[GATE_LEAK].sample_type);
+        AUTO(report_free) struct report report = report_open(&part->profile, type, NULL, output);
+        AUTO(leaks_free) struct leaks leaks = leaks_find(&report.query);
         if (json != NULL) {
             report.top = SIZE_MAX;
-            JSON_ROW(json)
-            {
+            JSON_ROW (json) {
                 json_string(json, "process", process);
-                JSON_ARRAY(json, "lost")
-                leaks_json_blocks(json, &report, leaks.lost);
+                JSON_ARRAY (json, "lost")
+                    leaks_json_blocks(json, &report, leaks.lost);
             }
         } else {
             console_heading(&report, "Lost in %s", process);
             leaks_text_blocks(&report, leaks.lost);
         }
-        leaks_free(&leaks);
-        report_free(&report);
-        free(process);
     }
 }
 
 static void print_sites_if_exceeded(struct gate *gate, enum gate_measure measure, FILE *output,
                                     const char *heading)
 {
-    if (!gate_is_exceeded(&gate->limits[measure]))
-        return;
-    struct report report = open_report(&gate->limits[measure].largest, measure, output);
-    report.top = TOP_SITES;
-    console_sites(&report, heading);
-    report_free(&report);
+    if (gate_is_exceeded(&gate->limits[measure]))
+        console_sites_by(output, &gate->limits[measure].largest, GATE_MEASURES[measure].sample_type,
+                         TOP_SITES, heading);
 }
 
 void check_text(FILE *output, struct gate *gate)
@@ -67,8 +55,8 @@ void check_text(FILE *output, struct gate *gate)
         struct figure max = amount_figure((int64_t)limit->max, GATE_MEASURES[i].unit);
         /* Rounding can make the two look equal. */
         if (gate_is_exceeded(limit) && strcmp(value.text, max.text) == 0) {
-            snprintf(value.text, sizeof value.text, "%" PRId64 " B", limit->value);
-            snprintf(max.text, sizeof max.text, "%" PRIu64 " B", limit->max);
+            value = amount_format("%" PRId64 " B", limit->value);
+            max = amount_format("%" PRIu64 " B", limit->max);
         }
         if (limit->is_set)
             fprintf(output, "  %-7s%-7s%s; the limit is %s%s\n", GATE_MEASURES[i].name,
@@ -93,11 +81,10 @@ void check_text(FILE *output, struct gate *gate)
                 gate->executed);
     if (gate->suppressed_bytes != 0)
         fprintf(output, "  suppressed: %s\n", amount_figure(gate->suppressed_bytes, "bytes").text);
-    for (size_t i = 0; i < gate->suppressions.list.count; i++) {
-        char *pattern = terminal_escape(gate->suppressions.list.at[i].pattern);
-        if (!gate->suppressions.list.at[i].is_used)
+    VECTOR_FOR_EACH (suppression, &gate->suppressions.list) {
+        AUTO_FREE char *pattern = terminal_escape(suppression->pattern);
+        if (!suppression->is_used)
             fprintf(output, "  matched nothing: leak:%s\n", pattern);
-        free(pattern);
     }
 }
 
@@ -107,26 +94,24 @@ void check_json(FILE *output, struct gate *gate)
     json_bool(json, "passed", gate->has_passed);
     json_uint(json, "processes", gate->processes.count);
     json_int(json, "suppressed", gate->suppressed_bytes);
-    JSON_OBJECT(json, "limits")
-    for (size_t i = 0; i < GATE_MEASURE_COUNT; i++)
-        if (gate->limits[i].is_set)
-            JSON_OBJECT(json, GATE_MEASURES[i].name)
-            {
-                json_int(json, "value", gate->limits[i].value);
-                json_uint(json, "limit", gate->limits[i].max);
-            }
+    JSON_OBJECT (json, "limits")
+        for (size_t i = 0; i < GATE_MEASURE_COUNT; i++)
+            if (gate->limits[i].is_set)
+                JSON_OBJECT (json, GATE_MEASURES[i].name) {
+                    json_int(json, "value", gate->limits[i].value);
+                    json_uint(json, "limit", gate->limits[i].max);
+                }
     json_uint(json, "executed", gate->executed);
-    JSON_ARRAY(json, "problems")
-    for (size_t i = 0; i < gate->problems.count; i++)
-        json_string(json, NULL, gate->problems.at[i]);
-    JSON_ARRAY(json, "unused_suppressions")
-    for (size_t i = 0; i < gate->suppressions.list.count; i++) {
-        char *pattern = terminal_escape(gate->suppressions.list.at[i].pattern);
-        if (!gate->suppressions.list.at[i].is_used)
-            json_string(json, NULL, pattern);
-        free(pattern);
-    }
-    JSON_ARRAY(json, "leaks")
-    write_leaks(gate, output, json);
+    JSON_ARRAY (json, "problems")
+        VECTOR_FOR_EACH (problem, &gate->problems)
+            json_string(json, NULL, *problem);
+    JSON_ARRAY (json, "unused_suppressions")
+        VECTOR_FOR_EACH (suppression, &gate->suppressions.list) {
+            AUTO_FREE char *pattern = terminal_escape(suppression->pattern);
+            if (!suppression->is_used)
+                json_string(json, NULL, pattern);
+        }
+    JSON_ARRAY (json, "leaks")
+        write_leaks(gate, output, json);
     json_close(json);
 }

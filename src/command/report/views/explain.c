@@ -31,14 +31,13 @@ static void print_bullet(FILE *output, const char *text)
 static void print_row(const struct report *report, const struct account *account,
                       const struct account_row *row, bool is_detail)
 {
-    char amount[sizeof(struct figure) + 1];
-    char share[32] = "";
-    snprintf(amount, sizeof amount, "%s%s", row->estimated ? "~" : "",
-             amount_figure(row->bytes, "bytes").text);
+    struct figure amount =
+        amount_format("%s%s", row->estimated ? "~" : "", amount_figure(row->bytes, "bytes").text);
+    struct figure share = {""};
     if (account != NULL)
-        snprintf(share, sizeof share, "%5.1f%% ", account_share(account, row->bytes));
-    console_styled(report, is_detail ? STYLE_FAINT : STYLE_PLAIN, "%12s %s %s%s", amount, share,
-                   is_detail ? "  " : "", row->name);
+        share = amount_format("%5.1f%% ", account_share(account, row->bytes));
+    console_styled(report, is_detail ? STYLE_FAINT : STYLE_PLAIN, "%12s %s %s%s", amount.text,
+                   share.text, is_detail ? "  " : "", row->name);
     fputc('\n', report->output);
 }
 
@@ -52,64 +51,51 @@ static void print_account(const struct report *report, const struct account *acc
     else if (facts_trigger(report->query.profile) == TRIGGER_EXIT)
         fputs(" at exit", output);
     fprintf(output, "; the allocator is %s\n\n", account->allocator);
-    for (size_t i = 0; i < account->rows.count; i++) {
-        print_row(report, account, &account->rows.at[i], false);
-        if (strcmp(account->rows.at[i].key, figures_key(FIGURE_FREE)) == 0)
-            for (size_t j = 0; j < account->free_rows.count; j++)
-                print_row(report, account, &account->free_rows.at[j], true);
+    VECTOR_FOR_EACH (row, &account->rows) {
+        print_row(report, account, row, false);
+        if (strcmp(row->key, figures_key(FIGURE_FREE)) == 0)
+            VECTOR_FOR_EACH (detail, &account->free_rows)
+                print_row(report, account, detail, true);
     }
     console_heading(report, "Beside the account");
-    for (size_t i = 0; i < account->other_rows.count; i++)
-        print_row(report, NULL, &account->other_rows.at[i], false);
-    for (size_t i = 0; i < account->notes.count; i++)
-        print_bullet(output, account->notes.at[i]);
-}
-
-static void print_listing(FILE *output, struct profile *profile, const struct site_listing *listing)
-{
-    int type = profile_find_type(profile, listing->type);
-    if (profile_total(profile, type) == 0)
-        return;
-    struct report report = report_open(profile, type, NULL, output);
-    report.top = TOP_SITES;
-    console_sites(&report, listing->heading);
-    report_free(&report);
+    VECTOR_FOR_EACH (row, &account->other_rows)
+        print_row(report, NULL, row, false);
+    VECTOR_FOR_EACH (note, &account->notes)
+        print_bullet(output, *note);
 }
 
 void explain_text(FILE *output, struct profile *profile)
 {
-    struct report report = report_open(profile, 0, NULL, output);
+    AUTO(report_free) struct report report = report_open(profile, 0, NULL, output);
     console_title(&report, "…");
     if (facts_has(profile, FACT_PID))
         fprintf(output, "  (pid %s)", facts_text(profile, FACT_PID));
     fputc('\n', output);
-    struct account account;
+    AUTO(account_free) struct account account;
     const char *reason = account_read(&account, profile);
     if (reason != NULL) {
         fprintf(output, "  No account, as %s.\n", reason);
-    } else {
-        print_account(&report, &account);
-        for (size_t i = 0; i < COUNT_OF(LISTINGS); i++)
-            print_listing(output, profile, &LISTINGS[i]);
-        console_heading(&report, "Advice");
-        advice_list advice = advice_for(&account);
-        for (size_t i = 0; i < advice.count; i++)
-            print_bullet(output, advice.at[i].text);
-        advice_free(&advice);
+        return;
     }
-    account_free(&account);
-    report_free(&report);
+    print_account(&report, &account);
+    for (size_t i = 0; i < COUNT_OF(LISTINGS); i++)
+        if (profile_total(profile, profile_find_type(profile, LISTINGS[i].type)) != 0)
+            console_sites_by(output, profile, LISTINGS[i].type, TOP_SITES, LISTINGS[i].heading);
+    console_heading(&report, "Advice");
+    AUTO(advice_free) advice_list advice = advice_for(&account);
+    VECTOR_FOR_EACH (item, &advice)
+        print_bullet(output, item->text);
 }
 
 static void put_rows(struct json *json, const char *key, account_rows rows)
 {
     JSON_ROWS (json, key)
-        for (size_t i = 0; i < rows.count; i++)
+        VECTOR_FOR_EACH (row, &rows)
             JSON_ROW (json) {
-                json_string(json, "key", rows.at[i].key);
-                json_string(json, "name", rows.at[i].name);
-                json_int(json, "bytes", rows.at[i].bytes);
-                json_bool(json, "estimated", rows.at[i].estimated);
+                json_string(json, "key", row->key);
+                json_string(json, "name", row->name);
+                json_int(json, "bytes", row->bytes);
+                json_bool(json, "estimated", row->estimated);
             }
 }
 
@@ -117,15 +103,13 @@ static void put_sites(struct json *json, struct profile *profile, int type)
 {
     if (profile_total(profile, type) == 0)
         return;
-    struct query query = query_make(profile, type, NULL);
-    ranking sites = ranking_sites(&query);
+    AUTO(query_free) struct query query = query_make(profile, type, NULL);
+    AUTO_FREE ranking sites = ranking_sites(&query);
     for (size_t i = 0; i < MIN(sites.count, (size_t)TOP_SITES); i++)
         JSON_ROW (json) {
             json_fields_site(json, profile, sites.at[i].site);
             json_int(json, "bytes", sites.at[i].amount.value);
         }
-    free(sites.at);
-    query_free(&query);
 }
 
 static void put_account(struct json *json, struct profile *profile, const struct account *account)
@@ -137,17 +121,16 @@ static void put_account(struct json *json, struct profile *profile, const struct
     put_rows(json, "free_rows", account->free_rows);
     put_rows(json, "other_rows", account->other_rows);
     JSON_ROWS (json, "notes")
-        for (size_t i = 0; i < account->notes.count; i++)
-            json_string(json, NULL, account->notes.at[i]);
-    advice_list advice = advice_for(account);
+        VECTOR_FOR_EACH (note, &account->notes)
+            json_string(json, NULL, *note);
+    AUTO(advice_free) advice_list advice = advice_for(account);
     JSON_ROWS (json, "advice")
-        for (size_t i = 0; i < advice.count; i++)
+        VECTOR_FOR_EACH (item, &advice)
             JSON_ROW (json) {
-                json_string(json, "key", advice.at[i].key);
-                json_string(json, "text", advice.at[i].text);
-                json_int(json, "bytes", advice.at[i].bytes);
+                json_string(json, "key", item->key);
+                json_string(json, "text", item->text);
+                json_int(json, "bytes", item->bytes);
             }
-    advice_free(&advice);
     for (size_t i = 0; i < COUNT_OF(LISTINGS); i++)
         JSON_ROWS (json, LISTINGS[i].key)
             put_sites(json, profile, profile_find_type(profile, LISTINGS[i].type));
@@ -158,11 +141,10 @@ void explain_json(struct json *json, struct profile *profile)
     json_int(json, "pid", MAX(facts_number(profile, FACT_PID), 0));
     json_string(json, "command", facts_text(profile, FACT_COMMAND));
     json_string(json, "trigger", facts_text(profile, FACT_TRIGGER));
-    struct account account;
+    AUTO(account_free) struct account account;
     const char *reason = account_read(&account, profile);
     if (reason != NULL)
         json_string(json, "unmeasured", reason);
     else
         put_account(json, profile, &account);
-    account_free(&account);
 }

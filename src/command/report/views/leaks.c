@@ -2,7 +2,6 @@
 
 #include "command/report/console.h"
 #include "command/report/json_fields.h"
-#include "common/base/text.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -24,11 +23,9 @@ static struct figure time_of(int64_t nanoseconds)
 static struct figure rate_of(const struct finding *finding)
 {
     bool slow = finding->rate < 10;
-    struct figure figure;
-    struct text text = TEXT_IN(figure.text);
-    TEXT_JOIN(&text, finding->variance > 0.01 ? "~" : "+",
-              bytes_of(llround(finding->rate * (slow ? 3600 : 1))).text, slow ? "/h" : "/s");
-    return figure;
+    return amount_format("%s%s/%s", finding->variance > 0.01 ? "~" : "+",
+                         bytes_of(llround(finding->rate * (slow ? 3600 : 1))).text,
+                         slow ? "h" : "s");
 }
 
 static void print_headline(const struct report *report, const char *figure, struct site site)
@@ -54,7 +51,7 @@ static void print_sparkline(FILE *output, const struct finding *finding)
 static void print_holder(const struct report *report, text_id holder)
 {
     const char *name = report_string(report, holder);
-    char *shortened = report_short_name(name);
+    AUTO_FREE char *shortened = report_short_name(name);
     if (strcmp(name, "lost") == 0)
         fputs("lost: nothing points to it", report->output);
     else
@@ -63,7 +60,6 @@ static void print_holder(const struct report *report, text_id holder)
                 : strchr(name, '(') != NULL ? "blocks from "
                                             : "the global ",
                 holder != 0 ? shortened : "[unknown]");
-    free(shortened);
 }
 
 static void print_growth(const struct report *report, const struct leaks_growth *growth)
@@ -180,7 +176,7 @@ static void print_scan(const struct report *report, const struct leaks *leaks)
 
 void leaks_text(const struct report *report)
 {
-    struct leaks leaks = leaks_find(&report->query);
+    AUTO(leaks_free) struct leaks leaks = leaks_find(&report->query);
     console_summary(report);
     print_trends(report, &leaks);
     if (leaks.is_scanned)
@@ -189,12 +185,11 @@ void leaks_text(const struct report *report)
         fputs("\nTo see what is lost and who holds the rest, use heapledger dump --scan, or run "
               "--scan.\n",
               report->output);
-    leaks_free(&leaks);
 }
 
 bool leaks_mention(const struct report *report)
 {
-    struct leaks leaks = leaks_find(&report->query);
+    AUTO(leaks_free) struct leaks leaks = leaks_find(&report->query);
     if (leaks.growing.count > 0) {
         console_heading(report, leaks.growing.count > 1 ? "Growing fastest" : "Growing");
         print_headline(report, rate_of(&leaks.growing.at->finding).text, leaks.growing.at->site);
@@ -206,9 +201,7 @@ bool leaks_mention(const struct report *report)
         if (leaks.lost.count > 0)
             print_headline(report, bytes_of(leaks.lost.at->bytes).text, leaks.lost.at->site);
     }
-    bool any = leaks.growing.count + leaks.lost.count > 0;
-    leaks_free(&leaks);
-    return any;
+    return leaks.growing.count + leaks.lost.count > 0;
 }
 
 static void put_holder_and_frames(struct json *json, const struct report *report, text_id holder,
@@ -254,7 +247,7 @@ void leaks_json_blocks(struct json *json, const struct report *report, leaks_blo
 
 void leaks_json(struct json *json, const struct report *report)
 {
-    struct leaks leaks = leaks_find(&report->query);
+    AUTO(leaks_free) struct leaks leaks = leaks_find(&report->query);
     json_bool(json, "estimated", amount_is_estimated(report->query.profile));
     json_bool(json, "scanned", leaks.is_scanned);
     json_fields_notices(json, report->query.profile);
@@ -271,5 +264,4 @@ void leaks_json(struct json *json, const struct report *report)
         leaks_json_blocks(json, report, leaks.lost);
     JSON_ROWS (json, "held")
         leaks_json_blocks(json, report, leaks.held);
-    leaks_free(&leaks);
 }

@@ -32,11 +32,9 @@ void process_list_end(struct process_list *list)
 
 static struct figure total_of(const struct profile *status, const char *type)
 {
-    struct figure figure;
-    struct text text = TEXT_IN(figure.text);
-    TEXT_JOIN(&text, amount_is_estimated(status) ? "~" : "",
-              amount_figure(profile_total(status, profile_find_type(status, type)), "bytes").text);
-    return figure;
+    int64_t total = profile_total(status, profile_find_type(status, type));
+    return amount_format("%s%s", amount_is_estimated(status) ? "~" : "",
+                         amount_figure(total, "bytes").text);
 }
 
 static void print_row(FILE *output, pid_t pid, const struct profile *status)
@@ -53,13 +51,12 @@ static void print_row(FILE *output, pid_t pid, const struct profile *status)
 void process_list_add_status(struct process_list *list, pid_t pid, const struct profile *status,
                              const char *error)
 {
-    char *escaped = error != NULL ? terminal_escape(error) : NULL;
+    AUTO_FREE char *escaped = error != NULL ? terminal_escape(error) : NULL;
     if (list->count++ == 0 && list->json == NULL)
         fprintf(list->output, "%7s" COLUMNS, "PID", "STATE", "LIVE", "PEAK", "SAMPLE", INT_MAX,
                 "COMMAND");
     if (list->json != NULL) {
-        JSON_ROW(list->json)
-        {
+        JSON_ROW (list->json) {
             if (error == NULL) {
                 status_json(list->json, status, pid);
             } else {
@@ -73,14 +70,13 @@ void process_list_add_status(struct process_list *list, pid_t pid, const struct 
     } else {
         fprintf(list->output, "%7d" COLUMNS, pid, UNREACHABLE, "", "", "", INT_MAX, escaped);
     }
-    free(escaped);
 }
 
 void process_list_add_account(struct process_list *list, struct profile *profile)
 {
     if (list->json != NULL) {
-        JSON_ROW(list->json)
-        explain_json(list->json, profile);
+        JSON_ROW (list->json)
+            explain_json(list->json, profile);
     } else {
         fputs(list->count > 0 ? "\n" : "", list->output);
         explain_text(list->output, profile);

@@ -11,16 +11,11 @@ enum { MAX_INDENT = 80 };
 
 static struct figure per_call(struct amount amount, int64_t entries, const char *unit)
 {
-    struct figure figure;
     double value = (double)amount.value / (double)MAX(entries, 1);
     const char *mark = amount.variance > 0.01 ? "~" : "";
     if (value < 100 && value != floor(value))
-        snprintf(figure.text, sizeof figure.text, "%s%.3g%s", mark, value,
-                 unit[0] == 'b' ? " B" : "");
-    else
-        snprintf(figure.text, sizeof figure.text, "%s%.32s", mark,
-                 amount_figure(llround(fmin(value, 1e18)), unit).text);
-    return figure;
+        return amount_format("%s%.3g%s", mark, value, unit[0] == 'b' ? " B" : "");
+    return amount_format("%s%s", mark, amount_figure(llround(fmin(value, 1e18)), unit).text);
 }
 
 static void print_root(const struct report *report, const struct root_summary *root, int64_t whole)
@@ -52,12 +47,12 @@ static void print_roots(const struct report *report, const struct by_root *by_ro
         fprintf(report->output, "  Figures for each call are left out: %s.\n", by_root->uncounted);
 }
 
-static void print_node(const struct report *report, const struct root_node *node, int64_t whole,
-                       int depth)
+static void print_node(const struct report *report, const struct call_tree_node *node,
+                       int64_t whole)
 {
     console_amount(report, node->total, whole);
-    fprintf(report->output, "%*s", MIN(2 * depth, MAX_INDENT), "");
-    console_name(report, report_string(report, node->function));
+    fprintf(report->output, "%*s", MIN(2 * (int)node->depth, MAX_INDENT), "");
+    console_name(report, report_string(report, node->name));
     if (node->calls != 0)
         fprintf(report->output, "  %s", amount_count(node->calls, "call").text);
     if (node->call.line != 0) {
@@ -71,52 +66,45 @@ static void print_node(const struct report *report, const struct root_node *node
 /* Leaves out a branch that has under 0.5% of the root's total, unless its calls were counted. */
 static void print_tree(const struct report *report, const struct root_summary *root)
 {
-    const struct root_node *nodes = root->nodes.at;
     fputc('\n', report->output);
-    int depth = 0;
-    uint32_t node = 0;
-    do {
-        bool shown = node == 0 || nodes[node].calls_below != 0 ||
-                     nodes[node].total.value >= MAX(root->total.value / 200, 1);
-        if (shown)
-            print_node(report, &nodes[node], root->total.value, depth);
-        if (shown && nodes[node].first_child != 0) {
-            node = nodes[node].first_child;
-            depth++;
+    print_node(report, root->nodes.at, root->total.value);
+    uint32_t max_depth = 1; /* anything deeper is under a node that was left out */
+    for (uint32_t at = 0; (at = call_tree_next(&root->nodes, at, 0)) != 0;) {
+        const struct call_tree_node *node = &root->nodes.at[at];
+        if (node->depth > max_depth)
             continue;
-        }
-        for (; node != 0 && nodes[node].next_sibling == 0; depth--)
-            node = nodes[node].parent;
-        node = nodes[node].next_sibling;
-    } while (node != 0);
+        bool shown = node->calls_below != 0 || node->total.value >= MAX(root->total.value / 200, 1);
+        if (shown)
+            print_node(report, node, root->total.value);
+        max_depth = node->depth + shown;
+    }
 }
 
 bool roots_text(const struct report *report, enum roots_detail detail)
 {
+    AUTO(by_root_free)
     struct by_root by_root = by_root_build(&report->query, detail == ROOTS_WITH_TREES);
-    bool any = by_root.roots.count > 0;
-    if (any)
-        print_roots(report, &by_root);
+    if (by_root.roots.count == 0)
+        return false;
+    print_roots(report, &by_root);
     for (size_t i = 0; detail == ROOTS_WITH_TREES && i < by_root.roots.count; i++)
         print_tree(report, &by_root.roots.at[i]);
-    if (any && detail != ROOTS_ONLY) {
+    if (detail != ROOTS_ONLY) {
         console_heading(report, "Under no root, by function");
         console_ranking(report, by_root.rest, 0, console_site);
     }
-    by_root_free(&by_root);
-    return any;
+    return true;
 }
 
 static void put_nodes(struct json *json, const struct report *report,
                       const struct root_summary *root)
 {
-    for (size_t i = 0; i < root->nodes.count; i++)
+    VECTOR_FOR_EACH (node, &root->nodes)
         JSON_ROW (json) {
-            const struct root_node *node = &root->nodes.at[i];
-            json_string(json, "function", report_string(report, node->function));
+            json_string(json, "function", report_string(report, node->name));
             json_string(json, "call_file", report_string(report, node->call.file));
             json_int(json, "call_line", node->call.line);
-            json_int(json, "parent", i > 0 ? (int64_t)node->parent : -1);
+            json_int(json, "parent", node->depth > 0 ? (int64_t)node->parent : -1);
             json_int(json, "value", node->total.value);
             if (node->calls != 0)
                 json_int(json, "calls", node->calls);
@@ -150,7 +138,7 @@ static void put_root(struct json *json, const struct report *report,
 
 void roots_json(struct json *json, const struct report *report, bool with_trees)
 {
-    struct by_root by_root = by_root_build(&report->query, with_trees);
+    AUTO(by_root_free) struct by_root by_root = by_root_build(&report->query, with_trees);
     JSON_ROWS (json, "roots")
         for (size_t i = 0; i < MIN(by_root.roots.count, report->top); i++)
             JSON_ROW (json)
@@ -162,5 +150,4 @@ void roots_json(struct json *json, const struct report *report, bool with_trees)
                 json_string(json, "function", report_string(report, entry->site.function));
                 json_int(json, "value", entry->amount.value);
             }
-    by_root_free(&by_root);
 }

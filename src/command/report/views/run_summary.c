@@ -10,39 +10,35 @@
 
 enum { SITES_AT_PEAK = 6, SITES_AT_END = 3 };
 
-static struct report open_report(struct profile *profile, const char *type, size_t top)
+static struct report open_report(struct profile *profile, const char *type)
 {
     int index = profile_find_type(profile, type);
-    struct report report = report_open(profile, MAX(index, 0), NULL, stderr);
-    report.top = top;
-    return report;
+    return report_open(profile, MAX(index, 0), NULL, stderr);
 }
 
 /* Returns whether it has mentioned a leak. */
 static bool print_largest(struct profile *profile, bool is_heap, bool with_leaks)
 {
-    struct report report = open_report(profile, highlights_main_type(profile), SITES_AT_PEAK);
-    console_summary(&report);
-    if (!is_heap || query_total(&report.query) != 0)
-        console_sites(&report, is_heap ? "Top sites at the peak" : NULL);
-    report_free(&report);
+    AUTO(report_free) struct report peak = open_report(profile, highlights_main_type(profile));
+    peak.top = SITES_AT_PEAK;
+    console_summary(&peak);
+    if (!is_heap || query_total(&peak.query) != 0)
+        console_sites(&peak, is_heap ? "Top sites at the peak" : NULL);
     if (!is_heap)
         return false;
-    report = open_report(profile, "inuse_space", SITES_AT_END);
-    if (query_total(&report.query) != 0)
-        console_sites(&report, "Top sites still live");
-    roots_text(&report, ROOTS_ONLY);
-    bool leaks = with_leaks && leaks_mention(&report);
-    report_free(&report);
-    return leaks;
+    AUTO(report_free) struct report live = open_report(profile, "inuse_space");
+    live.top = SITES_AT_END;
+    if (query_total(&live.query) != 0)
+        console_sites(&live, "Top sites still live");
+    roots_text(&live, ROOTS_ONLY);
+    return with_leaks && leaks_mention(&live);
 }
 
 /* Ends a line with a path that can be pasted into a shell. */
 static void print_path(const char *before, const char *path)
 {
-    char *quoted = terminal_quote(path + (text_starts_with(path, "./") ? 2 : 0));
+    AUTO_FREE char *quoted = terminal_quote(path + (text_starts_with(path, "./") ? 2 : 0));
     fprintf(stderr, "%s%s\n", before, quoted);
-    free(quoted);
 }
 
 /* The files of one dump differ only in the event that their names start with. */
@@ -50,18 +46,13 @@ static void print_other_events(unsigned events, const char *first_path)
 {
     const char *name = text_base_name(first_path);
     for (unsigned event = 0; event < EVENT_COUNT; event++) {
-        char *path = memory_format("%.*s%s%s", (int)(name - first_path), first_path,
-                                   EVENT_NAMES[event], strchr(name, '.'));
-        struct profile profile = {0};
+        AUTO_FREE char *path = memory_format("%.*s%s%s", (int)(name - first_path), first_path,
+                                             EVENT_NAMES[event], strchr(name, '.'));
+        AUTO(profile_free) struct profile profile = {0};
         if ((events >> event & 1) && pprof_read(path, &profile) == NULL) {
-            struct report report =
-                open_report(&profile, highlights_main_type(&profile), SITES_AT_END);
-            console_sites(&report, NULL);
-            report_free(&report);
+            console_sites_by(stderr, &profile, highlights_main_type(&profile), SITES_AT_END, NULL);
             print_path("  in ", path);
         }
-        profile_free(&profile);
-        free(path);
     }
 }
 
@@ -80,7 +71,7 @@ void run_summary_print(const struct run_profiles *run, struct highlights *highli
     bool other_leaks = highlights->fastest.score > highlights_growth(&largest->profile);
     bool largest_leaks = print_largest(&largest->profile, is_heap, !other_leaks);
     if (other_leaks) {
-        struct report report = open_report(&highlights->fastest.profile, "inuse_space", 1);
+        struct report report = open_report(&highlights->fastest.profile, "inuse_space");
         fputs("\nIn another process:", stderr);
         leaks_mention(&report);
         report_free(&report);
@@ -93,9 +84,8 @@ void run_summary_print(const struct run_profiles *run, struct highlights *highli
         print_path("Leaks:   heapledger leaks ",
                    other_leaks ? highlights->fastest.path : largest->path);
     if (highlights->processes > 1) {
-        char *folder = terminal_quote(run->folder);
+        AUTO_FREE char *folder = terminal_quote(run->folder);
         fprintf(stderr, "All:     heapledger report --type %s --by process %s%s\n", type, folder,
                 run->has_other_runs ? "  # includes earlier runs" : "");
-        free(folder);
     }
 }

@@ -56,9 +56,8 @@ static char *setting_of(const struct profile *status, const struct option_spec *
 
 void status_text(FILE *output, struct profile *status)
 {
-    struct report report = report_open(status, 0, NULL, output);
+    AUTO(report_free) struct report report = report_open(status, 0, NULL, output);
     console_summary(&report);
-    report_free(&report);
     fputc('\n', output);
     for (const struct status_row *row = ROWS; row != ROWS + COUNT_OF(ROWS); row++) {
         const struct fact *fact = row->heading != NULL ? facts_find(status, row->kind) : NULL;
@@ -75,9 +74,8 @@ void status_text(FILE *output, struct profile *status)
                 amount_figure(cgroup->limit, "bytes").text);
     fputs("\nSettings\n", output);
     for (size_t i = 0; i < OPTION_COUNT; i++) {
-        char *value = setting_of(status, &OPTION_SPECS[i]);
+        AUTO_FREE char *value = setting_of(status, &OPTION_SPECS[i]);
         fprintf(output, "  %-14s%s\n", OPTION_SPECS[i].name, value);
-        free(value);
     }
 }
 
@@ -95,9 +93,8 @@ void status_json(struct json *json, const struct profile *status, pid_t pid)
     json_fields_totals(json, status);
     JSON_OBJECT (json, "settings")
         for (size_t i = 0; i < OPTION_COUNT; i++) {
-            char *value = setting_of(status, &OPTION_SPECS[i]);
+            AUTO_FREE char *value = setting_of(status, &OPTION_SPECS[i]);
             json_string(json, OPTION_SPECS[i].name, value);
-            free(value);
         }
     json_fields_notices(json, status);
 }

@@ -1,13 +1,12 @@
 #include "command/report/views/validation.h"
 
 #include "command/util/json.h"
+#include "command/util/memory.h"
 #include "command/util/terminal.h"
-
-#include <stdlib.h>
 
 void validation_print(const char *path, const char *kind, const char *damage, bool is_json)
 {
-    char *name = terminal_escape(path);
+    AUTO_FREE char *name = terminal_escape(path);
     if (is_json) {
         struct json *json = json_open(stdout);
         json_string(json, "file", name);
@@ -19,5 +18,4 @@ void validation_print(const char *path, const char *kind, const char *damage, bo
     } else {
         printf("%s: a sound %s\n", name, kind);
     }
-    free(name);
 }
