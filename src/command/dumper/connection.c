@@ -24,22 +24,20 @@ static bool reply(int socket, enum control_outcome outcome, const char *text, in
     return message_send(socket, &message, sizeof message, fd) == 0;
 }
 
-/* Sends a memfd and closes it. `error` is 0, or the negative error of creating or filling it. */
+/* Sends a memfd. `error` is 0, or the negative error of creating or filling it. */
 static void reply_with_file(int socket, int fd, int error)
 {
     if (error == 0 && lseek(fd, 0, SEEK_SET) == 0)
         reply(socket, CONTROL_DONE, NULL, fd);
     else
         reply(socket, CONTROL_FAILED, os_error_text(error), -1);
-    if (fd >= 0)
-        close(fd);
 }
 
 static void send_members(int socket)
 {
     size_t count;
     AUTO_FREE uint64_t *keys = host_table_keys(&count);
-    int fd = memfd_create("members", MFD_CLOEXEC);
+    AUTO_CLOSE int fd = memfd_create("members", MFD_CLOEXEC);
     reply_with_file(socket, fd, fd < 0 ? -errno : file_write_all(fd, keys, count * sizeof *keys));
 }
 
@@ -51,7 +49,7 @@ static void forward_to_host_thread(int socket, struct control_request message)
     while (!host_table_wait(&request))
         reply(socket, CONTROL_WORKING, NULL, -1);
     if (request.outcome == CONTROL_DONE && request.profile.types.count > 0) {
-        int fd = memfd_create("profile", MFD_CLOEXEC);
+        AUTO_CLOSE int fd = memfd_create("profile", MFD_CLOEXEC);
         reply_with_file(socket, fd, fd < 0 ? -errno : pprof_write(&request.profile, fd));
     } else {
         reply(socket, request.outcome, request.text, -1);
@@ -118,7 +116,7 @@ bool connection_handle(int socket, const struct tree_config *config, bool has_th
         struct handover handover;
         struct control_request request;
     } received = {0};
-    int sent;
+    AUTO_CLOSE int sent = -1;
     message_set_timeout(socket, TIMEOUT_SECONDS);
     ssize_t size = message_receive(socket, &received, sizeof received, &sent);
     if (sent < 0) {
@@ -126,12 +124,11 @@ bool connection_handle(int socket, const struct tree_config *config, bool has_th
             answer(socket, config, received.request);
         return false;
     }
-    bool opened = size == sizeof received.handover && received.handover.secret == config->secret &&
-                  is_acceptable(sent, config) && open_ledger(sent, has_thread, reader);
-    close(sent);
+    if (size != sizeof received.handover || received.handover.secret != config->secret ||
+        !is_acceptable(sent, config) || !open_ledger(sent, has_thread, reader))
+        return false;
     /* The kernel gives 0 for a host outside our PID namespace; only then is the ledger believed. */
-    *pid = message_peer(socket).pid;
-    if (opened && *pid == 0)
-        *pid = (pid_t)(reader->view.header->pid & INT32_MAX);
-    return opened;
+    pid_t peer = message_peer(socket).pid;
+    *pid = peer != 0 ? peer : (pid_t)(reader->view.header->pid & INT32_MAX);
+    return true;
 }

@@ -97,9 +97,8 @@ static bool dump_or_warn(struct host_session *host, struct snapshot_request snap
 
 void host_session_dump(struct host_session *host, enum trigger trigger)
 {
-    struct profile_set set;
+    AUTO(profile_set_free) struct profile_set set;
     dump_or_warn(host, (struct snapshot_request){.trigger = trigger}, &set);
-    profile_set_free(&set);
 }
 
 static bool is_launcher(struct host_session *host)

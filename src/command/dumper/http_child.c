@@ -3,6 +3,7 @@
 #include "command/dumper/host_table.h"
 #include "command/dumper/mutex.h"
 #include "command/proc/process.h"
+#include "command/util/file.h"
 #include "command/util/listen_socket.h"
 #include "command/util/threads.h"
 #include "common/base/assert.h"
@@ -50,7 +51,7 @@ static int spawn(int listener)
         NULL,
     };
     /* The link is moved first, as its number may be the one that the listener is about to get. */
-    int link = fcntl(ends[1], F_DUPFD_CLOEXEC, HTTP_CHILD_LINK_FD + 1);
+    AUTO_CLOSE int link = fcntl(ends[1], F_DUPFD_CLOEXEC, HTTP_CHILD_LINK_FD + 1);
     close(ends[1]);
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
@@ -64,8 +65,6 @@ static int spawn(int listener)
                             (char *[]){(char[]){"heapledger"}, (char[]){"listener"}, NULL},
                             environment);
     posix_spawn_file_actions_destroy(&actions);
-    if (link >= 0)
-        close(link);
     for (size_t i = 0; i < COUNT_OF(environment); i++)
         free(environment[i]);
     child.link = ends[0];
@@ -80,12 +79,10 @@ static void start(void)
 {
     ASSERT(mutex_is_held(MUTEX_HTTP_CHILD) && child.pid == 0);
     union listen_address address;
-    int listener = listen_address_parse(child.config->listen, &address)
-                       ? listen_socket_open(&address)
-                       : -EINVAL;
+    AUTO_CLOSE int listener = listen_address_parse(child.config->listen, &address)
+                                  ? listen_socket_open(&address)
+                                  : -EINVAL;
     int error = listener >= 0 ? spawn(listener) : listener;
-    if (listener >= 0)
-        close(listener);
     if (error < 0)
         warn_once(os_error_text(error));
 }

@@ -89,7 +89,7 @@ static int write_file(struct profile_files *files, const struct profile *profile
 {
     bool must_sync = number == FINAL && files->sync_final;
     *path = path_of(files, event, files->repeat, number);
-    struct draft draft;
+    AUTO(draft_close) struct draft draft;
     int error = open_in_folder(&draft, files->folder);
     if (error == 0)
         error = pprof_write(profile, draft.fd);
@@ -99,7 +99,6 @@ static int write_file(struct profile_files *files, const struct profile *profile
         error = publish(files, &draft, event, number, path);
     if (error == 0 && must_sync)
         error = file_sync_folder(files->folder);
-    draft_close(&draft);
     return error;
 }
 

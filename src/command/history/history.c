@@ -175,7 +175,7 @@ static uint32_t add_stack(const struct history *history, struct profile *profile
 
 void history_add_past_to(struct history *history, struct profile *profile)
 {
-    struct map stacks = {0}; /* by caller */
+    AUTO(map_free) struct map stacks = {0}; /* by caller */
     profile_add_moment(profile, profile_start(profile), 0, 0);
     VECTOR_FOR_EACH (point, &history->points) {
         profile_add_moment(profile, point->time, point->total, 0);
@@ -187,7 +187,6 @@ void history_add_past_to(struct history *history, struct profile *profile)
             profile_add_share(profile, (struct share){*stack, point->bytes[j]});
         }
     }
-    map_free(&stacks);
 }
 
 void history_add_to(struct history *history, struct profile *profile)

@@ -120,7 +120,7 @@ static void judge_group(struct stack_trends *trends, uint32_t first, candidate_l
  * each. So the stacks that could be part of one are grouped by caller, and judged together. */
 static void judge_all(struct stack_trends *trends, candidate_list *candidates)
 {
-    struct map group_of_caller = {0};
+    AUTO(map_free) struct map group_of_caller = {0};
     AUTO_FREE VECTOR(uint32_t) groups = {0};
     for (uint32_t index = 0; index < trends->list.count; index++) {
         struct judged_stack *stack = &trends->list.at[index];
@@ -147,15 +147,14 @@ static void judge_all(struct stack_trends *trends, candidate_list *candidates)
     VECTOR_FOR_EACH (first, &groups)
         if (trends->list.at[*first - 1].next != 0)
             judge_group(trends, *first, candidates);
-    map_free(&group_of_caller);
 }
 
 /* A hash table's array doubles as entries are added. If a stack that could be those entries has
  * stopped growing since the last doubling, the array may have stopped too. */
 static bool may_be_full(const candidate_list *candidates, const struct finding *array)
 {
-    for (size_t i = 0; i < candidates->count; i++) {
-        const struct finding *other = &candidates->at[i].finding;
+    VECTOR_FOR_EACH (candidate, candidates) {
+        const struct finding *other = &candidate->finding;
         if (other->has_stopped && other->blocks >= array->live / MAX_SLOT_SIZE &&
             other->until >= array->until - array->life / 20)
             return true;

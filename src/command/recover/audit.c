@@ -235,7 +235,7 @@ static char *check_free_lists(struct audit *audit)
 static char *check_chains(struct audit *audit)
 {
     AUTO_FREE uint32_t *predecessors = NEW(uint32_t, audit->reader->counts[LEDGER_CELLS]);
-    struct map addresses = {0};
+    AUTO(map_free) struct map addresses = {0};
     char *damage = NULL;
     for (uint32_t index = 1; damage == NULL && index < audit->reader->counts[LEDGER_CELLS];
          index++) {
@@ -253,7 +253,6 @@ static char *check_chains(struct audit *audit)
         else if (next != 0 && predecessors[next]++ != 0)
             damage = unless_tolerated(audit, next, "is in two chains");
     }
-    map_free(&addresses);
     return damage;
 }
 
@@ -310,12 +309,10 @@ char *audit_ledger(struct reader *reader)
 
 char *audit_file(int fd)
 {
-    struct reader reader;
+    AUTO(reader_close) struct reader reader;
     const char *error = reader_open_copy(&reader, fd);
     if (error != NULL)
         return memory_copy_string(error);
     char *damage = audit_ledger(&reader);
-    damage = damage != NULL ? damage : check_links(&(struct audit){.reader = &reader});
-    reader_close(&reader);
-    return damage;
+    return damage != NULL ? damage : check_links(&(struct audit){.reader = &reader});
 }

@@ -26,8 +26,8 @@ static struct recovery failure(const char *path, const char *cause)
 /* The first module whose frames have no names because its file is missing, or NULL. */
 static const char *missing_module(const struct host_code *code, const struct profile *profile)
 {
-    for (size_t i = 0; i < profile->locations.count; i++) {
-        uint32_t mapping = profile->locations.at[i].mapping;
+    VECTOR_FOR_EACH (location, &profile->locations) {
+        uint32_t mapping = location->mapping;
         const struct host_module *module = mapping != 0 ? &code->modules.at[mapping - 1] : NULL;
         if (module != NULL && module->symbols != NULL && module->path[0] == '/' &&
             !symbols_has_file(module->symbols))
@@ -83,71 +83,48 @@ static struct recovery recover(struct reader *reader, const char *path, const ch
                            ? memory_format("removed %s, whose process never recorded", path)
                            : NULL};
     pid_t pid = (pid_t)(header->pid & INT32_MAX);
-    struct host_model model;
-    struct profile_files files;
-    struct profile profile;
+    AUTO(host_model_free) struct host_model model;
+    AUTO(profile_files_free) struct profile_files files;
+    AUTO(profile_free) struct profile profile;
     host_model_init(&model, reader, pid, false);
     profile_files_init(&files, folder, reader, pid, true);
     files.repeat = LOAD(&header->repeat) % MAX_REPEAT;
     AUTO_FREE char *error = make_profile(&model, damage, &profile);
+    if (error == NULL && damage != NULL && profile.samples.count == 0)
+        return failure(path, damage);
     if (error == NULL)
-        error = damage != NULL && profile.samples.count == 0
-                    ? memory_copy_string(damage)
-                    : profile_files_write(&files, &(struct profile_set){EVENTS_HEAP, {profile}},
-                                          TRIGGER_RECOVERED);
-    struct recovery recovery =
-        error != NULL ? failure(path, error)
-                      : (struct recovery){
-                            .profile = memory_copy_string(files.latest),
-                            .message = remove_or_rename(path, reader->fd, damage,
-                                                        missing_module(&model.code, &profile)),
-                        };
-    profile_free(&profile);
-    profile_files_free(&files);
-    host_model_free(&model);
-    return recovery;
+        error = profile_files_write(&files, &(struct profile_set){EVENTS_HEAP, {profile}},
+                                    TRIGGER_RECOVERED);
+    if (error != NULL)
+        return failure(path, error);
+    char *message =
+        remove_or_rename(path, reader->fd, damage, missing_module(&model.code, &profile));
+    return (struct recovery){.profile = memory_copy_string(files.latest), .message = message};
 }
 
-/* Opens it for writing if that is allowed, as ledger_file_lock needs that. */
-static int open_ledger(const char *path, bool *writable)
+static struct recovery leave_alone(const char *path, const char *reason)
 {
-    int handle = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-    if (handle < 0)
-        return -errno;
-    struct stat file;
-    int readable = fstat(handle, &file) == 0 && S_ISREG(file.st_mode)
-                       ? file_reopen(handle, O_RDONLY)
-                       : -EINVAL;
-    close(handle);
-    int fd = readable >= 0 ? file_reopen(readable, O_RDWR) : readable;
-    *writable = fd >= 0;
-    if (!*writable)
-        return readable;
-    close(readable);
-    return fd;
+    return (struct recovery){.message = memory_format("leaving %s alone: %s", path, reason)};
 }
 
 struct recovery recovery_run(const char *path, const char *folder)
 {
-    bool writable = false;
-    int fd = open_ledger(path, &writable);
+    AUTO_CLOSE int handle = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    if (handle < 0)
+        return failure(path, os_error_text(-errno));
+    struct stat file;
+    if (fstat(handle, &file) != 0 || !S_ISREG(file.st_mode))
+        return failure(path, "it is not a regular file, and links are not followed");
+    /* It is opened for writing if that is allowed, as ledger_file_lock needs that. */
+    int writable = file_reopen(handle, O_RDWR);
+    AUTO_CLOSE int fd = writable >= 0 ? writable : file_reopen(handle, O_RDONLY);
     if (fd < 0)
-        return failure(path, fd == -EINVAL ? "it is not a regular file, and links are not followed"
-                                           : os_error_text(fd));
-    struct recovery recovery = {0};
-    struct reader reader;
-    const char *error = NULL;
-    if (ledger_file_host_lives(fd)) {
-        recovery.message = memory_format("leaving %s alone: its process is running", path);
-    } else if (writable && !ledger_file_lock(fd)) {
-        recovery.message =
-            memory_format("leaving %s alone: its final profile is being written", path);
-    } else if ((error = reader_open_copy(&reader, fd)) != NULL) {
-        recovery = failure(path, error);
-    } else {
-        recovery = recover(&reader, path, folder);
-        reader_close(&reader);
-    }
-    close(fd);
-    return recovery;
+        return failure(path, os_error_text(fd));
+    if (ledger_file_host_lives(fd))
+        return leave_alone(path, "its process is running");
+    if (writable >= 0 && !ledger_file_lock(fd))
+        return leave_alone(path, "its final profile is being written");
+    AUTO(reader_close) struct reader reader;
+    const char *error = reader_open_copy(&reader, fd);
+    return error != NULL ? failure(path, error) : recover(&reader, path, folder);
 }

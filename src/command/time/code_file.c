@@ -105,10 +105,9 @@ struct cfi_rule code_file_rule(struct code_file *file, uint64_t address)
     uint32_t *slot = map_slot(&file->rule_by_address, address);
     if (*slot == 0) {
         struct cfi_rule rule = {.kind = CFI_MISSING};
-        Dwarf_Frame *frame = code_file_frame(file, address);
+        AUTO_FREE Dwarf_Frame *frame = code_file_frame(file, address);
         if (frame != NULL)
             rule.kind = (uint8_t)simplify(frame, &rule);
-        free(frame);
         *VECTOR_ADD(&file->rules) = rule;
         *slot = (uint32_t)file->rules.count;
     }

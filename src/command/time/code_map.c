@@ -74,9 +74,9 @@ static struct code_file *find_recorded(struct code_map *map, uint64_t address)
         uint32_t kind = ACQUIRE(&record->kind);
         if ((kind != MODULE_PROGRAM && kind != MODULE_LIBRARY) || !module_holds(record, address))
             continue;
-        for (size_t j = 0; j < map->files.count; j++)
-            if (map->files.at[j]->host_module == i)
-                return map->files.at[j];
+        VECTOR_FOR_EACH (file, &map->files)
+            if ((*file)->host_module == i)
+                return *file;
         return map->files.count < MAX_MODULES ? open_recorded(map, i, record) : NULL;
     }
     return NULL;
@@ -86,9 +86,9 @@ static struct code_file *find_recorded(struct code_map *map, uint64_t address)
 static struct code_file *open_mapped(struct code_map *map, const struct code_range *range)
 {
     const char *path = range->unopened_path;
-    for (size_t i = 0; i < map->files.count; i++)
-        if (map->files.at[i]->inode == range->inode && strcmp(map->files.at[i]->path, path) == 0)
-            return map->files.at[i];
+    VECTOR_FOR_EACH (known, &map->files)
+        if ((*known)->inode == range->inode && strcmp((*known)->path, path) == 0)
+            return *known;
     struct code_file *file = add_file(map, path, range->inode);
     struct module_source source = {path, map->pid, range->start, range->end, range->inode};
     /* The kernel gives every process the same vdso, so ours stands in for the host's. */
@@ -179,7 +179,7 @@ void code_map_free(struct code_map *map)
 {
     clear_ranges(map);
     free(map->ranges.at);
-    for (size_t i = 0; i < map->files.count; i++)
-        code_file_free(map->files.at[i]);
+    VECTOR_FOR_EACH (file, &map->files)
+        code_file_free(*file);
     free(map->files.at);
 }

@@ -180,9 +180,8 @@ static enum ledger_root step_out(struct remote_cursor *cursor, struct code_range
              (rule.cfa_register == CPU_FP && find_frame_pointer(cursor, range, address, &rule))) &&
             step_by_rule(cursor, &rule);
     } else {
-        Dwarf_Frame *frame = code_file_frame(range.file, address - range.bias);
+        AUTO_FREE Dwarf_Frame *frame = code_file_frame(range.file, address - range.bias);
         stepped = step_by_expressions(cursor, frame);
-        free(frame);
     }
     uint32_t needed = BIT(CPU_PC) | BIT(CPU_SP);
     if (stepped && (cursor->registers.known & needed) == needed)

@@ -83,7 +83,7 @@ void time_record_count_unwind(struct time_record *record, enum ledger_root root)
     record->losses[TIME_NO_STACK] += root == ROOT_UNKNOWN;
 }
 
-struct time_record time_record_copy(struct time_record *record)
+struct time_record time_record_copy(const struct time_record *record)
 {
     struct time_record copy = {.event_count = record->event_count, .cpu = record->cpu};
     memcpy(copy.losses, record->losses, sizeof copy.losses);

@@ -76,7 +76,7 @@ void time_record_add_sample(struct time_record *record, const struct time_sample
 void time_record_count_unwind(struct time_record *record, enum ledger_root root);
 
 /* The copy is only for reading. */
-struct time_record time_record_copy(struct time_record *record);
+struct time_record time_record_copy(const struct time_record *record);
 
 /* Leaves it empty. */
 void time_record_free(struct time_record *record);
