@@ -70,7 +70,7 @@ static void open_modules(struct host_session *host, struct host_schedule *schedu
 static void symbolize_new_frames(struct host_session *host, struct host_schedule *schedule,
                                  uint32_t wake)
 {
-    bool any = time_totals_name_frames(&host->model.times);
+    bool any = host_times_name_frames(&host->model.times);
     while (ACQUIRE(&host->header->wake) == wake && host_code_name_next_frame(&host->model.code))
         any = true;
     schedule->symbolize_delay = any || ACQUIRE(&host->header->wake) != wake
@@ -81,7 +81,7 @@ static void symbolize_new_frames(struct host_session *host, struct host_schedule
 static void record_history(struct host_session *host, struct host_schedule *schedule, uint64_t now)
 {
     history_observe(&host->model.history, host->model.reader);
-    time_totals_observe(&host->model.times, host->model.reader);
+    host_times_observe(&host->model.times, host->model.reader);
     resident_observe(&host->model.resident, host->model.reader, host->model.pid);
     if (host->ledger_path == NULL || now < schedule->journal_due)
         return;

@@ -42,7 +42,7 @@ static void add_times(struct host_session *host, struct snapshot_request snapsho
     model->reader->round = ACQUIRE(&host->header->round);
     history_follow_round(&model->history);
     reader_refresh(model->reader);
-    struct time_record record = time_totals_copy(&model->times, model->reader);
+    struct time_record record = host_times_copy(&model->times, model->reader);
     reader_refresh(model->reader);
     for (unsigned event = EVENTS_CPU; event <= EVENTS_LOCK; event *= 2) {
         if (set->events & event) {
@@ -109,7 +109,7 @@ static bool is_launcher(struct host_session *host)
         const struct ledger_site *site = ledger_record(&reader->view, LEDGER_SITES, index);
         bytes += site->kind == SITE_HEAP ? LOAD(&site->space) : 0;
     }
-    return host->files.count == 0 && time_totals_cpu(&host->model.times) < LAUNCHER_MAX_CPU &&
+    return host->files.count == 0 && host_times_cpu(&host->model.times) < LAUNCHER_MAX_CPU &&
            (host->header->forked || bytes < LAUNCHER_MAX_BYTES);
 }
 
@@ -178,7 +178,7 @@ static char *fetch_status(struct host_session *host, struct snapshot_request sna
     profile_drop_stacks(profile);
     add_status(host, profile);
     if (host->model.times.collector != NULL) {
-        struct time_record record = time_totals_copy(&host->model.times, host->model.reader);
+        struct time_record record = host_times_copy(&host->model.times, host->model.reader);
         time_profile_add_losses(profile, &host->model, &record);
         time_record_free(&record);
     }

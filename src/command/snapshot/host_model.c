@@ -8,13 +8,13 @@ void host_model_init(struct host_model *model, struct reader *reader, pid_t pid,
     host_code_init(&model->code, reader, reader, alive ? pid : 0);
     history_init(&model->history, &model->code);
     if (alive)
-        time_totals_start(&model->times, reader, pid);
+        host_times_start(&model->times, reader, pid);
 }
 
 void host_model_free(struct host_model *model)
 {
     history_free(&model->history);
-    time_totals_stop(&model->times);
+    host_times_stop(&model->times);
     resident_free(&model->resident);
     host_code_free(&model->code);
 }

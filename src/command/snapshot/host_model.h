@@ -5,14 +5,14 @@
 #include "command/history/history.h"
 #include "command/profile/facts.h"
 #include "command/resident/resident.h"
-#include "command/time/time_totals.h"
+#include "command/time/host_times.h"
 
 struct host_model {
     struct reader *reader;
     struct host_code code;
     struct history history;
     struct resident resident;
-    struct time_totals times;
+    struct host_times times;
     pid_t pid;
 };
 

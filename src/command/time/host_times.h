@@ -5,7 +5,7 @@
 #include "command/symbol/host_code.h"
 #include "command/time/collector.h"
 
-struct time_totals {
+struct host_times {
     struct collector *collector; /* NULL: the host has no time profiles */
     struct reader reader;        /* of the collector's stack table */
     struct host_code code;
@@ -14,17 +14,17 @@ struct time_totals {
 };
 
 /* The struct must not move afterwards. */
-void time_totals_start(struct time_totals *times, const struct reader *host, pid_t pid);
-void time_totals_stop(struct time_totals *times);
+void host_times_start(struct host_times *times, const struct reader *host, pid_t pid);
+void host_times_stop(struct host_times *times);
 
 /* Adds events for the sites that have allocated the most since their last event. */
-void time_totals_observe(struct time_totals *times, const struct reader *host);
+void host_times_observe(struct host_times *times, const struct reader *host);
 
 /* Copies all samples up to the present. The caller frees the copy. */
-struct time_record time_totals_copy(struct time_totals *times, const struct reader *host);
+struct time_record host_times_copy(struct host_times *times, const struct reader *host);
 
 /* The CPU time that has been sampled. */
-uint64_t time_totals_cpu(struct time_totals *times);
+uint64_t host_times_cpu(struct host_times *times);
 
 /* Looks up the names of some new frames, so that a dump need not. False if there were none. */
-bool time_totals_name_frames(struct time_totals *times);
+bool host_times_name_frames(struct host_times *times);

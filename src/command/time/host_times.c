@@ -1,4 +1,4 @@
-#include "command/time/time_totals.h"
+#include "command/time/host_times.h"
 
 #include "common/base/options.h"
 
@@ -6,19 +6,19 @@
 
 enum { ALLOCATIONS_AT_ONCE = 16, FRAMES_AT_ONCE = 256 };
 
-void time_totals_start(struct time_totals *times, const struct reader *host, pid_t pid)
+void host_times_start(struct host_times *times, const struct reader *host, pid_t pid)
 {
-    *times = (struct time_totals){0};
+    *times = (struct host_times){0};
     if (!(host->view.header->events & EVENTS_OF_TIME))
         return;
     host_code_init(&times->code, &times->reader, host, pid);
     times->collector = collector_start(host->fd, pid);
     if (times->collector != NULL &&
         reader_open(&times->reader, collector_ledger(times->collector)) != NULL)
-        time_totals_stop(times);
+        host_times_stop(times);
 }
 
-void time_totals_stop(struct time_totals *times)
+void host_times_stop(struct host_times *times)
 {
     if (times->collector == NULL)
         return;
@@ -35,7 +35,7 @@ struct site_growth {
 };
 
 /* Only the largest get an event. The bytes of the others wait for a later call. */
-static void add_allocations(struct time_totals *times, const struct reader *host)
+static void add_allocations(struct host_times *times, const struct reader *host)
 {
     struct site_growth largest[ALLOCATIONS_AT_ONCE + 1] = {0};
     while (times->allocated.count < host->counts[LEDGER_SITES])
@@ -63,7 +63,7 @@ static void add_allocations(struct time_totals *times, const struct reader *host
     collector_unlock(times->collector);
 }
 
-void time_totals_observe(struct time_totals *times, const struct reader *host)
+void host_times_observe(struct host_times *times, const struct reader *host)
 {
     uint64_t now = os_now(CLOCK_MONOTONIC);
     if (times->collector == NULL || now < times->allocations_due)
@@ -72,7 +72,7 @@ void time_totals_observe(struct time_totals *times, const struct reader *host)
     add_allocations(times, host);
 }
 
-struct time_record time_totals_copy(struct time_totals *times, const struct reader *host)
+struct time_record host_times_copy(struct host_times *times, const struct reader *host)
 {
     add_allocations(times, host);
     struct time_record copy = collector_copy(times->collector);
@@ -80,7 +80,7 @@ struct time_record time_totals_copy(struct time_totals *times, const struct read
     return copy;
 }
 
-uint64_t time_totals_cpu(struct time_totals *times)
+uint64_t host_times_cpu(struct host_times *times)
 {
     if (times->collector == NULL)
         return 0;
@@ -89,7 +89,7 @@ uint64_t time_totals_cpu(struct time_totals *times)
     return cpu;
 }
 
-bool time_totals_name_frames(struct time_totals *times)
+bool host_times_name_frames(struct host_times *times)
 {
     if (times->collector == NULL || reader_refresh(&times->reader) != 0)
         return false;
