@@ -116,7 +116,7 @@ check-local: all test-programs
 
 # The compiler's arguments, one on each line, from which ./dev writes compile_commands.json.
 print-flags:
-	@printf '%s\n' $(filter-out -Werror,$(checking_flags))
+	@printf '%s\n' $(DEFAULT_INCLUDES) $(filter-out -Werror,$(checking_flags))
 
 EXTRA_DIST = .clang-format .clang-tidy $(top_documents) debian dev doc packaging proto/profile.proto \
 	$(linker_script) src/command/report/page test $(wildcard $(srcdir)/src/*/*/*.h $(srcdir)/src/*/*/*/*.h)

@@ -69,7 +69,7 @@ int maps_parse(FILE *file, maps_list *maps)
     for (size_t capacity = 0; getline(&line, &capacity, file) > 0;) {
         if (line[strspn(line, "0123456789abcdef")] == '-')
             add_entry(maps, line);
-        else if (maps->count > 0)
+        else if (maps->at != NULL)
             add_field(&maps->at[maps->count - 1], line);
     }
     return ferror(file) ? -errno : 0;

@@ -5,7 +5,7 @@
 #include "command/snapshot/host_model.h"
 #include "common/base/options.h"
 
-/* Fills a new profile. `record` is from time_totals_copy. */
+/* Fills a new profile. `record` is from host_times_copy. */
 void time_profile_make(struct host_model *model, const struct time_record *record,
                        enum event_bit event, struct snapshot_request request,
                        struct profile *profile);
