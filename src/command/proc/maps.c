@@ -56,10 +56,10 @@ static void add_field(struct maps_entry *entry, char *value)
                      : strcmp(name, "Swap") == 0         ? &entry->swapped
                      : strcmp(name, "LazyFree") == 0     ? &entry->lazy_free
                                                          : NULL;
-    if (size != NULL)
-        *size += strtoull(value, NULL, 10) * KIB;
-    else if (strcmp(name, "VmFlags") == 0)
+    if (strcmp(name, "VmFlags") == 0)
         entry->flags |= parse_flags(value);
+    else if (size != NULL)
+        *size += strtoull(value, NULL, 10) * KIB;
 }
 
 int maps_parse(FILE *file, maps_list *maps)
@@ -69,7 +69,7 @@ int maps_parse(FILE *file, maps_list *maps)
     for (size_t capacity = 0; getline(&line, &capacity, file) > 0;) {
         if (line[strspn(line, "0123456789abcdef")] == '-')
             add_entry(maps, line);
-        else if (maps->at != NULL)
+        else if (maps->count > 0)
             add_field(&maps->at[maps->count - 1], line);
     }
     return ferror(file) ? -errno : 0;
