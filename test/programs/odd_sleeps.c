@@ -1,4 +1,5 @@
 /* Works and sleeps under frames that are hard to unwind from outside. */
+#include "cpu_time.h"
 #include "program.h"
 
 #include <alloca.h>
@@ -6,13 +7,12 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <time.h>
 #include <unistd.h>
 
 SITE static void work_and_sleep(void)
 {
     keep(alloca((size_t)keep((void *)3000)));
-    for (clock_t end = clock() + CLOCKS_PER_SEC / 10; clock() < end;)
+    FOR_CPU_SECONDS (0.1)
         for (int i = 0; i < 20000; i++)
             keep(&i);
     usleep(100000);
@@ -63,7 +63,7 @@ SITE static void in_library(void)
 {
     double (*bessel)(int, double) =
         (double (*)(int, double))dlsym(dlopen("libm.so.6", RTLD_NOW), "jn");
-    for (clock_t end = clock() + CLOCKS_PER_SEC / 10; clock() < end;)
+    FOR_CPU_SECONDS (0.1)
         bessel(20000, 30000.5);
 }
 

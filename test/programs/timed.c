@@ -1,4 +1,5 @@
 /* Spends time in the way that its argument names, and checks that it was left in peace. */
+#include "cpu_time.h"
 #include "program.h"
 
 #include <dlfcn.h>
@@ -20,25 +21,11 @@
 
 #define CHECK(condition) ((condition) ? (void)0 : (void)(fputs(#condition "\n", stderr), _exit(1)))
 
-static double seconds_on(clockid_t clock)
-{
-    struct timespec now;
-    clock_gettime(clock, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
-}
-
-/* It seldom reads the CPU clock. On a busy machine that call ends its turn, so it would be running
- * at few of the kernel's ticks. */
 static inline __attribute__((always_inline)) void spin(double seconds)
 {
-    double end = seconds_on(CLOCK_THREAD_CPUTIME_ID) + seconds;
-    while (seconds > 0) {
-        double pause = seconds_on(CLOCK_MONOTONIC) + seconds;
-        while (seconds_on(CLOCK_MONOTONIC) < pause)
-            for (int i = 0; i < 20000; i++)
-                keep(&i);
-        seconds = end - seconds_on(CLOCK_THREAD_CPUTIME_ID);
-    }
+    FOR_CPU_SECONDS (seconds)
+        for (int i = 0; i < 20000; i++)
+            keep(&i);
 }
 
 SITE static void most(void)
@@ -263,7 +250,7 @@ static void forks(void)
 /* Most of its time is inside the loader and the hooks. */
 SITE static void interruptible(void)
 {
-    while (seconds_on(CLOCK_THREAD_CPUTIME_ID) < 1) {
+    FOR_CPU_SECONDS (1) {
         for (int i = 0; i < 2000; i++)
             free(keep(malloc(100)));
         dlclose(dlopen("libm.so.6", RTLD_NOW));

@@ -1,4 +1,5 @@
 /* Ways of using signals, stacks and locks that time profiles must leave in peace. */
+#include "cpu_time.h"
 #include "program.h"
 
 #include <heapledger.h>
@@ -7,12 +8,11 @@
 #include <stdlib.h>
 #include <sys/time.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
 static void work(void)
 {
-    for (clock_t end = clock() + CLOCKS_PER_SEC / 20; clock() < end;)
+    FOR_CPU_SECONDS (0.05)
         continue;
 }
 
