@@ -247,11 +247,12 @@ static void forks(void)
     wait(NULL);
 }
 
-/* Most of its time is inside the loader and the hooks. */
+/* Most of its time is inside the hooks and the loader. Little may be inside libm, as the dumper
+ * cannot unwind a sample whose code has been unloaded by the time that it looks. */
 SITE static void interruptible(void)
 {
     FOR_CPU_SECONDS (1) {
-        for (int i = 0; i < 2000; i++)
+        for (int i = 0; i < 8000; i++)
             free(keep(malloc(100)));
         dlclose(dlopen("libm.so.6", RTLD_NOW));
     }
