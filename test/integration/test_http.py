@@ -2,6 +2,7 @@
 
 import gzip
 import http.client
+import json
 import os
 import re
 import signal
@@ -346,7 +347,7 @@ def test_replies_that_nobody_reads_are_not_kept_without_limit(serve, tmp_path):
     assert 64 * 2**20 / 3 < readers[0].length < 64 * 2**20 / 2
     with pytest.raises(http.client.IncompleteRead):
         readers[0].read()
-    assert readers[-1].read().endswith(b"}")
+    assert json.loads(readers[-1].read())["title"] == "A profile"
 
 
 def test_concurrent_requests_share_loads(serve, tmp_path):
