@@ -8,7 +8,8 @@
 static NOINLINE void *recorded_malloc(size_t size)
 {
     hooks_start();
-    return record_allocation(real.malloc(size), size, CPU_CALLER());
+    void *block = real.malloc(size);
+    return record_allocation(block, size, CPU_CALLER());
 }
 
 void *malloc(size_t size)
