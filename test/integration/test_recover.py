@@ -111,6 +111,9 @@ def test_a_container_whose_first_process_is_killed_is_recovered_after_each_resta
         outer.ask(f"hold {count} 1000")
         first = int(open(f"/proc/{outer.pid}/task/{outer.pid}/children").read())
         assert as_json("status", first)["state"] == "recording"
+        # The kernel kills the rest of the container a moment later, and a quick dumper would win.
+        [dumper] = profiler.dumpers()
+        os.kill(dumper, signal.SIGSTOP)
         os.kill(first, signal.SIGKILL)
         outer.wait()
     assert profiler.files() == []
