@@ -56,3 +56,25 @@ def test_two_runs_of_one_build_differ_by_line(profiler, build):
     [site] = as_json("diff", *runs)["sites"]
     assert (site["function"], site["value"]) == ("hoard_block", 640) and site["line"] > 0
     assert as_json("diff", runs[0], runs[0])["sites"] == []
+
+
+def test_two_stripped_builds_differ_only_by_what_changed(profiler, build):
+    source = profiler.folder / "renamed.c"
+    text = (TESTS / "programs/known_sites.c").read_text()
+    source.write_text(text.replace("malloc(100)", "malloc(150)"))
+    programs = [
+        build("programs/known_sites.c", "-s"),
+        build("programs/known_sites.c", "-s", "-falign-functions=256"),
+        build(source, "-s", "-falign-functions=256", f"-I{TESTS}/programs"),
+    ]
+    old, moved, grown = [profiler.profile(program).path for program in programs]
+    change = as_json("diff", old, moved)
+    assert change["sites"] == change["stacks"] == []
+    [site] = as_json("diff", old, grown)["sites"]
+    assert (site["function"], site["value"]) == (f"[unnamed in {programs[2].name}]", 1000 * 50)
+
+
+def test_two_runs_of_one_stripped_build_differ_by_offset(profiler, build):
+    runs = [profiler.profile(build("workloads/hoard.c", "-s"), count).path for count in (10, 30)]
+    [site] = as_json("diff", *runs)["sites"]
+    assert "+0x" in site["function"] and site["value"] == 640

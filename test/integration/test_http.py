@@ -271,6 +271,18 @@ def test_merged_metrics_are_by_process_bounded_and_guess_nothing(serve, tmp_path
     assert not re.search("resident|lost|peak", " ".join(metrics))
 
 
+def test_a_process_that_has_ended_has_no_live_bytes(serve, tmp_path):
+    write_heap(tmp_path, 1, 100, {"worker": (3, 900, 2, 600)}, comments=["trigger: exit"])
+    server = serve()
+    metrics = server.metrics()
+    assert metrics["live_bytes"] == metrics["live_blocks"] == 0 and "worker" not in str(metrics)
+    write_heap(tmp_path, 2, 90, {"server": (1, 50, 1, 50)}, comments=["trigger: interval"])
+    metrics = server.metrics()
+    assert [metrics[f'live_bytes{{process="app.{pid}"}}'] for pid in (1, 2)] == [0, 50]
+    assert metrics['allocated_bytes_total{process="app.1"}'] == 900
+    assert [value for name, value in metrics.items() if name.startswith("site_")] == [50]
+
+
 def test_hostile_names_stay_labels_and_missing_types_are_not_made_up(serve, tmp_path):
     server = serve(handmade.write(tmp_path / "a", [([handmade.HOSTILE], 5, b"t")]))
     name = handmade.HOSTILE_AS_TEXT.replace("\\", "\\\\").replace('"', '\\"')

@@ -75,6 +75,28 @@ def test_growth_sees_a_block_that_is_gone_before_the_dump(profiler, start_puppet
     assert profiler.wait(host.pid, "0001").total("peak_space", leaf="hold") == 50000000
 
 
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"memory.max": "max", "memory.high": 100 * MIB},
+        {"memory.max": 200 * MIB, "memory.high": 100 * MIB},
+        {"memory.max": 100 * MIB, "memory.high": 200 * MIB},
+        {"memory.max": 100 * MIB, "memory.high": "max"},
+        {"memory.limit_in_bytes": 2**63 - 4096},
+    ],
+)
+def test_near_limit_goes_by_the_lowest_limit(profiler, start_puppet, files):
+    cgroup = MockCgroup(profiler.folder, 2 if "memory.max" in files else 1)
+    cgroup.set(91)
+    if cgroup.version == 1:
+        files = {**files, "memory.stat": f"cache 0\nhierarchical_memory_limit {100 * MIB}"}
+    for name, content in files.items():
+        cgroup.write(name, content)
+    profile = profiler.wait(start_puppet(cgroup="cgroup").pid, "0001")
+    assert profile.comment("trigger") == "near_limit"
+    assert profile.comment("cgroup").startswith(f"{91 * MIB} of {100 * MIB} bytes")
+
+
 @pytest.mark.parametrize("version", [1, 2])
 def test_near_limit_fires_once_for_each_real_approach(profiler, start_puppet, version):
     cgroup = MockCgroup(profiler.folder, version)

@@ -1,5 +1,6 @@
 #include "command/analyze/amount.h"
 
+#include "command/profile/facts.h"
 #include "command/profile/merge.h"
 #include "common/base/assert.h"
 #include "common/base/text.h"
@@ -36,6 +37,8 @@ struct amount_type amount_type_make(const struct profile *profile, int index)
     const char *family = text_starts_with(name, "pool_") ? "pool" : "alloc";
     if (text_starts_with(name, "inuse_"))
         family = "inuse";
+    if (text_starts_with(name, "exit_"))
+        family = "exit";
     struct amount_type type = {
         .profile = profile,
         .index = index,
@@ -48,6 +51,7 @@ struct amount_type amount_type_make(const struct profile *profile, int index)
         .space = profile_find_type(profile, amount_format("%s_space", family).text),
         .is_base = NEW(bool, profile->label_sets.items.count),
     };
+    type.has_bounds = type.estimated && facts_know_sampling(profile);
     for (uint32_t i = 0; i < profile->label_sets.items.count; i++)
         type.is_base[i] = profile_find_label(profile, i, MERGE_BASE_LABEL) != NULL;
     return type;
@@ -78,7 +82,7 @@ struct amount amount_of_sample(const struct amount_type *type, size_t sample)
     int64_t value = values[type->index];
     bool is_base = type->is_base[type->profile->samples.at[sample].labels];
     return (struct amount){value, is_base ? (int64_t)(0 - (uint64_t)value) : 0,
-                           type->estimated && value != 0 ? variance_of(type, values) : 0};
+                           type->has_bounds && value != 0 ? variance_of(type, values) : 0};
 }
 
 struct amount amount_total(const struct profile *profile, int index)

@@ -31,7 +31,8 @@ struct amount_type {
     const char *name;
     const char *unit;
     bool estimated;
-    int objects; /* the indices of the types that give a sample's mean block size, or -1 */
+    bool has_bounds; /* it is estimated, in a way that we know */
+    int objects;     /* the indices of the types that give a sample's mean block size, or -1 */
     int space;
     bool *is_base; /* for each label set: whether it is of the old side of a difference */
 };

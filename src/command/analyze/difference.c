@@ -2,14 +2,108 @@
 
 #include "command/profile/facts.h"
 #include "command/profile/merge.h"
+#include "common/base/text.h"
+
+#include <string.h>
+
+static const char *name_of(const struct profile *profile, const struct mapping *mapping)
+{
+    return text_base_name(profile_string(profile, mapping->path));
+}
+
+/* The length of a module's name without the version of a library: libz.so.1.3 is libz.so. */
+static int unversioned_length(const char *name)
+{
+    const char *suffix = strstr(name, ".so.");
+    return (int)(suffix != NULL ? (size_t)(suffix - name) + strlen(".so") : strlen(name));
+}
+
+/* One side of the difference. */
+struct side {
+    const struct profile *profile;
+    const char *program; /* the name that its first module is matched under, or NULL for its own */
+};
+
+/* What the modules of two builds are matched by. The caller frees it. */
+static char *module_key(struct side side, size_t index)
+{
+    const char *name = index == 0 && side.program != NULL
+                           ? side.program
+                           : name_of(side.profile, &side.profile->mappings.at[index]);
+    return memory_format("%.*s", unversioned_length(name), name);
+}
+
+/* Sets an element of `keys` for each of the side's modules that the other has, but not in the same
+ * build. */
+static void find_rebuilt(struct profile *change, struct side side, struct side other, text_id *keys)
+{
+    AUTO(interner_free) struct interner ids = {0};
+    AUTO(interner_free) struct interner names = {0};
+    for (size_t i = 0; i < other.profile->mappings.count; i++) {
+        AUTO_FREE char *key = module_key(other, i);
+        interner_string(&names, key);
+        interner_string(&ids,
+                        profile_string(other.profile, other.profile->mappings.at[i].build_id));
+    }
+    for (size_t i = 0; i < side.profile->mappings.count; i++) {
+        AUTO_FREE char *key = module_key(side, i);
+        const char *id = profile_string(side.profile, side.profile->mappings.at[i].build_id);
+        if (interner_has(&names, key) && (id[0] == '\0' || !interner_has(&ids, id))) {
+            AUTO_FREE char *name = memory_format("[unnamed in %s]", key);
+            keys[i] = profile_text(change, name);
+        }
+    }
+}
+
+static bool is_one_process(const struct profile *old, const struct profile *new)
+{
+    return facts_has(old, FACT_PID) && facts_number(old, FACT_PID) == facts_number(new, FACT_PID) &&
+           profile_start(old) == profile_start(new);
+}
+
+/* A frame with no symbol is called MODULE+0xOFFSET, and offsets mean nothing across builds. So all
+ * such frames of a module that was rebuilt get one name. `change` has the mappings of `new`, and
+ * then those of `old`. */
+static void join_unnamed_frames(struct profile *change, const struct profile *old,
+                                const struct profile *new)
+{
+    if (old->mappings.count == 0 || new->mappings.count == 0 || is_one_process(old, new))
+        return;
+    bool are_single = !facts_has(old, FACT_PROCESSES) && !facts_has(new, FACT_PROCESSES);
+    struct side before = {old, are_single ? name_of(new, new->mappings.at) : NULL};
+    struct side after = {new, NULL};
+    AUTO_FREE text_id *joint_names = NEW(text_id, change->mappings.count);
+    find_rebuilt(change, after, before, joint_names);
+    find_rebuilt(change, before, after, joint_names + new->mappings.count);
+    VECTOR_FOR_EACH (location, &change->locations) {
+        if (location->mapping == 0 || joint_names[location->mapping - 1] == 0)
+            continue;
+        const char *module = name_of(change, &change->mappings.at[location->mapping - 1]);
+        for (uint32_t i = 0; i < location->line_count; i++) {
+            struct line *line = &change->lines.at[location->first_line + i];
+            const char *name =
+                profile_string(change, profile_function_at(change, line->function)->name);
+            if (text_starts_with(name, module) && text_starts_with(name + strlen(module), "+0x"))
+                line->function = profile_function(
+                    change, (struct function){.name = joint_names[location->mapping - 1]});
+        }
+    }
+}
 
 bool difference_make(struct profile *change, const struct profile *old, const char *old_name,
                      const struct profile *new, const char *new_name)
 {
     profile_init(change);
-    if (!merge_profile(change, new, (struct merge_options){0}) ||
-        !merge_profile(change, old, (struct merge_options){MERGE_BASE_LABEL, "true", true}))
+    /* If one side keeps what its ended processes held apart, so must the other. */
+    bool splits =
+        profile_find_type(old, "exit_space") >= 0 || profile_find_type(new, "exit_space") >= 0;
+    struct merge_options added = {.has_ended = splits && facts_has_ended(new)};
+    struct merge_options taken = {MERGE_BASE_LABEL, "true", true, splits && facts_has_ended(old)};
+    if (!merge_profile(change, new, added) || !merge_profile(change, old, taken))
         return false;
+    if (added.has_ended)
+        change->default_type = profile_text(change, "exit_space");
+    join_unnamed_frames(change, old, new);
     profile_drop_history(change);
     facts_add(change, FACT_OLD, "%s", old_name);
     facts_copy_notices(change, old, "old ");

@@ -141,13 +141,21 @@ static void read_labels(struct leaks *leaks, const struct query *query, int spac
     struct leaks_builder growing = {0};
     struct leaks_builder unjudged = {0};
     AUTO(amount_type_free) struct amount_type live = amount_type_make(profile, space);
+    /* In a merge, the blocks of the processes that have ended are under types of their own. */
+    int exit_space = profile_find_type(profile, "exit_space");
+    AUTO(amount_type_free)
+    struct amount_type ended = amount_type_make(profile, exit_space >= 0 ? exit_space : space);
     for (size_t i = 0; i < profile->samples.count; i++) {
         const int64_t *values = profile_values(profile, i);
+        bool is_live = ended.objects < 0 || values[live.objects] != 0 || values[live.space] != 0;
+        const struct amount_type *type = is_live ? &live : &ended;
+        objects = type->objects;
+        space = type->space;
         if (values[objects] == 0 && values[space] == 0)
             continue;
         enum trend trend = trend_of(profile, i);
         leaks->has_trends |= trend != 0;
-        amount_add(&leaks->by_trend[trend], amount_of_sample(&live, i));
+        amount_add(&leaks->by_trend[trend], amount_of_sample(type, i));
         uint32_t stack = profile->samples.at[i].stack;
         struct leaks_blocks blocks = {query_site_of(query, stack), .stack = stack,
                                       .bytes = values[space], .blocks = values[objects]};

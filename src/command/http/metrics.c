@@ -13,7 +13,7 @@ static const struct total_metric {
     const char *type;
     const char *name;
     const char *help;
-    bool adds_up; /* whether the processes past the limit are summed in a series [other] */
+    bool is_live; /* it is 0 after the end, and the processes past the limit add up to [other] */
 } TOTALS[] = {
     {"inuse_space", "live_bytes", "Requested bytes that are live.", true},
     {"inuse_objects", "live_blocks", "Blocks that are live.", true},
@@ -74,6 +74,7 @@ static int largest_first(const void *a, const void *b)
 static totals_list sum_by_process(const struct profile *profile, const int *types)
 {
     totals_list processes = {0};
+    bool has_ended = facts_has_ended(profile);
     AUTO(map_free) struct map numbers = {0};
     for (size_t i = 0; i < profile->samples.count; i++) {
         const struct label *label =
@@ -86,7 +87,7 @@ static totals_list sum_by_process(const struct profile *profile, const int *type
         }
         int64_t *totals = processes.at[*slot - 1].totals;
         for (size_t j = 0; j < COUNT_OF(TOTALS); j++)
-            if (types[j] >= 0)
+            if (types[j] >= 0 && !(has_ended && TOTALS[j].is_live))
                 totals[j] = profile_sum(totals[j], profile_values(profile, i)[types[j]]);
     }
     if (processes.count == 0)
@@ -112,7 +113,7 @@ static void put_totals(FILE *output, const struct profile *profile)
                            processes.at[i].totals[j]);
             else
                 rest = profile_sum(rest, processes.at[i].totals[j]);
-        if (processes.count > MAX_PROCESSES && TOTALS[j].adds_up)
+        if (processes.count > MAX_PROCESSES && TOTALS[j].is_live)
             put_series(output, TOTALS[j].name, "[other]", rest);
     }
 }
@@ -160,7 +161,8 @@ int metrics_write(struct report *report)
 {
     put_totals(report->output, report->query.profile);
     put_facts(report->output, report->query.profile);
-    if (strcmp(report->query.type.name, "inuse_space") == 0)
+    if (strcmp(report->query.type.name, "inuse_space") == 0 &&
+        !facts_has_ended(report->query.profile))
         put_sites(report);
     return 0;
 }

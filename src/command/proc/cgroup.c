@@ -133,11 +133,24 @@ static uint64_t statistic(const struct cgroup_level *level, const char *name)
     return found != NULL ? strtoull(found + strlen(key), NULL, 10) : 0;
 }
 
+/* A second limit, or 0. Version 2 throttles a cgroup at memory.high, so that it may never reach
+ * memory.max. Version 1 shows the least limit of all ancestors, even of those out of sight. */
+static uint64_t other_limit(struct cgroup_level *level, bool is_v2)
+{
+    uint64_t high;
+    if (is_v2)
+        return read_number(level, "memory.high", &high) ? high : 0;
+    return read_file(level, "memory.stat") ? statistic(level, "hierarchical_memory_limit") : 0;
+}
+
 static bool read_level(struct cgroup_level *level, struct cgroup_use *use)
 {
     bool is_v2 = read_number(level, "memory.max", &use->limit);
     if (!is_v2 && !read_number(level, "memory.limit_in_bytes", &use->limit))
         return false;
+    uint64_t other = other_limit(level, is_v2);
+    if (other != 0)
+        use->limit = MIN(use->limit, other);
     if (use->limit >= NO_LIMIT) {
         *use = (struct cgroup_use){0};
         return true;

@@ -19,7 +19,7 @@ bool cgroup_locate(struct cgroup *cgroup, FILE *memberships, FILE *mounts);
 
 struct cgroup_use {
     uint64_t used;  /* without the cache that the kernel would drop before it kills */
-    uint64_t limit; /* 0: none */
+    uint64_t limit; /* at which it is throttled or killed, whichever is lower. 0: none */
 };
 
 /* Reads the cgroup and its ancestors, and gives the one nearest to its limit. False if none could

@@ -38,6 +38,7 @@ static const struct fact_format {
     [FACT_SAMPLE] = {"sample", " (figures are estimates, from one sample in about this many bytes)",
                      CLAIM_EXACT_TOTALS, .is_numeric = true},
     [FACT_TICK] = {.key = "tick"},
+    [FACT_FOREIGN_SAMPLES] = {"foreign_samples", "no error bounds", .is_hidden = true},
     [FACT_LOST_RECORDS] = {"lost_records", .gap_in = CLAIMS_OF_HEAP, .is_numeric = true},
     [FACT_DROPPED_SAMPLES] = {"dropped_samples", .is_numeric = true},
     [FACT_FAILED_WALKS] = {"failed_walks", .is_numeric = true},
@@ -258,8 +259,8 @@ void facts_add_processes(struct profile *profile, size_t count)
 
 void facts_copy(struct profile *into, const struct fact *fact, const char *prefix)
 {
-    /* Reports find these two sorts by their kind, which a prefix would make foreign. */
-    bool keeps_key = fact->is_hidden || fact->kind == FACT_SAMPLE;
+    /* Reports find these sorts by their kind, which a prefix would make foreign. */
+    bool keeps_key = fact->is_hidden || fact->kind == FACT_SAMPLE || fact->kind == FACT_TICK;
     AUTO_FREE char *comment = memory_format("%s%s", keeps_key ? "" : prefix, fact->comment);
     text_id id = profile_text(into, comment);
     FOR_EACH_FACT (known, into)
@@ -273,6 +274,8 @@ void facts_copy_notices(struct profile *into, const struct profile *from, const 
     FOR_EACH_FACT (fact, from)
         if (fact->kind == FACT_UNMEASURED || (fact_is_notice(fact) && fact->kind != FACT_INHERITED))
             facts_copy(into, fact, prefix);
+    if (from->period > 1 && !facts_know_sampling(from) && !facts_has(into, FACT_FOREIGN_SAMPLES))
+        facts_add_flag(into, FACT_FOREIGN_SAMPLES);
 }
 
 void facts_remove(struct profile *profile, enum fact_kind kind)
@@ -322,6 +325,12 @@ enum trigger facts_trigger(const struct profile *profile)
 bool facts_has_ended(const struct profile *profile)
 {
     return facts_trigger(profile) >= TRIGGER_EXIT;
+}
+
+bool facts_know_sampling(const struct profile *profile)
+{
+    return (facts_has(profile, FACT_SAMPLE) || facts_has(profile, FACT_TICK)) &&
+           !facts_has(profile, FACT_FOREIGN_SAMPLES);
 }
 
 uint32_t facts_pid_of(const struct profile *profile, const struct moment *moment)

@@ -32,6 +32,7 @@ enum fact_kind {
     /* What is estimated or missing. */
     FACT_SAMPLE, /* number */
     FACT_TICK,
+    FACT_FOREIGN_SAMPLES, /* facts_add_flag: a profile was merged in whose sampling is unknown */
     FACT_LOST_RECORDS,    /* facts_add_losses */
     FACT_DROPPED_SAMPLES, /* facts_add_losses */
     FACT_FAILED_WALKS,    /* facts_add_losses */
@@ -162,6 +163,10 @@ int64_t facts_number(const struct profile *profile, enum fact_kind kind);   /* o
 
 enum trigger facts_trigger(const struct profile *profile);
 bool facts_has_ended(const struct profile *profile);
+
+/* Whether it is known how the samples were drawn, which error bounds need. A period does not say.
+ */
+bool facts_know_sampling(const struct profile *profile);
 
 /* False if the profile has no resident figures, or they are damaged. */
 bool facts_resident(const struct profile *profile, struct figures *figures);

@@ -16,12 +16,49 @@ static uint32_t shifted(uint32_t id, uint32_t shift)
     return id != 0 ? id + shift : 0;
 }
 
-/* A process with no pools, roots or calls lacks these types, which then count as all zeros. */
+/* A process with no pools, roots or calls lacks these types, as does one that is running. They
+ * then count as all zeros. */
 static bool is_optional(const char *type)
 {
-    return values_choice(
-        type, (const char *const[]){"pool_objects", "pool_space", "root_entries", "calls", NULL},
-        &(uint64_t){0});
+    static const char *const names[] = {
+        "pool_objects", "pool_space", "root_entries", "calls", "exit_objects", "exit_space", NULL};
+    return values_choice(type, names, &(uint64_t){0});
+}
+
+/* The types that an end sets to 0, and those that keep their last figures. */
+static const struct live_type {
+    const char *name;
+    const char *at_exit; /* or NULL */
+} LIVE_TYPES[] = {
+    {"inuse_objects", "exit_objects"},
+    {"inuse_space", "exit_space"},
+    {"mapped_space", NULL},
+    {"pinned_space", NULL},
+};
+
+static void add_exit_types(const struct merge *merge)
+{
+    for (const struct live_type *type = LIVE_TYPES; type < LIVE_TYPES + COUNT_OF(LIVE_TYPES);
+         type++) {
+        int column = profile_find_type(merge->from, type->name);
+        if (column >= 0 && type->at_exit != NULL &&
+            profile_find_type(merge->into, type->at_exit) < 0)
+            profile_add_type(merge->into, type->at_exit,
+                             profile_string(merge->from, merge->from->types.at[column].unit));
+    }
+}
+
+static void move_to_exit_types(const struct merge *merge, int *columns)
+{
+    for (const struct live_type *type = LIVE_TYPES; type < LIVE_TYPES + COUNT_OF(LIVE_TYPES);
+         type++) {
+        int live = profile_find_type(merge->into, type->name);
+        int at_exit = type->at_exit != NULL ? profile_find_type(merge->into, type->at_exit) : -1;
+        if (live >= 0 && at_exit >= 0)
+            columns[at_exit] = columns[live];
+        if (live >= 0)
+            columns[live] = -1;
+    }
 }
 
 /* Fills `columns` with the index in `from` of each type that stays, or -1 for an optional type that
@@ -181,9 +218,13 @@ bool merge_profile(struct profile *into, const struct profile *from, struct merg
         texts[i] = profile_text(into, profile_string(from, i));
     struct merge merge = {into, from, texts, .stack_shift = (uint32_t)into->stacks.count - 1};
     add_summary(&merge);
+    if (options.has_ended)
+        add_exit_types(&merge);
     AUTO_FREE int *columns = NEW(int, into->types.count);
     if (!keep_common_types(&merge, columns))
         return false;
+    if (options.has_ended)
+        move_to_exit_types(&merge, columns);
     add_code(&merge);
     add_samples(&merge, columns, options);
     add_history(&merge);

@@ -10,6 +10,9 @@ struct merge_options {
     const char *key; /* a label for each sample that is added, or NULL */
     const char *value;
     bool negate;
+    /* The process has ended, so nothing of it is live. Its `inuse_` figures go to `exit_objects`
+     * and `exit_space`. */
+    bool has_ended;
 };
 
 /* Only the sample types that both have are kept. If there is none, it returns false and adds

@@ -72,8 +72,9 @@ static void drop_repeats(part_list *parts)
 
 static char *merge_part(struct profile *merged, const struct part *part)
 {
-    if (!merge_profile(merged, &part->profile,
-                       (struct merge_options){.key = "process", .value = part->process}))
+    struct merge_options options = {
+        .key = "process", .value = part->process, .has_ended = facts_has_ended(&part->profile)};
+    if (!merge_profile(merged, &part->profile, options))
         return memory_format("cannot merge %s: it shares no sample type with the other profiles",
                              part->source);
     /* That one small command allocated nothing says nothing about the whole, and neither do its
@@ -97,8 +98,13 @@ static char *combine(part_list *parts, struct profile *merged)
         return NULL;
     }
     char *error = NULL;
-    for (size_t i = 0; error == NULL && i < parts->count; i++)
+    size_t ended = 0;
+    for (size_t i = 0; error == NULL && i < parts->count; i++) {
         error = merge_part(merged, &parts->at[i]);
+        ended += facts_has_ended(&parts->at[i].profile);
+    }
+    if (ended == parts->count && profile_find_type(merged, "exit_space") >= 0)
+        merged->default_type = profile_text(merged, "exit_space");
     /* A root that one process lacks is not missing if another has it. */
     if (filter_knows_label(merged, "root"))
         facts_remove(merged, FACT_ROOTS);

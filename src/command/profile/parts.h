@@ -1,5 +1,6 @@
 /* Makes one profile from those of several processes. Only the latest of each process counts, and
- * each sample gets a label `process`. */
+ * each sample gets a label `process`. Among several, one that has ended has nothing live: see
+ * struct merge_options. */
 #pragma once
 
 #include "command/profile/profile.h"

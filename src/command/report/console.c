@@ -52,6 +52,8 @@ static void print_totals(const struct report *report, bool at_exit)
         print_total(report, " in ", "inuse_objects", is_one ? " block" : " blocks");
         any = fputc('\n', report->output);
     }
+    print_total(report, "  held at exit  ", "exit_space",
+                ", summed over the processes that have ended\n");
     if (print_total(report, "  allocations   ", "alloc_objects", "")) {
         print_total(report, ", of ", "alloc_space", " in all");
         print_total(report, "; ", "temp_objects", " temporary");
@@ -80,9 +82,9 @@ void console_summary(const struct report *report)
         }
     }
     if (amount_is_estimated(profile))
-        fprintf(report->output,
-                "  Figures are estimates, from one sample in about %s; ± gives 95%% bounds.\n",
-                amount_figure(profile->period, "bytes").text);
+        fprintf(report->output, "  Figures are estimates, from one sample in about %s%s.\n",
+                amount_figure(profile->period, "bytes").text,
+                facts_know_sampling(profile) ? "; ± gives 95% bounds" : "");
 }
 
 void console_amount(const struct report *report, struct amount amount, int64_t whole)

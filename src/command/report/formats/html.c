@@ -61,6 +61,7 @@ static void put_summary(struct page_writer *page)
     json_string(json, "title", title);
     json_bool(json, "isDiff", page->query->is_diff);
     json_int(json, "period", page->query->type.estimated ? profile->period : 0);
+    json_bool(json, "hasBounds", page->query->type.has_bounds);
     json_double(json, "seconds", "%f", profile_seconds_at(profile, profile->time));
     json_int(json, "type", page->query->type.index);
     json_fields_number(json, profile, FACT_PID);
@@ -92,7 +93,7 @@ static void put_type(struct page_writer *page, int index)
         for (size_t i = 0; i < count; i++)
             json_int(json, NULL, amounts[i].value);
     JSON_ARRAY (json, "variances")
-        for (size_t i = 0; type.estimated && i < count; i++)
+        for (size_t i = 0; type.has_bounds && i < count; i++)
             json_double(json, NULL, "%.6g", fmin(amounts[i].variance, 1e300));
 }
 

@@ -18,7 +18,8 @@ function drawHeading() {
     data.trigger && `${data.isOnRequest ? 'still running' : data.trigger} after ${figure(data.seconds * 1e9, 'nanoseconds')}`,
     data.allocator,
     data.rss !== null && `${figure(data.rss, 'bytes')} resident`,
-    data.period > 0 && `estimates from one sample in about ${figure(data.period, isTimeProfile ? 'nanoseconds' : 'bytes')}; ± gives 95% bounds`,
+    data.period > 0 && `estimates from one sample in about ${figure(data.period, isTimeProfile ? 'nanoseconds' : 'bytes')}` +
+      (data.hasBounds ? '; ± gives 95% bounds' : ''),
   ].filter(Boolean).join(' · ');
   byId('notices').replaceChildren(...data.notices.map((text) => make('li', {}, text)));
   byId('pruned').textContent = data.pruned === 0 ? '' :

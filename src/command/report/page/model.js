@@ -19,6 +19,7 @@
  * @property {string} title
  * @property {boolean} isDiff
  * @property {number} period 0 unless the profile is sampled
+ * @property {boolean} hasBounds whether it is known how the samples were drawn
  * @property {number} seconds
  * @property {number} [time] in the served page: seconds since 1970, or 0
  * @property {number} type the one to show first
@@ -187,6 +188,7 @@ function placeOf(site) {
 const TYPE_TITLES = new Map([
   ['peak_space', 'At the peak'],
   ['inuse_space', 'Live'],
+  ['exit_space', 'Held at exit'],
   ['inuse_objects', 'Live blocks'],
   ['alloc_space', 'Allocated'],
   ['alloc_objects', 'Allocations'],

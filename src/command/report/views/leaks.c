@@ -151,7 +151,9 @@ static void print_trends(const struct report *report, const struct leaks *leaks)
         print_growths(report, "Grew, then stopped: a full cache, or a leak whose load has ended",
                       leaks->stopped, MIN(report->top, (size_t)MINOR_ENTRIES));
     print_unjudged(report, leaks->unjudged);
-    console_heading(report, "Live bytes by trend");
+    bool any_ended = profile_find_type(report->query.profile, "exit_space") >= 0;
+    console_heading(report,
+                    any_ended ? "Bytes by trend, live or held at exit" : "Live bytes by trend");
     for (enum trend trend = TREND_GROWING; trend <= TREND_UNKNOWN; trend++)
         fprintf(report->output, "  %-9s%s\n", profile_trend_name(trend),
                 amount_describe(leaks->by_trend[trend], "bytes", false).text);
