@@ -38,7 +38,7 @@ static NOINLINE void *recorded_calloc(size_t count, size_t size)
     uint32_t mode = hook_guard_ignore();
     void *block = real.calloc(count, size);
     hook_guard_restore(mode);
-    return record_allocation(block, count * size, CPU_CALLER());
+    return record_allocation_by(BY_CALLOC, block, count * size, CPU_CALLER());
 }
 
 void *calloc(size_t count, size_t size)
@@ -73,31 +73,40 @@ ALWAYS_INLINE uint32_t begin_aligned(void)
     return hook_guard_ignore();
 }
 
+ALWAYS_INLINE void *record_aligned(enum allocating_function function, void *block, size_t size,
+                                   struct registers caller)
+{
+    return block != NULL && sampler_is_due(size)
+               ? record_allocation_by(function, block, size, caller)
+               : block;
+}
+
 int posix_memalign(void **result, size_t alignment, size_t size)
 {
     uint32_t mode = begin_aligned();
     int error = real.posix_memalign(result, alignment, size);
     hook_guard_restore(mode);
     if (error == 0)
-        process_record_if_due(*result, size, CPU_CALLER());
+        record_aligned(BY_POSIX_MEMALIGN, *result, size, CPU_CALLER());
     return error;
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define ALIGNED_HOOK(name, recorded_size, parameters, ...)                                         \
+#define ALIGNED_HOOK(name, function, recorded_size, parameters, ...)                               \
     void *name parameters                                                                          \
     {                                                                                              \
         uint32_t mode = begin_aligned();                                                           \
         void *block = real.name(__VA_ARGS__);                                                      \
         hook_guard_restore(mode);                                                                  \
-        return process_record_if_due(block, recorded_size, CPU_CALLER());                          \
+        return record_aligned(function, block, recorded_size, CPU_CALLER());                       \
     }
 
-ALIGNED_HOOK(aligned_alloc, size, (size_t alignment, size_t size), alignment, size)
-ALIGNED_HOOK(memalign, size, (size_t alignment, size_t size), alignment, size)
-ALIGNED_HOOK(valloc, size, (size_t size), size)
+ALIGNED_HOOK(aligned_alloc, BY_ALIGNED_ALLOC, size, (size_t alignment, size_t size), alignment,
+             size)
+ALIGNED_HOOK(memalign, BY_MEMALIGN, size, (size_t alignment, size_t size), alignment, size)
+ALIGNED_HOOK(valloc, BY_VALLOC, size, (size_t size), size)
 /* Whole pages are what the caller asks for. */
-ALIGNED_HOOK(pvalloc, ROUND_UP(size, OS_PAGE), (size_t size), size)
+ALIGNED_HOOK(pvalloc, BY_PVALLOC, ROUND_UP(size, OS_PAGE), (size_t size), size)
 // NOLINTEND(bugprone-macro-parentheses)
 
 /* C23 lets these call free. That may be one which comes before ours, and owns the block. */

@@ -1,6 +1,7 @@
 #include "library/record/label_sets.h"
 
 #include "common/base/text.h"
+#include "common/ledger/allocating_function.h"
 #include "library/host/ledger.h"
 
 #include <string.h>
@@ -10,7 +11,7 @@ enum {
     RESERVED_SETS = MAX_SETS / 8, /* for those with LABEL_OTHER_VALUE */
     SLOTS = 2 * MAX_SETS,
     TEXT_ROOM = 16 << 20,
-    OWN_KEYS = 2, /* root and pool */
+    OWN_KEYS = 3, /* one for each kind but LABEL_TAG */
 };
 
 struct label_key_count {
@@ -174,10 +175,11 @@ static bool is_past_limit(const struct label_name *name)
 
 uint32_t label_sets_single(enum label_kind kind, const char *key, const char *value)
 {
-    key = kind == LABEL_ROOT              ? "root"
-          : kind == LABEL_POOL            ? "pool"
-          : key != NULL && key[0] != '\0' ? key
-                                          : "tag";
+    key = kind == LABEL_ROOT                  ? "root"
+          : kind == LABEL_POOL                ? "pool"
+          : kind == LABEL_ALLOCATING_FUNCTION ? ALLOCATING_FUNCTION_LABEL
+          : key != NULL && key[0] != '\0'     ? key
+                                              : "tag";
     value = value != NULL && value[0] != '\0' ? value : "[empty]";
     struct label_name name = {kind, key, text_fitting(key, LABEL_MAX_KEY_LENGTH), 0};
     name.key_hash = hash_step(hash_bytes(key, name.key_length), kind) | 1;

@@ -23,7 +23,7 @@ struct label_set {
     uint32_t ordinal; /* of a single label among its key's, from 1; 0 for LABEL_OTHER_VALUE */
 };
 
-enum label_kind { LABEL_TAG, LABEL_ROOT, LABEL_POOL };
+enum label_kind { LABEL_TAG, LABEL_ROOT, LABEL_POOL, LABEL_ALLOCATING_FUNCTION };
 
 /* A set of one label. Past the limit its value is LABEL_OTHER_VALUE; or it is 0, if there is no
  * room even for that. `key` is only for LABEL_TAG. */

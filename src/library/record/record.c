@@ -3,7 +3,9 @@
 #include "common/base/sampling.h"
 #include "common/ledger/peak.h"
 #include "library/host/settings.h"
+#include "library/record/clearing.h"
 #include "library/record/hook_guard.h"
+#include "library/record/label_sets.h"
 #include "library/record/pools.h"
 #include "library/record/regions.h"
 #include "library/record/site_lookup.h"
@@ -11,6 +13,22 @@
 THREAD_LOCAL struct record_local record_local;
 
 static struct unwinder unwinder;
+
+/* Every block is recorded, and no scan is planned. One test of it keeps both cases off the common
+ * path. It turns true at the first allocation. */
+static WIPED_ON_FORK bool is_plain;
+
+/* Where a block comes from. It fits in a register. */
+struct origin {
+    uint32_t cell;     /* of the block that it replaces, or 0 */
+    uint16_t function; /* an enum allocating_function */
+    bool has_moved;    /* it has the content of an earlier block */
+};
+
+/* What is recorded of a block only under the option `scan`. */
+struct scan_notes {
+    enum allocating_function function;
+};
 
 /* What one allocation adds to its site. */
 struct site_charge {
@@ -28,16 +46,28 @@ static COLD uint32_t count_as_unknown(uint64_t objects, uint64_t space)
     return SITE_UNKNOWN;
 }
 
+static COLD uint32_t labels_with(uint32_t labels, enum allocating_function function)
+{
+    uint32_t joined =
+        label_sets_join(labels, label_sets_single(LABEL_ALLOCATING_FUNCTION, NULL,
+                                                  allocating_function_name(function)));
+    return joined != 0 ? joined : labels;
+}
+
 /* Adds the allocation to its site's counters, and returns the site. */
 ALWAYS_INLINE uint32_t count_allocation(struct thread *thread, struct site_charge charge,
-                                        struct registers caller)
+                                        struct registers caller, enum allocating_function function)
 {
     uint64_t hash = walker_walk(&thread->walker, caller.pc, caller.sp, caller.fp) ^ thread->salt ^
-                    charge.size_class * HASH_GOLDEN;
+                    (charge.size_class | (uint64_t)function << 16) * HASH_GOLDEN;
     uint32_t index = site_index_find(&thread->sites, hash)->site;
     struct site_key key = {.size_class = (uint16_t)charge.size_class};
-    if (UNLIKELY(index == 0) && (index = site_add(thread, hash, key, thread->labels)) == 0)
-        return count_as_unknown(charge.objects, charge.space);
+    if (UNLIKELY(index == 0)) {
+        uint32_t labels =
+            function == BY_MALLOC ? thread->labels : labels_with(thread->labels, function);
+        if ((index = site_add(thread, hash, key, labels)) == 0)
+            return count_as_unknown(charge.objects, charge.space);
+    }
     struct ledger_site *site = host_site(index);
     OWNER_ADD(&site->objects, charge.objects);
     OWNER_ADD(&site->space, charge.space);
@@ -124,7 +154,7 @@ void record_failure(void)
 
 /* `exact` is a constant in each caller, so that the exact path has no test for sampling. */
 ALWAYS_INLINE void insert(void *block, size_t size, struct registers caller, uint32_t cell,
-                          bool exact)
+                          bool exact, struct scan_notes notes)
 {
     struct site_charge charge = exact ? (struct site_charge){1, size, 0} : charge_for(size);
     struct hook_guard guard = hook_guard_enter(FOR_ALLOCATION);
@@ -134,7 +164,8 @@ ALWAYS_INLINE void insert(void *block, size_t size, struct registers caller, uin
         return;
     }
     blocks_prefetch(host_blocks(), (uintptr_t)block);
-    struct block added = {.size = size, .site = count_allocation(thread, charge, caller)};
+    struct block added = {.size = size,
+                          .site = count_allocation(thread, charge, caller, notes.function)};
     if (is_current(cell))
         count_free(thread, blocks_read(host_blocks(), cell));
     else
@@ -151,23 +182,59 @@ ALWAYS_INLINE void insert(void *block, size_t size, struct registers caller, uin
     hook_guard_leave(guard);
 }
 
-static NOINLINE void insert_if_sampled(void *block, size_t size, uintptr_t pc, uintptr_t sp,
-                                       uintptr_t fp, uint32_t cell)
+/* Whether an allocation that was due is to be recorded after all. */
+static bool confirm(size_t size)
 {
-    if (!sampler_confirm(size)) {
-        record_release(cell);
-        return;
+    if (!sampler_is_exact() && !sampler_confirm(size))
+        return false;
+    if (sampler_is_exact() && !settings->options.scan)
+        is_plain = true;
+    return true;
+}
+
+/* How many bytes at the start of a block have content, or SIZE_MAX if the slack may have some. */
+static size_t content_size(const void *block, size_t size, struct origin origin)
+{
+    if (!origin.has_moved)
+        return origin.function >= BY_CALLOC ? size : 0;
+    size_t old = record_local.old_usable;
+    if (origin.cell == 0 || origin.cell != record_local.measured || old == 0)
+        return SIZE_MAX;
+    return block == record_local.moving ? old : MIN(old, size);
+}
+
+static NOINLINE void insert_with_care(void *block, size_t size, uintptr_t pc, uintptr_t sp,
+                                      uintptr_t fp, struct origin origin)
+{
+    struct registers caller = {pc, sp, fp};
+    if (!confirm(size)) {
+        record_release(origin.cell);
+    } else if (sampler_is_exact() && settings->options.scan) {
+        size_t kept = content_size(block, size, origin);
+        if (kept != SIZE_MAX)
+            clearing_zero(block, kept, size);
+        insert(block, size, caller, origin.cell, true, (struct scan_notes){origin.function});
+    } else {
+        insert(block, size, caller, origin.cell, false, (struct scan_notes){0});
     }
-    insert(block, size, (struct registers){pc, sp, fp}, cell, false);
+}
+
+void record_new(void *block, size_t size, uintptr_t pc, uintptr_t sp, uintptr_t fp,
+                enum allocating_function function)
+{
+    if (LIKELY(is_plain))
+        insert(block, size, (struct registers){pc, sp, fp}, 0, true, (struct scan_notes){0});
+    else
+        insert_with_care(block, size, pc, sp, fp, (struct origin){0, (uint16_t)function, false});
 }
 
 void record_replacement(void *block, size_t size, uintptr_t pc, uintptr_t sp, uintptr_t fp,
                         uint32_t cell)
 {
-    if (LIKELY(sampler_is_exact()))
-        insert(block, size, (struct registers){pc, sp, fp}, cell, true);
+    if (LIKELY(is_plain))
+        insert(block, size, (struct registers){pc, sp, fp}, cell, true, (struct scan_notes){0});
     else
-        insert_if_sampled(block, size, pc, sp, fp, cell);
+        insert_with_care(block, size, pc, sp, fp, (struct origin){cell, BY_REALLOC, true});
 }
 
 static COLD void note_unload(void *block)
@@ -199,8 +266,17 @@ uint32_t record_detach_held(void *block)
     record_local.moving = block;
     record_local.detached_in = hook_guard_incarnation();
     uint32_t cell = blocks_detach(host_blocks(), (uintptr_t)block);
+    if (LIKELY(is_plain)) {
+        hook_guard_leave(guard);
+        return cell;
+    }
     note_removal(guard.thread, block, cell != 0);
     hook_guard_leave(guard);
+    /* The program may have written to the slack, which then moves with the block. */
+    if (settings->options.scan && cell != 0) {
+        record_local.measured = cell;
+        record_local.old_usable = clearing_usable_size(block);
+    }
     return cell;
 }
 
@@ -240,7 +316,7 @@ uint32_t record_site(struct registers caller)
     struct hook_guard guard = hook_guard_enter(FOR_BOOKKEEPING);
     if (guard.thread == NULL)
         return 0;
-    uint32_t site = count_allocation(guard.thread, (struct site_charge){0}, caller);
+    uint32_t site = count_allocation(guard.thread, (struct site_charge){0}, caller, BY_MALLOC);
     hook_guard_leave(guard);
     return site;
 }
@@ -260,6 +336,8 @@ bool record_init(void)
     live_bytes_init();
     regions_init();
     pools_init();
+    if (settings->options.scan)
+        clearing_init();
     host_arena()->budget = &host_ledger()->budget;
     return blocks_init(host_blocks(), host_ledger(), host_arena()) &&
            unwinder_init(&unwinder, host_ledger(), host_arena(), &settings->options, watch_block);

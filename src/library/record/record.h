@@ -2,9 +2,13 @@
  * the process has started.
  *
  * Record a free before the allocator does it, and an allocation after: otherwise another thread's
- * block at the same address could be lost. */
+ * block at the same address could be lost.
+ *
+ * Under the option `scan`, recording also zeroes what the program has yet to write: a new block,
+ * unless its function gives it content, and the part that a block has grown by. */
 #pragma once
 
+#include "common/ledger/allocating_function.h"
 #include "library/record/address_filter.h"
 #include "library/record/sampler.h"
 
@@ -16,18 +20,26 @@ struct unwinder *record_unwinder(void);
 /* Call it when an allocation that was due has failed. */
 void record_failure(void);
 
-/* Records an allocation that was due, in place of the cell from record_detach if that is not 0. */
+/* These two are for the functions below. `cell` is from record_detach, and may be 0. */
+void record_new(void *block, size_t size, uintptr_t pc, uintptr_t sp, uintptr_t fp,
+                enum allocating_function function);
 void record_replacement(void *block, size_t size, uintptr_t pc, uintptr_t sp, uintptr_t fp,
                         uint32_t cell);
 
 /* Records an allocation that was due. Returns `block`, which may be NULL. */
-ALWAYS_INLINE void *record_allocation(void *block, size_t size, struct registers caller)
+ALWAYS_INLINE void *record_allocation_by(enum allocating_function function, void *block,
+                                         size_t size, struct registers caller)
 {
     if (LIKELY(block != NULL))
-        record_replacement(block, size, caller.pc, caller.sp, caller.fp, 0);
+        record_new(block, size, caller.pc, caller.sp, caller.fp, function);
     else
         record_failure();
     return block;
+}
+
+ALWAYS_INLINE void *record_allocation(void *block, size_t size, struct registers caller)
+{
+    return record_allocation_by(BY_MALLOC, block, size, caller);
 }
 
 void record_free(void *block);
@@ -55,6 +67,8 @@ void record_release(uint32_t cell);
 extern HIDDEN THREAD_LOCAL struct record_local {
     void *moving;         /* the detached block: a scan must look for its new place */
     uint32_t detached_in; /* the incarnation that its cell belongs to */
+    uint32_t measured;    /* under the option `scan`: the cell that was last detached */
+    size_t old_usable;    /* the usable size that its block had, or 0 */
 } record_local;
 
 /* Records what a call like realloc did. NULL is a failure, unless the size is 0. */
@@ -63,7 +77,10 @@ ALWAYS_INLINE void record_move(uint32_t cell, void *block, void *moved, size_t s
 {
     if (sampler_is_due(size)) {
         if (LIKELY(moved != NULL)) {
-            record_replacement(moved, size, caller.pc, caller.sp, caller.fp, cell);
+            if (block != NULL)
+                record_replacement(moved, size, caller.pc, caller.sp, caller.fp, cell);
+            else
+                record_new(moved, size, caller.pc, caller.sp, caller.fp, BY_REALLOC);
             record_local.moving = NULL;
             return;
         }
