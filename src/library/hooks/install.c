@@ -1,6 +1,7 @@
 #include "library/hooks/install.h"
 
 #include "library/hooks/list.h"
+#include "library/hooks/own_names.h"
 #include "library/host/settings.h"
 #include "library/host/warn.h"
 #include "library/libc/allocator.h"
@@ -9,14 +10,6 @@
 #include "library/time/time_queue.h"
 
 #include <string.h>
-
-/* Each table ends with an entry that has no name. */
-struct redirect {
-    const char *name;
-    void *hook;
-    void *real;     /* where the hook looks for the original; NULL for an alias */
-    void *original; /* NULL if the image has no such function */
-};
 
 #define HOOK(name) {#name, (void *)hook_##name, &real.name, NULL},
 #define ALIAS(symbol, name) {#symbol, (void *)hook_##name, NULL, NULL},
@@ -32,11 +25,34 @@ static Elf64_Sym *function_symbol(const struct link_map *image, const char *name
     return symbol != NULL && ELF64_ST_TYPE(symbol->st_info) == STT_FUNC ? symbol : NULL;
 }
 
-static void *choose_hook(const char *name, void *current, void *table)
+struct redirection {
+    const struct link_map *image;
+    const struct redirect *table;
+    uintptr_t lowest, highest; /* of the originals */
+};
+
+static void *choose_hook(const char *name, void *current, void *argument)
 {
-    for (const struct redirect *entry = table; current != NULL && entry->name != NULL; entry++)
+    const struct redirection *redirection = argument;
+    if ((uintptr_t)current < redirection->lowest || (uintptr_t)current > redirection->highest)
+        return current;
+    for (const struct redirect *entry = redirection->table; entry->name != NULL; entry++)
         if (current == entry->original && strcmp(name, entry->name) == 0)
             return entry->hook;
+    return current;
+}
+
+/* An allocator builds its functions from each other, so its calls to itself must pass by the hooks,
+ * even those that are not bound yet. But its C++ code may delete what the host's has made. */
+static void *choose_within_allocator(const char *name, void *current, void *argument)
+{
+    const struct redirection *redirection = argument;
+    if (text_starts_with(name, "_Z"))
+        return choose_hook(name, current, argument);
+    for (const struct redirect *entry = redirection->table; entry->name != NULL; entry++)
+        if (entry->original != NULL && strcmp(name, entry->name) == 0 &&
+            image_defining(image_of_program(), name) == redirection->image)
+            return entry->original;
     return current;
 }
 
@@ -44,19 +60,24 @@ static void *choose_hook(const char *name, void *current, void *table)
  * bound. Returns false if a page could not be written. */
 static bool redirect(const struct link_map *image, struct redirect *table)
 {
+    struct redirection redirection = {image, table, UINTPTR_MAX, 0};
     bool all = true;
     for (struct redirect *entry = table; entry->name != NULL; entry++) {
         Elf64_Sym *symbol = function_symbol(image, entry->name);
         if (symbol == NULL)
             continue;
         entry->original = image_function(image, entry->name);
+        redirection.lowest = MIN(redirection.lowest, (uintptr_t)entry->original);
+        redirection.highest = MAX(redirection.highest, (uintptr_t)entry->original);
         if (entry->real != NULL)
             memcpy(entry->real, &entry->original, sizeof entry->original);
         all &= rebind_versions(image, symbol, entry->hook);
     }
+    const struct link_map *allocator = image != image_of_glibc() ? image : NULL;
     for (const struct link_map *map = image_of_program(); map != NULL; map = map->l_next)
         if (!image_is_self(map))
-            all &= rebind_references(map, choose_hook, table);
+            all &= rebind_references(map, map == allocator ? choose_within_allocator : choose_hook,
+                                     &redirection);
     return all;
 }
 
@@ -68,20 +89,46 @@ static void redirect_to_exported(const struct link_map *image, const char *name)
         rebind_definition(image, symbol, image_function(image_of_self(), name));
 }
 
+static void *note_lookup(const char *name, void *current, void *found)
+{
+    *(bool *)found |= strcmp(name, "dlsym") == 0 || strcmp(name, "dlvsym") == 0;
+    return current;
+}
+
+/* Such an allocator may look up its own malloc or glibc's, and must not get a hook for it. */
+static bool may_be_wrapper(const struct link_map *image)
+{
+    bool looks_up = false;
+    if (!allocator_is_known())
+        rebind_references(image, note_lookup, &looks_up);
+    return looks_up;
+}
+
 static void install_for_allocator(void)
 {
     const struct link_map *image = allocator_image();
     real_find_allocator();
+    if (REAL(dlmopen) != NULL)
+        redirect_to_exported(image_of_glibc(), "dlmopen");
     if (!image_is_self(image_defining(image_of_program(), "malloc")))
         return;
-    /* Only glibc's malloc is redirected: another allocator may look its own up, or use glibc's. */
-    if (allocator_is_glibc()) {
+    bool all = true;
+    if (!may_be_wrapper(image)) {
 #define TO_EXPORTED(name) redirect_to_exported(image, #name);
         MALLOC_HOOKS(TO_EXPORTED)
-    } else if (!redirect(image, allocator_redirects)) {
-        host_report_unseen("the allocator's new, delete and mallocx cannot be hooked here, so "
-                           "figures may be wrong; run on glibc's allocator, or allow mprotect");
+        TO_EXPORTED(free_sized)
+        TO_EXPORTED(free_aligned_sized)
+        if (image != image_of_glibc())
+            all &= redirect(image_of_glibc(), hidden_glibc_redirects);
     }
+    if (image != image_of_glibc()) {
+        all &= redirect(image, allocator_redirects);
+        all &= redirect(image, own_name_redirects);
+    }
+    if (!all)
+        host_report_unseen(
+            "the allocator's new, delete and own functions cannot be hooked here, so "
+            "figures may be wrong; run on glibc's allocator, or allow mprotect");
 }
 
 void hooks_start_now(void)

@@ -1,12 +1,14 @@
-/* The one list of what the library hooks, and the functions that the hooks pass their calls on to.
+/* The list of what the library hooks, and the functions that the hooks pass their calls on to.
  *
  * An exported hook has the name of its function, and the loader binds the host's calls to it. Any
  * other is named hook_NAME, and install.c redirects the original's symbol to it if this process
- * needs that. An ALIAS is a further symbol that goes to the same hook. */
+ * needs that. An ALIAS is a further symbol that goes to the same hook. The many names that only
+ * some allocator has are in the tables of own_names.c. */
 #pragma once
 
 #include "library/host/storage.h"
 
+#include <dlfcn.h>
 #include <malloc.h>
 #include <poll.h>
 #include <pthread.h>
@@ -32,28 +34,37 @@
     HOOK(mmap) HOOK(mmap64) HOOK(munmap) HOOK(mremap) \
     HOOK(_exit) HOOK(_Exit) HOOK(_Fork) HOOK(execl) HOOK(execle) HOOK(execlp) HOOK(execv) \
     HOOK(execve) HOOK(execveat) HOOK(execvp) HOOK(execvpe) HOOK(fexecve) \
-    HOOK(prctl) HOOK(pthread_setname_np) \
+    HOOK(prctl) HOOK(pthread_setname_np) HOOK(dlmopen) \
     HOOK(__cyg_profile_func_enter) HOOK(__cyg_profile_func_exit)
 
 /* Redirected in an allocator other than glibc's. Exporting these would take the C++ operators over
- * from a libstdc++ that needs no help, and convince programs that probe for mallocx that jemalloc
- * is there. */
+ * from a libstdc++ that needs no help. */
 #define ALLOCATOR_HOOKS(HOOK, ALIAS) \
     NEW_OPERATORS(HOOK) ALIGNED_NEW_OPERATORS(HOOK) \
-    HOOK(cfree) DELETE_OPERATORS(ALIAS, _ZdlPv) DELETE_OPERATORS(ALIAS, _ZdaPv) HOOK(reallocarray) \
-    HOOK(mallocx) HOOK(rallocx) HOOK(xallocx) HOOK(dallocx) HOOK(sdallocx)
+    HOOK(cfree) DELETE_OPERATORS(ALIAS, _ZdlPv) DELETE_OPERATORS(ALIAS, _ZdaPv) \
+    TC_DELETE_OPERATORS(ALIAS, tc_delete) TC_DELETE_OPERATORS(ALIAS, tc_deletearray)
 
 #define NEW_OPERATORS(HOOK) \
-    HOOK(_Znwm) HOOK(_ZnwmRKSt9nothrow_t) HOOK(_Znam) HOOK(_ZnamRKSt9nothrow_t)
+    HOOK(_Znwm) HOOK(_ZnwmRKSt9nothrow_t) HOOK(_Znam) HOOK(_ZnamRKSt9nothrow_t) \
+    HOOK(tc_new) HOOK(tc_new_nothrow) HOOK(tc_newarray) HOOK(tc_newarray_nothrow) \
+    HOOK(mi_new) HOOK(mi_new_nothrow)
 
 #define ALIGNED_NEW_OPERATORS(HOOK) \
     HOOK(_ZnwmSt11align_val_t) HOOK(_ZnwmSt11align_val_tRKSt9nothrow_t) \
-    HOOK(_ZnamSt11align_val_t) HOOK(_ZnamSt11align_val_tRKSt9nothrow_t)
+    HOOK(_ZnamSt11align_val_t) HOOK(_ZnamSt11align_val_tRKSt9nothrow_t) \
+    HOOK(tc_new_aligned) HOOK(tc_new_aligned_nothrow) \
+    HOOK(tc_newarray_aligned) HOOK(tc_newarray_aligned_nothrow) \
+    HOOK(mi_new_aligned) HOOK(mi_new_aligned_nothrow)
 
 #define DELETE_OPERATORS(ALIAS, name) \
     ALIAS(name, cfree) ALIAS(name##RKSt9nothrow_t, cfree) ALIAS(name##m, cfree) \
     ALIAS(name##St11align_val_t, cfree) ALIAS(name##St11align_val_tRKSt9nothrow_t, cfree) \
     ALIAS(name##mSt11align_val_t, cfree)
+
+#define TC_DELETE_OPERATORS(ALIAS, name) \
+    ALIAS(name, cfree) ALIAS(name##_nothrow, cfree) ALIAS(name##_sized, cfree) \
+    ALIAS(name##_aligned, cfree) ALIAS(name##_aligned_nothrow, cfree) \
+    ALIAS(name##_sized_aligned, cfree)
 
 /* Redirected in glibc for any event of time. */
 #define TIME_HOOKS(HOOK, ALIAS) HOOK(mlockall)
@@ -86,11 +97,6 @@ NEW_OPERATORS(DECLARE_NEW) ALIGNED_NEW_OPERATORS(DECLARE_NEW)
 void cfree(void *block);
 void free_sized(void *block, size_t size);
 void free_aligned_sized(void *block, size_t alignment, size_t size);
-void *mallocx(size_t size, int flags);
-void *rallocx(void *block, size_t size, int flags);
-size_t xallocx(void *block, size_t size, size_t extra, int flags);
-void dallocx(void *block, int flags);
-void sdallocx(void *block, size_t size, int flags);
 int __ppoll_chk(struct pollfd *fds, nfds_t count, const struct timespec *time, const sigset_t *mask,
                 size_t room);
 void __cyg_profile_func_enter(void *function, void *call_site);
@@ -115,6 +121,14 @@ extern HIDDEN struct real_functions {
 #pragma GCC diagnostic pop
 // NOLINTEND(bugprone-reserved-identifier,bugprone-macro-parentheses,readability-redundant-declaration)
 // clang-format on
+
+/* A hook that install.c puts in. Each table of these ends with an entry that has no name. */
+struct redirect {
+    const char *name;
+    void *hook;
+    void *real;     /* where the hook looks for the original; NULL for an alias */
+    void *original; /* NULL if the image has no such function */
+};
 
 /* An exported hook's original, which is looked up on first use. Never allocates. */
 #define REAL(name) ((__typeof__(name) *)real_find(&real.name, #name))

@@ -18,14 +18,27 @@ bool allocator_is_glibc(void)
     return allocator_image() == image_of_glibc();
 }
 
-const char *allocator_name(const struct link_map *image)
+static const char *known_name(const struct link_map *image)
 {
     return image == image_of_glibc()                  ? "glibc"
            : image_symbol(image, "mallctl") != NULL   ? "jemalloc"
            : image_symbol(image, "tc_malloc") != NULL ? "tcmalloc"
            : image_symbol(image, "mi_malloc") != NULL ? "mimalloc"
-           : image == image_of_program()              ? "the program's own"
-                                                      : text_base_name(image->l_name);
+           : image_symbol(image, "mcheck") != NULL    ? "glibc"
+                                                      : NULL;
+}
+
+bool allocator_is_known(void)
+{
+    return known_name(allocator_image()) != NULL;
+}
+
+const char *allocator_name(const struct link_map *image)
+{
+    const char *known = known_name(image);
+    return known != NULL                 ? known
+           : image == image_of_program() ? "the program's own"
+                                         : text_base_name(image->l_name);
 }
 
 bool allocator_has_stats(void)

@@ -8,6 +8,9 @@
 const struct link_map *allocator_image(void);
 bool allocator_is_glibc(void);
 
+/* Whether it is glibc's, glibc's debugging one, jemalloc, tcmalloc or mimalloc. */
+bool allocator_is_known(void);
+
 /* glibc, jemalloc, tcmalloc, mimalloc, or the name of the image's file. */
 const char *allocator_name(const struct link_map *image);
 

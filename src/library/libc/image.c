@@ -1,6 +1,7 @@
 #include "library/libc/image.h"
 
 #include "common/base/os.h"
+#include "common/base/text.h"
 
 #include <dlfcn.h>
 #include <sys/auxv.h>
@@ -60,14 +61,29 @@ struct symbol_lookup {
     Elf64_Sym *symbols;
     const char *strings;
     const uint16_t *versions;
+    const Elf64_Verdef *definitions; /* of the versions; NULL to take no hidden one */
 };
+
+static bool has_wanted_version(const struct symbol_lookup *lookup, uint32_t index)
+{
+    if (lookup->versions == NULL || !(lookup->versions[index] & HIDDEN_VERSION))
+        return true;
+    const Elf64_Verdef *version = lookup->definitions;
+    while (version != NULL && (version->vd_ndx | HIDDEN_VERSION) != lookup->versions[index])
+        version =
+            version->vd_next != 0 ? (const void *)((uintptr_t)version + version->vd_next) : NULL;
+    if (version == NULL)
+        return false;
+    const Elf64_Verdaux *name = (const void *)((uintptr_t)version + version->vd_aux);
+    return text_starts_with(lookup->strings + name->vda_name, "GLIBC_");
+}
 
 static bool defines(const struct symbol_lookup *lookup, uint32_t index)
 {
     const Elf64_Sym *symbol = &lookup->symbols[index];
     return symbol->st_shndx != SHN_UNDEF &&
-           (lookup->versions == NULL || !(lookup->versions[index] & HIDDEN_VERSION)) &&
-           strcmp(lookup->strings + symbol->st_name, lookup->name) == 0;
+           strcmp(lookup->strings + symbol->st_name, lookup->name) == 0 &&
+           has_wanted_version(lookup, index);
 }
 
 static Elf64_Sym *search_gnu_table(const struct symbol_lookup *lookup, const uint32_t *table)
@@ -89,6 +105,18 @@ static Elf64_Sym *search_gnu_table(const struct symbol_lookup *lookup, const uin
     return NULL;
 }
 
+static Elf64_Sym *search(const struct link_map *map, const struct symbol_lookup *lookup)
+{
+    const uint32_t *table = image_tag_address(map, DT_GNU_HASH);
+    if (table != NULL)
+        return search_gnu_table(lookup, table);
+    table = image_tag_address(map, DT_HASH);
+    for (uint32_t index = 1; table != NULL && index < table[1]; index++)
+        if (defines(lookup, index))
+            return &lookup->symbols[index];
+    return NULL;
+}
+
 Elf64_Sym *image_symbol(const struct link_map *map, const char *name)
 {
     struct symbol_lookup lookup = {
@@ -99,14 +127,12 @@ Elf64_Sym *image_symbol(const struct link_map *map, const char *name)
     };
     if (lookup.symbols == NULL || lookup.strings == NULL)
         return NULL;
-    const uint32_t *table = image_tag_address(map, DT_GNU_HASH);
-    if (table != NULL)
-        return search_gnu_table(&lookup, table);
-    table = image_tag_address(map, DT_HASH);
-    for (uint32_t index = 1; table != NULL && index < table[1]; index++)
-        if (defines(&lookup, index))
-            return &lookup.symbols[index];
-    return NULL;
+    Elf64_Sym *symbol = search(map, &lookup);
+    if (symbol != NULL)
+        return symbol;
+    uintptr_t definitions = image_tag(map, DT_VERDEF); /* the loader adds no bias to this one */
+    lookup.definitions = (const Elf64_Verdef *)(map->l_addr + definitions);
+    return definitions != 0 ? search(map, &lookup) : NULL;
 }
 
 void *image_function(const struct link_map *map, const char *name)

@@ -31,7 +31,9 @@ const Elf64_Phdr *image_segments(const struct link_map *map, size_t *count);
 uintptr_t image_tag(const struct link_map *map, Elf64_Sxword tag);
 void *image_tag_address(const struct link_map *map, Elf64_Sxword tag);
 
-/* The default version of a symbol that this image defines, or NULL. */
+/* The default version of a symbol that this image defines, or NULL. Failing that, a hidden
+ * version of glibc's counts, as programs ask for those by name: libc_malloc_debug.so has no other.
+ */
 Elf64_Sym *image_symbol(const struct link_map *map, const char *name);
 
 /* The address of the function or variable `name` in this image, or NULL. */
