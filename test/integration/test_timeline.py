@@ -5,7 +5,7 @@ import subprocess
 from collections import Counter
 
 import pytest
-from support import handmade
+from support import handmade, jfr
 from support.browser import chromium
 from support.command import as_json, heapledger, on_terminal
 from support.profiler import Profiler
@@ -112,6 +112,17 @@ def test_the_jdk_reads_samples_waits_and_allocations(runs, tmp_path):
     counts = dict(line.split()[:2] for line in summary.splitlines() if line.startswith(" jdk."))
     assert int(counts["jdk.ExecutionSample"]) == len(events["jdk.ExecutionSample"])
     assert "timed.most() line: " in subprocess.check_output(["/usr/bin/jfr", "print", path], text=True)
+
+
+@pytest.mark.release_only
+def test_a_reader_that_goes_by_position_finds_the_same_events(runs, tmp_path):
+    folder, _ = runs
+    path = tmp_path / "both.jfr"
+    heapledger("report", "-o", path, folder / "locks", folder / "shares")
+    declared = jfr_events(path)
+    found = jfr.read_by_position(path)
+    for kind in jfr.EVENTS:
+        assert sorted(found[kind]) == sorted(each["functions"] for each in declared[kind])
 
 
 def test_a_hostile_thread_name_stays_text(profiler, start_puppet):

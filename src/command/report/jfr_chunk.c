@@ -27,6 +27,8 @@ struct jfr_field {
 #define START ANNOTATED("startTime", JFR_TIMESTAMP)
 #define THREAD_AND_STACK KEY("eventThread", JFR_THREAD), KEY("stackTrace", JFR_STACK)
 
+/* A type of the JDK's must start with the JDK's fields, in their order: async-profiler reads them
+ * by position, whatever is declared here. For an event with more fields, see jfr_add_trailer. */
 static const struct jfr_declaration {
     const char *name;
     const char *parent; /* or SIMPLE_TYPE: readers show it as its one field */
@@ -37,7 +39,14 @@ static const struct jfr_declaration {
     [JFR_LONG] = {.name = "long"},
     [JFR_STRING] = {.name = "java.lang.String"},
     [JFR_SYMBOL] = {"jdk.types.Symbol", SIMPLE_TYPE, {FIELD("string", JFR_STRING)}},
-    [JFR_CLASS] = {"java.lang.Class", NULL, {KEY("name", JFR_SYMBOL), FIELD("modifiers", JFR_INT)}},
+    [JFR_CLASS_LOADER] = {"jdk.types.ClassLoader",
+                          NULL,
+                          {KEY("type", JFR_CLASS), KEY("name", JFR_SYMBOL)}},
+    [JFR_PACKAGE] = {"jdk.types.Package", NULL, {KEY("name", JFR_SYMBOL)}},
+    [JFR_CLASS] = {"java.lang.Class",
+                   NULL,
+                   {KEY("classLoader", JFR_CLASS_LOADER), KEY("name", JFR_SYMBOL),
+                    KEY("package", JFR_PACKAGE), FIELD("modifiers", JFR_INT)}},
     [JFR_THREAD] = {"java.lang.Thread",
                     NULL,
                     {FIELD("osName", JFR_STRING), FIELD("osThreadId", JFR_LONG),
@@ -62,7 +71,8 @@ static const struct jfr_declaration {
     [JFR_EXECUTION] = {"jdk.ExecutionSample",
                        EVENT,
                        {START, KEY("sampledThread", JFR_THREAD), KEY("stackTrace", JFR_STACK),
-                        KEY("state", JFR_THREAD_STATE), ANNOTATED("cpuTime", JFR_TIMESPAN)}},
+                        KEY("state", JFR_THREAD_STATE), FIELD("trailerSize", JFR_INT),
+                        ANNOTATED("cpuTime", JFR_TIMESPAN)}},
     [JFR_SLEEP] = {"jdk.ThreadSleep",
                    EVENT,
                    {START, ANNOTATED("duration", JFR_TIMESPAN), THREAD_AND_STACK,
@@ -103,6 +113,14 @@ void jfr_string(jfr_bytes *bytes, const char *string)
 {
     JFR_NUMBERS(bytes, UTF8_STRING, strlen(string));
     add_bytes(bytes, string, strlen(string));
+}
+
+void jfr_add_trailer(jfr_bytes *record, uint64_t nanoseconds)
+{
+    size_t start = record->count;
+    /* It is taken for the record's type, so it must not be the id of one. */
+    JFR_NUMBERS(record, 0, MAX(nanoseconds, (uint64_t)JFR_TYPES));
+    record->at[start] = (unsigned char)(record->count - start);
 }
 
 /* A record's size counts its own bytes too, so a large one is padded to a fixed width. */

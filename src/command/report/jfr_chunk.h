@@ -16,6 +16,8 @@ enum jfr_type {
     JFR_LONG,
     JFR_STRING,
     JFR_SYMBOL,
+    JFR_CLASS_LOADER,
+    JFR_PACKAGE,
     JFR_CLASS,
     JFR_THREAD,
     JFR_THREAD_STATE,
@@ -54,6 +56,11 @@ struct jfr_chunk {
         jfr_bytes bytes;
     } pools[JFR_TYPES];
 };
+
+/* Adds a time to one of the JDK's events, after a field with the size of both. async-profiler looks
+ * for the next record right after the JDK's fields. It takes these two for one of an unknown type,
+ * and skips them. */
+void jfr_add_trailer(jfr_bytes *record, uint64_t nanoseconds);
 
 /* Moves `record` to `records`. */
 void jfr_end_record(struct jfr_chunk *chunk);

@@ -6,7 +6,8 @@
 
 #include <string.h>
 
-enum { RUNNABLE = 1, NATIVE = 1, INLINED = 2, PUBLIC_STATIC = 0x9 };
+/* async-profiler knows the types of frames by these numbers, and not by their names. */
+enum { RUNNABLE = 1, NATIVE = 4, INLINED = 2, PUBLIC_STATIC = 0x9 };
 
 struct jfr_recording {
     struct profile *profile;
@@ -39,7 +40,7 @@ static uint32_t class_of(struct jfr_recording *recording, const char *name)
     AUTO_FREE char *plain = memory_format("%.*s", (int)strcspn(name, ".]"), name);
     uint32_t key = symbol_of(recording, plain[0] != '\0' ? plain : "unknown");
     if (is_new(recording, JFR_CLASS, key))
-        JFR_NUMBERS(jfr_constant(&recording->chunk, JFR_CLASS, key), key, 0);
+        JFR_NUMBERS(jfr_constant(&recording->chunk, JFR_CLASS, key), 0, key, 0, 0);
     return key;
 }
 
@@ -103,7 +104,7 @@ static void add_event(struct jfr_recording *recording, const struct event *event
     uint32_t thread = event->thread + 1;
     uint32_t stack = stack_of(recording, event->stack);
     if (event->kind == EVENT_CPU)
-        JFR_NUMBERS(record, JFR_EXECUTION, time + duration, thread, stack, RUNNABLE, duration);
+        JFR_NUMBERS(record, JFR_EXECUTION, time + duration, thread, stack, RUNNABLE);
     else if (event->kind == EVENT_SLEEP)
         JFR_NUMBERS(record, JFR_SLEEP, time, duration, thread, stack, duration);
     else if (event->kind == EVENT_LOCK)
@@ -112,6 +113,8 @@ static void add_event(struct jfr_recording *recording, const struct event *event
     else
         JFR_NUMBERS(record, JFR_ALLOCATION, time, thread, stack, class_of(recording, "malloc"),
                     event->amount);
+    if (event->kind == EVENT_CPU)
+        jfr_add_trailer(record, duration);
     jfr_end_record(&recording->chunk);
 }
 
