@@ -46,7 +46,7 @@ def test_an_idle_host_is_dumped_at_each_interval(profiler, puppet):
 
 
 def test_comments_describe_the_process(profiler, puppet):
-    profile = profiler.profile(puppet, "one", "two")
+    profile = profiler.profile(puppet, "one", "two", arguments="all")
     assert f"command: {puppet} one two" in profile.comments
     assert profile.comment("pid") == profile.path.name.split(".")[2]
     assert profile.comment("parent") == str(os.getpid())

@@ -8,6 +8,16 @@
 
 enum { FIRST_WITHOUT_LETTER = 256 };
 
+/* The flags that add up, in every command that has them. With a separator, `take` gets all values
+ * so far as one list. Without, it gets each in turn. */
+static const struct list_flag {
+    const char *name;
+    const char *separator;
+} LIST_FLAGS[] = {
+    {"debug-dir", NULL}, {"debuginfod", " "}, {"events", ","}, {"only", ","},     {"roots", ","},
+    {"skip", NULL},      {"suppress", NULL},  {"tag", NULL},   {"wrapper", NULL},
+};
+
 void flags_switch(const struct flag *flag)
 {
     *(bool *)flag->target = true;
@@ -46,6 +56,22 @@ void flags_limit(const struct flag *flag)
     *(uint64_t *)flag->target = limit != 0 ? limit : INT64_MAX;
 }
 
+/* Sets optarg for a flag that has been given before, or refuses it. No value is ever dropped. */
+static void repeat(const struct flag *flag, const char *earlier)
+{
+    for (const struct list_flag *list = LIST_FLAGS; list < LIST_FLAGS + COUNT_OF(LIST_FLAGS);
+         list++) {
+        if (strcmp(list->name, flag->name) != 0)
+            continue;
+        if (list->separator != NULL)
+            optarg = memory_format("%s%s%s", earlier, list->separator, optarg);
+        return;
+    }
+    bool is_same = flag->has_arg == required_argument && strcmp(earlier, optarg) == 0;
+    if (flag->has_arg != no_argument && flag->take != flags_list && !is_same)
+        exit(terminal_complain("--%s is given twice, but takes one value", flag->name));
+}
+
 void flags_parse(int argc, char **argv, const char *letters, const char *help,
                  const struct flag *flags)
 {
@@ -58,6 +84,7 @@ void flags_parse(int argc, char **argv, const char *letters, const char *help,
     }
     *VECTOR_ADD(&options) = (struct option){"help", no_argument, NULL, 'h'};
     *VECTOR_ADD(&options) = (struct option){0};
+    AUTO_FREE const char **values = NEW(const char *, options.count); /* NULL until given */
     for (int code; (code = getopt_long(argc, argv, letters, options.at, NULL)) != -1;) {
         const char *word = argv[optind - 1];
         if (code == ':')
@@ -69,9 +96,14 @@ void flags_parse(int argc, char **argv, const char *letters, const char *help,
             exit(terminal_complain("%s is not an option; see heapledger %s --help", word, argv[0]));
         if (code == 'h' && help != NULL)
             exit(fputs(help, stdout) < 0);
-        for (size_t i = 0; flags[i].name != NULL; i++)
-            if (options.at[i].val == code)
-                flags[i].take(&flags[i]);
+        for (size_t i = 0; flags[i].name != NULL; i++) {
+            if (options.at[i].val != code)
+                continue;
+            if (values[i] != NULL)
+                repeat(&flags[i], values[i]);
+            values[i] = optarg != NULL ? optarg : "";
+            flags[i].take(&flags[i]);
+        }
     }
 }
 

@@ -27,7 +27,7 @@ typedef VECTOR(const char *) flag_values;
 
 /* Takes the flags, and leaves optind at the other arguments. `letters` is as for getopt, and
  * includes ":h". For --help it prints `help` and exits; if that is NULL, the table must
- * have that flag. */
+ * have that flag. A second value for a flag is refused, unless flags.c knows it as a list. */
 void flags_parse(int argc, char **argv, const char *letters, const char *help,
                  const struct flag *flags);
 

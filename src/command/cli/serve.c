@@ -6,6 +6,8 @@
 #include "command/http/server.h"
 #include "command/util/listen_socket.h"
 #include "command/util/threads.h"
+#include "command/util/token.h"
+#include "common/base/options.h"
 #include "common/base/os.h"
 #include "common/protocol/handover.h"
 
@@ -15,7 +17,7 @@
 #include <unistd.h>
 
 static const char HELP[] =
-    "Usage: heapledger serve --listen ADDRESS SOURCE...\n"
+    "Usage: heapledger serve --listen ADDRESS [--token-file FILE] SOURCE...\n"
     "\n"
     "Serves profiles over HTTP until it is interrupted. A SOURCE is a running process's id, a\n"
     "pprof file or a folder of them, and is read again for each request.\n"
@@ -29,6 +31,8 @@ static const char HELP[] =
     "Options:\n"
     "  --listen ADDRESS     A port, which means loopback, or 0.0.0.0:6060 or [::1]:6060.\n"
     "                       Port 0 picks a free one.\n"
+    "  --token-file FILE    Every request must carry this file's text, as a bearer token or a\n"
+    "                       password. The default is $" HANDOVER_TOKEN_VARIABLE ".\n"
     "\n"
     "Example:\n"
     "  heapledger serve --listen 6060 profiles/ &\n"
@@ -41,7 +45,7 @@ static void exit_at_once(int number)
     _exit(0);
 }
 
-static void announce(const union listen_address *address)
+static void announce(const union listen_address *address, bool has_token)
 {
     char name[INET6_ADDRSTRLEN] = "";
     bool is_ipv6 = address->any.sa_family == AF_INET6;
@@ -50,18 +54,42 @@ static void announce(const union listen_address *address)
               sizeof name);
     fprintf(stderr, "heapledger: serving http://%s%s%s:%d/%s\n", is_ipv6 ? "[" : "", name,
             is_ipv6 ? "]" : "", ntohs(is_ipv6 ? address->six.sin6_port : address->four.sin_port),
-            request_is_loopback(address) ? "" : " to anyone who can reach it");
+            has_token                      ? " to those who have the token"
+            : request_is_loopback(address) ? ""
+                                           : " to anyone who can reach it");
+}
+
+/* `path` is the flag's value, or NULL. Leaves `*token` alone if no token is asked for. */
+static char *read_token(const char *path, char **token)
+{
+    static struct options options;
+    const struct option_spec *spec = options_find("token_file");
+    const char *variable = getenv(HANDOVER_TOKEN_VARIABLE);
+    if (path == NULL && variable != NULL && variable[0] != '\0')
+        path = variable;
+    if (path != NULL && !options_set(&options, spec, path))
+        flags_refuse_value("token-file", path, spec->accepts);
+    return options.token_file[0] != '\0' ? token_read(options.token_file, token) : NULL;
 }
 
 int command_serve(int argc, char **argv)
 {
     const char *where = NULL;
-    const struct flag flags[] = {{"listen", required_argument, flags_text, &where}, {0}};
+    const char *token_file = NULL;
+    const struct flag flags[] = {
+        {"listen", required_argument, flags_text, &where},
+        {"token-file", required_argument, flags_text, &token_file},
+        {0},
+    };
     flags_parse(argc, argv, ":h", HELP, flags);
     flags_require(where != NULL && optind < argc, argv, "--listen ADDRESS and a source");
     union listen_address address;
     if (!listen_address_parse(where, &address))
         flags_refuse_value("listen", where, LISTEN_ADDRESS_FORMS);
+    AUTO_FREE char *token = NULL;
+    char *error = read_token(token_file, &token);
+    if (error != NULL)
+        return terminal_fail(error);
     int listener = listen_socket_open(&address);
     if (listener < 0 || getsockname(listener, &address.any, &(socklen_t){sizeof address}) != 0)
         return terminal_complain("cannot listen on %s: %s", where,
@@ -71,11 +99,11 @@ int command_serve(int argc, char **argv)
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     struct feed feed = feed_of_sources(argv + optind, (size_t)(argc - optind));
-    char *error = http_check(&feed);
+    error = http_check(&feed);
     if (error != NULL)
         return terminal_fail(error);
-    announce(&address);
-    return terminal_fail(http_serve(listener, &feed));
+    announce(&address, token != NULL);
+    return terminal_fail(http_serve(listener, &feed, token));
 }
 
 static void *exit_with_dumper(void *unused)
@@ -93,7 +121,11 @@ int command_listener(void)
     if (socket == NULL || secret == NULL || !threads_detach(exit_with_dumper, NULL))
         return terminal_complain("only the dumper can start the listener; use heapledger serve");
     struct feed feed = feed_of_tree(strtoull(socket, NULL, 16), strtoull(secret, NULL, 16));
-    AUTO_FREE char *error = http_serve(HTTP_CHILD_LISTENER_FD, &feed);
+    const char *token_file = getenv(HANDOVER_TOKEN_VARIABLE);
+    AUTO_FREE char *token = NULL;
+    AUTO_FREE char *error = token_file != NULL ? token_read(token_file, &token) : NULL;
+    if (error == NULL)
+        error = http_serve(HTTP_CHILD_LISTENER_FD, &feed, token);
     send(HTTP_CHILD_LINK_FD, error, strlen(error), MSG_NOSIGNAL);
     return STATUS_BAD_INPUT;
 }

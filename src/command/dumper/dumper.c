@@ -139,6 +139,7 @@ int dumper_main(const char *folder)
         .ledger_folder = getenv(HANDOVER_LEDGERS_VARIABLE),
         .cgroup = getenv(HANDOVER_CGROUP_VARIABLE),
         .listen = getenv(HANDOVER_LISTEN_VARIABLE),
+        .token_file = getenv(HANDOVER_TOKEN_VARIABLE),
         .socket = socket_name(HANDOVER_LISTENER_FD),
         .secret = strtoull(secret, NULL, 16),
         .wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),

@@ -6,6 +6,7 @@
 #include "command/util/file.h"
 #include "command/util/listen_socket.h"
 #include "command/util/threads.h"
+#include "command/util/token.h"
 #include "common/base/assert.h"
 #include "common/protocol/handover.h"
 
@@ -14,10 +15,11 @@
 #include <inttypes.h>
 #include <signal.h>
 #include <spawn.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { MAX_ERROR_SIZE = 256 };
+enum { MAX_ERROR_SIZE = 256, MAX_VARIABLES = 4 };
 
 /* Guarded by MUTEX_HTTP_CHILD. */
 static struct {
@@ -44,12 +46,15 @@ static int spawn(int listener)
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
         return -errno;
     const char *folders = getenv("LD_LIBRARY_PATH");
-    char *environment[] = {
+    char *environment[MAX_VARIABLES + 1] = {
         memory_format(HANDOVER_SECRET_VARIABLE "=%" PRIx64, child.config->secret),
         memory_format(HTTP_CHILD_SOCKET_VARIABLE "=%" PRIx64, child.config->socket),
-        folders != NULL ? memory_format("LD_LIBRARY_PATH=%s", folders) : NULL,
-        NULL,
     };
+    char **next = environment + 2;
+    if (child.config->token_file != NULL)
+        *next++ = memory_format(HANDOVER_TOKEN_VARIABLE "=%s", child.config->token_file);
+    if (folders != NULL)
+        *next = memory_format("LD_LIBRARY_PATH=%s", folders);
     /* The link is moved first, as its number may be the one that the listener is about to get. */
     AUTO_CLOSE int link = fcntl(ends[1], F_DUPFD_CLOEXEC, HTTP_CHILD_LINK_FD + 1);
     close(ends[1]);
@@ -75,9 +80,26 @@ static int spawn(int listener)
     return -error;
 }
 
+/* The child reads the token for itself. Trying first keeps the port closed, and warns at once. */
+static char *check_token(const char *path)
+{
+    struct stat status;
+    /* Reading a pipe would stall the dumper. */
+    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
+        return memory_format("cannot use the token file %s: it is not a regular file", path);
+    AUTO_FREE char *token = NULL;
+    return token_read(path, &token);
+}
+
 static void start(void)
 {
     ASSERT(mutex_is_held(MUTEX_HTTP_CHILD) && child.pid == 0);
+    const char *token_file = child.config->token_file;
+    AUTO_FREE char *complaint = token_file != NULL ? check_token(token_file) : NULL;
+    if (complaint != NULL) {
+        warn_once(complaint);
+        return;
+    }
     union listen_address address;
     AUTO_CLOSE int listener = listen_address_parse(child.config->listen, &address)
                                   ? listen_socket_open(&address)

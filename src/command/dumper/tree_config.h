@@ -8,9 +8,10 @@
 
 struct tree_config {
     const char *folder;
-    const char *ledger_folder; /* this and the next two are options, or NULL if not set */
+    const char *ledger_folder; /* this and the next three are options, or NULL if not set */
     const char *cgroup;
     const char *listen;
+    const char *token_file;
     uint64_t socket;
     uint64_t secret;
     int wake_fd;                       /* an eventfd that wakes the main thread */

@@ -49,6 +49,10 @@ struct reply *request_read(const struct http_request *request, bool on_loopback,
         return reply_refusal(MHD_HTTP_FORBIDDEN,
                              "this server listens on loopback, so the Host header must be "
                              "localhost, 127.0.0.1 or [::1]");
+    if (!request->is_authorized)
+        return reply_refusal(MHD_HTTP_UNAUTHORIZED,
+                             "this server needs its token, as a bearer token or as the password "
+                             "in http://user:TOKEN@HOST/");
     if (strcmp(request->method, "GET") != 0 && strcmp(request->method, "HEAD") != 0)
         return reply_refusal(MHD_HTTP_METHOD_NOT_ALLOWED, "only GET and HEAD are served");
     job->route = routes_find(request->path);

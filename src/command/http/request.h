@@ -6,6 +6,7 @@
 
 /* Each of the last three is NULL if the request lacks it. */
 struct http_request {
+    bool is_authorized; /* it carries the token, or none is needed */
     const char *method;
     const char *path;
     const char *host;

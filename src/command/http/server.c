@@ -6,6 +6,7 @@
 #include "command/http/request.h"
 #include "command/util/shared_library.h"
 #include "command/util/terminal.h"
+#include "command/util/token.h"
 #include "common/base/os.h"
 
 #include <errno.h>
@@ -15,7 +16,8 @@
 #define FUNCTIONS(F) \
     F(MHD_start_daemon) F(MHD_get_connection_info) F(MHD_lookup_connection_value) \
     F(MHD_suspend_connection) F(MHD_resume_connection) F(MHD_create_response_from_buffer) \
-    F(MHD_add_response_header) F(MHD_queue_response) F(MHD_destroy_response)
+    F(MHD_add_response_header) F(MHD_queue_response) F(MHD_destroy_response) \
+    F(MHD_basic_auth_get_username_password) F(MHD_free)
 // clang-format on
 
 static struct {
@@ -54,6 +56,7 @@ typedef VECTOR(struct client *) client_list; /* oldest first */
 
 struct http_server {
     bool on_loopback;
+    const char *token; /* or NULL */
     client_list clients;
     struct http_queue queue;
 };
@@ -145,6 +148,9 @@ static enum MHD_Result send_reply(struct http_server *server, struct client *cli
     bool ready = mhd.MHD_add_response_header(response, "Content-Type", reply->type);
     for (size_t i = 0; ready && i < COUNT_OF(HEADERS); i++)
         ready = mhd.MHD_add_response_header(response, HEADERS[i][0], HEADERS[i][1]);
+    if (ready && reply->status == MHD_HTTP_UNAUTHORIZED)
+        ready = mhd.MHD_add_response_header(response, "WWW-Authenticate",
+                                            "Basic realm=\"heapledger\", charset=\"UTF-8\"");
     ready = ready && mhd.MHD_queue_response(client->connection, reply->status, response);
     mhd.MHD_destroy_response(response);
     return ready ? MHD_YES : MHD_NO;
@@ -155,6 +161,22 @@ static void resume(struct http_job *job, struct reply *reply)
     struct client *client = (struct client *)job;
     client->reply = reply;
     mhd.MHD_resume_connection(client->connection);
+}
+
+static bool carries_token(struct MHD_Connection *connection, const char *token)
+{
+    static const char bearer[] = "Bearer ";
+    const char *header =
+        mhd.MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "Authorization");
+    if (header != NULL && strncasecmp(header, bearer, strlen(bearer)) == 0) {
+        header += strlen(bearer);
+        return token_matches(token, header + strspn(header, " "));
+    }
+    char *password = NULL;
+    mhd.MHD_free(mhd.MHD_basic_auth_get_username_password(connection, &password));
+    bool matches = token_matches(token, password);
+    mhd.MHD_free(password);
+    return matches;
 }
 
 /* Called when the headers are in, and again when the connection resumes. A body is never read. */
@@ -171,6 +193,7 @@ static enum MHD_Result on_request(void *argument, struct MHD_Connection *connect
     if (client->state != CLIENT_ASKING)
         return client->state == CLIENT_WAITING ? send_reply(server, client) : MHD_NO;
     struct http_request request = {
+        .is_authorized = server->token == NULL || carries_token(connection, server->token),
         .method = method,
         .path = path,
         .host = mhd.MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "Host"),
@@ -206,7 +229,7 @@ char *http_check(const struct feed *feed)
     return error != NULL ? error : queue_load(feed, &profile);
 }
 
-char *http_serve(int listener, const struct feed *feed)
+char *http_serve(int listener, const struct feed *feed, const char *token)
 {
     terminal_forbid_progress();
     union listen_address address = {0};
@@ -215,7 +238,7 @@ char *http_serve(int listener, const struct feed *feed)
     char *error = load_library();
     if (error != NULL)
         return error;
-    struct http_server server = {.on_loopback = request_is_loopback(&address)};
+    struct http_server server = {.on_loopback = request_is_loopback(&address), .token = token};
     struct MHD_OptionItem options[] = {
         {MHD_OPTION_LISTEN_SOCKET, listener, NULL},
         {MHD_OPTION_CONNECTION_LIMIT, MAX_CONNECTIONS, NULL},

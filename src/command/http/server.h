@@ -9,5 +9,6 @@
 /* Optional: finds out whether there is a libmicrohttpd and a profile to serve. NULL if so. */
 char *http_check(const struct feed *feed);
 
-/* Serves on a listening socket until the process ends. */
-char *http_serve(int listener, const struct feed *feed);
+/* Serves on a listening socket until the process ends. Every request must carry `token`, which is
+ * from token_read, unless that is NULL. */
+char *http_serve(int listener, const struct feed *feed, const char *token);

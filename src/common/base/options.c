@@ -3,6 +3,7 @@
 #include "common/base/listen_address.h"
 #include "common/base/values.h"
 
+#include <fnmatch.h>
 #include <string.h>
 
 enum { MAX_NAME = 48, MAX_QUOTE = 80, MAX_TYPOS = 2 };
@@ -10,6 +11,11 @@ enum { MAX_NAME = 48, MAX_QUOTE = 80, MAX_TYPOS = 2 };
 static bool parse_unwinder(const char *text, uint64_t *result)
 {
     return values_choice(text, (const char *const[]){"fast", "libunwind", "check", NULL}, result);
+}
+
+static bool parse_arguments(const char *text, uint64_t *result)
+{
+    return values_choice(text, (const char *const[]){"files", "all", "none", NULL}, result);
 }
 
 const char *const EVENT_NAMES[] = {"heap", "cpu", "wall", "lock", NULL};
@@ -77,8 +83,8 @@ const struct option_spec OPTION_SPECS[] = {
     {OPTION(keep, "20", "Automatic dumps kept for each process. They thin out with age."),
      PARSED("N", parse_keep, 0, 100000, "a whole number up to 100000, or 0 for all")},
     {OPTION(children, "1", "Whether forked and executed children are profiled."), SWITCH},
-    {OPTION(only, "*", "Profile only programs whose name matches this glob."),
-     TEXT("GLOB", NAME_MAX, "a glob of up to 255 bytes")},
+    {OPTION(only, "*", "Profile only programs whose name matches one of these globs."),
+     TEXT("GLOBS", OPTIONS_MAX_LIST, "globs with commas between, of up to 1024 bytes in all")},
     {OPTION(active, "1",
             "0: stay dormant, with no automatic or final profiles, until heapledger start."),
      SWITCH},
@@ -104,6 +110,9 @@ const struct option_spec OPTION_SPECS[] = {
      FOLDER, .is_optional = true},
     {OPTION(listen, "none", "Serve HTTP on this address. A bare port means loopback."),
      TEXT("ADDRESS", NAME_MAX, LISTEN_ADDRESS_FORMS), .is_optional = true, .check = is_address},
+    {OPTION(token_file, "none",
+            "Every HTTP request must carry this file's text, as a bearer token or a password."),
+     TEXT("FILE", 3800, "a file's path of up to 3800 bytes"), .is_optional = true},
     {OPTION(scan, "0", "Find unreachable blocks at exit."), SWITCH},
     {OPTION(events, "heap", "What to profile."),
      PARSED("LIST", parse_events, 1, UINT32_MAX,
@@ -113,6 +122,9 @@ const struct option_spec OPTION_SPECS[] = {
     {OPTION(roots, "none", "Functions to treat as roots, with commas between; or auto."),
      TEXT("NAMES", OPTIONS_MAX_LIST, "auto, or function names of up to 1024 bytes in all"),
      .is_optional = true},
+    {OPTION(arguments, "files",
+            "Which of the program's arguments are kept. files: those that name a file or folder."),
+     PARSED("WHICH", parse_arguments, 0, ARGUMENTS_NONE, "files, all or none")},
     {OPTION(quiet, "0", "1: no warnings from the library, and no summary from run."), SWITCH},
 };
 
@@ -159,6 +171,36 @@ bool options_set(struct options *options, const struct option_spec *spec, const 
         return false;
     memcpy(field, &number, sizeof number);
     return true;
+}
+
+/* Up to the first comma that is neither escaped nor in brackets. */
+static size_t glob_length(const char *list)
+{
+    const char *at = list;
+    for (; *at != '\0' && *at != ','; at++) {
+        const char *bracket = *at == '[' ? strchr(at, ']') : NULL;
+        if (bracket != NULL)
+            at = bracket;
+        else if (at[0] == '\\' && at[1] != '\0')
+            at++;
+    }
+    return (size_t)(at - list);
+}
+
+bool options_select_program(const struct options *options, const char *name)
+{
+    char globs[sizeof options->only];
+    memcpy(globs, options->only, sizeof globs);
+    for (char *glob = globs, *next; *glob != '\0'; glob = next) {
+        size_t length = glob_length(glob);
+        next = glob + length + (glob[length] == ',');
+        glob[length] = '\0';
+        glob += values_trim(glob, &length) - glob;
+        glob[length] = '\0';
+        if (fnmatch(glob, name, 0) == 0)
+            return true;
+    }
+    return false;
 }
 
 static char upper(char letter)

@@ -10,6 +10,8 @@
 
 enum unwinder_kind { UNWINDER_FAST, UNWINDER_LIBUNWIND, UNWINDER_CHECK };
 
+enum arguments_kept { ARGUMENTS_FILES, ARGUMENTS_ALL, ARGUMENTS_NONE };
+
 enum event_bit { EVENTS_HEAP = 1, EVENTS_CPU = 2, EVENTS_WALL = 4, EVENTS_LOCK = 8 };
 enum { EVENTS_OF_TIME = EVENTS_CPU | EVENTS_WALL | EVENTS_LOCK, EVENT_COUNT = 4 };
 
@@ -28,10 +30,11 @@ enum { OPTIONS_MAX_LIST = 1024 };
 
 struct options {
     char dir[PATH_MAX];
-    char only[NAME_MAX + 1];
-    char cgroup[PATH_MAX]; /* these four are empty unless set */
+    char only[OPTIONS_MAX_LIST + 1]; /* see options_select_program */
+    char cgroup[PATH_MAX];           /* these five are empty unless set */
     char ledger_dir[PATH_MAX];
     char listen[NAME_MAX + 1];
+    char token_file[PATH_MAX];
     char roots[OPTIONS_MAX_LIST + 1];
     uint64_t interval; /* nanoseconds */
     uint64_t keep;
@@ -48,6 +51,7 @@ struct options {
     uint64_t scan;
     uint64_t events; /* of enum event_bit */
     uint64_t tick;
+    uint64_t arguments; /* enum arguments_kept */
     uint64_t quiet;
 };
 
@@ -78,6 +82,9 @@ void options_set_defaults(struct options *options);
 
 /* Returns false, and changes nothing, if the option does not accept the value. */
 bool options_set(struct options *options, const struct option_spec *spec, const char *value);
+
+/* Whether one of the globs of `only` matches a program's name. */
+bool options_select_program(const struct options *options, const char *name);
 
 enum option_outcome { OPTION_SET, OPTION_INVALID, OPTION_UNKNOWN };
 

@@ -16,6 +16,7 @@ enum { HANDOVER_LISTENER_FD = 3 };
 #define HANDOVER_CGROUP_VARIABLE "HEAPLEDGER_CGROUP"
 #define HANDOVER_LEDGERS_VARIABLE "HEAPLEDGER_LEDGER_DIR"
 #define HANDOVER_LISTEN_VARIABLE "HEAPLEDGER_LISTEN"
+#define HANDOVER_TOKEN_VARIABLE "HEAPLEDGER_TOKEN_FILE"
 
 struct handover {
     uint64_t secret; /* anyone can see the socket's name, but only the tree knows this */

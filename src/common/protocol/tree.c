@@ -35,7 +35,7 @@ bool tree_read(struct tree *tree, const char *value)
 static uint64_t hash_dumper_options(const struct options *options)
 {
     const char *const values[] = {options->dir, options->cgroup, options->ledger_dir,
-                                  options->listen};
+                                  options->listen, options->token_file};
     uint64_t hash = 0;
     for (size_t i = 0; i < COUNT_OF(values); i++)
         hash = hash_step(hash, hash_bytes(values[i], strlen(values[i])));

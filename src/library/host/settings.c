@@ -4,9 +4,10 @@
 #include "library/host/warn.h"
 #include "library/libc/environment.h"
 
-#include <fnmatch.h>
+#include <fcntl.h>
 #include <string.h>
 #include <sys/auxv.h>
+#include <unistd.h>
 
 static struct settings current;
 const struct settings *const settings = &current;
@@ -25,15 +26,31 @@ static const char *started_as(char **arguments, size_t count)
     return count > 0 && *text_base_name(arguments[0]) != '\0' ? arguments[0] : file;
 }
 
-static void read_command(void)
+static void read_name(void)
 {
     size_t count;
     char **arguments = environment_arguments(&count);
     struct text name = TEXT_IN(current.name);
     text_add(&name, text_base_name(started_as(arguments, count)));
+}
+
+static bool is_kept(const char *argument)
+{
+    return current.options.arguments == ARGUMENTS_ALL ||
+           OS_CALL(faccessat, AT_FDCWD, argument, F_OK) == 0;
+}
+
+/* Arguments may be secrets. They are left out here, so that they never reach the ledger. */
+static void read_command(void)
+{
+    size_t count;
+    char **arguments = environment_arguments(&count);
     struct text command = TEXT_IN(current.command);
-    for (size_t i = 0; i < count && !command.cut; i++)
-        TEXT_JOIN(&command, i > 0 ? " " : "", arguments[i]);
+    text_add(&command, count > 0 ? arguments[0] : "");
+    if (current.options.arguments == ARGUMENTS_NONE)
+        return;
+    for (size_t i = 1; i < count && !command.cut; i++)
+        TEXT_JOIN(&command, " ", is_kept(arguments[i]) ? arguments[i] : "…");
 }
 
 static bool is_option(const char *entry)
@@ -45,6 +62,7 @@ static bool is_option(const char *entry)
 static uint64_t apply_variables(bool complain)
 {
     uint64_t refused = 0;
+    bool lacks_token = false;
     struct text accepted = TEXT_IN(current.variables);
     for (char **entries = environment_entries(); *entries != NULL; entries++) {
         if (!is_option(*entries))
@@ -59,11 +77,18 @@ static uint64_t apply_variables(bool complain)
             continue;
         }
         refused += hash_bytes(*entries, strlen(*entries));
-        if (complain && outcome == OPTION_INVALID)
+        bool is_token = spec == options_find("token_file");
+        lacks_token |= is_token;
+        if (complain && is_token)
+            WARN(buffer, "; HTTP is not served");
+        else if (complain && outcome == OPTION_INVALID)
             WARN(buffer, "; using ", spec->default_value);
         else if (complain)
             WARN(buffer);
     }
+    /* Falling back on the default would open the port to anyone. */
+    if (lacks_token)
+        current.options.listen[0] = '\0';
     return refused;
 }
 
@@ -80,7 +105,7 @@ static void start_new_tree(void)
 
 void settings_read(void)
 {
-    read_command();
+    read_name();
     options_set_defaults(&current.options);
     /* A setuid program must not write where its caller says. */
     if (getauxval(AT_SECURE))
@@ -94,12 +119,13 @@ void settings_read(void)
     if (refused != tree.settings)
         apply_variables(true);
     tree.settings = refused;
+    read_command();
 
     if (!inherited)
         tree.root = host_pid();
     if (!inherited || !tree_join(&tree, &current.options))
         start_new_tree();
-    name_matches = fnmatch(current.options.only, current.name, 0) == 0;
+    name_matches = options_select_program(&current.options, current.name);
 }
 
 bool settings_select_host(void)

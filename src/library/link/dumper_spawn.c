@@ -20,7 +20,7 @@
 
 #define COMMAND "heapledger"
 
-enum { STACK_SIZE = 32 * 1024, VARIABLE_SIZE = 48, MAX_VARIABLES = 6 };
+enum { STACK_SIZE = 32 * 1024, VARIABLE_SIZE = 48, MAX_VARIABLES = 7 };
 
 static char command[PATH_MAX];
 static char library_path[PATH_MAX]; /* the entry LD_LIBRARY_PATH=, which the command may need */
@@ -97,7 +97,7 @@ static void close_from(int first)
             OS_CALL(close, fd);
 }
 
-/* The entry for an option that names a folder, with that made absolute. */
+/* The entry for an option that names a path, with that made absolute. */
 static const char *folder_variable(struct text variable, const char *prefix, const char *path)
 {
     text_add(&variable, prefix);
@@ -123,7 +123,7 @@ static int become_dumper(void *argument)
     const char *listen =
         TEXT_OF(VARIABLE_SIZE + NAME_MAX, HANDOVER_LISTEN_VARIABLE "=", options->listen);
     const char **next = environment + 1;
-    static char buffers[2][PATH_MAX + VARIABLE_SIZE];
+    static char buffers[3][PATH_MAX + VARIABLE_SIZE];
     if (options->cgroup[0] != '\0')
         *next++ =
             folder_variable(TEXT_IN(buffers[0]), HANDOVER_CGROUP_VARIABLE "=", options->cgroup);
@@ -132,6 +132,9 @@ static int become_dumper(void *argument)
                                   options->ledger_dir);
     if (options->listen[0] != '\0')
         *next++ = listen;
+    if (options->token_file[0] != '\0')
+        *next++ =
+            folder_variable(TEXT_IN(buffers[2]), HANDOVER_TOKEN_VARIABLE "=", options->token_file);
     if (warn_given() >> WARNING_FOLDER & 1)
         *next++ = HANDOVER_WARNED_VARIABLE "=1";
     if (library_path[0] != '\0')

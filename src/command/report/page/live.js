@@ -116,7 +116,9 @@ async function fetchProfile() {
   const controller = new AbortController();
   const timer = setTimeout(() => controller.abort(), FETCH_TIMEOUT);
   try {
-    const response = await fetch('page.json', { signal: controller.signal });
+    // A relative URL would inherit a password from the page's, and fetch refuses those.
+    const url = new URL('page.json', location.origin + location.pathname);
+    const response = await fetch(url, { signal: controller.signal });
     const text = await response.text();
     const problem = response.status === 503 ? 'The source has gone' : 'The server refuses';
     live.error = response.ok ? '' : `${problem}: ${text.trim()}.`;
