@@ -111,7 +111,8 @@ def test_destroying_a_heap_frees_its_blocks(profiler, build, last):
 
 def test_copies_keep_their_text_under_check(build):
     program = build("programs/own_names.c", *linked("mimalloc"))
-    verdict(program, "=mi_strdup S", "=mi_heap_strndup H S 9", "=mi_realpath S", status=0)
+    calls = ["=mi_strdup S", "=mi_heap_strndup H S 9", "=mi_realpath S", "=mi_dupenv_s O 0 S"]
+    verdict(program, *calls, status=0, env={"/usr": "/usr"})
 
 
 def test_an_allocators_own_strdup_counts_once(profiler, build):

@@ -4,21 +4,29 @@
 
 /* After a failure, the allocator's own operator runs the new-handler and throws. If it does find
  * memory, that may or may not have come through a hook. */
-static COLD void *retry_new(new_operator *original, size_t size, size_t second, size_t third)
+static COLD void *retry_new(enum allocating_function function, new_operator *original, size_t size,
+                            size_t second, size_t third)
 {
     void *block = original(size, second, third);
     uint32_t cell = record_detach(block);
     record_reattach(cell, block);
-    return cell != 0 ? block : process_record_if_due(block, size, CPU_CALLER());
+    return cell != 0 ? block : process_record_if_due(function, block, size, CPU_CALLER());
 }
+
+/* The compiler works this out. */
+#define FUNCTION_OF(name)                                                                          \
+    (__builtin_strstr(#name, "_Zna") != NULL || __builtin_strstr(#name, "array") != NULL           \
+         ? BY_NEW_ARRAY                                                                            \
+         : BY_NEW)
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define NEW_HOOK(name, allocation)                                                                 \
     void *hook_##name(size_t size, size_t second, size_t third)                                    \
     {                                                                                              \
         void *block = allocation;                                                                  \
-        return LIKELY(block != NULL) ? process_record_if_due(block, size, CPU_CALLER())            \
-                                     : retry_new(real.name, size, second, third);                  \
+        return LIKELY(block != NULL)                                                               \
+                   ? process_record_if_due(FUNCTION_OF(name), block, size, CPU_CALLER())           \
+                   : retry_new(FUNCTION_OF(name), real.name, size, second, third);                 \
     }
 #define PLAIN_NEW_HOOK(name) NEW_HOOK(name, real.malloc(size))
 #define ALIGNED_NEW_HOOK(name) NEW_HOOK(name, real.memalign(second, size))

@@ -8,6 +8,7 @@
 
 #include "library/libc/allocator.h"
 #include "library/process/start.h"
+#include "library/record/clearing.h"
 
 #include <string.h>
 
@@ -42,9 +43,9 @@
     ROW(ALLOCATES, mi_valloc, (a)) \
     ROW(ALLOCATES, mi_pvalloc, (ROUND_UP(a, OS_PAGE))) \
     ROW(STORES, mi_posix_memalign, (c)) \
-    ROW(STORES, mi_dupenv_s, (strlen(*(char **)a) + 1)) \
+    ROW(COPIES, mi_dupenv_s, (has_succeeded(result) ? *(char **)a : NULL)) \
     ROW(COPIES, mi_mbsdup, (result)) \
-    ROW(ALLOCATES, mi_wcsdup, (wide_size(result))) \
+    ROW(MAKES, mi_wcsdup, (BY_STRDUP, result, wide_size(result))) \
     ROW(RESIZES, mi_reallocarray, (a, product(b, c))) \
     ROW(RESIZES, mi_aligned_recalloc, (a, product(b, c))) \
     ROW(RESIZES_AT, mi_aligned_offset_recalloc, (a, product(b, c))) \
@@ -73,7 +74,7 @@
 /* The standard functions, under a prefix. */
 #define MALLOC_NAMES(ROW, prefix) \
     ROW(ALLOCATES, prefix##malloc, (a)) \
-    ROW(ALLOCATES, prefix##calloc, (a * b)) \
+    ROW(MAKES, prefix##calloc, (BY_CALLOC, result, a * b)) \
     ROW(RESIZES, prefix##realloc, (a, b)) \
     ROW(ALLOCATES, prefix##memalign, (b)) \
     ROW(ALLOCATES, prefix##valloc, (a)) \
@@ -185,24 +186,17 @@ static void forget_heap(void *heap)
 
 /* The kinds of row. Each is the body of a hook, which has `original` and sets `result`. */
 
-#define RECORD(block, size)                                                                        \
-    if ((block) != NULL)                                                                           \
-    process_record_if_due(block, size, CPU_CALLER())
-
-#define ALLOCATES(size)                                                                            \
+#define MAKES(function, made, size)                                                                \
     result = call_ignoring(original, ARGUMENTS);                                                   \
-    RECORD(result, size)
+    void *block = made;                                                                            \
+    if (block != NULL)                                                                             \
+    process_record_if_due(function, block, size, CPU_CALLER())
 
-#define COPIES(text)                                                                               \
-    result = call_ignoring(original, ARGUMENTS);                                                   \
-    char *copy = text;                                                                             \
-    RECORD(copy, strlen(copy) + 1)
+#define ALLOCATES(size) MAKES(BY_MALLOC, result, size)
+#define COPIES(text) MAKES(BY_STRDUP, text, strlen(block) + 1)
 
 /* The first argument says where to put the block. */
-#define STORES(size)                                                                               \
-    result = call_ignoring(original, ARGUMENTS);                                                   \
-    void *block = has_succeeded(result) ? *(void **)a : NULL;                                      \
-    RECORD(block, size)
+#define STORES(size) MAKES(BY_POSIX_MEMALIGN, has_succeeded(result) ? *(void **)a : NULL, size)
 
 #define MOVES(from, to, size)                                                                      \
     void *block = (void *)(from);                                                                  \
@@ -216,10 +210,7 @@ static void forget_heap(void *heap)
     MOVES(a != 0 ? *(void **)a : NULL, has_succeeded(result) && a != 0 ? *(void **)a : NULL, size)
 
 /* The block stays where it is. */
-#define EXPANDS(has_room, size)                                                                    \
-    result = original(ARGUMENTS);                                                                  \
-    if (has_room)                                                                                  \
-    record_move(detach((void *)a), (void *)a, (void *)a, size, CPU_CALLER())
+#define EXPANDS(has_room, size) MOVES(a, (has_room) ? block : NULL, (has_room) ? (size) : 1)
 
 #define ALLOCATES_AT(size)                                                                         \
     STORE(&has_shifted_blocks, true);                                                              \
@@ -231,13 +222,14 @@ static void forget_heap(void *heap)
 
 /* An exception would leave the thread ignoring, or a cell detached. */
 #define ALLOCATES_OR_THROWS(size)                                                                  \
-    result = original(ARGUMENTS);                                                                  \
-    RECORD(result, size)
+    result = process_record_if_due(BY_NEW, original(ARGUMENTS), size, CPU_CALLER())
 
 #define RESIZES_OR_THROWS(size)                                                                    \
     result = realloc((void *)a, size);                                                             \
-    if (result == NULL && (result = original(ARGUMENTS)) != NULL)                                  \
-    record_move(detach((void *)a), (void *)a, result, size, CPU_CALLER())
+    if (result == NULL && (result = original(ARGUMENTS)) != NULL) {                                \
+        record_free_if_held((void *)a);                                                            \
+        record_move(0, (void *)a, result, size, CPU_CALLER());                                     \
+    }
 
 #define FREES()                                                                                    \
     record_free_if_held((void *)a);                                                                \
@@ -247,20 +239,23 @@ static void forget_heap(void *heap)
     forget_heap((void *)a);                                                                        \
     result = original(ARGUMENTS)
 
-#define DEFINE_HOOK(kind, name, terms)                                                             \
+#define DEFINE_HOOK(name, body)                                                                    \
     static any_function *original_##name;                                                          \
     static void *hook_##name(PARAMETERS)                                                           \
     {                                                                                              \
         any_function *original = original_##name;                                                  \
         void *result;                                                                              \
-        kind terms;                                                                                \
+        body;                                                                                      \
         return result;                                                                             \
     }
+#define OWN_HOOK(kind, name, terms) DEFINE_HOOK(name, kind terms)
+#define GLIBC_HOOK(kind, name, terms)                                                              \
+    DEFINE_HOOK(name, clearing_note_second_allocator(); kind terms)
 
 #define REDIRECT(kind, name, terms) {#name, (void *)hook_##name, &original_##name, NULL},
 
-OWN_NAMES(DEFINE_HOOK)
-GLIBC_NAMES(DEFINE_HOOK)
+OWN_NAMES(OWN_HOOK)
+GLIBC_NAMES(GLIBC_HOOK)
 // NOLINTEND(bugprone-reserved-identifier,bugprone-macro-parentheses)
 
 struct redirect own_name_redirects[] = {OWN_NAMES(REDIRECT){0}};

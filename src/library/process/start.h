@@ -11,11 +11,12 @@ void process_start(void);
 
 /* Counts an allocation down, and records it if it is due. It may be the first in the child of a
  * bare fork. Returns `block`, which may be NULL. */
-ALWAYS_INLINE void *process_record_if_due(void *block, size_t size, struct registers caller)
+ALWAYS_INLINE void *process_record_if_due(enum allocating_function function, void *block,
+                                          size_t size, struct registers caller)
 {
     if (block == NULL || !sampler_is_due(size))
         return block;
     if (UNLIKELY(!hook_guard_is_started()))
         process_start();
-    return record_allocation(block, size, caller);
+    return record_allocation_by(function, block, size, caller);
 }
