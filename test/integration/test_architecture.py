@@ -23,6 +23,7 @@ LAYERS = {
 }
 
 HOOKS = """malloc calloc realloc free posix_memalign aligned_alloc memalign valloc pvalloc
+    brk sbrk
     free_sized free_aligned_sized _exit _Exit _Fork execl execle execlp execv execve execveat execvp
     execvpe fexecve prctl pthread_setname_np dlmopen
     __cyg_profile_func_enter __cyg_profile_func_exit heapledger_table_1 mmap mmap64 munmap mremap""".split()

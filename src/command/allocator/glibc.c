@@ -4,11 +4,18 @@
 
 #define MAX_GUARD MIB
 
-/* The low bits of a chunk's size word. */
-enum { CHUNK_FLAGS = 7, CHUNK_IS_MMAPPED = 2 };
+/* With glibc.malloc.hugetlb=2, a heap is four huge pages, of 2 MiB or of 1 GiB. */
+#define MIN_HEAP_SIZE (8 * MIB)
+#define MAX_HEAP_SIZE (4096 * (uint64_t)MIB)
 
-/* Fields of the thread descriptor, in words. They have not moved since glibc 2.4. */
-enum { AT_DTV = 1, AT_SELF = 2, AT_LIST = 88, AT_ID = 90 };
+/* The low bits of a chunk's size word. */
+enum { CHUNK_FLAGS = 7, CHUNK_FOLLOWS_USED = 1, CHUNK_IS_MMAPPED = 2 };
+
+/* Fields of the thread descriptor, in words. They are the same in glibc 2.36 and 2.43. */
+enum { AT_DTV = 1, AT_SELF = 2, AT_LIST = 88, AT_ID = 90, AT_CANCEL_STATE = 97 };
+
+/* Set in that state once the thread has ended, and is joined or detached. */
+enum { THREAD_TERMINATED = 0x20 };
 enum { DESCRIPTOR_ALIGNMENT = 64, MAX_ABOVE_DESCRIPTOR = 16 * 1024, DTV_ENTRY = 2 * WORD };
 
 uint64_t glibc_usable_end(struct host_memory *memory, const struct range *block)
@@ -22,19 +29,56 @@ uint64_t glibc_usable_end(struct host_memory *memory, const struct range *block)
 void glibc_find_heaps(struct host_memory *memory, const struct maps_entry *mapping,
                       struct ranges *heaps)
 {
-    for (uint64_t at = ROUND_UP(mapping->start, GLIBC_HEAP_SIZE); at < mapping->end;
-         at += GLIBC_HEAP_SIZE) {
+    for (uint64_t at = ROUND_UP(mapping->start, MIN_HEAP_SIZE); at < mapping->end;
+         at += MIN_HEAP_SIZE) {
         struct {
             uint64_t arena, previous, size, accessible;
         } heap;
-        /* An arena lies right after the header of its first heap. */
-        uint64_t arena_offset = host_memory_word(memory, at) % GLIBC_HEAP_SIZE;
+        /* An arena lies right after the header of its first heap, which points to it too. */
+        uint64_t arena_offset = host_memory_word(memory, at) % MIN_HEAP_SIZE;
         if (arena_offset >= sizeof heap && arena_offset <= 4 * sizeof heap &&
-            host_memory_read(memory, at, &heap, sizeof heap) && heap.arena > GLIBC_HEAP_SIZE &&
-            heap.previous % GLIBC_HEAP_SIZE == 0 && heap.size > 0 && heap.size <= heap.accessible &&
-            heap.accessible <= GLIBC_HEAP_SIZE && heap.accessible % OS_PAGE == 0)
+            host_memory_read(memory, at, &heap, sizeof heap) && heap.arena > MIN_HEAP_SIZE &&
+            host_memory_word(memory, heap.arena - arena_offset) == heap.arena &&
+            heap.previous % MIN_HEAP_SIZE == 0 && heap.size > 0 && heap.size <= heap.accessible &&
+            heap.accessible <= MAX_HEAP_SIZE && heap.accessible % OS_PAGE == 0)
             ranges_add(heaps, at, at + heap.accessible, 0);
     }
+}
+
+/* A piece's chunks lead to the end of a page. The last is the top chunk, which the arena points to,
+ * or else the second of two that are bare headers. Returns `start` if no piece starts there. */
+static uint64_t walk_main_heap(struct host_memory *memory, uint64_t start,
+                               const struct map *arena_words)
+{
+    uint64_t end = start;
+    for (uint64_t at = start, last_size = 0;;) {
+        uint64_t size = host_memory_word(memory, at + WORD) & ~(uint64_t)CHUNK_FOLLOWS_USED;
+        if (size == 0 || size % GLIBC_CHUNK_HEADER != 0 || size > UINT64_MAX - at)
+            return end;
+        if ((at + size) % OS_PAGE == 0) {
+            if (size == GLIBC_CHUNK_HEADER && last_size == size)
+                return at + size;
+            /* It may also be a free chunk, with more to come. */
+            if (map_find(arena_words, at) != 0)
+                end = at + size;
+        }
+        at += size;
+        last_size = size;
+    }
+}
+
+uint64_t glibc_find_main_heaps(struct host_memory *memory, uint64_t start, uint64_t end,
+                               const struct map *arena_words, struct ranges *heaps)
+{
+    struct words words = {.next = ROUND_UP(start, OS_PAGE), .end = end};
+    while (host_memory_next(memory, &words)) {
+        uint64_t page = words.address;
+        bool may_start = words.count >= 2 && words.at[0] == 0 && (words.at[1] & CHUNK_FOLLOWS_USED);
+        uint64_t piece_end = may_start ? walk_main_heap(memory, page, arena_words) : page;
+        ranges_add(heaps, page, piece_end, 0);
+        words.next = MAX(piece_end, page + OS_PAGE);
+    }
+    return words.next;
 }
 
 /* The part of a heap that is not in use yet is mapped with no access. */
@@ -73,11 +117,9 @@ bool glibc_read_thread(const struct host_memory *memory, uint64_t address,
     *thread = (struct glibc_thread){.address = address,
                                     .dtv = words[AT_DTV],
                                     .next_link = words[AT_LIST],
-                                    .awaits_join = (int32_t)words[AT_ID] >= 0};
-    /* The later fields move between versions, so they are found by their values. A detached thread
-     * names itself as its joiner, and the stack's start and size stand side by side. */
-    for (size_t i = AT_ID; i < COUNT_OF(words); i++)
-        thread->awaits_join &= words[i] != address;
+                                    .awaits_join = !(words[AT_CANCEL_STATE] & THREAD_TERMINATED)};
+    /* The later fields move between versions, so they are found by their values. The stack's start
+     * and size stand side by side. */
     for (size_t i = AT_ID; i + 1 < COUNT_OF(words) && thread->stack.end == 0; i++) {
         uint64_t start = words[i];
         uint64_t size = words[i + 1];
@@ -98,4 +140,12 @@ uint64_t glibc_dtv_end(struct host_memory *memory, uint64_t dtv)
 {
     uint64_t entries = host_memory_word(memory, dtv - DTV_ENTRY);
     return dtv + (MIN(entries, (uint64_t)UINT16_MAX) + 1) * DTV_ENTRY;
+}
+
+struct glibc_context glibc_read_context(struct host_memory *memory, uint64_t address)
+{
+    uint64_t start = host_memory_word(memory, address + offsetof(ucontext_t, uc_stack.ss_sp));
+    uint64_t size = host_memory_word(memory, address + offsetof(ucontext_t, uc_stack.ss_size));
+    uint64_t sp = address + offsetof(ucontext_t, uc_mcontext.gregs[REG_RSP]);
+    return (struct glibc_context){host_memory_word(memory, sp), {start, start + size, 0}};
 }

@@ -3,12 +3,15 @@
 #pragma once
 
 #include "command/proc/host_memory.h"
+#include "command/util/map.h"
 #include "command/util/ranges.h"
+
+#include <ucontext.h>
 
 /* A chunk's header is two words: the last word of the block before it, and the chunk's size. */
 enum { GLIBC_CHUNK_HEADER = 2 * WORD, GLIBC_MIN_CHUNK = 32 };
 
-/* Each arena but the main one is made of heaps, which have this size and alignment. */
+/* Each arena but the main one is made of heaps, by default of this size and alignment. */
 #define GLIBC_HEAP_SIZE (64 * MIB)
 
 /* The bytes that a block takes up, from its size word on. */
@@ -30,6 +33,11 @@ uint64_t glibc_usable_end(struct host_memory *memory, const struct range *block)
 /* Adds the heaps that start in a mapping, which it recognizes by their headers. */
 void glibc_find_heaps(struct host_memory *memory, const struct maps_entry *mapping,
                       struct ranges *heaps);
+
+/* Adds the pieces of the main arena that start from `start` to `end`, which it recognizes by
+ * walking their chunks. `arena_words` has the arena's pointers. Returns where to go on. */
+uint64_t glibc_find_main_heaps(struct host_memory *memory, uint64_t start, uint64_t end,
+                               const struct map *arena_words, struct ranges *heaps);
 
 /* Guesses from the mappings alone where heaps start in an anonymous one, which they fill from there
  * on. Returns the mapping's end if it has none. */
@@ -57,3 +65,19 @@ bool glibc_follow_link(const struct host_memory *memory, uint64_t link,
                        struct glibc_thread *thread);
 
 uint64_t glibc_dtv_end(struct host_memory *memory, uint64_t dtv);
+
+/* A ucontext_t that glibc has filled in points to its own floating-point state, from this offset.
+ */
+#define GLIBC_CONTEXT_LINK offsetof(ucontext_t, uc_mcontext.fpregs)
+
+static inline bool glibc_is_context_link(uint64_t address, uint64_t word)
+{
+    return word - address == offsetof(ucontext_t, __fpregs_mem) - GLIBC_CONTEXT_LINK;
+}
+
+struct glibc_context {
+    uint64_t sp;
+    struct range stack; /* meaningful only after makecontext */
+};
+
+struct glibc_context glibc_read_context(struct host_memory *memory, uint64_t address);

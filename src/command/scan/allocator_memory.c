@@ -1,42 +1,112 @@
 /* Finds the allocator's memory. Its free blocks and its metadata are full of stale pointers, which
- * must not count as roots. */
+ * must not count as roots.
+ *
+ * The ledger says who made each mapping, and which part of `[heap]` the program took with sbrk.
+ * Only glibc maps memory unseen, so its heaps are found by walking them. A plugin may use glibc's
+ * malloc whatever the allocator is. */
 #include "command/scan/root_search.h"
+
+#include "common/ledger/allocator_stats.h"
 
 #include <string.h>
 
-static void add_heaps_in(struct root_search *search, const struct maps_entry *region)
+/* The allocator's mappings go to `heaps`. One of the program's in which a block starts has been
+ * given to the allocator. Most of these cells have no site, so no snapshot shows them. */
+static void read_mappings(struct root_search *search, struct ranges *heaps, struct ranges *programs)
 {
-    bool is_glibc = search->graph.allocator == ALLOCATOR_GLIBC;
-    bool whole =
-        strcmp(region->path, "[heap]") == 0
-            ? is_glibc || graph_any_starts_in(&search->graph, region->start, region->end)
-            : (region->flags & MAPS_NO_RESERVE) && allocator_only_maps(search->graph.allocator);
+    const struct reader *reader = search->reader;
+    for (uint32_t index = 1; index < reader->counts[LEDGER_CELLS]; index++) {
+        const struct ledger_cell *cell = ledger_record(&reader->view, LEDGER_CELLS, index);
+        uint64_t word = ACQUIRE(&cell->address);
+        if ((word & CELL_DEAD) || (word & CELL_KIND) >> CELL_KIND_SHIFT != CELL_MAPPING)
+            continue;
+        uint64_t start = word & CELL_ADDRESS;
+        uint64_t end = start + cell_size(word, LOAD(&cell->record));
+        if (word & CELL_ALLOCATORS)
+            ranges_add(heaps, start, end, 0);
+        else if (!graph_any_starts_in(&search->graph, start, end))
+            ranges_add(programs, start, end, 0);
+    }
+}
+
+static void add_heaps_in(struct root_search *search, const struct maps_entry *region,
+                         struct ranges *heaps)
+{
+    enum allocator_kind allocator = search->graph.allocator;
+    /* A forked process's ledger lacks the mappings that it inherited. Their pointers count whoever
+     * owns them, so a guess by their flags only decides the holder's name. */
+    bool whole = strcmp(region->path, "[heap]") == 0
+                     ? !allocator_only_maps(allocator) ||
+                           graph_any_starts_in(&search->graph, region->start, region->end)
+                     : search->reader->view.header->forked && allocator_only_maps(allocator) &&
+                           (region->flags & MAPS_NO_RESERVE);
     if (whole)
-        ranges_add(&search->heaps, region->start, region->end, 0);
-    else if (is_glibc)
-        glibc_find_heaps(search->memory, region, &search->heaps);
+        ranges_add(heaps, region->start, region->end, 0);
+    else
+        glibc_find_heaps(search->memory, region, heaps);
+}
+
+static bool may_be_heap(const struct maps_entry *region)
+{
+    return (region->flags & MAPS_HUGETLB)
+               ? !region->shared
+               : region->inode == 0 && maps_is_written(region) && !maps_is_ours(region);
+}
+
+/* Where it cannot use `[heap]`, glibc's main arena maps pieces. Each starts on a page that has no
+ * owner yet, or on one with a block. */
+static void add_main_arena(struct root_search *search, const struct ranges *programs,
+                           struct ranges *heaps)
+{
+    AUTO_FREE struct ranges known = {0};
+    VECTOR_FOR_EACH (heap, heaps)
+        ranges_add(&known, heap->start, heap->end, 0);
+    VECTOR_FOR_EACH (mapping, programs)
+        ranges_add(&known, mapping->start, mapping->end, 0);
+    VECTOR_FOR_EACH (claimed, &search->claimed)
+        ranges_add(&known, claimed->start, claimed->end, 0);
+    VECTOR_FOR_EACH (block, &search->graph.blocks)
+        if (block->end - block->start > OS_PAGE)
+            ranges_add(&known, block->start, block->end, 0);
+    ranges_merge(&known);
+    size_t next = 0;
+    uint64_t reached = 0;
+    VECTOR_FOR_EACH (region, &search->memory->maps)
+        for (struct range rest = {region->start, region->end, 0}, gap;
+             may_be_heap(region) && next_gap(&rest, &known, &next, &gap);)
+            reached = glibc_find_main_heaps(search->memory, MAX(gap.start, reached), gap.end,
+                                            &search->arena_words, heaps);
 }
 
 /* A page with a block on it is the allocator's, whichever that is. */
-static void add_pages_of_blocks(struct root_search *search)
+static void add_pages_of_blocks(const struct root_search *search, struct ranges *heaps)
 {
     struct range run = {0};
     VECTOR_FOR_EACH (block, &search->graph.blocks) {
         uint64_t start = block->start - block->start % OS_PAGE;
         if (start > run.end) {
-            ranges_add(&search->heaps, run.start, run.end, 0);
+            ranges_add(heaps, run.start, run.end, 0);
             run.start = start;
         }
         run.end = MAX(run.end, ROUND_UP(block->end, OS_PAGE));
     }
-    ranges_add(&search->heaps, run.start, run.end, 0);
+    ranges_add(heaps, run.start, run.end, 0);
 }
 
 void allocator_memory_find(struct root_search *search)
 {
+    AUTO_FREE struct ranges heaps = {0};
+    AUTO_FREE struct ranges programs = {0};
+    read_mappings(search, &heaps, &programs);
+    ranges_merge(&programs);
     VECTOR_FOR_EACH (region, &search->memory->maps)
-        if (region->inode == 0 && maps_is_written(region) && !maps_is_ours(region))
-            add_heaps_in(search, region);
-    add_pages_of_blocks(search);
-    ranges_merge(&search->heaps);
+        if (may_be_heap(region))
+            add_heaps_in(search, region, &heaps);
+    add_main_arena(search, &programs, &heaps);
+    add_pages_of_blocks(search, &heaps);
+    ranges_merge(&heaps);
+    size_t next = 0;
+    VECTOR_FOR_EACH (heap, &heaps)
+        for (struct range gap; next_gap(heap, &programs, &next, &gap);)
+            ranges_add(&search->heaps, gap.start, gap.end, 0);
 }

@@ -11,6 +11,7 @@
 enum { MAX_SEGMENTS = 64, MAX_NOTE_BYTES = 1024 };
 
 struct loaded_image {
+    struct root_search *search;
     const struct maps_entry *first;
     struct range extent;
     uint64_t bias;
@@ -99,8 +100,6 @@ static void add_root(struct root_search *search, struct loaded_image *image, uin
                      uint32_t block)
 {
     struct graph *graph = &search->graph;
-    if (!image->searched)
-        find_symbols(search, image);
     if (!graph_prefers(graph, block, image->kind))
         return;
     if (offset >= image->variable_end && image->symbols != NULL) {
@@ -115,18 +114,54 @@ static void add_root(struct root_search *search, struct loaded_image *image, uin
         graph_add_root(graph, block, graph_add_holder(graph, unnamed));
 }
 
-static void read_segment(struct root_search *search, struct loaded_image *image, struct words words)
+/* tcmalloc caches free blocks in variables that it does not export, and leaves their addresses
+ * there when it hands them out. What a program gives it to keep is in an exported one. */
+static bool is_in_cache_of_tcmalloc(struct loaded_image *image, uint64_t offset)
 {
-    bool is_c_library = range_contains(image->extent, search->info.c_library);
-    bool is_allocator = range_contains(image->extent, search->info.usable_size);
-    while (host_memory_next(search->memory, &words)) {
-        for (size_t i = 0; i < words.count; i++) {
-            uint64_t word = words.at[i];
-            search->uses_slack |= word == search->info.usable_size && word != 0 && !is_allocator;
-            uint32_t block = is_c_library ? graph_find_strict(&search->graph, word)
-                                          : graph_find(&search->graph, word);
-            if (block != GRAPH_NONE)
-                add_root(search, image, words.address + i * sizeof word - image->bias, block);
+    if (image->search->graph.allocator != ALLOCATOR_TCMALLOC)
+        return false;
+    const char *name = image->symbols != NULL
+                           ? symbols_find_variable(image->symbols, offset, &(uint64_t){0})
+                           : NULL;
+    return name == NULL || text_starts_with(name, "tcmalloc::Static::");
+}
+
+static bool is_allocator(const struct loaded_image *image)
+{
+    return range_contains(image->extent, image->search->info.usable_size);
+}
+
+/* libc_malloc_debug.so is an allocator that has its own copy of glibc's main arena. */
+static bool may_have_main_arena(const struct loaded_image *image)
+{
+    return is_allocator(image) || range_contains(image->extent, image->search->info.c_library);
+}
+
+static void visit_global(void *argument, struct pointer pointer)
+{
+    struct loaded_image *image = argument;
+    struct root_search *search = image->search;
+    uint64_t offset = pointer.address - image->bias;
+    if (!image->searched)
+        find_symbols(search, image);
+    if (!(may_have_main_arena(image) &&
+          glibc_is_next_chunk(&search->graph.blocks.at[pointer.block], pointer.value)) &&
+        !(is_allocator(image) && is_in_cache_of_tcmalloc(image, offset)))
+        add_root(search, image, offset, pointer.block);
+}
+
+static void read_segment(struct root_search *search, struct loaded_image *image, uint64_t start,
+                         uint64_t end)
+{
+    bool has_arena = may_have_main_arena(image);
+    uint64_t usable_size = is_allocator(image) ? 0 : search->info.usable_size;
+    struct pointer_search pointers = graph_search(start, end, visit_global, image);
+    while (graph_search_next(&search->graph, &pointers)) {
+        for (size_t i = 0; i < pointers.words.count; i++) {
+            uint64_t word = pointers.words.at[i];
+            search->uses_slack |= word == usable_size && word != 0;
+            if (has_arena && word != 0)
+                *map_slot(&search->arena_words, word) = 1;
         }
     }
 }
@@ -135,6 +170,8 @@ static void read_globals(struct root_search *search, struct loaded_image *image)
 {
     if (range_contains(image->extent, search->info.c_library))
         search->c_library = image->extent;
+    else if (is_allocator(image))
+        search->allocator_bias = image->bias;
     for (size_t i = 0; i < image->count; i++) {
         const Elf64_Phdr *segment = &image->segments[i];
         if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_W))
@@ -147,7 +184,7 @@ static void read_globals(struct root_search *search, struct loaded_image *image)
             search->loader_bias = image->bias;
             graph_add_roots(&search->graph, start, end, HOLDER_LOADER);
         } else if (!range_contains(image->extent, search->info.library)) {
-            read_segment(search, image, (struct words){.next = start, .end = end});
+            read_segment(search, image, start, end);
         }
     }
 }
@@ -155,7 +192,7 @@ static void read_globals(struct root_search *search, struct loaded_image *image)
 void global_roots_find(struct root_search *search)
 {
     VECTOR_FOR_EACH (region, &search->memory->maps) {
-        struct loaded_image image = {.first = region};
+        struct loaded_image image = {.search = search, .first = region};
         if (read_image(search->memory, &image))
             read_globals(search, &image);
     }

@@ -3,7 +3,12 @@
 #include "command/util/map.h"
 #include "common/base/assert.h"
 
+#include <limits.h>
+
 enum { INDEX_STEP = 64 };
+
+/* A program's addresses leave the bits above these free for a tag. */
+#define ADDRESS_MASK (((uint64_t)1 << 47) - 1)
 
 static void add_block(void *argument, const struct live_block *block)
 {
@@ -17,17 +22,20 @@ static void add_block(void *argument, const struct live_block *block)
 
 void graph_init(struct graph *graph, struct reader *reader, struct host_memory *memory)
 {
-    *graph = (struct graph){memory, allocator_of(reader), .lowest = UINT64_MAX};
+    *graph = (struct graph){.memory = memory, .allocator = allocator_of(reader)};
     reader_visit_blocks(reader, CELL_HEAP, add_block, graph);
     ranges_sort(&graph->blocks);
     size_t count = graph->blocks.count;
+    graph->lowest = count > 0 ? graph->blocks.at[0].start : 0;
+    graph->hole = (struct range){graph->lowest, graph->lowest, 0};
     graph->index = NEW(uint64_t, count / INDEX_STEP + 1);
     graph->holder_of = NEW(uint32_t, count);
     for (size_t i = 0; i < count; i++) {
         const struct range *block = &graph->blocks.at[i];
         if (i % INDEX_STEP == 0)
             graph->index[i / INDEX_STEP] = block->start;
-        graph->lowest = MIN(graph->lowest, block->start);
+        if (i > 0 && block->start > graph->highest + (graph->hole.end - graph->hole.start))
+            graph->hole = (struct range){graph->highest, block->start, 0};
         graph->highest = MAX(graph->highest, block->end);
         graph->holder_of[i] = GRAPH_NONE;
     }
@@ -43,6 +51,7 @@ void graph_free(struct graph *graph)
     free(graph->holder_of);
     free(graph->first_edges);
     free(graph->edges.at);
+    free(graph->contexts.at);
 }
 
 size_t graph_count_to(const struct graph *graph, uint64_t address)
@@ -59,6 +68,101 @@ size_t graph_count_to(const struct graph *graph, uint64_t address)
          left -= left / 2)
         at += graph->blocks.at[at + left / 2].start <= address ? left / 2 : 0;
     return at + 1;
+}
+
+/* Data passes for a tagged or unaligned pointer far more easily than for a plain one. So these
+ * must point near the start of a block, and nearer still where addresses are as small as common
+ * numbers, as in the heap of a program that is not position-independent. */
+static uint32_t find_near_start(const struct graph *graph, uint64_t address)
+{
+    enum { NEAR = 256 };
+    uint32_t block = graph_find(graph, address);
+    return block != GRAPH_NONE &&
+                   address - graph->blocks.at[block].start < (address > UINT32_MAX ? NEAR : WORD)
+               ? block
+               : GRAPH_NONE;
+}
+
+uint32_t graph_find_tagged(const struct graph *graph, uint64_t word)
+{
+    return word <= ADDRESS_MASK ? graph_find(graph, word)
+                                : find_near_start(graph, word & ADDRESS_MASK);
+}
+
+static void report(const struct pointer_search *search, struct pointer pointer)
+{
+    if (pointer.block != GRAPH_NONE && pointer.address >= search->range.start &&
+        pointer.address + WORD <= search->range.end)
+        search->visit(search->argument, pointer);
+}
+
+enum { WORD_BITS = WORD * CHAR_BIT };
+
+static uint64_t value_across(uint64_t first, uint64_t second, unsigned shift)
+{
+    return first >> shift | second << (WORD_BITS - shift);
+}
+
+/* This runs for nearly every word of the host's, so it has no branch. */
+static bool may_point_across(const struct graph *graph, uint64_t first, uint64_t second)
+{
+    uint64_t least = UINT64_MAX;
+#pragma GCC unroll 7
+    for (unsigned shift = CHAR_BIT; shift < WORD_BITS; shift += CHAR_BIT)
+        least = MIN(least, value_across(first, second, shift) - graph->lowest);
+    return least < graph->highest - graph->lowest;
+}
+
+/* Whether a value of 32 bits is more likely to be parts of common numbers than an address. */
+static bool is_made_of_numbers(uint64_t value, uint64_t first, unsigned shift)
+{
+    bool is_round = (uint16_t)value == 0;
+    bool two_ints = shift == 16 && is_round;
+    bool short_fraction = shift == 32 && is_round && (uint32_t)first == 0; /* of a double */
+    bool two_longs = shift >= 32 && first <= UINT32_MAX;
+    return value <= UINT32_MAX && (two_ints || short_fraction || two_longs);
+}
+
+/* Looks for pointers that start in the word at `address`, and end in the next one. */
+static NOINLINE void search_across(const struct graph *graph, const struct pointer_search *search,
+                                   uint64_t address, uint64_t first, uint64_t second)
+{
+    for (unsigned shift = CHAR_BIT; shift < WORD_BITS; shift += CHAR_BIT) {
+        uint64_t value = value_across(first, second, shift);
+        if (!graph_may_hold(graph, value) || is_made_of_numbers(value, first, shift))
+            continue;
+        /* The top of an address can spell a small one. */
+        uint32_t block = find_near_start(graph, value);
+        if (block != GRAPH_NONE && maps_find(&graph->memory->maps, first) == NULL)
+            report(search, (struct pointer){address + shift / CHAR_BIT, value, block});
+    }
+}
+
+bool graph_search_next(struct graph *graph, struct pointer_search *search)
+{
+    const struct words *words = &search->words;
+    uint64_t reached = words->next;
+    if (!host_memory_next(graph->memory, &search->words))
+        return false;
+    bool has_previous = search->has_previous && words->address == reached;
+    uint64_t previous = search->previous;
+    for (size_t i = 0; i < words->count; i++) {
+        uint64_t address = words->address + i * WORD;
+        uint64_t word = words->at[i];
+        uint32_t block = graph_may_hold(graph, word & ADDRESS_MASK) ? graph_find_tagged(graph, word)
+                                                                    : GRAPH_NONE;
+        if (glibc_is_context_link(address, word))
+            *VECTOR_ADD(&graph->contexts) = address - GLIBC_CONTEXT_LINK;
+        if (block != GRAPH_NONE)
+            report(search, (struct pointer){address, word, block});
+        else if (has_previous && (previous | word) != 0 && may_point_across(graph, previous, word))
+            search_across(graph, search, address - WORD, previous, word);
+        has_previous = block == GRAPH_NONE;
+        previous = word;
+    }
+    search->has_previous = has_previous;
+    search->previous = previous;
+    return true;
 }
 
 uint32_t graph_add_holder(struct graph *graph, struct holder holder)
@@ -80,27 +184,48 @@ void graph_add_root(struct graph *graph, uint32_t block, uint32_t holder)
         graph->holder_of[block] = holder;
 }
 
+struct new_roots {
+    struct graph *graph;
+    enum holder_kind kind;
+};
+
+static void add_root(void *argument, struct pointer pointer)
+{
+    const struct new_roots *roots = argument;
+    struct graph *graph = roots->graph;
+    if (roots->kind != HOLDER_INHERITED || graph->allocator != ALLOCATOR_GLIBC ||
+        !glibc_is_next_chunk(&graph->blocks.at[pointer.block], pointer.value))
+        graph_add_root(graph, pointer.block, roots->kind);
+}
+
 void graph_add_roots(struct graph *graph, uint64_t start, uint64_t end, enum holder_kind kind)
 {
-    for (struct words words = {.next = start, .end = end}; host_memory_next(graph->memory, &words);)
-        for (size_t i = 0; i < words.count; i++)
-            if (kind == HOLDER_INHERITED)
-                graph_add_root(graph, graph_find_strict(graph, words.at[i]), kind);
-            else
-                graph_add_root(graph, graph_find(graph, words.at[i]), kind);
+    struct new_roots roots = {graph, kind};
+    struct pointer_search search = graph_search(start, end, add_root, &roots);
+    while (graph_search_next(graph, &search))
+        continue;
+}
+
+struct new_edges {
+    struct graph *graph;
+    uint32_t from;
+    uint32_t last;
+};
+
+static void add_edge(void *argument, struct pointer pointer)
+{
+    struct new_edges *edges = argument;
+    if (pointer.block != edges->from && pointer.block != edges->last)
+        *VECTOR_ADD(&edges->graph->edges) = edges->last = pointer.block;
 }
 
 static void link_block(struct graph *graph, uint32_t block, uint64_t end)
 {
-    uint32_t last = block;
-    struct words words = {.next = graph->blocks.at[block].start, .end = end};
-    while (host_memory_next(graph->memory, &words)) {
-        for (size_t i = 0; i < words.count; i++) {
-            uint32_t target = graph_find(graph, words.at[i]);
-            if (target != GRAPH_NONE && target != block && target != last)
-                *VECTOR_ADD(&graph->edges) = last = target;
-        }
-    }
+    struct new_edges edges = {graph, block, block};
+    struct pointer_search search =
+        graph_search(graph->blocks.at[block].start, end, add_edge, &edges);
+    while (graph_search_next(graph, &search))
+        continue;
 }
 
 void graph_link(struct graph *graph, bool slack)

@@ -37,10 +37,12 @@ struct graph {
     uint64_t *index;      /* the start of every 64th */
     uint64_t lowest;
     uint64_t highest;
+    struct range hole;             /* the widest stretch between those two that has no block */
     VECTOR(struct holder) holders; /* the first HOLDER_KINDS are nameless, one of each kind */
     uint32_t *holder_of;           /* by block: the best root that points to it, or GRAPH_NONE */
     size_t *first_edges;           /* block i has the edges from [i] to [i + 1] */
     VECTOR(uint32_t) edges;
+    VECTOR(uint64_t) contexts; /* where a ucontext_t has been seen */
 };
 
 /* Adds the snapshot's blocks, with no roots or edges yet. */
@@ -55,10 +57,19 @@ static inline bool graph_any_starts_in(const struct graph *graph, uint64_t start
     return graph_count_to(graph, end - 1) > graph_count_to(graph, start - 1);
 }
 
+/* A quick test that rules out most words. It has one branch, as random data would defeat the
+ * prediction of two. */
+static inline bool graph_may_hold(const struct graph *graph, uint64_t address)
+{
+    uint64_t below = address - graph->lowest < graph->hole.start - graph->lowest;
+    uint64_t above = address - graph->hole.end < graph->highest - graph->hole.end;
+    return below + above != 0;
+}
+
 /* The block that an address points into, or GRAPH_NONE. */
 static inline uint32_t graph_find(const struct graph *graph, uint64_t address)
 {
-    if (address < graph->lowest || address >= graph->highest)
+    if (!graph_may_hold(graph, address))
         return GRAPH_NONE;
     size_t count = graph_count_to(graph, address);
     /* A block that realloc is moving has an empty range, as another may lie there already. */
@@ -78,6 +89,38 @@ static inline uint32_t graph_find_strict(const struct graph *graph, uint64_t add
                : block;
 }
 
+/* The same as graph_find, for a word that may have a tag in its high bits. */
+uint32_t graph_find_tagged(const struct graph *graph, uint64_t word);
+
+struct pointer {
+    uint64_t address; /* where it is stored */
+    uint64_t value;
+    uint32_t block;
+};
+
+/* A search of some memory for pointers to blocks: plain, tagged, or unaligned as in a packed
+ * struct. Make it with graph_search. */
+struct pointer_search {
+    struct range range;
+    struct words words; /* the run that was searched last */
+    uint64_t previous;  /* its last word */
+    bool has_previous;  /* an unaligned pointer may start in that word */
+    void (*visit)(void *argument, struct pointer pointer); /* must not move the memory's window */
+    void *argument;
+};
+
+static inline struct pointer_search
+graph_search(uint64_t start, uint64_t end, void (*visit)(void *, struct pointer), void *argument)
+{
+    return (struct pointer_search){{start, end, 0},
+                                   {.next = start - start % WORD, .end = ROUND_UP(end, WORD)},
+                                   .visit = visit,
+                                   .argument = argument};
+}
+
+/* Searches the next run of words. False if there is none. */
+bool graph_search_next(struct graph *graph, struct pointer_search *search);
+
 static inline uint32_t graph_cell(const struct graph *graph, size_t block)
 {
     return (uint32_t)graph->blocks.at[block].value;
@@ -96,7 +139,7 @@ bool graph_prefers(const struct graph *graph, uint32_t block, enum holder_kind k
 /* Notes a root. `block` may be GRAPH_NONE. */
 void graph_add_root(struct graph *graph, uint32_t block, uint32_t holder);
 
-/* Notes every word from `start` to `end` as a root. HOLDER_INHERITED uses graph_find_strict. */
+/* Notes every pointer from `start` to `end` as a root. HOLDER_INHERITED is as graph_find_strict. */
 void graph_add_roots(struct graph *graph, uint64_t start, uint64_t end, enum holder_kind kind);
 
 /* Reads the blocks, and adds the edges between them. With `slack`, it also reads the usable bytes

@@ -6,22 +6,6 @@
 
 #include <sys/stat.h>
 
-/* Cuts from `span` its next part that `taken` does not cover; false if there is none. `*next` is
- * the place reached in `taken`, so spans must come in rising order. */
-static bool next_gap(struct range *span, const struct ranges *taken, size_t *next,
-                     struct range *gap)
-{
-    for (; *next < taken->count && taken->at[*next].start <= span->start; ++*next) {
-        span->start = MAX(span->start, taken->at[*next].end);
-        if (span->start > span->end)
-            return false;
-    }
-    gap->start = span->start;
-    gap->end = *next < taken->count ? MIN(span->end, taken->at[*next].start) : span->end;
-    span->start = gap->end;
-    return gap->start < gap->end;
-}
-
 static void add_roots_in_gaps(struct graph *graph, struct range span, const struct ranges *taken,
                               size_t *next, enum holder_kind kind)
 {
@@ -52,37 +36,29 @@ static void add_unclaimed_memory(struct root_search *search)
                               &search->claimed, &next, HOLDER_MAPPING);
 }
 
-static void add_program_mapping(void *argument, const struct live_block *mapping)
+/* The bias of the module that the context's innermost frame is in, or 0. It goes on to the caller.
+ */
+static uint64_t take_frame(const struct root_search *search, uint32_t *context)
 {
-    struct root_search *search = argument;
-    uint64_t end = mapping->address + mapping->size;
-    if (!graph_any_starts_in(&search->graph, mapping->address, end))
-        ranges_add(&search->program_mappings, mapping->address, end, 0);
+    const struct ledger_node *node = reader_record(search->reader, LEDGER_CONTEXTS, *context);
+    if (node == NULL)
+        return 0;
+    *context = node->parent < *context ? node->parent : 0;
+    const struct host_module *module =
+        host_code_module_of(search->code, LOAD(&node->key), &(uint32_t){0});
+    return module != NULL ? module->record.bias : 0;
 }
 
-/* A mapping of the program's can look like the allocator's. So one that the ledger has recorded,
- * and in which no block starts, is left unclaimed. */
-static void claim_heaps(struct root_search *search)
-{
-    reader_visit_blocks(search->reader, CELL_MAPPING, add_program_mapping, search);
-    ranges_merge(&search->program_mappings);
-    size_t next = 0;
-    VECTOR_FOR_EACH (heap, &search->heaps)
-        for (struct range rest = *heap, gap;
-             next_gap(&rest, &search->program_mappings, &next, &gap);)
-            ranges_add(&search->claimed, gap.start, gap.end, 0);
-}
-
+/* Also true of what the allocator's constructors allocate, which is never the program's to free.
+ * tcmalloc loses one such block. */
 static bool is_site_in_loader(const struct root_search *search, uint32_t site_index)
 {
-    const struct reader *reader = search->reader;
-    const struct ledger_site *site = reader_record(reader, LEDGER_SITES, site_index);
-    const struct ledger_node *context =
-        site != NULL ? reader_record(reader, LEDGER_CONTEXTS, LOAD(&site->context)) : NULL;
-    const struct host_module *module =
-        context != NULL ? host_code_module_of(search->code, LOAD(&context->key), &(uint32_t){0})
-                        : NULL;
-    return module != NULL && module->record.bias == search->loader_bias;
+    const struct ledger_site *site = reader_record(search->reader, LEDGER_SITES, site_index);
+    uint32_t context = site != NULL ? LOAD(&site->context) : 0;
+    uint64_t bias = take_frame(search, &context);
+    while (bias != 0 && bias == search->allocator_bias)
+        bias = take_frame(search, &context);
+    return bias != 0 && bias == search->loader_bias;
 }
 
 /* Blocks that the loader allocated count as roots. The lists that lead to them cannot be followed,
@@ -107,7 +83,8 @@ void other_roots_find(struct root_search *search)
         graph_add_roots(&search->graph, start, start + search->info.own_blocks[i].size,
                         HOLDER_LOADER);
     }
-    claim_heaps(search);
+    VECTOR_FOR_EACH (heap, &search->heaps)
+        ranges_add(&search->claimed, heap->start, heap->end, 0);
     ranges_merge(&search->claimed);
     add_unclaimed_memory(search);
     /* The blocks from before a fork are not in this ledger, and look like free memory. */

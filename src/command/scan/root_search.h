@@ -6,6 +6,7 @@
 #include "command/proc/tracer.h"
 #include "command/scan/graph.h"
 #include "command/symbol/host_code.h"
+#include "command/util/map.h"
 
 struct root_search {
     struct reader *reader;
@@ -16,17 +17,37 @@ struct root_search {
     struct graph graph;
 
     struct ranges claimed;
-    struct ranges heaps; /* the allocator's memory */
-    struct ranges program_mappings;
+    struct ranges heaps;    /* the allocator's memory */
+    struct map arena_words; /* the values among the globals around glibc's main arena */
     struct range c_library;
     struct range loader_data;
     uint64_t loader_bias;
+    uint64_t allocator_bias; /* 0 for glibc's */
+    /* The part of each thread's stack below its stack pointer. The value is the stack's end. */
+    struct ranges unused_stacks;
     bool uses_slack; /* the program calls malloc_usable_size, so may write past a block's size */
     VECTOR(struct symbols *) opened; /* for the holders' names */
 };
+
+/* Cuts from `span` its next part that `taken` does not cover; false if there is none. `*next` is
+ * the place reached in `taken`, so spans must come in rising order. */
+static inline bool next_gap(struct range *span, const struct ranges *taken, size_t *next,
+                            struct range *gap)
+{
+    for (; *next < taken->count && taken->at[*next].start <= span->start; ++*next) {
+        span->start = MAX(span->start, taken->at[*next].end);
+        if (span->start > span->end)
+            return false;
+    }
+    gap->start = span->start;
+    gap->end = *next < taken->count ? MIN(span->end, taken->at[*next].start) : span->end;
+    span->start = gap->end;
+    return gap->start < gap->end;
+}
 
 /* The steps, in the order that they must run. Each has a file of its name. */
 void global_roots_find(struct root_search *search);
 void allocator_memory_find(struct root_search *search);
 void thread_roots_find(struct root_search *search);
 void other_roots_find(struct root_search *search);
+void coroutine_roots_find(struct root_search *search); /* after graph_link */

@@ -126,6 +126,7 @@ static char *read_host(struct scan *scan, struct root_search *search)
         thread_roots_find(search);
         other_roots_find(search);
         graph_link(&search->graph, search->uses_slack);
+        coroutine_roots_find(search);
     }
     char *error = check_host(scan, header);
     if (error == NULL && (!listed || scan->threads.count == 0 || search->loader_data.end == 0))
@@ -155,7 +156,8 @@ char *scan_run(struct scan *scan, struct reader *reader, const struct host_code 
     free(search.opened.at);
     free(search.claimed.at);
     free(search.heaps.at);
-    free(search.program_mappings.at);
+    free(search.unused_stacks.at);
+    map_free(&search.arena_words);
     graph_free(&search.graph);
     return refusal;
 }

@@ -14,7 +14,8 @@ enum {
 static void add_registers(struct root_search *search, const uint64_t *words, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        graph_add_root(&search->graph, graph_find(&search->graph, words[i]), HOLDER_REGISTERS);
+        graph_add_root(&search->graph, graph_find_tagged(&search->graph, words[i]),
+                       HOLDER_REGISTERS);
 }
 
 /* In a function call, the red zone and the vector registers hold only stale values. */
@@ -54,6 +55,10 @@ static void add_thread(struct root_search *search, const struct stopped_thread *
     uint64_t lowest = state->sp - (in_call ? 0 : CPU_RED_ZONE);
     graph_add_roots(&search->graph, range_contains(stack, state->sp) ? lowest : stack.start,
                     stack.end, HOLDER_STACK);
+    if (range_contains(stack, state->sp))
+        ranges_add(&search->unused_stacks, stack.start, state->sp, stack.end);
+    else
+        graph_add_root(&search->graph, graph_find(&search->graph, state->sp), HOLDER_STACK);
     const struct maps_entry *region = maps_find(&search->memory->maps, state->sp);
     if (region != NULL && maps_is_ours(region))
         graph_add_roots(&search->graph, lowest, MIN(region->end, lowest + OUR_MAX_STACK),

@@ -32,6 +32,7 @@
 #define EXPORTED_HOOKS(HOOK) \
     MALLOC_HOOKS(HOOK) HOOK(free_sized) HOOK(free_aligned_sized) \
     HOOK(mmap) HOOK(mmap64) HOOK(munmap) HOOK(mremap) \
+    HOOK(brk) HOOK(sbrk) \
     HOOK(_exit) HOOK(_Exit) HOOK(_Fork) HOOK(execl) HOOK(execle) HOOK(execlp) HOOK(execv) \
     HOOK(execve) HOOK(execveat) HOOK(execvp) HOOK(execvpe) HOOK(fexecve) \
     HOOK(prctl) HOOK(pthread_setname_np) HOOK(dlmopen) \

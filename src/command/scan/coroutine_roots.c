@@ -1,0 +1,36 @@
+/* Finds the live frames below a thread's stack pointer. There are such frames while it runs a
+ * coroutine whose stack is a local array: those from the array's owner down to swapcontext. */
+#include "command/scan/root_search.h"
+
+static void ignore(void *argument, struct pointer pointer)
+{
+    (void)argument;
+    (void)pointer;
+}
+
+void coroutine_roots_find(struct root_search *search)
+{
+    struct graph *graph = &search->graph;
+    /* The contexts may be in the very frames that are sought. */
+    VECTOR_FOR_EACH (unused, &search->unused_stacks) {
+        struct pointer_search pointers = graph_search(unused->start, unused->end, ignore, NULL);
+        while (graph_search_next(graph, &pointers))
+            continue;
+    }
+    AUTO_FREE VECTOR(struct glibc_context) contexts = {0};
+    VECTOR_FOR_EACH (address, &graph->contexts)
+        *VECTOR_ADD(&contexts) = glibc_read_context(search->memory, *address);
+    VECTOR_FOR_EACH (unused, &search->unused_stacks) {
+        /* The frames lie between the coroutine's stack and the lowest saved stack pointer. */
+        uint64_t end = 0;
+        VECTOR_FOR_EACH (context, &contexts)
+            if (range_contains(context->stack, unused->end) &&
+                context->stack.start > unused->start && context->stack.end <= unused->value)
+                end = MAX(end, context->stack.start);
+        uint64_t start = end;
+        VECTOR_FOR_EACH (context, &contexts)
+            if (context->sp >= unused->start)
+                start = MIN(start, context->sp);
+        graph_add_roots(graph, start, end, HOLDER_STACK);
+    }
+}

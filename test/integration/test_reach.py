@@ -1,0 +1,68 @@
+"""`check` finds exactly the bytes that are lost, however the others are held, on every allocator."""
+
+import json
+import re
+
+import pytest
+from support import paths
+from support.command import heapledger
+
+ALLOCATORS = {"glibc": "", **paths.ALLOCATORS}
+
+
+def check(*command, preload="", status=1, **env):
+    """The lost bytes, and the standard error."""
+    result = heapledger(
+        "check", "--format=json", "--", *command, status=status, env={"LD_PRELOAD": preload, **env}
+    )
+    verdict = json.loads(result.stdout)
+    assert verdict["problems"] == []
+    return verdict["limits"]["leak"]["value"], result.stderr
+
+
+def check_random_heap(build, seed, **settings):
+    lost, errors = check(build("programs/random_heap.c"), seed, **settings)
+    assert lost == int(re.search(r"^lost (\d+)$", errors, re.MULTILINE)[1])
+    return errors
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+@pytest.mark.parametrize("allocator", ALLOCATORS)
+def test_a_random_heap_has_the_lost_bytes_that_its_builder_counted(build, allocator, seed):
+    check_random_heap(build, seed, preload=ALLOCATORS[allocator])
+
+
+@pytest.mark.parametrize("seed", [4, 5])
+def test_glibcs_heaps_for_huge_pages_hold_nothing(build, seed):
+    check_random_heap(build, seed, GLIBC_TUNABLES="glibc.malloc.hugetlb=2")
+
+
+def test_tcmallocs_mappings_hold_nothing(build):
+    check_random_heap(build, 6, preload=ALLOCATORS["tcmalloc"], TCMALLOC_SKIP_SBRK="1")
+
+
+@pytest.mark.parametrize("allocator", ["jemalloc", "mimalloc"])
+def test_the_allocators_memory_holds_nothing_without_overcommit(build, allocator):
+    mock = build.library("programs/strict_overcommit.c", "libstrict_overcommit.so")
+    errors = check_random_heap(build, 7, preload=f"{mock} {ALLOCATORS[allocator]}")
+    assert "overcommit is mocked" in errors
+
+
+@pytest.mark.parametrize("allocator", ALLOCATORS)
+def test_what_the_allocator_itself_loses_is_no_leak(allocator):
+    assert check("true", preload=ALLOCATORS[allocator], status=0)[0] == 0
+
+
+@pytest.mark.parametrize("allocator", ["glibc", "jemalloc"])
+@pytest.mark.parametrize("place, lost", [("array", 100), ("heap", 0), ("mapping", 0)])
+def test_a_coroutine_and_the_frames_that_wait_for_it_hold_blocks(build, allocator, place, lost):
+    program = build("programs/scan_coroutine.c", "-Wl,-z,now")
+    assert check(program, place, preload=ALLOCATORS[allocator], status=int(lost > 0))[0] == lost
+
+
+def test_data_that_resembles_tagged_or_unaligned_pointers_holds_nothing(build):
+    assert check(build("programs/scan_lookalikes.c", "-no-pie"))[0] == 10000 * 24
+
+
+def test_only_a_thread_that_can_still_be_joined_holds_its_argument_and_result(build):
+    assert check(build("programs/scan_results.c"))[0] == 1 + 2 + 10 + 20 + 100 + 200
