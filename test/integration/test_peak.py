@@ -3,9 +3,10 @@
 import json
 import math
 import signal
+import statistics
 
 import pytest
-from support.command import heapledger
+from support.command import as_json, heapledger
 from support.pprof import Profile
 from support.profiler import wait_for
 
@@ -16,6 +17,23 @@ def test_a_peak_between_dumps_is_right_to_a_percent(profiler, build, threads):
     sites = ["before_peak", "through_peak", "after_peak"]
     assert [profile.total("peak_space", leaf=site) for site in sites] == [0, 2000000, 0]
     assert 10000000 - 120000 <= profile.total("peak_space", leaf="at_peak") <= 10000000
+
+
+@pytest.mark.parametrize("spike", [False, True])
+def test_a_sampled_peak_is_not_the_luckiest_estimate(profiler, build, spike):
+    """The largest estimate of the level heap would be 2 of these deviations too high each time."""
+    seeds, period, true = 16, 64 * 1024, 1600 * 4000 * (1 + spike)
+    deviation = math.sqrt(true * 4000 / math.expm1(4001 / (2 * period)))
+    command = [build("programs/sampled_peak.c"), *["spike"] * spike]
+    peaks, covered = [], 0
+    for seed in range(1, seeds + 1):
+        path = profiler.read(profiler.run(*command, sample=period, seed=seed).pid).path
+        report = as_json("report", "--type=peak_space", path)
+        assert report["total"] >= report["totals"]["inuse_space"]
+        peaks.append(report["total"])
+        covered += abs(report["total"] - true) <= report["error"]
+    assert statistics.mean(peaks) == pytest.approx(true, abs=deviation)
+    assert covered >= seeds - 3
 
 
 def test_the_peak_is_never_below_what_is_live(profiler, build):

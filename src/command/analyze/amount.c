@@ -3,6 +3,7 @@
 #include "command/profile/facts.h"
 #include "command/profile/merge.h"
 #include "common/base/assert.h"
+#include "common/base/sampling.h"
 #include "common/base/text.h"
 #include "common/base/values.h"
 
@@ -73,6 +74,8 @@ static double variance_of(const struct amount_type *type, const int64_t *values)
     if (type->objects < 0 || type->space < 0 || values[type->objects] == 0)
         return in_bytes ? value * period : 0;
     double size = fabs((double)values[type->space] / (double)values[type->objects]);
+    if (strcmp(type->name, "peak_space") == 0)
+        period = (double)sampling_half_period((uint64_t)fmin(size, 1e18), (uint64_t)period);
     return value * (in_bytes ? size : 1) / expm1((size + 1) / period);
 }
 

@@ -17,6 +17,13 @@ uint64_t sampling_gap(uint64_t *state, uint64_t period);
 /* The number of blocks, 1/p, that a sampled block stands for, in units of 1/WEIGHT_ONE. */
 uint64_t sampling_weight(uint64_t size, uint64_t period);
 
+/* The sample points form two independent halves, for the sake of the peak (see live_bytes.h). This
+ * is the period of each. A block that is all but sure to be sampled is not split: it is in both. */
+static inline uint64_t sampling_half_period(uint64_t size, uint64_t period)
+{
+    return size / 4 >= period ? period : 2 * period;
+}
+
 /* The bytes that it stands for. */
 static inline uint64_t sampling_space(uint64_t size, uint64_t weight)
 {

@@ -99,7 +99,7 @@ struct ledger_site {
     uint16_t size_class; /* 0 unless sampling, whose error depends on the size */
     uint16_t kind;
     uint32_t labels;        /* a text, of lines KEY TAB VALUE; our own keys start with LABEL_OWN */
-    int32_t function;       /* for SITE_CALLS: the function's start, relative to the leaf's call */
+    int32_t function;       /* for SITE_CALLS: its start, from the leaf's call; else private */
     _Atomic uint32_t round; /* see recording.h */
 };
 

@@ -1,5 +1,6 @@
 #include "library/record/live_bytes.h"
 
+#include "common/base/sampling.h"
 #include "common/ledger/peak.h"
 #include "library/host/ledger.h"
 #include "library/host/settings.h"
@@ -12,10 +13,25 @@ enum { MIN_SHARED_BATCH = 512 };
 static struct lock peak_lock;       /* for declaring a peak or a round */
 static _Atomic int64_t growth_mark; /* the live bytes at the last dump for the `growth` option */
 
+/* The live bytes as each half of the samples estimates them. */
+static struct {
+    _Atomic int64_t choosing;
+    _Atomic int64_t measuring;
+    _Atomic int64_t chosen; /* `choosing` at the last peak */
+} halves;
+
+static void reset_marks(void)
+{
+    STORE(&growth_mark, 0);
+    STORE(&halves.choosing, 0);
+    STORE(&halves.measuring, 0);
+    STORE(&halves.chosen, 0);
+}
+
 void live_bytes_init(void)
 {
     peak_lock = (struct lock){0};
-    STORE(&growth_mark, 0);
+    reset_marks();
 }
 
 static struct ledger_live_bytes *shared_total(void)
@@ -28,7 +44,7 @@ static void begin_round(struct ledger_live_bytes *total, uint32_t round)
     ASSERT(lock_is_held(LOCK_LIVE_BYTES));
     STORE(&total->bytes, 0);
     STORE(&total->peak, 0);
-    STORE(&growth_mark, 0);
+    reset_marks();
     RELEASE(&total->round, round);
     struct ledger_site *shared = host_site(SITE_UNKNOWN);
     STORE(&shared->objects, 0);
@@ -47,10 +63,14 @@ void live_bytes_enter_round(struct live_bytes_share *share, uint32_t round)
     lock_release(&peak_lock);
 }
 
+static bool is_step_above(int64_t bytes, int64_t peak)
+{
+    return bytes > peak + peak / PEAK_STEPS;
+}
+
 static bool is_new_peak(const struct ledger_live_bytes *total, int64_t bytes)
 {
-    int64_t peak = LOAD(&total->peak);
-    return bytes > peak + peak / PEAK_STEPS;
+    return is_step_above(bytes, LOAD(&total->peak));
 }
 
 static void declare_peak(struct ledger_live_bytes *total)
@@ -62,6 +82,60 @@ static void declare_peak(struct ledger_live_bytes *total)
         /* A block that was freed meanwhile may not be part of this peak. */
         int64_t after = atomic_load(&total->bytes);
         STORE(&total->peak, MIN(bytes, after));
+    }
+    lock_release(&peak_lock);
+}
+
+static uint64_t half_weight(uint64_t size)
+{
+    return sampling_weight(size, sampling_half_period(size, settings->options.sample));
+}
+
+/* If a half hits a block with probability q, and either does with p, then a sampled block was
+ * missed by a given half with probability 1 - q/p. */
+enum sample_halves live_bytes_draw_halves(uint64_t size, uint64_t random)
+{
+    uint64_t weight = half_weight(size);
+    uint64_t misses = weight - sampling_weight(size, settings->options.sample);
+    uint64_t drawn = random % weight;
+    return drawn < misses ? HALVES_CHOOSING : drawn < 2 * misses ? HALVES_MEASURING : HALVES_BOTH;
+}
+
+uint64_t live_bytes_measure(uint32_t site, uint64_t size)
+{
+    return host_site(site)->function != HALVES_CHOOSING ? sampling_space(size, half_weight(size))
+                                                        : 0;
+}
+
+/* Where the choosing half sees no change, the other decides. Otherwise a rise would count only up
+ * to its last choosing sample. */
+static bool is_new_sampled_peak(const struct ledger_live_bytes *total)
+{
+    int64_t choosing = LOAD(&halves.choosing);
+    int64_t chosen = LOAD(&halves.chosen);
+    return is_step_above(choosing, chosen) ||
+           (choosing >= chosen && is_new_peak(total, LOAD(&halves.measuring)));
+}
+
+void live_bytes_count_sample(struct live_bytes_share *share, uint32_t site, uint64_t size, int sign)
+{
+    struct ledger_live_bytes *total = shared_total();
+    if (LOAD(&share->round) != ACQUIRE(&total->round))
+        return;
+    int64_t change = sign * (int64_t)sampling_space(size, half_weight(size));
+    if (host_site(site)->function != HALVES_MEASURING)
+        atomic_fetch_add(&halves.choosing, change);
+    if (host_site(site)->function != HALVES_CHOOSING)
+        atomic_fetch_add(&halves.measuring, change);
+    if (change <= 0 || !is_new_sampled_peak(total))
+        return;
+    lock_take(&peak_lock, LOCK_LIVE_BYTES);
+    int64_t choosing = LOAD(&halves.choosing);
+    if (is_new_sampled_peak(total)) {
+        peak_declare(host_mapped_header());
+        int64_t after = atomic_load(&halves.choosing);
+        STORE(&halves.chosen, MIN(choosing, after));
+        STORE(&total->peak, LOAD(&halves.measuring));
     }
     lock_release(&peak_lock);
 }
@@ -85,7 +159,7 @@ void live_bytes_report(struct live_bytes_share *share)
     if (UNLIKELY(LOAD(&share->round) != ACQUIRE(&total->round)))
         return;
     int64_t bytes = atomic_fetch_add(&total->bytes, change) + change;
-    if (change > 0 && is_new_peak(total, bytes))
+    if (change > 0 && settings->options.sample == 0 && is_new_peak(total, bytes))
         declare_peak(total);
     share->batch = LOAD(&total->peak) / BATCH_STEPS;
     if (settings->options.growth != 0) {

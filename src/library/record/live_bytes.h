@@ -2,7 +2,12 @@
  *
  * A peak is declared each time the total passes the last peak by 1/256. Threads report their
  * changes in batches that add up to 1/512 of it, so the last peak declared is within 1% of the true
- * one. */
+ * one.
+ *
+ * When sampling, the largest of many estimates would be too high, as it is the one with the most
+ * luck. So the sample points form two independent halves: one chooses the moment of the peak, and
+ * the other measures it. Blocks that are live still count with all samples. Little luck is in
+ * those, as they were also live at the later moments that were not chosen. */
 #pragma once
 
 #include "common/base/compiler.h"
@@ -21,6 +26,20 @@ void live_bytes_init(void);
 void live_bytes_enter_round(struct live_bytes_share *share, uint32_t round);
 
 void live_bytes_report(struct live_bytes_share *share);
+
+/* Which halves of the sample points have hit a block. All the blocks of a site agree in this, which
+ * the site keeps in its field `function`. No reader needs it. */
+enum sample_halves { HALVES_BOTH, HALVES_CHOOSING, HALVES_MEASURING };
+
+/* For a block that was just sampled. `random` must be independent of the sampler's gaps. */
+enum sample_halves live_bytes_draw_halves(uint64_t size, uint64_t random);
+
+/* What a sampled block adds to the measure of a peak. */
+uint64_t live_bytes_measure(uint32_t site, uint64_t size);
+
+/* When sampling, call it beside the two functions below, with 1 for a rise and -1 for a fall. */
+void live_bytes_count_sample(struct live_bytes_share *share, uint32_t site, uint64_t size,
+                             int sign);
 
 /* Call once the block is in the table. */
 ALWAYS_INLINE void live_bytes_rise(struct live_bytes_share *share, uint64_t bytes)

@@ -35,6 +35,7 @@ struct site_charge {
     uint64_t objects;
     uint64_t space;
     uint32_t size_class; /* see struct ledger_site */
+    enum sample_halves halves;
 };
 
 static COLD uint32_t count_as_unknown(uint64_t objects, uint64_t space)
@@ -58,10 +59,12 @@ static COLD uint32_t labels_with(uint32_t labels, enum allocating_function funct
 ALWAYS_INLINE uint32_t count_allocation(struct thread *thread, struct site_charge charge,
                                         struct registers caller, enum allocating_function function)
 {
-    uint64_t hash = walker_walk(&thread->walker, caller.pc, caller.sp, caller.fp) ^ thread->salt ^
-                    (charge.size_class | (uint64_t)function << 16) * HASH_GOLDEN;
+    uint64_t hash =
+        walker_walk(&thread->walker, caller.pc, caller.sp, caller.fp) ^ thread->salt ^
+        (charge.size_class | charge.halves << 8 | (uint64_t)function << 16) * HASH_GOLDEN;
     uint32_t index = site_index_find(&thread->sites, hash)->site;
-    struct site_key key = {.size_class = (uint16_t)charge.size_class};
+    struct site_key key = {.size_class = (uint16_t)charge.size_class,
+                           .function = (int32_t)charge.halves};
     if (UNLIKELY(index == 0)) {
         uint32_t labels =
             function == BY_MALLOC ? thread->labels : labels_with(thread->labels, function);
@@ -77,16 +80,27 @@ ALWAYS_INLINE uint32_t count_allocation(struct thread *thread, struct site_charg
 static NOINLINE struct site_charge estimate(uint64_t size)
 {
     uint64_t weight = sampling_weight(size, settings->options.sample);
-    return (struct site_charge){weight, sampling_space(size, weight), size_class_of(size)};
+    return (struct site_charge){weight, sampling_space(size, weight), size_class_of(size),
+                                live_bytes_draw_halves(size, sampler_random())};
 }
 
 ALWAYS_INLINE struct site_charge charge_for(uint64_t size)
 {
-    return LIKELY(sampler_is_exact()) ? (struct site_charge){1, size, 0} : estimate(size);
+    return LIKELY(sampler_is_exact()) ? (struct site_charge){.objects = 1, .space = size}
+                                      : estimate(size);
 }
 
-static NOINLINE void count_as_freed_since(uint64_t peak, uint32_t site, uint64_t space)
+static NOINLINE struct site_charge estimate_free(struct thread *thread, uint32_t site,
+                                                 uint64_t size)
 {
+    live_bytes_count_sample(&thread->live_bytes, site, size, -1);
+    uint64_t weight = sampling_weight(size, settings->options.sample);
+    return (struct site_charge){.objects = weight, .space = sampling_space(size, weight)};
+}
+
+static NOINLINE void count_as_freed_since(uint64_t peak, uint32_t site, uint64_t size)
+{
+    uint64_t space = sampler_is_exact() ? size : live_bytes_measure(site, size);
     peak_count_free(host_mapped_header(), host_site(site), peak, space);
 }
 
@@ -107,7 +121,9 @@ ALWAYS_INLINE void count_free(struct thread *thread, struct block block)
 {
     if (UNLIKELY(block.site == 0 || block.birth < LOAD(&thread->live_bytes.round)))
         return;
-    struct site_charge charge = charge_for(block.size);
+    struct site_charge charge = LIKELY(sampler_is_exact())
+                                    ? (struct site_charge){.objects = 1, .space = block.size}
+                                    : estimate_free(thread, block.site, block.size);
     /* A site belongs to one thread, so comparing it rules out another thread's block that has
      * taken the same address. */
     if (block.address == thread->last_block && block.site == thread->last_site &&
@@ -120,7 +136,7 @@ ALWAYS_INLINE void count_free(struct thread *thread, struct block block)
     live_bytes_fall(&thread->live_bytes, charge.space);
     uint64_t peak = ACQUIRE(&host_mapped_header()->peak);
     if (peak_held(peak, block.birth))
-        count_as_freed_since(peak, block.site, charge.space);
+        count_as_freed_since(peak, block.site, block.size);
 }
 
 /* Acts on the outcome of putting a block into the table. Returns whether it is there. */
@@ -156,7 +172,8 @@ void record_failure(void)
 ALWAYS_INLINE void insert(void *block, size_t size, struct registers caller, uint32_t cell,
                           bool exact, struct scan_notes notes)
 {
-    struct site_charge charge = exact ? (struct site_charge){1, size, 0} : charge_for(size);
+    struct site_charge charge =
+        exact ? (struct site_charge){.objects = 1, .space = size} : charge_for(size);
     struct hook_guard guard = hook_guard_enter(FOR_ALLOCATION);
     struct thread *thread = guard.thread;
     if (UNLIKELY(thread == NULL)) {
@@ -173,8 +190,11 @@ ALWAYS_INLINE void insert(void *block, size_t size, struct registers caller, uin
     struct block overwritten;
     enum blocks_outcome outcome =
         blocks_replace(host_blocks(), &thread->cache, cell, (uintptr_t)block, added, &overwritten);
-    if (LIKELY(finish_insert(thread, outcome, block, &overwritten, exact)))
+    if (LIKELY(finish_insert(thread, outcome, block, &overwritten, exact))) {
         live_bytes_rise(&thread->live_bytes, charge.space);
+        if (!exact && !sampler_is_exact())
+            live_bytes_count_sample(&thread->live_bytes, added.site, size, 1);
+    }
     thread->last_block = (uintptr_t)block;
     thread->last_site = added.site;
     if (!exact)

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "common/base/compiler.h"
+#include "common/base/hash.h"
 #include "common/cpu/cpu.h"
 #include "library/host/storage.h"
 
@@ -43,6 +44,12 @@ bool sampler_confirm(size_t size);
 ALWAYS_INLINE uint64_t sampler_countdown(void)
 {
     return sampler_local.countdown;
+}
+
+/* A number that is new after each sample, and independent of the gaps between samples. */
+ALWAYS_INLINE uint64_t sampler_random(void)
+{
+    return hash_step(hash_word(~sampler_local.random), 1);
 }
 
 /* Whether `function` reaches an allocation hook. What it allocates is not recorded. */
