@@ -133,7 +133,7 @@ def test_close_figures_are_exact_and_a_bad_output_is_refused_at_once(gated, tmp_
     assert not (tmp_path / "ran").exists()
 
 
-def test_a_process_that_executes_another_is_named_as_not_scanned(gated):
+def test_a_process_that_executes_another_is_scanned_and_counted(gated):
     script = f"kept = [bytes(1000) for _ in range(5000)]; import os; os.execl('{gated}', 'gated')"
     assert verdict("--", "/usr/bin/python3", "-c", script, status=0)["executed"] == 1
 

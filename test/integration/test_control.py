@@ -21,7 +21,7 @@ def now(host):
 
 
 def child_of(pid):
-    return int(wait_for(lambda: open(f"/proc/{pid}/task/{pid}/children").read(), "a child"))
+    return int(wait_for(lambda: open(f"/proc/{pid}/task/{pid}/children").read(), "a child").split()[0])
 
 
 def listed(pid):

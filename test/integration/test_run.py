@@ -169,6 +169,31 @@ def test_the_program_stops_continues_and_is_killed_with_run(profiler):
     wait_for(lambda: not state_of(program), "the program's end")
 
 
+# Real-time signals queue, so no copy is lost, and the lowest number is taken first.
+COUNT_SIGNALS = """
+from signal import *
+both = {SIGRTMIN, SIGRTMIN + 1}
+pthread_sigmask(SIG_BLOCK, both)
+print(flush=True)
+count = 0
+while sigwait(both) == SIGRTMIN:
+    count += 1
+print(count, flush=True)
+"""
+
+
+@pytest.mark.parametrize("start", ["", "import os; os.setpgid(0, 0)"], ids=["our group", "its own"])
+def test_a_signal_arrives_once_whether_sent_to_run_or_to_its_group(profiler, start):
+    command = command_line("run", "/usr/bin/python3", "-Sc", start + COUNT_SIGNALS)
+    host = profiler.start(*command, preload="", popen={"process_group": 0})
+    host.stdout.readline()
+    for send in os.killpg, os.kill, os.killpg, os.killpg, os.kill:
+        send(host.pid, signal.SIGRTMIN)
+    os.kill(host.pid, signal.SIGRTMIN + 1)
+    assert host.stdout.readline() == "5\n"
+    host.finish()
+
+
 def test_a_pipe_that_the_program_closes_reaches_its_end(profiler):
     ours, theirs = os.pipe()
     command = command_line("run", "bash", "-c", f"exec {theirs}>&-; read; true")

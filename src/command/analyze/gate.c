@@ -6,6 +6,7 @@
 #include "command/profile/merge.h"
 #include "command/util/terminal.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 const struct gate_measure_info GATE_MEASURES[GATE_MEASURE_COUNT] = {
@@ -40,9 +41,7 @@ static void check_completeness(struct gate *gate, const char *process,
         gate_add_problem(gate, "%s left no final profile", process);
     else if (!gate->limits[GATE_LEAK].is_set)
         return;
-    else if (facts_has(profile, FACT_EXECUTED))
-        gate->executed++;
-    else if (trigger == TRIGGER_ENDED)
+    else if (trigger == TRIGGER_ENDED && !facts_has(profile, FACT_EXECUTED))
         gate_add_problem(gate,
                          "%s was killed or ended without exit, as in daemon(), so it could not be "
                          "scanned; --only leaves such a program out",
@@ -94,14 +93,29 @@ static void add_leaks(struct gate *gate, const char *path, const struct profile 
     AUTO_FREE bool *suppressed = NEW(bool, lost->samples.count);
     mark_suppressed(gate, lost, suppressed);
     int space = profile_find_type(lost, "inuse_space");
-    for (size_t i = 0; space >= 0 && i < lost->samples.count; i++) {
+    int objects = profile_find_type(lost, "inuse_objects");
+    for (size_t i = 0; space >= 0 && objects >= 0 && i < lost->samples.count; i++) {
         gate->suppressed_bytes += suppressed[i] ? profile_values(lost, i)[space] : 0;
         if (suppressed[i] || !leaks_is_lost(lost, i))
             memset(profile_values(lost, i), 0, lost->types.count * sizeof(int64_t));
+        else if (profile_values(lost, i)[space] == 0)
+            gate->limits[GATE_LEAK].empty_blocks += profile_values(lost, i)[objects];
     }
     gate->limits[GATE_LEAK].value += total_of(lost, GATE_LEAK);
-    if (total_of(lost, GATE_LEAK) == 0)
+    if (objects < 0 || profile_total(lost, objects) == 0)
         parts_drop_last(&gate->leaks);
+}
+
+static void add_doubt(struct gate *gate, const char *process, const struct profile *profile)
+{
+    int space = profile_find_type(profile, "inuse_space");
+    int objects = profile_find_type(profile, "inuse_objects");
+    int64_t bytes = 0;
+    for (size_t i = 0; space >= 0 && objects >= 0 && i < profile->samples.count; i++)
+        if (strcmp(leaks_label(profile, i, "held_by"), LEAKS_DOUBTFUL_HOLDER) == 0)
+            bytes += MAX(profile_values(profile, i)[space], profile_values(profile, i)[objects]);
+    if (bytes > 0)
+        *VECTOR_ADD(&gate->doubts) = (struct gate_doubt){memory_copy_string(process), bytes};
 }
 
 static void keep_if_largest(struct gate *gate, enum gate_measure measure,
@@ -122,13 +136,25 @@ void gate_add_profile(void *argument, const char *path, struct profile *profile)
     AUTO_FREE char *process = folder_process_of(path);
     check_completeness(gate, process, profile);
     *VECTOR_ADD(&gate->processes) =
-        (struct gate_process){profile_start(profile), profile->time, total_of(profile, GATE_PEAK)};
+        (struct gate_process){facts_number(profile, FACT_PID), profile_start(profile),
+                              profile->time, total_of(profile, GATE_PEAK)};
     gate->limits[GATE_ALLOCS].value += total_of(profile, GATE_ALLOCS);
-    gate->forked += facts_has(profile, FACT_SCAN_LIMIT);
+    gate->executed += facts_has(profile, FACT_EXECUTED);
+    if (gate->limits[GATE_LEAK].is_set && facts_has(profile, FACT_SCAN_LIMIT))
+        add_doubt(gate, process, profile);
     if (gate->limits[GATE_LEAK].is_set)
         add_leaks(gate, path, profile);
     keep_if_largest(gate, GATE_PEAK, profile);
     keep_if_largest(gate, GATE_ALLOCS, profile);
+}
+
+/* The final profile from before an exec is written late, when the next program has begun. */
+static void end_at_exec(struct gate *gate)
+{
+    VECTOR_FOR_EACH (earlier, &gate->processes)
+        VECTOR_FOR_EACH (later, &gate->processes)
+            if (earlier->pid == later->pid && earlier->start < later->start)
+                earlier->end = MIN(earlier->end, later->start - 1);
 }
 
 /* The largest sum of the peaks of processes that were alive together. Their peaks need not have
@@ -148,11 +174,27 @@ static int64_t combined_peak(const struct gate *gate)
 
 bool gate_is_exceeded(const struct gate_limit *limit)
 {
-    return limit->is_set && (uint64_t)limit->value > limit->max;
+    return limit->is_set && (uint64_t)(limit->value + limit->empty_blocks) > limit->max;
+}
+
+/* A doubt matters only if the verdict could turn on it. */
+static void judge_doubts(struct gate *gate)
+{
+    struct gate_limit worst = gate->limits[GATE_LEAK];
+    VECTOR_FOR_EACH (doubt, &gate->doubts)
+        worst.value += doubt->bytes;
+    if (gate_is_exceeded(&worst))
+        VECTOR_FOR_EACH (doubt, &gate->doubts)
+            gate_add_problem(gate,
+                             "%s was forked, and memory that it inherited may hide a leak of up to "
+                             "%" PRId64 " B; --only leaves such a program out",
+                             doubt->process, doubt->bytes);
 }
 
 void gate_judge(struct gate *gate)
 {
+    judge_doubts(gate);
+    end_at_exec(gate);
     gate->limits[GATE_PEAK].value = combined_peak(gate);
     gate->has_passed = gate->problems.count == 0;
     for (size_t i = 0; i < GATE_MEASURE_COUNT; i++)

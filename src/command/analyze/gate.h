@@ -18,21 +18,29 @@ struct gate_limit {
     bool is_set;
     uint64_t max;
     int64_t value;
+    int64_t empty_blocks;   /* for GATE_LEAK: lost blocks of size zero, which weigh a byte each */
     struct profile largest; /* of the process that has the most; unused for GATE_LEAK */
 };
 
 struct gate_process {
+    int64_t pid;
     int64_t start;
     int64_t end;
     int64_t peak;
+};
+
+/* A forked process in which inherited memory may hide a leak. */
+struct gate_doubt {
+    char *process;
+    int64_t bytes; /* the most that it may hide */
 };
 
 struct gate {
     struct gate_limit limits[GATE_MEASURE_COUNT];
     struct suppressions suppressions;
     int64_t suppressed_bytes;
-    size_t forked;   /* processes whose scan may have missed leaks, because of inherited memory */
-    size_t executed; /* processes that were not scanned, as they executed another program */
+    size_t executed; /* processes that ended by executing another program */
+    VECTOR(struct gate_doubt) doubts;
     VECTOR(struct gate_process) processes;
     VECTOR(char *) problems; /* printable reasons why it cannot pass, whatever the figures */
     part_list leaks;         /* for each process that leaks, a profile of only the lost blocks */

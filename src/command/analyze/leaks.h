@@ -5,6 +5,10 @@
 #include "command/analyze/query.h"
 
 /* A site whose live bytes grow, or grew and then stopped. */
+/* The `held_by` label of blocks that may be lost, as only memory that may be free points to them.
+ */
+#define LEAKS_DOUBTFUL_HOLDER "[inherited or free]"
+
 struct leaks_growth {
     struct site site;
     struct finding finding; /* summed over the site's stacks; the fastest gives stack and times */

@@ -3,6 +3,7 @@
 #include "command/cli/launch.h"
 #include "command/cli/output.h"
 #include "command/profile/folder.h"
+#include "command/source/unseen.h"
 #include "common/base/os.h"
 #include "common/base/values.h"
 
@@ -108,6 +109,24 @@ static void use_temporary_folder(void)
     launch_set(&launch, options_find("interval"), "0");
 }
 
+static void expect_program(const char *program)
+{
+    int error = unseen_begin(&launch.tree, program);
+    if (error < 0)
+        exit(terminal_complain("cannot make a folder in %s: %s", launch.tree.folder,
+                               os_error_text(error)));
+}
+
+/* An unseen_callback, whose argument is the gate, or NULL if there will be no verdict. */
+static void add_unseen(void *argument, const char *name)
+{
+    if (argument != NULL && options_select_program(&launch.options, name))
+        gate_add_problem(argument,
+                         "%s ran unseen, as a program does that is static, setuid or built with a "
+                         "sanitizer, or loses LD_PRELOAD; --only leaves it out",
+                         name);
+}
+
 /* Gives the gate the profiles, and the problems that no profile shows. */
 static void feed_gate(void)
 {
@@ -119,6 +138,9 @@ static void feed_gate(void)
         gate_add_problem(&gate, "the program failed with status %d", WEXITSTATUS(status));
     if (!run_profiles_wait(&launch.profiles, launch.child.pid, status, PROFILES_TIMEOUT))
         gate_add_problem(&gate, "some of its processes are still running");
+    if (!unseen_end(&launch.tree, add_unseen, &gate))
+        gate_add_problem(&gate, "the notes of which programs ran were deleted from %s",
+                         launch.tree.folder);
     bool lacks_program = strcmp(launch.options.only, "*") == 0 &&
                          !run_profiles_has_final(&launch.profiles, launch.child.pid);
     if (!run_profiles_read(&launch.profiles, gate_add_profile, &gate))
@@ -138,8 +160,11 @@ int command_check(int argc, char **argv)
     const char *folder = getenv(OPTIONS_PREFIX "DIR");
     if (folder == NULL || folder[0] == '\0')
         use_temporary_folder();
-    if (launch_run(&launch, argv + optind) != 0)
+    launch.child.prepare = expect_program;
+    if (launch_run(&launch, argv + optind) != 0) {
+        unseen_end(&launch.tree, add_unseen, NULL);
         return STATUS_BAD_INPUT;
+    }
     feed_gate();
     gate_judge(&gate);
     if (!is_json && output_path == NULL) {

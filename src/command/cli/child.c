@@ -1,5 +1,6 @@
 #include "command/cli/child.h"
 
+#include "command/cli/group_witness.h"
 #include "command/proc/tasks.h"
 #include "common/base/os.h"
 
@@ -8,6 +9,7 @@
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -24,13 +26,12 @@ static void wait_for_handler(pid_t pid, int number)
     }
 }
 
-static void forward_signal(const struct child *child, const siginfo_t *signal, int dump_signal)
+static void forward_signal(const struct child *child, const struct group_witness *witness,
+                           const siginfo_t *signal, int dump_signal)
 {
-    /* The terminal signals the whole process group, so the child has had that signal already, as
-     * it has one that it sent to its own group. But a hang-up goes to the session leader alone. */
-    bool from_terminal =
-        signal->si_code == SI_KERNEL && !(signal->si_signo == SIGHUP && getsid(0) == getpid());
-    if ((from_terminal && getpgid(child->pid) == getpgrp()) || signal->si_pid == child->pid)
+    /* The child has had a signal to the whole process group already, such as the terminal's. */
+    if ((group_witness_has_had(witness, signal) && getpgid(child->pid) == getpgrp()) ||
+        signal->si_pid == child->pid)
         return;
     if (signal->si_signo == dump_signal)
         wait_for_handler(child->pid, dump_signal);
@@ -72,7 +73,8 @@ static void follow_stop(const struct child *child)
         raise(SIGSTOP);
 }
 
-static void wait_and_forward(struct child *child, const sigset_t *forwarded, int dump_signal)
+static void wait_and_forward(struct child *child, const struct group_witness *witness,
+                             const sigset_t *forwarded, int dump_signal)
 {
     for (pid_t changed;
          (changed = waitpid(child->pid, &child->status, WNOHANG | WUNTRACED)) >= 0;) {
@@ -82,15 +84,17 @@ static void wait_and_forward(struct child *child, const sigset_t *forwarded, int
         if (changed != 0)
             follow_stop(child);
         else if (sigwaitinfo(forwarded, &signal) > 0 && signal.si_signo != SIGCHLD)
-            forward_signal(child, &signal, dump_signal);
+            forward_signal(child, witness, &signal, dump_signal);
     }
     pass_terminal(child->pid, getpgrp());
 }
 
 int child_run(struct child *child, char **command, struct tree *tree, int dump_signal)
 {
+    if (child->prepare != NULL)
+        child->prepare(command[0]);
     int failure[2];
-    if (pipe2(failure, O_CLOEXEC) != 0)
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, failure) != 0)
         return -errno;
     sigset_t forwarded;
     sigset_t original;
@@ -104,6 +108,9 @@ int child_run(struct child *child, char **command, struct tree *tree, int dump_s
         /* SIGKILL cannot be forwarded, so have the kernel send it when the parent dies. */
         if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() != self)
             raise(SIGKILL);
+        /* Wait for the witness, without which a signal could reach the program twice. */
+        if (read(failure[1], &(char){0}, 1) != 0)
+            _exit(1);
         tree->root = (uint64_t)getpid();
         putenv(tree_variable(tree));
         signal(SIGCHLD, on_child);
@@ -113,6 +120,8 @@ int child_run(struct child *child, char **command, struct tree *tree, int dump_s
         _exit(write(failure[1], &error, sizeof error) < 0);
     }
     close(failure[1]);
+    struct group_witness witness = group_witness_start();
+    shutdown(failure[0], SHUT_WR);
     if (error == 0 && read(failure[0], &error, sizeof error) != sizeof error)
         error = 0;
     close(failure[0]);
@@ -121,9 +130,11 @@ int child_run(struct child *child, char **command, struct tree *tree, int dump_s
     dup2(null, STDIN_FILENO);
     if (!child->keeps_output)
         dup2(null, STDOUT_FILENO);
-    OS_CALL(close_range, STDERR_FILENO + 1, ~0U, 0);
+    OS_CALL(close_range, STDERR_FILENO + 1, witness.socket - 1, 0);
+    OS_CALL(close_range, MAX(witness.socket, STDERR_FILENO) + 1, ~0U, 0);
     if (child->pid > 0)
-        wait_and_forward(child, &forwarded, dump_signal);
+        wait_and_forward(child, &witness, &forwarded, dump_signal);
+    group_witness_end(&witness);
     /* Discard the signals that were meant for the program. A new interrupt may end this process. */
     while (sigtimedwait(&forwarded, NULL, &(struct timespec){0}) > 0)
         continue;

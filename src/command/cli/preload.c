@@ -67,6 +67,8 @@ void preload_set(const char *allocator)
 {
     if (allocator != NULL)
         prepend("LD_PRELOAD", find_allocator(allocator));
+    /* AddressSanitizer would refuse to start behind another library. Ours passes every call on. */
+    prepend("ASAN_OPTIONS", "verify_asan_link_order=0");
     AUTO_FREE char *library = find_library();
     if (strchr(library, ':') != NULL)
         exit(terminal_complain("cannot preload %s: the loader cannot take a path with a colon",

@@ -198,6 +198,7 @@ bool host_loop_run(struct tree_config *config, struct reader *reader, pid_t pid)
     liveness_end(&host.liveness);
     host_table_remove(&host.entry);
     profile_set_free(&set);
+    host_session_forget_exec(&host);
     profile_files_free(&host.files);
     host_model_free(&host.model);
     return state == HOST_EXECUTING;

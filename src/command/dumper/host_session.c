@@ -4,13 +4,14 @@
 #include "command/snapshot/time_profile.h"
 #include "common/base/assert.h"
 #include "common/ledger/recording.h"
+#include "common/protocol/starts.h"
 #include "common/protocol/tree.h"
 
 #include <inttypes.h>
 #include <unistd.h>
 
 /* A process that uses less than this before it executes another program is only a launcher, such as
- * a shell's forked child, and gets no profile. */
+ * a shell's forked child, and gets no profile. Under `check` it does, as every figure counts. */
 #define LAUNCHER_MAX_BYTES MIB
 #define LAUNCHER_MAX_CPU (100 * MILLISECOND)
 
@@ -73,10 +74,46 @@ static char *make_profiles(struct host_session *host, struct snapshot_request sn
     return error;
 }
 
+void host_session_forget_exec(struct host_session *host)
+{
+    profile_free(&host->before_exec);
+    host->before_exec = (struct profile){0};
+    free(host->exec_refusal);
+    host->exec_refusal = NULL;
+}
+
+static void scan_before_exec(struct host_session *host)
+{
+    struct profile_set set;
+    host->exec_refusal =
+        make_profiles(host, (struct snapshot_request){.trigger = TRIGGER_ENDED, .scan = SCAN_NOW},
+                      EVENTS_HEAP, &set);
+    if (host->exec_refusal == NULL)
+        host->before_exec = *profile_set_get(&set, EVENTS_HEAP);
+    else
+        profile_set_free(&set);
+}
+
+/* Puts the outcome of scan_before_exec into the final profile. */
+static void use_scan_before_exec(struct host_session *host, struct profile *profile)
+{
+    if (host->before_exec.types.count > 0) {
+        profile_free(profile);
+        *profile = host->before_exec;
+        host->before_exec = (struct profile){0};
+        facts_add(profile, FACT_EXECUTED, "another program");
+    } else if (host->exec_refusal != NULL) {
+        facts_remove(profile, FACT_SCAN_REFUSED);
+        facts_add(profile, FACT_SCAN_REFUSED, "%s", host->exec_refusal);
+    }
+}
+
 static char *write_dump(struct host_session *host, struct snapshot_request snapshot,
                         struct profile_set *set)
 {
     char *error = make_profiles(host, snapshot, available_events(host), set);
+    if (snapshot.trigger == TRIGGER_ENDED && LOAD(&host->header->state) == HOST_EXECUTING)
+        use_scan_before_exec(host, profile_set_get(set, EVENTS_HEAP));
     if (error == NULL)
         error = profile_files_write(&host->files, set, snapshot.trigger);
     STORE(&host->header->repeat, host->files.repeat);
@@ -110,7 +147,8 @@ static bool is_launcher(struct host_session *host)
         bytes += site->kind == SITE_HEAP ? LOAD(&site->space) : 0;
     }
     return host->files.count == 0 && host_times_cpu(&host->model.times) < LAUNCHER_MAX_CPU &&
-           (host->header->forked || bytes < LAUNCHER_MAX_BYTES);
+           bytes < LAUNCHER_MAX_BYTES &&
+           !starts_are_noted(host->config->folder, host->config->secret);
 }
 
 bool host_session_dump_final(struct host_session *host, uint32_t state, struct profile_set *set)
@@ -192,6 +230,12 @@ static char *execute(struct host_session *host, struct host_request *request)
                                         .scan = flags & CONTROL_SCAN ? SCAN_NOW : SCAN_NONE};
     if (snapshot.scan == SCAN_NOW && !(host->header->events & EVENTS_HEAP))
         return memory_copy_string("cannot scan it: HEAPLEDGER_EVENTS lacks heap");
+    if (flags & CONTROL_BEFORE_EXEC) {
+        host_session_forget_exec(host);
+        if (snapshot.scan == SCAN_NOW)
+            scan_before_exec(host);
+        return NULL;
+    }
     unsigned wanted = (unsigned)(flags >> CONTROL_EVENTS_SHIFT);
     struct profile_set set;
     char *error = NULL;

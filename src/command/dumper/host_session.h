@@ -18,6 +18,8 @@ struct host_session {
     struct liveness liveness;
     struct near_limit near_limit;
     struct host_table_entry entry;
+    struct profile before_exec; /* scanned as the host was about to execute a program; or zeroed */
+    char *exec_refusal;         /* why that scan was refused, or NULL */
 };
 
 /* Writes a numbered dump. The host is warned if that fails. */
@@ -27,6 +29,9 @@ void host_session_dump(struct host_session *host, enum trigger trigger);
  * `set`, which is slow, after it has released the host. Returns false if the dump failed, in which
  * case a ledger file must be kept for `recover`. */
 bool host_session_dump_final(struct host_session *host, uint32_t state, struct profile_set *set);
+
+/* Frees what was kept for an exec. */
+void host_session_forget_exec(struct host_session *host);
 
 /* Carries out a request and finishes it. It then belongs to the thread that submitted it again. */
 void host_session_answer(struct host_session *host, struct host_request *request);

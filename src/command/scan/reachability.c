@@ -1,5 +1,6 @@
 #include "command/scan/reachability.h"
 
+#include "command/analyze/leaks.h"
 #include "command/scan/graph.h"
 #include "command/util/map.h"
 #include "common/base/assert.h"
@@ -102,7 +103,8 @@ static char *name_of(const struct holder *holder)
         [HOLDER_REGISTERS] = "[registers]",
         [HOLDER_LOADER] = "[loader]",
         [HOLDER_MAPPING] = "[mapping]",
-        [HOLDER_INHERITED] = "[inherited]",
+        [HOLDER_INHERITED_BLOCK] = "[inherited]",
+        [HOLDER_INHERITED] = LEAKS_DOUBTFUL_HOLDER,
         [HOLDER_LOST_BLOCK] = "[other]",
     };
     if (holder->site != 0)

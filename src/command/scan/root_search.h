@@ -48,6 +48,7 @@ static inline bool next_gap(struct range *span, const struct ranges *taken, size
 /* The steps, in the order that they must run. Each has a file of its name. */
 void global_roots_find(struct root_search *search);
 void allocator_memory_find(struct root_search *search);
+void inherited_roots_find(struct root_search *search);
 void thread_roots_find(struct root_search *search);
 void other_roots_find(struct root_search *search);
 void coroutine_roots_find(struct root_search *search); /* after graph_link */

@@ -123,6 +123,7 @@ static char *read_host(struct scan *scan, struct root_search *search)
         graph_init(&search->graph, search->reader, search->memory);
         global_roots_find(search);
         allocator_memory_find(search);
+        inherited_roots_find(search);
         thread_roots_find(search);
         other_roots_find(search);
         graph_link(&search->graph, search->uses_slack);

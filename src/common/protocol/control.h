@@ -23,6 +23,10 @@ enum control_verb {
  * wanted. A fetch gets only one of them. */
 enum { CONTROL_SCAN = 1, CONTROL_EVENTS_SHIFT = 8 };
 
+/* A flag of a host's own dump. With CONTROL_SCAN, the profile is kept to be the final one if the
+ * host now executes a program. Without, the exec has failed, and that profile is dropped. */
+enum { CONTROL_BEFORE_EXEC = 2 };
+
 struct control_request {
     uint32_t version;
     uint32_t verb;

@@ -95,6 +95,7 @@ __attribute__((constructor)) static void complete_start(void)
         hook_guard_restore(mode);
         hook_guard_refresh_threads();
     }
+    hooks_install_for_check();
     settings_export_tree();
     errno = saved;
 }

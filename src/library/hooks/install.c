@@ -6,6 +6,7 @@
 #include "library/host/warn.h"
 #include "library/libc/allocator.h"
 #include "library/libc/rebind.h"
+#include "library/process/programs.h"
 #include "library/time/cpu_sampler.h"
 #include "library/time/time_queue.h"
 
@@ -18,6 +19,7 @@ static struct redirect allocator_redirects[] = {ALLOCATOR_HOOKS(HOOK, ALIAS){0}}
 static struct redirect time_redirects[] = {TIME_HOOKS(HOOK, ALIAS){0}};
 static struct redirect cpu_redirects[] = {CPU_HOOKS(HOOK, ALIAS){0}};
 static struct redirect lock_redirects[] = {LOCK_HOOKS(HOOK, ALIAS){0}};
+static struct redirect spawn_redirects[] = {SPAWN_HOOKS(HOOK, ALIAS){0}};
 
 static Elf64_Sym *function_symbol(const struct link_map *image, const char *name)
 {
@@ -141,6 +143,12 @@ void hooks_start_now(void)
     uint32_t mode = hook_guard_mark_inside();
     install_for_allocator();
     hook_guard_restore(mode);
+}
+
+void hooks_install_for_check(void)
+{
+    if (programs_are_noted() && !redirect(image_of_glibc(), spawn_redirects))
+        programs_note_gap();
 }
 
 void hooks_install_for_time(void)

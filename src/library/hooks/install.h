@@ -14,5 +14,8 @@ ALWAYS_INLINE void hooks_start(void)
         hooks_start_now();
 }
 
+/* Under `check`, hooks the functions of glibc that start programs. */
+void hooks_install_for_check(void);
+
 /* Hooks the functions of glibc that the chosen events of time need. */
 void hooks_install_for_time(void);

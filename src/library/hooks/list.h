@@ -13,6 +13,8 @@
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/gmon.h>
@@ -85,10 +87,13 @@
     HOOK(pthread_rwlock_rdlock) HOOK(pthread_rwlock_timedrdlock) HOOK(pthread_rwlock_clockrdlock) \
     HOOK(pthread_rwlock_wrlock) HOOK(pthread_rwlock_timedwrlock) HOOK(pthread_rwlock_clockwrlock)
 
+/* Redirected in glibc under `check`. */
+#define SPAWN_HOOKS(HOOK, ALIAS) HOOK(posix_spawn) HOOK(posix_spawnp) HOOK(system) HOOK(popen)
+
 #define NO_ALIAS(symbol, name)
 #define REDIRECTED_HOOKS(HOOK) \
     ALLOCATOR_HOOKS(HOOK, NO_ALIAS) TIME_HOOKS(HOOK, NO_ALIAS) CPU_HOOKS(HOOK, NO_ALIAS) \
-    LOCK_HOOKS(HOOK, NO_ALIAS)
+    LOCK_HOOKS(HOOK, NO_ALIAS) SPAWN_HOOKS(HOOK, NO_ALIAS)
 
 /* The types of the functions that glibc's headers may lack. Every form of new takes a size, then
  * perhaps an alignment, then perhaps a tag. */

@@ -2,11 +2,16 @@
 #include "library/hooks/list.h"
 #include "library/host/identity.h"
 #include "library/host/ledger.h"
+#include "library/host/settings.h"
+#include "library/link/requests.h"
 #include "library/process/exit.h"
 #include "library/process/fork.h"
+#include "library/process/programs.h"
 #include "library/time/cpu_timers.h"
 #include "library/time/time_queue.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <stdarg.h>
 
 void _exit(int status)
@@ -48,28 +53,76 @@ static void change_state(uint32_t from, uint32_t to)
     cpu_timers_suspend(to == HOST_EXECUTING);
 }
 
-static int exec_failed(int result)
+/* Where an exec finds its program: as execveat would, or else on PATH. */
+struct exec_target {
+    int folder;
+    const char *file;
+    bool searches;
+};
+
+struct exec_attempt {
+    struct start_note note;
+    bool is_scanned;
+    char number[TEXT_NUMBER_SIZE]; /* the kernel names a program after its descriptor */
+};
+
+/* Shells try each folder of PATH in turn, and those misses are not worth a scan. */
+static bool is_missing(struct exec_target target)
 {
-    change_state(HOST_EXECUTING, HOST_RUNNING);
-    return result;
+    long result = OS_CALL(faccessat, target.folder, target.file, F_OK);
+    return result == -EFAULT || (result == -ENOENT && !target.searches && target.file[0] != '\0');
 }
 
-#define EXECUTE(function, ...)                                                                     \
-    (change_state(HOST_RUNNING, HOST_EXECUTING), exec_failed(REAL(function)(__VA_ARGS__)))
+static void begin_exec(struct exec_attempt *attempt, struct exec_target target, char *const argv[])
+{
+    bool scans = settings->options.scan && host_header() != NULL && host_is_caller();
+    if ((scans || programs_are_noted()) && !is_missing(target)) {
+        if (scans)
+            requests_scan_before_exec();
+        attempt->is_scanned = scans;
+        const char *file = target.file[0] != '\0'
+                               ? target.file
+                               : text_format_number(attempt->number, (uint64_t)target.folder, 10);
+        attempt->note = programs_expect(file, argv, true);
+    }
+    change_state(HOST_RUNNING, HOST_EXECUTING);
+}
 
-#define ARRAY_FUNCTION(name, parameters, ...)                                                      \
+static void exec_failed(const struct exec_attempt *attempt)
+{
+    change_state(HOST_EXECUTING, HOST_RUNNING);
+    programs_cancel(&attempt->note);
+    if (attempt->is_scanned)
+        requests_forget_scan();
+}
+
+#define BY_PATH(file) ((struct exec_target){AT_FDCWD, file, false})
+#define BY_SEARCH(file) ((struct exec_target){AT_FDCWD, file, true})
+#define BY_FOLDER(fd, file) ((struct exec_target){fd, file, false})
+
+#define ARRAY_FUNCTION(name, target, parameters, ...)                                              \
+    static int run_##name parameters                                                               \
+    {                                                                                              \
+        struct exec_attempt attempt = {0};                                                         \
+        begin_exec(&attempt, target, argv);                                                        \
+        int result = REAL(name)(__VA_ARGS__);                                                      \
+        exec_failed(&attempt);                                                                     \
+        return result;                                                                             \
+    }                                                                                              \
     int name parameters                                                                            \
     {                                                                                              \
-        return EXECUTE(name, __VA_ARGS__);                                                         \
+        return run_##name(__VA_ARGS__);                                                            \
     }
 
-ARRAY_FUNCTION(execv, (const char *path, char *const argv[]), path, argv)
-ARRAY_FUNCTION(execvp, (const char *file, char *const argv[]), file, argv)
-ARRAY_FUNCTION(execve, (const char *path, char *const argv[], char *const envp[]), path, argv, envp)
-ARRAY_FUNCTION(execvpe, (const char *file, char *const argv[], char *const envp[]), file, argv,
-               envp)
-ARRAY_FUNCTION(fexecve, (int fd, char *const argv[], char *const envp[]), fd, argv, envp)
-ARRAY_FUNCTION(execveat,
+ARRAY_FUNCTION(execv, BY_PATH(path), (const char *path, char *const argv[]), path, argv)
+ARRAY_FUNCTION(execvp, BY_SEARCH(file), (const char *file, char *const argv[]), file, argv)
+ARRAY_FUNCTION(execve, BY_PATH(path), (const char *path, char *const argv[], char *const envp[]),
+               path, argv, envp)
+ARRAY_FUNCTION(execvpe, BY_SEARCH(file), (const char *file, char *const argv[], char *const envp[]),
+               file, argv, envp)
+ARRAY_FUNCTION(fexecve, BY_FOLDER(fd, ""), (int fd, char *const argv[], char *const envp[]), fd,
+               argv, envp)
+ARRAY_FUNCTION(execveat, BY_FOLDER(fd, path),
                (int fd, const char *path, char *const argv[], char *const envp[], int flags), fd,
                path, argv, envp, flags)
 
@@ -89,8 +142,8 @@ static int execute_list(enum list_form form, const char *path, const char *first
     for (size_t i = 1; i <= count; i++)
         arguments[i] = va_arg(*rest, char *);
     if (form == LIST_ENVIRONMENT)
-        return EXECUTE(execve, path, arguments, va_arg(*rest, char **));
-    return form == LIST_SEARCH ? EXECUTE(execvp, path, arguments) : EXECUTE(execv, path, arguments);
+        return run_execve(path, arguments, va_arg(*rest, char **));
+    return form == LIST_SEARCH ? run_execvp(path, arguments) : run_execv(path, arguments);
 }
 
 #define LIST_FUNCTION(name, form)                                                                  \

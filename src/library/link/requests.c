@@ -17,7 +17,7 @@
 
 #define TIMEOUT (15 * SECOND)
 
-enum { CHUNK_SIZE = 64 * 1024 };
+enum { CHUNK_SIZE = 64 * 1024, WAITING_FRAMES_SIZE = 1024 };
 
 /* Takes only the reply's outcome, as the rest would not fit on a small stack. */
 static long receive(long connection, void *outcome, int *fd)
@@ -41,7 +41,7 @@ static long receive(long connection, void *outcome, int *fd)
     return result == sizeof(uint32_t) ? 0 : result < 0 ? result : -ECONNRESET;
 }
 
-static long ask(enum control_verb verb, int *fd)
+__attribute__((noinline)) static long ask(enum control_verb verb, uint64_t flags, int *fd)
 {
     long connection = handover_connect();
     for (unsigned tries = 0; connection == -EAGAIN && tries < TIMEOUT / MILLISECOND; tries++) {
@@ -50,7 +50,7 @@ static long ask(enum control_verb verb, int *fd)
     }
     if (connection < 0)
         return connection;
-    struct control_request request = {CONTROL_VERSION, verb, host_header()->key, 0};
+    struct control_request request = {CONTROL_VERSION, verb, host_header()->key, flags};
     long result = OS_CALL(sendto, connection, &request, sizeof request, MSG_NOSIGNAL);
     uint32_t outcome = CONTROL_WORKING;
     while (result >= 0 && outcome == CONTROL_WORKING)
@@ -64,14 +64,33 @@ static long ask(enum control_verb verb, int *fd)
 
 int requests_dump(void)
 {
-    return (int)ask(CONTROL_DUMP, &(int){-1});
+    return (int)ask(CONTROL_DUMP, 0, &(int){-1});
+}
+
+/* The frames that wait for the scan would otherwise show it old pointers, in their unused slots. */
+__attribute__((noinline)) static void clear_stack(void)
+{
+    char room[WAITING_FRAMES_SIZE];
+    memset(room, 0, sizeof room);
+    __asm__ volatile("" : : "r"(room) : "memory");
+}
+
+void requests_scan_before_exec(void)
+{
+    clear_stack();
+    ask(CONTROL_DUMP, CONTROL_BEFORE_EXEC | CONTROL_SCAN, &(int){-1});
+}
+
+void requests_forget_scan(void)
+{
+    ask(CONTROL_DUMP, CONTROL_BEFORE_EXEC, &(int){-1});
 }
 
 int requests_fetch(heapledger_writer *write, void *argument)
 {
     int fd = -1;
     struct stat file = {0};
-    long result = write != NULL ? ask(CONTROL_FETCH, &fd) : -EINVAL;
+    long result = write != NULL ? ask(CONTROL_FETCH, 0, &fd) : -EINVAL;
     if (result == 0)
         result = fd >= 0 ? OS_CALL(fstat, fd, &file) : -EMFILE;
     size_t size = (size_t)file.st_size;

@@ -3,12 +3,14 @@
 #include "library/host/identity.h"
 #include "library/host/settings.h"
 #include "library/host/warn.h"
+#include "library/libc/image.h"
 #include "library/libc/symbol_versions.h"
 #include "library/libc/threads.h"
 #include "library/link/dumper_spawn.h"
 #include "library/link/requests.h"
 #include "library/link/scan_info.h"
 #include "library/process/ledger_setup.h"
+#include "library/process/programs.h"
 #include "library/record/sampler.h"
 #include "library/time/cpu_sampler.h"
 #include "library/unwind/libunwind.h"
@@ -17,6 +19,13 @@
 #include <sys/mman.h>
 
 static WIPED_ON_FORK struct lock start_lock;
+
+/* These replace the allocator, and watch memory and threads in ways that recording would upset. */
+static bool has_sanitizer(void)
+{
+    return image_defining(image_of_program(), "__asan_init") != NULL ||
+           image_defining(image_of_program(), "__tsan_init") != NULL;
+}
 
 /* Returns whether a new program is to be profiled, and can be. */
 static bool begin_program(void)
@@ -28,6 +37,11 @@ static bool begin_program(void)
     settings_read();
     if (!settings_select_host())
         return false;
+    if (has_sanitizer()) {
+        WARN_ONCE(WARNING_SETUP, settings->name,
+                  " is not profiled: it is built with a sanitizer; build it without");
+        return false;
+    }
     if (old_glibc != NULL)
         WARN_ONCE(WARNING_SETUP, settings->name,
                   " is not profiled: heapledger needs glibc 2.35 or later, and this is ",
@@ -56,7 +70,13 @@ static void start(void)
     uint32_t forked_from = host_pid();
     host_claim();
     bool is_new_program = host_incarnation() == 1;
-    if ((is_new_program ? begin_program() : begin_child()) && ledger_setup(forked_from)) {
+    bool is_wanted = is_new_program ? begin_program() : begin_child();
+    bool is_profiled = is_wanted && ledger_setup(forked_from);
+    if (is_new_program)
+        programs_begin(is_profiled || !settings_select_host());
+    else if (is_wanted && !is_profiled)
+        programs_note_gap();
+    if (is_profiled) {
         sampler_init();
         scan_info_init();
         cpu_sampler_start();

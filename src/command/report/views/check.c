@@ -67,18 +67,14 @@ void check_text(FILE *output, struct gate *gate)
                     i == GATE_PEAK && gate->processes.count > 1
                         ? " (adding the peaks of processes that overlapped)"
                         : "");
+        if (limit->empty_blocks != 0)
+            fprintf(output, "%16sand %s of size zero, counted as a byte each\n", "",
+                    amount_count(limit->empty_blocks, "lost block").text);
     }
     for (size_t i = 0; i < MIN(gate->problems.count, (size_t)MAX_PROBLEMS); i++)
         fprintf(output, "  %s\n", gate->problems.at[i]);
     if (gate->problems.count > MAX_PROBLEMS)
         fprintf(output, "  (%zu more)\n", gate->problems.count - MAX_PROBLEMS);
-    if (gate->forked != 0)
-        fprintf(output, "  in %zu forked process%s, inherited memory may hide a leak\n",
-                gate->forked, gate->forked == 1 ? "" : "es");
-    if (gate->executed != 0)
-        fprintf(output,
-                "  %zu executed another program, so what they lost before that is not known\n",
-                gate->executed);
     if (gate->suppressed_bytes != 0)
         fprintf(output, "  suppressed: %s\n", amount_figure(gate->suppressed_bytes, "bytes").text);
     VECTOR_FOR_EACH (suppression, &gate->suppressions.list) {
@@ -101,6 +97,7 @@ void check_json(FILE *output, struct gate *gate)
                     json_int(json, "value", gate->limits[i].value);
                     json_uint(json, "limit", gate->limits[i].max);
                 }
+    json_int(json, "empty_blocks", gate->limits[GATE_LEAK].empty_blocks);
     json_uint(json, "executed", gate->executed);
     JSON_ARRAY (json, "problems")
         VECTOR_FOR_EACH (problem, &gate->problems)
