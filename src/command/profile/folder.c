@@ -32,13 +32,28 @@ static size_t series_length(const char *path)
     return (size_t)((const char *)memrchr(path, '.', strlen(path) - strlen(".pb.gz")) - path) + 1;
 }
 
+/* The same, also for jemalloc's PREFIX.PID.NUMBER.KIND.heap and gperftools' PREFIX.NUMBER.heap. */
+static size_t any_series_length(const char *path)
+{
+    const char *name = text_base_name(path);
+    int dots = fnmatch("*.+([0-9]).+([0-9]).@(f|[imu]+([0-9])).heap", name, FNM_EXTMATCH) == 0 ? 3
+               : fnmatch("*.[0-9][0-9][0-9][0-9].heap", name, FNM_EXTMATCH) == 0               ? 2
+                                                                                               : 0;
+    if (dots == 0)
+        return series_length(path);
+    size_t length = strlen(path);
+    while (dots > 0)
+        dots -= path[--length] == '.';
+    return length + 1;
+}
+
 /* By series, and within one from the first to the final. */
 static int in_order(const void *a, const void *b)
 {
     const char *first = *(char *const *)a;
     const char *second = *(char *const *)b;
-    size_t shared = series_length(first);
-    if (shared == 0 || shared != series_length(second) || strncmp(first, second, shared) != 0)
+    size_t shared = any_series_length(first);
+    if (shared == 0 || shared != any_series_length(second) || strncmp(first, second, shared) != 0)
         return strcmp(first, second);
     int order = COMPARE(first[shared] == 'f', second[shared] == 'f');
     return order != 0
@@ -51,8 +66,8 @@ void folder_keep_latest(path_list *paths)
     VECTOR_SORT(paths, in_order);
     size_t count = 0;
     for (size_t i = 0; i < paths->count; i++) {
-        size_t shared = series_length(paths->at[i]);
-        if (shared != 0 && i + 1 < paths->count && series_length(paths->at[i + 1]) == shared &&
+        size_t shared = any_series_length(paths->at[i]);
+        if (shared != 0 && i + 1 < paths->count && any_series_length(paths->at[i + 1]) == shared &&
             strncmp(paths->at[i], paths->at[i + 1], shared) == 0)
             free(paths->at[i]);
         else

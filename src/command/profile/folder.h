@@ -1,5 +1,6 @@
 /* Lists the profiles in a folder, and picks among them by their names. Ours are named
- * EVENT.NAME.PID.NUMBER.pb.gz, and a series is the files that differ only in NUMBER. */
+ * EVENT.NAME.PID.NUMBER.pb.gz, and a series is the files that differ only in NUMBER. The heap files
+ * of gperftools and jemalloc come in series too. */
 #pragma once
 
 #include "command/util/memory.h"

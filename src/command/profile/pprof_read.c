@@ -5,6 +5,7 @@
 
 #include "command/profile/facts.h"
 #include "command/profile/gzip.h"
+#include "command/profile/heap_text.h"
 #include "command/util/file.h"
 #include "command/util/terminal.h"
 #include "common/base/os.h"
@@ -15,6 +16,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #define FOREIGN "it is not a pprof profile, or it is corrupt"
 #define TOO_DEEP "a stack is deeper than the limit of 65,536 frames"
@@ -416,13 +418,50 @@ static void read_content(struct pprof_parser *parser, byte_list content)
     }
 }
 
-const char *pprof_read_from(int fd, struct profile *profile)
+/* A rebuilt program may get the old one's inode, but is then newer than the profile. */
+static bool is_unchanged(const struct maps_entry *module, const struct stat *profile)
+{
+    struct stat now;
+    if (module->path[0] != '/' || stat(module->path, &now) != 0 || now.st_ino != module->inode)
+        return false;
+    int order = COMPARE(now.st_mtim.tv_sec, profile->st_mtim.tv_sec);
+    return order != 0 ? order < 0 : now.st_mtim.tv_nsec <= profile->st_mtim.tv_nsec;
+}
+
+static void finish_heap_text(struct profile *profile, const struct heap_text *text, int fd,
+                             mapping_namer *name)
+{
+    if (text->period > 1)
+        facts_add_number(profile, FACT_SAMPLE, text->period);
+    if (text->missing > 0)
+        facts_add(profile, FACT_WARNING,
+                  "the file lacks the stacks of %" PRIu64 " live bytes, which are left out",
+                  text->missing);
+    struct stat file;
+    if (name == NULL || fstat(fd, &file) != 0)
+        return;
+    AUTO_FREE bool *has_frames = NEW(bool, text->modules.count + 1);
+    VECTOR_FOR_EACH (location, &profile->locations)
+        has_frames[location->mapping] = true;
+    for (uint32_t id = 1; id <= text->modules.count; id++)
+        if (has_frames[id] && is_unchanged(&text->modules.at[id - 1], &file))
+            name(profile, id);
+}
+
+static const char *read_file(int fd, struct profile *profile, mapping_namer *name)
 {
     profile_init(profile);
     AUTO_FREE byte_list content = {0};
     struct pprof_parser parser = {.profile = profile, .error = gzip_read_file(fd, &content)};
+    struct heap_text text = {0};
+    bool is_text = parser.error == NULL && heap_text_is_old_format(content);
+    if (is_text)
+        parser.error = heap_text_convert(&content, &text);
     if (parser.error == NULL)
         read_content(&parser, content);
+    if (is_text && parser.error == NULL)
+        finish_heap_text(profile, &text, fd, name);
+    maps_free(&text.modules);
     free(parser.texts.at);
     free(parser.path.at);
     free(parser.labels.at);
@@ -433,11 +472,21 @@ const char *pprof_read_from(int fd, struct profile *profile)
     return parser.error;
 }
 
+const char *pprof_read_from(int fd, struct profile *profile)
+{
+    return read_file(fd, profile, NULL);
+}
+
 const char *pprof_read(const char *path, struct profile *profile)
+{
+    return pprof_read_naming(path, profile, NULL);
+}
+
+const char *pprof_read_naming(const char *path, struct profile *profile, mapping_namer *name)
 {
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd >= 0)
-        return pprof_read_from(fd, profile);
+        return read_file(fd, profile, name);
     const char *error = os_error_text(-errno);
     profile_init(profile);
     return error;

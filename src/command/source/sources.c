@@ -3,6 +3,7 @@
 #include "command/profile/facts.h"
 #include "command/profile/folder.h"
 #include "command/profile/pprof_read.h"
+#include "command/symbol/local_names.h"
 #include "command/util/terminal.h"
 #include "common/base/options.h"
 #include "common/base/os.h"
@@ -88,8 +89,9 @@ char *sources_gather(struct sources sources, part_list *parts, pid_t *lone_proce
     for (size_t i = 0; error == NULL && i < paths.count; i++) {
         terminal_progress("Reading profiles", i, paths.count);
         const char *path = paths.at[i];
-        const char *cause =
-            pprof_read(path, parts_add(parts, memory_copy_string(path), folder_process_of(path)));
+        const char *cause = pprof_read_naming(
+            path, parts_add(parts, memory_copy_string(path), folder_process_of(path)),
+            local_names_add);
         if (cause != NULL)
             error = memory_format("cannot read %s: %s", path, cause);
     }
