@@ -66,3 +66,8 @@ def test_data_that_resembles_tagged_or_unaligned_pointers_holds_nothing(build):
 
 def test_only_a_thread_that_can_still_be_joined_holds_its_argument_and_result(build):
     assert check(build("programs/scan_results.c"))[0] == 1 + 2 + 10 + 20 + 100 + 200
+
+
+@pytest.mark.parametrize("allocator", ALLOCATORS)
+def test_the_allocators_caches_hold_nothing_that_they_have_handed_out(build, allocator):
+    assert check(build("programs/scan_reused.c"), preload=ALLOCATORS[allocator])[0] == 50000 * 48
