@@ -16,15 +16,19 @@ from support.profiler import wait_for
 SITES = "programs/known_sites.c"
 
 
-@pytest.fixture
-def stripped(profiler, build):
-    """The profile of a program that is gone, and whose debug file is in debug/."""
+@pytest.fixture(params=["whole", "dwz"])
+def stripped(request, profiler, build):
+    """The profile of a program that is gone, and whose debug file is in debug/. dwz moves its names
+    to another file there, and links to that by a path that does not exist."""
     program = shutil.copy(build(SITES), profiler.folder)
     (profiler.folder / "debug/below").mkdir(parents=True)
     subprocess.run(
         ["objcopy", "--only-keep-debug", program, profiler.folder / "debug/below/x.debug"],
         check=True,
     )
+    if request.param == "dwz":
+        script = "cp below/x.debug y && dwz -m shared -M /absent/shared below/x.debug y && rm y"
+        subprocess.run(script, shell=True, cwd=profiler.folder / "debug", check=True)
     subprocess.run(["strip", program], check=True)
     profile = profiler.profile(program)
     (profiler.folder / "known_sites").unlink()
@@ -81,6 +85,9 @@ def test_names_come_from_a_debuginfod_server(stripped, profiler, build):
     shim = build.library("programs/loopback_only.c", "libloopback_only.so")
     profiler.start("debuginfod", *arguments, preload=shim, env={"DEBUGINFOD_URLS": ""}, popen=quiet)
     url = f"http://127.0.0.1:{port}"
-    wait_for(lambda: serves(f"{url}/buildid/{stripped.mappings[1][1]}/debuginfo"), "debuginfod")
+    files = [path for path in (profiler.folder / "debug").rglob("*") if path.is_file()]
+    notes = subprocess.run(["readelf", "-n", *files], capture_output=True, text=True).stdout
+    ids = re.findall(r"Build ID: (\w+)", notes)
+    wait_for(lambda: all(serves(f"{url}/buildid/{id}/debuginfo") for id in ids), "debuginfod")
     symbolize(stripped, DEBUGINFOD_URLS=url)
     assert_named(stripped)

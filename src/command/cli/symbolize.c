@@ -2,6 +2,7 @@
 #include "command/cli/commands.h"
 #include "command/cli/flags.h"
 #include "command/cli/output.h"
+#include "command/profile/facts.h"
 #include "command/profile/pprof_write.h"
 #include "command/symbol/debug_file_search.h"
 #include "common/base/os.h"
@@ -29,6 +30,7 @@ struct module_counts {
     size_t named;
     size_t missing;
     size_t refused;
+    size_t incomplete; /* of those that are named */
 };
 
 static char *find_debug_file(const flag_values *folders, const struct identity *identity,
@@ -48,6 +50,17 @@ static char *find_debug_file(const flag_values *folders, const struct identity *
     return path;
 }
 
+/* The file with the DWARF that dwz has moved out of the one at `path`, or NULL. */
+static char *find_shared_file(const flag_values *folders, const char *path)
+{
+    AUTO(elf_file_close) struct elf_file file = {0};
+    struct identity identity;
+    const char *name =
+        elf_file_open(&file, path, NULL) ? elf_file_shared_link(&file, &identity) : NULL;
+    AUTO_FREE char *mismatch = NULL;
+    return name != NULL ? find_debug_file(folders, &identity, name, &mismatch) : NULL;
+}
+
 static void name_mapping(struct profile *profile, uint32_t id, const flag_values *folders,
                          struct module_counts *modules)
 {
@@ -58,10 +71,15 @@ static void name_mapping(struct profile *profile, uint32_t id, const flag_values
     AUTO_FREE char *path = debug_file_search_parse_id(build_id, &identity)
                                ? find_debug_file(folders, &identity, module, &mismatch)
                                : NULL;
-    long count = path != NULL ? symbolize_mapping(profile, id, path, &identity) : -1;
+    AUTO_FREE char *shared = path != NULL ? find_shared_file(folders, path) : NULL;
+    const char *gap = NULL;
+    long count = path != NULL ? symbolize_mapping(profile, id, path, shared, &identity, &gap) : -1;
     if (count >= 0) {
         modules->named++;
         terminal_complain("named %ld frames of %s, from %s", count, module, path);
+        modules->incomplete += gap != NULL;
+        if (gap != NULL)
+            terminal_complain("%s: %s", path, gap);
     } else if (path != NULL || mismatch != NULL) {
         modules->refused++;
         terminal_complain("refused %s: its build id differs from that of %s, which is %s",
@@ -85,6 +103,8 @@ static struct module_counts name_mappings(struct profile *profile, const flag_va
             name_mapping(profile, id, folders, &modules);
     }
     terminal_end_progress();
+    if (modules.missing == 0 && modules.incomplete == 0)
+        facts_remove(profile, FACT_MISSING_NAMES);
     return modules;
 }
 

@@ -53,6 +53,7 @@ static const struct fact_format {
                         " tags, roots or pools were past a limit; they are under [other], or left "
                         "out",
                         .is_numeric = true},
+    [FACT_MISSING_NAMES] = {.key = "missing_names"},
     [FACT_PERF_MAP] = {.key = "perf_map"},
     [FACT_REUSED_CODE] = {"reused_code",
                           " frames lie where several generated functions have been, and have the "

@@ -44,7 +44,8 @@ enum fact_kind {
     FACT_UNMEASURED, /* facts_add_unmeasured */
     FACT_OVERFLOWS,  /* number */
     FACT_PERF_MAP,
-    FACT_REUSED_CODE, /* number */
+    FACT_REUSED_CODE,   /* number */
+    FACT_MISSING_NAMES, /* why names or lines of a module could not be read */
     FACT_ROOTS,
     FACT_ROOTS_CUT,
     FACT_FINDINGS,

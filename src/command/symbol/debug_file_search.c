@@ -28,7 +28,8 @@ static enum debug_level debug_level_of(const char *path, const struct identity *
     AUTO(elf_file_close) struct elf_file file = {0};
     if (!elf_file_open(&file, path, identity))
         return DEBUG_NO_MATCH;
-    if (elf_file_section(&file, ".debug_info"))
+    /* A file that dwz has made may hold only strings. */
+    if (elf_file_section(&file, ".debug_info") || elf_file_section(&file, ".debug_str"))
         return DEBUG_LINES;
     return elf_file_section(&file, ".symtab") ? DEBUG_SYMBOLS : DEBUG_STRIPPED;
 }

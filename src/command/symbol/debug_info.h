@@ -14,10 +14,20 @@ struct source_frame {
     uint32_t start_line;
 };
 
-/* NULL if the file has no DWARF. The file must stay open. */
-struct debug_info *debug_info_open(const struct elf_file *file);
+/* What leads to the further files that some DWARF needs. */
+struct debug_paths {
+    const char *module; /* its package is beside it */
+    const char *shared; /* the file that dwz has made for it and others; NULL if not known */
+};
+
+/* NULL if the file has no DWARF. It must stay open. With `is_gradual`, units are unpacked only up
+ * to the one that is asked about, so none may refer to a later one, as they do after link-time
+ * optimization, and none may have more abbreviations than C needs. */
+struct debug_info *debug_info_open(const struct elf_file *file, struct debug_paths paths,
+                                   bool is_gradual);
 void debug_info_close(struct debug_info *info);
 
-/* Fills `frames`, innermost first, and returns how many there are. */
-size_t debug_info_find(struct debug_info *info, uint64_t address,
+/* Fills `frames`, innermost first, and returns how many there are. Sets `*gap` to the reason if
+ * DWARF that may tell more cannot be read. */
+size_t debug_info_find(struct debug_info *info, uint64_t address, const char **gap,
                        struct source_frame frames[MAX_INLINED]);

@@ -136,6 +136,21 @@ bool elf_file_open_debug(struct elf_file *debug, const struct elf_file *binary, 
     return debug->elf != NULL;
 }
 
+const char *elf_file_shared_link(const struct elf_file *file, struct identity *identity)
+{
+    Elf_Scn *section = elf_file_section(file, ".gnu_debugaltlink");
+    const Elf_Data *link = section != NULL ? elf_rawdata(section, NULL) : NULL;
+    if (link == NULL || link->d_buf == NULL)
+        return NULL;
+    const char *name = link->d_buf;
+    size_t id = strnlen(name, link->d_size) + 1;
+    if (id >= link->d_size || link->d_size - id > sizeof identity->build_id)
+        return NULL;
+    *identity = (struct identity){.build_id_size = link->d_size - id};
+    memcpy(identity->build_id, name + id, identity->build_id_size);
+    return name;
+}
+
 bool elf_file_has_changed(const struct elf_file *file)
 {
     struct stat now;

@@ -64,6 +64,10 @@ void elf_file_open_memory(struct elf_file *file, char *bytes, size_t size);
 bool elf_file_open_debug(struct elf_file *debug, const struct elf_file *binary, const char *path,
                          const struct identity *identity);
 
+/* The name of the file into which dwz has moved the DWARF that this one shares with others, and its
+ * build id; or NULL. */
+const char *elf_file_shared_link(const struct elf_file *file, struct identity *identity);
+
 /* A file that has been rewritten in place must not be read any more. */
 bool elf_file_has_changed(const struct elf_file *file);
 

@@ -69,12 +69,21 @@ const struct host_module *host_code_module_of(const struct host_code *code, uint
     return index < code->modules.count ? &code->modules.at[index] : NULL;
 }
 
+/* A frame has only the low 32 bits of its address in the file. Where the code starts tells the
+ * rest. */
+static uint64_t file_address(const struct host_module *module, uint32_t offset)
+{
+    uint64_t start = module->record.code_start / OS_PAGE * OS_PAGE;
+    return start + (uint32_t)(offset - start);
+}
+
 /* The functions at an address in a module's file. There are none if `module` is NULL. */
 static const struct symbol_place *find_place(const struct host_module *module, uint32_t offset)
 {
     static const struct symbol_place none;
-    return module != NULL && module->symbols != NULL ? symbols_find(module->symbols, offset)
-                                                     : &none;
+    return module != NULL && module->symbols != NULL
+               ? symbols_find(module->symbols, file_address(module, offset))
+               : &none;
 }
 
 bool host_code_name_next_frame(struct host_code *code)
@@ -93,7 +102,7 @@ bool host_code_is_wrapper(const struct host_code *code, uint32_t frame)
     const struct host_module *module = host_code_module_of(code, frame, &offset);
     if (module == NULL || module->symbols == NULL)
         return false;
-    const struct symbol_place *place = symbols_find(module->symbols, offset);
+    const struct symbol_place *place = find_place(module, offset);
     for (size_t i = 0; i < place->count; i++)
         if (!wrappers_include(place->lines[i].name, place->lines[i].file))
             return false;
@@ -118,7 +127,8 @@ char *host_code_site_name(const struct host_code *code, uint32_t context)
                 return memory_format("%s%s", line->name,
                                      strchr(line->name, '(') != NULL ? "" : "()");
         }
-        return memory_format("%s+0x%" PRIx32 "()", text_base_name(module->path), offset);
+        return memory_format("%s+0x%" PRIx64 "()", text_base_name(module->path),
+                             file_address(module, offset));
     }
     return memory_copy_string("[unknown]");
 }
@@ -181,7 +191,7 @@ uint32_t host_code_add_location(const struct host_code *code, struct profile *pr
     if (module == NULL)
         return add_root(profile, frame);
     size_t index = (size_t)(module - code->modules.at);
-    uint64_t address = module->record.bias + offset;
+    uint64_t address = module->record.bias + file_address(module, offset);
     uint32_t location = profile_add_location(profile, (uint32_t)index + 1, address);
     const char *generated = module->function != NULL || module->symbols != NULL
                                 ? module->function
@@ -191,16 +201,18 @@ uint32_t host_code_add_location(const struct host_code *code, struct profile *pr
         return location;
     }
     const struct symbol_place *place = find_place(module, offset);
+    if (place->gap != NULL)
+        location_note_gap(profile, module->path, place->gap);
     for (size_t i = 0; i < MAX(place->count, (size_t)1); i++) {
         struct symbol_line line =
             i < place->count ? place->lines[i] : (struct symbol_line){"", "", "", 0, 0};
         char name[NAME_MAX + 32];
         if (line.name[0] == '\0') {
             snprintf(name, sizeof name, "%.255s+0x%" PRIx64, text_base_name(module->path),
-                     module->symbols != NULL ? offset : address);
+                     module->symbols != NULL ? file_address(module, offset) : address);
             line.name = name;
         }
-        profile->mappings.at[index].has_lines |= line.line != 0;
+        profile->mappings.at[index].has_lines |= line.line != 0 && place->gap == NULL;
         profile_add_line(profile, location_line(profile, &line));
     }
     const struct ledger_node *node = ledger_record(&code->reader->view, LEDGER_FRAMES, frame);

@@ -32,7 +32,8 @@ void host_code_init(struct host_code *code, const struct reader *reader, const s
  * perf map. */
 void host_code_open_modules(struct host_code *code);
 
-/* Returns the frame's module, or NULL, and gives its address in that module's file. */
+/* Returns the frame's module, or NULL, and gives the low 32 bits of its address in that module's
+ * file. */
 const struct host_module *host_code_module_of(const struct host_code *code, uint32_t frame,
                                               uint32_t *offset);
 

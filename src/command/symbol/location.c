@@ -1,5 +1,6 @@
 #include "command/symbol/location.h"
 
+#include "command/profile/facts.h"
 #include "common/base/text.h"
 
 #include <string.h>
@@ -45,4 +46,13 @@ struct line location_generated(struct profile *profile, const char *name)
     }
     line.name = line.system_name = function[0] != '\0' ? function : "(anonymous)";
     return location_line(profile, &line);
+}
+
+void location_note_gap(struct profile *profile, const char *module, const char *gap)
+{
+    AUTO_FREE char *text = memory_format("%s: %s", text_base_name(module), gap);
+    FOR_EACH_FACT (fact, profile)
+        if (fact->kind == FACT_MISSING_NAMES && strcmp(fact->value, text) == 0)
+            return;
+    facts_add(profile, FACT_MISSING_NAMES, "%s", text);
 }

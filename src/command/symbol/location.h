@@ -13,5 +13,8 @@ struct line location_line(struct profile *profile, const struct symbol_line *lin
  * apart. */
 struct line location_generated(struct profile *profile, const char *name);
 
+/* Says once in the profile why names or lines of a module are missing. */
+void location_note_gap(struct profile *profile, const char *module, const char *gap);
+
 /* A line that is only a name, such as `[truncated]`. */
 struct line location_marker(struct profile *profile, const char *name);

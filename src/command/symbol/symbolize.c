@@ -14,7 +14,8 @@ static bool rename_location(struct profile *profile, struct location *location,
     for (size_t i = 0; i < place->count; i++) {
         if (place->lines[i].name[0] != '\0')
             *VECTOR_ADD(&profile->lines) = location_line(profile, &place->lines[i]);
-        profile->mappings.at[location->mapping - 1].has_lines |= place->lines[i].line != 0;
+        profile->mappings.at[location->mapping - 1].has_lines |=
+            place->lines[i].line != 0 && place->gap == NULL;
     }
     if (strcmp(profile_string(profile, profile_function_at(profile, last.function)->name),
                LOCATION_GUESSED) == 0)
@@ -24,7 +25,7 @@ static bool rename_location(struct profile *profile, struct location *location,
 }
 
 long symbolize_mapping(struct profile *profile, uint32_t mapping_id, const char *path,
-                       const struct identity *identity)
+                       const char *shared_path, const struct identity *identity, const char **gap)
 {
     AUTO(elf_file_close) struct elf_file file = {0};
     if (!elf_file_open(&file, path, identity))
@@ -36,11 +37,16 @@ long symbolize_mapping(struct profile *profile, uint32_t mapping_id, const char 
         (profile->mappings.at[mapping_id - 1].start / OS_PAGE - module.code_start / OS_PAGE) *
         OS_PAGE;
     struct symbols *symbols = symbols_open_module(identity, (struct module_source){.path = path});
+    if (shared_path != NULL)
+        symbols_set_shared_file(symbols, shared_path);
     long count = 0;
-    VECTOR_FOR_EACH (location, &profile->locations)
-        if (location->mapping == mapping_id)
-            count +=
-                rename_location(profile, location, symbols_find(symbols, location->address - bias));
+    VECTOR_FOR_EACH (location, &profile->locations) {
+        if (location->mapping != mapping_id)
+            continue;
+        const struct symbol_place *place = symbols_find(symbols, location->address - bias);
+        count += rename_location(profile, location, place);
+        *gap = place->gap != NULL ? place->gap : *gap;
+    }
     symbols_close(symbols);
     return count;
 }

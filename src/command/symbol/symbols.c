@@ -1,6 +1,7 @@
 #include "command/symbol/symbols.h"
 
 #include "command/symbol/debug_info.h"
+#include "command/symbol/loaded_symbols.h"
 #include "command/symbol/symtab.h"
 #include "command/util/interner.h"
 #include "common/base/assert.h"
@@ -22,6 +23,8 @@ struct symbols {
     bool is_c_library;
     bool has_symtab;
     bool has_info;
+    const char *symtab_gap;
+    struct debug_paths paths; /* in `texts` */
     struct elf_file binary;
     struct elf_file debug;
     struct symtab symtab;
@@ -70,6 +73,9 @@ static struct symbols *create(const struct identity *identity, struct module_sou
     elf_file_open_module(&symbols->binary, source, identity);
     if (!elf_file_section(&symbols->binary, ".debug_info"))
         elf_file_open_debug(&symbols->debug, &symbols->binary, source.path, identity);
+    if (!symbols_has_file(symbols))
+        loaded_symbols_read(&symbols->symtab, source, identity);
+    symbols->paths.module = interner_string(&symbols->texts, source.path);
     return symbols;
 }
 
@@ -118,13 +124,21 @@ void symbols_close(struct symbols *symbols)
     pthread_mutex_unlock(&cache.lock);
 }
 
-/* Returns whether the files can be read. */
+void symbols_set_shared_file(struct symbols *symbols, const char *path)
+{
+    pthread_mutex_lock(&symbols->lock);
+    symbols->paths.shared = interner_string(&symbols->texts, path);
+    pthread_mutex_unlock(&symbols->lock);
+}
+
+/* Returns whether the table, and any files, can be read. */
 static bool load_symtab(struct symbols *symbols)
 {
     if (!is_readable(symbols))
-        return false;
-    if (!symbols->has_symtab)
-        symtab_load(&symbols->symtab, &symbols->binary, &symbols->debug);
+        return !symbols_has_file(symbols);
+    if (!symbols->has_symtab && !symtab_load(&symbols->symtab, &symbols->binary, &symbols->debug))
+        symbols->symtab_gap =
+            "its MiniDebugInfo cannot be unpacked: it is damaged, or needs liblzma.so.5";
     symbols->has_symtab = true;
     return true;
 }
@@ -133,10 +147,10 @@ static void load_dwarf(struct symbols *symbols)
 {
     if (symbols->has_info || LOAD(&cache.deferrals) != 0)
         return;
-    symbols->info = debug_info_open(&symbols->binary);
-    /* Unpacking glibc's debug file would add a tenth of a second to every program's exit. */
-    if (symbols->info == NULL && !symbols->is_c_library)
-        symbols->info = debug_info_open(&symbols->debug);
+    /* Unpacking all of glibc's DWARF would add a tenth of a second to every program's exit. */
+    symbols->info = debug_info_open(&symbols->binary, symbols->paths, symbols->is_c_library);
+    if (symbols->info == NULL)
+        symbols->info = debug_info_open(&symbols->debug, symbols->paths, symbols->is_c_library);
     symbols->has_info = true;
 }
 
@@ -194,10 +208,19 @@ static struct symbol_place *look_up(struct symbols *symbols, uint64_t address)
     struct source_frame frames[MAX_INLINED];
     size_t count = 0;
     bool readable = load_symtab(symbols);
+    const char *gap = readable ? symbols->symtab_gap : "its file has been rewritten";
+    if (!symbols_has_file(symbols) && symbols->paths.module[0] == '/')
+        gap = "its file is deleted, replaced or unreadable, so at most its exported functions are "
+              "named";
     if (readable) {
         load_dwarf(symbols);
         if (symbols->info != NULL)
-            count = debug_info_find(symbols->info, address, frames);
+            count = debug_info_find(symbols->info, address, &gap, frames);
+        /* Stacks through glibc stay as long with its debug file as without. */
+        if (symbols->is_c_library && count > 1) {
+            frames[0] = frames[count - 1];
+            count = 1;
+        }
         /* The symbol is fully qualified, even where DWARF has only the last part of the name. */
         const char *symbol = symtab_find(&symbols->symtab, address);
         if (symbol != NULL && count == 0)
@@ -212,6 +235,7 @@ static struct symbol_place *look_up(struct symbols *symbols, uint64_t address)
         ours++;
     count -= ours;
     struct symbol_place *place = memory_new(1, sizeof *place + count * sizeof *place->lines);
+    place->gap = gap;
     place->provisional = readable && !symbols->has_info;
     for (; place->count < count; place->count++)
         place->lines[place->count] = describe(symbols, &frames[ours + place->count]);

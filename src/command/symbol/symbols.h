@@ -19,12 +19,17 @@ struct symbol_line {
 struct symbol_place {
     size_t count;
     bool provisional; /* found while DWARF was not being loaded */
+    const char *gap;  /* why names or lines that were built into the module are missing; or NULL */
     struct symbol_line lines[];
 };
 
-/* Never fails: a module whose file is not found has no symbols. */
+/* Never fails: a module whose file is not found has at most the symbols in its host's memory. */
 struct symbols *symbols_open_module(const struct identity *identity, struct module_source source);
 void symbols_close(struct symbols *symbols);
+
+/* Says where the file is that dwz has made for this module and others. Call it before any lookup.
+ */
+void symbols_set_shared_file(struct symbols *symbols, const char *path);
 
 /* The result lasts until symbols_close. It has no lines if nothing is known of the address. */
 const struct symbol_place *symbols_find(struct symbols *symbols, uint64_t address);

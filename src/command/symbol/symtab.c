@@ -1,5 +1,7 @@
 #include "command/symbol/symtab.h"
 
+#include "command/symbol/decompress.h"
+
 #include <string.h>
 
 static void collect(const struct symtab *symtab, struct ranges *ranges, unsigned types)
@@ -11,6 +13,13 @@ static void collect(const struct symtab *symtab, struct ranges *ranges, unsigned
             ranges_add(ranges, symbol->st_value, symbol->st_value + symbol->st_size, i);
     }
     ranges_sort(ranges);
+}
+
+static void collect_functions(struct symtab *symtab)
+{
+    symtab->functions.count = 0;
+    /* Hand-written assembly often gives a size but no type. */
+    collect(symtab, &symtab->functions, 1U << STT_FUNC | 1U << STT_NOTYPE);
 }
 
 static bool load_section(struct symtab *symtab, const struct elf_file *file, const char *name)
@@ -28,15 +37,62 @@ static bool load_section(struct symtab *symtab, const struct elf_file *file, con
     symtab->names = names->d_buf;
     symtab->count = symbols->d_size / sizeof(Elf64_Sym);
     symtab->names_size = names->d_size;
-    /* Hand-written assembly often gives a size but no type. */
-    collect(symtab, &symtab->functions, 1U << STT_FUNC | 1U << STT_NOTYPE);
     return true;
 }
 
-void symtab_load(struct symtab *symtab, const struct elf_file *binary, const struct elf_file *debug)
+void symtab_add_copy(struct symtab *symtab, const Elf64_Sym *symbols, size_t count,
+                     const char *names, size_t names_size)
 {
-    if (!load_section(symtab, debug, ".symtab") && !load_section(symtab, binary, ".symtab"))
+    size_t base = symtab->own_names.count;
+    memcpy(VECTOR_EXTEND(&symtab->own_names, names_size), names, names_size);
+    *VECTOR_ADD(&symtab->own_names) = '\0';
+    for (size_t i = 0; i < count; i++) {
+        Elf64_Sym symbol = symbols[i];
+        if (symbol.st_name == 0 || symbol.st_name >= names_size)
+            continue;
+        symbol.st_name += (Elf64_Word)base;
+        *VECTOR_ADD(&symtab->own_symbols) = symbol;
+    }
+    symtab->symbols = symtab->own_symbols.at;
+    symtab->count = symtab->own_symbols.count;
+    symtab->names = symtab->own_names.at;
+    symtab->names_size = symtab->own_names.count;
+    collect_functions(symtab);
+}
+
+static bool copy_section(struct symtab *symtab, const struct elf_file *file, const char *name)
+{
+    struct symtab part = {0};
+    bool found = load_section(&part, file, name);
+    if (found)
+        symtab_add_copy(symtab, part.symbols, part.count, part.names, part.names_size);
+    return found;
+}
+
+/* MiniDebugInfo is an ELF file, compressed with xz, with the symbols that .dynsym lacks. */
+static bool load_mini(struct symtab *symtab, const struct elf_file *binary, Elf_Scn *section)
+{
+    copy_section(symtab, binary, ".dynsym");
+    const Elf_Data *packed = elf_rawdata(section, NULL);
+    size_t size;
+    AUTO_FREE char *bytes =
+        packed != NULL ? decompress_xz(packed->d_buf, packed->d_size, &size) : NULL;
+    AUTO(elf_file_close) struct elf_file mini = {0};
+    if (bytes != NULL)
+        elf_file_open_memory(&mini, bytes, size);
+    return copy_section(symtab, &mini, ".symtab");
+}
+
+bool symtab_load(struct symtab *symtab, const struct elf_file *binary, const struct elf_file *debug)
+{
+    if (!load_section(symtab, debug, ".symtab") && !load_section(symtab, binary, ".symtab")) {
+        Elf_Scn *mini = elf_file_section(binary, ".gnu_debugdata");
+        if (mini != NULL)
+            return load_mini(symtab, binary, mini);
         load_section(symtab, binary, ".dynsym");
+    }
+    collect_functions(symtab);
+    return true;
 }
 
 static const char *name_of(const struct symtab *symtab, const struct range *function)
@@ -96,6 +152,8 @@ const char *symtab_any_of(const struct symtab *symtab, const char *const *names)
 
 void symtab_free(struct symtab *symtab)
 {
+    free(symtab->own_symbols.at);
+    free(symtab->own_names.at);
     free(symtab->functions.at);
     free(symtab->variables.at);
 }

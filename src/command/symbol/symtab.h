@@ -13,11 +13,18 @@ struct symtab {
     size_t count;
     const char *names;
     size_t names_size;
+    VECTOR(Elf64_Sym) own_symbols; /* these two hold a table that is not in a file */
+    VECTOR(char) own_names;
 };
 
-/* Takes the fullest table of the two files, which must stay open. Either may be closed. */
-void symtab_load(struct symtab *symtab, const struct elf_file *binary,
+/* Takes the fullest table of the two files, which must stay open. Either may be closed. False if
+ * the binary has MiniDebugInfo that was needed and could not be read. */
+bool symtab_load(struct symtab *symtab, const struct elf_file *binary,
                  const struct elf_file *debug);
+
+/* Adds symbols to a table that is empty, or was filled only by this function. */
+void symtab_add_copy(struct symtab *symtab, const Elf64_Sym *symbols, size_t count,
+                     const char *names, size_t names_size);
 
 /* The function that holds `address`, or NULL: never a neighbour. */
 const char *symtab_find(const struct symtab *symtab, uint64_t address);

@@ -114,6 +114,10 @@ enum code_kind modules_frame(struct modules *modules, uintptr_t return_address, 
     if (map == NULL && !os_readable(call - call % sizeof call))
         return CODE_NONE;
 
+    /* A frame keeps the low 32 bits of its offset, and 0 marks one that is not yet written. A call
+     * is longer than a byte, so the byte before will do. */
+    if ((uint32_t)(call - (map != NULL ? image_bias(map) : 0)) == 0)
+        call--;
     struct loaded_module module =
         map == NULL ? find_reported(modules, call) : (struct loaded_module){0};
     if (module.code_end == 0)
