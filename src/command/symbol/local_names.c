@@ -15,5 +15,5 @@ void local_names_add(struct profile *profile, uint32_t mapping_id)
     /* With this, `symbolize` can find the file's debug information later. */
     char build_id[BUILD_ID_TEXT_SIZE];
     mapping->build_id = profile_text(profile, identity_build_id_text(&identity, build_id));
-    symbolize_mapping(profile, mapping_id, path, &identity);
+    symbolize_mapping(profile, mapping_id, path, NULL, &identity, &(const char *){NULL});
 }
