@@ -269,6 +269,10 @@ def test_what_the_kernel_cannot_drop_is_not_counted_as_files(explain):
     assert account["mappings"] == 16 * MIB and account["files"] < 8 * MIB
 
 
+def test_what_the_program_takes_with_sbrk_is_not_the_allocators(explain):
+    assert explain("moved_break", "hold")["mappings"] == approx(8 * MIB, abs=4096)
+
+
 def test_a_program_that_maps_nothing_has_no_mappings(profiler):
     """The profiler writes to glibc's table of symbols, which lies before its code."""
     host = profiler.start("cat")

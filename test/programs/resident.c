@@ -85,6 +85,11 @@ static void raw(void)
          32L * MIB);
 }
 
+static void moved_break(void)
+{
+    fill(sbrk(8L * MIB + 16), 8L * MIB);
+}
+
 static void statics(void)
 {
     fill(zeroed, sizeof zeroed);
@@ -180,9 +185,10 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(void);
-    } steps[] = {STEP(fragment), STEP(hollow), STEP(dense),   STEP(tiny), STEP(untouched),
-                 STEP(mapping),  STEP(raw),    STEP(statics), STEP(file), STEP(arena),
-                 STEP(stacks),   STEP(trim),   STEP(child),   STEP(hold), STEP(undroppable)};
+    } steps[] = {STEP(fragment),  STEP(hollow),  STEP(dense), STEP(tiny),
+                 STEP(untouched), STEP(mapping), STEP(raw),   STEP(moved_break),
+                 STEP(statics),   STEP(file),    STEP(arena), STEP(stacks),
+                 STEP(trim),      STEP(child),   STEP(hold),  STEP(undroppable)};
     for (int i = 1; i < argc; i++)
         for (size_t j = 0; j < sizeof steps / sizeof *steps; j++)
             if (strcmp(argv[i], steps[j].name) == 0)

@@ -104,11 +104,12 @@ ALWAYS_INLINE struct range add_block(struct block_pages *blocks, const struct ce
     return footprint;
 }
 
+/* What the program took with sbrk need not be whole pages. */
 static void add_mapping(struct block_pages *blocks, const struct cell_copy *mapping)
 {
-    if (mapping->address % OS_PAGE == 0 && mapping->size % OS_PAGE == 0)
-        ranges_add(&blocks->mappings, mapping->address, mapping->address + mapping->size,
-                   (mapping->word & CELL_ALLOCATORS) != 0);
+    uint64_t end = mapping->address + mapping->size;
+    ranges_add(&blocks->mappings, ROUND_UP(mapping->address, OS_PAGE), end - end % OS_PAGE,
+               (mapping->word & CELL_ALLOCATORS) != 0);
 }
 
 static void add_group(struct block_pages *blocks, uint32_t first, uint32_t end)
