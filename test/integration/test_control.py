@@ -89,7 +89,7 @@ def test_status_and_list_give_figures_settings_and_losses(profiler, start_puppet
 
 
 def test_a_command_line_stays_text_in_list_and_status(profiler, build):
-    host = profiler.start(build("programs/puppet.c"), "\x1b[2J\n", sample="4k")
+    host = profiler.start(build("programs/puppet.c"), "\x1b[2J\n", sample="4k", arguments="all")
     host.ask("hold 1000 1000")
     [row] = [
         row for row in heapledger("list").stdout.splitlines() if row.split()[0] == str(host.pid)
