@@ -61,7 +61,7 @@ void fuzz_suppressions(struct input input)
     struct suppressions suppressions = {0};
     const struct profile *profile = fuzz_sample_profile();
     free(suppressions_read(&suppressions, fuzz_path(fuzz_file(input))));
-    suppressions_match(&suppressions, profile, profile->samples.at[0].stack);
+    suppressions_match(&suppressions, profile, profile->samples.at[0]);
     suppressions_free(&suppressions);
 }
 

@@ -4,6 +4,7 @@
 #include "program.h"
 
 #include <malloc.h>
+#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -12,11 +13,10 @@ enum { COUNT = 100, SMALL = 128, LARGE = 100000, LOST = 200 };
 
 static void *volatile held[COUNT];
 
-static void *allocate(const char *way, size_t size)
+static void *allocate(const char *way, size_t size, void *block)
 {
-    void *block = NULL;
     if (strcmp(way, "realloc") == 0)
-        return realloc(keep(malloc(1)), size); // NOLINT(clang-analyzer-unix.Malloc)
+        return realloc(block, size);
     if (strcmp(way, "realloc_null") == 0)
         return realloc(keep(NULL), size);
     if (strcmp(way, "memalign") == 0)
@@ -31,13 +31,16 @@ static void *allocate(const char *way, size_t size)
 
 SITE static void lose(const char *way, int index)
 {
-    size_t size = strcmp(way, "large") == 0 ? LARGE : SMALL;
+    /* glibc's realloc does not take a small block that was just freed. */
+    bool grows = strcmp(way, "realloc") == 0;
+    size_t size = grows || strcmp(way, "large") == 0 ? LARGE : SMALL;
+    void *old = grows ? keep(malloc(1)) : NULL;
     void *volatile *record = malloc(size);
     void *lost = malloc(LOST);
     for (size_t i = 0; i < size / sizeof *record; i++)
         record[i] = lost;
     free((void *)record);
-    held[index] = allocate(way, size);
+    held[index] = allocate(way, size, old);
 }
 
 /* Grows a block that is always full to the end of its slack. */

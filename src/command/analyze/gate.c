@@ -69,8 +69,8 @@ static void mark_suppressed(struct gate *gate, struct profile *profile, bool *su
     AUTO(map_free) struct map holders = {0};
     for (size_t i = 0; i < profile->samples.count; i++) {
         uint32_t stack = profile->samples.at[i].stack;
-        suppressed[i] =
-            leaks_is_lost(profile, i) && suppressions_match(&gate->suppressions, profile, stack);
+        suppressed[i] = leaks_is_lost(profile, i) &&
+                        suppressions_match(&gate->suppressions, profile, profile->samples.at[i]);
         if (strcmp(leaks_label(profile, i, "reach"), "lost") == 0) {
             uint32_t *state = map_slot(&holders, holder_name(&query, stack));
             *state = MAX(*state,

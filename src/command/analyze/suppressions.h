@@ -1,5 +1,8 @@
 /* Suppressions in LeakSanitizer's format, for `check`. A pattern matches part of the name of any
- * function, file or module in a stack. `*` stands for any text, and `^` and `$` anchor it. */
+ * function, file or module in a stack. `*` stands for any text, and `^` and `$` anchor it.
+ *
+ * A function has its plain name, the name with parameters and return type that LeakSanitizer shows,
+ * and its aliases. A stack starts with the function that allocated, such as calloc. */
 #pragma once
 
 #include "command/profile/profile.h"
@@ -12,13 +15,19 @@ struct suppression {
 /* It starts zeroed. */
 struct suppressions {
     VECTOR(struct suppression) list;
+    /* What is known of the locations that were tried. So add no pattern after the first match. */
+    struct interner tried;
+    VECTOR(bool) has_matched; /* by the index in `tried` */
 };
 
 /* Adds those in a file. Returns NULL, or an error message that the caller frees. */
 char *suppressions_read(struct suppressions *suppressions, const char *path);
 
-/* Whether any matches the stack. All that do are marked as used. */
+/* Adds those in a text, which it changes. Lines of another kind are passed over. */
+void suppressions_add_text(struct suppressions *suppressions, char *text);
+
+/* Whether any matches the sample's stack. All that do are marked as used. */
 bool suppressions_match(struct suppressions *suppressions, const struct profile *profile,
-                        uint32_t stack);
+                        struct sample sample);
 
 void suppressions_free(struct suppressions *suppressions);

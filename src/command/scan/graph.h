@@ -17,6 +17,7 @@ enum holder_kind {
     HOLDER_LOADER,
     HOLDER_MAPPING,
     HOLDER_INHERITED_BLOCK,
+    HOLDER_IGNORED,
     HOLDER_INHERITED,  /* memory from before a fork, which may be free */
     HOLDER_LOST_BLOCK, /* the only one that is not a root */
     HOLDER_KINDS,

@@ -104,6 +104,7 @@ static char *name_of(const struct holder *holder)
         [HOLDER_LOADER] = "[loader]",
         [HOLDER_MAPPING] = "[mapping]",
         [HOLDER_INHERITED_BLOCK] = "[inherited]",
+        [HOLDER_IGNORED] = "[ignored]",
         [HOLDER_INHERITED] = LEAKS_DOUBTFUL_HOLDER,
         [HOLDER_LOST_BLOCK] = "[other]",
     };

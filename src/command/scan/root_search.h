@@ -3,6 +3,7 @@
  * memory that no step claims is the program's own, and all of it counts as roots. For scan/. */
 #pragma once
 
+#include "command/analyze/suppressions.h"
 #include "command/proc/tracer.h"
 #include "command/scan/graph.h"
 #include "command/symbol/host_code.h"
@@ -26,7 +27,8 @@ struct root_search {
     /* The part of each thread's stack below its stack pointer. The value is the stack's end. */
     struct ranges unused_stacks;
     bool uses_slack; /* the program calls malloc_usable_size, so may write past a block's size */
-    VECTOR(struct symbols *) opened; /* for the holders' names */
+    VECTOR(struct symbols *) opened;  /* for the holders' names */
+    struct suppressions suppressions; /* the program's own */
 };
 
 /* Cuts from `span` its next part that `taken` does not cover; false if there is none. `*next` is
@@ -51,4 +53,8 @@ void allocator_memory_find(struct root_search *search);
 void inherited_roots_find(struct root_search *search);
 void thread_roots_find(struct root_search *search);
 void other_roots_find(struct root_search *search);
+void annotations_find(struct root_search *search);
 void coroutine_roots_find(struct root_search *search); /* after graph_link */
+
+/* Adds the blocks that the program's own suppressions match. The host may run again by then. */
+void annotations_suppress(struct root_search *search);

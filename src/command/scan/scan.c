@@ -126,6 +126,7 @@ static char *read_host(struct scan *scan, struct root_search *search)
         inherited_roots_find(search);
         thread_roots_find(search);
         other_roots_find(search);
+        annotations_find(search);
         graph_link(&search->graph, search->uses_slack);
         coroutine_roots_find(search);
     }
@@ -150,11 +151,13 @@ char *scan_run(struct scan *scan, struct reader *reader, const struct host_code 
                       "more may be lost, as in a forked process free memory cannot be told from "
                       "inherited blocks");
         result->mark_of_cell = NEW(uint32_t, reader->counts[LEDGER_CELLS]);
+        annotations_suppress(&search);
         reachability_mark(&search.graph, result);
     }
     VECTOR_FOR_EACH (symbols, &search.opened)
         symbols_close(*symbols);
     free(search.opened.at);
+    suppressions_free(&search.suppressions);
     free(search.claimed.at);
     free(search.heaps.at);
     free(search.unused_stacks.at);

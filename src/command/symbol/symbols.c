@@ -303,3 +303,15 @@ void symbols_defer_dwarf(bool defer)
 {
     atomic_fetch_add(&cache.deferrals, defer ? 1 : -1);
 }
+
+size_t symbols_find_aliases(struct symbols *symbols, uint64_t address, const char **names,
+                            size_t room)
+{
+    pthread_mutex_lock(&symbols->lock);
+    size_t count =
+        load_symtab(symbols) ? symtab_find_names(&symbols->symtab, address, names, room) : 0;
+    for (size_t i = 0; i < count; i++)
+        names[i] = interner_string(&symbols->texts, names[i]);
+    pthread_mutex_unlock(&symbols->lock);
+    return count;
+}

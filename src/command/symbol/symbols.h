@@ -46,3 +46,8 @@ bool symbols_has_section(struct symbols *symbols, const char *name);
 /* Stops the loading of DWARF, which can take hundreds of megabytes, while more calls have passed
  * true than false. Addresses that got only a symbol meanwhile are looked up again afterwards. */
 void symbols_defer_dwarf(bool defer);
+
+/* Gives every symbol of the function at `address`, such as strdup and __strdup, as far as there is
+ * room. Returns how many it gave. They last until symbols_close. */
+size_t symbols_find_aliases(struct symbols *symbols, uint64_t address, const char **names,
+                            size_t room);

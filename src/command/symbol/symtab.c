@@ -157,3 +157,15 @@ void symtab_free(struct symtab *symtab)
     free(symtab->functions.at);
     free(symtab->variables.at);
 }
+
+size_t symtab_find_names(const struct symtab *symtab, uint64_t address, const char **names,
+                         size_t room)
+{
+    const struct range *last = ranges_find(&symtab->functions, address);
+    size_t count = 0;
+    for (const struct range *at = last; at != NULL && at->start == last->start && count < room;
+         at = at != symtab->functions.at ? at - 1 : NULL)
+        if (address < at->end)
+            names[count++] = name_of(symtab, at);
+    return count;
+}

@@ -36,3 +36,8 @@ const char *symtab_find_variable(struct symtab *symtab, uint64_t address, uint64
 const char *symtab_any_of(const struct symtab *symtab, const char *const *names);
 
 void symtab_free(struct symtab *symtab);
+
+/* Gives all the names of the function that holds `address`, as far as there is room, and returns
+ * how many it gave. */
+size_t symtab_find_names(const struct symtab *symtab, uint64_t address, const char **names,
+                         size_t room);

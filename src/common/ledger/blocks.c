@@ -212,3 +212,32 @@ enum blocks_outcome blocks_flag(struct blocks *blocks, struct cell_cache *cache,
                ? BLOCKS_FULL
                : BLOCKS_OVERWROTE;
 }
+
+/* Flags the block at `start` if it reaches to `address`. Returns whether a block starts there. */
+static bool flag_if_reaching(struct blocks *blocks, uintptr_t start, uintptr_t address)
+{
+    struct blocks_shard *shard = blocks_shard_of(blocks, start);
+    lock_take(&shard->lock, LOCK_SHARD);
+    uint32_t index = shard->buckets != NULL ? LOAD(blocks_bucket_of(shard, start)) : 0;
+    while (index != 0 && blocks_read(blocks, index).address != start)
+        index = LOAD(&blocks_cell(blocks, index)->next);
+    if (index != 0 && (address == start || address - start < blocks_read(blocks, index).size))
+        atomic_fetch_or(&blocks_cell(blocks, index)->address, CELL_FLAGGED);
+    lock_release(&shard->lock);
+    return index != 0;
+}
+
+void blocks_flag_around(struct blocks *blocks, uintptr_t address)
+{
+    enum { STEP = 1 << FINEST_GRAIN_BITS, NEAR = 4096 };
+    for (uintptr_t back = address % STEP; back < MIN(address, (uintptr_t)NEAR); back += STEP)
+        if (flag_if_reaching(blocks, address - back, address))
+            return;
+    uint32_t count = ACQUIRE(&blocks->ledger->view.header->tables[LEDGER_CELLS].count);
+    for (uint32_t index = 1; index < count; index++) {
+        uint64_t bits = ACQUIRE(&blocks_cell(blocks, index)->address);
+        struct block block = blocks_read(blocks, index);
+        if (bits != 0 && !(bits & (CELL_DEAD | CELL_KIND)) && address - block.address < block.size)
+            flag_if_reaching(blocks, block.address, address);
+    }
+}

@@ -78,6 +78,10 @@ bool blocks_init(struct blocks *blocks, struct ledger *ledger, struct arena *are
 /* Sets CELL_FLAGGED on the block at `address`, adding one with no site if it is unknown. */
 enum blocks_outcome blocks_flag(struct blocks *blocks, struct cell_cache *cache, uintptr_t address);
 
+/* Sets it on the block that `address` points into, if there is one. That takes a pass over all the
+ * cells unless the address is near the start of a block. */
+void blocks_flag_around(struct blocks *blocks, uintptr_t address);
+
 /* The slow paths of the inline functions below. They are not for other callers. */
 bool blocks_refill(struct blocks *blocks, struct cell_cache *cache);
 void blocks_return(struct blocks *blocks, uint32_t index);

@@ -51,7 +51,8 @@ struct ledger_cell {
 #define CELL_SIZE_HIGH ((uint64_t)0xfff << CELL_ADDRESS_BITS) /* bits 32 to 43 of the size */
 #define CELL_KIND_SHIFT 60
 #define CELL_KIND ((uint64_t)3 << CELL_KIND_SHIFT)
-/* On a heap cell: the block is the loader's record of a module, so freeing it unloads that. */
+/* On a heap cell: the block is a root for scans. The program has asked for that, or else it is the
+ * loader's record of a module, and freeing it unloads that. */
 #define CELL_FLAGGED ((uint64_t)1 << 62)
 /* The block was freed during a snapshot. The epoch of the free replaces its address. */
 #define CELL_DEAD ((uint64_t)1 << 63)

@@ -7,8 +7,9 @@
 enum { SCAN_OWN_BLOCKS = 2 };
 
 struct ledger_scan {
-    uint64_t header;  /* where the host has mapped the ledger's header */
-    uint64_t library; /* an address in each of these three images */
+    uint64_t header; /* where the host has mapped the ledger's header */
+    uint64_t
+        library; /* an address in each of these three images; this one is of struct annotations */
     uint64_t c_library;
     uint64_t loader;
     uint64_t stack_end;   /* the main thread's frames lie below this */

@@ -31,6 +31,11 @@
     HOOK(malloc) HOOK(calloc) HOOK(realloc) HOOK(free) \
     HOOK(posix_memalign) HOOK(aligned_alloc) HOOK(memalign) HOOK(valloc) HOOK(pvalloc)
 
+#define LSAN_HOOKS(HOOK) \
+    HOOK(__lsan_ignore_object) HOOK(__lsan_disable) HOOK(__lsan_enable) \
+    HOOK(__lsan_register_root_region) HOOK(__lsan_unregister_root_region) \
+    HOOK(__lsan_do_leak_check) HOOK(__lsan_do_recoverable_leak_check)
+
 #define EXPORTED_HOOKS(HOOK) \
     MALLOC_HOOKS(HOOK) HOOK(free_sized) HOOK(free_aligned_sized) \
     HOOK(mmap) HOOK(mmap64) HOOK(munmap) HOOK(mremap) \
@@ -38,6 +43,7 @@
     HOOK(_exit) HOOK(_Exit) HOOK(_Fork) HOOK(execl) HOOK(execle) HOOK(execlp) HOOK(execv) \
     HOOK(execve) HOOK(execveat) HOOK(execvp) HOOK(execvpe) HOOK(fexecve) \
     HOOK(prctl) HOOK(pthread_setname_np) HOOK(dlmopen) \
+    LSAN_HOOKS(HOOK) \
     HOOK(__cyg_profile_func_enter) HOOK(__cyg_profile_func_exit)
 
 /* Redirected in an allocator other than glibc's. Exporting these would take the C++ operators over
@@ -105,6 +111,13 @@ void free_sized(void *block, size_t size);
 void free_aligned_sized(void *block, size_t alignment, size_t size);
 int __ppoll_chk(struct pollfd *fds, nfds_t count, const struct timespec *time, const sigset_t *mask,
                 size_t room);
+void __lsan_ignore_object(const void *address);
+void __lsan_disable(void);
+void __lsan_enable(void);
+void __lsan_register_root_region(const void *start, size_t size);
+void __lsan_unregister_root_region(const void *start, size_t size);
+void __lsan_do_leak_check(void);
+int __lsan_do_recoverable_leak_check(void);
 void __cyg_profile_func_enter(void *function, void *call_site);
 void __cyg_profile_func_exit(void *function, void *call_site);
 

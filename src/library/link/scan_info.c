@@ -5,6 +5,7 @@
 #include "library/libc/allocator.h"
 #include "library/libc/exit.h"
 #include "library/libc/threads.h"
+#include "library/record/annotations.h"
 #include "library/record/record.h"
 
 #include <fcntl.h>
@@ -44,7 +45,7 @@ void scan_info_init(void)
     struct ledger_header *header = host_header();
     struct ledger_scan *scan = &header->scanning;
     glibc_describe_threads(scan);
-    scan->library = (uintptr_t)host_ledger();
+    scan->library = (uintptr_t)annotations_get();
     scan->usable_size = (uintptr_t)image_function(allocator_image(), "malloc_usable_size");
     scan->moving = (uintptr_t)&record_local.moving - (uintptr_t)__builtin_thread_pointer();
     scan->header = (uintptr_t)header;

@@ -9,6 +9,7 @@
 #include "library/link/dumper_wait.h"
 #include "library/link/scan_info.h"
 #include "library/process/parking.h"
+#include "library/record/annotations.h"
 #include "library/time/cpu_sampler.h"
 
 static bool has_own_ledger(void)
@@ -31,6 +32,7 @@ static void write_final_profile(bool with_allocator_stats)
     if (!has_own_ledger())
         return;
     struct ledger_header *header = host_header();
+    annotations_ask_program();
     /* Without us, the process would be gone before any signal that comes during the wait. */
     uint64_t mask = os_block_signals();
     list_private_memory(header);

@@ -3,6 +3,7 @@
 #include "common/base/sampling.h"
 #include "common/ledger/peak.h"
 #include "library/host/settings.h"
+#include "library/record/annotations.h"
 #include "library/record/clearing.h"
 #include "library/record/hook_guard.h"
 #include "library/record/label_sets.h"
@@ -28,6 +29,7 @@ struct origin {
 /* What is recorded of a block only under the option `scan`. */
 struct scan_notes {
     enum allocating_function function;
+    bool is_never_lost;
 };
 
 /* What one allocation adds to its site. */
@@ -182,7 +184,8 @@ ALWAYS_INLINE void insert(void *block, size_t size, struct registers caller, uin
     }
     blocks_prefetch(host_blocks(), (uintptr_t)block);
     struct block added = {.size = size,
-                          .site = count_allocation(thread, charge, caller, notes.function)};
+                          .site = count_allocation(thread, charge, caller, notes.function),
+                          .flagged = notes.is_never_lost};
     if (is_current(cell))
         count_free(thread, blocks_read(host_blocks(), cell));
     else
@@ -233,7 +236,8 @@ static NOINLINE void insert_with_care(void *block, size_t size, uintptr_t pc, ui
         size_t kept = content_size(block, size, origin);
         if (kept != SIZE_MAX)
             clearing_zero(block, kept, size);
-        insert(block, size, caller, origin.cell, true, (struct scan_notes){origin.function});
+        insert(block, size, caller, origin.cell, true,
+               (struct scan_notes){origin.function, annotations_are_disabled()});
     } else {
         insert(block, size, caller, origin.cell, false, (struct scan_notes){0});
     }
@@ -328,6 +332,15 @@ void record_release(uint32_t cell)
         count_free(guard.thread, blocks_read(host_blocks(), cell));
         blocks_release(host_blocks(), &guard.thread->cache, cell);
     }
+    hook_guard_leave(guard);
+}
+
+void record_never_lost(const void *address)
+{
+    struct hook_guard guard = hook_guard_enter(FOR_BOOKKEEPING);
+    if (guard.thread == NULL)
+        return;
+    blocks_flag_around(host_blocks(), (uintptr_t)address);
     hook_guard_leave(guard);
 }
 

@@ -1,0 +1,123 @@
+/* Finds the roots that a program has declared through LeakSanitizer's interface. As there, a block
+ * that is ignored or suppressed is itself a root, and so holds all that it points to. */
+#include "common/ledger/annotations.h"
+
+#include "command/analyze/suppressions.h"
+#include "command/scan/root_search.h"
+#include "common/ledger/allocating_function.h"
+
+#include <string.h>
+
+#define MAX_SUPPRESSIONS_SIZE (4 * MIB)
+
+static bool is_flagged(const struct root_search *search, uint32_t block)
+{
+    const struct ledger_cell *cell =
+        reader_record(search->reader, LEDGER_CELLS, graph_cell(&search->graph, block));
+    return cell != NULL && (LOAD(&cell->address) & CELL_FLAGGED);
+}
+
+void annotations_find(struct root_search *search)
+{
+    struct graph *graph = &search->graph;
+    AUTO_FREE struct annotations *declared = NEW(struct annotations, 1);
+    bool has_any =
+        host_memory_read(search->memory, search->info.library, declared, sizeof *declared) &&
+        declared->magic == ANNOTATIONS_MAGIC;
+    for (uint32_t block = 0; block < graph->blocks.count; block++)
+        if ((has_any && declared->is_turned_off) || is_flagged(search, block))
+            graph_add_root(graph, block, HOLDER_IGNORED);
+    if (!has_any)
+        return;
+    for (size_t i = 0; i < ANNOTATIONS_MAX_REGIONS; i++) {
+        uint64_t start = LOAD(&declared->regions[i].start);
+        uint64_t size = MIN(LOAD(&declared->regions[i].size), CELL_ADDRESS);
+        if (size != 0 && start <= CELL_ADDRESS)
+            graph_add_roots(graph, start, start + size, HOLDER_IGNORED);
+    }
+    size_t size = MIN(declared->suppressions_size, MAX_SUPPRESSIONS_SIZE);
+    AUTO_FREE char *text = NEW(char, size + 1);
+    if (size != 0 && host_memory_read(search->memory, declared->suppressions, text, size))
+        suppressions_add_text(&search->suppressions, text);
+}
+
+/* The site's set of labels, with none but that of the allocating function. */
+static uint32_t labels_of(const struct reader *reader, const struct ledger_site *site,
+                          struct profile *profile)
+{
+    static const char key[] = LABEL_OWN ALLOCATING_FUNCTION_LABEL "\t";
+    char buffer[LEDGER_MAX_TEXT + 1];
+    const char *value = strstr(reader_text(reader, site->labels, buffer), key);
+    if (value == NULL)
+        return 0;
+    value += strlen(key);
+    struct label label = {.key = profile_text(profile, ALLOCATING_FUNCTION_LABEL),
+                          .text = profile_text_of(profile, value, strcspn(value, "\n"))};
+    return profile_labels(profile, &label, 1);
+}
+
+/* The sites' stacks, as far as they are needed. */
+struct site_stacks {
+    struct profile profile;
+    struct map by_context;
+    struct map locations; /* by frame */
+};
+
+static uint32_t stack_of(const struct root_search *search, struct site_stacks *stacks,
+                         uint32_t context)
+{
+    AUTO_FREE VECTOR(uint32_t) missing = {0};
+    uint32_t stack = 0;
+    for (const struct ledger_node *node;
+         (node = reader_record(search->reader, LEDGER_CONTEXTS, context)) != NULL &&
+         (stack = map_find(&stacks->by_context, context)) == 0;
+         context = node->parent < context ? node->parent : 0)
+        *VECTOR_ADD(&missing) = context;
+    while (missing.count > 0) {
+        context = missing.at[--missing.count];
+        const struct ledger_node *node = reader_record(search->reader, LEDGER_CONTEXTS, context);
+        uint32_t frame = ACQUIRE(&node->key);
+        if (host_code_module_of(search->code, frame, &(uint32_t){0}) == NULL)
+            continue;
+        uint32_t *location = map_slot(&stacks->locations, frame);
+        if (*location == 0)
+            *location = host_code_add_location(search->code, &stacks->profile, frame);
+        *VECTOR_ADD(&stacks->profile.stacks) = (struct stack){stack, *location};
+        stack = (uint32_t)stacks->profile.stacks.count - 1;
+        *map_slot(&stacks->by_context, context) = stack;
+    }
+    return stack;
+}
+
+static bool is_suppressed(struct root_search *search, struct site_stacks *stacks, uint32_t index)
+{
+    const struct ledger_site *site = reader_record(search->reader, LEDGER_SITES, index);
+    if (site == NULL)
+        return false;
+    struct sample sample = {stack_of(search, stacks, ACQUIRE(&site->context)),
+                            labels_of(search->reader, site, &stacks->profile)};
+    return suppressions_match(&search->suppressions, &stacks->profile, sample);
+}
+
+void annotations_suppress(struct root_search *search)
+{
+    enum { SUPPRESSED = 1, NOT_SUPPRESSED };
+    if (search->suppressions.list.count == 0)
+        return;
+    struct graph *graph = &search->graph;
+    struct site_stacks stacks = {0};
+    profile_init(&stacks.profile);
+    host_code_add_mappings(search->code, &stacks.profile);
+    AUTO(map_free) struct map by_site = {0};
+    for (uint32_t block = 0; block < graph->blocks.count; block++) {
+        uint32_t site = graph_site(graph, block);
+        uint32_t *state = map_slot(&by_site, site);
+        if (*state == 0)
+            *state = is_suppressed(search, &stacks, site) ? SUPPRESSED : NOT_SUPPRESSED;
+        if (*state == SUPPRESSED)
+            graph_add_root(graph, block, HOLDER_IGNORED);
+    }
+    profile_free(&stacks.profile);
+    map_free(&stacks.by_context);
+    map_free(&stacks.locations);
+}
