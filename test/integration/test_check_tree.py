@@ -94,8 +94,9 @@ def test_a_forked_process_passes_only_if_its_worst_case_does(starter):
     verdict("--max-leak=40000", "--", *command, status=0)
 
 
-def test_a_program_with_address_sanitizer_runs_and_is_not_profiled(build, tmp_path):
-    program = build("programs/gated.c", "-fsanitize=address")
+@pytest.mark.parametrize("kind", ["address", "thread"])
+def test_a_program_with_a_sanitizer_runs_and_is_not_profiled(build, tmp_path, kind):
+    program = build("programs/gated.c", f"-fsanitize={kind}")
     options = {"cwd": tmp_path, "env": {"ASAN_OPTIONS": "detect_leaks=0"}}
     errors = heapledger("run", "--", program, "churn", "fail", status=3, **options).stderr
     assert "is not profiled: it is built with a sanitizer" in errors

@@ -87,7 +87,7 @@ void other_roots_find(struct root_search *search)
         ranges_add(&search->claimed, heap->start, heap->end, 0);
     ranges_merge(&search->claimed);
     add_unclaimed_memory(search);
-    /* The blocks from before a fork are not in this ledger, and look like free memory. */
+    /* The blocks from before a fork are not in this ledger, so any heap may be one of them. */
     size_t next = 0;
     if (search->reader->view.header->forked)
         VECTOR_FOR_EACH (heap, &search->heaps)

@@ -5,6 +5,7 @@
 #include "library/host/settings.h"
 #include "library/host/warn.h"
 #include "library/libc/allocator.h"
+#include "library/link/requests.h"
 #include "library/link/scan_info.h"
 #include "library/process/exit.h"
 #include "library/process/fork.h"
@@ -95,6 +96,10 @@ __attribute__((constructor)) static void complete_start(void)
         hook_guard_restore(mode);
         hook_guard_refresh_threads();
     }
+    /* The signal would kill a host that its user thinks is profiled. This cannot be done at the
+     * first allocation, which may come from a sanitizer whose sigaction is not ready. */
+    if (host_header() == NULL && settings_select_host())
+        requests_install_signal();
     hooks_install_for_check();
     settings_export_tree();
     errno = saved;

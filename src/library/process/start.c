@@ -81,8 +81,7 @@ static void start(void)
         scan_info_init();
         cpu_sampler_start();
     }
-    /* Also where set-up failed: the signal would kill a host that its user thinks is profiled. */
-    if (is_new_program && settings_select_host())
+    if (is_new_program && is_profiled)
         requests_install_signal();
     hook_guard_refresh_threads();
 }
