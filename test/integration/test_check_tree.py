@@ -53,6 +53,11 @@ def test_a_leak_before_an_exec_is_found(starter, before):
     assert (result["limits"]["leak"]["value"], result["problems"]) == (1000, [])
 
 
+def test_a_programs_own_suppressions_hold_at_an_exec(starter):
+    command = [starter, "lose", "execv", "/bin/true"]
+    heapledger("check", "--", *command, env={"KNOWN_LEAKS": "leak:^lose$"})
+
+
 def test_a_program_goes_on_after_an_exec_that_fails(starter):
     result = verdict("--", starter, "lose", "execv", "/etc/passwd", "lose", status=1)
     assert (result["limits"]["leak"]["value"], result["executed"]) == (2000, 0)

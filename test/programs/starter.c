@@ -13,6 +13,12 @@
 static void *volatile kept;
 static void *volatile *volatile holder;
 
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+const char *__lsan_default_suppressions(void)
+{
+    return getenv("KNOWN_LEAKS");
+}
+
 SITE static void lose(size_t size)
 {
     keep(malloc(size));

@@ -7,6 +7,7 @@
 #include "library/process/exit.h"
 #include "library/process/fork.h"
 #include "library/process/programs.h"
+#include "library/record/annotations.h"
 #include "library/time/cpu_timers.h"
 #include "library/time/time_queue.h"
 
@@ -77,8 +78,10 @@ static void begin_exec(struct exec_attempt *attempt, struct exec_target target, 
 {
     bool scans = settings->options.scan && host_header() != NULL && host_is_caller();
     if ((scans || programs_are_noted()) && !is_missing(target)) {
-        if (scans)
+        if (scans) {
+            annotations_ask_program();
             requests_scan_before_exec();
+        }
         attempt->is_scanned = scans;
         const char *file = target.file[0] != '\0'
                                ? target.file
