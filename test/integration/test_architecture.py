@@ -28,7 +28,8 @@ HOOKS = """malloc calloc realloc free posix_memalign aligned_alloc memalign vall
     __lsan_unregister_root_region __lsan_do_leak_check __lsan_do_recoverable_leak_check
     free_sized free_aligned_sized _exit _Exit _Fork execl execle execlp execv execve execveat execvp
     execvpe fexecve prctl pthread_setname_np dlmopen
-    __cyg_profile_func_enter __cyg_profile_func_exit heapledger_table_1 mmap mmap64 munmap mremap""".split()
+    __cyg_profile_func_enter __cyg_profile_func_exit heapledger_table_1 mmap mmap64 munmap mremap
+    mprotect shmat shmdt""".split()
 
 
 def module_of(path):

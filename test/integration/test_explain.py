@@ -123,7 +123,7 @@ def test_mappings_stacks_files_and_static_data_each_have_their_row(explain, allo
         assert size - 1 < (account[key] - bare[key]) / MIB < size + 4, key
     assert account.is_explained()
     sites = [(site["function"], site["bytes"]) for site in account.json["mapped_sites"]]
-    assert sites == [("mapping", 32 * MIB), ("mapping", MIB)]
+    assert sites == [("mapping", 32 * MIB), ("mapping", MIB), ("mapping", MIB)]
 
 
 @both_allocators

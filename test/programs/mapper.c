@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/shm.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -42,6 +43,32 @@ SITE static char *moved(char *old, long old_size, long size, char *to)
     return start;
 }
 
+SITE static void opened(char *start, long size)
+{
+    assert(mprotect(start, size, RW) == 0);
+}
+
+SITE static char *attached(long size)
+{
+    int id = shmget(IPC_PRIVATE, size, 0600);
+    char *start = shmat(id, NULL, 0);
+    assert(start != MAP_FAILED && shmctl(id, IPC_RMID, NULL) == 0);
+    return start;
+}
+
+static void protect_and_attach(void)
+{
+    errno = EDOM;
+    char *start = reserved(NULL, 100 * PAGE);
+    committed(start + 10 * PAGE, 2 * PAGE);
+    opened(start + 5 * PAGE, 19 * PAGE + 1);
+    opened(start + 5 * PAGE, 3 * PAGE);
+    assert(mprotect(start + 9 * PAGE, 6 * PAGE, PROT_NONE) == 0);
+    attached(10 * PAGE + 1);
+    assert(shmdt(attached(30 * PAGE)) == 0 && errno == EDOM);
+    assert(mprotect(start + 1, PAGE, RW) == -1 && errno == EINVAL);
+}
+
 SITE static void failing(char *mapped)
 {
     assert(mmap(NULL, 1L << 60, RW, ANONYMOUS, -1, 0) == MAP_FAILED && errno == ENOMEM);
@@ -59,6 +86,7 @@ static void every_way(void)
     large_offsets(NULL, 3 * PAGE);
     shared(NULL, 4 * PAGE);
     committed(reserved(NULL, 1000 * PAGE) + 10 * PAGE, 7 * PAGE);
+    protect_and_attach();
 
     char *under = covered(NULL, 50 * PAGE);
     covering(under + PAGE, 6 * PAGE);

@@ -1,6 +1,7 @@
 """Reads a profile the way users do: through `go tool pprof`."""
 
 import functools
+import gzip
 import os
 import re
 import subprocess
@@ -60,10 +61,22 @@ def read_locations(text):
     return locations
 
 
+def raw_text(path, filters):
+    """With whole stacks: a further field 7, drop_frames, overrides the file's own."""
+    if not os.path.isfile(path):
+        return pprof("-raw", *filters, path)
+    with open(path, "rb") as file, tempfile.NamedTemporaryFile() as copy:
+        content = file.read()
+        no_drops = bytes([7 << 3, 0])
+        copy.write(content + (gzip.compress(no_drops) if content[:2] == b"\x1f\x8b" else no_drops))
+        copy.flush()
+        return pprof("-raw", *filters, copy.name)
+
+
 class Profile:
     def __init__(self, path, *filters):
         self.path = path
-        head, rest = pprof("-raw", *filters, path).split("Samples:\n")
+        head, rest = raw_text(path, filters).split("Samples:\n")
         samples, rest = rest.split("Locations\n")
         locations, mappings = rest.split("Mappings\n")
         self.comments = re.findall(r"^Comment: (.*)", head, re.MULTILINE)

@@ -126,8 +126,8 @@ TEST(a_merge_for_a_difference_negates_and_labels_the_base)
     struct profile change, old;
     make(&change, 1, 2, "a", 10);
     make(&old, 1, 1, "a", 25);
-    assert_true(
-        merge_profile(&change, &old, (struct merge_options){MERGE_BASE_LABEL, "true", true}));
+    assert_true(merge_profile(&change, &old,
+                              (struct merge_options){MERGE_BASE_LABEL, "true", true, false}));
     assert_int_equal(total_of(&change, "inuse_space"), -15);
     assert_null(profile_find_label(&change, change.samples.at[0].labels, MERGE_BASE_LABEL));
     assert_non_null(profile_find_label(&change, change.samples.at[1].labels, MERGE_BASE_LABEL));

@@ -206,6 +206,34 @@ static void last_minute_leak(void)
         allocate(100);
 }
 
+/* As under a JIT, where each tier of a caller makes a new stack. */
+static void leak_that_moves_halfway(void)
+{
+    allocate_on(step >= STEPS / 2, 400);
+}
+
+static void leak_that_moves_late(void)
+{
+    allocate_on(step >= STEPS * 8 / 10, 400);
+}
+
+static void leak_that_moves_often(void)
+{
+    allocate_on(step < STEPS / 4 ? 0 : step < STEPS / 2 ? 1 : (uint32_t)step / 100, 400);
+}
+
+static void table_that_moves_and_fills(void)
+{
+    if (step < STEPS * 7 / 10)
+        allocate_on(step >= STEPS * 3 / 10, 400);
+}
+
+static void leak_beside_a_table(void)
+{
+    filling_table();
+    allocate_on(1, 400);
+}
+
 typedef void pattern(void);
 
 struct site_verdict {
@@ -416,6 +444,24 @@ TEST(trend_of_a_leak_with_one_block_in_each_stack_is_one_finding)
     assert_grows(verdict, 64.0 / 8, 0.05);
     /* The stacks from the first fifth of the life count as start-up. */
     assert_near((double)verdict.finding.live / (64.0 / 8 * STEPS), 0.8, 0.03);
+}
+
+TEST(trend_of_a_leak_whose_stack_changes_is_one_finding_with_all_its_bytes)
+{
+    pattern *patterns[] = {leak_that_moves_halfway, leak_that_moves_late, leak_that_moves_often};
+    for (size_t i = 0; i < COUNT_OF(patterns); i++) {
+        struct site_verdict verdict = judge(patterns[i]);
+        assert_grows(verdict, 400, 0.02);
+        assert_int_equal(verdict.finding.live, 400 * (STEPS + 1));
+    }
+}
+
+TEST(trend_of_a_table_is_not_growing_because_it_moves_or_shares_its_site_with_a_leak)
+{
+    assert_int_equal(judge(table_that_moves_and_fills).trend, TREND_STEADY);
+    struct site_verdict verdict = judge(leak_beside_a_table);
+    assert_int_equal(verdict.findings, 2);
+    assert_int_equal(verdict.finding.live, 400 * (STEPS + 1));
 }
 
 TEST(trend_of_a_buffer_that_grows_by_realloc_is_growing)

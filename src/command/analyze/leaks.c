@@ -43,7 +43,23 @@ static int fastest_first(const void *a, const void *b)
     return order != 0 ? order : COMPARE(first->stack, second->stack);
 }
 
-static leaks_growth_list find_growths(const struct query *query, bool stopped)
+/* For each stack, whether it holds no blocks, so that a finding for it is one of mappings.
+ * mapped_space would not tell, as a merge drops it for a process that has ended. */
+static bool *find_mapping_stacks(const struct profile *profile)
+{
+    static const char *const types[] = {"inuse_objects", "inuse_space", "exit_objects",
+                                        "exit_space"};
+    bool *maps = NEW(bool, profile->stacks.count);
+    memset(maps, true, profile->stacks.count * sizeof *maps);
+    for (size_t i = 0; i < COUNT_OF(types); i++) {
+        int type = profile_find_type(profile, types[i]);
+        for (size_t j = 0; type >= 0 && j < profile->samples.count; j++)
+            maps[profile->samples.at[j].stack] &= profile_values(profile, j)[type] == 0;
+    }
+    return maps;
+}
+
+static leaks_growth_list find_growths(const struct query *query, const bool *maps, bool stopped)
 {
     leaks_growth_list list = {0};
     VECTOR_FOR_EACH (finding, &query->profile->findings)
@@ -55,12 +71,17 @@ static leaks_growth_list find_growths(const struct query *query, bool stopped)
     AUTO(map_free) struct map by_site = {0};
     VECTOR_FOR_EACH (growth, &list) {
         uint32_t *slot = map_slot(&by_site, query_site_key(query, growth->site));
+        struct callers_part part = {growth->finding.stack, growth->finding.live,
+                                    growth->finding.blocks};
         if (*slot != 0) {
             add_finding(&list.at[*slot - 1].finding, &growth->finding);
         } else {
             *slot = (uint32_t)by_site.count;
             list.at[*slot - 1] = *growth;
         }
+        struct leaks_growth *sum = &list.at[*slot - 1];
+        sum->mapped_bytes = profile_sum(sum->mapped_bytes, maps[part.stack] ? part.bytes : 0);
+        *VECTOR_ADD(&sum->parts) = part;
     }
     list.count = by_site.count;
     VECTOR_SORT(&list, fastest_first);
@@ -73,22 +94,32 @@ struct leaks_builder {
 };
 
 static void add_blocks(struct leaks_builder *builder, const struct query *query,
-                       struct leaks_blocks more, text_id holder)
+                       struct callers_part more, text_id holder, bool is_indirect)
 {
-    uint32_t *slot =
-        map_slot(&builder->by_key, hash_step(query_site_key(query, more.site), holder));
+    struct site site = query_site_of(query, more.stack);
+    uint32_t *slot = map_slot(&builder->by_key, hash_step(query_site_key(query, site), holder));
     if (*slot == 0) {
-        *VECTOR_ADD(&builder->list) = (struct leaks_blocks){more.site, holder, .stack = more.stack};
+        *VECTOR_ADD(&builder->list) = (struct leaks_blocks){site, .holder = holder};
         *slot = (uint32_t)builder->list.count;
     }
     struct leaks_blocks *sum = &builder->list.at[*slot - 1];
     sum->bytes = profile_sum(sum->bytes, more.bytes);
     sum->blocks = profile_sum(sum->blocks, more.blocks);
-    sum->indirect_bytes = profile_sum(sum->indirect_bytes, more.indirect_bytes);
-    if (more.bytes > sum->max_sample_bytes) {
-        sum->max_sample_bytes = more.bytes;
-        sum->stack = more.stack;
-    }
+    sum->indirect_bytes = profile_sum(sum->indirect_bytes, is_indirect ? more.bytes : 0);
+    /* A stack's samples mostly come together. */
+    struct callers_part *last = sum->parts.count > 0 ? &sum->parts.at[sum->parts.count - 1] : NULL;
+    if (last != NULL && last->stack == more.stack)
+        *last = (struct callers_part){more.stack, profile_sum(last->bytes, more.bytes),
+                                      profile_sum(last->blocks, more.blocks)};
+    else
+        *VECTOR_ADD(&sum->parts) = more;
+}
+
+static void free_blocks(leaks_blocks_list *list)
+{
+    VECTOR_FOR_EACH (blocks, list)
+        free(blocks->parts.at);
+    free(list->at);
 }
 
 static int largest_first(const void *a, const void *b)
@@ -96,7 +127,7 @@ static int largest_first(const void *a, const void *b)
     const struct leaks_blocks *first = a;
     const struct leaks_blocks *second = b;
     int order = COMPARE(second->bytes, first->bytes);
-    return order != 0 ? order : COMPARE(first->stack, second->stack);
+    return order != 0 ? order : COMPARE(first->parts.at->stack, second->parts.at->stack);
 }
 
 static leaks_blocks_list finish(struct leaks_builder *builder)
@@ -115,25 +146,48 @@ static enum trend trend_of(const struct profile *profile, size_t sample)
     return trend;
 }
 
-/* `holders` comes largest first, so the first that is met for a site holds the most. */
-static void name_holders(const struct query *query, leaks_growth_list growths,
-                         leaks_blocks_list holders)
+/* The largest holder comes first. */
+static void add_holder(struct leaks_growth *growth, const struct leaks_blocks *blocks, text_id lost)
 {
-    if (growths.count == 0)
-        return;
-    AUTO(map_free) struct map by_site = {0};
-    for (uint32_t i = 0; i < growths.count; i++)
-        *map_slot(&by_site, query_site_key(query, growths.at[i].site)) = i + 1;
-    VECTOR_FOR_EACH (blocks, &holders) {
-        uint32_t found = map_find(&by_site, query_site_key(query, blocks->site));
-        if (found != 0 && growths.at[found - 1].holder == 0)
-            growths.at[found - 1].holder = blocks->holder;
-        if (found != 0 && blocks->holder == profile_text(query->profile, "lost"))
-            growths.at[found - 1].lost_bytes = blocks->bytes;
+    if (blocks->holder == lost) {
+        growth->lost_bytes = blocks->bytes;
+        growth->holder = growth->holder != 0 ? growth->holder : lost;
+    } else if (blocks->holder != 0) {
+        growth->has_other_holders = growth->held_bytes != 0;
+        growth->holder = growth->has_other_holders ? growth->holder : blocks->holder;
+        growth->held_bytes = profile_sum(growth->held_bytes, blocks->bytes);
     }
 }
 
-static void read_labels(struct leaks *leaks, const struct query *query, int space, int objects)
+/* One finding can stand for many stacks, so the samples tell better whose the heap's bytes are. */
+static void add_growing_blocks(const struct query *query, const bool *maps,
+                               leaks_growth_list growths, leaks_blocks_list growing)
+{
+    AUTO(map_free) struct map by_site = {0};
+    AUTO_FREE bool *has_samples = NEW(bool, growths.count);
+    for (uint32_t i = 0; i < growths.count; i++)
+        *map_slot(&by_site, query_site_key(query, growths.at[i].site)) = i + 1;
+    VECTOR_FOR_EACH (blocks, &growing) {
+        uint32_t found = map_find(&by_site, query_site_key(query, blocks->site));
+        if (found == 0 || growths.count == 0)
+            continue;
+        struct leaks_growth *growth = &growths.at[found - 1];
+        add_holder(growth, blocks, profile_text(query->profile, "lost"));
+        if (!has_samples[found - 1]) {
+            size_t kept = 0;
+            VECTOR_FOR_EACH (part, &growth->parts)
+                if (maps[part->stack])
+                    growth->parts.at[kept++] = *part;
+            growth->parts.count = kept;
+            has_samples[found - 1] = true;
+        }
+        VECTOR_FOR_EACH (part, &blocks->parts)
+            *VECTOR_ADD(&growth->parts) = *part;
+    }
+}
+
+static void read_labels(struct leaks *leaks, const struct query *query, const bool *maps, int space,
+                        int objects)
 {
     struct profile *profile = query->profile;
     struct leaks_builder lost = {0};
@@ -156,47 +210,52 @@ static void read_labels(struct leaks *leaks, const struct query *query, int spac
         enum trend trend = trend_of(profile, i);
         leaks->has_trends |= trend != 0;
         amount_add(&leaks->by_trend[trend], amount_of_sample(type, i));
-        uint32_t stack = profile->samples.at[i].stack;
-        struct leaks_blocks blocks = {query_site_of(query, stack), .stack = stack,
-                                      .bytes = values[space], .blocks = values[objects]};
-        if (trend == TREND_UNKNOWN)
-            add_blocks(&unjudged, query, blocks, 0);
-        if (label_text(profile, i, "reach") == 0)
-            continue;
-        leaks->is_scanned = true;
-        if (strcmp(leaks_label(profile, i, "reach"), "indirect") == 0)
-            blocks.indirect_bytes = blocks.bytes;
+        struct callers_part part = {profile->samples.at[i].stack, values[space], values[objects]};
         bool is_lost = leaks_is_lost(profile, i);
         text_id holder =
             is_lost ? profile_text(profile, "lost") : label_text(profile, i, "held_by");
-        add_blocks(is_lost ? &lost : &held, query, blocks, is_lost ? 0 : holder);
-        if (trend == TREND_GROWING && holder != 0)
-            add_blocks(&growing, query, blocks, holder);
+        if (trend == TREND_UNKNOWN)
+            add_blocks(&unjudged, query, part, 0, false);
+        if (trend == TREND_GROWING)
+            add_blocks(&growing, query, part, holder, false);
+        if (label_text(profile, i, "reach") == 0)
+            continue;
+        leaks->is_scanned = true;
+        add_blocks(is_lost ? &lost : &held, query, part, is_lost ? 0 : holder,
+                   strcmp(leaks_label(profile, i, "reach"), "indirect") == 0);
     }
     leaks->lost = finish(&lost);
     leaks->held = finish(&held);
     leaks->unjudged = finish(&unjudged);
-    AUTO_FREE leaks_blocks_list holders = finish(&growing);
-    name_holders(query, leaks->growing, holders);
+    AUTO(free_blocks) leaks_blocks_list holders = finish(&growing);
+    add_growing_blocks(query, maps, leaks->growing, holders);
 }
 
 struct leaks leaks_find(const struct query *query)
 {
+    AUTO_FREE bool *maps = find_mapping_stacks(query->profile);
     struct leaks leaks = {.is_scanned = facts_support(query->profile, CLAIM_LEAKS),
-                          .growing = find_growths(query, false),
-                          .stopped = find_growths(query, true)};
+                          .growing = find_growths(query, maps, false),
+                          .stopped = find_growths(query, maps, true)};
     int space = profile_find_type(query->profile, "inuse_space");
     int objects = profile_find_type(query->profile, "inuse_objects");
     if (space >= 0 && objects >= 0 && !query->is_diff)
-        read_labels(&leaks, query, space, objects);
+        read_labels(&leaks, query, maps, space, objects);
     return leaks;
+}
+
+static void free_growths(leaks_growth_list *list)
+{
+    VECTOR_FOR_EACH (growth, list)
+        free(growth->parts.at);
+    free(list->at);
 }
 
 void leaks_free(struct leaks *leaks)
 {
-    free(leaks->growing.at);
-    free(leaks->stopped.at);
-    free(leaks->lost.at);
-    free(leaks->held.at);
-    free(leaks->unjudged.at);
+    free_growths(&leaks->growing);
+    free_growths(&leaks->stopped);
+    free_blocks(&leaks->lost);
+    free_blocks(&leaks->held);
+    free_blocks(&leaks->unjudged);
 }

@@ -2,7 +2,7 @@
  * analyze/gate and the reports. */
 #pragma once
 
-#include "command/analyze/query.h"
+#include "command/analyze/callers.h"
 
 /* A site whose live bytes grow, or grew and then stopped. */
 /* The `held_by` label of blocks that may be lost, as only memory that may be free points to them.
@@ -12,16 +12,19 @@
 struct leaks_growth {
     struct site site;
     struct finding finding; /* summed over the site's stacks; the fastest gives stack and times */
-    text_id holder;         /* after a scan, what holds most of its bytes; "lost" if nothing does */
-    int64_t lost_bytes;     /* given apart, as a small lost part may be all of the growth */
+    callers_parts parts;
+    int64_t mapped_bytes; /* the part of its bytes that is in mappings, and not in the heap */
+    int64_t lost_bytes;   /* the rest is from a scan */
+    int64_t held_bytes;
+    text_id holder; /* of the largest part of `held_bytes`; "lost" if all is lost */
+    bool has_other_holders;
 };
 
 /* The live blocks of one site, or of one site and holder. */
 struct leaks_blocks {
     struct site site;
     text_id holder; /* only in `held` */
-    uint32_t stack; /* of the largest sample */
-    int64_t max_sample_bytes;
+    callers_parts parts;
     int64_t bytes; /* these two include the indirectly lost blocks */
     int64_t blocks;
     int64_t indirect_bytes;

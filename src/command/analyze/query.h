@@ -45,6 +45,10 @@ struct site query_site_of(const struct query *query, uint32_t stack);
 /* `line` is an index into the profile's lines. */
 struct site query_site_at(const struct query *query, uint32_t line);
 
+/* Whether the stack's site lacks debug information and is likely to hide inlined functions, as
+ * Rust's do. */
+bool query_may_be_inlined(const struct query *query, uint32_t stack);
+
 /* A hash that is equal for sites which the query counts as one. */
 uint64_t query_site_key(const struct query *query, struct site site);
 

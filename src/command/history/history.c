@@ -62,6 +62,16 @@ static void count_block(void *argument, const struct live_block *block)
     history_count(argument, block->site, block->space);
 }
 
+/* Mappings have trends, but are no part of the live bytes. */
+static void count_mapping(void *argument, const struct live_block *mapping)
+{
+    struct history *history = argument;
+    const struct ledger_site *site =
+        mapping->site != 0 ? reader_site(history->code->reader, mapping->site) : NULL;
+    if (site != NULL)
+        stack_history_count(&history->stacks, ACQUIRE(&site->context), mapping->size);
+}
+
 /* Adds to the total, and keeps the largest shares, largest first. */
 static void add_share(struct journal_point *point, struct history_caller caller)
 {
@@ -140,13 +150,14 @@ void history_observe(struct history *history, struct reader *reader)
     uint64_t start = os_now(CLOCK_THREAD_CPUTIME_ID);
     int64_t time = (int64_t)os_now(CLOCK_REALTIME);
     int error = reader_begin_snapshot(reader);
-    if (error == 0)
-        reader_visit_kinds(
-            reader,
-            (struct reader_visitors){{[CELL_HEAP] = count_block, [CELL_POOL] = count_block}},
-            history);
-    reader_end_snapshot(reader);
     history_follow_round(history);
+    if (error == 0)
+        reader_visit_kinds(reader,
+                           (struct reader_visitors){{[CELL_HEAP] = count_block,
+                                                     [CELL_POOL] = count_block,
+                                                     [CELL_MAPPING] = count_mapping}},
+                           history);
+    reader_end_snapshot(reader);
     if (error == 0) {
         add_point(history, time, true);
         stack_history_end_point(&history->stacks, time);

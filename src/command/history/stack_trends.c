@@ -6,11 +6,15 @@
 
 enum { MAX_FINDINGS = 1000, MAX_SLOT_SIZE = 64 };
 
+/* The share of the life by which a stack's start may precede the end of the one that it follows. */
+#define HANDOVER 0.075
+
 struct judged_stack {
     struct stack_evidence now;
     uint32_t context;
     uint32_t next; /* one more than the index of the next in its group */
     enum trend trend;
+    uint32_t candidate; /* one more than the index of the one that it is part of */
 };
 
 /* A finding, which may_be_full can still withdraw. */
@@ -18,6 +22,7 @@ struct finding_candidate {
     struct finding finding;
     uint32_t first; /* the first stack of its group, counted like `next` */
     bool by_doubling;
+    bool is_replaced; /* by one for its whole site */
 };
 
 typedef VECTOR(struct finding_candidate) candidate_list;
@@ -47,6 +52,15 @@ struct stack_evidence *stack_trends_evidence(struct stack_trends *trends, uint32
     return &trends->list.at[*slot - 1].now;
 }
 
+void stack_trends_add_mapping(struct stack_trends *trends, uint32_t stack,
+                              const struct live_block *mapping)
+{
+    struct stack_evidence *evidence = stack_trends_evidence(trends, stack);
+    evidence->live += (double)mapping->size;
+    evidence->blocks++;
+    evidence->born[stack_trends_generation_of(trends, mapping->birth)] += (double)mapping->size;
+}
+
 static bool read_evidence(const struct stack_trends *trends, const struct judged_stack *stack,
                           struct trend_evidence *evidence)
 {
@@ -64,9 +78,8 @@ static int64_t round_clamped(double number)
     return number > 0 ? llround(MIN(number, 1e18)) : 0;
 }
 
-static struct finding_candidate candidate_for(const struct stack_trends *trends, uint32_t first,
-                                              const struct trend_evidence *evidence,
-                                              struct trend_verdict verdict)
+static void add_candidate(struct stack_trends *trends, candidate_list *candidates, uint32_t first,
+                          const struct trend_evidence *evidence, struct trend_verdict verdict)
 {
     struct finding finding = {
         .has_stopped = verdict.has_stopped,
@@ -83,13 +96,17 @@ static struct finding_candidate candidate_for(const struct stack_trends *trends,
     double live = 0;
     double largest = -1;
     for (uint32_t at = first; at != 0; at = trends->list.at[at - 1].next) {
-        const struct judged_stack *member = &trends->list.at[at - 1];
+        struct judged_stack *member = &trends->list.at[at - 1];
+        if (member->candidate != 0 && member->candidate <= candidates->count)
+            candidates->at[member->candidate - 1].is_replaced = true;
+        member->candidate = (uint32_t)candidates->count + 1;
         live += member->now.live;
         finding.stack = member->now.live > largest ? member->context : finding.stack;
         largest = MAX(largest, member->now.live);
     }
     finding.live = round_clamped(live);
-    return (struct finding_candidate){finding, first, verdict.by_doubling};
+    *VECTOR_ADD(candidates) =
+        (struct finding_candidate){finding, first, verdict.by_doubling, false};
 }
 
 static void set_trend(struct stack_trends *trends, uint32_t first, enum trend trend,
@@ -113,7 +130,7 @@ static void judge_group(struct stack_trends *trends, uint32_t first, candidate_l
     struct trend_verdict verdict = trend_judge(&sum);
     set_trend(trends, first, verdict.trend, verdict.trend != TREND_GROWING);
     if (verdict.trend == TREND_GROWING || verdict.has_stopped)
-        *VECTOR_ADD(candidates) = candidate_for(trends, first, &sum, verdict);
+        add_candidate(trends, candidates, first, &sum, verdict);
 }
 
 /* A leak may be spread over many stacks of one caller, as in an interpreter, with too little in
@@ -130,7 +147,7 @@ static void judge_all(struct stack_trends *trends, candidate_list *candidates)
         struct trend_verdict verdict = trend_judge(&evidence);
         stack->trend = verdict.trend;
         if (verdict.trend == TREND_GROWING || verdict.has_stopped) {
-            *VECTOR_ADD(candidates) = candidate_for(trends, index + 1, &evidence, verdict);
+            add_candidate(trends, candidates, index + 1, &evidence, verdict);
         } else if (verdict.trend == TREND_UNKNOWN ||
                    (verdict.trend == TREND_STEADY && !verdict.has_fallen &&
                     evidence.now.freed < evidence.now.live)) {
@@ -149,13 +166,90 @@ static void judge_all(struct stack_trends *trends, candidate_list *candidates)
             judge_group(trends, *first, candidates);
 }
 
+/* A stack that has stopped growing, and those of the same caller that may have taken over. */
+struct relay {
+    double stopped; /* when the first of them stopped, in seconds */
+    struct trend_evidence sum;
+    VECTOR(uint32_t) stacks; /* indices */
+};
+
+/* A stack that was growing or full well before the other stopped has a story of its own. */
+static bool joins_relay(const struct judged_stack *stack, const struct trend_evidence *evidence,
+                        const candidate_list *candidates, double stopped)
+{
+    double earliest = stopped - HANDOVER * evidence->life;
+    if (stack->candidate != 0) {
+        const struct finding *finding = &candidates->at[stack->candidate - 1].finding;
+        return finding->has_stopped || (double)finding->since / 1e9 >= earliest;
+    }
+    for (size_t i = 0; i < evidence->count && evidence->times[i] < earliest; i++)
+        if (evidence->minima[i] != 0)
+            return false;
+    return true;
+}
+
+static void judge_relay(struct stack_trends *trends, const struct relay *relay,
+                        candidate_list *candidates)
+{
+    struct trend_verdict verdict = trend_judge(&relay->sum);
+    if (verdict.trend != TREND_GROWING ||
+        verdict.since > relay->stopped - HANDOVER * relay->sum.life)
+        return;
+    uint32_t first = 0;
+    VECTOR_FOR_EACH (index, &relay->stacks) {
+        trends->list.at[*index].next = first;
+        first = *index + 1;
+    }
+    set_trend(trends, first, TREND_GROWING, false);
+    add_candidate(trends, candidates, first, &relay->sum, verdict);
+}
+
+/* A leak moves to a new stack when a JIT compiles one of its callers. The old stack then stops, but
+ * its site does not, so such stacks are judged again together with their successors. */
+static void judge_relays(struct stack_trends *trends, candidate_list *candidates)
+{
+    AUTO(map_free) struct map by_caller = {0};
+    AUTO_FREE VECTOR(struct relay) relays = {0};
+    VECTOR_FOR_EACH (candidate, candidates) {
+        if (!candidate->finding.has_stopped)
+            continue;
+        uint32_t *slot =
+            map_slot(&by_caller, history_caller_of(trends->history, candidate->finding.stack));
+        if (*slot == 0 || relays.count == 0) {
+            *VECTOR_ADD(&relays) = (struct relay){.stopped = INFINITY};
+            *slot = (uint32_t)relays.count;
+        }
+        struct relay *relay = &relays.at[*slot - 1];
+        relay->stopped = MIN(relay->stopped, (double)candidate->finding.until / 1e9);
+    }
+    for (uint32_t index = 0; relays.count > 0 && index < trends->list.count; index++) {
+        const struct judged_stack *stack = &trends->list.at[index];
+        uint32_t found = map_find(&by_caller, history_caller_of(trends->history, stack->context));
+        struct trend_evidence evidence;
+        if (found == 0 || !read_evidence(trends, stack, &evidence) ||
+            !joins_relay(stack, &evidence, candidates, relays.at[found - 1].stopped))
+            continue;
+        struct relay *relay = &relays.at[found - 1];
+        if (relay->stacks.count == 0)
+            relay->sum = evidence;
+        else
+            trend_add(&relay->sum, &evidence);
+        *VECTOR_ADD(&relay->stacks) = index;
+    }
+    VECTOR_FOR_EACH (relay, &relays) {
+        judge_relay(trends, relay, candidates);
+        free(relay->stacks.at);
+    }
+}
+
 /* A hash table's array doubles as entries are added. If a stack that could be those entries has
  * stopped growing since the last doubling, the array may have stopped too. */
 static bool may_be_full(const candidate_list *candidates, const struct finding *array)
 {
     VECTOR_FOR_EACH (candidate, candidates) {
         const struct finding *other = &candidate->finding;
-        if (other->has_stopped && other->blocks >= array->live / MAX_SLOT_SIZE &&
+        if (other->has_stopped && !candidate->is_replaced &&
+            other->blocks >= array->live / MAX_SLOT_SIZE &&
             other->until >= array->until - array->life / 20)
             return true;
     }
@@ -175,7 +269,10 @@ void stack_trends_judge(struct stack_trends *trends)
     struct profile *profile = trends->profile;
     AUTO_FREE candidate_list candidates = {0};
     judge_all(trends, &candidates);
+    judge_relays(trends, &candidates);
     VECTOR_FOR_EACH (candidate, &candidates) {
+        if (candidate->is_replaced)
+            continue;
         if (candidate->by_doubling && may_be_full(&candidates, &candidate->finding))
             set_trend(trends, candidate->first, TREND_UNKNOWN, false);
         else

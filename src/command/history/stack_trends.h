@@ -29,6 +29,10 @@ static inline size_t stack_trends_generation_of(const struct stack_trends *trend
  * ledger, which is also its index in the profile. */
 struct stack_evidence *stack_trends_evidence(struct stack_trends *trends, uint32_t stack);
 
+/* Adds one of the program's own mappings to a stack's evidence. They are never sampled. */
+void stack_trends_add_mapping(struct stack_trends *trends, uint32_t stack,
+                              const struct live_block *mapping);
+
 /* Judges the stacks, and adds the findings to the profile. */
 void stack_trends_judge(struct stack_trends *trends);
 

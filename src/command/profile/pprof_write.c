@@ -4,8 +4,11 @@
 
 #include "command/profile/facts.h"
 #include "command/profile/pprof_samples.h"
+#include "command/profile/wrappers.h"
 #include "command/util/file.h"
 #include "profile.pb-c.h"
+
+#include <string.h>
 
 /* Starts the initializer of a message. The fields that it leaves out are 0, and are not written. */
 #define MESSAGE(name) .base = PROTOBUF_C_MESSAGE_INIT(&pprof__##name##__descriptor)
@@ -50,6 +53,15 @@ static void put_summary(struct pprof_writer *writer)
     summary.period = profile->period;
     summary.default_sample_type = profile->default_type;
     put(writer, &summary);
+}
+
+/* Has pprof blame the callers of operator new and the like. The text goes after all others. */
+static void put_drop_frames(struct pprof_writer *writer)
+{
+    ProtobufCBinaryData text = {strlen(WRAPPERS_DROP_FRAMES), (uint8_t *)WRAPPERS_DROP_FRAMES};
+    PUT_ONE(writer, string_table, text);
+    put(writer, &(Pprof__Profile){MESSAGE(profile),
+                                  .drop_frames = (int64_t)writer->profile->strings.items.count});
 }
 
 static void put_mapping(struct pprof_writer *writer, size_t index)
@@ -227,6 +239,9 @@ byte_list pprof_encode(const struct profile *profile)
     put_summary(&writer);
     VECTOR_FOR_EACH (string, &profile->strings.items)
         PUT_ONE(&writer, string_table, ((ProtobufCBinaryData){string->size, string->bytes}));
+    if (profile_find_type(profile, "inuse_space") >= 0 ||
+        profile_find_type(profile, "alloc_space") >= 0)
+        put_drop_frames(&writer);
     for (size_t i = 0; i < profile->mappings.count; i++)
         put_mapping(&writer, i);
     for (size_t i = 0; i < profile->functions.items.count; i++)

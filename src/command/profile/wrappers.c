@@ -13,7 +13,8 @@ static const char *const WRAPPERS[] = {
     "alloc::vec::*", "core::fmt::*", "core::iter::*", "core::ops::*", "core::option::*",
     "core::result::*",
     "hashbrown::*", "<alloc::*", "<core::*", "<std::*", "<hashbrown::*",
-    "<* as alloc::*", "__rust_*alloc*", "__rdl_*",
+    "<* as alloc::*", "__rust_*alloc*", "__rdl_*", "__rg_*", "__rustc*::__r*alloc*",
+    "<* as core::alloc::*", "core::alloc::*",
     "malloc", "calloc", "realloc", "reallocarray", "strdup", "strndup", "wcsdup", "asprintf",
     "vasprintf", "__asprintf_chk", "__vasprintf_*", "getline", "getdelim",
     "xmalloc", "xcalloc", "xrealloc", "xreallocarray", "xzalloc", "xmallocz", "xnmalloc", "xmemdup*",
@@ -25,10 +26,36 @@ static const char *const WRAPPERS[] = {
     "g_strndup", "g_memdup*", "Perl_safesys*alloc",
     "CRYPTO_malloc", "CRYPTO_zalloc", "CRYPTO_realloc", "sqlite3Malloc", "sqlite3_malloc*",
     "sqlite3_realloc*", "ngx_alloc", "ngx_calloc", "ngx_memalign", "ruby_x*alloc*",
+    "palloc", "palloc0", "palloc_*", "repalloc", "repalloc0", "repalloc_*", "pstrdup", "pnstrdup",
+    "psprintf", "MemoryContextAlloc*", "MemoryContextStrdup", "AllocSetAlloc*", "AllocSetRealloc",
+    "AllocSetContextCreate*", "GenerationAlloc*", "GenerationRealloc", "SlabAlloc*", "BumpAlloc*",
+    "pg_malloc*", "pg_realloc", "pg_strdup",
     "runtime.mallocgc", "runtime.newobject", "runtime.makeslice", "runtime.growslice",
     "\\[guessed\\]",
 };
+
+/* These call the program's code, which the compiler may inline into them. */
+static const char *const RUNNERS[] = {
+    "std::sys*::__rust_begin_short_backtrace*", "core::ops::function::*", "<* as core::ops::function::*",
+    "std::thread::_State_impl<*>::_M_run*", "std::_Function_handler<*>::_M_invoke*",
+};
 // clang-format on
+
+/* Rust's outermost frame in a thread. Beyond it lies only the C library. */
+static const char *const THREAD_STARTS[] = {"*std::sys::*::thread_start"};
+
+static const char *const ALLOCATOR_ENTRIES[] = {"__rust_*alloc*", "__rg_*alloc*",
+                                                "__rustc*::__r*alloc*",
+                                                "<* as core::alloc::global::GlobalAlloc>::*"};
+
+const char WRAPPERS_DROP_FRAMES[] =
+    "operator new(\\[\\])?|"
+    "(std|__gnu_cxx)::(\\w+::)?(\\w*allocator\\w*(<.*>)?::allocate|_Vector_base(<.*>)?::_M_"
+    "allocate|"
+    "__libcpp_(allocate|operator_new).*)|"
+    "(__rustc.*::)?__(rust|rdl|rg)_\\w*alloc\\w*|<?alloc::(alloc|raw_vec)::.*|"
+    "<.* as core::alloc::global::GlobalAlloc>::.*|"
+    "x(m|c|re)alloc|x?strn?dup";
 
 /* An inlined function may have only the last part of its name, so its file has to tell. */
 static const char *const LIBRARY_FILES[] = {"*/include/c++/*", "*/library/alloc/src/*",
@@ -42,8 +69,20 @@ bool wrappers_match(const char *const *globs, size_t count, const char *text)
     return false;
 }
 
+bool wrappers_may_hide_code(const char *name, const char *file)
+{
+    return file[0] == '\0' && wrappers_match(RUNNERS, COUNT_OF(RUNNERS), name);
+}
+
+bool wrappers_is_allocator(const char *name)
+{
+    return wrappers_match(ALLOCATOR_ENTRIES, COUNT_OF(ALLOCATOR_ENTRIES), name);
+}
+
 bool wrappers_include(const char *name, const char *file)
 {
-    return wrappers_match(WRAPPERS, COUNT_OF(WRAPPERS), name) ||
-           wrappers_match(LIBRARY_FILES, COUNT_OF(LIBRARY_FILES), file);
+    return (wrappers_match(WRAPPERS, COUNT_OF(WRAPPERS), name) ||
+            wrappers_match(LIBRARY_FILES, COUNT_OF(LIBRARY_FILES), file)) &&
+           !wrappers_may_hide_code(name, file) &&
+           !wrappers_match(THREAD_STARTS, COUNT_OF(THREAD_STARTS), name);
 }

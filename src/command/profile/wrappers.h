@@ -7,5 +7,17 @@
 
 bool wrappers_include(const char *name, const char *file);
 
+/* Whether it is a library's function that may have the program's code inlined, with no debug
+ * information to tell. It is then no wrapper, as the blame would pass the program by. */
+bool wrappers_may_hide_code(const char *name, const char *file);
+
+/* Whether it is the way into an allocator that the program may supply, such as Rust's GlobalAlloc.
+ * All that it calls is then a wrapper too, whatever its name. */
+bool wrappers_is_allocator(const char *name);
+
+/* The regular expression for pprof's drop_frames. pprof also drops all that a match calls, so this
+ * has only wrappers that do nothing but allocate. */
+extern const char WRAPPERS_DROP_FRAMES[];
+
 /* Whether any of the globs matches. */
 bool wrappers_match(const char *const *globs, size_t count, const char *text);

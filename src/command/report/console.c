@@ -133,6 +133,16 @@ void console_callers(const struct report *report, uint32_t stack, int indent)
         fprintf(report->output, "%*s(%zu more callers)\n", indent, "", frames.count - end);
 }
 
+bool console_advise_lines(const struct report *report, uint32_t stack)
+{
+    if (!query_may_be_inlined(&report->query, stack))
+        return false;
+    fputs("  Without debug information, inlined code counts as its caller's. To get lines,\n"
+          "  build with -g, or with debug = \"line-tables-only\" in Cargo's profile.\n",
+          report->output);
+    return true;
+}
+
 void console_more(const struct report *report, int indent, size_t count, size_t shown)
 {
     if (count > shown)
@@ -176,6 +186,9 @@ void console_sites(const struct report *report, const char *heading)
         console_heading(report, "Sites that shrank");
         console_ranking(report, sites, -1, console_site);
     }
+    for (size_t i = 0; i < MIN(sites.count, report->top); i++)
+        if (console_advise_lines(report, sites.at[i].stack))
+            break;
 }
 
 void console_sites_by(FILE *output, struct profile *profile, const char *type, size_t top,

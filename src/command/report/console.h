@@ -33,6 +33,9 @@ void console_site(const struct report *report, struct site site);
 /* A line for each of the nearest callers of a stack's site. */
 void console_callers(const struct report *report, uint32_t stack, int indent);
 
+/* Says how to get lines, if the stack's site needs them. Returns whether it did. */
+bool console_advise_lines(const struct report *report, uint32_t stack);
+
 /* The top entries whose sign is `sign`, or all for 0, and then the sum of the rest. */
 void console_ranking(const struct report *report, ranking entries, int sign,
                      void (*print_site)(const struct report *, struct site));

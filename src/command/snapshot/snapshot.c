@@ -78,12 +78,6 @@ static void tally_block(void *argument, const struct live_block *block)
     tally->space_at_peak += block->at_peak ? block->space : 0;
 }
 
-static void tally_mapping(void *argument, const struct live_block *mapping)
-{
-    struct snapshot *snapshot = argument;
-    snapshot->mapped[mapping->site] += mapping->size;
-}
-
 static uint32_t location_of(struct snapshot *snapshot, uint32_t frame)
 {
     if (frame == 0 || frame >= snapshot->reader->counts[LEDGER_FRAMES])
@@ -138,6 +132,16 @@ static uint32_t stack_of(const struct snapshot *snapshot, const struct ledger_si
     return stack > ROOT_COMPLETE && stack < snapshot->reader->counts[LEDGER_CONTEXTS]
                ? stack
                : ROOT_UNKNOWN;
+}
+
+static void tally_mapping(void *argument, const struct live_block *mapping)
+{
+    struct snapshot *snapshot = argument;
+    snapshot->mapped[mapping->site] += mapping->size;
+    const struct ledger_site *site =
+        mapping->site != 0 ? reader_site(snapshot->reader, mapping->site) : NULL;
+    if (site != NULL)
+        stack_trends_add_mapping(&snapshot->trends, stack_of(snapshot, site), mapping);
 }
 
 static void add_evidence(struct stack_evidence *evidence, const struct tally *tally,

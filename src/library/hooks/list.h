@@ -20,6 +20,7 @@
 #include <sys/gmon.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/shm.h>
 #include <sys/signalfd.h>
 #include <sys/time.h>
 #include <threads.h>
@@ -38,7 +39,7 @@
 
 #define EXPORTED_HOOKS(HOOK) \
     MALLOC_HOOKS(HOOK) HOOK(free_sized) HOOK(free_aligned_sized) \
-    HOOK(mmap) HOOK(mmap64) HOOK(munmap) HOOK(mremap) \
+    HOOK(mmap) HOOK(mmap64) HOOK(munmap) HOOK(mremap) HOOK(mprotect) HOOK(shmat) HOOK(shmdt) \
     HOOK(brk) HOOK(sbrk) \
     HOOK(_exit) HOOK(_Exit) HOOK(_Fork) HOOK(execl) HOOK(execle) HOOK(execlp) HOOK(execv) \
     HOOK(execve) HOOK(execveat) HOOK(execvp) HOOK(execvpe) HOOK(fexecve) \

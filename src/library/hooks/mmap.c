@@ -14,7 +14,7 @@
 static uint64_t next_sequence(void)
 {
     static _Atomic uint64_t count;
-    return atomic_fetch_add(&count, 1);
+    return atomic_fetch_add(&count, 1) + 1;
 }
 
 static const struct link_map *image_of_caller(struct registers caller)
@@ -61,7 +61,8 @@ static void assign(void *start, size_t size, enum region_owner owner, uint64_t s
     uint32_t mode;
     bool entered = enter(&mode);
     uint32_t incarnation = host_incarnation();
-    if (entered && owner == REGION_PROGRAM && !LOAD(&host_mapped_header()->paused)) {
+    if (entered && (owner == REGION_PROGRAM || owner == REGION_COMMITTED) &&
+        !LOAD(&host_mapped_header()->paused)) {
         hook_guard_restore(mode);
         region.site = record_site(caller);
         /* A signal handler may have forked meanwhile, and the site would be the parent's. */
@@ -72,15 +73,24 @@ static void assign(void *start, size_t size, enum region_owner owner, uint64_t s
     hook_guard_restore(mode);
 }
 
-static enum region_owner owner_of(void *address, struct registers caller)
+static struct region next_region(uintptr_t address, struct registers caller)
 {
     if (host_header() == NULL || is_for_us(caller))
-        return REGION_NOBODY;
+        return (struct region){0};
     uint32_t mode;
-    enum region_owner owner = enter(&mode) ? regions_owner((uintptr_t)address) : REGION_NOBODY;
+    struct region region = enter(&mode) ? regions_next(address) : (struct region){0};
     hook_guard_restore(mode);
-    return owner;
+    return region;
 }
+
+static enum region_owner owner_of(void *address, struct registers caller)
+{
+    struct region region = next_region((uintptr_t)address, caller);
+    return region.start <= (uintptr_t)address ? region.owner : REGION_NOBODY;
+}
+
+/* Until the program reserves memory, mprotect has nothing to record. */
+static _Atomic bool has_reserved;
 
 static void *note_map(void *start, size_t size, int protection, int flags, struct registers caller)
 {
@@ -90,6 +100,8 @@ static void *note_map(void *start, size_t size, int protection, int flags, struc
                               : is_allocator(image_of_caller(caller)) ? REGION_ALLOCATOR
                               : protection == PROT_NONE               ? REGION_RESERVED
                                                                       : REGION_PROGRAM;
+    if (owner == REGION_RESERVED)
+        atomic_store(&has_reserved, true);
     assign(start, size, owner, next_sequence(), caller);
     return start;
 }
@@ -112,6 +124,48 @@ int munmap(void *start, size_t size)
     int result = REAL(munmap)(start, size);
     if (result == 0)
         assign(start, size, REGION_NOBODY, sequence, CPU_CALLER());
+    return result;
+}
+
+/* Reserved memory counts while it has access. Other memory keeps its site. */
+int mprotect(void *start, size_t size, int protection)
+{
+    int result = REAL(mprotect)(start, size, protection);
+    if (result != 0 || !LOAD(&has_reserved))
+        return result;
+    struct registers caller = CPU_CALLER();
+    enum region_owner from = protection == PROT_NONE ? REGION_COMMITTED : REGION_RESERVED;
+    enum region_owner to = protection == PROT_NONE ? REGION_RESERVED : REGION_COMMITTED;
+    uintptr_t end = (uintptr_t)start + size;
+    for (uintptr_t at = (uintptr_t)start; at < end;) {
+        struct region region = next_region(at, caller);
+        if (region.owner == REGION_NOBODY || region.start >= end)
+            break;
+        at = MAX(at, region.start);
+        if (region.owner == from && region.sequence != 0)
+            assign((void *)at, MIN(end, region.end) - at, to, next_sequence(), caller);
+        at = region.end;
+    }
+    return result;
+}
+
+void *shmat(int id, const void *address, int flags)
+{
+    void *start = REAL(shmat)(id, address, flags);
+    struct shmid_ds segment = {0};
+    if (start != MAP_FAILED && OS_CALL(shmctl, id, IPC_STAT, &segment) == 0)
+        assign(start, segment.shm_segsz, REGION_PROGRAM, next_sequence(), CPU_CALLER());
+    return start;
+}
+
+int shmdt(const void *start)
+{
+    struct registers caller = CPU_CALLER();
+    struct region region = next_region((uintptr_t)start, caller);
+    uint64_t sequence = next_sequence();
+    int result = REAL(shmdt)(start);
+    if (result == 0 && region.start == (uintptr_t)start)
+        assign((void *)start, region.end - region.start, REGION_NOBODY, sequence, caller);
     return result;
 }
 

@@ -139,12 +139,11 @@ bool regions_assign(struct region region)
     return is_complete;
 }
 
-enum region_owner regions_owner(uintptr_t address)
+struct region regions_next(uintptr_t address)
 {
     lock_take(&regions.lock, LOCK_REGIONS);
     struct region_node **link = find(address);
-    enum region_owner owner =
-        link != NULL && (*link)->region.start <= address ? (*link)->region.owner : REGION_NOBODY;
+    struct region region = link != NULL ? (*link)->region : (struct region){0};
     lock_release(&regions.lock);
-    return owner;
+    return region;
 }

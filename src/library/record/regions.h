@@ -11,7 +11,8 @@ enum region_owner {
     REGION_NOBODY,
     REGION_ALLOCATOR,
     REGION_PROGRAM,
-    REGION_RESERVED, /* the program's, but mapped with no access */
+    REGION_RESERVED,  /* the program's, but mapped with no access */
+    REGION_COMMITTED, /* reserved, and then given access by mprotect */
 };
 
 struct region {
@@ -19,7 +20,7 @@ struct region {
     uintptr_t end;
     enum region_owner owner;
     uint32_t site;     /* 0: in no profile */
-    uint64_t sequence; /* orders the changes of all threads */
+    uint64_t sequence; /* orders the changes of all threads; 0 for memory from sbrk */
 };
 
 /* Starts with no regions. Call it for each new ledger. */
@@ -29,4 +30,5 @@ void regions_init(void);
  * nobody's. Returns false if something found no room. */
 bool regions_assign(struct region region);
 
-enum region_owner regions_owner(uintptr_t address);
+/* The lowest region that ends after `address`. It is nobody's if there is none. */
+struct region regions_next(uintptr_t address);

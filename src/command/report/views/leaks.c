@@ -7,7 +7,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { INDENT = 15, MINOR_ENTRIES = 5 };
+enum { INDENT = 15, MINOR_ENTRIES = 5, OUTER_CALLERS = 3 };
 
 static struct figure bytes_of(int64_t bytes)
 {
@@ -62,6 +62,64 @@ static void print_holder(const struct report *report, text_id holder)
                 holder != 0 ? shortened : "[unknown]");
 }
 
+/* What a scan found. A small lost part may be all of the growth, so both parts are given. */
+static void print_reach(const struct report *report, const struct leaks_growth *growth)
+{
+    if (growth->holder == 0)
+        return;
+    if (growth->lost_bytes != 0 && growth->held_bytes != 0)
+        fprintf(report->output, "; %s of it is lost, and %s is ", bytes_of(growth->lost_bytes).text,
+                bytes_of(growth->held_bytes).text);
+    else
+        fputs(", ", report->output);
+    print_holder(report, growth->holder);
+    fputs(growth->has_other_holders ? " and others" : "", report->output);
+}
+
+static int64_t total_of(caller_list callers)
+{
+    int64_t total = 0;
+    VECTOR_FOR_EACH (caller, &callers)
+        total = profile_sum(total, caller->bytes);
+    return total;
+}
+
+static double share_of(const struct caller *caller, int64_t total)
+{
+    return total > 0 ? (double)caller->bytes / (double)total : 0;
+}
+
+static void print_share(const struct report *report, int indent, const struct caller *caller,
+                        int64_t total)
+{
+    fprintf(report->output, "%*s%s (%.0f%%) in %s through ", indent, "",
+            bytes_of(caller->bytes).text, 100 * share_of(caller, total),
+            amount_count(caller->blocks, "block").text);
+}
+
+/* A site's stack. If it has several, each caller's share and main stack, and then the shares of
+ * that caller's own callers. */
+static void print_callers(const struct report *report, callers_parts parts)
+{
+    const struct query *query = &report->query;
+    AUTO(callers_free) caller_list callers = callers_divide(query, parts);
+    int64_t total = total_of(callers);
+    if (callers.count == 0)
+        console_callers(report, callers_main_stack(query, parts), INDENT + 2);
+    for (size_t i = 0; i < MIN(callers.count, report->top); i++) {
+        print_share(report, INDENT, &callers.at[i], total);
+        console_site(report, callers.at[i].site);
+        AUTO(callers_free) caller_list outer = callers_divide(query, callers.at[i].parts);
+        for (size_t j = 0; j < MIN(outer.count, (size_t)OUTER_CALLERS); j++) {
+            print_share(report, INDENT + 4, &outer.at[j], total);
+            console_site(report, outer.at[j].site);
+        }
+        console_more(report, INDENT + 4, outer.count, OUTER_CALLERS);
+        console_callers(report, callers_main_stack(query, callers.at[i].parts), INDENT + 2);
+    }
+    console_more(report, INDENT, callers.count, report->top);
+}
+
 static void print_growth(const struct report *report, const struct leaks_growth *growth)
 {
     const struct finding *finding = &growth->finding;
@@ -79,17 +137,15 @@ static void print_growth(const struct report *report, const struct leaks_growth 
     fprintf(output, "  rose %" PRIu32 " times in the last %s, by %s in all\n", finding->steps,
             time_of((int64_t)((uint64_t)finding->life - (uint64_t)finding->since)).text,
             bytes_of(finding->gain).text);
+    bool is_mapped = growth->mapped_bytes != 0 && growth->mapped_bytes == finding->live;
     struct amount live = {finding->live, .variance = finding->variance};
     fprintf(output, "%*snow %s in %s", INDENT, "", amount_describe(live, "bytes", false).text,
-            amount_count(finding->blocks, "block").text);
-    if (growth->holder != 0) {
-        fputs(", ", output);
-        print_holder(report, growth->holder);
-    }
-    if (growth->lost_bytes != 0 && growth->lost_bytes != finding->live)
-        fprintf(output, "; %s of it is lost", bytes_of(growth->lost_bytes).text);
+            amount_count(finding->blocks, is_mapped ? "mapping" : "block").text);
+    if (!is_mapped && growth->mapped_bytes != 0)
+        fprintf(output, ", with %s in mappings", bytes_of(growth->mapped_bytes).text);
+    print_reach(report, growth);
     fputc('\n', output);
-    console_callers(report, finding->stack, INDENT + 2);
+    print_callers(report, growth->parts);
 }
 
 void leaks_text_blocks(const struct report *report, leaks_blocks_list list)
@@ -102,9 +158,12 @@ void leaks_text_blocks(const struct report *report, leaks_blocks_list list)
             fprintf(report->output, "; other lost blocks point to %s of it",
                     bytes_of(list.at[i].indirect_bytes).text);
         fputc('\n', report->output);
-        console_callers(report, list.at[i].stack, INDENT + 2);
+        print_callers(report, list.at[i].parts);
     }
     console_more(report, INDENT, list.count, report->top);
+    for (size_t i = 0; i < MIN(list.count, report->top); i++)
+        if (console_advise_lines(report, list.at[i].parts.at->stack))
+            break;
 }
 
 static void print_growths(const struct report *report, const char *heading, leaks_growth_list list,
@@ -114,6 +173,9 @@ static void print_growths(const struct report *report, const char *heading, leak
     for (size_t i = 0; i < MIN(list.count, shown); i++)
         print_growth(report, &list.at[i]);
     console_more(report, INDENT, list.count, shown);
+    for (size_t i = 0; i < MIN(list.count, shown); i++)
+        if (console_advise_lines(report, list.at[i].finding.stack))
+            break;
 }
 
 /* A leak that began late looks like a burst until it has gone on for a while, so this names the
@@ -206,11 +268,37 @@ bool leaks_mention(const struct report *report)
     return leaks.growing.count + leaks.lost.count > 0;
 }
 
+static void put_share(struct json *json, const struct report *report, const struct caller *caller,
+                      int64_t total)
+{
+    json_fields_site(json, report->query.profile, caller->site);
+    json_int(json, "bytes", caller->bytes);
+    json_int(json, "blocks", caller->blocks);
+    json_double(json, "share", "%.4f", share_of(caller, total));
+}
+
+static void put_callers(struct json *json, const struct report *report, callers_parts parts)
+{
+    const struct query *query = &report->query;
+    AUTO(callers_free) caller_list callers = callers_divide(query, parts);
+    int64_t total = total_of(callers);
+    for (size_t i = 0; i < MIN(callers.count, report->top); i++)
+        JSON_OBJECT (json, NULL) {
+            put_share(json, report, &callers.at[i], total);
+            json_fields_frames(json, query, callers_main_stack(query, callers.at[i].parts));
+            AUTO(callers_free) caller_list outer = callers_divide(query, callers.at[i].parts);
+            JSON_ARRAY (json, "callers")
+                for (size_t j = 0; j < MIN(outer.count, report->top); j++)
+                    JSON_OBJECT (json, NULL)
+                        put_share(json, report, &outer.at[j], total);
+        }
+}
+
 static void put_holder_and_frames(struct json *json, const struct report *report, text_id holder,
-                                  uint32_t stack)
+                                  callers_parts parts)
 {
     json_string(json, "held_by", holder != 0 ? report_string(report, holder) : NULL);
-    json_fields_frames(json, &report->query, stack);
+    json_fields_frames(json, &report->query, callers_main_stack(&report->query, parts));
 }
 
 static void put_growths(struct json *json, const struct report *report, leaks_growth_list list)
@@ -231,11 +319,16 @@ static void put_growths(struct json *json, const struct report *report, leaks_gr
                 for (size_t j = 0; j < FINDING_LEVELS; j++)
                     json_int(json, NULL, finding->levels[j]);
             json_int(json, "lost_bytes", list.at[i].lost_bytes);
-            put_holder_and_frames(json, report, list.at[i].holder, finding->stack);
+            json_int(json, "held_bytes", list.at[i].held_bytes);
+            json_int(json, "mapped_bytes", list.at[i].mapped_bytes);
+            put_holder_and_frames(json, report, list.at[i].holder, list.at[i].parts);
+            JSON_ARRAY (json, "callers")
+                put_callers(json, report, list.at[i].parts);
         }
 }
 
-void leaks_json_blocks(struct json *json, const struct report *report, leaks_blocks_list list)
+static void put_blocks(struct json *json, const struct report *report, leaks_blocks_list list,
+                       bool with_callers)
 {
     for (size_t i = 0; i < MIN(list.count, report->top); i++)
         JSON_ROW (json) {
@@ -243,8 +336,16 @@ void leaks_json_blocks(struct json *json, const struct report *report, leaks_blo
             json_int(json, "bytes", list.at[i].bytes);
             json_int(json, "blocks", list.at[i].blocks);
             json_int(json, "indirect_bytes", list.at[i].indirect_bytes);
-            put_holder_and_frames(json, report, list.at[i].holder, list.at[i].stack);
+            put_holder_and_frames(json, report, list.at[i].holder, list.at[i].parts);
+            if (with_callers)
+                JSON_ARRAY (json, "callers")
+                    put_callers(json, report, list.at[i].parts);
         }
+}
+
+void leaks_json_blocks(struct json *json, const struct report *report, leaks_blocks_list list)
+{
+    put_blocks(json, report, list, true);
 }
 
 void leaks_json(struct json *json, const struct report *report)
@@ -261,9 +362,9 @@ void leaks_json(struct json *json, const struct report *report)
     JSON_ROWS (json, "stopped")
         put_growths(json, report, leaks.stopped);
     JSON_ROWS (json, "unjudged")
-        leaks_json_blocks(json, report, leaks.unjudged);
+        put_blocks(json, report, leaks.unjudged, false);
     JSON_ROWS (json, "lost")
         leaks_json_blocks(json, report, leaks.lost);
     JSON_ROWS (json, "held")
-        leaks_json_blocks(json, report, leaks.held);
+        put_blocks(json, report, leaks.held, false);
 }

@@ -11,7 +11,7 @@ void leaks_text(const struct report *report);
 /* One line for the site that grows fastest and one for what is lost. False if there is neither. */
 bool leaks_mention(const struct report *report);
 
-/* The top sites of a list, each with its stack. The second adds to an array that is open. */
+/* The top sites of a list, each with its callers. The second adds to an array that is open. */
 void leaks_text_blocks(const struct report *report, leaks_blocks_list list);
 void leaks_json_blocks(struct json *json, const struct report *report, leaks_blocks_list list);
 
