@@ -9,7 +9,7 @@ from support.command import heapledger
 from support.pprof import Profile
 
 MAP = (
-    b"""\xef\xbb\xbf10000000 100 replaced\r
+    b"""\xef\xbb\xbf10000000 40 replaced\r
 0x10000000 0x40 first one\r
 not a line
 10000040 zz bad size
@@ -57,10 +57,11 @@ def test_a_block_keeps_the_name_that_its_code_had(profiler, build):
     assert callers(Profile(child))[7].function == second
 
 
-def test_later_lines_of_a_map_win_and_bad_ones_are_counted(profiler, mapped):
+def test_overlapping_lines_of_a_map_are_all_shown_and_bad_ones_are_counted(profiler, mapped):
     mapped.map.write_bytes(MAP)
     profile = Profile(heapledger("dump", mapped.pid).stdout.strip())
-    assert [callers(profile)[size].function for size in (1, 3)] == ["first one", "replaced"]
+    assert callers(profile)[1].function == "replaced or first one"
+    assert callers(profile)[3].function.startswith("[generated]")
     assert "second  my file.js:12" in heapledger("report", profile.path).stdout
     assert [each for each in profile.comments if each.startswith("perf_map")] == [
         "perf_map: 4 bad lines were skipped",
@@ -73,6 +74,34 @@ def test_later_lines_of_a_map_win_and_bad_ones_are_counted(profiler, mapped):
     final = profiler.wait(mapped.pid, "final")
     assert callers(final)[3].function == "half written"
     assert "line end" not in str(final.comments)
+
+
+def dumped_names(host):
+    profile = Profile(heapledger("dump", host.pid).stdout.strip())
+    return [callers(profile)[size].function.split("+")[0] for size in (1, 2, 3)]
+
+
+def test_a_later_function_does_not_take_over_older_blocks(mapped):
+    """Of the later functions, only the second makes a call where the older one did."""
+    mapped.map.write_text("10000000 8 a\n10000040 8 b\n10000080 8 c\n")
+    assert dumped_names(mapped) == ["a", "b", "c"]
+    print(file=mapped.stdin, flush=True)
+    mapped.stdout.readline()
+    with mapped.map.open("a") as file:
+        file.write("10000000 8 x\n10000040 8 y\n")
+    assert dumped_names(mapped) == ["a", "b or y", "c"]
+
+
+@pytest.mark.parametrize("way", ["longer", "same size", "new file"])
+def test_a_map_that_is_written_anew_is_read_anew(mapped, way):
+    mapped.map.write_text("10000000 8 a\n20000000 8 z\n")
+    assert dumped_names(mapped) == ["a", "[generated]", "[generated]"]
+    text = "10000040 8 b\n10000080 8 c\n" + ("" if way == "same size" else "30000000 8 more\n")
+    if way == "new file":
+        mapped.map.unlink()
+    with mapped.map.open("w" if way == "new file" else "r+") as file:
+        file.write(text)
+    assert dumped_names(mapped) == ["a", "b", "c"]
 
 
 @pytest.mark.parametrize("fault", ["stale", "link"])

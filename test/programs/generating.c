@@ -31,7 +31,13 @@ int main(int argc, char **argv)
             run(page + 64 * i, i + 1);
         puts("ready");
         fflush(stdout);
-        return getchar() != EOF && argv[1] == NULL;
+        /* Each line replaces the first function by one that makes no call. */
+        while (getchar() != EOF) {
+            memset(page, 0x90, sizeof CODE);
+            puts("replaced");
+            fflush(stdout);
+        }
+        return argv[1] == NULL;
     }
     /* One call site, so that only the names tell the stacks apart. */
     for (size_t step = 1; step <= 6; step++) {

@@ -56,8 +56,8 @@ static const struct fact_format {
     [FACT_MISSING_NAMES] = {.key = "missing_names"},
     [FACT_PERF_MAP] = {.key = "perf_map"},
     [FACT_REUSED_CODE] = {"reused_code",
-                          " frames lie where several generated functions have been, and have the "
-                          "latest one's name",
+                          " frames lie where several generated functions have been, and are named "
+                          "after all of them",
                           .is_numeric = true},
     [FACT_ROOTS] = {.key = "roots"},
     [FACT_ROOTS_CUT] = {.key = "roots_cut"},

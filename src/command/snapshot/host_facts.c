@@ -88,8 +88,9 @@ static void add_recording(struct profile *profile, const struct ledger_header *h
                                         : "recording was paused for a while");
 }
 
-static void add_perf_map(struct profile *profile, const struct perf_map *map)
+static void add_perf_map(struct profile *profile, const struct generated_names *names)
 {
+    const struct perf_map *map = &names->map;
     if (map->bad_lines != 0 || map->is_full)
         facts_add(profile, FACT_PERF_MAP, "%" PRIu64 " bad lines were skipped%s", map->bad_lines,
                   map->is_full ? ", and all past the limit of its size" : "");
@@ -97,7 +98,7 @@ static void add_perf_map(struct profile *profile, const struct perf_map *map)
         facts_add(profile, FACT_PERF_MAP, "its last line has no line end, and was not used");
     size_t reused = 0;
     for (size_t i = 0; map->entries.count > 0 && i < profile->locations.count; i++)
-        reused += perf_map_is_reused(map, profile->locations.at[i].address);
+        reused += generated_names_find(names, profile->locations.at[i].address).count > 1;
     if (reused != 0)
         facts_add_number(profile, FACT_REUSED_CODE, reused);
 }
@@ -113,8 +114,8 @@ void host_facts_add_process(struct profile *profile, const struct host_model *mo
         facts_add(profile, FACT_EXECUTED, "another program");
     facts_add_parent(profile, header->parent, header->forked, UNTRUSTED(header->inherited));
     facts_add_trigger(profile, request.trigger);
-    add_perf_map(profile, model->times.code.has_generated ? &model->times.code.perf_map
-                                                          : &model->code.perf_map);
+    add_perf_map(profile, model->times.code.has_generated ? &model->times.code.generated
+                                                          : &model->code.generated);
     add_recording(profile, header);
     if (LOAD(&header->overflows) != 0)
         facts_add_number(profile, FACT_OVERFLOWS, LOAD(&header->overflows));

@@ -23,6 +23,7 @@ void host_code_init(struct host_code *code, const struct reader *reader, const s
     *code = (struct host_code){
         .reader = reader,
         .pid = pid,
+        .generated = {.are_calls = reader == host},
         .writer = {pid, (pid_t)(header->pid & INT32_MAX), ledger.st_uid, header->started}};
 }
 
@@ -52,11 +53,19 @@ static void open_new_modules(struct host_code *code)
 void host_code_open_modules(struct host_code *code)
 {
     open_new_modules(code);
+    if (!code->has_generated)
+        return;
+    for (; code->frames_followed < code->reader->counts[LEDGER_FRAMES]; code->frames_followed++) {
+        uint32_t offset;
+        const struct host_module *module =
+            host_code_module_of(code, code->frames_followed, &offset);
+        if (module != NULL && LOAD(&module->record.kind) == MODULE_ANONYMOUS)
+            generated_names_add(&code->generated, module->record.bias + offset);
+    }
     struct process host;
-    if (code->has_generated && !code->perf_map.is_open && process_read(code->pid, &host))
+    if (!code->generated.map.is_open && process_read(code->pid, &host))
         code->writer.user = host.owner;
-    if (code->has_generated)
-        perf_map_refresh(&code->perf_map, code->writer);
+    generated_names_refresh(&code->generated, code->writer);
 }
 
 const struct host_module *host_code_module_of(const struct host_code *code, uint32_t frame,
@@ -193,11 +202,11 @@ uint32_t host_code_add_location(const struct host_code *code, struct profile *pr
     size_t index = (size_t)(module - code->modules.at);
     uint64_t address = module->record.bias + file_address(module, offset);
     uint32_t location = profile_add_location(profile, (uint32_t)index + 1, address);
-    const char *generated = module->function != NULL || module->symbols != NULL
-                                ? module->function
-                                : perf_map_find(&code->perf_map, address);
-    if (generated != NULL && generated[0] != '\0') {
-        profile_add_line(profile, location_generated(profile, generated));
+    struct generated_address generated = {address, module->function != NULL, {module->function}};
+    if (module->function == NULL && module->symbols == NULL)
+        generated = generated_names_find(&code->generated, address);
+    if (generated.count > 0 && generated.names[0][0] != '\0') {
+        profile_add_line(profile, location_generated(profile, generated.names, generated.count));
         return location;
     }
     const struct symbol_place *place = find_place(module, offset);
@@ -230,5 +239,5 @@ void host_code_free(struct host_code *code)
         free(module->function);
     }
     free(code->modules.at);
-    perf_map_free(&code->perf_map);
+    generated_names_free(&code->generated);
 }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "command/profile/profile.h"
-#include "command/symbol/perf_map.h"
+#include "command/symbol/generated_names.h"
 #include "command/symbol/symbols.h"
 #include "common/ledger/reader.h"
 
@@ -21,7 +21,8 @@ struct host_code {
     uint32_t frames_named;
     bool has_generated;
     struct perf_writer writer;
-    struct perf_map perf_map;
+    struct generated_names generated;
+    uint32_t frames_followed;
 };
 
 /* `reader` has the frames, and `host` is the host's own ledger, which may be the same one. */

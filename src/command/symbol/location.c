@@ -22,7 +22,7 @@ struct line location_marker(struct profile *profile, const char *name)
                          &(struct symbol_line){.name = name, .system_name = "", .file = ""});
 }
 
-struct line location_generated(struct profile *profile, const char *name)
+static struct line generated_line(struct profile *profile, const char *name)
 {
     static const char *const kinds[] = {
         "JS:", "LazyCompile:", "Function:", "InterpretedFunction:", "Script:", "Eval:"};
@@ -46,6 +46,24 @@ struct line location_generated(struct profile *profile, const char *name)
     }
     line.name = line.system_name = function[0] != '\0' ? function : "(anonymous)";
     return location_line(profile, &line);
+}
+
+struct line location_generated(struct profile *profile, const char *const *names, size_t count)
+{
+    struct line first = generated_line(profile, names[0]);
+    text_id name = profile_function_at(profile, first.function)->name;
+    AUTO_FREE char *all = memory_copy_string(profile_string(profile, name));
+    bool differ = false;
+    for (size_t i = 1; i < count; i++) {
+        struct line other = generated_line(profile, names[i]);
+        if (other.function == first.function)
+            continue;
+        name = profile_function_at(profile, other.function)->name;
+        AUTO_FREE char *before = all;
+        all = memory_format("%s or %s", before, profile_string(profile, name));
+        differ = true;
+    }
+    return differ ? location_marker(profile, all) : first;
 }
 
 void location_note_gap(struct profile *profile, const char *module, const char *gap)

@@ -9,9 +9,9 @@
 
 struct line location_line(struct profile *profile, const struct symbol_line *line);
 
-/* The line for a generated function. Node's names, such as `JS:*parse /app/a.js:10:3`, are taken
- * apart. */
-struct line location_generated(struct profile *profile, const char *name);
+/* The line for generated code that is one of `count` functions, shown as `A or B` if they differ.
+ * Node's names, such as `JS:*parse /app/a.js:10:3`, are taken apart. */
+struct line location_generated(struct profile *profile, const char *const *names, size_t count);
 
 /* Says once in the profile why names or lines of a module are missing. */
 void location_note_gap(struct profile *profile, const char *module, const char *gap);

@@ -10,9 +10,11 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <zlib.h>
 
 #define MAX_FILE_SIZE GIB
 #define MAX_FUNCTION_SIZE (64 * MIB)
+#define MAX_REREAD_SIZE MIB
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 enum { BUFFER = 64 * 1024, MAX_LINKS = 8 << 20 };
@@ -65,10 +67,40 @@ static void add_line(struct perf_map *map, char *line)
     }
 }
 
+/* Covers the bytes that read_more is about to use. */
+static void note_checksums(struct perf_map *map, const char *buffer, size_t size)
+{
+    const char *end = memrchr(buffer, '\n', size);
+    if (end == NULL && size < BUFFER)
+        return;
+    size = end != NULL ? (size_t)(end + 1 - buffer) : size;
+    map->last_start = map->done;
+    map->last_checksum = (uint32_t)crc32_z(0, (const Bytef *)buffer, size);
+    map->checksum = (uint32_t)crc32_combine(map->checksum, map->last_checksum, (z_off_t)size);
+}
+
+/* Whether the bytes that have been read are no longer there. A JVM writes its map anew each time.
+ * Of a large file that has grown, only the last piece is compared. */
+static bool is_rewritten(const struct perf_map *map, const struct stat *file, char *buffer)
+{
+    bool whole = map->done <= MAX_REREAD_SIZE || (uint64_t)file->st_size == map->done;
+    uLong checksum = 0;
+    for (uint64_t at = whole ? 0 : map->last_start; at < map->done;) {
+        ssize_t size = pread(map->fd, buffer, MIN(map->done - at, (uint64_t)BUFFER), (off_t)at);
+        if (size <= 0)
+            return true;
+        checksum = crc32_z(checksum, (const Bytef *)buffer, (size_t)size);
+        at += (uint64_t)size;
+    }
+    return checksum != (whole ? map->checksum : map->last_checksum);
+}
+
 /* Returns whether to go on. A last line with no end may be half written, so it must wait. */
 static bool read_more(struct perf_map *map, char *buffer)
 {
     ssize_t size = pread(map->fd, buffer, BUFFER, (off_t)map->done);
+    if (size > 0)
+        note_checksums(map, buffer, (size_t)size);
     char *line = buffer;
     for (char *end; size > 0 && (end = memchr(line, '\n', (size_t)(buffer + size - line))) != NULL;
          line = end + 1) {
@@ -85,50 +117,72 @@ static bool read_more(struct perf_map *map, char *buffer)
     map->has_open_line = size > line - buffer;
     map->done += (uint64_t)(line - buffer);
     map->is_full |= map->done >= MAX_FILE_SIZE;
-    return line != buffer && !map->is_full;
+    return line != buffer;
+}
+
+/* Leaves the map as it is if there is no file. */
+static void open_anew(struct perf_map *map, struct perf_writer writer)
+{
+    AUTO_FREE char *path = memory_format("/tmp/perf-%d.map", writer.own_pid);
+    AUTO_FREE char *in_root = process_root_path(writer.pid, path);
+    int fd = open_if_trusted(in_root, writer);
+    fd = fd >= 0 ? fd : open_if_trusted(path, writer);
+    if (fd < 0)
+        return;
+    perf_map_free(map);
+    *map = (struct perf_map){.is_open = true, .fd = fd};
 }
 
 void perf_map_refresh(struct perf_map *map, struct perf_writer writer)
 {
     struct stat file;
-    if (map->is_open && writer.pid != 0 && fstat(map->fd, &file) == 0 &&
-        (uint64_t)file.st_size < map->done)
-        perf_map_free(map);
-    if (!map->is_open) {
-        AUTO_FREE char *path = memory_format("/tmp/perf-%d.map", writer.own_pid);
-        AUTO_FREE char *in_root = process_root_path(writer.pid, path);
-        map->fd = open_if_trusted(in_root, writer);
-        map->fd = map->fd >= 0 ? map->fd : open_if_trusted(path, writer);
-        map->is_open = map->fd >= 0;
-    }
-    if (!map->is_open || map->is_full ||
-        (fstat(map->fd, &file) == 0 && (uint64_t)file.st_size == map->done))
+    map->first_fresh = map->entries.count;
+    if (!map->is_open || (writer.pid != 0 && fstat(map->fd, &file) == 0 && file.st_nlink == 0))
+        open_anew(map, writer);
+    if (!map->is_open || fstat(map->fd, &file) != 0 ||
+        ((uint64_t)file.st_size == map->done &&
+         memcmp(&file.st_mtim, &map->changed, sizeof map->changed) == 0))
         return;
     AUTO_FREE char *buffer = NEW(char, BUFFER);
-    while (read_more(map, buffer))
+    if (is_rewritten(map, &file, buffer)) {
+        int fd = map->fd;
+        map->is_open = false;
+        perf_map_free(map);
+        *map = (struct perf_map){.is_open = true, .fd = fd};
+    }
+    map->changed = file.st_mtim;
+    while (!map->is_full && read_more(map, buffer))
         continue;
 }
 
-/* The name of the latest entry at the address, skipping those named `other`. */
-static const char *find_name(const struct perf_map *map, uint64_t address, const char *other)
+size_t perf_map_find_all(const struct perf_map *map, uint64_t address, const char **names,
+                         size_t room, size_t *fresh)
 {
-    for (uint32_t at = map_find(&map->by_page, address / OS_PAGE); at != 0;
+    size_t count = 0;
+    *fresh = 0;
+    for (uint32_t at = map_find(&map->by_page, address / OS_PAGE); at != 0 && count < room;
          at = map->links.at[at - 1].earlier) {
-        const struct perf_entry *entry = &map->entries.at[map->links.at[at - 1].entry];
-        if (address - entry->start < entry->size && map->names.items.at[entry->name].bytes != other)
-            return map->names.items.at[entry->name].bytes;
+        uint32_t index = map->links.at[at - 1].entry;
+        const struct perf_entry *entry = &map->entries.at[index];
+        if (address - entry->start < entry->size) {
+            names[count++] = map->names.items.at[entry->name].bytes;
+            *fresh += index >= map->first_fresh;
+        }
     }
-    return NULL;
+    return count;
 }
 
 const char *perf_map_find(const struct perf_map *map, uint64_t address)
 {
-    return find_name(map, address, NULL);
+    const char *name = NULL;
+    perf_map_find_all(map, address, &name, 1, &(size_t){0});
+    return name;
 }
 
-bool perf_map_is_reused(const struct perf_map *map, uint64_t address)
+bool perf_map_has_fresh(const struct perf_map *map, uint64_t address)
 {
-    return find_name(map, address, perf_map_find(map, address)) != NULL;
+    uint32_t latest = map_find(&map->by_page, address / OS_PAGE);
+    return latest != 0 && map->links.at[latest - 1].entry >= map->first_fresh;
 }
 
 void perf_map_free(struct perf_map *map)
