@@ -42,6 +42,7 @@ LEFT_OUT = r"""_Z.*|Malloc.*|TCMalloc.*|(m|c|re|v|pv|aligned_)alloc|free(_aligne
     |.*_(size|mode|stats|stats_print|nallocx)|mi_heap_(new.*|delete)|mi_register.*|mi_w?dupenv_s"""
 
 
+
 def lookup(table, name):
     return next((table[pattern] for pattern in table if re.fullmatch(pattern, name)), None)
 
@@ -91,6 +92,9 @@ def test_each_name_that_an_allocator_exports_counts_once(profiler, build, alloca
     total = kept + sum(calls[call[1:]] for call in freed)
     assert profile.figures(under="call") == (len(makers) + len(freed), total, len(makers), kept)
     assert profile.figures("prepare")[2:] == (0, 0)
+    # xallocx returns a size, so the program does lose that block.
+    lost = sum(calls[call] for call in makers if "xallocx" in call)
+    assert verdict(program, *calls, *freed, status=int(lost > 0))["limits"]["leak"]["value"] == lost
 
 
 def test_a_failure_keeps_the_old_block_unless_the_function_frees_it(profiler, build):
@@ -132,8 +136,7 @@ def test_a_deeply_bound_plugin_counts_on_any_allocator(profiler, build, allocato
     plugin = build.library("programs/apart_plugin.c", f"libapart_{name}.so", *flags)
     command = [build("programs/apart.c", *linked(allocator)), "deep", plugin]
     assert profile_of(profiler, *command).figures("plugin_run") == (6, 71500, 2, 70500)
-    # tcmalloc loses 8 bytes of its own.
-    assert verdict(*command, status=1)["limits"]["leak"]["value"] in (70000, 70008)
+    assert verdict(*command, status=1)["limits"]["leak"]["value"] == 70000
 
 
 def test_a_deeply_bound_plugin_counts_beside_an_unknown_allocator(profiler, build):
@@ -165,3 +168,14 @@ def test_check_does_not_pass_after_dlmopen(build):
     problems = verdict(program, "namespace", plugin.name, status=1)["problems"]
     assert problems and all("dlmopen" in problem for problem in problems)
     assert verdict(program, "base", plugin.name, status=1)["problems"] == []
+
+
+@pytest.mark.parametrize("race, status", [([], 0), (["race"], 66)])
+def test_a_program_with_thread_sanitizer_runs_as_it_does_alone(profiler, build, race, status):
+    program = build("programs/racing.c", "-fsanitize=thread", compiler="gcc")
+    if subprocess.run([program], capture_output=True).returncode != 0:
+        pytest.skip("ThreadSanitizer does not work with this kernel's address space")
+    host = profiler.start(program, *race)
+    output, errors = host.communicate()
+    assert (host.returncode, output) == (status, "done\n")
+    assert errors.count("not profiled") == 1 and ("data race" in errors) == bool(race)
