@@ -1,6 +1,7 @@
 """`explain` accounts for resident memory. The sizes come from programs/resident.c."""
 
 import gzip
+import os
 import re
 import shutil
 from pathlib import Path
@@ -97,6 +98,26 @@ def test_rounding_and_headers_follow_the_allocator(explain, allocator, chunk):
     assert account["overhead"] == approx((chunk - 9) * MIB, rel=0.02)
     assert account.is_explained()
     assert {"overhead", "heapledger"} <= set(account.advice)
+
+
+@pytest.mark.parametrize("steps", [["large"], ["child", "large"]])
+@pytest.mark.parametrize("usable", [81920, 69632])
+def test_jemalloc_is_asked_how_it_rounds_large_blocks(profiler, program, build, usable, steps):
+    allocator = "libjemalloc.so.2"
+    if usable == 69632:
+        allocator = build.library("programs/paged_allocator.c", "libpaged.so")
+    # The option gives a real 5.3.1 the classes of 5.3.0, which only warns of it.
+    env = {"MALLOC_CONF": "disable_large_size_classes:false"}
+    host = profiler.run(program, *steps, preload=f"{paths.library()} {allocator}", env=env)
+    account = Account(final(profiler, int(host.output or host.pid)))
+    assert account["overhead"] == approx(256 * (usable - 66000), rel=0.05)
+
+
+def test_a_stack_with_its_guard_inside_is_a_stack(explain):
+    if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < (6, 15):
+        pytest.skip("the page map shows guard pages from Linux 6.15 on")
+    account = explain("large", "guarded")
+    assert account["stacks"] == approx(4 * MIB, rel=0.05) and account.is_explained()
 
 
 @both_allocators

@@ -56,6 +56,24 @@ SITE static void dense(void)
         fill(malloc(SIZE), SIZE);
 }
 
+static void large(void)
+{
+    for (size_t i = 0; i < 256; i++) {
+        void *block = malloc(66000);
+        fill(block, malloc_usable_size(block));
+    }
+}
+
+/* A stack as glibc 2.42 makes it, unseen by the hooks. */
+static void guarded(void)
+{
+    enum { SIZE_OF_STACK = 8 << 20, GUARD_INSTALL = 102, PAGE = 4096 };
+    char *stack = (char *)syscall(SYS_mmap, NULL, SIZE_OF_STACK, PROT_READ | PROT_WRITE,
+                                  MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
+    if (madvise(stack, PAGE, GUARD_INSTALL) == 0)
+        fill(stack + SIZE_OF_STACK / 2, SIZE_OF_STACK / 2);
+}
+
 static void tiny(void)
 {
     for (size_t i = 0; i < MIB; i++)
@@ -185,10 +203,10 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(void);
-    } steps[] = {STEP(fragment),  STEP(hollow),  STEP(dense), STEP(tiny),
-                 STEP(untouched), STEP(mapping), STEP(raw),   STEP(moved_break),
-                 STEP(statics),   STEP(file),    STEP(arena), STEP(stacks),
-                 STEP(trim),      STEP(child),   STEP(hold),  STEP(undroppable)};
+    } steps[] = {STEP(fragment),    STEP(hollow), STEP(dense),       STEP(tiny),    STEP(untouched),
+                 STEP(mapping),     STEP(raw),    STEP(moved_break), STEP(statics), STEP(file),
+                 STEP(arena),       STEP(stacks), STEP(trim),        STEP(child),   STEP(hold),
+                 STEP(undroppable), STEP(large),  STEP(guarded)};
     for (int i = 1; i < argc; i++)
         for (size_t j = 0; j < sizeof steps / sizeof *steps; j++)
             if (strcmp(argv[i], steps[j].name) == 0)

@@ -10,16 +10,18 @@ enum allocator_kind {
     ALLOCATOR_TCMALLOC,
     ALLOCATOR_MIMALLOC,
     ALLOCATOR_OTHER,
+    ALLOCATOR_JEMALLOC_BY_PAGES, /* it has no large classes; only allocator_of tells this */
 };
 
 /* From the name that the library gave it, in a profile or in a ledger. */
 enum allocator_kind allocator_named(const char *name);
 enum allocator_kind allocator_of(const struct reader *reader);
 
-/* These two take their memory from mmap, with MAP_NORESERVE, and leave `[heap]` to others. */
+/* These take their memory from mmap, with MAP_NORESERVE, and leave `[heap]` to others. */
 static inline bool allocator_only_maps(enum allocator_kind kind)
 {
-    return kind == ALLOCATOR_JEMALLOC || kind == ALLOCATOR_MIMALLOC;
+    return kind == ALLOCATOR_JEMALLOC || kind == ALLOCATOR_JEMALLOC_BY_PAGES ||
+           kind == ALLOCATOR_MIMALLOC;
 }
 
 /* Rounds a size up to its class. Each doubling has 2^bits classes, at most `max_step` apart. */
@@ -42,6 +44,9 @@ static inline struct range allocator_footprint(enum allocator_kind kind, uintptr
         return glibc_chunk_of(address, size);
     case ALLOCATOR_JEMALLOC:
         size = allocator_size_class(size, 2, UINT64_MAX);
+        break;
+    case ALLOCATOR_JEMALLOC_BY_PAGES:
+        size = allocator_size_class(size, 2, OS_PAGE);
         break;
     case ALLOCATOR_TCMALLOC:
         size = allocator_size_class(size, 3, 8 * KIB);

@@ -9,6 +9,8 @@
 #define PAGEMAP_PRESENT ((uint64_t)1 << 63)
 #define PAGEMAP_SWAPPED ((uint64_t)1 << 62)
 #define PAGEMAP_FILE ((uint64_t)1 << 61)
+/* From MADV_GUARD_INSTALL, since Linux 6.15. Such a page shows as swapped too. */
+#define PAGEMAP_GUARD ((uint64_t)1 << 58)
 /* The kernel's page of zeros is present but not resident, and is never exclusive. */
 #define PAGEMAP_EXCLUSIVE ((uint64_t)1 << 56)
 

@@ -117,7 +117,7 @@ static void count_pages(struct maps_entry *entry, struct pagemap *pagemap, bool 
 {
     for (uintptr_t at = entry->start; at < entry->end && pagemap->error == 0; at += OS_PAGE) {
         uint64_t page = pagemap_entry(pagemap, at, entry->end);
-        entry->swapped += page & PAGEMAP_SWAPPED ? OS_PAGE : 0;
+        entry->swapped += (page & PAGEMAP_SWAPPED) && !(page & PAGEMAP_GUARD) ? OS_PAGE : 0;
         if (!(page & PAGEMAP_PRESENT) || (!(page & (PAGEMAP_EXCLUSIVE | PAGEMAP_FILE)) && !forked))
             continue;
         entry->rss += OS_PAGE;
@@ -126,9 +126,22 @@ static void count_pages(struct maps_entry *entry, struct pagemap *pagemap, bool 
     }
 }
 
+/* From 2.42 on, glibc puts a thread stack's guard inside the stack's own mapping, where only the
+ * page map shows it. */
+static void find_guarded_stacks(struct areas *areas, struct pagemap *pagemap)
+{
+    for (size_t i = 0; i < areas->maps.count; i++) {
+        const struct maps_entry *entry = &areas->maps.at[i];
+        if (areas->at[i].kind == AREA_ANONYMOUS && entry->rss != 0 &&
+            (pagemap_entry(pagemap, entry->start, entry->start + OS_PAGE) & PAGEMAP_GUARD))
+            areas->at[i].kind = AREA_STACK;
+    }
+}
+
 /* Reading smaps would add a quarter to the run time of a tiny program. Such a host lists the
  * library's tables as it exits, so the plain maps and the page map are enough. */
-int areas_read(struct areas *areas, pid_t pid, struct pagemap *pagemap, const struct reader *reader)
+static int read_areas(struct areas *areas, pid_t pid, struct pagemap *pagemap,
+                      const struct reader *reader)
 {
     const struct ledger_header *header = reader->view.header;
     if (header->statistics.chunks[0] == 0 || list_areas(areas, pid, reader->fd, MAPS_PLAIN) != 0 ||
@@ -142,6 +155,14 @@ int areas_read(struct areas *areas, pid_t pid, struct pagemap *pagemap, const st
             count_pages(&areas->maps.at[i], pagemap, header->forked);
     }
     return pagemap->error;
+}
+
+int areas_read(struct areas *areas, pid_t pid, struct pagemap *pagemap, const struct reader *reader)
+{
+    int error = read_areas(areas, pid, pagemap, reader);
+    if (error == 0)
+        find_guarded_stacks(areas, pagemap);
+    return error;
 }
 
 void areas_free(struct areas *areas)

@@ -16,6 +16,10 @@ enum statistic {
     STATISTICS,
 };
 
+/* A bit of `known` that has no figure: jemalloc rounds large blocks to pages, and not to classes.
+ */
+enum { STATISTICS_ROUNDS_TO_PAGES = 1 << 16 };
+
 enum { STATISTICS_CHUNKS = 8 };
 
 struct ledger_statistics {

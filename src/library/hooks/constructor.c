@@ -5,6 +5,7 @@
 #include "library/host/settings.h"
 #include "library/host/warn.h"
 #include "library/libc/allocator.h"
+#include "library/link/allocator_stats.h"
 #include "library/link/requests.h"
 #include "library/link/scan_info.h"
 #include "library/process/exit.h"
@@ -86,6 +87,7 @@ __attribute__((constructor)) static void complete_start(void)
         record_loaded_modules();
         uint32_t mode = hook_guard_ignore();
         warn_if_bypassed();
+        allocator_stats_ask_sizes();
         const char *error = libunwind_load();
         if (error != NULL)
             WARN_ONCE(WARNING_UNWINDER, error, "; profiling will be much slower");

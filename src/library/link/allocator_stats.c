@@ -25,6 +25,22 @@ struct stats_result {
     _Atomic uint32_t known;
 };
 
+static uint32_t rounding; /* STATISTICS_ROUNDS_TO_PAGES, or 0 */
+
+/* From 5.3.1 on jemalloc has no classes for large sizes, unless an option brings them back. */
+void allocator_stats_ask_sizes(void)
+{
+    size_t (*usable_size)(size_t size, int flags) = image_function(allocator_image(), "nallocx");
+    if (usable_size != NULL && usable_size(MIB + 1, 0) == MIB + OS_PAGE)
+        rounding = STATISTICS_ROUNDS_TO_PAGES;
+    allocator_stats_describe(host_header());
+}
+
+void allocator_stats_describe(struct ledger_header *header)
+{
+    RELEASE(&header->statistics.known, rounding);
+}
+
 static void give_up(int number, siginfo_t *information, void *context)
 {
     (void)information, (void)context;
@@ -86,5 +102,5 @@ void allocator_stats_publish(void)
     struct stats_result result = {0};
     read_in_child(&result);
     memcpy(header->statistics.figures, result.figures, sizeof result.figures);
-    RELEASE(&header->statistics.known, ACQUIRE(&result.known));
+    RELEASE(&header->statistics.known, ACQUIRE(&result.known) | rounding);
 }

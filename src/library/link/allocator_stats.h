@@ -6,5 +6,13 @@
  * by a process that shares our memory, and that ends itself on a fault or after a moment. */
 #pragma once
 
+#include "common/ledger/format.h"
+
+/* Asks the allocator how it rounds large sizes. Call it once, outside any call of the allocator. */
+void allocator_stats_ask_sizes(void);
+
+/* Puts that answer into a new ledger, such as a forked child's. */
+void allocator_stats_describe(struct ledger_header *header);
+
 /* Call it from exit, with the other threads parked and all signals blocked. */
 void allocator_stats_publish(void);

@@ -5,6 +5,7 @@
 #include "library/host/settings.h"
 #include "library/host/warn.h"
 #include "library/libc/allocator.h"
+#include "library/link/allocator_stats.h"
 #include "library/link/handover.h"
 #include "library/record/record.h"
 #include "library/record/threads.h"
@@ -99,6 +100,7 @@ static void describe_host(struct ledger_header *header, uint32_t forked_from)
         bytes_from_all_forks = bytes_at_fork < 0 || LOAD(&parent_missed_blocks)
                                    ? -1
                                    : bytes_from_all_forks + bytes_at_fork;
+    allocator_stats_describe(header);
     header->statistics.inherited = bytes_from_all_forks;
     header->statistics.library_start = (uintptr_t)__ehdr_start;
     header->statistics.library_end = ROUND_UP((uintptr_t)_end, OS_PAGE);
