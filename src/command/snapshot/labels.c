@@ -40,9 +40,9 @@ static void add_mark(struct label_list *list, struct host_model *model,
 /* A tag with the key of one of our labels gets a prefix, so that reports cannot confuse them. */
 static bool is_reserved(const char *key)
 {
-    static const char *const keys[] = {"thread",  "bytes",   "age",           "trend",
-                                       "reach",   "held_by", "root",          "pool",
-                                       "process", "state",   MERGE_BASE_LABEL};
+    static const char *const keys[] = {"thread",  "bytes",   "age",          "trend",
+                                       "reach",   "held_by", "root",         "pool",
+                                       "process", "state",   "allocated_by", MERGE_BASE_LABEL};
     for (size_t i = 0; i < COUNT_OF(keys); i++)
         if (strcmp(key, keys[i]) == 0)
             return true;
