@@ -8,7 +8,7 @@ from selenium.webdriver.common.keys import Keys
 from selenium.webdriver.support.select import Select
 from support import handmade, workloads
 from support.browser import chromium
-from support.command import heapledger, on_terminal
+from support.command import as_json, heapledger, on_terminal
 
 pytestmark = pytest.mark.release_only
 
@@ -180,7 +180,11 @@ def test_the_page_shows_what_grows_who_holds_it_and_where_the_memory_is(page, pr
     profile = profiler.profile(build("programs/trends.c"), 1500, 1, scan=1)
     page.open("report", profile.path)
     assert page.texts(".suspects button")[0] == "fast_leak"
-    assert "nothing points to it" in page.texts(".suspects p")[0]
+    # Dangling pointers to the freed burst can hold the blocks that took its place.
+    site = as_json("leaks", profile.path)["growing"][0]
+    assert site["lost_bytes"] > 0.9 * site["bytes"]
+    words = "of it is lost, and" if site["held_bytes"] else "nothing points to it"
+    assert words in page.texts(".suspects p")[0]
     assert "held by the global" in " ".join(page.texts(".suspects p"))
     assert {"live blocks", "unexplained"} <= set(page.texts("#resident [data-key]"))
     page.one(".suspects button").click()

@@ -8,7 +8,7 @@
  * @property {number} line
  *
  * @typedef {Place & {bytes: number, blocks: number, held_by: string | null, frames: Place[]}} Suspect
- * @typedef {Suspect & {rate: number, gain: number, steps: number, since: number, until: number, lost_bytes: number, levels: number[]}} Growth
+ * @typedef {Suspect & {rate: number, gain: number, steps: number, since: number, until: number, lost_bytes: number, held_bytes: number, mapped_bytes: number, levels: number[]}} Growth
  *
  * @typedef {object} Leaks
  * @property {boolean} estimated
@@ -64,8 +64,8 @@ function suspectItem(suspect, headline, facts, picture = make('span')) {
 }
 
 /** @param {Suspect} suspect */
-function blocksOf(suspect) {
-  return `${figure(suspect.blocks, 'count')} block${suspect.blocks === 1 ? '' : 's'}`;
+function blocksOf(suspect, noun = 'block') {
+  return `${figure(suspect.blocks, 'count')} ${noun}${suspect.blocks === 1 ? '' : 's'}`;
 }
 
 /** @param {Growth} growth */
@@ -74,9 +74,10 @@ function growthItem(growth) {
   const rate = `${data.leaks.estimated ? '~' : '+'}${figure(growth.rate * (slow ? 3600 : 1), 'bytes')}/${slow ? 'h' : 's'}`;
   return suspectItem(growth, rate, [
     `rose ${growth.steps} times in ${figure((growth.until - growth.since) * 1e9, 'nanoseconds')}`,
-    `now ${figure(growth.bytes, 'bytes')} in ${blocksOf(growth)}`,
-    describeHolder(growth.held_by),
-    growth.lost_bytes !== 0 && growth.lost_bytes !== growth.bytes ? `${figure(growth.lost_bytes, 'bytes')} of it is lost` : '',
+    `now ${figure(growth.bytes, 'bytes')} in ${blocksOf(growth, growth.mapped_bytes === growth.bytes ? 'mapping' : 'block')}`,
+    growth.lost_bytes !== 0 && growth.held_bytes !== 0
+      ? `${figure(growth.lost_bytes, 'bytes')} of it is lost, and ${figure(growth.held_bytes, 'bytes')} is ${describeHolder(growth.held_by)}`
+      : describeHolder(growth.held_by),
   ], sparkline(growth.levels));
 }
 
