@@ -49,10 +49,10 @@ static void combine(const struct profile *profile, size_t choice)
     struct profile both;
     profile_init(&both);
     bool is_diff = choice % 2;
-    merge_profile(&both, profile, (struct merge_options){"process", "one", false});
-    if (merge_profile(
-            &both, choice % 3 ? profile : fuzz_sample_profile(),
-            (struct merge_options){is_diff ? MERGE_BASE_LABEL : "process", "true", is_diff})) {
+    merge_profile(&both, profile, (struct merge_options){"process", "one", false, false});
+    if (merge_profile(&both, choice % 3 ? profile : fuzz_sample_profile(),
+                      (struct merge_options){is_diff ? MERGE_BASE_LABEL : "process", "true",
+                                             is_diff, !is_diff && choice % 5 == 0})) {
         if (is_diff)
             profile_drop_history(&both);
         report_on(&both, choice, is_diff);

@@ -29,9 +29,13 @@ void annotations_find(struct root_search *search)
             graph_add_root(graph, block, HOLDER_IGNORED);
     if (!has_any)
         return;
-    for (size_t i = 0; i < ANNOTATIONS_MAX_REGIONS; i++) {
-        uint64_t start = LOAD(&declared->regions[i].start);
-        uint64_t size = MIN(LOAD(&declared->regions[i].size), CELL_ADDRESS);
+    AUTO_FREE struct root_region *regions = NEW(struct root_region, ANNOTATIONS_MAX_REGIONS);
+    bool has_regions = LOAD(&declared->regions) != 0 &&
+                       host_memory_read(search->memory, LOAD(&declared->regions), regions,
+                                        ANNOTATIONS_MAX_REGIONS * sizeof *regions);
+    for (size_t i = 0; has_regions && i < ANNOTATIONS_MAX_REGIONS; i++) {
+        uint64_t start = -LOAD(&regions[i].negated_start);
+        uint64_t size = MIN(LOAD(&regions[i].size), CELL_ADDRESS);
         if (size != 0 && start <= CELL_ADDRESS)
             graph_add_roots(graph, start, start + size, HOLDER_IGNORED);
     }

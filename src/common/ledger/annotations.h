@@ -9,13 +9,18 @@
 
 enum { ANNOTATIONS_MAX_REGIONS = 4096 };
 
+/* The start is negated, as a scan also reads these entries and must find no pointer in them. */
+struct root_region {
+    _Atomic uint64_t negated_start; /* 0: the entry is free */
+    _Atomic uint64_t size;
+};
+
 struct annotations {
     uint64_t magic;        /* 0 until something is declared */
     uint64_t suppressions; /* the address of a text with the lines of a file of suppressions */
     uint64_t suppressions_size;
     uint64_t is_turned_off; /* no block is to count as lost */
-    struct root_region {
-        _Atomic uint64_t start; /* 0: the entry is free */
-        _Atomic uint64_t size;
-    } regions[ANNOTATIONS_MAX_REGIONS];
+    /* The address of ANNOTATIONS_MAX_REGIONS entries, or 0. They are mapped on first use, as the
+     * library's own data counts against a host's limit of locked memory. */
+    _Atomic uint64_t regions;
 };

@@ -1,5 +1,6 @@
 #include "library/record/annotations.h"
 
+#include "common/base/os.h"
 #include "library/host/settings.h"
 #include "library/libc/program_symbols.h"
 
@@ -35,14 +36,28 @@ bool annotations_are_disabled(void)
     return disabled_depth != 0;
 }
 
+/* NULL if there is no memory. */
+static struct root_region *get_regions(void)
+{
+    size_t size = ANNOTATIONS_MAX_REGIONS * sizeof(struct root_region);
+    if (ACQUIRE(&annotations.regions) == 0) {
+        uint64_t none = 0;
+        uintptr_t mapped = (uintptr_t)os_map_inherited(size);
+        if (!atomic_compare_exchange_strong(&annotations.regions, &none, mapped) && mapped != 0)
+            OS_CALL(munmap, mapped, size);
+    }
+    return (struct root_region *)ACQUIRE(&annotations.regions);
+}
+
 void annotations_add_region(const void *start, size_t size)
 {
+    struct root_region *regions = start != NULL && size != 0 ? get_regions() : NULL;
     annotations.magic = ANNOTATIONS_MAGIC;
-    for (size_t i = 0; start != NULL && size != 0 && i < ANNOTATIONS_MAX_REGIONS; i++) {
-        struct root_region *region = &annotations.regions[i];
+    for (size_t i = 0; regions != NULL && i < ANNOTATIONS_MAX_REGIONS; i++) {
+        struct root_region *region = &regions[i];
         uint64_t unused = 0;
-        if (LOAD(&region->start) == 0 &&
-            atomic_compare_exchange_strong(&region->start, &unused, (uintptr_t)start)) {
+        if (LOAD(&region->negated_start) == 0 &&
+            atomic_compare_exchange_strong(&region->negated_start, &unused, -(uintptr_t)start)) {
             RELEASE(&region->size, size);
             return;
         }
@@ -51,12 +66,13 @@ void annotations_add_region(const void *start, size_t size)
 
 void annotations_remove_region(const void *start, size_t size)
 {
-    for (size_t i = 0; start != NULL && size != 0 && i < ANNOTATIONS_MAX_REGIONS; i++) {
-        struct root_region *region = &annotations.regions[i];
+    struct root_region *regions = start != NULL && size != 0 ? get_regions() : NULL;
+    for (size_t i = 0; regions != NULL && i < ANNOTATIONS_MAX_REGIONS; i++) {
+        struct root_region *region = &regions[i];
         uint64_t expected = size;
-        if (LOAD(&region->start) == (uintptr_t)start &&
+        if (LOAD(&region->negated_start) == -(uintptr_t)start &&
             atomic_compare_exchange_strong(&region->size, &expected, 0)) {
-            RELEASE(&region->start, 0);
+            RELEASE(&region->negated_start, 0);
             return;
         }
     }
