@@ -61,7 +61,16 @@ def test_a_coroutine_and_the_frames_that_wait_for_it_hold_blocks(build, allocato
 
 
 def test_data_that_resembles_tagged_or_unaligned_pointers_holds_nothing(build):
-    assert check(build("programs/scan_lookalikes.c", "-no-pie"))[0] == 10000 * 24
+    # In so low a heap, some dozens of the process's own numbers can equal a block's address. Taking
+    # either kind of data for pointers would hold 1,250 blocks or more.
+    blocks, rest = divmod(check(build("programs/scan_lookalikes.c", "-no-pie"))[0], 24)
+    assert rest == 0 and 9500 < blocks <= 10000
+
+
+@pytest.mark.parametrize("allocator", ALLOCATORS)
+def test_small_numbers_hold_nothing_in_a_program_without_pie(build, allocator):
+    program = build("programs/scan_small_numbers.c", "-no-pie")
+    assert check(program, preload=ALLOCATORS[allocator])[0] == 1000 * 100
 
 
 def test_only_a_thread_that_can_still_be_joined_holds_its_argument_and_result(build):

@@ -18,10 +18,8 @@ static _Atomic bool has_second_allocator;
 void clearing_init(void)
 {
     /* Any other may leave some functions to glibc, and then not know the blocks of those. */
-    static const char *const complete[] = {"glibc", "jemalloc", "tcmalloc", "mimalloc"};
-    for (size_t i = 0; i < COUNT_OF(complete); i++)
-        if (strcmp(allocator_name(allocator_image()), complete[i]) == 0)
-            STORE(&usable_size, image_function(allocator_image(), "malloc_usable_size"));
+    if (allocator_is_known())
+        STORE(&usable_size, image_function(allocator_image(), "malloc_usable_size"));
 }
 
 void clearing_note_second_allocator(void)

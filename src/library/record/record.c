@@ -5,6 +5,7 @@
 #include "library/host/settings.h"
 #include "library/record/annotations.h"
 #include "library/record/clearing.h"
+#include "library/record/high_heap.h"
 #include "library/record/hook_guard.h"
 #include "library/record/label_sets.h"
 #include "library/record/pools.h"
@@ -369,8 +370,10 @@ bool record_init(void)
     live_bytes_init();
     regions_init();
     pools_init();
-    if (settings->options.scan)
+    if (settings->options.scan) {
+        high_heap_init();
         clearing_init();
+    }
     host_arena()->budget = &host_ledger()->budget;
     return blocks_init(host_blocks(), host_ledger(), host_arena()) &&
            unwinder_init(&unwinder, host_ledger(), host_arena(), &settings->options, watch_block);
