@@ -2,6 +2,7 @@ import json
 import os
 import signal
 import socket
+import tempfile
 from collections import Counter
 from pathlib import Path
 
@@ -27,6 +28,10 @@ def pytest_configure(config):
         del os.environ[name]
     # Every host draws the same samples in every run. A test that needs other draws passes `seed`.
     os.environ["HEAPLEDGER_SEED"] = "1"
+    # No test touches the user's own cache.
+    cache = tempfile.TemporaryDirectory(prefix="heapledger-cache-")
+    config.add_cleanup(cache.cleanup)
+    os.environ["XDG_CACHE_HOME"] = cache.name
     # nohup and background jobs ignore some signals, which the programs under test would inherit.
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
     for number in signal.valid_signals() - {signal.SIGPIPE, signal.SIGXFSZ}:

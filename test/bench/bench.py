@@ -200,7 +200,7 @@ def main() -> None:
     if unknown := set(chosen) - set(parts):
         parser.error(f"there is no part {min(unknown)}")
     OUT.mkdir(exist_ok=True)
-    os.environ.update(workloads.ENVIRONMENT)
+    os.environ.update(workloads.ENVIRONMENT, XDG_CACHE_HOME=str(OUT.resolve()))
     prepare()
     for name in chosen:
         print(f"\n## {name}", flush=True)

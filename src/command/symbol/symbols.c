@@ -1,6 +1,7 @@
 #include "command/symbol/symbols.h"
 
 #include "command/symbol/debug_info.h"
+#include "command/symbol/line_cache.h"
 #include "command/symbol/loaded_symbols.h"
 #include "command/symbol/symtab.h"
 #include "command/util/interner.h"
@@ -23,12 +24,14 @@ struct symbols {
     bool is_c_library;
     bool has_symtab;
     bool has_info;
+    bool has_tried_cache;
     const char *symtab_gap;
     struct debug_paths paths; /* in `texts` */
     struct elf_file binary;
     struct elf_file debug;
     struct symtab symtab;
     struct debug_info *info;
+    struct line_cache lines; /* open only for the C library */
     struct interner texts;
     struct map by_address;
     VECTOR(struct symbol_place *) places;
@@ -48,6 +51,7 @@ static void destroy(struct symbols *symbols)
     free(symbols->places.at);
     map_free(&symbols->by_address);
     interner_free(&symbols->texts);
+    line_cache_close(&symbols->lines);
     debug_info_close(symbols->info);
     symtab_free(&symbols->symtab);
     elf_file_close(&symbols->debug);
@@ -154,6 +158,35 @@ static void load_dwarf(struct symbols *symbols)
     symbols->has_info = true;
 }
 
+/* Nearly every stack passes through glibc, and unpacking even the start of its DWARF takes several
+ * times as long as all else that is done for a small program. */
+static void open_line_cache(struct symbols *symbols)
+{
+    if (symbols->has_tried_cache || !symbols->is_c_library)
+        return;
+    symbols->has_tried_cache = true;
+    const struct elf_file *file = symbols->debug.elf != NULL ? &symbols->debug : &symbols->binary;
+    if (elf_file_section(file, ".debug_info"))
+        line_cache_open(&symbols->lines, &symbols->identity, file);
+}
+
+static size_t find_in_dwarf(struct symbols *symbols, uint64_t address, const char **gap,
+                            struct source_frame frames[MAX_INLINED])
+{
+    load_dwarf(symbols);
+    if (symbols->info == NULL)
+        return 0;
+    size_t count = debug_info_find(symbols->info, address, gap, frames);
+    /* Stacks through glibc stay as long with its debug file as without. */
+    if (symbols->is_c_library && count > 1) {
+        frames[0] = frames[count - 1];
+        count = 1;
+    }
+    if (*gap == NULL)
+        line_cache_add(&symbols->lines, address, count > 0 ? frames : NULL);
+    return count;
+}
+
 /* Demangles C++ and Rust, without parameters, and drops what compilers and linkers append, such as
  * `.cold` or `@@VERSION`. The caller frees the result. */
 static char *demangle(const char *symbol)
@@ -206,6 +239,8 @@ static struct symbol_line describe(struct symbols *symbols, const struct source_
 static struct symbol_place *look_up(struct symbols *symbols, uint64_t address)
 {
     struct source_frame frames[MAX_INLINED];
+    struct line_cache_entry cached;
+    bool is_cached = false;
     size_t count = 0;
     bool readable = load_symtab(symbols);
     const char *gap = readable ? symbols->symtab_gap : "its file has been rewritten";
@@ -213,14 +248,10 @@ static struct symbol_place *look_up(struct symbols *symbols, uint64_t address)
         gap = "its file is deleted, replaced or unreadable, so at most its exported functions are "
               "named";
     if (readable) {
-        load_dwarf(symbols);
-        if (symbols->info != NULL)
-            count = debug_info_find(symbols->info, address, &gap, frames);
-        /* Stacks through glibc stay as long with its debug file as without. */
-        if (symbols->is_c_library && count > 1) {
-            frames[0] = frames[count - 1];
-            count = 1;
-        }
+        open_line_cache(symbols);
+        is_cached = line_cache_find(&symbols->lines, address, &cached, frames, &count);
+        if (!is_cached)
+            count = find_in_dwarf(symbols, address, &gap, frames);
         /* The symbol is fully qualified, even where DWARF has only the last part of the name. */
         const char *symbol = symtab_find(&symbols->symtab, address);
         if (symbol != NULL && count == 0)
@@ -236,7 +267,7 @@ static struct symbol_place *look_up(struct symbols *symbols, uint64_t address)
     count -= ours;
     struct symbol_place *place = memory_new(1, sizeof *place + count * sizeof *place->lines);
     place->gap = gap;
-    place->provisional = readable && !symbols->has_info;
+    place->provisional = readable && !is_cached && !symbols->has_info;
     for (; place->count < count; place->count++)
         place->lines[place->count] = describe(symbols, &frames[ours + place->count]);
     return place;

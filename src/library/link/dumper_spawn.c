@@ -20,10 +20,11 @@
 
 #define COMMAND "heapledger"
 
-enum { STACK_SIZE = 32 * 1024, VARIABLE_SIZE = 48, MAX_VARIABLES = 7 };
+enum { STACK_SIZE = 32 * 1024, VARIABLE_SIZE = 48, MAX_VARIABLES = 8 };
 
 static char command[PATH_MAX];
 static char library_path[PATH_MAX]; /* the entry LD_LIBRARY_PATH=, which the command may need */
+static char cache_home[PATH_MAX];   /* the entry that leads to the user's cache folder */
 
 struct dumper_launch {
     int listener;
@@ -71,12 +72,19 @@ static bool try_near_target(const char *library)
     return length > 0 && try_near(target);
 }
 
+static void copy_variable(struct text entry, const char *prefix)
+{
+    const char *value = environment_value(prefix);
+    if (value != NULL)
+        TEXT_JOIN(&entry, prefix, value);
+}
+
 void dumper_find_command(void)
 {
-    const char *folders = environment_value("LD_LIBRARY_PATH=");
-    struct text variable = TEXT_IN(library_path);
-    if (folders != NULL)
-        TEXT_JOIN(&variable, "LD_LIBRARY_PATH=", folders);
+    copy_variable(TEXT_IN(library_path), "LD_LIBRARY_PATH=");
+    const char *cache = environment_value("XDG_CACHE_HOME=");
+    copy_variable(TEXT_IN(cache_home),
+                  cache != NULL && cache[0] == '/' ? "XDG_CACHE_HOME=" : "HOME=");
 
     const char *library = image_of_self()->l_name;
     if (try_near(library) || try_near_target(library))
@@ -137,6 +145,8 @@ static int become_dumper(void *argument)
             folder_variable(TEXT_IN(buffers[2]), HANDOVER_TOKEN_VARIABLE "=", options->token_file);
     if (warn_given() >> WARNING_FOLDER & 1)
         *next++ = HANDOVER_WARNED_VARIABLE "=1";
+    if (cache_home[0] != '\0')
+        *next++ = cache_home;
     if (library_path[0] != '\0')
         *next = library_path;
     launch->error = OS_CALL(execve, command, arguments, environment);
