@@ -7,7 +7,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from support import paths
+from support import addresses, paths
 from support.compiler import Compiler
 from support.profiler import Profiler
 
@@ -84,6 +84,12 @@ def start_puppet(profiler, build):
         return host
 
     return start
+
+
+@pytest.fixture
+def fixed_addresses():
+    with addresses.fixed():
+        yield
 
 
 @pytest.fixture

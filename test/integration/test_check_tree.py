@@ -100,6 +100,7 @@ def test_a_forked_process_passes_only_if_its_worst_case_does(starter):
 
 
 @pytest.mark.parametrize("kind", ["address", "thread"])
+@pytest.mark.usefixtures("fixed_addresses")
 def test_a_program_with_a_sanitizer_runs_and_is_not_profiled(build, tmp_path, kind):
     program = build("programs/gated.c", f"-fsanitize={kind}")
     options = {"cwd": tmp_path, "env": {"ASAN_OPTIONS": "detect_leaks=0"}}

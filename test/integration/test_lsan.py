@@ -9,6 +9,8 @@ import pytest
 from support import paths
 from support.command import command_line
 
+pytestmark = pytest.mark.usefixtures("fixed_addresses")
+
 ANNOTATED = "programs/lsan_annotations.c"
 NAMES = "programs/suppression_names.cc"
 

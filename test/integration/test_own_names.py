@@ -171,6 +171,7 @@ def test_check_does_not_pass_after_dlmopen(build):
 
 
 @pytest.mark.parametrize("race, status", [([], 0), (["race"], 66)])
+@pytest.mark.usefixtures("fixed_addresses")
 def test_a_program_with_thread_sanitizer_runs_as_it_does_alone(profiler, build, race, status):
     program = build("programs/racing.c", "-fsanitize=thread", compiler="gcc")
     if subprocess.run([program], capture_output=True).returncode != 0:

@@ -1,6 +1,7 @@
 """The options `arguments` and `token_file`."""
 
 import base64
+import contextlib
 import gzip
 import http.client
 import os
@@ -39,6 +40,17 @@ def request(port, path="/metrics", authorization=None, method="GET"):
 
 def has_secret(content):
     return SECRET.encode() in (gzip.decompress(content) if content[:2] == b"\x1f\x8b" else content)
+
+
+def written_bytes(path):
+    """A ledger file is gigabytes long, but nearly all of it is holes."""
+    parts = []
+    with path.open("rb", buffering=0) as file, contextlib.suppress(OSError):
+        while True:
+            start = file.seek(file.tell(), os.SEEK_DATA)
+            end = file.seek(start, os.SEEK_HOLE)
+            parts.append(os.pread(file.fileno(), end - start, start))
+    return b"".join(parts)
 
 
 @pytest.fixture
@@ -82,8 +94,10 @@ def test_a_password_reaches_no_file_page_or_status(profiler, build, port):
     wait_for(lambda: request(port), "the server")
     assert not has_secret(request(port, "/page.json").body)
     assert SECRET not in heapledger("status", host.pid).stdout
-    ledgers = profiler.files("ledgers/*")
-    assert ledgers and not any(has_secret(path.read_bytes()) for path in ledgers)
+    # The child's ledger is deleted at some moment after its end.
+    wait_for(lambda: len(profiler.files("ledgers/*")) == 1, "the end of the child")
+    content = written_bytes(*profiler.files("ledgers/*"))
+    assert bytes(command[0]) in content and not has_secret(content)
     host.finish()
     profiles = profiler.files("*.pb.gz")
     assert profiles and not any(has_secret(path.read_bytes()) for path in profiles)

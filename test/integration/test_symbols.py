@@ -195,7 +195,7 @@ def test_code_that_straddles_a_multiple_of_4_gib_is_named(profiler, straddling):
 def test_time_is_named_above_4_gib(profiler, straddling):
     profiler.run(straddling, "spin", events="cpu", tick="1ms")
     [path] = profiler.files("cpu.*")
-    assert Profile(path).stack("above")[1].function == "main"
+    assert {sample.frames[1].function for sample in Profile(path).select("above")} == {"main"}
 
 
 def test_minidebuginfo_adds_to_the_dynamic_symbols(profiler, build):
