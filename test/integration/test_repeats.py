@@ -70,3 +70,7 @@ def test_a_second_value_is_refused(tmp_path, words):
 
 def test_the_same_value_may_be_given_twice():
     heapledger("report", "--top=1", "--top=1", "--no-wrappers", "--no-wrappers", PROFILE)
+
+
+def test_a_switch_may_be_given_twice(tmp_path):
+    assert heapledger("run", "--quiet", "--quiet", "true", cwd=tmp_path).stderr == ""

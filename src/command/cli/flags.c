@@ -67,8 +67,7 @@ static void repeat(const struct flag *flag, const char *earlier)
             optarg = memory_format("%s%s%s", earlier, list->separator, optarg);
         return;
     }
-    bool is_same = flag->has_arg == required_argument && strcmp(earlier, optarg) == 0;
-    if (flag->has_arg != no_argument && flag->take != flags_list && !is_same)
+    if (flag->take != flags_list && strcmp(earlier, optarg != NULL ? optarg : "") != 0)
         exit(terminal_complain("--%s is given twice, but takes one value", flag->name));
 }
 
