@@ -71,6 +71,13 @@ def test_jemalloc_figures_agree_with_jeprof(puppet, tmp_path, settings):
         assert profile.comment("sample").startswith("4096 ")
 
 
+def test_a_jemalloc_that_is_linked_in_is_not_blamed(build, tmp_path):
+    program = build("programs/puppet.c", "-Wl,-u,malloc", "-l:libjemalloc_pic.a", "-lm", "-lstdc++")
+    path = record(program, tmp_path, MALLOC_CONF="prof:true,prof_final:true,lg_prof_sample:0")
+    site = as_json("report", path)["sites"][0]
+    assert (site["function"], site["value"]) == ("hold", 1000 * 1024)
+
+
 def test_a_rebuilt_program_lends_no_names(puppet, tmp_path):
     program = shutil.copy(puppet, tmp_path / "server")
     path = by_gperftools(program, tmp_path)
@@ -88,7 +95,14 @@ def test_a_sample_is_scaled(tmp_path, text, change):
 
 @pytest.mark.parametrize(
     "names, processes",
-    [(["a.0009.heap", "a.0010.heap"], 1), (["j.7.9.i9.heap", "j.7.10.f.heap"], 1), (["j.7.0.f.heap", "j.8.0.f.heap"], 2)],
+    [
+        (["a.0009.heap", "a.0010.heap"], 1),
+        (["a.9999.heap", "a.10000.heap"], 1),
+        (["a.0009.heap.gz", "a.0010.heap"], 1),
+        (["j.7.9.i9.heap", "j.7.10.f.heap"], 1),
+        (["j.7.9.i9.heap.gz", "j.7.10.f.heap.gz"], 1),
+        (["j.7.0.f.heap", "j.8.0.f.heap"], 2),
+    ],
 )
 def test_a_series_counts_once(tmp_path, names, processes):
     old = write(tmp_path, GPERFTOOLS.replace("300", "100"), names[0])

@@ -22,25 +22,31 @@ int folder_list(const char *folder, path_list *paths)
     return 0;
 }
 
+static bool has_form(const char *name, const char *pattern)
+{
+    return fnmatch(pattern, name, FNM_EXTMATCH) == 0;
+}
+
 /* The length of the part that the files of a series share; 0 for a name that is not ours. */
 static size_t series_length(const char *path)
 {
     const char *name = text_base_name(path);
-    if (fnmatch("@(heap|cpu|wall|lock).*.+([0-9-]).@(final|[0-9][0-9][0-9]+([0-9])).pb.gz", name,
-                FNM_EXTMATCH) != 0)
+    if (!has_form(name, "@(heap|cpu|wall|lock).*.+([0-9-]).@(final|[0-9][0-9][0-9]+([0-9])).pb.gz"))
         return 0;
     return (size_t)((const char *)memrchr(path, '.', strlen(path) - strlen(".pb.gz")) - path) + 1;
 }
 
-/* The same, also for jemalloc's PREFIX.PID.NUMBER.KIND.heap and gperftools' PREFIX.NUMBER.heap. */
+/* The same, also for jemalloc's PREFIX.PID.NUMBER.KIND.heap and gperftools' PREFIX.NUMBER.heap,
+ * which may have been gzipped. */
 static size_t any_series_length(const char *path)
 {
     const char *name = text_base_name(path);
-    int dots = fnmatch("*.+([0-9]).+([0-9]).@(f|[imu]+([0-9])).heap", name, FNM_EXTMATCH) == 0 ? 3
-               : fnmatch("*.[0-9][0-9][0-9][0-9].heap", name, FNM_EXTMATCH) == 0               ? 2
-                                                                                               : 0;
+    int dots = has_form(name, "*.+([0-9]).+([0-9]).@(f|[imu]+([0-9])).heap?(.gz)") ? 3
+               : has_form(name, "*.[0-9][0-9][0-9]+([0-9]).heap?(.gz)")            ? 2
+                                                                                   : 0;
     if (dots == 0)
         return series_length(path);
+    dots += has_form(name, "*.gz");
     size_t length = strlen(path);
     while (dots > 0)
         dots -= path[--length] == '.';

@@ -30,6 +30,10 @@ static const char *const WRAPPERS[] = {
     "psprintf", "MemoryContextAlloc*", "MemoryContextStrdup", "AllocSetAlloc*", "AllocSetRealloc",
     "AllocSetContextCreate*", "GenerationAlloc*", "GenerationRealloc", "SlabAlloc*", "BumpAlloc*",
     "pg_malloc*", "pg_realloc", "pg_strdup",
+    /* A heap file of jemalloc's has these frames if it is linked into the program. */
+    "je_*alloc*", "je_*memalign", "je_prof_*", "_rjem_*", "prof_backtrace*", "prof_tctx_create",
+    "prof_alloc_prep", "imalloc", "imalloc_body", "malloc_default", "[mr]allocx", "do_rallocx",
+    "irallocx_prof*", "posix_memalign", "aligned_alloc", "memalign", "valloc",
     "runtime.mallocgc", "runtime.newobject", "runtime.makeslice", "runtime.growslice",
     "\\[guessed\\]",
 };
@@ -59,7 +63,8 @@ const char WRAPPERS_DROP_FRAMES[] =
 
 /* An inlined function may have only the last part of its name, so its file has to tell. */
 static const char *const LIBRARY_FILES[] = {"*/include/c++/*", "*/library/alloc/src/*",
-                                            "*/library/core/src/*"};
+                                            "*/library/core/src/*", "*/jemalloc/src/*",
+                                            "*/include/jemalloc/internal/*"};
 
 bool wrappers_match(const char *const *globs, size_t count, const char *text)
 {
