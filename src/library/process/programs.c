@@ -3,6 +3,7 @@
 #include "common/base/os.h"
 #include "library/host/settings.h"
 #include "library/libc/environment.h"
+#include "library/record/live_bytes.h"
 
 #include <paths.h>
 #include <sys/auxv.h>
@@ -19,6 +20,8 @@ static struct start_note add(enum start_kind kind, const char *file, const char 
 void programs_begin(bool is_seen)
 {
     are_noted = starts_are_noted(settings_tree()->folder, settings_tree()->secret);
+    if (are_noted)
+        live_bytes_follow_exactly();
     const char *file = (const char *)getauxval(AT_EXECFN);
     if (!are_noted || !is_seen || file == NULL)
         return;

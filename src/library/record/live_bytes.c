@@ -10,6 +10,10 @@ enum { PEAK_STEPS = 256, BATCH_STEPS = 512, GROWTH_STEPS = 64 };
 /* With several threads, smaller batches would make them fight over a small heap's total. */
 enum { MIN_SHARED_BATCH = 512 };
 
+/* The sites tell 2^24 peaks apart. This leaves enough of those for the steps that follow. */
+enum { MAX_EXACT_PEAKS = 16000000 };
+
+static bool is_exact;
 static struct lock peak_lock;       /* for declaring a peak or a round */
 static _Atomic int64_t growth_mark; /* the live bytes at the last dump for the `growth` option */
 
@@ -32,6 +36,17 @@ void live_bytes_init(void)
 {
     peak_lock = (struct lock){0};
     reset_marks();
+}
+
+void live_bytes_follow_exactly(void)
+{
+    is_exact = true;
+}
+
+static bool follows_exactly(void)
+{
+    return is_exact && settings->options.sample == 0 &&
+           peak_number(LOAD(&host_mapped_header()->peak)) < MAX_EXACT_PEAKS;
 }
 
 static struct ledger_live_bytes *shared_total(void)
@@ -70,7 +85,8 @@ static bool is_step_above(int64_t bytes, int64_t peak)
 
 static bool is_new_peak(const struct ledger_live_bytes *total, int64_t bytes)
 {
-    return is_step_above(bytes, LOAD(&total->peak));
+    int64_t peak = LOAD(&total->peak);
+    return bytes > peak && (follows_exactly() || is_step_above(bytes, peak));
 }
 
 static void declare_peak(struct ledger_live_bytes *total)
@@ -169,4 +185,6 @@ void live_bytes_report(struct live_bytes_share *share)
     uint32_t threads = LOAD(&total->threads);
     if (threads > 1)
         share->batch = MAX(share->batch / threads, MIN_SHARED_BATCH);
+    if (follows_exactly())
+        share->batch = 0;
 }

@@ -22,6 +22,10 @@ struct live_bytes_share {
 /* Call it for each new ledger. */
 void live_bytes_init(void);
 
+/* From now on, every change is reported, and every new maximum is a peak. That is slower, but a
+ * verdict of `check` may turn on one byte. */
+void live_bytes_follow_exactly(void);
+
 /* Moves a thread on to the header's round. */
 void live_bytes_enter_round(struct live_bytes_share *share, uint32_t round);
 
