@@ -1,9 +1,12 @@
 """What counts as live among several processes, and which figures get error bounds."""
 
 import gzip
+import json
 import math
 import signal
+from collections import Counter
 
+import pytest
 from support.command import as_json, heapledger
 from support.handmade import field
 
@@ -36,10 +39,50 @@ def test_leaks_finds_what_ended_processes_lost(profiler, build):
     finals = [profiler.profile(build("programs/leaky.c"), scan=1).path for _ in range(2)]
 
     def lost(source):
-        return [(each["bytes"], each["blocks"]) for each in as_json("leaks", source)["lost"]]
+        sites = as_json("leaks", source)["lost"]
+        return Counter({(each["function"], key): each[key] for each in sites for key in ("bytes", "blocks")})
 
-    assert lost(finals[0]) != []
-    assert lost(profiler.folder) == [(2 * size, 2 * count) for size, count in lost(finals[0])]
+    assert lost(finals[0]) and lost(finals[1])
+    assert lost(profiler.folder) == lost(finals[0]) + lost(finals[1])
+
+
+def test_only_the_peaks_of_processes_that_overlapped_add_up(profiler, start_puppet):
+    def peak_of(host, count):
+        host.ask(f"hold {count} 1000")
+        host.finish()
+        return profiler.read(host.pid).total("peak_space")
+
+    first, second = start_puppet(), start_puppet()
+    second.ask("hold 1 1000")
+    together = peak_of(first, 2000) + peak_of(second, 3000)
+    assert as_json("report", profiler.folder)["joint_peak"] is None
+    later = peak_of(start_puppet(), 4000)
+    report = as_json("report", profiler.folder)
+    assert (report["joint_peak"], report["totals"]["peak_space"]) == (together, together + later)
+    assert f"{together / 2**20:.2f} MiB at most at one time" in heapledger("report", profiler.folder).stdout
+    assert "at one time" not in heapledger("report", "--focus=main", profiler.folder).stdout
+
+
+def test_a_merge_keeps_the_mappings_and_roots_of_ended_processes(profiler, build):
+    finals = [profiler.profile(build("programs/resident.c"), "mapping", "fragment").path for _ in range(2)]
+    for name in "mapped_space", "pinned_space":
+        each = [as_json("report", f"--type={name}", path)["total"] for path in finals]
+        assert as_json("report", f"--type=exit_{name}", profiler.folder)["total"] == sum(each) > 0
+        assert f"use --type exit_{name}" in heapledger("report", f"--type={name}", profiler.folder).stderr
+
+    def kept(source):
+        return as_json("report", "--roots=main", source)["roots"][0]["kept"]
+
+    assert kept(profiler.folder) == kept(finals[0]) + kept(finals[1]) > 0
+
+
+@pytest.mark.parametrize("count", [100000, 100300])
+def test_check_knows_a_peak_to_the_byte(build, count):
+    command = ["--format=json", "--", build("programs/rise_and_fall.c"), count]
+    peak = 100 * count
+    verdict = json.loads(heapledger("check", f"--max-peak={peak - 1}", *command, status=1).stdout)
+    assert verdict["limits"]["peak"]["value"] == peak
+    heapledger("check", f"--max-peak={peak}", *command)
 
 
 def write_cpu(path, *comments):

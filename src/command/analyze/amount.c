@@ -38,7 +38,7 @@ struct amount_type amount_type_make(const struct profile *profile, int index)
     const char *family = text_starts_with(name, "pool_") ? "pool" : "alloc";
     if (text_starts_with(name, "inuse_"))
         family = "inuse";
-    if (text_starts_with(name, "exit_"))
+    if (strcmp(name, "exit_space") == 0 || strcmp(name, "exit_objects") == 0)
         family = "exit";
     struct amount_type type = {
         .profile = profile,

@@ -94,11 +94,14 @@ static void weigh_and_link(struct loop_tree *tree, const uint32_t *nodes)
 {
     const struct profile *profile = tree->profile;
     int live = profile_find_type(profile, "inuse_objects");
+    int at_exit = profile_find_type(profile, "exit_objects");
     for (size_t i = 0; i < profile->samples.count; i++) {
         const int64_t *values = profile_values(profile, i);
         bool is_startup = live >= 0 && strcmp(leaks_label(profile, i, "trend"), "startup") == 0;
-        tree->nodes.at[nodes[profile->samples.at[i].stack]].weight +=
-            (double)values[0] - (is_startup ? (double)values[live] : 0);
+        double weight = (double)values[0];
+        if (is_startup)
+            weight -= (double)values[live] + (at_exit >= 0 ? (double)values[at_exit] : 0);
+        tree->nodes.at[nodes[profile->samples.at[i].stack]].weight += weight;
     }
     for (size_t i = tree->nodes.count; i-- > 1;) {
         struct loop_node *parent = &tree->nodes.at[tree->nodes.at[i].parent];

@@ -168,6 +168,7 @@ struct by_root by_root_build(const struct query *query, bool with_trees)
     add_type(&builder, "pool_objects", offsetof(struct root_summary, allocations));
     add_type(&builder, "pool_space", offsetof(struct root_summary, allocated));
     add_type(&builder, "inuse_space", offsetof(struct root_summary, kept));
+    add_type(&builder, "exit_space", offsetof(struct root_summary, kept));
     add_entries(&builder, !is_filtered && !is_cut);
     if (with_trees)
         add_trees(&builder, &result);

@@ -135,9 +135,7 @@ void gate_add_profile(void *argument, const char *path, struct profile *profile)
     struct gate *gate = argument;
     AUTO_FREE char *process = folder_process_of(path);
     check_completeness(gate, process, profile);
-    *VECTOR_ADD(&gate->processes) =
-        (struct gate_process){facts_number(profile, FACT_PID), profile_start(profile),
-                              profile->time, total_of(profile, GATE_PEAK)};
+    *VECTOR_ADD(&gate->processes) = lifetimes_read(profile);
     gate->limits[GATE_ALLOCS].value += total_of(profile, GATE_ALLOCS);
     gate->executed += facts_has(profile, FACT_EXECUTED);
     if (gate->limits[GATE_LEAK].is_set && facts_has(profile, FACT_SCAN_LIMIT))
@@ -146,30 +144,6 @@ void gate_add_profile(void *argument, const char *path, struct profile *profile)
         add_leaks(gate, path, profile);
     keep_if_largest(gate, GATE_PEAK, profile);
     keep_if_largest(gate, GATE_ALLOCS, profile);
-}
-
-/* The final profile from before an exec is written late, when the next program has begun. */
-static void end_at_exec(struct gate *gate)
-{
-    VECTOR_FOR_EACH (earlier, &gate->processes)
-        VECTOR_FOR_EACH (later, &gate->processes)
-            if (earlier->pid == later->pid && earlier->start < later->start)
-                earlier->end = MIN(earlier->end, later->start - 1);
-}
-
-/* The largest sum of the peaks of processes that were alive together. Their peaks need not have
- * coincided, so it is an upper bound. */
-static int64_t combined_peak(const struct gate *gate)
-{
-    int64_t largest = 0;
-    VECTOR_FOR_EACH (starting, &gate->processes) {
-        int64_t sum = 0;
-        VECTOR_FOR_EACH (other, &gate->processes)
-            if (other->start <= starting->start && starting->start <= other->end)
-                sum += other->peak;
-        largest = MAX(largest, sum);
-    }
-    return largest;
 }
 
 bool gate_is_exceeded(const struct gate_limit *limit)
@@ -194,8 +168,7 @@ static void judge_doubts(struct gate *gate)
 void gate_judge(struct gate *gate)
 {
     judge_doubts(gate);
-    end_at_exec(gate);
-    gate->limits[GATE_PEAK].value = combined_peak(gate);
+    gate->limits[GATE_PEAK].value = lifetimes_joint_peak(gate->processes);
     gate->has_passed = gate->problems.count == 0;
     for (size_t i = 0; i < GATE_MEASURE_COUNT; i++)
         gate->has_passed &= !gate_is_exceeded(&gate->limits[i]);

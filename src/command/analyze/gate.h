@@ -4,6 +4,7 @@
 #pragma once
 
 #include "command/analyze/suppressions.h"
+#include "command/profile/lifetimes.h"
 #include "command/profile/parts.h"
 
 enum gate_measure { GATE_LEAK, GATE_PEAK, GATE_ALLOCS, GATE_MEASURE_COUNT };
@@ -22,13 +23,6 @@ struct gate_limit {
     struct profile largest; /* of the process that has the most; unused for GATE_LEAK */
 };
 
-struct gate_process {
-    int64_t pid;
-    int64_t start;
-    int64_t end;
-    int64_t peak;
-};
-
 /* A forked process in which inherited memory may hide a leak. */
 struct gate_doubt {
     char *process;
@@ -41,7 +35,7 @@ struct gate {
     int64_t suppressed_bytes;
     size_t executed; /* processes that ended by executing another program */
     VECTOR(struct gate_doubt) doubts;
-    VECTOR(struct gate_process) processes;
+    lifetime_list processes;
     VECTOR(char *) problems; /* printable reasons why it cannot pass, whatever the figures */
     part_list leaks;         /* for each process that leaks, a profile of only the lost blocks */
     bool has_passed;

@@ -193,6 +193,17 @@ static void warn_if_unmeasured(struct profile *profile, const char *type)
     }
 }
 
+/* If every process has ended, a type of what is live is empty, and its figures are elsewhere. */
+static void point_to_exit_type(struct profile *profile, int type)
+{
+    const char *name = profile_string(profile, profile->types.at[type].name);
+    const char *other = merge_exit_type(name);
+    int at_exit = other != NULL ? profile_find_type(profile, other) : -1;
+    if (at_exit >= 0 && profile_total(profile, type) == 0 && profile_total(profile, at_exit) != 0)
+        terminal_complain("%s leaves out the processes that have ended; for those, use --type %s",
+                          name, other);
+}
+
 static void require_timeline(const struct report_options *options, const struct profile *profile)
 {
     const char *cause =
@@ -223,6 +234,7 @@ static int write_report(const struct report_options *options, struct profile *pr
         apply_pattern(profile, "--ignore", options->ignore.at[i], false);
     int type = choose_type(options, profile);
     warn_if_unmeasured(profile, profile_string(profile, profile->types.at[type].name));
+    point_to_exit_type(profile, type);
     struct output output = output_open(options->path);
     struct report report = report_open(profile, type, &options->blame, output.file);
     report.query.by = options->by;

@@ -60,7 +60,8 @@ enum fact_kind {
     FACT_SCAN_LIMIT,
 
     /* That the profile was made from others. */
-    FACT_PROCESSES, /* facts_add_processes */
+    FACT_PROCESSES,  /* facts_add_processes */
+    FACT_JOINT_PEAK, /* number: see lifetimes.h; only if it is less than the sum of the peaks */
     FACT_FILTER,
     FACT_OLD,
     FACT_NEW,

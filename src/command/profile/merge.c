@@ -3,6 +3,8 @@
 #include "command/profile/facts.h"
 #include "common/base/values.h"
 
+#include <string.h>
+
 struct merge {
     struct profile *into;
     const struct profile *from;
@@ -16,33 +18,43 @@ static uint32_t shifted(uint32_t id, uint32_t shift)
     return id != 0 ? id + shift : 0;
 }
 
+/* The types that an end sets to 0, and those that keep their last figures. */
+static const struct live_type {
+    const char *name;
+    const char *at_exit;
+} LIVE_TYPES[] = {
+    {"inuse_objects", "exit_objects"},
+    {"inuse_space", "exit_space"},
+    {"mapped_space", "exit_mapped_space"},
+    {"pinned_space", "exit_pinned_space"},
+};
+
+const char *merge_exit_type(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(LIVE_TYPES); i++)
+        if (strcmp(name, LIVE_TYPES[i].name) == 0)
+            return LIVE_TYPES[i].at_exit;
+    return NULL;
+}
+
 /* A process with no pools, roots or calls lacks these types, as does one that is running. They
  * then count as all zeros. */
 static bool is_optional(const char *type)
 {
-    static const char *const names[] = {
-        "pool_objects", "pool_space", "root_entries", "calls", "exit_objects", "exit_space", NULL};
+    for (size_t i = 0; i < COUNT_OF(LIVE_TYPES); i++)
+        if (strcmp(type, LIVE_TYPES[i].at_exit) == 0)
+            return true;
+    static const char *const names[] = {"pool_objects", "pool_space", "root_entries", "calls",
+                                        NULL};
     return values_choice(type, names, &(uint64_t){0});
 }
-
-/* The types that an end sets to 0, and those that keep their last figures. */
-static const struct live_type {
-    const char *name;
-    const char *at_exit; /* or NULL */
-} LIVE_TYPES[] = {
-    {"inuse_objects", "exit_objects"},
-    {"inuse_space", "exit_space"},
-    {"mapped_space", NULL},
-    {"pinned_space", NULL},
-};
 
 static void add_exit_types(const struct merge *merge)
 {
     for (const struct live_type *type = LIVE_TYPES; type < LIVE_TYPES + COUNT_OF(LIVE_TYPES);
          type++) {
         int column = profile_find_type(merge->from, type->name);
-        if (column >= 0 && type->at_exit != NULL &&
-            profile_find_type(merge->into, type->at_exit) < 0)
+        if (column >= 0 && profile_find_type(merge->into, type->at_exit) < 0)
             profile_add_type(merge->into, type->at_exit,
                              profile_string(merge->from, merge->from->types.at[column].unit));
     }
@@ -53,7 +65,7 @@ static void move_to_exit_types(const struct merge *merge, int *columns)
     for (const struct live_type *type = LIVE_TYPES; type < LIVE_TYPES + COUNT_OF(LIVE_TYPES);
          type++) {
         int live = profile_find_type(merge->into, type->name);
-        int at_exit = type->at_exit != NULL ? profile_find_type(merge->into, type->at_exit) : -1;
+        int at_exit = profile_find_type(merge->into, type->at_exit);
         if (live >= 0 && at_exit >= 0)
             columns[at_exit] = columns[live];
         if (live >= 0)

@@ -10,11 +10,14 @@ struct merge_options {
     const char *key; /* a label for each sample that is added, or NULL */
     const char *value;
     bool negate;
-    /* The process has ended, so nothing of it is live. Its `inuse_` figures go to `exit_objects`
-     * and `exit_space`. */
+    /* The process has ended, so nothing of it is live. Those figures go to merge_exit_type. */
     bool has_ended;
 };
 
 /* Only the sample types that both have are kept. If there is none, it returns false and adds
  * nothing. Facts are left to the caller. */
 bool merge_profile(struct profile *into, const struct profile *from, struct merge_options options);
+
+/* The type that keeps an ended process's last figures of the named one, such as `exit_space` for
+ * `inuse_space`. NULL if an end changes nothing about it. */
+const char *merge_exit_type(const char *name);

@@ -2,6 +2,7 @@
 
 #include "command/profile/facts.h"
 #include "command/profile/filter.h"
+#include "command/profile/lifetimes.h"
 #include "command/profile/merge.h"
 #include "command/util/terminal.h"
 
@@ -88,6 +89,17 @@ static char *merge_part(struct profile *merged, const struct part *part)
     return NULL;
 }
 
+static void add_joint_peak(const part_list *parts, struct profile *merged)
+{
+    AUTO_FREE lifetime_list lifetimes = {0};
+    VECTOR_FOR_EACH (part, parts)
+        *VECTOR_ADD(&lifetimes) = lifetimes_read(&part->profile);
+    int64_t joint = lifetimes_joint_peak(lifetimes);
+    int type = profile_find_type(merged, "peak_space");
+    if (type >= 0 && joint < profile_total(merged, type))
+        facts_add_number(merged, FACT_JOINT_PEAK, (uint64_t)joint);
+}
+
 static char *combine(part_list *parts, struct profile *merged)
 {
     drop_repeats(parts);
@@ -105,6 +117,7 @@ static char *combine(part_list *parts, struct profile *merged)
     }
     if (ended == parts->count && profile_find_type(merged, "exit_space") >= 0)
         merged->default_type = profile_text(merged, "exit_space");
+    add_joint_peak(parts, merged);
     /* A root that one process lacks is not missing if another has it. */
     if (filter_knows_label(merged, "root"))
         facts_remove(merged, FACT_ROOTS);

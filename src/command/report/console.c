@@ -43,10 +43,24 @@ static bool print_total(const struct report *report, const char *before, const c
     return true;
 }
 
+/* The peaks of processes that were never alive together add up to no moment. */
+static bool print_peak(const struct report *report)
+{
+    const struct profile *profile = report->query.profile;
+    int64_t joint = facts_number(profile, FACT_JOINT_PEAK);
+    if (joint < 0 || facts_has(profile, FACT_FILTER) ||
+        profile_find_type(profile, "peak_space") < 0)
+        return print_total(report, "  peak          ", "peak_space", "\n");
+    fputs("  peak          ", report->output);
+    console_styled(report, STYLE_BOLD, "%s", amount_figure(joint, "bytes").text);
+    return print_total(report, " at most at one time; ", "peak_space",
+                       " summed over the processes\n");
+}
+
 static void print_totals(const struct report *report, bool at_exit)
 {
     const struct profile *profile = report->query.profile;
-    bool any = print_total(report, "  peak          ", "peak_space", "\n");
+    bool any = print_peak(report);
     if (print_total(report, at_exit ? "  live at exit  " : "  live          ", "inuse_space", "")) {
         bool is_one = profile_total(profile, profile_find_type(profile, "inuse_objects")) == 1;
         print_total(report, " in ", "inuse_objects", is_one ? " block" : " blocks");

@@ -25,6 +25,7 @@
  * @property {number} type the one to show first
  * @property {number | null} pid
  * @property {number | null} rss
+ * @property {number | null} joint_peak the most that merged processes can have held at one time
  * @property {string | null} allocator
  * @property {string | null} trigger why the profile was taken; it is only shown
  * @property {boolean} isOnRequest
@@ -195,6 +196,9 @@ const TYPE_TITLES = new Map([
   ['temp_objects', 'Temporaries'],
   ['mapped_space', 'Mapped'],
   ['pinned_space', 'Pinned'],
+  ['exit_objects', 'Blocks at exit'],
+  ['exit_mapped_space', 'Mapped at exit'],
+  ['exit_pinned_space', 'Pinned at exit'],
   ['pool_space', 'From pools'],
   ['pool_objects', 'Pool blocks'],
   ['root_entries', 'Root entries'],

@@ -117,7 +117,8 @@ function sizesOf(type, rows) {
 /** @param {number[]} rows */
 function drawSizes(rows) {
   // In an exact profile only live blocks have a size, so other types fall back to the live bytes.
-  const live = data.types.findIndex((type) => type.name === 'inuse_space');
+  const live = data.types.findIndex(
+    (type, index) => ['inuse_space', 'exit_space'].includes(type.name) && sizesOf(index, rows).length > 0);
   const type = sizesOf(choices.type, rows).length > 0 || live < 0 ? choices.type : live;
   const sizes = sizesOf(type, rows);
   const largest = Math.abs(sizes[0]?.[1] ?? 0);
