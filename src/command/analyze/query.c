@@ -1,48 +1,16 @@
 #include "command/analyze/query.h"
 
 #include "command/profile/wrappers.h"
-#include "common/base/assert.h"
 #include "common/base/hash.h"
+#include "common/base/text.h"
 
-static bool is_wrapper(const struct profile *profile, uint32_t id,
-                       const struct blame_options *blame)
-{
-    const char *name = profile_string(profile, profile_function_at(profile, id)->name);
-    const char *file = profile_string(profile, profile_function_at(profile, id)->file);
-    if (blame != NULL && wrappers_match(blame->wrappers.at, blame->wrappers.count, name))
-        return true;
-    return (blame == NULL || !blame->off) && wrappers_include(name, file);
-}
+#include <string.h>
 
 struct query query_make(struct profile *profile, int type, const struct blame_options *blame)
 {
-    bool *wrappers = NEW(bool, profile->functions.items.count + 1);
-    uint32_t *lines = NEW(uint32_t, profile->stacks.count);
-    AUTO_FREE bool *allocators = NEW(bool, profile->functions.items.count + 1);
-    AUTO_FREE bool *in_allocator = NEW(bool, profile->stacks.count);
-    for (uint32_t id = 1; id <= profile->functions.items.count; id++) {
-        wrappers[id] = is_wrapper(profile, id, blame);
-        allocators[id] =
-            wrappers[id] && (blame == NULL || !blame->off) &&
-            wrappers_is_allocator(profile_string(profile, profile_function_at(profile, id)->name));
-    }
-    for (uint32_t i = 1; i < profile->stacks.count; i++) {
-        const struct location *location = profile_location_of(profile, i);
-        ASSERT(profile->stacks.at[i].caller < i && location->line_count > 0);
-        lines[i] = lines[profile->stacks.at[i].caller];
-        in_allocator[i] = in_allocator[profile->stacks.at[i].caller];
-        for (uint32_t j = location->line_count; j-- > 0 && !in_allocator[i];) {
-            uint32_t function = profile->lines.at[location->first_line + j].function;
-            in_allocator[i] = allocators[function];
-            if (!wrappers[function])
-                lines[i] = location->first_line + j + 1;
-        }
-    }
-    for (uint32_t i = 1; i < profile->stacks.count; i++)
-        if (lines[i] == 0)
-            lines[i] = profile_location_of(profile, i)->first_line + 1;
-    return (struct query){profile, amount_type_make(profile, type), wrappers,
-                          .blamed_lines = lines};
+    struct blame found = blame_make(profile, blame);
+    return (struct query){profile, amount_type_make(profile, type), found.is_wrapper,
+                          .blamed_lines = found.lines};
 }
 
 void query_free(struct query *query)
@@ -78,6 +46,16 @@ bool query_may_be_inlined(const struct query *query, uint32_t stack)
            (wrappers_may_hide_code(profile_string(profile, function->name), "") ||
             wrappers_match(rust_symbols, COUNT_OF(rust_symbols),
                            profile_string(profile, function->system_name)));
+}
+
+bool query_is_stripped(const struct query *query, uint32_t stack)
+{
+    const struct profile *profile = query->profile;
+    if (stack == 0 || profile->mappings.count == 0)
+        return false;
+    const char *program = text_base_name(profile_string(profile, profile->mappings.at->path));
+    const char *name = profile_string(profile, query_site_of(query, stack).function);
+    return text_starts_with(name, program) && text_starts_with(name + strlen(program), "+0x");
 }
 
 /* The file is ignored with the line, as another build may have been made in another folder. */

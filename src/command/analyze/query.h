@@ -3,16 +3,10 @@
 #pragma once
 
 #include "command/analyze/amount.h"
+#include "command/profile/blame.h"
 
 /* The function name that stands in for an empty stack. */
 #define QUERY_NO_STACK "[no stack]"
-
-/* A stack is blamed on its innermost frame that is not an allocator wrapper, or on its leaf if all
- * its frames are wrappers. */
-struct blame_options {
-    bool off;                      /* use none of the built-in wrappers */
-    VECTOR(const char *) wrappers; /* globs, beside those built in */
-};
 
 struct query {
     struct profile *profile; /* an analysis may add texts to it */
@@ -48,6 +42,9 @@ struct site query_site_at(const struct query *query, uint32_t line);
 /* Whether the stack's site lacks debug information and is likely to hide inlined functions, as
  * Rust's do. */
 bool query_may_be_inlined(const struct query *query, uint32_t stack);
+
+/* Whether the stack's site is a bare address in the program. It may then be in a wrapper. */
+bool query_is_stripped(const struct query *query, uint32_t stack);
 
 /* A hash that is equal for sites which the query counts as one. */
 uint64_t query_site_key(const struct query *query, struct site site);

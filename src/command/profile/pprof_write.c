@@ -2,9 +2,9 @@
  * holds nothing else, and the whole message is never in memory. */
 #include "command/profile/pprof_write.h"
 
+#include "command/profile/drop_frames.h"
 #include "command/profile/facts.h"
 #include "command/profile/pprof_samples.h"
-#include "command/profile/wrappers.h"
 #include "command/util/file.h"
 #include "profile.pb-c.h"
 
@@ -58,7 +58,8 @@ static void put_summary(struct pprof_writer *writer)
 /* Has pprof blame the callers of operator new and the like. The text goes after all others. */
 static void put_drop_frames(struct pprof_writer *writer)
 {
-    ProtobufCBinaryData text = {strlen(WRAPPERS_DROP_FRAMES), (uint8_t *)WRAPPERS_DROP_FRAMES};
+    AUTO_FREE char *expression = drop_frames_of(writer->profile);
+    ProtobufCBinaryData text = {strlen(expression), (uint8_t *)expression};
     PUT_ONE(writer, string_table, text);
     put(writer, &(Pprof__Profile){MESSAGE(profile),
                                   .drop_frames = (int64_t)writer->profile->strings.items.count});

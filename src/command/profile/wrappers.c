@@ -12,7 +12,7 @@ static const char *const WRAPPERS[] = {
     "alloc::rc::*", "alloc::slice::*", "alloc::str::*", "alloc::string::*", "alloc::sync::*",
     "alloc::vec::*", "core::fmt::*", "core::iter::*", "core::ops::*", "core::option::*",
     "core::result::*",
-    "hashbrown::*", "<alloc::*", "<core::*", "<std::*", "<hashbrown::*",
+    "libstd-*.so*", "hashbrown::*", "<alloc::*", "<core::*", "<std::*", "<hashbrown::*",
     "<* as alloc::*", "__rust_*alloc*", "__rdl_*", "__rg_*", "__rustc*::__r*alloc*",
     "<* as core::alloc::*", "core::alloc::*",
     "malloc", "calloc", "realloc", "reallocarray", "strdup", "strndup", "wcsdup", "asprintf",
@@ -48,9 +48,11 @@ static const char *const RUNNERS[] = {
 /* Rust's outermost frame in a thread. Beyond it lies only the C library. */
 static const char *const THREAD_STARTS[] = {"*std::sys::*::thread_start"};
 
-static const char *const ALLOCATOR_ENTRIES[] = {"__rust_*alloc*", "__rg_*alloc*",
-                                                "__rustc*::__r*alloc*",
-                                                "<* as core::alloc::global::GlobalAlloc>::*"};
+static const char *const ALLOCATOR_ENTRIES[] = {
+    "__rust_*alloc*",    "__rg_*alloc*",       "__rustc*::__r*alloc*",
+    "alloc::raw_vec::*", "<alloc::raw_vec::*", "<* as core::alloc::global::GlobalAlloc>::*"};
+
+static const char *const TEMPLATES[] = {"std::*", "core::*", "alloc::*", "<*", "libstd-*"};
 
 const char WRAPPERS_DROP_FRAMES[] =
     "operator new(\\[\\])?|"
@@ -66,10 +68,20 @@ static const char *const LIBRARY_FILES[] = {"*/include/c++/*", "*/library/alloc/
                                             "*/library/core/src/*", "*/jemalloc/src/*",
                                             "*/include/jemalloc/internal/*"};
 
+/* Every profile that is written tries each glob on each function. Most fail at their plain start,
+ * which is much quicker to compare than fnmatch is to call. */
+static bool matches(const char *glob, const char *text)
+{
+    for (; *glob != '*' && *glob != '?' && *glob != '[' && *glob != '\\'; glob++, text++)
+        if (*glob != *text || *glob == '\0')
+            return *glob == *text;
+    return fnmatch(glob, text, 0) == 0;
+}
+
 bool wrappers_match(const char *const *globs, size_t count, const char *text)
 {
     for (size_t i = 0; i < count; i++)
-        if (fnmatch(globs[i], text, 0) == 0)
+        if (matches(globs[i], text))
             return true;
     return false;
 }
@@ -82,6 +94,16 @@ bool wrappers_may_hide_code(const char *name, const char *file)
 bool wrappers_is_allocator(const char *name)
 {
     return wrappers_match(ALLOCATOR_ENTRIES, COUNT_OF(ALLOCATOR_ENTRIES), name);
+}
+
+bool wrappers_is_template(const char *name)
+{
+    return wrappers_match(TEMPLATES, COUNT_OF(TEMPLATES), name);
+}
+
+bool wrappers_is_c_library(const char *module)
+{
+    return matches("libc.so.*", module) || matches("ld-linux*", module);
 }
 
 bool wrappers_include(const char *name, const char *file)

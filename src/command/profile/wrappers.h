@@ -15,8 +15,15 @@ bool wrappers_may_hide_code(const char *name, const char *file);
  * All that it calls is then a wrapper too, whatever its name. */
 bool wrappers_is_allocator(const char *name);
 
-/* The regular expression for pprof's drop_frames. pprof also drops all that a match calls, so this
- * has only wrappers that do nothing but allocate. */
+/* Whether a wrapper is from the standard library of C++ or Rust. The C library never allocates
+ * through those. If it calls one, that is a callback of the program's, such as a destructor. */
+bool wrappers_is_template(const char *name);
+
+/* `module` is a file's name, without its folder. */
+bool wrappers_is_c_library(const char *module);
+
+/* The part of pprof's drop_frames that holds for any profile. pprof also drops all that a match
+ * calls, so this has only wrappers that do nothing but allocate. */
 extern const char WRAPPERS_DROP_FRAMES[];
 
 /* Whether any of the globs matches. */

@@ -149,6 +149,13 @@ void console_callers(const struct report *report, uint32_t stack, int indent)
 
 bool console_advise_lines(const struct report *report, uint32_t stack)
 {
+    if (query_is_stripped(&report->query, stack)) {
+        fputs("  The program is stripped, so a site may be inside a wrapper. To get names and "
+              "lines,\n"
+              "  build with -g and do not strip, or give its debug file to heapledger symbolize.\n",
+              report->output);
+        return true;
+    }
     if (!query_may_be_inlined(&report->query, stack))
         return false;
     fputs("  Without debug information, inlined code counts as its caller's. To get lines,\n"

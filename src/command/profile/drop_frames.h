@@ -1,0 +1,7 @@
+/* Makes the regular expression that has pprof blame the same functions as our reports. */
+#pragma once
+
+#include "command/profile/profile.h"
+
+/* The caller frees it. */
+char *drop_frames_of(const struct profile *profile);
