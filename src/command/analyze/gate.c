@@ -5,6 +5,7 @@
 #include "command/profile/folder.h"
 #include "command/profile/merge.h"
 #include "command/util/terminal.h"
+#include "common/base/text.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -106,16 +107,27 @@ static void add_leaks(struct gate *gate, const char *path, const struct profile 
         parts_drop_last(&gate->leaks);
 }
 
-static void add_doubt(struct gate *gate, const char *process, const struct profile *profile)
+static void add_doubts(struct gate *gate, const char *process, struct profile *profile)
 {
     int space = profile_find_type(profile, "inuse_space");
     int objects = profile_find_type(profile, "inuse_objects");
-    int64_t bytes = 0;
-    for (size_t i = 0; space >= 0 && objects >= 0 && i < profile->samples.count; i++)
-        if (strcmp(leaks_label(profile, i, "held_by"), LEAKS_DOUBTFUL_HOLDER) == 0)
-            bytes += MAX(profile_values(profile, i)[space], profile_values(profile, i)[objects]);
-    if (bytes > 0)
-        *VECTOR_ADD(&gate->doubts) = (struct gate_doubt){memory_copy_string(process), bytes};
+    size_t first = gate->doubts.count;
+    for (size_t i = 0; space >= 0 && objects >= 0 && i < profile->samples.count; i++) {
+        const char *holder = leaks_label(profile, i, "held_by");
+        int64_t bytes = MAX(profile_values(profile, i)[space], profile_values(profile, i)[objects]);
+        if (bytes == 0 ||
+            (strcmp(holder, LEAKS_DOUBTFUL_HOLDER) != 0 &&
+             !text_starts_with(holder, GATE_DOUBTFUL_FRAME)) ||
+            suppressions_match(&gate->suppressions, profile, profile->samples.at[i]))
+            continue;
+        size_t at = first;
+        while (at < gate->doubts.count && strcmp(gate->doubts.at[at].holder, holder) != 0)
+            at++;
+        if (at == gate->doubts.count)
+            *VECTOR_ADD(&gate->doubts) =
+                (struct gate_doubt){memory_copy_string(process), memory_copy_string(holder), 0};
+        gate->doubts.at[at].bytes += bytes;
+    }
 }
 
 static void keep_if_largest(struct gate *gate, enum gate_measure measure,
@@ -138,10 +150,10 @@ void gate_add_profile(void *argument, const char *path, struct profile *profile)
     *VECTOR_ADD(&gate->processes) = lifetimes_read(profile);
     gate->limits[GATE_ALLOCS].value += total_of(profile, GATE_ALLOCS);
     gate->executed += facts_has(profile, FACT_EXECUTED);
-    if (gate->limits[GATE_LEAK].is_set && facts_has(profile, FACT_SCAN_LIMIT))
-        add_doubt(gate, process, profile);
-    if (gate->limits[GATE_LEAK].is_set)
+    if (gate->limits[GATE_LEAK].is_set) {
+        add_doubts(gate, process, profile);
         add_leaks(gate, path, profile);
+    }
     keep_if_largest(gate, GATE_PEAK, profile);
     keep_if_largest(gate, GATE_ALLOCS, profile);
 }
@@ -157,8 +169,15 @@ static void judge_doubts(struct gate *gate)
     struct gate_limit worst = gate->limits[GATE_LEAK];
     VECTOR_FOR_EACH (doubt, &gate->doubts)
         worst.value += doubt->bytes;
-    if (gate_is_exceeded(&worst))
-        VECTOR_FOR_EACH (doubt, &gate->doubts)
+    if (!gate_is_exceeded(&worst))
+        return;
+    VECTOR_FOR_EACH (doubt, &gate->doubts)
+        if (text_starts_with(doubt->holder, GATE_DOUBTFUL_FRAME))
+            gate_add_problem(gate,
+                             "in %s, a buffer in a stack frame may hide a leak of up to %" PRId64
+                             " B, held by %s; build with -g, zero the buffer or return from main",
+                             doubt->process, doubt->bytes, doubt->holder);
+        else
             gate_add_problem(gate,
                              "%s was forked, and memory that it inherited may hide a leak of up to "
                              "%" PRId64 " B; --only leaves such a program out",

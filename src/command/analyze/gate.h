@@ -7,6 +7,10 @@
 #include "command/profile/lifetimes.h"
 #include "command/profile/parts.h"
 
+/* How the `held_by` label starts for blocks that only a word of a stack frame points to, which may
+ * be left from an earlier call. The function's name follows. */
+#define GATE_DOUBTFUL_FRAME "[stack or stale"
+
 enum gate_measure { GATE_LEAK, GATE_PEAK, GATE_ALLOCS, GATE_MEASURE_COUNT };
 
 extern const struct gate_measure_info {
@@ -23,9 +27,10 @@ struct gate_limit {
     struct profile largest; /* of the process that has the most; unused for GATE_LEAK */
 };
 
-/* A forked process in which inherited memory may hide a leak. */
+/* Memory that may hide a leak: a stack frame, or what a forked process has inherited. */
 struct gate_doubt {
     char *process;
+    char *holder;  /* the blocks' label `held_by` */
     int64_t bytes; /* the most that it may hide */
 };
 

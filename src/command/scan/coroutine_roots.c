@@ -20,6 +20,9 @@ void coroutine_roots_find(struct root_search *search)
     AUTO_FREE VECTOR(struct glibc_context) contexts = {0};
     VECTOR_FOR_EACH (address, &graph->contexts)
         *VECTOR_ADD(&contexts) = glibc_read_context(search->memory, *address);
+    VECTOR_FOR_EACH (context, &contexts)
+        ranges_add(&search->coroutine_stacks, context->stack.start, context->stack.end, 0);
+    ranges_merge(&search->coroutine_stacks);
     VECTOR_FOR_EACH (unused, &search->unused_stacks) {
         /* The frames lie between the coroutine's stack and the lowest saved stack pointer. */
         uint64_t end = 0;

@@ -18,8 +18,9 @@ enum holder_kind {
     HOLDER_MAPPING,
     HOLDER_INHERITED_BLOCK,
     HOLDER_IGNORED,
-    HOLDER_INHERITED,  /* memory from before a fork, which may be free */
-    HOLDER_LOST_BLOCK, /* the only one that is not a root */
+    HOLDER_DOUBTFUL_FRAME, /* a part of a stack frame that may never have been written */
+    HOLDER_INHERITED,      /* memory from before a fork, which may be free */
+    HOLDER_LOST_BLOCK,     /* the only one that is not a root */
     HOLDER_KINDS,
 };
 

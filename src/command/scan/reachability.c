@@ -1,5 +1,6 @@
 #include "command/scan/reachability.h"
 
+#include "command/analyze/gate.h"
 #include "command/analyze/leaks.h"
 #include "command/scan/graph.h"
 #include "command/util/map.h"
@@ -105,6 +106,7 @@ static char *name_of(const struct holder *holder)
         [HOLDER_MAPPING] = "[mapping]",
         [HOLDER_INHERITED_BLOCK] = "[inherited]",
         [HOLDER_IGNORED] = "[ignored]",
+        [HOLDER_DOUBTFUL_FRAME] = (GATE_DOUBTFUL_FRAME "]"),
         [HOLDER_INHERITED] = LEAKS_DOUBTFUL_HOLDER,
         [HOLDER_LOST_BLOCK] = "[other]",
     };

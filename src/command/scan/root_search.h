@@ -9,6 +9,15 @@
 #include "command/symbol/host_code.h"
 #include "command/util/map.h"
 
+/* The live part of a thread's stack, kept so that it can be judged once the host runs again. */
+struct stack_copy {
+    const struct cpu_thread *thread;
+    uint64_t start; /* a word below the stack pointer, where a call puts its return address */
+    uint64_t size;
+    uint64_t *words;
+    VECTOR(struct pointer) pointers; /* in order of address */
+};
+
 struct root_search {
     struct reader *reader;
     struct ledger_scan info;
@@ -26,8 +35,11 @@ struct root_search {
     uint64_t allocator_bias; /* 0 for glibc's */
     /* The part of each thread's stack below its stack pointer. The value is the stack's end. */
     struct ranges unused_stacks;
+    VECTOR(struct stack_copy) stacks;
+    struct ranges coroutine_stacks;
     bool uses_slack; /* the program calls malloc_usable_size, so may write past a block's size */
     VECTOR(struct symbols *) opened;  /* for the holders' names */
+    VECTOR(char *) names;             /* the holders' names that no module has */
     struct suppressions suppressions; /* the program's own */
 };
 
@@ -55,6 +67,12 @@ void thread_roots_find(struct root_search *search);
 void other_roots_find(struct root_search *search);
 void annotations_find(struct root_search *search);
 void coroutine_roots_find(struct root_search *search); /* after graph_link */
+
+/* The first notes the pointers from `start` to `end` on a thread's stack. The second makes roots of
+ * those that are not stale, and the host may run again by then. */
+void frame_roots_note(struct root_search *search, const struct cpu_thread *thread, uint64_t start,
+                      uint64_t end);
+void frame_roots_judge(struct root_search *search);
 
 /* Adds the blocks that the program's own suppressions match. The host may run again by then. */
 void annotations_suppress(struct root_search *search);

@@ -151,12 +151,22 @@ char *scan_run(struct scan *scan, struct reader *reader, const struct host_code 
                       "more may be lost, as in a forked process free memory cannot be told from "
                       "inherited blocks");
         result->mark_of_cell = NEW(uint32_t, reader->counts[LEDGER_CELLS]);
+        frame_roots_judge(&search);
         annotations_suppress(&search);
         reachability_mark(&search.graph, result);
     }
     VECTOR_FOR_EACH (symbols, &search.opened)
         symbols_close(*symbols);
     free(search.opened.at);
+    VECTOR_FOR_EACH (name, &search.names)
+        free(*name);
+    free(search.names.at);
+    VECTOR_FOR_EACH (stack, &search.stacks) {
+        free(stack->words);
+        free(stack->pointers.at);
+    }
+    free(search.stacks.at);
+    free(search.coroutine_stacks.at);
     suppressions_free(&search.suppressions);
     free(search.claimed.at);
     free(search.heaps.at);

@@ -53,12 +53,13 @@ static void add_thread(struct root_search *search, const struct stopped_thread *
     ranges_add(&search->claimed, stack.start, stack.end, 0);
     /* While a thread runs on a coroutine's or a signal's stack, all of its own may be live. */
     uint64_t lowest = state->sp - (in_call ? 0 : CPU_RED_ZONE);
-    graph_add_roots(&search->graph, range_contains(stack, state->sp) ? lowest : stack.start,
-                    stack.end, HOLDER_STACK);
-    if (range_contains(stack, state->sp))
+    if (range_contains(stack, state->sp)) {
+        frame_roots_note(search, state, lowest, stack.end);
         ranges_add(&search->unused_stacks, stack.start, state->sp, stack.end);
-    else
+    } else {
+        graph_add_roots(&search->graph, stack.start, stack.end, HOLDER_STACK);
         graph_add_root(&search->graph, graph_find(&search->graph, state->sp), HOLDER_STACK);
+    }
     const struct maps_entry *region = maps_find(&search->memory->maps, state->sp);
     if (region != NULL && maps_is_ours(region))
         graph_add_roots(&search->graph, lowest, MIN(region->end, lowest + OUR_MAX_STACK),

@@ -352,3 +352,15 @@ size_t debug_info_find(struct debug_info *info, uint64_t address, const char **g
     }
     return count;
 }
+
+enum slot_use debug_info_find_slot(struct debug_info *info, const struct frame_slot *slot)
+{
+    if (elf_file_has_changed(&info->shared.file) || elf_file_has_changed(&info->package.file))
+        return SLOT_UNKNOWN;
+    struct compile_unit *unit = find_unit(info, slot->pc);
+    const struct range *range = unit != NULL ? ranges_find(&unit->ranges, slot->pc) : NULL;
+    /* libdw cannot tell the extent of a scope in a package. */
+    return range != NULL && unit->packed == NULL
+               ? frame_slot_use(&unit->functions.at[range->value], slot)
+               : SLOT_UNKNOWN;
+}

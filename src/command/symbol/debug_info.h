@@ -2,6 +2,7 @@
 #pragma once
 
 #include "command/symbol/elf_file.h"
+#include "command/symbol/frame_slot.h"
 
 enum { MAX_INLINED = 128 };
 
@@ -31,3 +32,5 @@ void debug_info_close(struct debug_info *info);
  * DWARF that may tell more cannot be read. */
 size_t debug_info_find(struct debug_info *info, uint64_t address, const char **gap,
                        struct source_frame frames[MAX_INLINED]);
+
+enum slot_use debug_info_find_slot(struct debug_info *info, const struct frame_slot *slot);

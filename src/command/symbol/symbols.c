@@ -346,3 +346,15 @@ size_t symbols_find_aliases(struct symbols *symbols, uint64_t address, const cha
     pthread_mutex_unlock(&symbols->lock);
     return count;
 }
+
+enum slot_use symbols_find_slot(struct symbols *symbols, struct frame_slot slot)
+{
+    enum slot_use use = SLOT_UNKNOWN;
+    pthread_mutex_lock(&symbols->lock);
+    if (is_readable(symbols)) {
+        load_dwarf(symbols);
+        use = symbols->info != NULL ? debug_info_find_slot(symbols->info, &slot) : use;
+    }
+    pthread_mutex_unlock(&symbols->lock);
+    return use;
+}

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "command/symbol/elf_file.h"
+#include "command/symbol/frame_slot.h"
 
 /* No text is NULL. */
 struct symbol_line {
@@ -51,3 +52,6 @@ void symbols_defer_dwarf(bool defer);
  * room. Returns how many it gave. They last until symbols_close. */
 size_t symbols_find_aliases(struct symbols *symbols, uint64_t address, const char **names,
                             size_t room);
+
+/* What a word in a stack frame of the module's code is used for. */
+enum slot_use symbols_find_slot(struct symbols *symbols, struct frame_slot slot);

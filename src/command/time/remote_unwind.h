@@ -1,18 +1,9 @@
-/* Unwinds a host's thread from outside, in a copy of its stack or in the live stack of a thread
- * that sleeps. Whatever the stack holds, unwinding ends and reads nothing out of bounds. For the
+/* Unwinds a host's thread from outside, and puts its stack into the stack table. For the
  * collector's thread. */
 #pragma once
 
-#include "command/time/expression.h"
 #include "command/time/stack_table.h"
-
-/* A copy of the host's memory from the address `start`. */
-struct stack_memory {
-    uint64_t start;
-    uint64_t size;
-    const unsigned char *bytes;
-    pid_t thread; /* if not 0, bytes are read from this thread as they are needed */
-};
+#include "command/unwind/cursor.h"
 
 struct unwound_stack {
     uint32_t context;      /* in the stack table */
@@ -20,8 +11,6 @@ struct unwound_stack {
 };
 
 #define UNKNOWN_STACK ((struct unwound_stack){ROOT_UNKNOWN, ROOT_UNKNOWN})
-
-enum { REMOTE_UNWIND_WINDOW = 16 * 1024 };
 
 /* Set the first three fields, and zero the rest. Free `frames.at` when done. */
 struct remote_unwinder {

@@ -2,7 +2,7 @@
  * that they are read and named like those of allocations. For the collector's thread. */
 #pragma once
 
-#include "command/time/code_map.h"
+#include "command/unwind/code_map.h"
 #include "common/ledger/ledger.h"
 
 /* Start it zeroed, then set `host` and create `ledger`. Free `generated` when done. */

@@ -31,7 +31,7 @@ struct cpu_thread {
     uint64_t system_call; /* where its last system call returned to, if a register still says so */
     uint64_t vectors;     /* the address at which its vector registers are saved */
     uint64_t vectors_size;
-    uint64_t registers[CPU_THREAD_REGISTERS];
+    uint64_t registers[CPU_THREAD_REGISTERS]; /* in DWARF's order; CPU_PRESERVED if `pc` is 0 */
 };
 
 /* Returns the kernel's result as it is. Use OS_CALL from base/os.h. */
@@ -60,3 +60,16 @@ bool cpu_is_stub(const unsigned char bytes[CPU_STUB]);
 
 /* Guesses how many bytes of stack a function with this prologue takes for its variables. */
 uint64_t cpu_frame_size(const unsigned char bytes[CPU_PROLOGUE]);
+
+enum { CPU_MAX_STORE = 16 };
+
+/* An operand that names a place in the stack frame. */
+struct cpu_access {
+    int base; /* CPU_SP or CPU_FP */
+    int32_t offset;
+    unsigned stored; /* the bytes that are written there, if they can hold a pointer; or else 0 */
+};
+
+/* Finds the next one in a function's code from `*at`, and moves that on. It goes by patterns of
+ * bytes, so now and then it finds one that is not there. */
+bool cpu_next_access(const unsigned char *code, size_t size, size_t *at, struct cpu_access *access);

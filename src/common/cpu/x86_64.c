@@ -40,8 +40,10 @@ void cpu_parked(const void *context, struct cpu_thread *thread)
         .system_call = (uint64_t)machine->gregs[REG_RCX],
         .vectors = (uintptr_t)machine->fpregs,
     };
+    uint64_t registers[CPU_REGISTERS];
+    cpu_interrupted(context, registers);
     for (size_t i = 0; i < CPU_THREAD_REGISTERS; i++)
-        thread->registers[i] = (uint64_t)machine->gregs[i];
+        thread->registers[i] = registers[i];
     if (machine->fpregs == NULL)
         return;
     /* The kernel writes the size of the XSAVE area into the last bytes of the legacy FXSAVE
@@ -65,7 +67,7 @@ bool cpu_traced(pid_t id, struct cpu_thread *thread, void *vectors, size_t room)
         .pc = all.rip,
         .system_call = all.rcx,
         .vectors_size = rest.iov_len,
-        .registers = {all.rax, all.rbx, all.rcx, all.rdx, all.rsi, all.rdi, all.rbp, all.rsp,
+        .registers = {all.rax, all.rdx, all.rcx, all.rbx, all.rsi, all.rdi, all.rbp, all.rsp,
                       all.r8, all.r9, all.r10, all.r11, all.r12, all.r13, all.r14, all.r15},
     };
     return true;
@@ -123,6 +125,40 @@ uint64_t cpu_frame_size(const unsigned char bytes[CPU_PROLOGUE])
             return (uint32_t)read_int32(at + 3);
     }
     return 0;
+}
+
+/* The size of the store whose opcode this is: `mov` of 64 bits, `movq`, or a move of a vector. */
+static unsigned stored_size(const unsigned char *opcode)
+{
+    if (*opcode == 0x89)
+        return (opcode[-1] & 0xf8) == 0x48 ? 8 : 0;
+    bool is_vector = opcode[-1] == 0x0f || opcode[-2] == 0xc5;
+    return !is_vector                                              ? 0
+           : *opcode == 0xd6                                       ? 8
+           : *opcode == 0x11 || *opcode == 0x29 || *opcode == 0x7f ? CPU_MAX_STORE
+                                                                   : 0;
+}
+
+bool cpu_next_access(const unsigned char *code, size_t size, size_t *at, struct cpu_access *access)
+{
+    enum { BEFORE = 3, LONGEST = 6, ONLY_SP = 0x24, BASE_FP = 5 };
+    for (*at = *at < BEFORE ? BEFORE : *at; *at + LONGEST <= size;) {
+        const unsigned char *modrm = code + (*at)++;
+        unsigned mode = *modrm >> 6;
+        bool from_sp = *modrm % 8 == HAS_SIB && modrm[1] == ONLY_SP;
+        /* With the low bit of a REX prefix, the same bytes name r12 and r13. */
+        if (mode == 3 || (!from_sp && (*modrm % 8 != BASE_FP || mode == 0)) ||
+            (modrm[-2] & 0xf1) == 0x41)
+            continue;
+        const unsigned char *offset = modrm + 1 + from_sp;
+        *access = (struct cpu_access){from_sp ? CPU_SP : CPU_FP,
+                                      mode == 0   ? 0
+                                      : mode == 1 ? (int8_t)*offset
+                                                  : read_int32(offset),
+                                      stored_size(modrm - 1)};
+        return true;
+    }
+    return false;
 }
 
 #define BEGIN(name)                                                                                \

@@ -1,10 +1,11 @@
 /* An ELF file that a host runs code from, with its call frame information (CFI). All addresses are
- * the file's own, without the load bias. For the collector's thread. */
+ * the file's own, without the load bias. For one thread. */
 #pragma once
 
 #include "command/symbol/elf_file.h"
 #include "command/util/map.h"
 #include "command/util/memory.h"
+#include "command/util/ranges.h"
 #include "common/cpu/cpu.h"
 
 #include <elfutils/libdw.h>
@@ -51,8 +52,8 @@ struct cfi_rule code_file_rule(struct code_file *file, uint64_t address);
 /* The full CFI at `address`, which the caller frees; or NULL. */
 Dwarf_Frame *code_file_frame(struct code_file *file, uint64_t address);
 
-/* The start of the function that holds `address`, or 0. */
-uint64_t code_file_function(const struct code_file *file, uint64_t address);
+/* The function that holds `address`, up to the start of the next; or zeros. */
+struct range code_file_function(const struct code_file *file, uint64_t address);
 
 /* The `size` bytes at `address`, or NULL unless the file has them all. */
 const unsigned char *code_file_bytes(const struct code_file *file, uint64_t address, size_t size);

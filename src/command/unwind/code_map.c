@@ -1,6 +1,5 @@
-#include "command/time/code_map.h"
+#include "command/unwind/code_map.h"
 
-#include "command/proc/maps.h"
 #include "command/util/search.h"
 #include "common/base/text.h"
 
@@ -18,22 +17,26 @@ static void clear_ranges(struct code_map *map)
         free(map->ranges.at[--map->ranges.count].unopened_path);
 }
 
+void code_map_set(struct code_map *map, const maps_list *maps)
+{
+    clear_ranges(map);
+    VECTOR_FOR_EACH (entry, maps) {
+        bool is_file = entry->path[0] == '/' || strcmp(entry->path, CODE_FILE_VDSO) == 0;
+        if (entry->executable)
+            *VECTOR_ADD(&map->ranges) = (struct code_range){
+                entry->start, entry->end, .inode = entry->inode, .file_offset = entry->offset,
+                .unopened_path = is_file ? memory_copy_string(entry->path) : NULL};
+    }
+}
+
 static void read_maps(struct code_map *map)
 {
     uint64_t began = os_now(CLOCK_THREAD_CPUTIME_ID);
     maps_list maps;
     maps_read(map->pid, MAPS_PLAIN, &maps);
     /* After an exec, the maps are another program's. */
-    if (maps.count > 0 && LOAD(&map->host->view.header->state) != HOST_EXECUTING) {
-        clear_ranges(map);
-        VECTOR_FOR_EACH (entry, &maps) {
-            bool is_file = entry->path[0] == '/' || strcmp(entry->path, CODE_FILE_VDSO) == 0;
-            if (entry->executable)
-                *VECTOR_ADD(&map->ranges) = (struct code_range){
-                    entry->start, entry->end, .inode = entry->inode, .file_offset = entry->offset,
-                    .unopened_path = is_file ? memory_copy_string(entry->path) : NULL};
-        }
-    }
+    if (maps.count > 0 && LOAD(&map->host->view.header->state) != HOST_EXECUTING)
+        code_map_set(map, &maps);
     maps_free(&maps);
     map->read_cost = os_now(CLOCK_THREAD_CPUTIME_ID) - began;
     map->read_at = os_now(CLOCK_MONOTONIC);

@@ -1,4 +1,4 @@
-#include "command/time/code_file.h"
+#include "command/unwind/code_file.h"
 
 #include "command/util/search.h"
 
@@ -43,20 +43,24 @@ struct __attribute__((packed)) eh_frame_hdr {
     } table[];
 };
 
-uint64_t code_file_function(const struct code_file *file, uint64_t address)
+struct range code_file_function(const struct code_file *file, uint64_t address)
 {
     static const unsigned char usual[] = {1, DW_EH_PE_pcrel | DW_EH_PE_sdata4, DW_EH_PE_udata4,
                                           DW_EH_PE_datarel | DW_EH_PE_sdata4};
     GElf_Phdr segment;
     if (!elf_file_next_segment(&file->elf, PT_GNU_EH_FRAME, &(int){0}, &segment))
-        return 0;
+        return (struct range){0};
     uint64_t base = segment.p_vaddr;
     const struct eh_frame_hdr *hdr = (const void *)code_file_bytes(file, base, segment.p_filesz);
     if (hdr == NULL || segment.p_filesz < sizeof *hdr || memcmp(hdr, usual, sizeof usual) != 0)
-        return 0;
+        return (struct range){0};
     size_t count = MIN(hdr->count, (segment.p_filesz - sizeof *hdr) / sizeof *hdr->table);
     size_t next = SEARCH_FIRST(i, count, base + (uint64_t)hdr->table[i].function > address);
-    return next > 0 ? base + (uint64_t)hdr->table[next - 1].function : 0;
+    if (next == 0)
+        return (struct range){0};
+    return (struct range){
+        base + (uint64_t)hdr->table[next - 1].function,
+        next < count ? base + (uint64_t)hdr->table[next].function : file->module.code_end, 0};
 }
 
 Dwarf_Frame *code_file_frame(struct code_file *file, uint64_t address)

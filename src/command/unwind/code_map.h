@@ -1,10 +1,11 @@
-/* Finds the module at an address of a live host. For the collector's thread.
+/* Finds the module at an address of a live host. For one thread.
  *
  * The map comes from the kernel, as the host records only the modules that allocate. The host's
  * records stand in where the kernel's list or a module's file cannot be read. */
 #pragma once
 
-#include "command/time/code_file.h"
+#include "command/proc/maps.h"
+#include "command/unwind/code_file.h"
 #include "common/ledger/reader.h"
 
 /* One executable mapping. */
@@ -30,6 +31,9 @@ struct code_map {
 
 void code_map_init(struct code_map *map, struct reader *host, pid_t pid);
 void code_map_free(struct code_map *map);
+
+/* Takes the ranges from maps that the caller has read. It needs only `host` and `pid` to be set. */
+void code_map_set(struct code_map *map, const maps_list *maps);
 
 /* Reads the map again if it is old. Call it before each batch of samples. */
 void code_map_refresh(struct code_map *map);

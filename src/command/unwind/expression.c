@@ -1,4 +1,4 @@
-#include "command/time/expression.h"
+#include "command/unwind/expression.h"
 
 #include <dwarf.h>
 

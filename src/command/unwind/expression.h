@@ -1,5 +1,5 @@
 /* Evaluates the DWARF expressions that compilers, linkers and glibc put into call frame
- * information, as for signal frames, realigned stacks and PLT stubs. For remote_unwind.c.
+ * information, as for signal frames, realigned stacks and PLT stubs. For cursor.c.
  *
  * libdw can do this through dwfl_attach_state, with the same stacks from full registers, but it is
  * slower. These are thousands of instructions per sample, by callgrind, with libdw 0.188:

@@ -1,0 +1,294 @@
+/* Decides which of the pointers on threads' stacks are roots. A part of a frame that its function
+ * has not written still holds what earlier calls left there, and that must not hide a leak.
+ *
+ * A word holds its block unless there is evidence against it. So it does in a frame that cannot be
+ * unwound, and in a variable too small to be a buffer. */
+#include "command/scan/root_search.h"
+
+#include "command/analyze/gate.h"
+#include "command/unwind/cursor.h"
+#include "command/util/search.h"
+#include "common/base/text.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum { MAX_COPY = 16 << 20, MAX_FRAMES = 1 << 16, MAX_QUESTIONS = 1 << 14, MAX_PADDING = 16 };
+
+enum slot_verdict { VERDICT_HOLDS, VERDICT_DOUBTFUL, VERDICT_STALE };
+
+struct live_frame {
+    struct code_range code;
+    uint64_t pc; /* within the instruction that is being run */
+    uint64_t sp;
+    uint64_t fp;
+    uint64_t cfa;
+    uint64_t return_address;
+};
+
+struct frame_judge {
+    struct root_search *search;
+    struct code_map code;
+    size_t questions; /* that DWARF has been asked */
+
+    /* Of the current thread. */
+    VECTOR(struct live_frame) frames; /* innermost first */
+    struct map saved_registers;       /* by address */
+    uint64_t outermost;               /* the instruction at which its stack ends */
+
+    /* Of the current frame, and found when first needed. */
+    const struct live_frame *frame;
+    struct ranges accesses; /* the slots that its code names; the value is the size of a store */
+    struct symbols *symbols;
+    uint32_t holder; /* of the blocks in doubt */
+};
+
+static void note_pointer(void *argument, struct pointer pointer)
+{
+    struct stack_copy *stack = argument;
+    *VECTOR_ADD(&stack->pointers) = pointer;
+}
+
+void frame_roots_note(struct root_search *search, const struct cpu_thread *thread, uint64_t start,
+                      uint64_t end)
+{
+    struct stack_copy stack = {.thread = thread, .start = thread->sp - WORD};
+    struct pointer_search pointers = graph_search(start, end, note_pointer, &stack);
+    while (graph_search_next(&search->graph, &pointers))
+        continue;
+    if (stack.pointers.count == 0)
+        return;
+    stack.size = MIN(end - stack.start, (uint64_t)MAX_COPY);
+    stack.words = NEW(uint64_t, stack.size / WORD + 1);
+    if (!host_memory_read(search->memory, stack.start, stack.words, stack.size))
+        stack.size = 0;
+    *VECTOR_ADD(&search->stacks) = stack;
+}
+
+static struct remote_cursor first_cursor(struct code_map *code, const struct stack_copy *stack)
+{
+    static const int preserved[] = {CPU_PRESERVED};
+    const struct cpu_thread *thread = stack->thread;
+    struct remote_cursor cursor = {
+        .code = code,
+        .registers.known = UINT32_MAX,
+        .stack = {stack->start, stack->size, (const unsigned char *)stack->words, 0},
+        .is_in_call = thread->pc == 0};
+    uint64_t *values = cursor.registers.values;
+    memcpy(values, thread->registers, sizeof thread->registers);
+    for (size_t i = 0; cursor.is_in_call && i < COUNT_OF(preserved); i++)
+        values[preserved[i]] = thread->registers[i];
+    values[CPU_SP] = thread->sp;
+    values[CPU_PC] = cursor.is_in_call ? stack->words[0] : thread->pc;
+    return cursor;
+}
+
+/* Lists the frames of functions, as far as no guess is needed. Those of signals are left out. */
+static void list_frames(struct frame_judge *judge, const struct stack_copy *stack)
+{
+    struct remote_cursor cursor = first_cursor(&judge->code, stack);
+    const uint64_t *values = cursor.registers.values;
+    for (size_t count = 0; count < MAX_FRAMES; count++) {
+        uint64_t pc = judge->outermost = values[CPU_PC] - cursor.is_in_call;
+        const struct code_range *code = code_map_find_cached(&judge->code, pc);
+        if (code == NULL)
+            return;
+        struct live_frame frame = {*code, pc, values[CPU_SP], .fp = values[CPU_FP]};
+        if (cursor_step_out(&cursor, frame.code, pc) != 0 || cursor.is_guess)
+            return;
+        frame.cfa = values[CPU_SP];
+        frame.return_address = values[CPU_PC];
+        if (cursor.is_in_call)
+            *VECTOR_ADD(&judge->frames) = frame;
+        for (size_t i = 0; i < QUEUE_REGISTERS; i++)
+            if (cursor.saved_at[i] != 0)
+                *map_slot(&judge->saved_registers, cursor.saved_at[i]) = 1;
+    }
+}
+
+/* A compiler moves rare paths into a part of their own, which starts with the frame in place. */
+static bool is_split_part(struct code_file *file, uint64_t start)
+{
+    struct cfi_rule rule = code_file_rule(file, start);
+    return rule.cfa_register != CPU_SP || rule.cfa_offset != WORD;
+}
+
+static bool may_be_in_function(const struct live_frame *frame, uint64_t address)
+{
+    struct code_file *file = frame->code.file;
+    if (address < frame->code.start || address >= frame->code.end)
+        return false;
+    uint64_t own = code_file_function(file, frame->pc - frame->code.bias).start;
+    uint64_t other = code_file_function(file, address - frame->code.bias).start;
+    return own == other || is_split_part(file, own) || is_split_part(file, other);
+}
+
+enum block_age { AGE_YOUNGER, AGE_UNKNOWN, AGE_OLDER };
+
+/* Compares a block with the current frame, which can have inherited only pointers to older blocks.
+ * A block counts as younger if it was allocated within the same function, called from the same
+ * place. Nothing is known if it comes from another kind of thread, or its stack was cut. */
+static enum block_age age_of(const struct frame_judge *judge, uint32_t block)
+{
+    const struct root_search *search = judge->search;
+    const struct ledger_site *site =
+        reader_record(search->reader, LEDGER_SITES, graph_site(&search->graph, block));
+    uint32_t context = site != NULL ? ACQUIRE(&site->context) : 0;
+    uint64_t callee = 0;
+    for (const struct ledger_node *node;
+         (node = reader_record(search->reader, LEDGER_CONTEXTS, context)) != NULL;
+         context = node->parent < context ? node->parent : 0) {
+        uint32_t offset;
+        const struct host_module *module =
+            host_code_module_of(search->code, ACQUIRE(&node->key), &offset);
+        if (module == NULL)
+            continue;
+        /* The ledger has only the low 32 bits of an address in a file. */
+        uint64_t start = module->record.code_start;
+        uint64_t call = module->record.bias + start + (uint32_t)(offset - start);
+        if (call == judge->frame->return_address - 1 && may_be_in_function(judge->frame, callee))
+            return AGE_YOUNGER;
+        callee = call;
+    }
+    return callee == judge->outermost ? AGE_OLDER : AGE_UNKNOWN;
+}
+
+/* The ends of the frame count as accesses too, so that every slot lies between two. */
+static void list_accesses(struct frame_judge *judge)
+{
+    const struct live_frame *frame = judge->frame;
+    struct range function = code_file_function(frame->code.file, frame->pc - frame->code.bias);
+    size_t size = function.end - function.start;
+    const unsigned char *bytes = code_file_bytes(frame->code.file, function.start, size);
+    ranges_add(&judge->accesses, frame->sp, frame->sp + 1, 0);
+    ranges_add(&judge->accesses, frame->cfa, frame->cfa + 1, 0);
+    struct cpu_access access;
+    for (size_t at = 0; bytes != NULL && cpu_next_access(bytes, size, &at, &access);) {
+        /* The stack pointer moves as arguments are pushed. */
+        struct cfi_rule rule = access.base == CPU_SP
+                                   ? code_file_rule(frame->code.file, function.start + at - 1)
+                                   : (struct cfi_rule){0};
+        uint64_t base = access.base == CPU_FP ? frame->fp : frame->sp;
+        if (rule.kind == CFI_SIMPLE && rule.cfa_register == CPU_SP)
+            base = frame->cfa - (uint64_t)rule.cfa_offset;
+        uint64_t address = base + (uint64_t)access.offset;
+        if (address >= frame->sp && address < frame->cfa)
+            ranges_add(&judge->accesses, address, address + MAX(access.stored, 1U), access.stored);
+    }
+    ranges_sort(&judge->accesses);
+}
+
+static struct symbols *frame_symbols(struct frame_judge *judge)
+{
+    const struct code_file *file = judge->frame->code.file;
+    if (judge->symbols == NULL) {
+        struct identity identity = identity_of_module(&file->module);
+        judge->symbols = *VECTOR_ADD(&judge->search->opened) = symbols_open_module(
+            &identity, module_source_of(&file->module, file->path, judge->code.pid));
+    }
+    return judge->symbols;
+}
+
+static enum slot_use ask_dwarf(struct frame_judge *judge, uint64_t address)
+{
+    const struct live_frame *frame = judge->frame;
+    if (judge->questions++ >= MAX_QUESTIONS)
+        return SLOT_UNKNOWN;
+    return symbols_find_slot(
+        frame_symbols(judge),
+        (struct frame_slot){frame->pc - frame->code.bias, (int64_t)(address - frame->cfa),
+                            (int64_t)(address - frame->sp), (int64_t)(address - frame->fp)});
+}
+
+static enum slot_verdict judge_slot(struct frame_judge *judge, struct pointer pointer)
+{
+    if (map_find(&judge->saved_registers, pointer.address) != 0 ||
+        ranges_find(&judge->search->coroutine_stacks, pointer.address) != NULL)
+        return VERDICT_HOLDS;
+    enum block_age age = age_of(judge, pointer.block);
+    if (age == AGE_YOUNGER)
+        return VERDICT_HOLDS;
+    const struct ranges *accesses = &judge->accesses;
+    if (accesses->count == 0)
+        list_accesses(judge);
+    size_t next = SEARCH_FIRST(i, accesses->count, accesses->at[i].start > pointer.address);
+    /* Our hooks keep a block's address in plain variables, which are stored a word at a time. */
+    bool is_ours = judge->frame->code.file->role == CODE_PROFILER;
+    for (size_t i = next; i-- > 0 && pointer.address - accesses->at[i].start < CPU_MAX_STORE;)
+        if (pointer.address + WORD <= accesses->at[i].end &&
+            (!is_ours || accesses->at[i].value == WORD))
+            return VERDICT_HOLDS;
+    if (is_ours)
+        return VERDICT_STALE;
+    enum slot_use use = ask_dwarf(judge, pointer.address);
+    /* What follows an array, with no other access in between, is the padding that aligns it. */
+    if (use == SLOT_UNKNOWN && pointer.address - accesses->at[next - 1].start >= MAX_PADDING &&
+        ask_dwarf(judge, pointer.address - MAX_PADDING) == SLOT_NUMBERS)
+        use = SLOT_NUMBERS;
+    if (use == SLOT_NUMBERS || use == SLOT_OUT_OF_SCOPE)
+        return age == AGE_OLDER ? VERDICT_STALE : VERDICT_DOUBTFUL;
+    if (use == SLOT_UNKNOWN &&
+        accesses->at[next].start - accesses->at[next - 1].start >= SLOT_BUFFER_SIZE)
+        return VERDICT_DOUBTFUL;
+    return use == SLOT_BUFFER ? VERDICT_DOUBTFUL : VERDICT_HOLDS;
+}
+
+static uint32_t doubtful_holder(struct frame_judge *judge)
+{
+    if (judge->holder != 0)
+        return judge->holder;
+    struct root_search *search = judge->search;
+    const struct code_range *code = &judge->frame->code;
+    uint64_t pc = judge->frame->pc - code->bias;
+    const struct symbol_place *place = symbols_find(frame_symbols(judge), pc);
+    const char *function = place->count > 0 ? place->lines[place->count - 1].name : "";
+    char *name = *VECTOR_ADD(&search->names) =
+        function[0] != '\0' ? memory_format(GATE_DOUBTFUL_FRAME ": %s]", function)
+                            : memory_format(GATE_DOUBTFUL_FRAME ": %s+0x%" PRIx64 "]",
+                                            text_base_name(code->file->path), pc);
+    return judge->holder = graph_add_holder(
+               &search->graph, (struct holder){.kind = HOLDER_DOUBTFUL_FRAME, .name = name});
+}
+
+static void judge_stack(struct frame_judge *judge, const struct stack_copy *stack)
+{
+    struct graph *graph = &judge->search->graph;
+    list_frames(judge, stack);
+    size_t index = 0;
+    VECTOR_FOR_EACH (pointer, &stack->pointers) {
+        if (!graph_prefers(graph, pointer->block, HOLDER_STACK))
+            continue;
+        while (index < judge->frames.count && judge->frames.at[index].cfa <= pointer->address)
+            index++;
+        enum slot_verdict verdict = VERDICT_HOLDS;
+        if (index < judge->frames.count && judge->frames.at[index].sp <= pointer->address) {
+            if (judge->frame != &judge->frames.at[index]) {
+                judge->frame = &judge->frames.at[index];
+                judge->accesses.count = judge->holder = 0;
+                judge->symbols = NULL;
+            }
+            verdict = judge_slot(judge, *pointer);
+        }
+        if (verdict != VERDICT_STALE)
+            graph_add_root(graph, pointer->block,
+                           verdict == VERDICT_HOLDS ? HOLDER_STACK : doubtful_holder(judge));
+    }
+    judge->frame = NULL;
+    judge->frames.count = 0;
+    map_free(&judge->saved_registers);
+}
+
+void frame_roots_judge(struct root_search *search)
+{
+    /* Finding a module may refresh a reader, and the snapshot's must stay as it is. */
+    struct reader host;
+    struct frame_judge judge = {search, .code = {.host = &host, .pid = search->memory->pid}};
+    if (reader_open(&host, search->reader->fd) == NULL)
+        code_map_set(&judge.code, &search->memory->maps);
+    VECTOR_FOR_EACH (stack, &search->stacks)
+        judge_stack(&judge, stack);
+    code_map_free(&judge.code);
+    reader_close(&host);
+    free(judge.frames.at);
+    free(judge.accesses.at);
+}
