@@ -69,6 +69,8 @@ def test_leaks_divides_growth_by_caller_and_by_reach_and_finds_mappings(profiler
         ["app::take", "<app::Counting as core::alloc::global::GlobalAlloc>::alloc"],
         ["app::take", "__rustc::__rust_alloc"],
         ["AllocSetAllocFromNewBlock", "AllocSetAlloc", "palloc0"],
+        ["postgres+0x5c78fb", "MemoryContextAlloc"],
+        ["postgres+0x5c78fb", "palloc"],
         ["AllocSetAlloc", "MemoryContextStrdup", "pstrdup"],
     ],
 )

@@ -48,9 +48,18 @@ static const char *const RUNNERS[] = {
 /* Rust's outermost frame in a thread. Beyond it lies only the C library. */
 static const char *const THREAD_STARTS[] = {"*std::sys::*::thread_start"};
 
-static const char *const ALLOCATOR_ENTRIES[] = {
-    "__rust_*alloc*",    "__rg_*alloc*",       "__rustc*::__r*alloc*",
-    "alloc::raw_vec::*", "<alloc::raw_vec::*", "<* as core::alloc::global::GlobalAlloc>::*"};
+static const char *const ALLOCATOR_ENTRIES[] = {"__rust_*alloc*",
+                                                "__rg_*alloc*",
+                                                "__rustc*::__r*alloc*",
+                                                "alloc::raw_vec::*",
+                                                "<alloc::raw_vec::*",
+                                                "<* as core::alloc::global::GlobalAlloc>::*",
+                                                "palloc",
+                                                "palloc0",
+                                                "palloc_extended",
+                                                "repalloc",
+                                                "repalloc_*",
+                                                "MemoryContextAlloc*"};
 
 static const char *const TEMPLATES[] = {"std::*", "core::*", "alloc::*", "<*", "libstd-*"};
 
