@@ -28,11 +28,14 @@ def test_only_running_processes_have_anything_live(profiler, build):
     assert held(ended) == ("inuse_space", 300000, None)
     assert held(profiler.folder) == held(ended, running, *profiler.files())
     assert held(profiler.folder) == ("inuse_space", 1000, 320000)
+    assert as_json("diff", "--focus=^hold$", ended, profiler.folder)["total"] == 1000 - 300000
     hosts[0].finish()
     assert held(profiler.folder) == ("exit_space", 0, 321000)
     assert "live          0 B in 0 blocks" in heapledger("report", profiler.folder).stdout
     assert as_json("diff", "--focus=^hold$", ended, profiler.folder)["total"] == 21000
     assert as_json("diff", "--focus=^hold$", profiler.folder, ended)["total"] == -21000
+    assert as_json("diff", "--focus=^hold$", running, profiler.folder)["total"] == 320000
+    assert as_json("diff", "--focus=^hold$", profiler.folder, running)["total"] == -320000
 
 
 def test_leaks_finds_what_ended_processes_lost(profiler, build):

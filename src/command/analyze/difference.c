@@ -94,15 +94,10 @@ bool difference_make(struct profile *change, const struct profile *old, const ch
                      const struct profile *new, const char *new_name)
 {
     profile_init(change);
-    /* If one side keeps what its ended processes held apart, so must the other. */
-    bool splits =
-        profile_find_type(old, "exit_space") >= 0 || profile_find_type(new, "exit_space") >= 0;
-    struct merge_options added = {.has_ended = splits && facts_has_ended(new)};
-    struct merge_options taken = {MERGE_BASE_LABEL, "true", true, splits && facts_has_ended(old)};
-    if (!merge_profile(change, new, added) || !merge_profile(change, old, taken))
+    if (!merge_profile(change, new, (struct merge_options){0}) ||
+        !merge_profile(change, old,
+                       (struct merge_options){MERGE_BASE_LABEL, "true", .negate = true}))
         return false;
-    if (added.has_ended)
-        change->default_type = profile_text(change, "exit_space");
     join_unnamed_frames(change, old, new);
     profile_drop_history(change);
     facts_add(change, FACT_OLD, "%s", old_name);

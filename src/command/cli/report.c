@@ -262,6 +262,8 @@ int command_diff(int argc, char **argv)
     struct profile old = sources_load((struct sources){names, 1, options.events});
     struct profile new = sources_load((struct sources){names + 1, 1, options.events});
     struct profile change;
+    merge_drop_exit_types(&old);
+    merge_drop_exit_types(&new);
     if (!difference_make(&change, &old, names[0], &new, names[1]))
         return terminal_complain("cannot compare %s with %s: they share no sample type", names[0],
                                  names[1]);

@@ -243,3 +243,22 @@ bool merge_profile(struct profile *into, const struct profile *from, struct merg
     add_events(&merge);
     return true;
 }
+
+void merge_drop_exit_types(struct profile *profile)
+{
+    bool have_all_ended = strcmp(profile_string(profile, profile->default_type), "exit_space") == 0;
+    AUTO_FREE bool *kept = NEW(bool, profile->types.count);
+    memset(kept, true, profile->types.count * sizeof *kept);
+    for (size_t i = 0; i < COUNT_OF(LIVE_TYPES); i++) {
+        int live = profile_find_type(profile, LIVE_TYPES[i].name);
+        int at_exit = profile_find_type(profile, LIVE_TYPES[i].at_exit);
+        if (live < 0 || at_exit < 0)
+            continue;
+        kept[at_exit] = false;
+        for (size_t j = 0; have_all_ended && j < profile->samples.count; j++)
+            profile_values(profile, j)[live] = profile_values(profile, j)[at_exit];
+    }
+    if (have_all_ended)
+        profile->default_type = profile_text(profile, "inuse_space");
+    profile_keep_types(profile, kept);
+}

@@ -21,3 +21,7 @@ bool merge_profile(struct profile *into, const struct profile *from, struct merg
 /* The type that keeps an ended process's last figures of the named one, such as `exit_space` for
  * `inuse_space`. NULL if an end changes nothing about it. */
 const char *merge_exit_type(const char *name);
+
+/* Makes a merge comparable with the profile of one process, which has no such types. If all its
+ * processes have ended, their last figures take the place of the live ones. */
+void merge_drop_exit_types(struct profile *profile);
