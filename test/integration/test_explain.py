@@ -113,6 +113,16 @@ def test_jemalloc_is_asked_how_it_rounds_large_blocks(profiler, program, build, 
     assert account["overhead"] == approx(256 * (usable - 66000), rel=0.05)
 
 
+@pytest.mark.parametrize("size, usable", [(130, 144), (800, 896), (1600, 1792), (3400, 4096)])
+def test_tcmallocs_rounding_is_not_free_memory(profiler, start_puppet, size, usable):
+    """`usable` is what malloc_usable_size gives."""
+    count = 8 * MIB // usable
+    host = start_puppet(preload=f"{paths.library()} {paths.ALLOCATORS['tcmalloc']}")
+    host.ask(f"hold {count} {size}")
+    host.finish()
+    assert Account(final(profiler, host.pid))["overhead"] == approx(count * (usable - size), rel=0.03)
+
+
 def test_a_stack_with_its_guard_inside_is_a_stack(explain):
     if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < (6, 15):
         pytest.skip("the page map shows guard pages from Linux 6.15 on")

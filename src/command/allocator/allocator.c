@@ -21,14 +21,28 @@ enum allocator_kind allocator_of(const struct reader *reader)
     return kind == ALLOCATOR_JEMALLOC && by_pages ? ALLOCATOR_JEMALLOC_BY_PAGES : kind;
 }
 
+/* gperftools leaves out a class if the next one fits as many blocks into the same pages. */
+uint64_t allocator_tcmalloc_class(uint64_t size)
+{
+    static const uint16_t kept[] = {768,   896,   1024,  1152,  1280, 1408,  1536,  1792,
+                                    2048,  2304,  2560,  2816,  3072, 3328,  4096,  4608,
+                                    5120,  6144,  6656,  8192,  9216, 10240, 12288, 13312,
+                                    16384, 20480, 24576, 26624, 32768};
+    for (size_t i = 1; size > kept[0] && i < COUNT_OF(kept); i++)
+        if (size <= kept[i])
+            return kept[i];
+    return size > kept[0] ? ROUND_UP(size, 8 * KIB) : allocator_size_class(size, 3, UINT64_MAX);
+}
+
 uint64_t allocator_usable_end(enum allocator_kind kind, struct host_memory *memory,
                               const struct range *block)
 {
     if (kind == ALLOCATOR_GLIBC)
         return glibc_usable_end(memory, block);
-    /* No allocator's classes are coarser than jemalloc's. A scan makes the range of an 8-byte block
-     * one byte longer, which must not lift it into the next class. */
+    /* jemalloc's classes stand for those that are not known. A scan makes the range of an 8-byte
+     * block one byte longer, which must not lift it into the next class. */
     uint64_t size = block->end - block->start;
-    kind = kind == ALLOCATOR_JEMALLOC_BY_PAGES ? kind : ALLOCATOR_JEMALLOC;
+    kind = kind == ALLOCATOR_JEMALLOC_BY_PAGES || kind == ALLOCATOR_TCMALLOC ? kind
+                                                                             : ALLOCATOR_JEMALLOC;
     return allocator_footprint(kind, block->start, size - (size == WORD + 1)).end;
 }

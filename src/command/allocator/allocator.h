@@ -35,6 +35,8 @@ static inline uint64_t allocator_size_class(uint64_t size, unsigned bits, uint64
     return (size + step - 1) & -step;
 }
 
+uint64_t allocator_tcmalloc_class(uint64_t size);
+
 /* The memory that a block takes up, with its header and rounding, by the published size classes. */
 static inline struct range allocator_footprint(enum allocator_kind kind, uintptr_t address,
                                                uint64_t size)
@@ -49,7 +51,7 @@ static inline struct range allocator_footprint(enum allocator_kind kind, uintptr
         size = allocator_size_class(size, 2, OS_PAGE);
         break;
     case ALLOCATOR_TCMALLOC:
-        size = allocator_size_class(size, 3, 8 * KIB);
+        size = allocator_tcmalloc_class(size);
         break;
     case ALLOCATOR_MIMALLOC:
         size = allocator_size_class(size, 2, 64 * KIB);
