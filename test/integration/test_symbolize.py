@@ -91,3 +91,25 @@ def test_names_come_from_a_debuginfod_server(stripped, profiler, build):
     wait_for(lambda: all(serves(f"{url}/buildid/{id}/debuginfo") for id in ids), "debuginfod")
     symbolize(stripped, DEBUGINFOD_URLS=url)
     assert_named(stripped)
+
+
+def test_a_module_that_lacks_only_some_names_gets_them(profiler):
+    (profiler.folder / "a.c").write_text("void *malloc(), *b(); int main() { return malloc(1) == b(); }")
+    (profiler.folder / "b.c").write_text(
+        "void *malloc(); static void *inner() { return malloc(2); } void *b() { return inner() + 1; }"
+    )
+    script = "gcc -w -O2 -g -gsplit-dwarf -c a.c b.c && gcc a.o b.o -o split && mv b.dwo away"
+    subprocess.run(script, shell=True, cwd=profiler.folder, check=True)
+    profile = profiler.profile(profiler.folder / "split")
+    assert profile.comment("missing_names") and profile.total(leaf="inner") == 0
+    (profiler.folder / "away").rename(profiler.folder / "b.dwo")
+    heapledger("symbolize", profile.path, "-o", profiler.folder / "named.pb.gz")
+    assert Profile(profiler.folder / "named.pb.gz").total(leaf="inner") == 2
+
+
+def test_a_password_in_a_servers_url_is_not_printed(profiler, build, port):
+    path = profiler.profile(build(SITES, "-s")).path
+    env = {"DEBUGINFOD_CACHE_PATH": str(profiler.folder / "cache"), "DEBUGINFOD_RETRY_LIMIT": "0", "no_proxy": "*"}
+    flags = [f"--debuginfod=http://me:hunter2@127.0.0.1:{port}", "-o", profiler.folder / "named"]
+    errors = heapledger("symbolize", *flags, path, env=env, status=2).stderr
+    assert "cannot ask debuginfod" in errors and "hunter2" not in errors

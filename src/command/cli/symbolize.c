@@ -5,9 +5,11 @@
 #include "command/profile/facts.h"
 #include "command/profile/pprof_write.h"
 #include "command/symbol/debug_file_search.h"
+#include "command/symbol/location.h"
 #include "common/base/os.h"
 
 #include <errno.h>
+#include <string.h>
 #include <unistd.h>
 
 #define SERVERS_VARIABLE "DEBUGINFOD_URLS"
@@ -46,7 +48,9 @@ static char *find_debug_file(const flag_values *folders, const struct identity *
     if (path == NULL && servers != NULL && servers[0] != '\0')
         path = debug_file_search_servers(identity, &error);
     if (error != NULL)
-        terminal_complain("cannot ask %s about %s: %s", servers, module, error);
+        terminal_complain("cannot ask %s about %s: %s",
+                          strchr(servers, '@') != NULL ? "debuginfod" : servers, /* a password */
+                          module, error);
     return path;
 }
 
@@ -99,7 +103,9 @@ static struct module_counts name_mappings(struct profile *profile, const flag_va
     struct module_counts modules = {0};
     for (uint32_t id = 1; id <= profile->mappings.count; id++) {
         terminal_progress("Looking for debug files", id - 1, profile->mappings.count);
-        if (used[id] && !profile->mappings.at[id - 1].has_lines)
+        const struct mapping *mapping = &profile->mappings.at[id - 1];
+        if (used[id] && (!mapping->has_lines ||
+                         location_has_gap(profile, profile_string(profile, mapping->path))))
             name_mapping(profile, id, folders, &modules);
     }
     terminal_end_progress();

@@ -74,3 +74,12 @@ void location_note_gap(struct profile *profile, const char *module, const char *
             return;
     facts_add(profile, FACT_MISSING_NAMES, "%s", text);
 }
+
+bool location_has_gap(const struct profile *profile, const char *module)
+{
+    AUTO_FREE char *start = memory_format("%s: ", text_base_name(module));
+    FOR_EACH_FACT (fact, profile)
+        if (fact->kind == FACT_MISSING_NAMES && text_starts_with(fact->value, start))
+            return true;
+    return false;
+}

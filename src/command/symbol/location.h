@@ -16,5 +16,8 @@ struct line location_generated(struct profile *profile, const char *const *names
 /* Says once in the profile why names or lines of a module are missing. */
 void location_note_gap(struct profile *profile, const char *module, const char *gap);
 
+/* Whether the profile says so of the module. */
+bool location_has_gap(const struct profile *profile, const char *module);
+
 /* A line that is only a name, such as `[truncated]`. */
 struct line location_marker(struct profile *profile, const char *name);
