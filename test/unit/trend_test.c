@@ -8,7 +8,7 @@
 #include <math.h>
 #include <unistd.h>
 
-enum { STEPS = 3000, SLOTS = 400, PATHS = 512, MAX_SITES = 20, SEEDS = 100 };
+enum { STEPS = 3000, SLOTS = 400, PATHS = 512, MAX_SITES = 32, SEEDS = 100 };
 
 struct made_block {
     double size;
@@ -232,6 +232,54 @@ static void leak_beside_a_table(void)
 {
     filling_table();
     allocate_on(1, 400);
+}
+
+/* It leaks a quarter of what its requests swing by. */
+static void small_leak_among_requests(void)
+{
+    resize(step / 64 + 1 + (long)random_below(200));
+}
+
+static void late_leak_among_requests(void)
+{
+    resize(MAX(step - STEPS / 2, 0) / 16 + 1 + (long)random_below(200));
+}
+
+static void leak_after_a_table(void)
+{
+    if (step < STEPS * 4 / 10 || step % 50 == 0)
+        allocate(1000);
+}
+
+static void leak_into_a_saturating_table(void)
+{
+    if (step % 20 == 0 || random_below(SLOTS) + (size_t)step / 20 >= site->blocks.count)
+        allocate(1000);
+}
+
+/* It grows without end, although none of its blocks gets old. */
+static void unbounded_cache(void)
+{
+    if (site->blocks.count > 0)
+        release(random_below(site->blocks.count));
+    while (site->blocks.count <= 100 + (size_t)step / 8)
+        allocate(500 + (double)random_below(1000));
+}
+
+/* It replaces its entries about three times in its life. */
+static void slow_cache(void)
+{
+    if (step > 0 && step % 5 < 2)
+        release(random_below(SLOTS));
+    while (site->blocks.count < SLOTS)
+        allocate(500 + (double)random_below(1000));
+}
+
+/* It ends 98% full. */
+static void slowly_saturating_table(void)
+{
+    if (step % 15 < 8 && random_below(SLOTS) >= site->blocks.count)
+        allocate(1000);
 }
 
 typedef void pattern(void);
@@ -529,25 +577,33 @@ TEST(trend_is_unknown_with_too_few_samples)
     }
 }
 
-/* The sites of programs/trends.c. Some draw random numbers, and sampling adds its own, so a few
- * verdicts go the other way on some seeds. These are the runs of 100 in which each may be growing.
- * The saturating table is still gaining its last few entries. */
+/* The sites of programs/trends.c, and harder ones. Some draw random numbers, and sampling adds its
+ * own, so verdicts differ between seeds. `unknown` is never wrong. Sampled leaks that pass for
+ * steady are of about ten samples, or a small part of their site. */
 static const struct {
     pattern *run;
-    double bytes; /* that it leaks in a step, where its rate is checked */
-    unsigned exact[2];
-    unsigned sampled[2];
+    bool leaks;
+    double bytes;      /* that it leaks in a step, where its rate is checked */
+    unsigned found[2]; /* the fewest runs of 100 in which it is growing: exact, and sampled */
+    unsigned wrong[2]; /* the most with a wrong verdict */
 } SITES[] = {
-    {steady_leak, 400, {100, 100}, {100, 100}},
-    {growing_buffer, 100, {100, 100}, {100, 100}},
-    {late_leak, 100, {100, 100}, {85, 100}},
-    {spread_leak, 64.0 / 8, {100, 100}, {0, 100}},
-    {slow_leak, 24.0 * 40 / STEPS, {100, 100}, {0, 100}},
-    {leak_among_requests, 0, {85, 100}, {70, 100}},
-    {doubling_buffer, 0, {100, 100}, {100, 100}},
-    {saturating_table, 0, {0, 30}, {0, 5}},
-    {fifo_cache, 0, {0, 0}, {0, 6}},
-    {random_cache, 0, {0, 3}, {0, 3}},
+    {steady_leak, true, 400, {100, 100}, {0, 0}},
+    {growing_buffer, true, 100, {100, 100}, {0, 0}},
+    {late_leak, true, 100, {100, 85}, {0, 0}},
+    {spread_leak, true, 64.0 / 8, {100, 0}, {0, 0}},
+    {slow_leak, true, 24.0 * 40 / STEPS, {100, 0}, {0, 0}},
+    {leak_among_requests, true, 0, {85, 70}, {0, 0}},
+    {doubling_buffer, true, 0, {100, 100}, {0, 0}},
+    {small_leak_among_requests, true, 0, {40, 0}, {0, 5}},
+    {late_leak_among_requests, true, 0, {0, 0}, {0, 0}},
+    {leak_after_a_table, true, 0, {100, 0}, {0, 25}},
+    {leak_into_a_saturating_table, true, 0, {100, 25}, {0, 10}},
+    {unbounded_cache, true, 0, {100, 80}, {0, 2}},
+    {.run = slow_cache},
+    {.run = slowly_saturating_table, .wrong = {0, 2}},
+    {.run = saturating_table, .wrong = {1, 0}},
+    {.run = fifo_cache},
+    {.run = random_cache},
     {.run = startup_table},
     {.run = filling_table},
     {.run = sawtooth},
@@ -561,22 +617,27 @@ static void sweep(struct scenario wanted, uint64_t max_delay)
     pattern *patterns[COUNT_OF(SITES)];
     for (size_t i = 0; i < COUNT_OF(SITES); i++)
         patterns[i] = SITES[i].run;
+    bool is_sampled = wanted.period != 0;
     unsigned growing[COUNT_OF(SITES)] = {0};
+    unsigned level[COUNT_OF(SITES)] = {0};
     for (wanted.seed = 0; wanted.seed < SEEDS; wanted.seed++) {
         struct site_verdict verdicts[COUNT_OF(SITES)];
         wanted.delay = (double)(wanted.seed % (max_delay + 1));
         run(wanted, patterns, COUNT_OF(SITES), verdicts);
         for (size_t i = 0; i < COUNT_OF(SITES); i++) {
             growing[i] += verdicts[i].trend == TREND_GROWING;
-            if (SITES[i].bytes != 0 && (wanted.period == 0 || SITES[i].sampled[0] == SEEDS))
-                assert_grows(verdicts[i], SITES[i].bytes, wanted.period == 0 ? 0.2 : 0.35);
+            level[i] += verdicts[i].trend == TREND_STEADY || verdicts[i].trend == TREND_STARTUP;
+            if (SITES[i].bytes != 0 && SITES[i].found[is_sampled] == SEEDS)
+                assert_grows(verdicts[i], SITES[i].bytes, is_sampled ? 0.35 : 0.2);
         }
-        assert_int_equal(verdicts[0].finding.variance > 0, wanted.period != 0);
+        assert_int_equal(verdicts[0].finding.variance > 0, is_sampled);
     }
     for (size_t i = 0; i < COUNT_OF(SITES); i++) {
-        const unsigned *limits = wanted.period == 0 ? SITES[i].exact : SITES[i].sampled;
-        if (growing[i] < limits[0] || growing[i] > limits[1])
-            fail_msg("site %zu was growing in %u runs", i, growing[i]);
+        unsigned right = SITES[i].leaks ? growing[i] : level[i];
+        unsigned wrong = SITES[i].leaks ? level[i] : growing[i];
+        unsigned fewest = SITES[i].leaks || is_sampled ? SITES[i].found[is_sampled] : 70;
+        if (right < fewest || wrong > SITES[i].wrong[is_sampled])
+            fail_msg("site %zu was right in %u runs, and wrong in %u", i, right, wrong);
     }
 }
 

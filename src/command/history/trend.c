@@ -80,6 +80,7 @@ struct trend_window {
     uint32_t steps;
     double first_step;
     double max_wait; /* between two steps */
+    double mean_level;
     double max_level;
     double max_fall;
 };
@@ -92,6 +93,7 @@ static struct trend_window measure_window(const struct trend_curve *curve, doubl
         if (curve->times[i] < from)
             continue;
         window.spans++;
+        window.mean_level += (curve->minima[i] - window.mean_level) / (double)window.spans;
         window.max_level = MAX(window.max_level, curve->minima[i]);
         window.max_fall = MAX(window.max_fall, curve->minima[i] - curve->baseline[i]);
         if (!rises_at(curve, i))
@@ -128,6 +130,67 @@ static bool ages_agree(const struct trend_evidence *evidence, double mean)
     return true;
 }
 
+/* The bytes of a typical block, or of a typical sample. Chance moves a level in such units. */
+static double grain_of(const struct stack_evidence *now)
+{
+    return now->live / MAX(now->blocks, 1) + now->variance / MAX(now->live, 1);
+}
+
+/* The most that the baseline once held in blocks that have since been replaced by others. */
+static double replaced_bytes(const struct trend_curve *curve)
+{
+    double kept = 0;
+    double replaced = 0;
+    for (size_t i = 0; i + 1 < TREND_GENERATIONS; i++) {
+        kept += curve->evidence->now.born[i];
+        double level = level_at(curve, trend_generation_end(i) * curve->evidence->life);
+        replaced = MAX(replaced, level - kept);
+    }
+    return replaced;
+}
+
+/* The level of a cache that evicts wanders, and so does the luck of its samples. A rise must then
+ * be larger than any of its falls can explain. The first quarter may be the end of its filling, and
+ * does not count. */
+static bool outgrows_turnover(const struct trend_curve *curve, const double gains[QUARTERS],
+                              double mean)
+{
+    const struct trend_evidence *evidence = curve->evidence;
+    double replaced = replaced_bytes(curve);
+    if (replaced <= mean)
+        return true;
+    double gain = gains[1] + gains[2] + MIN(gains[3], mean);
+    double fall = measure_window(curve, WARM_UP * evidence->life, evidence->life).max_fall;
+    double wander = MIN(2 * sqrt(replaced * grain_of(&evidence->now)), 6 * fall);
+    return gain >= MAX(2 * fall, wander) && gain >= 3.5 * sqrt(evidence->now.variance);
+}
+
+/* A table gains less by the same factor in each stretch of time, as ever fewer keys are new. Its
+ * last few entries can look like a slow leak. So this continues the decay from before `start`, and
+ * says whether that explains what has been gained since. */
+static bool is_end_of_filling(const struct trend_curve *curve, double start)
+{
+    double life = curve->evidence->life;
+    double stretch = MIN(life - start, start / 2);
+    double earlier = level_at(curve, start - stretch) - level_at(curve, start - 2 * stretch);
+    double later = level_at(curve, start) - level_at(curve, start - stretch);
+    if (later >= 0.8 * earlier)
+        return false;
+    double decay = later / earlier;
+    double expected = later * decay * (1 - pow(decay, (life - start) / stretch)) / (1 - decay);
+    double gain = level_at(curve, life) - level_at(curve, start);
+    uint32_t steps = measure_window(curve, start, life).steps;
+    double grain = MIN(grain_of(&curve->evidence->now), gain / MAX(steps, 1U));
+    if (fabs(gain - expected) > expected / 2 + 3 * sqrt(expected * grain))
+        return false;
+    /* Its own pace can still refute that, if it is too even for chance. */
+    double half = (life - start) / 2;
+    double share = 1 / (1 + pow(decay, -half / stretch));
+    double second_half = level_at(curve, life) - level_at(curve, life - half);
+    return second_half <= MAX(share, 0.45) * gain ||
+           second_half <= share * gain + 4 * sqrt(gain * grain * share * (1 - share));
+}
+
 /* Whether it has grown through the last `length` seconds. `is_whole` says that this is all of the
  * life after the warm-up. */
 static bool grows_over(const struct trend_curve *curve, double length, bool is_whole,
@@ -145,7 +208,8 @@ static bool grows_over(const struct trend_curve *curve, double length, bool is_w
     double tail = length * MIN(MAX(4.0 / MAX(window.steps, 1U), 0.1), 0.25);
     bool enough = window.spans >= MIN_SPANS && window.steps >= MIN_STEPS &&
                   (double)QUARTERS * mean >= 3.5 * sqrt(evidence->now.variance);
-    bool above_noise = 3 * mean >= 2 * window.max_fall || (is_whole && ages_agree(evidence, mean));
+    bool above_noise = (3 * mean >= 2 * window.max_fall && outgrows_turnover(curve, gains, mean)) ||
+                       (is_whole && ages_agree(evidence, mean));
     bool goes_on = evidence->now.live - level_at(curve, now - tail) >= rate * tail / 4;
     /* A cache slows down as it fills. A short part of that curve looks straighter, so it must keep
      * more of its pace. */
@@ -153,7 +217,8 @@ static bool grows_over(const struct trend_curve *curve, double length, bool is_w
     /* The latest tooth of a saw only gets back to where earlier ones were. */
     bool is_new =
         is_whole || evidence->now.live - measure_window(curve, 0, start).max_level >= mean;
-    if (!(enough && above_noise && goes_on && keeps_pace && is_new))
+    if (!(enough && above_noise && goes_on && keeps_pace && is_new) ||
+        (!is_whole && is_end_of_filling(curve, start)))
         return false;
     /* If growth began within the first quarter, counting from the start would lower the rate. */
     double since = MAX(start, window.first_step);
@@ -222,6 +287,18 @@ static double time_of_level(const struct trend_curve *curve, double level)
     return curve->times[index];
 }
 
+/* Whether the baseline still rises after `from`, with no clear loss of pace. Its last few samples
+ * cannot tell a table's last entries from a leak. */
+static bool creeps_on(const struct trend_curve *curve, double from)
+{
+    double life = curve->evidence->life;
+    double middle = (from + life) / 2;
+    return measure_window(curve, middle, life).steps >= 2 &&
+           (curve->evidence->now.variance > 0 || !is_end_of_filling(curve, from)) &&
+           level_at(curve, life) - level_at(curve, middle) >=
+               (level_at(curve, middle) - level_at(curve, from)) / 2;
+}
+
 /* For a stack that has never fallen far: it is steady once it has been full for long enough. */
 static enum trend judge_plateau(const struct trend_curve *curve, struct trend_verdict *verdict)
 {
@@ -229,7 +306,8 @@ static enum trend judge_plateau(const struct trend_curve *curve, struct trend_ve
     double life = evidence->life;
     double full = time_of_level(curve, 0.98 * evidence->now.live);
     struct trend_window rise = measure_window(curve, 0, full);
-    if (life - full < MAX(MIN_STALL * life, 2 * rise.max_wait))
+    if (life - full < MAX(MIN_STALL * life, 2 * rise.max_wait) ||
+        (evidence->now.freed < evidence->now.live / 2 && creeps_on(curve, full)))
         return TREND_UNKNOWN;
     if (rise.steps >= MIN_STEPS && full - rise.first_step >= STARTUP * life) {
         double gain = level_at(curve, full) - level_at(curve, rise.first_step);
@@ -241,6 +319,40 @@ static enum trend judge_plateau(const struct trend_curve *curve, struct trend_ve
                                           .steps = rise.steps};
     }
     return TREND_STEADY;
+}
+
+/* Whether a leak may hide in the stack's ups and downs. It would leave blocks of every age, where
+ * the stack's turnover leaves next to none. Those of the last generation may be in use, so the two
+ * before it tell. */
+static bool may_hide_leak(const struct trend_curve *curve)
+{
+    const struct stack_evidence *now = &curve->evidence->now;
+    double life = curve->evidence->life;
+    double from = trend_generation_end(QUARTERS - 2);
+    double to = trend_generation_end(QUARTERS - 1);
+    double kept = now->born[QUARTERS - 2] + now->born[QUARTERS - 1];
+    double survivors = now->live * exp(-(1 - to) * now->freed / now->live);
+    if (kept <= 3 * survivors || now->born[1] + kept <= 2 * grain_of(now))
+        return false;
+    /* If the level has stayed put all the same, they have only taken the place of others. */
+    double rise = level_at(curve, life) - level_at(curve, from * life);
+    return rise + measure_window(curve, from * life, life).max_fall >= kept / 2;
+}
+
+/* Whether its mean level is higher in both later quarters than in both earlier ones, and has risen
+ * by more than it has ever fallen. */
+static bool drifts_up(const struct trend_curve *curve, double error)
+{
+    double life = curve->evidence->life;
+    double levels[QUARTERS];
+    for (size_t i = 0; i < QUARTERS; i++)
+        levels[i] = measure_window(curve, trend_generation_end(i) * life,
+                                   trend_generation_end(i + 1) * life)
+                        .mean_level;
+    double before = MAX(levels[0], levels[1]);
+    double fall = measure_window(curve, WARM_UP * life, life).max_fall;
+    return MIN(MIN(levels[2], levels[3]), curve->evidence->now.live) > before &&
+           levels[3] - before > MAX(error, fall);
 }
 
 /* For a stack that is not growing. */
@@ -263,7 +375,7 @@ static enum trend judge_rest(const struct trend_curve *curve, struct trend_verdi
     bool no_new_high = level_at(curve, 0.9 * life) * NEARLY_ALL <=
                        measure_window(curve, 0, 0.75 * life).max_level + error;
     return (verdict->has_fallen || evidence->now.freed >= evidence->now.live) && no_new_high &&
-                   !may_grow
+                   !may_grow && !may_hide_leak(curve) && !drifts_up(curve, error)
                ? TREND_STEADY
                : TREND_UNKNOWN;
 }
