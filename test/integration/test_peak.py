@@ -10,6 +10,8 @@ from support.command import as_json, heapledger
 from support.pprof import Profile
 from support.profiler import wait_for
 
+PERIOD = 64 * 1024
+
 
 @pytest.mark.parametrize("threads", [1, 8])
 def test_a_peak_between_dumps_is_right_to_a_percent(profiler, build, threads):
@@ -19,21 +21,41 @@ def test_a_peak_between_dumps_is_right_to_a_percent(profiler, build, threads):
     assert 10000000 - 120000 <= profile.total("peak_space", leaf="at_peak") <= 10000000
 
 
-@pytest.mark.parametrize("spike", [False, True])
-def test_a_sampled_peak_is_not_the_luckiest_estimate(profiler, build, spike):
-    """The largest estimate of the level heap would be 2 of these deviations too high each time."""
-    seeds, period, true = 16, 64 * 1024, 1600 * 4000 * (1 + spike)
-    deviation = math.sqrt(true * 4000 / math.expm1(4001 / (2 * period)))
-    command = [build("programs/sampled_peak.c"), *["spike"] * spike]
-    peaks, covered = [], 0
+def sampled_peaks(profiler, build, seeds, *arguments):
+    reports = []
     for seed in range(1, seeds + 1):
-        path = profiler.read(profiler.run(*command, sample=period, seed=seed).pid).path
-        report = as_json("report", "--type=peak_space", path)
+        host = profiler.run(build("programs/sampled_peak.c"), *arguments, sample=PERIOD, seed=seed)
+        reports.append(as_json("report", "--type=peak_space", profiler.read(host.pid).path))
+    for report in reports:
+        assert report["total"] == report["totals"]["peak_space"]
         assert report["total"] >= report["totals"]["inuse_space"]
-        peaks.append(report["total"])
-        covered += abs(report["total"] - true) <= report["error"]
-    assert statistics.mean(peaks) == pytest.approx(true, abs=deviation)
-    assert covered >= seeds - 3
+    return reports
+
+
+def deviation_of(true):
+    return math.sqrt(true * 4000 / math.expm1(4001 / (2 * PERIOD)))
+
+
+def test_the_sampled_peak_of_a_level_heap_is_not_the_luckiest_estimate(profiler, build):
+    """The largest estimate would be 2 deviations too high. The larger of the recorded peak and the
+    live bytes would be half of one, and above the live bytes in every other run."""
+    true = 1600 * 4000
+    reports = sampled_peaks(profiler, build, 24)
+    mean = statistics.mean(report["total"] for report in reports)
+    assert mean == pytest.approx(true, abs=deviation_of(true) / 2)
+    assert sum(report["total"] > report["totals"]["inuse_space"] for report in reports) <= 3
+    assert all(abs(report["total"] - true) <= report["error"] for report in reports)
+
+
+@pytest.mark.parametrize("spike", [800, 1600])
+def test_the_bounds_of_a_sampled_peak_cover_a_short_spike(profiler, build, spike):
+    """A lucky moment of the level heap often outdoes the smaller spike."""
+    true = (1600 + spike) * 4000
+    reports = sampled_peaks(profiler, build, 20, spike)
+    assert sum(abs(report["total"] - true) > report["error"] for report in reports) <= 2
+    if spike == 1600:
+        mean = statistics.mean(report["total"] for report in reports)
+        assert mean == pytest.approx(true, abs=deviation_of(true))
 
 
 def test_the_peak_is_never_below_what_is_live(profiler, build):

@@ -1,5 +1,5 @@
-/* The heap stays at 1,600 blocks of 4,000 bytes while they are replaced many times. With an
- * argument it doubles for a moment, and is empty at the end. */
+/* The heap stays at 1,600 blocks of 4,000 bytes while they are replaced many times. An argument
+ * adds that many blocks for a moment, and leaves the heap empty at the end. */
 #include "program.h"
 
 #include <stdlib.h>
@@ -17,20 +17,19 @@ SITE static void replace(void)
     }
 }
 
-SITE static void spike(void)
+SITE static void spike(long count)
 {
-    for (int i = 0; i < BLOCKS; i++)
+    for (long i = 0; i < count; i++)
         extra[i] = keep(malloc(SIZE));
-    for (int i = 0; i < BLOCKS; i++)
+    for (long i = 0; i < count; i++)
         free(extra[i]);
 }
 
 int main(int argc, char **argv)
 {
-    (void)argv;
     replace();
     if (argc > 1) {
-        spike();
+        spike(strtol(argv[1], NULL, 10));
         for (int i = 0; i < BLOCKS; i++)
             free(blocks[i]);
     }

@@ -30,6 +30,21 @@ bool amount_is_estimated(const struct profile *profile)
     return is_sampled_in(profile, "bytes");
 }
 
+/* Each turnover of the heap is a chance for a lucky moment to outdo the true peak, and the square
+ * of the best luck grows with the logarithm of the chances. The factor is measured: with it, the
+ * bounds cover even the largest spikes that get missed. */
+static double peak_doubt(const struct amount_type *type)
+{
+    double allocated = 0;
+    double peak = 0;
+    for (size_t i = 0; i < type->profile->samples.count && type->space >= 0; i++) {
+        const int64_t *values = profile_values(type->profile, i);
+        allocated += fabs((double)values[type->space]);
+        peak += fabs((double)values[type->index]);
+    }
+    return 1 + 1.5 * log(fmax(allocated / fmax(peak, 1), 1));
+}
+
 struct amount_type amount_type_make(const struct profile *profile, int index)
 {
     ASSERT(index >= 0 && (size_t)index < profile->types.count);
@@ -53,6 +68,8 @@ struct amount_type amount_type_make(const struct profile *profile, int index)
         .is_base = NEW(bool, profile->label_sets.items.count),
     };
     type.has_bounds = type.estimated && facts_know_sampling(profile);
+    if (type.has_bounds && strcmp(name, "peak_space") == 0)
+        type.peak_doubt = peak_doubt(&type);
     for (uint32_t i = 0; i < profile->label_sets.items.count; i++)
         type.is_base[i] = profile_find_label(profile, i, MERGE_BASE_LABEL) != NULL;
     return type;
@@ -74,8 +91,10 @@ static double variance_of(const struct amount_type *type, const int64_t *values)
     if (type->objects < 0 || type->space < 0 || values[type->objects] == 0)
         return in_bytes ? value * period : 0;
     double size = fabs((double)values[type->space] / (double)values[type->objects]);
-    if (strcmp(type->name, "peak_space") == 0)
+    if (strcmp(type->name, "peak_space") == 0) {
         period = (double)sampling_half_period((uint64_t)fmin(size, 1e18), (uint64_t)period);
+        value *= type->peak_doubt;
+    }
     return value * (in_bytes ? size : 1) / expm1((size + 1) / period);
 }
 

@@ -34,7 +34,8 @@ struct amount_type {
     bool has_bounds; /* it is estimated, in a way that we know */
     int objects;     /* the indices of the types that give a sample's mean block size, or -1 */
     int space;
-    bool *is_base; /* for each label set: whether it is of the old side of a difference */
+    bool *is_base;     /* for each label set: whether it is of the old side of a difference */
+    double peak_doubt; /* multiplies the variance of a sampled peak */
 };
 
 struct amount_type amount_type_make(const struct profile *profile, int index);

@@ -23,6 +23,9 @@ enum {
     PINNED_SPACE
 };
 
+/* A site keeps replacing its blocks if it has allocated this many times what it holds. */
+enum { MIN_TURNOVER = 10 };
+
 /* The live blocks of one site that have the same labels. */
 struct tally {
     uint64_t objects;
@@ -144,16 +147,23 @@ static void tally_mapping(void *argument, const struct live_block *mapping)
         stack_trends_add_mapping(&snapshot->trends, stack_of(snapshot, site), mapping);
 }
 
+/* Of a tally's bytes, from sampling. */
+static double variance_of(const struct tally *tally, uint64_t period)
+{
+    if (period == 0)
+        return 0;
+    double size = (double)tally->space * (double)WEIGHT_ONE / (double)tally->objects;
+    return (double)tally->space * size / expm1((size + 1) / (double)period);
+}
+
 static void add_evidence(struct stack_evidence *evidence, const struct tally *tally,
                          uint64_t period)
 {
     double space = (double)tally->space;
-    double blocks = (double)tally->objects / (period != 0 ? (double)WEIGHT_ONE : 1);
     evidence->live += space;
     evidence->freed -= space;
-    evidence->blocks += blocks;
-    evidence->variance +=
-        period != 0 ? space * space / blocks / expm1((space / blocks + 1) / (double)period) : 0;
+    evidence->blocks += (double)tally->objects / (period != 0 ? (double)WEIGHT_ONE : 1);
+    evidence->variance += variance_of(tally, period);
     for (size_t i = 0; i < TREND_GENERATIONS; i++)
         evidence->born[i] += (double)tally->born[i];
 }
@@ -243,20 +253,47 @@ static void add_site(struct snapshot *snapshot, uint32_t index)
            snapshot->notes.pinned != NULL ? snapshot->notes.pinned[index] : 0);
 }
 
+/* The variance of what a site has allocated since the peak and still holds, if the site keeps
+ * replacing its blocks. */
+static double variance_of_turnover(const struct snapshot *snapshot, uint32_t index,
+                                   const struct ledger_site *site)
+{
+    uint64_t live = 0;
+    double variance = 0;
+    for (uint32_t at = snapshot->first_tallies[index]; at != 0;
+         at = snapshot->tallies.at[at].next) {
+        const struct tally *tally = &snapshot->tallies.at[at];
+        live += tally->space;
+        if (tally->space > tally->space_at_peak)
+            variance += variance_of(tally, snapshot->reader->period) *
+                        (1 - (double)tally->space_at_peak / (double)tally->space);
+    }
+    return LOAD(&site->space) / MIN_TURNOVER >= live ? variance : 0;
+}
+
 /* The host records a new peak only when the heap has grown by a step, so the heap may now be a
- * little larger than at the last recorded peak. */
-static bool is_above_peak(const struct snapshot *snapshot)
+ * little larger than at the last recorded peak.
+ *
+ * When sampling, a level heap that replaces its blocks gives two estimates of the same size, and
+ * the larger would be too high. So the present counts unless it is two deviations lower. The
+ * recorded peak has half of the samples, so the difference has three times the present's variance.
+ */
+static bool is_at_peak(const struct snapshot *snapshot)
 {
     const struct reader *reader = snapshot->reader;
     uint64_t born = 0;
     for (size_t i = 0; i < snapshot->tallies.count; i++)
         born += snapshot->tallies.at[i].space - snapshot->tallies.at[i].space_at_peak;
     uint64_t freed = 0;
-    for (uint32_t index = 1; index < reader->counts[LEDGER_SITES] && freed < born; index++) {
+    double variance = 0;
+    for (uint32_t index = 1; index < reader->counts[LEDGER_SITES] && born != 0; index++) {
         const struct ledger_site *site = reader_site(reader, index);
-        freed += site != NULL ? peak_freed(site, reader->peak, reader->snapshot) : 0;
+        if (site == NULL)
+            continue;
+        freed += peak_freed(site, reader->peak, reader->snapshot);
+        variance += reader->period != 0 ? variance_of_turnover(snapshot, index, site) : 0;
     }
-    return born > freed;
+    return born > freed || (double)(freed - born) < 2 * sqrt(3 * variance);
 }
 
 static void add_sites(struct snapshot *snapshot)
@@ -361,7 +398,7 @@ void snapshot_take(struct host_model *model, struct snapshot_notes notes, struct
         reader,
         (struct reader_visitors){{[CELL_HEAP] = tally_block, [CELL_MAPPING] = tally_mapping}},
         &snapshot);
-    snapshot.peak_is_now = is_above_peak(&snapshot);
+    snapshot.peak_is_now = is_at_peak(&snapshot);
     VECTOR_FOR_EACH (block, &notes.overlap->of_pools)
         tally_block(&snapshot, block);
     add_types_in_use(&snapshot);
