@@ -23,7 +23,7 @@ LAYERS = {
 }
 
 HOOKS = """malloc calloc realloc free posix_memalign aligned_alloc memalign valloc pvalloc
-    brk sbrk
+    brk sbrk mlockall __gmon_start__
     __lsan_ignore_object __lsan_disable __lsan_enable __lsan_register_root_region
     __lsan_unregister_root_region __lsan_do_leak_check __lsan_do_recoverable_leak_check
     free_sized free_aligned_sized _exit _Exit _Fork execl execle execlp execv execve execveat execvp

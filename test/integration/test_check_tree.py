@@ -1,10 +1,15 @@
 """No verdict of `check` rests on a process, or a block, that it has left out."""
 
 import json
+import os
 import shutil
+import tempfile
+from pathlib import Path
 
 import pytest
+from support import paths
 from support.command import heapledger
+from support.namespaces import unshare
 
 WAYS = ["execv", "execlp", "fexecve", "posix_spawn", "posix_spawnp", "system", "popen"]
 
@@ -79,6 +84,40 @@ def test_a_child_is_named_only_if_it_ran_unseen(starter, static, way):
     assert unseen(verdict("--max-peak=1G", "--", starter, way, static, status=1)) == ["rigid"]
     result = verdict("--max-peak=1G", "--", starter, "unload", way, "/bin/true", status=1)
     assert unseen(result) == ["sh" if way in ("system", "popen") else "true"]
+
+
+def root():
+    """The start of a command line that may call chroot."""
+    return [] if os.geteuid() == 0 else unshare("--map-root-user")
+
+
+@pytest.mark.parametrize("way", ["execv", "posix_spawn"])
+def test_a_static_program_is_named_after_a_chroot(starter, static, tmp_path, way):
+    command = ["--max-peak=1G", "--", *root(), starter, "chroot", tmp_path]
+    assert unseen(verdict(*command, way, "/rigid", status=1)) == ["rigid"]
+    verdict(*command, "posix_spawn", "/absent", status=0)
+
+
+def test_a_start_that_check_cannot_be_told_of_does_not_pass(starter, static, tmp_path):
+    command = [*unshare("--map-root-user", "--net")[:2], starter, "offline", "chroot", tmp_path]
+    problems = verdict("--max-peak=1G", "--", *command, "execv", "/rigid", status=1)["problems"]
+    assert problems and all("may have run unseen" in problem for problem in problems)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can change its user")
+def test_a_static_program_is_named_after_a_change_of_user(starter, static):
+    with tempfile.TemporaryDirectory(dir="/tmp") as name:
+        public = Path(name)
+        public.chmod(0o755)
+        for file in static, paths.library(), paths.BUILD / "heapledger":
+            shutil.copy(file, public)
+        preload = f"LD_PRELOAD={public / paths.library().name}"
+        command = ["--max-peak=1G", "--", "env", preload, starter, "setuid", "posix_spawn"]
+        assert unseen(verdict(*command, public / "rigid", status=1)) == ["rigid"]
+        verdict(*command, "/bin/true", status=0)
+        # The shell begins as the other user, and still tells of what it starts.
+        result = verdict(*command[:-1], "system", f"{public}/rigid", status=1)
+        assert unseen(result) == ["rigid"]
 
 
 def test_only_decides_whether_an_unseen_program_matters(starter, static):

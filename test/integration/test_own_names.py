@@ -147,6 +147,63 @@ def test_a_deeply_bound_plugin_counts_beside_an_unknown_allocator(profiler, buil
     assert profile.figures("plugin_run") == (6, 71500, 2, 70500)
 
 
+@pytest.mark.parametrize("behind", ["", paths.ALLOCATORS["mimalloc"]])
+def test_blocks_count_once_beside_a_wrapper(profiler, build, behind):
+    wrappers = f"{build.library('programs/malloc_wrapper.c', 'libwrapper.so')} {behind}"
+    plugin = build.library("programs/apart_plugin.c", "libapart_plain.so")
+    for way, lost in ("deep", 70000), ("base", 70500):
+        command = [build("programs/apart.c"), way, plugin]
+        profile = profile_of(profiler, *command, preload=f"{paths.library()} {wrappers}")
+        assert profile.figures("plugin_run") == (6, 71500, 2, 70500)
+        result = verdict(*command, status=1, env={"LD_PRELOAD": wrappers})
+        assert (result["limits"]["leak"]["value"], result["problems"]) == (lost, [])
+
+
+def test_an_own_name_counts_before_the_first_malloc(profiler, build):
+    early = build.library("programs/early_own_name.c", "libearly_own.so", *linked("mimalloc"))
+    program = build("programs/own_names.c", *linked("mimalloc"), early)
+    assert profile_of(profiler, program).figures("lose_early") == (1, 700, 1, 700)
+
+
+def assert_unseen(result, *words):
+    assert result["problems"]
+    assert all(word in problem for problem in result["problems"] for word in words)
+
+
+@pytest.mark.parametrize(
+    "allocator, call",
+    [("jemalloc", "mallocx 9 0"), ("tcmalloc", "tc_malloc 9"), ("mimalloc", "mi_zalloc 9")],
+)
+def test_a_second_allocator_is_reported_if_it_is_used(build, allocator, call):
+    """glibc comes first, so the other does not provide malloc."""
+    program = build("programs/own_names.c")
+    environment = {"LD_PRELOAD": f"libc.so.6 {paths.ALLOCATORS[allocator]}"}
+    if allocator != "mimalloc":  # the program asks that one for a heap
+        verdict(program, "malloc 9", status=0, env=environment)
+    result = verdict(program, call, status=1, env=environment)
+    assert_unseen(result, paths.ALLOCATORS[allocator], "beside the one that provides malloc")
+
+
+def test_an_allocator_that_is_opened_later_is_reported_if_it_is_used(build):
+    program = build("programs/apart.c")
+    plugin = build.library("programs/apart_plugin.c", "libapart_mimalloc.so", *linked("mimalloc"))
+    assert_unseen(verdict(program, "deep", plugin, status=1), "libmimalloc")
+    assert verdict(program, "base", plugin, status=1)["problems"] == []
+    plugin = build.library("programs/early_own_name.c", "libearly_own.so", *linked("mimalloc"))
+    script = f"import ctypes; ctypes.CDLL('{plugin}')"
+    assert_unseen(verdict("/usr/bin/python3", "-Sc", script, status=1), "libmimalloc")
+
+
+def test_a_static_allocator_is_found_without_any_symbol(build):
+    hidden = ["-l:libjemalloc_pic.a", "-lm", "-Wl,--exclude-libs,ALL", "-s"]
+    program = build("programs/apart.c", *hidden)
+    plugin = build.library("programs/apart_plugin.c", "libapart_plain.so")
+    assert_unseen(verdict(program, "base", plugin, status=1), "apart has", "linked statically")
+    library = build.library("programs/apart_plugin.c", "libapart_hidden.so", *hidden)
+    result = verdict(build("programs/own_names.c"), status=1, env={"LD_PRELOAD": str(library)})
+    assert_unseen(result, "libapart_hidden.so has", "linked statically")
+
+
 def test_glibcs_debugging_allocator_stays_in_use(profiler, build):
     preload = f"{paths.library()} libc_malloc_debug.so.0"
     program = build("programs/apart.c")

@@ -194,6 +194,24 @@ def test_a_signal_arrives_once_whether_sent_to_run_or_to_its_group(profiler, sta
     host.finish()
 
 
+@pytest.mark.parametrize("start", ["", "import os; os.setsid()"], ids=["our group", "its own"])
+def test_a_signal_arrives_once_if_each_process_is_sent_it(profiler, start):
+    """As by systemd. `run` is stopped meanwhile, so that a slow sender does not matter."""
+    command = command_line("run", "/usr/bin/python3", "-Sc", start + COUNT_SIGNALS)
+    host = profiler.start(*command, preload="", popen={"process_group": 0})
+    host.stdout.readline()
+    with open(f"/proc/{host.pid}/task/{host.pid}/children") as children:
+        everyone = [host.pid, *map(int, children.read().split())]
+    os.kill(host.pid, signal.SIGSTOP)
+    os.waitid(os.P_PID, host.pid, os.WSTOPPED)
+    for pid in everyone:
+        os.kill(pid, signal.SIGRTMIN)
+    for number in signal.SIGCONT, signal.SIGRTMIN, signal.SIGRTMIN + 1:
+        os.kill(host.pid, number)
+    assert host.stdout.readline() == "2\n"
+    host.finish()
+
+
 def test_a_pipe_that_the_program_closes_reaches_its_end(profiler):
     ours, theirs = os.pipe()
     command = command_line("run", "bash", "-c", f"exec {theirs}>&-; read; true")

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -82,6 +83,15 @@ int main(int argc, char **argv)
             free((void *)holder);
         } else if (strcmp(argv[i], "unload") == 0) {
             unsetenv("LD_PRELOAD");
+        } else if (strcmp(argv[i], "setuid") == 0) {
+            if (setuid(65534) != 0)
+                abort();
+        } else if (strcmp(argv[i], "chroot") == 0) {
+            if (chroot(argv[++i]) != 0)
+                abort();
+        } else if (strcmp(argv[i], "offline") == 0) {
+            if (unshare(CLONE_NEWNET) != 0)
+                abort();
         } else if (strcmp(argv[i], "fork") == 0) {
             if (fork() != 0)
                 return wait(NULL) < 0;

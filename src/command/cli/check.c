@@ -109,12 +109,13 @@ static void use_temporary_folder(void)
     launch_set(&launch, options_find("interval"), "0");
 }
 
-static void expect_program(const char *program)
+static int expect_program(const char *program)
 {
-    int error = unseen_begin(&launch.tree, program);
-    if (error < 0)
-        exit(terminal_complain("cannot make a folder in %s: %s", launch.tree.folder,
-                               os_error_text(error)));
+    int fd = unseen_begin(&launch.tree, program);
+    if (fd < 0)
+        exit(terminal_complain("cannot keep notes in %s of which programs run: %s",
+                               launch.tree.folder, os_error_text(fd)));
+    return fd;
 }
 
 /* An unseen_callback, whose argument is the gate, or NULL if there will be no verdict. */

@@ -1,6 +1,6 @@
 #include "command/cli/child.h"
 
-#include "command/cli/group_witness.h"
+#include "command/cli/witnesses.h"
 #include "command/proc/tasks.h"
 #include "common/base/os.h"
 
@@ -26,11 +26,13 @@ static void wait_for_handler(pid_t pid, int number)
     }
 }
 
-static void forward_signal(const struct child *child, const struct group_witness *witness,
+static void forward_signal(const struct child *child, const struct witnesses *witnesses,
                            const siginfo_t *signal, int dump_signal)
 {
-    /* The child has had a signal to the whole process group already, such as the terminal's. */
-    if ((group_witness_has_had(witness, signal) && getpgid(child->pid) == getpgrp()) ||
+    /* The child may have had its own copy, as of a signal from the terminal. */
+    enum audience audience = witnesses_ask(witnesses, signal);
+    if (audience == SENT_TO_ALL ||
+        (audience == SENT_TO_GROUP && getpgid(child->pid) == getpgrp()) ||
         signal->si_pid == child->pid)
         return;
     if (signal->si_signo == dump_signal)
@@ -73,7 +75,7 @@ static void follow_stop(const struct child *child)
         raise(SIGSTOP);
 }
 
-static void wait_and_forward(struct child *child, const struct group_witness *witness,
+static void wait_and_forward(struct child *child, const struct witnesses *witnesses,
                              const sigset_t *forwarded, int dump_signal)
 {
     for (pid_t changed;
@@ -84,15 +86,27 @@ static void wait_and_forward(struct child *child, const struct group_witness *wi
         if (changed != 0)
             follow_stop(child);
         else if (sigwaitinfo(forwarded, &signal) > 0 && signal.si_signo != SIGCHLD)
-            forward_signal(child, witness, &signal, dump_signal);
+            forward_signal(child, witnesses, &signal, dump_signal);
     }
     pass_terminal(child->pid, getpgrp());
 }
 
+/* Closes all descriptors above standard error but those in `kept`. */
+static void close_others(const int *kept, size_t count)
+{
+    for (unsigned from = STDERR_FILENO + 1, next; from != 0; from = next + 1) {
+        next = UINT_MAX;
+        for (size_t i = 0; i < count; i++)
+            if (kept[i] >= (int)from)
+                next = MIN(next, (unsigned)kept[i]);
+        if (next > from)
+            OS_CALL(close_range, from, next - 1, 0);
+    }
+}
+
 int child_run(struct child *child, char **command, struct tree *tree, int dump_signal)
 {
-    if (child->prepare != NULL)
-        child->prepare(command[0]);
+    int prepared = child->prepare != NULL ? child->prepare(command[0]) : -1;
     int failure[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, failure) != 0)
         return -errno;
@@ -108,7 +122,7 @@ int child_run(struct child *child, char **command, struct tree *tree, int dump_s
         /* SIGKILL cannot be forwarded, so have the kernel send it when the parent dies. */
         if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() != self)
             raise(SIGKILL);
-        /* Wait for the witness, without which a signal could reach the program twice. */
+        /* Wait for the witnesses, without which a signal could reach the program twice. */
         if (read(failure[1], &(char){0}, 1) != 0)
             _exit(1);
         tree->root = (uint64_t)getpid();
@@ -120,7 +134,7 @@ int child_run(struct child *child, char **command, struct tree *tree, int dump_s
         _exit(write(failure[1], &error, sizeof error) < 0);
     }
     close(failure[1]);
-    struct group_witness witness = group_witness_start();
+    struct witnesses witnesses = witnesses_start();
     shutdown(failure[0], SHUT_WR);
     if (error == 0 && read(failure[0], &error, sizeof error) != sizeof error)
         error = 0;
@@ -130,11 +144,11 @@ int child_run(struct child *child, char **command, struct tree *tree, int dump_s
     dup2(null, STDIN_FILENO);
     if (!child->keeps_output)
         dup2(null, STDOUT_FILENO);
-    OS_CALL(close_range, STDERR_FILENO + 1, witness.socket - 1, 0);
-    OS_CALL(close_range, MAX(witness.socket, STDERR_FILENO) + 1, ~0U, 0);
+    const int kept[] = {prepared, witnesses.inside.socket, witnesses.outside.socket};
+    close_others(kept, COUNT_OF(kept));
     if (child->pid > 0)
-        wait_and_forward(child, &witness, &forwarded, dump_signal);
-    group_witness_end(&witness);
+        wait_and_forward(child, &witnesses, &forwarded, dump_signal);
+    witnesses_end(&witnesses);
     /* Discard the signals that were meant for the program. A new interrupt may end this process. */
     while (sigtimedwait(&forwarded, NULL, &(struct timespec){0}) > 0)
         continue;

@@ -8,7 +8,8 @@ struct child {
     pid_t pid;
     int status;        /* as from waitpid */
     bool keeps_output; /* set it beforehand if this command needs its standard output afterwards */
-    void (*prepare)(const char *program); /* if set, it is called before the program starts */
+    /* If set, it is called before the program starts, and returns a descriptor to keep open. */
+    int (*prepare)(const char *program);
 };
 
 /* Runs the program as the first host of `tree`, and waits until it ends. Returns 0, or a negative

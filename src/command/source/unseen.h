@@ -3,8 +3,9 @@
 
 #include "common/protocol/tree.h"
 
-/* Has the tree's processes leave notes, and expects `program`. Returns 0 or a negative error. */
-int unseen_begin(const struct tree *tree, const char *program);
+/* Has the tree's processes leave notes, and expects `program`. Returns a descriptor that must stay
+ * open, or a negative error. */
+int unseen_begin(struct tree *tree, const char *program);
 
 typedef void unseen_callback(void *argument, const char *name);
 

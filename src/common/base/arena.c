@@ -78,6 +78,12 @@ void arena_keep_on_fork(struct arena *arena, bool keep)
                 keep ? MADV_KEEPONFORK : MADV_WIPEONFORK);
 }
 
+void arena_unlock_memory(struct arena *arena)
+{
+    for (unsigned i = 0; i < arena->chunk_count; i++)
+        OS_CALL(munlock, arena->chunks[i].start, arena->chunks[i].size);
+}
+
 void arena_unmap(struct arena *arena)
 {
     for (unsigned i = 0; i < arena->chunk_count; i++)

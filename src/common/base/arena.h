@@ -33,4 +33,7 @@ void arena_return_array(struct arena *arena, void *array, unsigned bits);
 /* Sets whether a forked child gets a copy of the memory instead of zeros. */
 void arena_keep_on_fork(struct arena *arena, bool keep);
 
+/* Keeps the memory out of the host's limit of locked memory, after mlockall. */
+void arena_unlock_memory(struct arena *arena);
+
 void arena_unmap(struct arena *arena);

@@ -3,10 +3,13 @@
  * It makes a hidden folder among the profiles. A process leaves a note there before it starts a
  * program, and the library leaves another once it runs in that program. A note is an empty file,
  * named KIND KEY.RANDOM.NAME, as making one needs no descriptor and meets no limit on file sizes.
- * KEY is a hash of the base name of the program's file, which both sides know. Never allocates. */
+ * KEY is a hash of the base name of the program's file, which both sides know.
+ *
+ * A process that has changed its user or its root folder cannot reach that folder. It sends the
+ * note to an abstract socket instead, and `check` files it. Never allocates. */
 #pragma once
 
-#include "common/base/compiler.h"
+#include "common/protocol/tree.h"
 
 #include <limits.h>
 
@@ -29,8 +32,21 @@ struct start_note {
     uint64_t id;      /* random */
 };
 
-void starts_add(const char *profiles, uint64_t secret, const struct start_note *note);
-void starts_remove(const char *profiles, uint64_t secret, const struct start_note *note);
+/* Returns false if `check` will not learn of the note. */
+bool starts_add(const struct tree *tree, const struct start_note *note);
+void starts_remove(const struct tree *tree, const struct start_note *note);
+
+/* One datagram to the socket at starts_address. */
+struct start_message {
+    uint64_t key; /* the tree's notes_key, of which the socket's name shows only half */
+    uint8_t is_removal;
+    char note[NAME_MAX]; /* the name of its file */
+};
+
+struct tree_address starts_address(const struct tree *tree);
+
+/* Makes or removes the note's file. False if it cannot, or the message is not the tree's. */
+bool starts_file(const struct tree *tree, const struct start_message *message);
 
 /* The loader, when it is run as a program, takes the name of the one that it loads. So it is not
  * expected under its own. */

@@ -53,6 +53,7 @@ int tree_create(struct tree *tree, const struct options *options)
 {
     tree->socket = os_random();
     tree->secret = os_random();
+    tree->notes_key = 0;
     tree->dumper_options = hash_dumper_options(options);
     struct text origin = TEXT_IN(tree->origin);
     if (text_add_absolute(&origin, ".") < 0)

@@ -13,8 +13,9 @@
 struct tree {
     uint64_t socket; /* the random part of the name of the dumper's socket */
     uint64_t secret;
-    uint64_t root;     /* the first member's process id */
-    uint64_t settings; /* a hash of the option variables, so that each mistake is reported once */
+    uint64_t root;      /* the first member's process id */
+    uint64_t settings;  /* a hash of the option variables, so that each mistake is reported once */
+    uint64_t notes_key; /* 0 unless the tree runs under `check`: see starts.h */
     uint64_t dumper_options; /* a hash of the options that the dumper acts on, as typed */
     _Atomic uint64_t warned; /* a bit for each kind of warning that has been given */
     char origin[PATH_MAX];   /* the folder that relative paths in those options start from */

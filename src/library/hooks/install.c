@@ -6,17 +6,18 @@
 #include "library/host/warn.h"
 #include "library/libc/allocator.h"
 #include "library/libc/rebind.h"
+#include "library/process/other_allocators.h"
 #include "library/process/programs.h"
 #include "library/time/cpu_sampler.h"
 #include "library/time/time_queue.h"
 
+#include <errno.h>
 #include <string.h>
 
 #define HOOK(name) {#name, (void *)hook_##name, &real.name, NULL},
 #define ALIAS(symbol, name) {#symbol, (void *)hook_##name, NULL, NULL},
 
 static struct redirect allocator_redirects[] = {ALLOCATOR_HOOKS(HOOK, ALIAS){0}};
-static struct redirect time_redirects[] = {TIME_HOOKS(HOOK, ALIAS){0}};
 static struct redirect cpu_redirects[] = {CPU_HOOKS(HOOK, ALIAS){0}};
 static struct redirect lock_redirects[] = {LOCK_HOOKS(HOOK, ALIAS){0}};
 static struct redirect spawn_redirects[] = {SPAWN_HOOKS(HOOK, ALIAS){0}};
@@ -97,7 +98,7 @@ static void *note_lookup(const char *name, void *current, void *found)
     return current;
 }
 
-/* Such an allocator may look up its own malloc or glibc's, and must not get a hook for it. */
+/* Such an allocator may look up its own malloc, and must not get a hook for it. */
 static bool may_be_wrapper(const struct link_map *image)
 {
     bool looks_up = false;
@@ -115,15 +116,16 @@ static void install_for_allocator(void)
     if (!image_is_self(image_defining(image_of_program(), "malloc")))
         return;
     bool all = true;
-    if (!may_be_wrapper(image)) {
+    if (may_be_wrapper(image)) {
+        real_shield_allocator();
+    } else {
 #define TO_EXPORTED(name) redirect_to_exported(image, #name);
         MALLOC_HOOKS(TO_EXPORTED)
         TO_EXPORTED(free_sized)
         TO_EXPORTED(free_aligned_sized)
-        if (image != image_of_glibc())
-            all &= redirect(image_of_glibc(), hidden_glibc_redirects);
     }
     if (image != image_of_glibc()) {
+        all &= redirect(image_of_glibc(), hidden_glibc_redirects);
         all &= redirect(image, allocator_redirects);
         all &= redirect(image, own_name_redirects);
     }
@@ -131,6 +133,28 @@ static void install_for_allocator(void)
         host_report_unseen(
             "the allocator's new, delete and own functions cannot be hooked here, so "
             "figures may be wrong; run on glibc's allocator, or allow mprotect");
+}
+
+static void examine(const struct link_map *image)
+{
+    if (!other_allocators_examine(image))
+        return;
+    /* The first allocator may be a thin layer over this one. */
+    if (!allocator_is_known())
+        real_shield_allocator();
+    if (!redirect(image, own_names_make_alarms()))
+        other_allocators_report(image);
+}
+
+/* How many images were there when the hooks were put in. */
+static size_t first_images;
+
+static bool is_among_first(const struct link_map *image)
+{
+    size_t before = 0;
+    while ((image = image->l_prev) != NULL)
+        before++;
+    return before < first_images;
 }
 
 void hooks_start_now(void)
@@ -142,7 +166,26 @@ void hooks_start_now(void)
     installed = true;
     uint32_t mode = hook_guard_mark_inside();
     install_for_allocator();
+    for (const struct link_map *map = image_of_program(); map != NULL; map = map->l_next) {
+        examine(map);
+        first_images++;
+    }
     hook_guard_restore(mode);
+}
+
+/* The C library's start files make each image call this, if it exists, before its constructors. So
+ * the hooks are in before any of those allocates, and we learn of each library that is opened
+ * later, while the loader's lock is held. */
+void __gmon_start__(void) // NOLINT(bugprone-reserved-identifier)
+{
+    int saved = errno;
+    hooks_start();
+    const struct link_map *image = image_locate(CPU_CALLER().pc - 1).image;
+    uint32_t mode = hook_guard_mark_inside();
+    if (mode != GUARD_INSIDE && host_header() != NULL && image != NULL && !is_among_first(image))
+        examine(image);
+    hook_guard_restore(mode);
+    errno = saved;
 }
 
 void hooks_install_for_check(void)
@@ -155,7 +198,7 @@ void hooks_install_for_time(void)
 {
     if (!time_queue_exists())
         return;
-    bool all = redirect(image_of_glibc(), time_redirects);
+    bool all = true;
     if (cpu_sampler_is_wanted())
         all &= redirect(image_of_glibc(), cpu_redirects);
     if (settings->options.events & EVENTS_LOCK)

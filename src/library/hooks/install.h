@@ -1,5 +1,5 @@
 /* Puts in the hooks that are not exported, by redirecting symbols in the loaded images. That is
- * only safe before the host has threads. Never allocates. */
+ * only safe before the host has threads, or for a library that has yet to run. Never allocates. */
 #pragma once
 
 #include "library/process/start.h"

@@ -2,6 +2,7 @@
 
 #include "common/base/os.h"
 #include "library/libc/allocator.h"
+#include "library/record/hook_guard.h"
 
 #include <errno.h>
 
@@ -39,6 +40,36 @@ void real_find_allocator(void)
     if (image_symbol(allocator_image(), "pvalloc") == NULL)
         real.pvalloc = pvalloc_by_memalign;
     RELEASE(&found, true);
+}
+
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define SHIELD(name, parameters, ...)                                                              \
+    static __typeof__(name) *unshielded_##name;                                                    \
+    static void *shielded_##name parameters                                                        \
+    {                                                                                              \
+        uint32_t mode = hook_guard_ignore();                                                       \
+        void *result = unshielded_##name(__VA_ARGS__);                                             \
+        hook_guard_restore(mode);                                                                  \
+        return result;                                                                             \
+    }
+// NOLINTEND(bugprone-macro-parentheses)
+
+SHIELD(malloc, (size_t size), size)
+SHIELD(calloc, (size_t count, size_t size), count, size)
+SHIELD(realloc, (void *block, size_t size), block, size)
+SHIELD(memalign, (size_t alignment, size_t size), alignment, size)
+
+void real_shield_allocator(void)
+{
+    if (real.malloc == shielded_malloc)
+        return;
+#define PUT_IN(name)                                                                               \
+    unshielded_##name = real.name, atomic_thread_fence(memory_order_release),                      \
+    real.name = shielded_##name
+    PUT_IN(malloc);
+    PUT_IN(calloc);
+    PUT_IN(realloc);
+    PUT_IN(memalign);
 }
 
 /* These stand in until the first call, which spares the most frequent hooks a test. */

@@ -43,7 +43,7 @@
     HOOK(brk) HOOK(sbrk) \
     HOOK(_exit) HOOK(_Exit) HOOK(_Fork) HOOK(execl) HOOK(execle) HOOK(execlp) HOOK(execv) \
     HOOK(execve) HOOK(execveat) HOOK(execvp) HOOK(execvpe) HOOK(fexecve) \
-    HOOK(prctl) HOOK(pthread_setname_np) HOOK(dlmopen) \
+    HOOK(mlockall) HOOK(prctl) HOOK(pthread_setname_np) HOOK(dlmopen) HOOK(__gmon_start__) \
     LSAN_HOOKS(HOOK) \
     HOOK(__cyg_profile_func_enter) HOOK(__cyg_profile_func_exit)
 
@@ -76,9 +76,6 @@
     ALIAS(name##_aligned, cfree) ALIAS(name##_aligned_nothrow, cfree) \
     ALIAS(name##_sized_aligned, cfree)
 
-/* Redirected in glibc for any event of time. */
-#define TIME_HOOKS(HOOK, ALIAS) HOOK(mlockall)
-
 /* Redirected in glibc for the events `cpu` and `wall`. */
 #define CPU_HOOKS(HOOK, ALIAS) \
     HOOK(pthread_create) HOOK(thrd_create) \
@@ -99,7 +96,7 @@
 
 #define NO_ALIAS(symbol, name)
 #define REDIRECTED_HOOKS(HOOK) \
-    ALLOCATOR_HOOKS(HOOK, NO_ALIAS) TIME_HOOKS(HOOK, NO_ALIAS) CPU_HOOKS(HOOK, NO_ALIAS) \
+    ALLOCATOR_HOOKS(HOOK, NO_ALIAS) CPU_HOOKS(HOOK, NO_ALIAS) \
     LOCK_HOOKS(HOOK, NO_ALIAS) SPAWN_HOOKS(HOOK, NO_ALIAS)
 
 /* The types of the functions that glibc's headers may lack. Every form of new takes a size, then
@@ -112,6 +109,7 @@ void free_sized(void *block, size_t size);
 void free_aligned_sized(void *block, size_t alignment, size_t size);
 int __ppoll_chk(struct pollfd *fds, nfds_t count, const struct timespec *time, const sigset_t *mask,
                 size_t room);
+void __gmon_start__(void);
 void __lsan_ignore_object(const void *address);
 void __lsan_disable(void);
 void __lsan_enable(void);
@@ -156,3 +154,8 @@ void *real_find(void *pointer, const char *name);
 
 /* Fills in `real` for MALLOC_HOOKS, unless that is done. */
 void real_find_allocator(void);
+
+/* From now on, allocations are ignored during every call to the allocator. It is for one that may
+ * be a wrapper, whose calls to the allocator behind it reach hooks again. Call it after
+ * real_find_allocator. */
+void real_shield_allocator(void);

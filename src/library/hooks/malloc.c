@@ -73,21 +73,13 @@ ALWAYS_INLINE uint32_t begin_aligned(void)
     return hook_guard_ignore();
 }
 
-ALWAYS_INLINE void *record_aligned(enum allocating_function function, void *block, size_t size,
-                                   struct registers caller)
-{
-    return block != NULL && sampler_is_due(size)
-               ? record_allocation_by(function, block, size, caller)
-               : block;
-}
-
 int posix_memalign(void **result, size_t alignment, size_t size)
 {
     uint32_t mode = begin_aligned();
     int error = real.posix_memalign(result, alignment, size);
     hook_guard_restore(mode);
     if (error == 0)
-        record_aligned(BY_POSIX_MEMALIGN, *result, size, CPU_CALLER());
+        process_record_if_due(BY_POSIX_MEMALIGN, *result, size, CPU_CALLER());
     return error;
 }
 
@@ -98,7 +90,7 @@ int posix_memalign(void **result, size_t alignment, size_t size)
         uint32_t mode = begin_aligned();                                                           \
         void *block = real.name(__VA_ARGS__);                                                      \
         hook_guard_restore(mode);                                                                  \
-        return record_aligned(function, block, recorded_size, CPU_CALLER());                       \
+        return process_record_if_due(function, block, recorded_size, CPU_CALLER());                \
     }
 
 ALIGNED_HOOK(aligned_alloc, BY_ALIGNED_ALLOC, size, (size_t alignment, size_t size), alignment,

@@ -1,4 +1,5 @@
-/* The mapping functions. Each returns the next definition's result and errno as they are.
+/* The mapping functions, brk and sbrk. Each returns the next definition's result and errno as they
+ * are.
  *
  * No lock is held during the call, which may block or allocate. So by the time that an unmap is
  * recorded, another thread may have mapped the same addresses. An unmap therefore takes a sequence
@@ -49,11 +50,9 @@ static bool enter(uint32_t *mode)
     return *mode != GUARD_INSIDE && host_header() != NULL;
 }
 
-static void assign(void *start, size_t size, enum region_owner owner, uint64_t sequence,
-                   struct registers caller)
+static void assign_region(struct region region, struct registers caller)
 {
-    struct region region = {(uintptr_t)start, (uintptr_t)start + ROUND_UP(size, OS_PAGE), owner, 0,
-                            sequence};
+    enum region_owner owner = region.owner;
     /* A process that has not started has nothing to forget. */
     if ((owner == REGION_NOBODY && host_header() == NULL) || region.end > CELL_ADDRESS ||
         is_for_us(caller))
@@ -71,6 +70,13 @@ static void assign(void *start, size_t size, enum region_owner owner, uint64_t s
     if (entered && !regions_assign(region))
         host_report_no_room(LOSS_BLOCK);
     hook_guard_restore(mode);
+}
+
+static void assign(void *start, size_t size, enum region_owner owner, uint64_t sequence,
+                   struct registers caller)
+{
+    uintptr_t end = (uintptr_t)start + ROUND_UP(size, OS_PAGE);
+    assign_region((struct region){(uintptr_t)start, end, owner, 0, sequence}, caller);
 }
 
 static struct region next_region(uintptr_t address, struct registers caller)
@@ -142,7 +148,7 @@ int mprotect(void *start, size_t size, int protection)
         if (region.owner == REGION_NOBODY || region.start >= end)
             break;
         at = MAX(at, region.start);
-        if (region.owner == from && region.sequence != 0)
+        if (region.owner == from)
             assign((void *)at, MIN(end, region.end) - at, to, next_sequence(), caller);
         at = region.end;
     }
@@ -185,4 +191,32 @@ void *mremap(void *old, size_t old_size, size_t size, int flags, ...)
     if (!(flags & MREMAP_DONTUNMAP))
         assign(old, old_size, REGION_NOBODY, sequence, caller);
     return start;
+}
+
+/* The memory below the break is shared with the allocator, so a scan must know the program's part.
+ */
+static void note_break(uintptr_t from, uintptr_t to, struct registers caller)
+{
+    if (from != to && image_of_caller(caller) != allocator_image())
+        assign_region((struct region){MIN(from, to), MAX(from, to),
+                                      from < to ? REGION_BREAK : REGION_NOBODY, 0, next_sequence()},
+                      caller);
+}
+
+void *sbrk(intptr_t change)
+{
+    void *old = REAL(sbrk)(change);
+    if ((intptr_t)old != -1)
+        note_break((uintptr_t)old, (uintptr_t)old + (uintptr_t)change, CPU_CALLER());
+    return old;
+}
+
+int brk(void *end)
+{
+    void *old = REAL(sbrk)(0);
+    int result = REAL(brk)(end);
+    /* glibc also reports success for an address that is too low, which moves nothing. */
+    if (result == 0 && (intptr_t)old != -1)
+        note_break((uintptr_t)old, (uintptr_t)REAL(sbrk)(0), CPU_CALLER());
+    return result;
 }

@@ -1,5 +1,5 @@
 /* The hooks for the names that jemalloc, tcmalloc and mimalloc export beside the standard ones, and
- * for glibc's malloc where another allocator hides it.
+ * for glibc's malloc where another allocator hides it. A second allocator gets alarms instead.
  *
  * Each of these functions takes at most six integers or pointers, so one type serves for all. A row
  * of a table says what the function does, in terms of its arguments `a` to `f` and its `result`.
@@ -7,6 +7,7 @@
 #include "library/hooks/own_names.h"
 
 #include "library/libc/allocator.h"
+#include "library/process/other_allocators.h"
 #include "library/process/start.h"
 #include "library/record/clearing.h"
 
@@ -112,6 +113,16 @@
     ROW(STORES, posix_memalign, (c)) \
     ROW(FREES, free_sized, ()) \
     ROW(FREES, free_aligned_sized, ())
+
+/* All by which a second allocator may be reached, with the usual prefixes of jemalloc. */
+#define SECOND_NAMES(ROW) \
+    OWN_NAMES(ROW) GLIBC_NAMES(ROW) PREFIXED_NAMES(ROW, je_) PREFIXED_NAMES(ROW, _rjem_)
+
+#define PREFIXED_NAMES(ROW, prefix) \
+    MALLOC_NAMES(ROW, prefix) \
+    ROW(ALLOCATES, prefix##mallocx, (a)) \
+    ROW(ALLOCATES, prefix##aligned_alloc, (b)) \
+    ROW(STORES, prefix##posix_memalign, (c))
 
 // clang-format on
 
@@ -256,6 +267,46 @@ static void forget_heap(void *heap)
 
 OWN_NAMES(OWN_HOOK)
 GLIBC_NAMES(GLIBC_HOOK)
+
+/* Few processes need the alarms, so they are kept small, and their table is filled in on demand. */
+#define ALARMS(ROW, NEW) SECOND_NAMES(ROW) NEW_OPERATORS(NEW) ALIGNED_NEW_OPERATORS(NEW)
+#define NEW_INDEX(name) ALARM_##name,
+#define INDEX(kind, name, terms) NEW_INDEX(name)
+enum alarm { ALARMS(INDEX, NEW_INDEX) ALARM_COUNT };
+
+static struct redirect alarms[ALARM_COUNT + 1];
+
+static NOINLINE void *raise_alarm(PARAMETERS, enum alarm alarm, const void *return_address)
+{
+    other_allocators_note_call((uintptr_t)return_address);
+    return ((any_function *)alarms[alarm].original)(ARGUMENTS);
+}
+
+#define NEW_ALARM(name)                                                                            \
+    static COLD void *alarm_##name(PARAMETERS)                                                     \
+    {                                                                                              \
+        return raise_alarm(ARGUMENTS, ALARM_##name, __builtin_return_address(0));                  \
+    }
+#define ALARM(kind, name, terms) NEW_ALARM(name)
+ALARMS(ALARM, NEW_ALARM)
+
+static NOINLINE void set_alarm(enum alarm alarm, const char *name, any_function *hook)
+{
+    alarms[alarm] = (struct redirect){.name = name, .hook = (void *)hook};
+}
+
+/* A wrapper may pass blocks back to the allocator behind it, so a free gets no alarm: its entry
+ * names no symbol. */
+#define SET_NEW(name) set_alarm(ALARM_##name, #name, alarm_##name);
+#define SET(kind, name, terms)                                                                     \
+    set_alarm(ALARM_##name, IS_FREE(kind) ? "" : #name, IS_FREE(kind) ? NULL : alarm_##name);
+#define IS_FREE(kind) (__builtin_strcmp(#kind, "FREES") == 0)
+
+COLD struct redirect *own_names_make_alarms(void)
+{
+    ALARMS(SET, SET_NEW)
+    return alarms;
+}
 // NOLINTEND(bugprone-reserved-identifier,bugprone-macro-parentheses)
 
 struct redirect own_name_redirects[] = {OWN_NAMES(REDIRECT){0}};

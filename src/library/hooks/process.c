@@ -36,9 +36,11 @@ pid_t _Fork(void)
     return child;
 }
 
-int hook_mlockall(int flags)
+int mlockall(int flags)
 {
-    int result = real.mlockall(flags);
+    int result = REAL(mlockall)(flags);
+    if (host_header() != NULL)
+        arena_unlock_memory(host_arena());
     if (time_queue_exists()) {
         time_queue_unlock_memory();
         cpu_timers_unlock_memory();
@@ -78,15 +80,15 @@ static void begin_exec(struct exec_attempt *attempt, struct exec_target target, 
 {
     bool scans = settings->options.scan && host_header() != NULL && host_is_caller();
     if ((scans || programs_are_noted()) && !is_missing(target)) {
+        const char *file = target.file[0] != '\0'
+                               ? target.file
+                               : text_format_number(attempt->number, (uint64_t)target.folder, 10);
+        attempt->note = programs_expect(file, argv, true);
         if (scans) {
             annotations_ask_program();
             requests_scan_before_exec();
         }
         attempt->is_scanned = scans;
-        const char *file = target.file[0] != '\0'
-                               ? target.file
-                               : text_format_number(attempt->number, (uint64_t)target.folder, 10);
-        attempt->note = programs_expect(file, argv, true);
     }
     change_state(HOST_RUNNING, HOST_EXECUTING);
 }

@@ -2,8 +2,10 @@
 
 #include "common/base/compiler.h"
 #include "common/base/text.h"
+#include "library/libc/rebind.h"
 
 #include <malloc.h>
+#include <string.h>
 
 const struct link_map *allocator_image(void)
 {
@@ -39,6 +41,42 @@ const char *allocator_name(const struct link_map *image)
     return known != NULL                 ? known
            : image == image_of_program() ? "the program's own"
                                          : text_base_name(image->l_name);
+}
+
+bool allocator_is_exported_by(const struct link_map *image)
+{
+    static const char *const names[] = {"malloc",        "mallocx",   "je_mallocx",
+                                        "_rjem_mallocx", "tc_malloc", "mi_malloc"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (image_symbol(image, names[i]) != NULL)
+            return true;
+    return false;
+}
+
+static void *note_madvise(const char *name, void *current, void *found)
+{
+    *(bool *)found |= strcmp(name, "madvise") == 0;
+    return current;
+}
+
+/* Each of them calls madvise, and has a message that outlasts stripping and renaming. */
+bool allocator_is_built_into(const struct link_map *image)
+{
+    static const char *const messages[] = {
+        "<jemalloc>: Error in ", "mimalloc: warning: ", "Attempt to free invalid pointer"};
+    bool calls_madvise = false;
+    rebind_references(image, note_madvise, &calls_madvise);
+    size_t count = 0;
+    const Elf64_Phdr *segments = calls_madvise ? image_segments(image, &count) : NULL;
+    for (size_t i = 0; i < count; i++) {
+        if (segments[i].p_type != PT_LOAD || (segments[i].p_flags & (PF_R | PF_W)) != PF_R)
+            continue;
+        const void *start = (const void *)(image_bias(image) + segments[i].p_vaddr);
+        for (size_t j = 0; j < COUNT_OF(messages); j++)
+            if (memmem(start, segments[i].p_filesz, messages[j], strlen(messages[j])) != NULL)
+                return true;
+    }
+    return false;
 }
 
 bool allocator_has_stats(void)

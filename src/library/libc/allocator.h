@@ -14,6 +14,13 @@ bool allocator_is_known(void);
 /* glibc, jemalloc, tcmalloc, mimalloc, or the name of the image's file. */
 const char *allocator_name(const struct link_map *image);
 
+/* Whether the image exports malloc, or the own names of an allocator that we know. */
+bool allocator_is_exported_by(const struct link_map *image);
+
+/* Whether the image holds the code of jemalloc, tcmalloc or mimalloc, under any names or none. It
+ * may read all of the image's read-only data. */
+bool allocator_is_built_into(const struct link_map *image);
+
 /* Whether allocator_read_stats knows this allocator: it is glibc's or jemalloc. */
 bool allocator_has_stats(void);
 

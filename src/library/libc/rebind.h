@@ -1,5 +1,6 @@
-/* Redirects dynamic symbols in images that are already loaded. Only for start-up, as pages are
- * briefly made writable. Never allocates. Each function returns false if a page refused. */
+/* Redirects dynamic symbols in images that are already loaded. Only for start-up or a new library,
+ * as pages are briefly made writable. Never allocates. Each function returns false if a page
+ * refused. */
 #pragma once
 
 #include "library/libc/image.h"

@@ -14,6 +14,8 @@
 
 enum { MAX_TRIES = 200, ALREADY_WARNED = -EALREADY };
 
+static bool started_dumper;
+
 static long new_socket(void)
 {
     return OS_CALL(socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
@@ -76,6 +78,7 @@ static long deliver_to_new_dumper(int ledger)
         result = deliver(ledger);
     if (result == 0 && !dumper_spawn((int)listener))
         result = ALREADY_WARNED;
+    started_dumper = result == 0;
     OS_CALL(close, listener);
     return result;
 }
@@ -123,4 +126,9 @@ bool handover_finds_no_dumper(void)
     if (connection >= 0)
         OS_CALL(close, connection);
     return connection == -ECONNREFUSED;
+}
+
+bool handover_started_dumper(void)
+{
+    return started_dumper;
 }

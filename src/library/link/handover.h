@@ -11,3 +11,6 @@ bool handover_finds_no_dumper(void);
 
 /* Returns a socket to the dumper that does not block, or a negative error. */
 long handover_connect(void);
+
+/* Whether this program had to start the dumper. */
+bool handover_started_dumper(void);

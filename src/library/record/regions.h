@@ -13,6 +13,7 @@ enum region_owner {
     REGION_PROGRAM,
     REGION_RESERVED,  /* the program's, but mapped with no access */
     REGION_COMMITTED, /* reserved, and then given access by mprotect */
+    REGION_BREAK,     /* the program's, from brk or sbrk; it has no site */
 };
 
 struct region {
@@ -20,7 +21,7 @@ struct region {
     uintptr_t end;
     enum region_owner owner;
     uint32_t site;     /* 0: in no profile */
-    uint64_t sequence; /* orders the changes of all threads; 0 for memory from sbrk */
+    uint64_t sequence; /* orders the changes of all threads */
 };
 
 /* Starts with no regions. Call it for each new ledger. */
