@@ -10,7 +10,10 @@
 #include "common/base/hash.h"
 #include "common/base/os.h"
 #include "common/ledger/allocator_stats.h"
+#include "common/ledger/cell.h"
+#include "common/ledger/module.h"
 #include "common/ledger/scan_info.h"
+#include "common/ledger/site.h"
 #include "common/ledger/time_queue.h"
 
 #define LEDGER_MAGIC "HEAPLDGR"
@@ -22,7 +25,6 @@ enum {
     LEDGER_INDEX_BITS = 31,
     LEDGER_SEGMENTS = LEDGER_INDEX_BITS - LEDGER_FIRST_SEGMENT_BITS + 1,
     LEDGER_HEADER_SIZE = 8192,
-    LEDGER_BUILD_ID_SIZE = 40,
     LEDGER_MAX_TEXT = 4096,
 };
 
@@ -35,131 +37,6 @@ enum ledger_table_id {
     LEDGER_MODULES,
     LEDGER_TEXTS,
     LEDGER_TABLES,
-};
-
-/* The record of one live block. It is written birth first and address last, and read in the
- * opposite order, so that a reader needs no lock. */
-struct ledger_cell {
-    _Atomic uint64_t address; /* 0: free. Otherwise see CELL_*. */
-    _Atomic uint64_t record;  /* the site in the high half; the size's low 32 bits below */
-    _Atomic uint32_t next;    /* in its hash chain, or in a stack of unused cells */
-    _Atomic uint32_t birth;   /* the epoch in which the block was allocated */
-};
-
-#define CELL_ADDRESS_BITS 48
-#define CELL_ADDRESS (((uint64_t)1 << CELL_ADDRESS_BITS) - 1)
-#define CELL_SIZE_HIGH ((uint64_t)0xfff << CELL_ADDRESS_BITS) /* bits 32 to 43 of the size */
-#define CELL_KIND_SHIFT 60
-#define CELL_KIND ((uint64_t)3 << CELL_KIND_SHIFT)
-/* On a heap cell: the block is a root for scans. The program has asked for that, or else it is the
- * loader's record of a module, and freeing it unloads that. */
-#define CELL_FLAGGED ((uint64_t)1 << 62)
-/* The block was freed during a snapshot. The epoch of the free replaces its address. */
-#define CELL_DEAD ((uint64_t)1 << 63)
-
-/* Only heap cells are in the hash table of blocks.h. Mappings count in no site's counters. */
-enum cell_kind {
-    CELL_HEAP,
-    CELL_MAPPING,
-    CELL_POOL,
-    CELL_TOMBSTONE, /* always dead: `record` is the former address of the dead cell `birth` */
-};
-
-static inline uint64_t cell_size(uint64_t address, uint64_t record)
-{
-    return (address & CELL_SIZE_HIGH) >> (CELL_ADDRESS_BITS - 32) | (uint32_t)record;
-}
-
-static inline uint32_t cell_site(uint64_t record)
-{
-    return (uint32_t)(record >> 32);
-}
-
-enum site_kind {
-    SITE_HEAP, /* mappings too */
-    SITE_POOL,
-    SITE_ENTRIES, /* `objects` counts how often a root was entered */
-    SITE_CALLS,   /* `objects` counts the calls of an instrumented function */
-    SITE_LOCK,    /* `objects` counts waits for a lock, and `space` their nanoseconds */
-    SITE_KINDS,
-};
-
-#define LABEL_OWN "\1"
-
-/* The counters of one stack under one thread name and one set of labels. Each site has one writing
- * thread, so it needs no atomic instruction; SITE_UNKNOWN is the exception. The reader adds up
- * sites that differ only in that thread. */
-struct ledger_site {
-    alignas(CACHE_LINE) _Atomic uint32_t context; /* written last */
-    uint32_t thread;                              /* a text */
-    _Atomic uint64_t objects; /* when sampling, this and `temporaries` are sums of weights */
-    _Atomic uint64_t space;
-    _Atomic uint64_t temporaries;      /* blocks freed before the next allocation */
-    _Atomic uint64_t freed_since_peak; /* any thread writes these two: see peak.h */
-    _Atomic uint64_t freed_before_snapshot;
-    uint16_t size_class; /* 0 unless sampling, whose error depends on the size */
-    uint16_t kind;
-    uint32_t labels;        /* a text, of lines KEY TAB VALUE; our own keys start with LABEL_OWN */
-    int32_t function;       /* for SITE_CALLS: its start, from the leaf's call; else private */
-    _Atomic uint32_t round; /* see recording.h */
-};
-
-/* Class 1 is the empty block. Class N above that holds sizes from 2^(N - 2) to below twice that. */
-static inline uint32_t size_class_of(uint64_t size)
-{
-    return size == 0 ? 1 : 65 - (uint32_t)__builtin_clzll(size);
-}
-
-static inline uint64_t size_class_floor(uint32_t size_class)
-{
-    return size_class < 2 ? 0 : (uint64_t)1 << (size_class - 2) % 63;
-}
-
-enum { SITE_UNKNOWN = 1 }; /* takes the blocks whose stack found no room */
-
-/* A context, which is a node of the calling-context tree, or a frame. For a context, `parent` is
- * the caller's context and `key` a frame. For a frame, they are a module and the offset of the call
- * in it. Nodes are found through binary tries that branch on the hash of that pair, and are linked
- * in by compare-and-swap. */
-struct ledger_node {
-    uint32_t parent;
-    _Atomic uint32_t key;      /* written after the parent */
-    _Atomic uint32_t children; /* of a context: the root of their trie */
-    _Atomic uint32_t siblings[2];
-};
-
-/* Set in a frame's `parent` if the code has no unwind information. Its caller was then guessed from
- * the frame pointer, and true callers may be missing in between. */
-#define FRAME_GUESS (1U << 31)
-
-/* The roots of the calling-context tree, which say how the walk of a stack ended. Each is the index
- * of a context, and of its frame, which is not code. */
-enum ledger_root {
-    ROOT_COMPLETE = 1, /* not shown */
-    ROOT_TRUNCATED,    /* deeper than `depth` */
-    ROOT_INCOMPLETE,   /* a caller could not be found */
-    ROOT_UNKNOWN,      /* no room for the stack */
-    ROOTS_END,
-};
-
-enum module_kind {
-    MODULE_PROGRAM = 1,
-    MODULE_LIBRARY,
-    MODULE_ANONYMOUS, /* generated code, in the 4 GiB from `bias` */
-    MODULE_REPORTED,  /* one generated function, whose name is in `path` */
-};
-
-/* A file that is loaded again is the same module, and keeps its first addresses. */
-struct ledger_module {
-    _Atomic uint32_t kind; /* written last */
-    uint32_t path;         /* a text */
-    uint64_t bias;         /* what the loader added to the file's addresses */
-    uint64_t code_start;   /* before the bias */
-    uint64_t code_end;
-    uint64_t code_offset; /* in the file */
-    uint64_t stamp;       /* identifies a file that has no build id: see module_file.h */
-    uint64_t build_id_size;
-    unsigned char build_id[LEDGER_BUILD_ID_SIZE];
 };
 
 /* A string. Its bytes follow, terminated, in as many further records of the same segment as they
