@@ -127,6 +127,12 @@ def test_live_frames_hold_and_dead_ones_do_not(profiler, build, way):
     assert marks(profile, {"hold", "lose"}) == expected
 
 
+def test_an_epoll_entry_holds_its_data(profiler, build):
+    profile = profiler.profile(build("programs/epoll_data.c"), scan=1)
+    expected = {("watch", "reachable", "[kernel]"): 100, ("watch", "lost", None): 20}
+    assert marks(profile, {"watch"}) == expected
+
+
 def test_a_host_whose_main_thread_has_ended_can_be_scanned(profiler, build):
     host = profiler.start(build("programs/scan_endings.c"), "pthread_exit")
     host.ask("")

@@ -16,6 +16,7 @@ enum holder_kind {
     HOLDER_REGISTERS,
     HOLDER_LOADER,
     HOLDER_MAPPING,
+    HOLDER_KERNEL,
     HOLDER_INHERITED_BLOCK,
     HOLDER_IGNORED,
     HOLDER_DOUBTFUL_FRAME, /* a part of a stack frame that may never have been written */

@@ -104,6 +104,7 @@ static char *name_of(const struct holder *holder)
         [HOLDER_REGISTERS] = "[registers]",
         [HOLDER_LOADER] = "[loader]",
         [HOLDER_MAPPING] = "[mapping]",
+        [HOLDER_KERNEL] = "[kernel]",
         [HOLDER_INHERITED_BLOCK] = "[inherited]",
         [HOLDER_IGNORED] = "[ignored]",
         [HOLDER_DOUBTFUL_FRAME] = (GATE_DOUBTFUL_FRAME "]"),

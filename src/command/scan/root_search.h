@@ -65,6 +65,7 @@ void allocator_memory_find(struct root_search *search);
 void inherited_roots_find(struct root_search *search);
 void thread_roots_find(struct root_search *search);
 void other_roots_find(struct root_search *search);
+void kernel_roots_find(struct root_search *search);
 void annotations_find(struct root_search *search);
 void coroutine_roots_find(struct root_search *search); /* after graph_link */
 

@@ -126,6 +126,7 @@ static char *read_host(struct scan *scan, struct root_search *search)
         inherited_roots_find(search);
         thread_roots_find(search);
         other_roots_find(search);
+        kernel_roots_find(search);
         annotations_find(search);
         graph_link(&search->graph, search->uses_slack);
         coroutine_roots_find(search);
