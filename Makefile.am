@@ -89,7 +89,7 @@ EXTRA_test_unit_tsan_DEPENDENCIES = $(unit_objects)
 
 # The fuzzer and the unit tests under ASan and UBSan share the objects in fuzz/. libFuzzer needs
 # clang, whatever CC is. Assertions are on in them, whatever configure was told.
-checking_flags = $(AM_CPPFLAGS) -UCHECKING -DCHECKING=1 $(AM_CFLAGS)
+checking_flags = $(DEFAULT_INCLUDES) $(AM_CPPFLAGS) -UCHECKING -DCHECKING=1 $(AM_CFLAGS)
 sanitized_objects = $(patsubst %.c,fuzz/%.o,$(1) $(tested_command_sources))
 sanitizer_flags = -O1 -g -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all
 fuzzer_sources = $(patsubst $(srcdir)/%,%,$(wildcard $(srcdir)/test/fuzz/*.c)) $(common_sources)
@@ -116,7 +116,7 @@ check-local: all test-programs
 
 # The compiler's arguments, one on each line, from which ./dev writes compile_commands.json.
 print-flags:
-	@printf '%s\n' $(DEFAULT_INCLUDES) $(filter-out -Werror,$(checking_flags))
+	@printf '%s\n' $(filter-out -Werror,$(checking_flags))
 
 EXTRA_DIST = .clang-format .clang-tidy $(top_documents) debian dev doc packaging proto/profile.proto \
 	$(linker_script) src/command/report/page test $(wildcard $(srcdir)/src/*/*/*.h $(srcdir)/src/*/*/*/*.h)
