@@ -97,11 +97,12 @@ def test_bash_completes_commands_options_values_and_processes(prefix, start_pupp
     assert str(start_puppet().pid) in complete("status", "")
 
 
-def test_on_an_old_kernel_the_program_runs_on_after_one_warning(profiler, build):
+def test_without_wiping_on_fork_the_program_runs_on_after_one_warning(profiler, build):
     command = [build("programs/old_system.c"), "env", f"LD_PRELOAD={paths.library()}"]
     host = profiler.run(*command, "sh", "-c", "/bin/echo ok; true", preload="", warns=True)
     assert host.output == "ok\n" and profiler.files() == []
-    assert host.errors.count("\n") == 1 and "needs Linux 4.14" in host.errors
+    assert host.errors.count("\n") == 1 and "refuses MADV_WIPEONFORK" in host.errors
+    assert "gVisor" in host.errors and "Linux before 4.14" in host.errors
 
 
 @pytest.fixture

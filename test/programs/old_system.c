@@ -1,4 +1,4 @@
-/* Runs a program as on a kernel before 4.14. */
+/* Runs a program as under gVisor, or on a kernel before 4.14. */
 #include <errno.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>

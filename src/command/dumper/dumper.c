@@ -1,6 +1,7 @@
 #include "command/dumper/dumper.h"
 
 #include "command/dumper/connection.h"
+#include "command/dumper/guest.h"
 #include "command/dumper/host_loop.h"
 #include "command/dumper/host_table.h"
 #include "command/util/file.h"
@@ -9,13 +10,9 @@
 #include "common/protocol/handover.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <malloc.h>
 #include <poll.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/eventfd.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -94,28 +91,6 @@ static void run_until_no_host_is_left(int listener)
     }
 }
 
-static void daemonize(void)
-{
-    /* A service manager signals all of a service's processes, and the final profiles are written
-     * after that. A crash still kills the dumper, as the kernel overrides the mask for those. */
-    sigset_t all;
-    sigfillset(&all);
-    sigprocmask(SIG_SETMASK, &all, NULL);
-    file_survive_shrinking();
-    static const unsigned resources[] = {RLIMIT_NOFILE, RLIMIT_FSIZE, RLIMIT_AS, RLIMIT_DATA,
-                                         RLIMIT_CPU};
-    struct rlimit limit;
-    for (size_t i = 0; i < COUNT_OF(resources); i++)
-        if (getrlimit(resources[i], &limit) == 0)
-            setrlimit(resources[i], &(struct rlimit){limit.rlim_max, limit.rlim_max});
-    for (int fd = 0; fd < HANDOVER_LISTENER_FD; fd++)
-        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
-            open("/", O_RDONLY);
-    OS_CALL(chdir, "/");
-    /* Each further malloc arena would reserve 64 MiB of an address space that may be limited. */
-    mallopt(M_ARENA_MAX, 1);
-}
-
 /* Returns the number from which tree_address made the listener's name. */
 static uint64_t socket_name(int listener)
 {
@@ -133,7 +108,7 @@ int dumper_main(const char *folder)
     getsockopt(HANDOVER_LISTENER_FD, SOL_SOCKET, SO_ACCEPTCONN, &listening, &size);
     if (secret == NULL || !listening)
         return terminal_complain("only libheapledger.so can start the dumper");
-    daemonize();
+    guest_settle();
     config = (struct tree_config){
         .folder = folder,
         .ledger_folder = getenv(HANDOVER_LEDGERS_VARIABLE),

@@ -3,6 +3,7 @@
 #include "command/proc/tasks.h"
 #include "command/util/file.h"
 #include "common/base/os.h"
+#include "common/base/seccomp.h"
 #include "common/cpu/cpu.h"
 
 #include <errno.h>
@@ -81,7 +82,7 @@ static bool is_listed(const stopped_threads *threads, pid_t id)
 
 static void seize(struct tracer *tracer, pid_t id)
 {
-    long error = OS_CALL(ptrace, PTRACE_SEIZE, id);
+    long error = seccomp_allows(SYS_ptrace) ? OS_CALL(ptrace, PTRACE_SEIZE, id) : -EPERM;
     if (error == 0) {
         OS_CALL(ptrace, PTRACE_INTERRUPT, id);
         *VECTOR_ADD(tracer->threads) = (struct stopped_thread){.id = id};

@@ -1,5 +1,7 @@
 #include "command/unwind/cursor.h"
 
+#include "common/base/seccomp.h"
+
 #include <dwarf.h>
 #include <string.h>
 #include <sys/uio.h>
@@ -18,7 +20,9 @@ static bool read_word(void *argument, uint64_t address, uint64_t *word)
         stack->bytes = cursor->window;
         struct iovec local = {cursor->window, REMOTE_UNWIND_WINDOW};
         struct iovec remote = {(void *)stack->start, REMOTE_UNWIND_WINDOW};
-        ssize_t size = process_vm_readv(stack->thread, &local, 1, &remote, 1, 0);
+        ssize_t size = seccomp_allows(SYS_process_vm_readv)
+                           ? process_vm_readv(stack->thread, &local, 1, &remote, 1, 0)
+                           : -1;
         stack->size = size > 0 ? (uint64_t)size : 0;
     }
     uint64_t offset = address - stack->start;

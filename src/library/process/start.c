@@ -48,9 +48,9 @@ static bool begin_program(void)
                   old_glibc);
     else if (wipe_error < 0)
         WARN_ONCE(WARNING_SETUP, settings->name,
-                  " is not profiled: heapledger needs Linux 4.14 or later, and MADV_WIPEONFORK "
-                  "fails here: ",
-                  os_error_text(wipe_error));
+                  " is not profiled: this system refuses MADV_WIPEONFORK (",
+                  os_error_text(wipe_error),
+                  "), as do gVisor, some seccomp filters and Linux before 4.14");
     else
         dumper_find_command();
     return old_glibc == NULL && wipe_error == 0;

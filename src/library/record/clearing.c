@@ -1,5 +1,6 @@
 #include "library/record/clearing.h"
 
+#include "common/base/seccomp.h"
 #include "library/libc/allocator.h"
 #include "library/record/hook_guard.h"
 
@@ -14,9 +15,11 @@ typedef size_t size_query(void *block);
 
 static size_query *_Atomic usable_size;
 static _Atomic bool has_second_allocator;
+static bool may_ask_residence;
 
 void clearing_init(void)
 {
+    may_ask_residence = seccomp_allows(SYS_mincore);
     /* Any other may leave some functions to glibc, and then not know the blocks of those. */
     if (allocator_is_known())
         STORE(&usable_size, image_function(allocator_image(), "malloc_usable_size"));
@@ -64,7 +67,8 @@ static NOINLINE void zero_resident_pages(uintptr_t start, uintptr_t end)
     while (start < end) {
         unsigned char resident[PAGES_AT_ONCE] = {0};
         size_t count = MIN((end - start) / OS_PAGE, sizeof resident);
-        bool is_known = OS_CALL(mincore, start, count * OS_PAGE, resident) == 0;
+        bool is_known =
+            may_ask_residence && OS_CALL(mincore, start, count * OS_PAGE, resident) == 0;
         for (size_t i = 0; i < count; i++, start += OS_PAGE)
             if (!is_known || (resident[i] & 1))
                 zero_within_page((char *)start, OS_PAGE);

@@ -1,5 +1,6 @@
 #include "library/time/cpu_sampler.h"
 
+#include "common/base/seccomp.h"
 #include "library/host/ledger.h"
 #include "library/host/settings.h"
 #include "library/host/warn.h"
@@ -22,12 +23,15 @@
 _Static_assert((int)QUEUE_REGISTERS == (int)CPU_REGISTERS, "the queue holds this CPU's registers");
 
 static bool is_enabled;
+static bool may_copy_stacks;
 static WIPED_ON_FORK _Atomic bool is_stopped; /* by the program itself, or for its exit */
 
 /* The kernel does the reading, as a guard page may lie in the way, or another thread may unmap what
  * lies beyond a coroutine's stack. */
 static size_t copy_stack(void *to, uintptr_t start, size_t size)
 {
+    if (!may_copy_stacks)
+        return 0;
     long copied = OS_CALL(process_vm_readv, OS_CALL(gettid), (&(struct iovec){to, size}), 1,
                           (&(struct iovec){(void *)start, size}), 1, 0);
     return copied > 0 ? (size_t)copied : 0;
@@ -127,6 +131,7 @@ void cpu_sampler_start(void)
     STORE(&is_stopped, false);
     if (!is_enabled || !cpu_sampler_is_wanted())
         return;
+    may_copy_stacks = seccomp_allows(SYS_process_vm_readv);
     threads_observe(update_thread);
     if (!cpu_timers_start(on_tick))
         cpu_sampler_give_up(QUEUE_SIGNAL_TAKEN);

@@ -112,22 +112,28 @@ static int access_reg(unw_addr_space_t space, unw_regnum_t number, unw_word_t *v
     return 0;
 }
 
-// NOLINTNEXTLINE(readability-non-const-parameter)
-static int refuse_pipe(int *ends, int flags)
+static int refuse(void)
 {
-    (void)ends, (void)flags;
     errno = ENOSYS;
     return -1;
 }
 
-static void *swap_pipe(const char *name, void *current, void *argument)
+/* libunwind's set-up opens a pipe, which would take two of the host's descriptors, and tries
+ * mincore, for which systemd's filters kill a service. Only local unwinding uses either, and it
+ * copes without, so both are made to fail meanwhile. */
+static const char *const unwanted[] = {"pipe2", "mincore"};
+
+static void *swap_unwanted(const char *name, void *current, void *argument)
 {
     void **swapped = argument;
-    if (strcmp(name, "pipe2") != 0)
-        return current;
-    void *wanted = *swapped;
-    *swapped = current;
-    return wanted;
+    for (size_t i = 0; i < COUNT_OF(unwanted); i++) {
+        if (strcmp(name, unwanted[i]) == 0) {
+            void *wanted = swapped[i];
+            swapped[i] = current;
+            return wanted;
+        }
+    }
+    return current;
 }
 
 static bool create_spaces(const struct link_map *map)
@@ -142,13 +148,11 @@ static bool create_spaces(const struct link_map *map)
     for (int cached = 0; cached <= 1; cached++)
         if ((lib.spaces[cached] = lib.unw_create_addr_space(&accessors, 0)) == NULL)
             return false;
-    /* libunwind's set-up opens a pipe, which would take two of the host's descriptors. Only local
-     * unwinding uses the pipe, and opens it again on demand, so pipe2 is made to fail meanwhile. */
-    void *swapped = (void *)refuse_pipe;
-    rebind_references(map, swap_pipe, &swapped);
+    void *swapped[COUNT_OF(unwanted)] = {(void *)refuse, (void *)refuse};
+    rebind_references(map, swap_unwanted, swapped);
     lib.unw_set_caching_policy(lib.spaces[false], UNW_CACHE_NONE);
     lib.unw_set_caching_policy(lib.spaces[true], UNW_CACHE_GLOBAL);
-    rebind_references(map, swap_pipe, &swapped);
+    rebind_references(map, swap_unwanted, swapped);
     return true;
 }
 
