@@ -28,7 +28,7 @@ def seeds(target: str) -> list[bytes]:
     values = "512k|1.5 GiB|250ms|90%|RTMIN+3|[::1]:6060|heap,cpu|off|1k:64k|a(b,c),d*|SAMPLE=1"
     return {
         "profile": [profiles[0], *map(gzip.decompress, profiles)],
-        "ledger": [bytes(0), bytes([3, 0, 8, 0, 1, *bytes(7)])],
+        "ledger": [bytes(0), bytes(2), *(bytes([3, 0, 8, 0, 1, *bytes(n)]) for n in (7, 9))],
         "queue": [cpu_sample() * 2],
         "control": [
             bytes([flags]) + struct.pack("<IIQQ", 1, verb, 7, 0)

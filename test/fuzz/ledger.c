@@ -1,12 +1,15 @@
 /* Fuzzes `validate` and `recover`. A ledger is mostly zeros, so an input is a list of changes to
- * those 64-byte lines of a real ledger that are in use. */
+ * those 64-byte lines of a real ledger that are in use. That is the sample of version 1, or what it
+ * is converted to. */
 #include "fuzz.h"
 
 #include "command/history/journal.h"
 #include "command/profile/gzip.h"
 #include "command/profile/pprof_read.h"
-#include "command/recover/audit.h"
+#include "command/recover/dead_ledger.h"
 #include "command/recover/recovery.h"
+#include "command/recover/version1.h"
+#include "command/recover/version1_format.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -21,58 +24,86 @@ struct change {
     uint8_t bytes[8];
 };
 
-static byte_list original;
-static VECTOR(size_t) lines;
+struct sample_ledger {
+    byte_list original;
+    VECTOR(size_t) lines;
+    uint8_t *changed;
+    size_t checksum_at;
+    size_t journal_at;
+};
 
-static void load(void)
+static struct sample_ledger samples[2];
+
+static void find_lines(struct sample_ledger *sample)
+{
+    static const char zeros[LINE];
+    for (size_t at = 0; at + 2 * (size_t)LINE <= sample->original.count; at += LINE)
+        if (memcmp(sample->original.at + at, zeros, LINE) != 0)
+            *VECTOR_ADD(&sample->lines) = at;
+    sample->changed = NEW(uint8_t, sample->original.count);
+}
+
+static void load_version_1(struct sample_ledger *sample)
 {
     char *path = fuzz_sample_path("ledger.gz");
     int fd = open(path, O_RDONLY);
-    REQUIRE(gzip_read_file(fd, &original) == NULL);
+    REQUIRE(gzip_read_file(fd, &sample->original) == NULL);
     close(fd);
     free(path);
-    static const char zeros[LINE];
-    for (size_t at = 0; at + 2 * (size_t)LINE <= original.count; at += LINE)
-        if (memcmp(original.at + at, zeros, LINE) != 0)
-            *VECTOR_ADD(&lines) = at;
+    struct v1_header header;
+    memcpy(&header, sample->original.at, sizeof header);
+    sample->checksum_at = offsetof(struct v1_header, checksum);
+    sample->journal_at = header.capacity;
+    find_lines(sample);
+}
+
+static void load_converted(struct sample_ledger *sample, const byte_list *old)
+{
+    char *damage;
+    int fd = version1_convert(fuzz_file((struct input){(uint8_t *)old->at, old->count}), &damage);
+    struct ledger_header header;
+    REQUIRE(damage == NULL && pread(fd, &header, sizeof header, 0) == sizeof header);
+    size_t size = header.extent;
+    REQUIRE(pread(fd, VECTOR_EXTEND(&sample->original, size), size, 0) == (ssize_t)size);
+    close(fd);
+    sample->checksum_at = offsetof(struct ledger_header, checksum);
+    sample->journal_at = header.journal;
+    find_lines(sample);
 }
 
 /* Without this, the checksums would reject nearly every input before it reached other code. */
-static void fix_checksums(uint8_t *bytes)
+static void fix_checksums(const struct sample_ledger *sample)
 {
-    struct ledger_header header;
-    memcpy(&header, bytes, sizeof header);
-    header.checksum = ledger_checksum(&header);
-    memcpy(bytes, &header, sizeof header);
-    size_t at;
-    memcpy(&at, original.at + offsetof(struct ledger_header, capacity), sizeof at);
+    uint32_t checksum = (uint32_t)hash_bytes(sample->changed, sample->checksum_at);
+    memcpy(sample->changed + sample->checksum_at, &checksum, sizeof checksum);
+    uint8_t *journal = sample->changed + sample->journal_at;
     struct journal_head head;
-    memcpy(&head, bytes + at, sizeof head);
-    if (head.size <= original.count - at - sizeof head)
-        head.checksum = hash_bytes(bytes + at + sizeof head, head.size);
-    memcpy(bytes + at, &head, sizeof head);
+    memcpy(&head, journal, sizeof head);
+    if (head.size <= sample->original.count - sample->journal_at - sizeof head)
+        head.checksum = hash_bytes(journal + sizeof head, head.size);
+    memcpy(journal, &head, sizeof head);
 }
 
 static void write_changed(int fd, struct input input)
 {
-    static uint8_t *bytes;
-    bytes = bytes != NULL ? bytes : NEW(uint8_t, original.count);
-    memcpy(bytes, original.at, original.count);
-    size_t size = original.count;
+    const struct sample_ledger *sample = &samples[input.size / 2 % 2];
+    uint8_t *bytes = memcpy(sample->changed, sample->original.at, sample->original.count);
+    size_t size = sample->original.count;
     struct change change;
     for (size_t at = 0; at + sizeof change <= input.size; at += sizeof change) {
         memcpy(&change, input.bytes + at, sizeof change);
-        size_t place = lines.at[change.line % lines.count] + change.offset % LINE;
+        size_t place = sample->lines.at[change.line % sample->lines.count] + change.offset % LINE;
         if (change.size == CUT)
             size = MIN(size, place);
         else
             memcpy(bytes + place, change.bytes, 1 + change.size % sizeof change.bytes);
     }
     if (input.size % 2 == 0)
-        fix_checksums(bytes);
-    for (size_t i = 0, done = 0; i < lines.count; i++) {
-        size_t start = MAX(lines.at[i] - lines.at[i] % OS_PAGE, done);
-        done = MIN(ROUND_UP(lines.at[i] + 2 * (size_t)LINE, OS_PAGE), original.count);
+        fix_checksums(sample);
+    size_t done = 0;
+    VECTOR_FOR_EACH (line, &sample->lines) {
+        size_t start = MAX(*line - *line % OS_PAGE, done);
+        done = MIN(ROUND_UP(*line + 2 * (size_t)LINE, OS_PAGE), sample->original.count);
         REQUIRE(done == start || pwrite(fd, bytes + start, done - start, (off_t)start) > 0);
     }
     REQUIRE(ftruncate(fd, (off_t)size) == 0);
@@ -80,11 +111,13 @@ static void write_changed(int fd, struct input input)
 
 void fuzz_ledger(struct input input)
 {
-    if (original.at == NULL)
-        load();
+    if (samples[0].changed == NULL) {
+        load_version_1(&samples[0]);
+        load_converted(&samples[1], &samples[0].original);
+    }
     int fd = open("input", O_RDWR | O_CREAT | O_TRUNC, 0600);
     write_changed(fd, input);
-    free(audit_file(fd));
+    free(dead_ledger_validate(fd));
     close(fd);
     struct recovery recovery = recovery_run("input", ".");
     REQUIRE(recovery.profile != NULL || recovery.message != NULL);

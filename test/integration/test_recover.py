@@ -309,9 +309,8 @@ def test_a_quiet_run_as_first_process_waits_for_its_killed_programs_profile(prof
     assert len(profiler.files("heap.python3.*.final.pb.gz")) == 1
 
 
-def test_a_ledger_that_has_lost_only_its_history_is_marked_and_kept(profiler, orphan):
-    [capacity] = struct.unpack_from("Q", orphan.read_bytes(), 48)
-    os.truncate(orphan, capacity - 4096)
+def test_a_ledger_that_has_lost_only_its_history_is_marked_and_kept(profiler, build, orphan):
+    profiler.run(build("programs/corrupt.c", f"-I{paths.ROOT}/src"), orphan, "history", preload="")
     assert "history is missing" in heapledger("validate", orphan, status=1).stdout
     result = recover(profiler)
     assert "history is missing" in result.stderr and orphan.with_suffix(".ledger.damaged").exists()

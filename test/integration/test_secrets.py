@@ -1,7 +1,6 @@
 """The options `arguments` and `token_file`."""
 
 import base64
-import contextlib
 import gzip
 import http.client
 import os
@@ -40,17 +39,6 @@ def request(port, path="/metrics", authorization=None, method="GET"):
 
 def has_secret(content):
     return SECRET.encode() in (gzip.decompress(content) if content[:2] == b"\x1f\x8b" else content)
-
-
-def written_bytes(path):
-    """A ledger file is gigabytes long, but nearly all of it is holes."""
-    parts = []
-    with path.open("rb", buffering=0) as file, contextlib.suppress(OSError):
-        while True:
-            start = file.seek(file.tell(), os.SEEK_DATA)
-            end = file.seek(start, os.SEEK_HOLE)
-            parts.append(os.pread(file.fileno(), end - start, start))
-    return b"".join(parts)
 
 
 @pytest.fixture
@@ -96,7 +84,7 @@ def test_a_password_reaches_no_file_page_or_status(profiler, build, port):
     assert SECRET not in heapledger("status", host.pid).stdout
     # The child's ledger is deleted at some moment after its end.
     wait_for(lambda: len(profiler.files("ledgers/*")) == 1, "the end of the child")
-    content = written_bytes(*profiler.files("ledgers/*"))
+    content = profiler.files("ledgers/*")[0].read_bytes()
     assert bytes(command[0]) in content and not has_secret(content)
     host.finish()
     profiles = profiler.files("*.pb.gz")

@@ -2,6 +2,8 @@
 
 import gzip
 import json
+import re
+import struct
 
 import pytest
 from support import paths
@@ -57,6 +59,38 @@ def test_a_ledger_is_sound_and_recovered_whole(tmp_path):
     assert profile.total("root_entries", root="request") == 200
     assert profile.total(age="1 seconds", bytes="512 bytes") > 0
     assert len(as_json("report", path)["history"]) > 20
+
+
+def first_record(content, table):
+    """The offset of a table's first segment, by the published layout of version 1."""
+    return struct.unpack_from("Q", content, 1216 + 192 * table + 8)[0]
+
+
+@pytest.mark.parametrize(
+    "table, offset, fault",
+    [
+        (None, 12, "header fails its checksum"),
+        (0, 24 * 100 + 15, "cell 100 names a site that does not exist"),
+        (1, 64 * 2 + 50, "site 2 is of no known kind"),
+        (2, 20 * 5 + 4, "broken in the tree"),
+        (3, 20 * 5 + 1, "broken in the tree"),
+        (4, 96, "module 1 is not valid"),
+        (5, 16 * 2, "fails its hash|is not valid"),
+        (None, None, "history is missing"),
+    ],
+)
+def test_damage_to_an_old_ledger_is_named_and_the_rest_recovered(tmp_path, table, offset, fault):
+    content = bytearray(gzip.decompress((OLD / "ledger.gz").read_bytes()))
+    if offset is None:
+        del content[struct.unpack_from("Q", content, 48)[0] - 1 :]
+    else:
+        content[offset + (0 if table is None else first_record(content, table))] ^= 0x40
+    ledger = tmp_path / "old.ledger"
+    ledger.write_bytes(content)
+    assert re.search(fault, heapledger("validate", ledger, status=1).stdout)
+    profile = Profile(tmp_path / heapledger("recover", ledger, cwd=tmp_path).stdout.strip())
+    assert re.search(fault, profile.comment("damage")) and profile.total() > 200 * 1000
+    assert (tmp_path / "old.ledger.damaged").read_bytes() == content
 
 
 def test_a_program_built_with_the_first_header_runs(profiler, build):

@@ -3,7 +3,7 @@
 #include "command/cli/flags.h"
 #include "command/dumper/ledger_file.h"
 #include "command/profile/pprof_read.h"
-#include "command/recover/audit.h"
+#include "command/recover/dead_ledger.h"
 #include "command/report/views/validation.h"
 #include "command/util/file.h"
 
@@ -43,7 +43,7 @@ static int validate(const char *path, bool is_json)
     if (is_ledger && ledger_file_host_lives(fd)) {
         terminal_complain("cannot check %s: its process is running, and keeps changing it", path);
     } else {
-        AUTO_FREE char *damage = is_ledger ? audit_file(fd) : check_profile(fd);
+        AUTO_FREE char *damage = is_ledger ? dead_ledger_validate(fd) : check_profile(fd);
         terminal_end_progress();
         validation_print(path, is_ledger ? "ledger" : "profile", damage, is_json);
         status = damage != NULL ? STATUS_DAMAGED : 0;

@@ -5,6 +5,7 @@
 #include "command/dumper/ledger_file.h"
 #include "command/dumper/mutex.h"
 #include "command/snapshot/host_facts.h"
+#include "common/ledger/file_length.h"
 
 #include <sys/eventfd.h>
 
@@ -147,6 +148,7 @@ static void loop(struct host_session *host)
         /* This is read before the triggers, so that none that fired before the exit is missed. */
         bool is_last_pass = is_exiting_or_gone(host);
         STORE(&header->seen, os_now(CLOCK_REALTIME));
+        file_length_keep_ahead(header, host->model.reader->fd);
         open_modules(host, &schedule);
         dump_if_triggered(host, &schedule);
         if (is_last_pass)

@@ -215,14 +215,14 @@ void history_save(const struct history *history)
                 history->ages.starts.count * sizeof(struct journal_epoch));
     journal_add(&journal, JOURNAL_POINTS, history->points.at,
                 history->points.count * sizeof(struct journal_point));
-    journal_write(&journal, history->code->reader->fd, history->code->reader->file_size);
+    journal_write(&journal, history->code->reader->view.header, history->code->reader->fd);
     free(journal.sections.at);
 }
 
 void history_restore(struct history *history)
 {
     const struct reader *reader = history->code->reader;
-    struct journal journal = journal_read(reader->fd, reader->view.header->capacity);
+    struct journal journal = journal_read_at(reader->fd, ACQUIRE(&reader->view.header->journal));
     history->round = journal.round;
     stack_history_restore(&history->stacks, &journal);
     size_t count;

@@ -1,12 +1,13 @@
 #include "command/history/journal.h"
 
-#include "common/base/hash.h"
+#include "common/ledger/file_length.h"
 
+#include <fcntl.h>
 #include <string.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
-#define MAX_SIZE (256 * MIB)
+#define MIN_ROOM (32 * KIB)
 
 void *journal_add(struct journal *journal, enum journal_kind kind, const void *records, size_t size)
 {
@@ -35,22 +36,51 @@ const void *journal_find(const struct journal *journal, enum journal_kind kind, 
     return NULL;
 }
 
-void journal_write(const struct journal *journal, int ledger, uint64_t offset)
+/* Takes room at the end of the ledger, and returns its offset or 0. All the rooms that a journal
+ * ever has take a third of the capacity at most, as the tables may need the rest. */
+static uint64_t take_room(struct ledger_header *header, int ledger, uint64_t room)
 {
-    size_t size = journal->sections.count;
-    struct journal_head head = {hash_bytes(journal->sections.at, size), (uint32_t)size,
-                                journal->round};
-    /* A failure costs only the history, and only if the dumper then dies. */
-    if (size <= MAX_SIZE)
-        pwritev(ledger, (struct iovec[]){{&head, sizeof head}, {journal->sections.at, size}}, 2,
-                (off_t)offset);
+    uint64_t capacity = header->capacity;
+    uint64_t offset = LOAD(&header->extent);
+    do
+        if (room > capacity / 6 || offset > capacity - room ||
+            file_length_extend(header, ledger, offset + room) != 0)
+            return 0;
+    while (!atomic_compare_exchange_strong(&header->extent, &offset, offset + room));
+    return offset;
 }
 
-struct journal journal_read(int ledger, uint64_t offset)
+void journal_write(const struct journal *journal, struct ledger_header *header, int ledger)
+{
+    size_t size = journal->sections.count;
+    if (size > JOURNAL_MAX_SIZE)
+        return;
+    struct journal_head head = {hash_bytes(journal->sections.at, size), (uint32_t)size,
+                                journal->round};
+    uint64_t old_offset = LOAD(&header->journal);
+    uint64_t old_room = LOAD(&header->journal_room);
+    uint64_t room = MIN_ROOM;
+    while (room < sizeof head + size)
+        room *= 2;
+    uint64_t offset = room > old_room ? take_room(header, ledger, room) : old_offset;
+    if (offset == 0)
+        return;
+    pwritev(ledger, (struct iovec[]){{&head, sizeof head}, {journal->sections.at, size}}, 2,
+            (off_t)offset);
+    if (room <= old_room)
+        return;
+    RELEASE(&header->journal, offset);
+    RELEASE(&header->journal_room, room);
+    if (old_room != 0)
+        fallocate(ledger, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)old_offset,
+                  (off_t)old_room);
+}
+
+struct journal journal_read_at(int ledger, uint64_t offset)
 {
     struct journal_head head;
-    if (pread(ledger, &head, sizeof head, (off_t)offset) != sizeof head || head.size > MAX_SIZE ||
-        head.size == 0)
+    if (offset == 0 || pread(ledger, &head, sizeof head, (off_t)offset) != sizeof head ||
+        head.size > JOURNAL_MAX_SIZE || head.size == 0)
         return (struct journal){0};
     struct journal journal = {.round = head.round};
     char *bytes = VECTOR_EXTEND(&journal.sections, head.size);

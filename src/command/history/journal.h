@@ -1,13 +1,14 @@
-/* A host's history, which the dumper saves at the end of a ledger file so that `recover` has it.
+/* A host's history, which the dumper saves in the ledger for `recover` and for its own successor.
  *
- * It starts at the header's `capacity` with a struct journal_head. Sections follow, each a struct
+ * It starts at the header's `journal` with a struct journal_head. Sections follow, each a struct
  * journal_section and its records. A journal that a kill cut short fails its checksum, and counts
- * as empty. */
+ * as empty. One that outgrows its room moves to the end of the ledger. */
 #pragma once
 
 #include "command/util/memory.h"
+#include "common/ledger/format.h"
 
-#include <stdint.h>
+#define JOURNAL_MAX_SIZE (256 * MIB)
 
 struct journal_head {
     uint64_t checksum; /* of the sections */
@@ -59,5 +60,6 @@ void *journal_add(struct journal *journal, enum journal_kind kind, const void *r
 const void *journal_find(const struct journal *journal, enum journal_kind kind, size_t *count,
                          size_t size);
 
-void journal_write(const struct journal *journal, int ledger, uint64_t offset);
-struct journal journal_read(int ledger, uint64_t offset);
+/* A failure to write costs only the history, and only if the dumper then dies. */
+void journal_write(const struct journal *journal, struct ledger_header *header, int ledger);
+struct journal journal_read_at(int ledger, uint64_t offset);

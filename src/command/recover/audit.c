@@ -47,7 +47,7 @@ static char *check_header(struct audit *audit)
             return memory_format(
                 "some of its %s are missing%s", names[table],
                 reader->file_size < LOAD(&header->extent) ? ", as the file is cut short" : "");
-    if (reader->file_size < header->capacity)
+    if (reader->file_size < LOAD(&header->journal) + LOAD(&header->journal_room))
         return memory_copy_string("its history is missing, as the file is cut short");
     if (!is_valid_text(reader, header->name) || !is_valid_text(reader, header->command) ||
         !is_valid_text(reader, header->allocator) || !is_valid_text(reader, LOAD(&header->warning)))
@@ -307,12 +307,7 @@ char *audit_ledger(struct reader *reader)
     return damage;
 }
 
-char *audit_file(int fd)
+char *audit_links(struct reader *reader)
 {
-    AUTO(reader_close) struct reader reader;
-    const char *error = reader_open_copy(&reader, fd);
-    if (error != NULL)
-        return memory_copy_string(error);
-    char *damage = audit_ledger(&reader);
-    return damage != NULL ? damage : check_links(&(struct audit){.reader = &reader});
+    return check_links(&(struct audit){.reader = reader});
 }

@@ -8,5 +8,5 @@
  * which the caller frees. */
 char *audit_ledger(struct reader *reader);
 
-/* The same for a ledger file, whose links between cells are checked too. */
-char *audit_file(int fd);
+/* The same for the links between cells, once audit_ledger has found nothing. */
+char *audit_links(struct reader *reader);

@@ -2,7 +2,7 @@
 
 #include "command/dumper/ledger_file.h"
 #include "command/dumper/profile_files.h"
-#include "command/recover/audit.h"
+#include "command/recover/dead_ledger.h"
 #include "command/snapshot/heap_profile.h"
 #include "command/util/file.h"
 
@@ -73,13 +73,15 @@ static char *remove_or_rename(const char *path, int fd, const char *damage, cons
                                            missing);
 }
 
-static struct recovery recover(struct reader *reader, const char *path, const char *folder)
+static struct recovery recover(struct dead_ledger *ledger, int fd, const char *path,
+                               const char *folder)
 {
+    struct reader *reader = &ledger->reader;
     const struct ledger_header *header = reader->view.header;
-    AUTO_FREE char *damage = audit_ledger(reader);
+    const char *damage = ledger->damage;
     if (damage == NULL && LOAD(&header->dormant))
         return (struct recovery){
-            .message = ledger_file_remove(reader->fd, path) == 0
+            .message = ledger_file_remove(fd, path) == 0
                            ? memory_format("removed %s, whose process never recorded", path)
                            : NULL};
     pid_t pid = (pid_t)(header->pid & INT32_MAX);
@@ -97,8 +99,7 @@ static struct recovery recover(struct reader *reader, const char *path, const ch
                                     TRIGGER_RECOVERED);
     if (error != NULL)
         return failure(path, error);
-    char *message =
-        remove_or_rename(path, reader->fd, damage, missing_module(&model.code, &profile));
+    char *message = remove_or_rename(path, fd, damage, missing_module(&model.code, &profile));
     return (struct recovery){.profile = memory_copy_string(files.latest), .message = message};
 }
 
@@ -124,7 +125,7 @@ struct recovery recovery_run(const char *path, const char *folder)
         return leave_alone(path, "its process is running");
     if (writable >= 0 && !ledger_file_lock(fd))
         return leave_alone(path, "its final profile is being written");
-    AUTO(reader_close) struct reader reader;
-    const char *error = reader_open_copy(&reader, fd);
-    return error != NULL ? failure(path, error) : recover(&reader, path, folder);
+    AUTO(dead_ledger_close) struct dead_ledger ledger;
+    const char *error = dead_ledger_open(&ledger, fd);
+    return error != NULL ? failure(path, error) : recover(&ledger, fd, path, folder);
 }

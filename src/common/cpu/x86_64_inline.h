@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#define CPU_ELF_MACHINE 62 /* EM_X86_64 */
 #define CPU_LIBUNWIND "libunwind-x86_64.so.8"
 
 /* DWARF's register numbers, which are libunwind's too. */

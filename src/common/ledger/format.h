@@ -20,7 +20,7 @@
 #define LEDGER_EXTENSION ".ledger"
 
 enum {
-    LEDGER_VERSION = 1,
+    LEDGER_VERSION = 2,
     LEDGER_FIRST_SEGMENT_BITS = 10,
     LEDGER_INDEX_BITS = 31,
     LEDGER_SEGMENTS = LEDGER_INDEX_BITS - LEDGER_FIRST_SEGMENT_BITS + 1,
@@ -88,7 +88,7 @@ struct ledger_header {
     int64_t inherited; /* the parent's live bytes at the fork; negative if unknown */
     uint64_t started;  /* nanoseconds since 1970 */
     uint64_t boot;     /* see os_boot_id; 0 unless the ledger is a file */
-    uint64_t capacity; /* the file's size, before the journal: see history/journal.h */
+    uint64_t capacity; /* the length that the file may grow to */
     uint64_t key;      /* see protocol/marker.h */
     uint64_t interval;
     uint64_t sample; /* the period; 0 if every block is recorded */
@@ -100,12 +100,14 @@ struct ledger_header {
     uint32_t unwinder;
     uint32_t scan;
     uint32_t depth;
-    uint32_t unused;
+    uint32_t machine; /* as in an ELF header */
+    uint32_t page_size;
     uint32_t roots;   /* a text: the option */
     uint32_t is_root; /* the first process of its tree */
     uint32_t name;    /* three texts */
     uint32_t command;
     uint32_t settings;        /* the option variables that were accepted, one on each line */
+    uint32_t why_no_file;     /* a text, if the ledger should be a file by default and is not */
     uint32_t checksum;        /* of all the above, which never changes */
     uint32_t allocator;       /* two texts */
     _Atomic uint32_t warning; /* why the profile may be empty */
@@ -138,7 +140,11 @@ struct ledger_header {
     _Atomic uint32_t notice_state;             /* enum notice_state */
     _Atomic uint32_t frame_trie;
     _Atomic uint32_t text_trie;
-    _Atomic uint64_t extent; /* bytes of the file in use */
+    _Atomic uint64_t
+        extent; /* bytes of the file in use; both sides add to it, by compare-and-swap */
+    _Atomic uint64_t length;  /* the file is at least this long: see file_length.h */
+    _Atomic uint64_t journal; /* its offset, or 0, and the room there: see history/journal.h */
+    _Atomic uint64_t journal_room;
     _Atomic uint64_t unwind_checked;
     _Atomic uint64_t unwind_mismatches;
     _Atomic uint64_t losses[LOSS_ROOM];

@@ -4,10 +4,12 @@
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 
 /* Tables get their memory in steps, which bound the time that one allocation waits for pages. */
 enum { MIN_STEP = 4096, MAX_STEP = 64 * 1024 };
+
+/* A file that could not grow is tried again this much later, as the disk may then have room. */
+#define RETRY_DELAY (100 * MILLISECOND)
 
 static size_t segment_size(enum ledger_table_id table, unsigned segment)
 {
@@ -21,17 +23,21 @@ static uintptr_t segment_address(struct ledger *ledger, enum ledger_table_id tab
     return (uintptr_t)ledger_record(&ledger->view, table, ledger_segment_start(segment));
 }
 
-/* Maps the next `size` bytes of the file, a guard page, and the new `next_page`. Growing a mapping
- * with mremap needs no descriptor, which the host might close. */
+/* Maps `size` bytes of the file from `offset`, a guard page, and the new `next_page`. Growing a
+ * mapping with mremap needs no descriptor, which the host might close. */
 static long map_next(struct ledger *ledger, uint64_t offset, size_t size)
 {
-    if (offset + size + 2 * OS_PAGE > ledger->file_size)
-        return -EFBIG;
+    size_t skipped = offset - ledger->next_offset; /* the dumper's journal lies there */
     /* After mlockall, the new segment would count against the host's limit. */
     OS_CALL(munlock, ledger->next_page, OS_PAGE);
-    long start = OS_CALL(mremap, ledger->next_page, OS_PAGE, size + 2 * OS_PAGE, MREMAP_MAYMOVE);
+    long start =
+        OS_CALL(mremap, ledger->next_page, OS_PAGE, skipped + size + 2 * OS_PAGE, MREMAP_MAYMOVE);
     if (start < 0)
         return start;
+    if (skipped != 0)
+        OS_CALL(munmap, start, skipped);
+    start += (long)skipped;
+    ledger->next_offset = offset;
     long result = OS_CALL(mprotect, start, size, PROT_READ | PROT_WRITE);
     if (result < 0) {
         OS_CALL(munmap, (size_t)start + OS_PAGE, size + OS_PAGE);
@@ -39,21 +45,43 @@ static long map_next(struct ledger *ledger, uint64_t offset, size_t size)
         return result;
     }
     ledger->next_page = (char *)start + size + OS_PAGE;
+    ledger->next_offset += size + OS_PAGE;
+    return start;
+}
+
+/* Takes the next `size` bytes of the file and maps them. Returns their address, or a negative
+ * error. */
+static long add_space(struct ledger *ledger, size_t size, uint64_t *offset)
+{
+    struct ledger_header *header = ledger->view.header;
+    uint64_t end;
+    *offset = LOAD(&header->extent);
+    do {
+        end = *offset + size + OS_PAGE;
+        if (*offset < ledger->next_offset || *offset > ledger->file_size ||
+            end + OS_PAGE > ledger->file_size)
+            return -EFBIG;
+        long result = file_length_demand(&ledger->file, header, end);
+        if (result < 0)
+            return result;
+    } while (!atomic_compare_exchange_strong(&header->extent, offset, end));
+    long start = map_next(ledger, *offset, size);
+    if (start < 0)
+        atomic_compare_exchange_strong(&header->extent, &end, *offset);
+    else if (ledger->is_file)
+        ledger_wake_dumper(header);
     return start;
 }
 
 static long add_segment(struct ledger *ledger, enum ledger_table_id table, unsigned segment)
 {
-    struct ledger_header *header = ledger->view.header;
-    uint64_t offset = LOAD(&header->extent);
-    size_t size = segment_size(table, segment);
-    long start = map_next(ledger, offset, size);
+    uint64_t offset;
+    long start = add_space(ledger, segment_size(table, segment), &offset);
     if (start < 0)
         return start;
     ledger->view.origins[table][segment] =
         (uintptr_t)start - ledger_segment_start(segment) * ledger_record_size(table);
-    header->tables[table].segments[segment] = offset;
-    RELEASE(&header->extent, offset + size + OS_PAGE);
+    ledger->view.header->tables[table].segments[segment] = offset;
     return 0;
 }
 
@@ -98,16 +126,13 @@ static long grow(struct ledger *ledger, enum ledger_table_id table)
 void *ledger_add_region(struct ledger *ledger, size_t size, uint64_t *offset)
 {
     ASSERT(ledger->region == NULL && size % OS_PAGE == 0);
-    struct ledger_header *header = ledger->view.header;
     if (!budget_take(&ledger->budget, size))
         return NULL;
-    *offset = LOAD(&header->extent);
-    long start = map_next(ledger, *offset, size);
+    long start = add_space(ledger, size, offset);
     if (start < 0)
         return NULL;
     ledger->region = (void *)start;
     ledger->region_size = size;
-    RELEASE(&header->extent, *offset + size + OS_PAGE);
     return !ledger->is_file || populate(ledger, (uintptr_t)start, size) == 0 ? ledger->region
                                                                              : NULL;
 }
@@ -116,7 +141,7 @@ static COLD bool make_ready(struct ledger *ledger, enum ledger_table_id table, u
 {
     /* A full ledger is asked again on every allocation, so that answer must be quick. */
     int error = LOAD(&ledger->error);
-    if (error == -EDQUOT || error == -EFBIG || error == -ENOSPC)
+    if (error == -EDQUOT || (error != 0 && os_now(CLOCK_MONOTONIC) < LOAD(&ledger->retry_at)))
         return false;
     struct ledger_table *state = &ledger->view.header->tables[table];
     long result = 0;
@@ -124,6 +149,8 @@ static COLD bool make_ready(struct ledger *ledger, enum ledger_table_id table, u
     while (result == 0 && LOAD(&state->ready) < end)
         result = grow(ledger, table);
     lock_release(&ledger->growth);
+    if (result < 0 && result != -ENOMEM)
+        STORE(&ledger->retry_at, os_now(CLOCK_MONOTONIC) + RETRY_DELAY);
     if (result < 0)
         STORE(&ledger->error, (int)result);
     return result == 0;
@@ -145,30 +172,17 @@ uint32_t ledger_append(struct ledger *ledger, enum ledger_table_id table, uint32
     }
 }
 
-/* The file is twice the budget, as up to half of each table's segments may stay unused. The soft
- * limit on file size is lifted meanwhile, which the host cannot see: it has one thread, and its
- * signals are blocked. */
-static long size_file(struct ledger *ledger, int fd)
+static long map_header(struct ledger *ledger, int fd, long *length)
 {
-    struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
-    OS_CALL(prlimit64, 0, RLIMIT_FSIZE, NULL, &limit);
-    bool lifted = limit.rlim_cur < limit.rlim_max &&
-                  OS_CALL(prlimit64, 0, RLIMIT_FSIZE,
-                          (&(struct rlimit){limit.rlim_max, limit.rlim_max}), NULL) == 0;
-    uint64_t size =
-        MIN(2 * ledger->budget.limit + 2 * MIB, lifted ? limit.rlim_max : limit.rlim_cur);
-    ledger->file_size = size - size % OS_PAGE;
-    long result = OS_CALL(ftruncate, fd, ledger->file_size);
-    if (lifted)
-        OS_CALL(prlimit64, 0, RLIMIT_FSIZE, &limit, NULL);
-    return result;
-}
-
-static long map_header(struct ledger *ledger, int fd)
-{
+    /* Up to half of each table's segments may stay unused, and the journal needs room too. */
+    ledger->file_size = 3 * ledger->budget.limit + 2 * MIB;
     long result = OS_CALL(flock, fd, LOCK_EX);
-    if (result == 0)
-        result = size_file(ledger, fd);
+    if (result == 0) {
+        *length = file_length_begin(&ledger->file, fd, &ledger->file_size);
+        result = MIN(*length, 0);
+    }
+    if (result == 0 && ledger->file_size < LEDGER_HEADER_SIZE + 2 * OS_PAGE)
+        result = -EFBIG;
     if (result == 0 && !ledger->is_file)
         result = OS_CALL(fcntl, fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL);
     if (result == 0)
@@ -179,6 +193,9 @@ static long map_header(struct ledger *ledger, int fd)
     ledger->next_page = (void *)result;
     OS_CALL(madvise, ledger->next_page, OS_PAGE, MADV_DONTFORK);
     OS_CALL(madvise, ledger->next_page, OS_PAGE, MADV_DONTDUMP);
+    /* Reading ahead makes large folios, and a write to one needs disk space for all its holes. */
+    if (ledger->is_file)
+        OS_CALL(madvise, ledger->next_page, OS_PAGE, MADV_RANDOM);
     long start = map_next(ledger, 0, LEDGER_HEADER_SIZE);
     result =
         start >= 0 && ledger->is_file ? populate(ledger, (uintptr_t)start, LEDGER_HEADER_SIZE) : 0;
@@ -207,14 +224,18 @@ static int create(struct ledger *ledger, uint64_t max_memory, long fd)
     if (fd < 0)
         return (int)fd;
     ledger->budget.limit = max_memory;
-    long result = map_header(ledger, (int)fd);
+    long length = 0;
+    long result = map_header(ledger, (int)fd, &length);
     if (result >= 0) {
         struct ledger_header *header = ledger->view.header = (struct ledger_header *)result;
         memcpy(header->magic, LEDGER_MAGIC, sizeof header->magic);
         header->version = LEDGER_VERSION;
+        header->machine = CPU_ELF_MACHINE;
+        header->page_size = OS_PAGE;
         header->max_memory = max_memory;
         header->capacity = ledger->file_size;
-        STORE(&header->extent, LEDGER_HEADER_SIZE + OS_PAGE);
+        STORE(&header->length, (uint64_t)length);
+        STORE(&header->extent, ledger->next_offset);
         if (add_roots(ledger))
             return (int)fd;
         result = LOAD(&ledger->error);
@@ -234,6 +255,7 @@ int ledger_create_file(struct ledger *ledger, uint64_t max_memory, const char *p
 {
     long fd = OS_CALL(openat, AT_FDCWD, path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     ledger->is_file = fd >= 0;
+    ledger->file.path = fd >= 0 ? path : NULL;
     int result = create(ledger, max_memory, fd);
     if (fd >= 0 && result < 0)
         OS_CALL(unlinkat, AT_FDCWD, path, 0);

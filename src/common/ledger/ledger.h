@@ -1,22 +1,25 @@
 /* Creates a ledger and hands out its records. For hooks, on any thread; never calls malloc.
  *
- * The file is sized once and stays sparse. Each segment is mapped when it is first needed, with a
- * guard page after it, and gets its memory a little at a time. */
+ * Each segment is mapped when it is first needed, with a guard page after it, and gets its memory a
+ * little at a time. A memfd is sized once and stays sparse, and a file grows with its segments. */
 #pragma once
 
 #include "common/base/budget.h"
 #include "common/base/lock.h"
-#include "common/ledger/format.h"
+#include "common/ledger/file_length.h"
 
 struct ledger {
     struct ledger_view view;
     struct budget budget;
     struct lock growth; /* taken only to give a table more memory */
     bool is_file;
-    uint64_t file_size;
-    void *region; /* see ledger_add_region */
+    struct ledger_file file;
+    uint64_t file_size; /* the most that it may grow to */
+    void *region;       /* see ledger_add_region */
     size_t region_size;
-    void *next_page;   /* maps the file's first unused page; it grows into the next segment */
+    void *next_page;      /* maps the file's first unused page; it grows into the next segment */
+    uint64_t next_offset; /* of that page */
+    _Atomic uint64_t retry_at; /* after a failure to grow, on the monotonic clock */
     _Atomic int error; /* why a table could not grow, as a negative error; -EDQUOT: the budget */
 };
 
@@ -24,7 +27,7 @@ struct ledger {
  * `ledger` must be zeroed. No descriptor is needed afterwards. */
 int ledger_create(struct ledger *ledger, uint64_t max_memory);
 
-/* The same in a new file, which only its owner can open. */
+/* The same in a new file, which only its owner can open. `path` is absolute, and must last. */
 int ledger_create_file(struct ledger *ledger, uint64_t max_memory, const char *path);
 
 void ledger_unmap(struct ledger *ledger);

@@ -9,7 +9,7 @@
 
 static const char *open_as(struct reader *reader, int fd, int sharing)
 {
-    *reader = (struct reader){.fd = fd};
+    *reader = (struct reader){.fd = fd, .is_shared = sharing == MAP_SHARED};
     struct stat file;
     if (fstat(fd, &file) != 0)
         return strerror(errno);
@@ -56,7 +56,11 @@ void reader_close(struct reader *reader)
 
 static int map_extent(struct reader *reader)
 {
-    size_t size = MIN(ACQUIRE(&reader->view.header->extent), reader->file_size);
+    uint64_t extent = ACQUIRE(&reader->view.header->extent);
+    struct stat file;
+    if (extent > reader->file_size && fstat(reader->fd, &file) == 0)
+        reader->file_size = (uint64_t)file.st_size;
+    size_t size = MIN(extent, reader->file_size);
     if (size <= reader->mapped)
         return 0;
     char *mapping = reader->mapping == NULL
@@ -64,6 +68,9 @@ static int map_extent(struct reader *reader)
                         : mremap(reader->mapping, reader->mapped, size, MREMAP_MAYMOVE);
     if (mapping == MAP_FAILED)
         return -errno;
+    /* The host must not meet large folios, for the reason that is given in ledger.c. */
+    if (reader->mapping == NULL && reader->is_shared)
+        madvise(mapping, size, MADV_RANDOM);
     reader->mapping = mapping;
     reader->mapped = size;
     return 0;

@@ -17,6 +17,7 @@ struct reader {
     char *mapping; /* the part of the file in use */
     size_t mapped;
     uint32_t counts[LEDGER_TABLES]; /* as of the last reader_refresh */
+    bool is_shared;                 /* with a host that may be running */
     bool damaged;
     bool in_snapshot;
     uint64_t period; /* of the samples; 0 if every block is recorded */
