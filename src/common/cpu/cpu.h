@@ -61,6 +61,9 @@ bool cpu_is_stub(const unsigned char bytes[CPU_STUB]);
 /* Guesses how many bytes of stack a function with this prologue takes for its variables. */
 uint64_t cpu_frame_size(const unsigned char bytes[CPU_PROLOGUE]);
 
+/* Zeroes the registers that a call need not preserve. */
+void cpu_clear_scratch_registers(void);
+
 enum { CPU_MAX_STORE = 16 };
 
 /* An operand that names a place in the stack frame. */

@@ -195,5 +195,15 @@ __asm__(".pushsection .text\n"
         "    .cfi_def_cfa %rsp, 8\n"
         "    ret\n"
         END("cpu_call_on_stack")
+
+        BEGIN("cpu_clear_scratch_registers")
+        "    .irp name, eax, ecx, edx, esi, edi, r8d, r9d, r10d, r11d\n"
+        "    xor %\\name, %\\name\n"
+        "    .endr\n"
+        "    .irp number, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15\n"
+        "    pxor %xmm\\number, %xmm\\number\n"
+        "    .endr\n"
+        "    ret\n"
+        END("cpu_clear_scratch_registers")
         ".popsection");
 // clang-format on

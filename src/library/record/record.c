@@ -239,6 +239,8 @@ static NOINLINE void insert_with_care(void *block, size_t size, uintptr_t pc, ui
             clearing_zero(block, kept, size);
         insert(block, size, caller, origin.cell, true,
                (struct scan_notes){origin.function, annotations_are_disabled()});
+        /* A seldom used register would keep the block's address for long, and hide its loss. */
+        cpu_clear_scratch_registers();
     } else {
         insert(block, size, caller, origin.cell, false, (struct scan_notes){0});
     }
