@@ -29,6 +29,10 @@ static void summarize(struct launch *launch, bool all_ended)
     if (!all_ended)
         terminal_complain("some of its processes are still running; their profiles will be in %s",
                           launch->tree.folder);
+    else if (highlights.processes == 0 && launch->profiles.merged_path != NULL)
+        terminal_complain(
+            "the folder has no more room within max_disk, so the profile was added to %s",
+            terminal_quote(launch->profiles.merged_path));
     else if (highlights.processes == 0 && launch->options.ledger_dir[0] != '\0')
         terminal_complain("no profile was written; try heapledger recover %s",
                           terminal_quote(launch->options.ledger_dir));

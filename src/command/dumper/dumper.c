@@ -4,6 +4,7 @@
 #include "command/dumper/guest.h"
 #include "command/dumper/host_loop.h"
 #include "command/dumper/host_table.h"
+#include "command/dumper/profile_folder.h"
 #include "command/util/file.h"
 #include "command/util/terminal.h"
 #include "command/util/threads.h"
@@ -122,6 +123,7 @@ int dumper_main(const char *folder)
     };
     if (config.wake_fd < 0)
         return STATUS_BAD_INPUT;
+    profile_folder_serve(folder, config.secret);
     run_until_no_host_is_left(HANDOVER_LISTENER_FD);
     return 0;
 }

@@ -6,12 +6,14 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* A thread that holds one of the first two may take those below it. It takes nothing while it holds
- * any of the others. */
+/* A thread that holds one of the first three may take those below it. It takes nothing while it
+ * holds any of the others. */
 enum dumper_mutex {
     MUTEX_NEAR_LIMIT_DUMP, /* held for a whole dump, so that hosts write theirs one at a time */
     MUTEX_HTTP_CHILD,
+    MUTEX_MERGED_FILE,
     MUTEX_HOST_TABLE,
+    MUTEX_PROFILE_FOLDER,
     MUTEX_CGROUP_MONITORS,
     MUTEX_COUNT,
 };

@@ -1,20 +1,26 @@
 #include "command/dumper/profile_files.h"
 
+#include "command/dumper/merged_file.h"
+#include "command/dumper/profile_folder.h"
+#include "command/profile/folder.h"
 #include "command/profile/pprof_write.h"
 #include "command/util/file.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <sys/stat.h>
 
-enum { FINAL = 0 }; /* in place of the number of a dump */
+enum { MUST_MERGE = 1 }; /* an outcome beside 0 and the negative errors */
 
 void profile_files_init(struct profile_files *files, const char *folder,
                         const struct reader *reader, pid_t pid, bool sync_final)
 {
     const struct ledger_header *header = reader->view.header;
     *files = (struct profile_files){.folder = folder, .pid = pid, .sync_final = sync_final};
-    files->thinning.keep = UNTRUSTED(header->keep);
+    files->is_root = UNTRUSTED(header->is_root);
+    files->keep = UNTRUSTED(header->keep);
+    files->max_disk = UNTRUSTED(header->max_disk);
+    files->key = UNTRUSTED(header->key);
+    files->started = UNTRUSTED(header->started);
     char name[LEDGER_MAX_TEXT + 1];
     struct text safe = TEXT_IN(files->name);
     text_add_file_name(&safe, reader_text(reader, header->name, name), PROFILE_FILES_MAX_NAME);
@@ -22,37 +28,41 @@ void profile_files_init(struct profile_files *files, const char *folder,
 
 void profile_files_free(struct profile_files *files)
 {
-    thinning_free(&files->thinning);
+    if (files->was_merged)
+        merged_file_settle(files->key);
     free(files->latest);
 }
 
-static char *path_of(const struct profile_files *files, size_t event, unsigned repeat,
-                     unsigned number)
+/* NAME.PID[-REPEAT]. The caller frees it. */
+static char *process_of(const struct profile_files *files, unsigned repeat)
 {
-    char suffix[16] = "";
-    char ordinal[16] = "final";
-    if (repeat > 1)
-        snprintf(suffix, sizeof suffix, "-%u", repeat);
-    if (number != FINAL)
-        snprintf(ordinal, sizeof ordinal, "%04u", number);
-    return memory_format("%s/%s.%s.%d%s.%s.pb.gz", files->folder, EVENT_NAMES[event], files->name,
-                         files->pid, suffix, ordinal);
+    return repeat > 1 ? memory_format("%s.%d-%u", files->name, files->pid, repeat)
+                      : memory_format("%s.%d", files->name, files->pid);
 }
 
-static bool exists(const struct profile_files *files, unsigned repeat, unsigned number)
+static char *path_of(const struct profile_files *files, unsigned repeat, struct profile_name name)
 {
-    for (size_t event = 0; event < EVENT_COUNT; event++) {
-        AUTO_FREE char *path = path_of(files, event, repeat, number);
+    AUTO_FREE char *process = process_of(files, repeat);
+    return folder_path_of(files->folder, process, name);
+}
+
+/* A process that has left files here has left its first or its final one, unless `max_disk` has
+ * taken the first. The account of the folder knows of those. */
+static bool is_taken(const struct profile_files *files, unsigned repeat)
+{
+    AUTO_FREE char *process = process_of(files, repeat);
+    for (unsigned i = 0; i < 2 * EVENT_COUNT; i++) {
+        struct profile_name name = {i % 2 ? NAME_FINAL : NAME_NUMBERED, i / 2, 1};
+        AUTO_FREE char *path = folder_path_of(files->folder, process, name);
         if (lstat(path, &(struct stat){0}) == 0)
             return true;
     }
-    return false;
+    return profile_folder_knows(process);
 }
 
-/* Any process that has left files here has left its first or its final one. */
 static unsigned unused_repeat(const struct profile_files *files, unsigned repeat)
 {
-    while (exists(files, repeat, 1) || exists(files, repeat, FINAL))
+    while (is_taken(files, repeat))
         repeat++;
     return repeat;
 }
@@ -68,14 +78,14 @@ static int open_in_folder(struct draft *draft, const char *folder)
     return error < 0 ? error : draft_open(draft, folder);
 }
 
-static int publish(struct profile_files *files, struct draft *draft, size_t event, unsigned number,
+static int publish(struct profile_files *files, struct draft *draft, struct profile_name name,
                    char **path)
 {
     unsigned repeat = files->repeat != 0 ? files->repeat : unused_repeat(files, 1);
     for (;; repeat = unused_repeat(files, repeat + 1)) {
         free(*path);
-        *path = path_of(files, event, repeat, number);
-        int error = draft_publish(draft, *path);
+        *path = path_of(files, repeat, name);
+        int error = profile_folder_publish(files->max_disk, draft, *path, -1);
         if (error == 0)
             files->repeat = repeat;
         if (error != -EEXIST)
@@ -83,51 +93,108 @@ static int publish(struct profile_files *files, struct draft *draft, size_t even
     }
 }
 
-/* Sets `*path`, which the caller frees, even after an error. */
-static int write_file(struct profile_files *files, const struct profile *profile, size_t event,
-                      unsigned number, char **path)
+static bool is_automatic(enum trigger trigger)
 {
-    bool must_sync = number == FINAL && files->sync_final;
-    *path = path_of(files, event, files->repeat, number);
+    return trigger == TRIGGER_INTERVAL || trigger == TRIGGER_GROWTH ||
+           trigger == TRIGGER_NEAR_LIMIT;
+}
+
+/* A process with no files yet must not be taken for an earlier one that had its id. */
+static char *own_process(const struct profile_files *files)
+{
+    return files->repeat != 0 ? process_of(files, files->repeat) : memory_copy_string("");
+}
+
+static bool must_merge(const struct profile_files *files, enum trigger trigger, uint64_t room)
+{
+    AUTO_FREE char *process = own_process(files);
+    return profile_folder_must_merge(files->max_disk, process,
+                                     files->is_root || trigger == TRIGGER_RECOVERED, room);
+}
+
+/* Sets `*path`, which the caller frees, even after an error. Only if it `may_merge` can it return
+ * MUST_MERGE. */
+static int write_file(struct profile_files *files, const struct profile *profile,
+                      enum trigger trigger, struct profile_name name, bool may_merge, char **path)
+{
+    bool must_sync = name.kind == NAME_FINAL && files->sync_final;
+    free(*path);
+    *path = path_of(files, files->repeat, name);
+    if (may_merge && must_merge(files, trigger, 0))
+        return MUST_MERGE;
     AUTO(draft_close) struct draft draft;
     int error = open_in_folder(&draft, files->folder);
-    if (error == 0)
-        error = pprof_write(profile, draft.fd);
+    if (error == 0) {
+        AUTO_FREE byte_list bytes = pprof_encode(profile);
+        error = is_automatic(trigger)
+                    ? dump_stamp_write(draft.fd,
+                                       profile_folder_stamp(trigger == TRIGGER_NEAR_LIMIT), bytes)
+                    : file_write_all(draft.fd, bytes.at, bytes.count);
+    }
+    if (error == 0 && may_merge && must_merge(files, trigger, profile_folder_room_of(draft.fd)))
+        return MUST_MERGE;
     if (error == 0 && must_sync)
         error = file_sync(draft.fd);
     if (error == 0)
-        error = publish(files, &draft, event, number, path);
+        error = publish(files, &draft, name, path);
     if (error == 0 && must_sync)
         error = file_sync_folder(files->folder);
     return error;
 }
 
+static int write_final(struct profile_files *files, const struct profile *profile,
+                       enum trigger trigger, unsigned event, char **path)
+{
+    struct profile_name name = {NAME_FINAL, event, 0};
+    struct merged_request request = {files->folder,    files->name, event,
+                                     files->max_disk,  files->key,  files->started,
+                                     files->sync_final};
+    char *merged = merged_file_find(request);
+    if (merged == NULL) {
+        int error = write_file(files, profile, trigger, name, true, path);
+        if (error != MUST_MERGE)
+            return error;
+        merged = merged_file_add(request, profile);
+    }
+    /* To pass the limit is better than to lose the profile. */
+    if (merged == NULL)
+        return write_file(files, profile, trigger, name, false, path);
+    free(*path);
+    *path = merged;
+    files->was_merged = true;
+    /* With no final profile after them, its dumps would pass for those of a running process. */
+    AUTO_FREE char *process = own_process(files);
+    profile_folder_forget(process, 1U << event);
+    return 0;
+}
+
 char *profile_files_write(struct profile_files *files, const struct profile_set *set,
                           enum trigger trigger)
 {
-    unsigned number = trigger >= TRIGGER_EXIT ? FINAL : files->count + 1;
-    struct kept_dump dump = {.is_first = number == 1,
-                             .is_near_limit = trigger == TRIGGER_NEAR_LIMIT};
+    bool is_final = trigger >= TRIGGER_EXIT;
     char *message = NULL;
-    const char *latest = NULL;
+    bool any_written = false;
     /* The first event is written last, so that whoever sees its file finds the others too. */
-    for (size_t event = EVENT_COUNT; message == NULL && event-- > 0;) {
+    for (unsigned event = EVENT_COUNT; message == NULL && event-- > 0;) {
         if (!(set->events >> event & 1))
             continue;
+        const struct profile *profile = &set->profiles[event];
+        struct profile_name name = {NAME_NUMBERED, event, files->count + 1};
         AUTO_FREE char *path = NULL;
-        int error = write_file(files, &set->profiles[event], event, number, &path);
-        if (error == 0)
-            latest = dump.paths[event] = memory_copy_string(path);
-        else
+        int error = is_final ? write_final(files, profile, trigger, event, &path)
+                             : write_file(files, profile, trigger, name, false, &path);
+        if (error != 0) {
             message = memory_format("cannot write %s: %s", path, os_error_text(error));
+        } else {
+            free(files->latest);
+            files->latest = memory_copy_string(path);
+            any_written = true;
+        }
     }
-    if (latest != NULL) {
-        files->count += number != FINAL;
-        free(files->latest);
-        files->latest = memory_copy_string(latest);
-        thinning_add(&files->thinning, dump,
-                     trigger == TRIGGER_INTERVAL || trigger == TRIGGER_GROWTH ||
-                         dump.is_near_limit);
+    files->count += any_written && !is_final;
+    if (any_written && is_automatic(trigger)) {
+        AUTO_FREE char *process = own_process(files);
+        profile_folder_thin(process, files->keep);
     }
     return message;
 }

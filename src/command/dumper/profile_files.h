@@ -1,9 +1,8 @@
 /* Names and writes the profiles of one host: EVENT.NAME.PID[-REPEAT].NUMBER.pb.gz, where the last
- * NUMBER is `final`. A file appears whole or not at all, and never replaces another. For the host
- * thread, and for `recover`. */
+ * NUMBER is `final`. A file appears whole or not at all, and never replaces another. Past
+ * `max_disk`, a final profile goes into a merged file instead. For one thread at a time. */
 #pragma once
 
-#include "command/dumper/thinning.h"
 #include "command/profile/facts.h"
 #include "command/snapshot/profile_set.h"
 #include "common/ledger/reader.h"
@@ -17,12 +16,19 @@ struct profile_files {
     unsigned repeat; /* above 1 if an earlier process had this name and id; 0 before any file */
     unsigned count;  /* of numbered dumps */
     bool sync_final; /* a ledger file will be deleted, so the final profile must be on disk first */
-    struct thinning thinning;
+    bool is_root;
+    bool was_merged;
+    size_t keep;
+    uint64_t max_disk;
+    uint64_t key; /* of the ledger */
+    uint64_t started;
     char *latest; /* the path of the latest dump's first event, or NULL */
 };
 
 void profile_files_init(struct profile_files *files, const char *folder,
                         const struct reader *reader, pid_t pid, bool sync_final);
+
+/* Call it only once the ledger shows that its final profile has been written. */
 void profile_files_free(struct profile_files *files);
 
 /* Writes a file for each event, all with one number. The trigger decides whether they are final,

@@ -1,12 +1,13 @@
 #include "command/dumper/thinning.h"
 
 #include "common/base/assert.h"
-
-#include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
+#include "common/base/os.h"
 
 enum { NEAR_LIMIT_WEIGHT = 16 };
+
+/* The latest dump of a process may be all that is left of it, so it counts as a gap of this much
+ * more. */
+#define LATEST_GAP (3600 * SECOND)
 
 /* The cost of deleting a dump is the gap that this would open, divided by the age of that gap. */
 static double cost_of_deleting(const struct kept_dump *dumps, size_t count, size_t index)
@@ -30,45 +31,14 @@ size_t thinning_choose(const struct kept_dump *dumps, size_t count, size_t keep)
     return cheapest;
 }
 
-static ino_t inode_at(const char *path)
+/* Again a gap divided by its age, but in time. So the dumps of a process that has ended lose their
+ * worth by and by, and those of one that has just crashed do not go first. */
+double thinning_worth(const struct kept_dump *dumps, size_t count, size_t index, uint64_t now)
 {
-    struct stat file;
-    return lstat(path, &file) == 0 ? file.st_ino : 0;
-}
-
-static void free_dump(struct kept_dump *dump, bool delete_files)
-{
-    for (size_t i = 0; i < EVENT_COUNT; i++) {
-        /* Someone may have put a file of their own in its place. */
-        if (delete_files && dump->paths[i] != NULL && inode_at(dump->paths[i]) == dump->inodes[i])
-            unlink(dump->paths[i]);
-        free(dump->paths[i]);
-    }
-}
-
-void thinning_add(struct thinning *thinning, struct kept_dump dump, bool is_automatic)
-{
-    if (thinning->keep == 0 || !is_automatic) {
-        free_dump(&dump, false);
-        return;
-    }
-    size_t last = thinning->dumps.count;
-    dump.serial = last > 0 ? thinning->dumps.at[last - 1].serial + 1 : 1;
-    for (size_t i = 0; i < EVENT_COUNT; i++)
-        dump.inodes[i] = dump.paths[i] != NULL ? inode_at(dump.paths[i]) : 0;
-    *VECTOR_ADD(&thinning->dumps) = dump;
-    struct kept_dump *dumps = thinning->dumps.at;
-    size_t chosen = thinning_choose(dumps, last + 1, thinning->keep);
-    if (chosen < last) {
-        free_dump(&dumps[chosen], true);
-        memmove(&dumps[chosen], &dumps[chosen + 1], (last - chosen) * sizeof *dumps);
-        thinning->dumps.count--;
-    }
-}
-
-void thinning_free(struct thinning *thinning)
-{
-    VECTOR_FOR_EACH (dump, &thinning->dumps)
-        free_dump(dump, false);
-    free(thinning->dumps.at);
+    uint64_t time = dumps[index].time;
+    uint64_t next = index + 1 < count ? dumps[index + 1].time : time + LATEST_GAP;
+    double after = (double)(next - MIN(next, time));
+    double before = index > 0 ? (double)(time - MIN(time, dumps[index - 1].time)) : after;
+    double worth = (before + after) / (double)(now - MIN(now, time) + MILLISECOND);
+    return dumps[index].is_near_limit ? worth * (double)NEAR_LIMIT_WEIGHT : worth;
 }

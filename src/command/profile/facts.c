@@ -71,6 +71,9 @@ static const struct fact_format {
     [FACT_SCAN_LIMIT] = {.key = "scan_limit"},
     [FACT_PROCESSES] = {"processes", .is_numeric = true},
     [FACT_JOINT_PEAK] = {"joint_peak", .is_hidden = true, .is_numeric = true},
+    [FACT_FOLDED] = {"folded", "to save room, small figures were moved to [smaller stacks], so any "
+                               "other stack may have had more"},
+    [FACT_LAST_MERGED] = {"last_merged", .is_hidden = true},
     [FACT_FILTER] = {.key = "filter"},
     [FACT_OLD] = {.key = "old"},
     [FACT_NEW] = {.key = "new"},
@@ -89,6 +92,7 @@ static const char *const TRIGGER_NAMES[] = {
     [TRIGGER_INTERVAL] = "interval",     [TRIGGER_GROWTH] = "growth",
     [TRIGGER_NEAR_LIMIT] = "near_limit", [TRIGGER_EXIT] = "exit",
     [TRIGGER_ENDED] = "ended",           [TRIGGER_RECOVERED] = "recovered",
+    [TRIGGER_MERGED] = "merged",
 };
 
 static const char *words_of(enum fact_kind kind)
@@ -327,6 +331,11 @@ enum trigger facts_trigger(const struct profile *profile)
 bool facts_has_ended(const struct profile *profile)
 {
     return facts_trigger(profile) >= TRIGGER_EXIT;
+}
+
+size_t facts_count_processes(const struct profile *profile)
+{
+    return (size_t)MAX(facts_number(profile, FACT_PROCESSES), 1);
 }
 
 bool facts_know_sampling(const struct profile *profile)

@@ -60,8 +60,10 @@ enum fact_kind {
     FACT_SCAN_LIMIT,
 
     /* That the profile was made from others. */
-    FACT_PROCESSES,  /* facts_add_processes */
-    FACT_JOINT_PEAK, /* number: see lifetimes.h; only if it is less than the sum of the peaks */
+    FACT_PROCESSES,   /* facts_add_processes */
+    FACT_JOINT_PEAK,  /* number: see lifetimes.h; only if it is less than the sum of the peaks */
+    FACT_FOLDED,      /* facts_add_flag: see aggregate.h */
+    FACT_LAST_MERGED, /* the keys of the latest ledgers in a merged file */
     FACT_FILTER,
     FACT_OLD,
     FACT_NEW,
@@ -90,6 +92,7 @@ enum trigger {
     TRIGGER_EXIT,  /* with this one and those below, the process has ended */
     TRIGGER_ENDED, /* it was killed, crashed, or executed another program */
     TRIGGER_RECOVERED,
+    TRIGGER_MERGED, /* it is the sum of the final profiles that found no room within max_disk */
 };
 
 /* What a caller wants to conclude from a profile. */
@@ -165,6 +168,9 @@ int64_t facts_number(const struct profile *profile, enum fact_kind kind);   /* o
 
 enum trigger facts_trigger(const struct profile *profile);
 bool facts_has_ended(const struct profile *profile);
+
+/* How many processes the profile stands for. */
+size_t facts_count_processes(const struct profile *profile);
 
 /* Whether it is known how the samples were drawn, which error bounds need. A period does not say.
  */

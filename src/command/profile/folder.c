@@ -6,7 +6,14 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fnmatch.h>
+#include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
+
+#define EXTENSION ".pb.gz"
+
+enum { MIN_DIGITS = 4 };
 
 int folder_list(const char *folder, path_list *paths)
 {
@@ -27,13 +34,57 @@ static bool has_form(const char *name, const char *pattern)
     return fnmatch(pattern, name, FNM_EXTMATCH) == 0;
 }
 
-/* The length of the part that the files of a series share; 0 for a name that is not ours. */
-static size_t series_length(const char *path)
+/* The last dot in [start, end), or NULL. */
+static const char *last_dot(const char *start, const char *end)
+{
+    return memrchr(start, '.', (size_t)(end - start));
+}
+
+bool folder_parse_name(const char *path, struct profile_name *parsed)
 {
     const char *name = text_base_name(path);
-    if (!has_form(name, "@(heap|cpu|wall|lock).*.+([0-9-]).@(final|[0-9][0-9][0-9]+([0-9])).pb.gz"))
+    const char *first = strchr(name, '.');
+    size_t length = strlen(name);
+    if (length < strlen(EXTENSION) || strcmp(name + length - strlen(EXTENSION), EXTENSION) != 0)
+        return false;
+    const char *end = name + length - strlen(EXTENSION);
+    const char *last = last_dot(name, end);
+    *parsed = (struct profile_name){0};
+    while (parsed->event < EVENT_COUNT && !(text_starts_with(name, EVENT_NAMES[parsed->event]) &&
+                                            name + strlen(EVENT_NAMES[parsed->event]) == first))
+        parsed->event++;
+    if (parsed->event == EVENT_COUNT || last == NULL || last == first)
+        return false;
+    parsed->kind = strcmp(last, ".merged" EXTENSION) == 0  ? NAME_MERGED
+                   : strcmp(last, ".final" EXTENSION) == 0 ? NAME_FINAL
+                                                           : NAME_NUMBERED;
+    if (parsed->kind == NAME_MERGED)
+        return true;
+    const char *pid = last_dot(name, last) + 1;
+    if (pid - 1 == first || pid == last || pid + strspn(pid, "0123456789-") != last)
+        return false;
+    parsed->number = strtoull(last + 1, NULL, 10);
+    return parsed->kind == NAME_FINAL ||
+           (end - last > MIN_DIGITS && last + 1 + strspn(last + 1, "0123456789") == end);
+}
+
+char *folder_path_of(const char *folder, const char *process, struct profile_name name)
+{
+    char number[24];
+    snprintf(number, sizeof number, "%0*" PRIu64, MIN_DIGITS, name.number);
+    return memory_format("%s/%s.%s.%s" EXTENSION, folder, EVENT_NAMES[name.event], process,
+                         name.kind == NAME_NUMBERED ? number
+                         : name.kind == NAME_FINAL  ? "final"
+                                                    : "merged");
+}
+
+/* The length of the part that the files of a series share; 0 for a name that is in none of ours. */
+static size_t series_length(const char *path)
+{
+    struct profile_name name;
+    if (!folder_parse_name(path, &name) || name.kind == NAME_MERGED)
         return 0;
-    return (size_t)((const char *)memrchr(path, '.', strlen(path) - strlen(".pb.gz")) - path) + 1;
+    return (size_t)(last_dot(path, path + strlen(path) - strlen(EXTENSION)) - path) + 1;
 }
 
 /* The same, also for jemalloc's PREFIX.PID.NUMBER.KIND.heap and gperftools' PREFIX.NUMBER.heap,
@@ -82,6 +133,13 @@ void folder_keep_latest(path_list *paths)
     paths->count = count;
 }
 
+bool folder_has_lost(const char *path)
+{
+    struct profile_name name;
+    return folder_parse_name(path, &name) && name.kind == NAME_NUMBERED &&
+           lstat(path, &(struct stat){0}) != 0 && errno == ENOENT;
+}
+
 void folder_free(path_list *paths)
 {
     for (size_t i = 0; i < paths->count; i++)
@@ -93,20 +151,19 @@ void folder_free(path_list *paths)
 char *folder_process_of(const char *path)
 {
     const char *name = text_base_name(path);
-    size_t shared = series_length(name);
-    if (shared == 0)
+    struct profile_name parsed;
+    if (!folder_parse_name(name, &parsed))
         return memory_copy_string(name);
     const char *start = strchr(name, '.') + 1;
-    return memory_format("%.*s", (int)(name + shared - 1 - start), start);
+    const char *end = name + strlen(name) - strlen(EXTENSION);
+    end = parsed.kind == NAME_MERGED ? end : last_dot(name, end);
+    return memory_format("%.*s", (int)(end - start), start);
 }
 
 static unsigned event_of(const char *path)
 {
-    const char *name = text_base_name(path);
-    for (unsigned i = 0; series_length(name) != 0 && i < EVENT_COUNT; i++)
-        if (text_starts_with(name, EVENT_NAMES[i]))
-            return 1U << i;
-    return 0;
+    struct profile_name name;
+    return folder_parse_name(path, &name) ? 1U << name.event : 0;
 }
 
 unsigned folder_keep_event(path_list *paths, size_t first, unsigned wanted)

@@ -33,8 +33,8 @@ void parts_drop_last(part_list *parts)
 
 static bool is_derived(const struct profile *profile)
 {
-    return facts_has(profile, FACT_PROCESSES) || facts_has(profile, FACT_FILTER) ||
-           facts_has(profile, FACT_OLD);
+    return (facts_has(profile, FACT_PROCESSES) && facts_trigger(profile) != TRIGGER_MERGED) ||
+           facts_has(profile, FACT_FILTER) || facts_has(profile, FACT_OLD);
 }
 
 /* Whether another part is a later profile of the same process. This goes by content, so it also
@@ -43,7 +43,8 @@ static bool is_superseded(const part_list *parts, size_t index)
 {
     const struct profile *profile = &parts->at[index].profile;
     int64_t pid = facts_number(profile, FACT_PID);
-    for (size_t i = 0; pid >= 0 && i < parts->count; i++) {
+    bool has_identity = pid >= 0 || facts_trigger(profile) == TRIGGER_MERGED;
+    for (size_t i = 0; has_identity && i < parts->count; i++) {
         const struct profile *other = &parts->at[i].profile;
         if (profile_start(other) == profile_start(profile) &&
             facts_number(other, FACT_PID) == pid &&
@@ -111,8 +112,10 @@ static char *combine(part_list *parts, struct profile *merged)
     }
     char *error = NULL;
     size_t ended = 0;
+    size_t processes = 0;
     for (size_t i = 0; error == NULL && i < parts->count; i++) {
         error = merge_part(merged, &parts->at[i]);
+        processes += facts_count_processes(&parts->at[i].profile);
         ended += facts_has_ended(&parts->at[i].profile);
     }
     if (ended == parts->count && profile_find_type(merged, "exit_space") >= 0)
@@ -121,7 +124,8 @@ static char *combine(part_list *parts, struct profile *merged)
     /* A root that one process lacks is not missing if another has it. */
     if (filter_knows_label(merged, "root"))
         facts_remove(merged, FACT_ROOTS);
-    facts_add_processes(merged, parts->count);
+    facts_remove(merged, FACT_PROCESSES);
+    facts_add_processes(merged, processes);
     return error;
 }
 

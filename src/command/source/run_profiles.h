@@ -10,6 +10,13 @@ struct run_profiles {
     struct interner earlier; /* the paths that were there before the run */
     unsigned other_events;   /* run_profiles_read sets these two; the events that it left out */
     bool has_other_runs;     /* the folder also has profiles that are not of this run */
+    uint64_t started;        /* nanoseconds since 1970 */
+
+    /* The processes that were merged for `max_disk`. run_profiles_read sets these too. */
+    char *merged_path; /* of one file that has some; or NULL */
+    size_t merged_processes;
+    int64_t merged_allocations;
+    bool has_uncounted; /* some are in a file that other runs share, and so not in those figures */
 };
 
 /* Call it before the program starts. */
@@ -26,5 +33,5 @@ bool run_profiles_has_final(const struct run_profiles *run, pid_t pid);
 typedef void run_profiles_callback(void *argument, const char *path, struct profile *profile);
 
 /* Reads each process's latest profile of the first event that was recorded. Call it once, and last.
- * Returns false, after a message, if one could not be read. */
+ * Merged files are only counted. Returns false, after a message, if one could not be read. */
 bool run_profiles_read(struct run_profiles *run, run_profiles_callback *callback, void *argument);

@@ -92,7 +92,10 @@ char *sources_gather(struct sources sources, part_list *parts, pid_t *lone_proce
         const char *cause = pprof_read_naming(
             path, parts_add(parts, memory_copy_string(path), folder_process_of(path)),
             local_names_add);
-        if (cause != NULL)
+        /* A dumper may have deleted an automatic dump since the folder was listed. */
+        if (cause != NULL && parts->count + (paths.count - i) > 2 && folder_has_lost(path))
+            parts_drop_last(parts);
+        else if (cause != NULL)
             error = memory_format("cannot read %s: %s", path, cause);
     }
     terminal_end_progress();

@@ -82,6 +82,11 @@ const struct option_spec OPTION_SPECS[] = {
      COUNT(1, 16384, "a whole number from 1 to 16384")},
     {OPTION(keep, "20", "Automatic dumps kept for each process. They thin out with age."),
      PARSED("N", parse_keep, 0, 100000, "a whole number up to 100000, or 0 for all")},
+    {OPTION(max_disk, "1G",
+            "Most room that the profiles take. Automatic dumps thin out to fit, and the final "
+            "profiles of further children are merged."),
+     SIZE(64 * KIB, 1024 * (1024 * GIB), "off, or a size of at least 64k such as 200M"),
+     .zero_is_off = true},
     {OPTION(children, "1", "Whether forked and executed children are profiled."), SWITCH},
     {OPTION(only, "*", "Profile only programs whose name matches one of these globs."),
      TEXT("GLOBS", OPTIONS_MAX_LIST, "globs with commas between, of up to 1024 bytes in all")},

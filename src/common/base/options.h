@@ -38,6 +38,7 @@ struct options {
     char roots[OPTIONS_MAX_LIST + 1];
     uint64_t interval; /* nanoseconds */
     uint64_t keep;
+    uint64_t max_disk;
     uint64_t growth;
     uint64_t near_limit; /* see values_share */
     uint64_t signal;

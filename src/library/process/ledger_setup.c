@@ -113,6 +113,7 @@ static void describe_host(struct ledger_header *header, uint32_t forked_from)
     header->tick = settings->options.tick;
     header->events = settings->options.events;
     header->keep = (uint32_t)settings->options.keep;
+    header->max_disk = settings->options.max_disk;
     header->near_limit = (uint32_t)settings->options.near_limit;
     header->scan = (uint32_t)settings->options.scan;
     header->unwinder = (uint32_t)settings->options.unwinder;

@@ -62,12 +62,18 @@ void run_summary_print(const struct run_profiles *run, struct highlights *highli
     const char *type = highlights_main_type(&largest->profile);
     bool is_heap = profile_find_type(&largest->profile, "peak_space") >= 0;
     fputs("\nheapledger: ", stderr);
-    if (highlights->processes > 1 && !is_heap)
-        fprintf(stderr, "Of %zu processes, this one took the most time:\n", highlights->processes);
-    else if (highlights->processes > 1)
-        fprintf(stderr, "%zu processes made %s%s allocations. This one had the highest peak:\n",
-                highlights->processes, amount_is_estimated(&largest->profile) ? "about " : "",
-                amount_figure(highlights->allocations, "count").text);
+    size_t processes = highlights->processes + run->merged_processes;
+    bool has_merged = run->merged_path != NULL;
+    if ((processes > 1 || has_merged) && !is_heap)
+        fprintf(stderr, "Of %zu processes%s, this one took the most time:\n", highlights->processes,
+                has_merged ? " that were not merged" : "");
+    else if (run->has_uncounted)
+        fputs("Of the processes that were not merged, this one had the highest peak:\n", stderr);
+    else if (processes > 1)
+        fprintf(stderr, "%zu processes made %s%s allocations. %s one had the highest peak:\n",
+                processes, amount_is_estimated(&largest->profile) ? "about " : "",
+                amount_figure(highlights->allocations + run->merged_allocations, "count").text,
+                has_merged ? "Of those that were not merged, this" : "This");
     bool other_leaks = highlights->fastest.score > highlights_growth(&largest->profile);
     bool largest_leaks = print_largest(&largest->profile, is_heap, !other_leaks);
     if (other_leaks) {
@@ -83,7 +89,9 @@ void run_summary_print(const struct run_profiles *run, struct highlights *highli
     if (largest_leaks || other_leaks)
         print_path("Leaks:   heapledger leaks ",
                    other_leaks ? highlights->fastest.path : largest->path);
-    if (highlights->processes > 1) {
+    if (has_merged)
+        print_path("Merged:  past max_disk, processes were added up in ", run->merged_path);
+    if (processes > 1 || has_merged) {
         AUTO_FREE char *folder = terminal_quote(run->folder);
         fprintf(stderr, "All:     heapledger report --type %s --by process %s%s\n", type, folder,
                 run->has_other_runs ? "  # includes earlier runs" : "");
