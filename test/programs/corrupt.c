@@ -43,7 +43,7 @@ int main(int argc, char **argv)
     ON("twice") cells[first].address = cells[second].address;
     ON("freelist") cells[first - first % 64].record |= (uint64_t)1 << first % 64;
     ON("tree") context->parent--;
-    ON("frame")((struct ledger_node *)first_of(LEDGER_FRAMES))[context->key].key++;
+    ON("frame")((struct ledger_frame *)first_of(LEDGER_FRAMES))[context->key].address++;
     ON("counter") site->objects = 1;
     ON("temporaries") site->temporaries = site->objects + 1;
     ON("site") cells[first].record |= (uint64_t)1 << 60;

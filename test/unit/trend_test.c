@@ -4,6 +4,7 @@
 
 #include "command/history/stack_trends.h"
 #include "common/ledger/intern.h"
+#include "common/ledger/intern_code.h"
 
 #include <math.h>
 #include <unistd.h>

@@ -386,10 +386,15 @@ TEST(random_calls_and_returns_agree_with_a_walker_that_remembers_nothing)
     finish();
 }
 
+static const struct ledger_frame *frame_at(uint32_t frame)
+{
+    return ledger_record(&machine.fixture->ledger.view, LEDGER_FRAMES, frame);
+}
+
 static const struct ledger_module *module_of(uint32_t frame)
 {
     return ledger_record(&machine.fixture->ledger.view, LEDGER_MODULES,
-                         node_at(LEDGER_FRAMES, frame)->parent & ~FRAME_GUESS);
+                         LOAD(&frame_at(frame)->module) & ~FRAME_GUESS);
 }
 
 /* Makes the innermost frame one of code at `pc`. Checks its callers, and returns its frame. */
@@ -422,8 +427,7 @@ TEST(generated_code_is_walked_by_its_frame_pointer_and_named_if_reported)
 
     uint32_t frame = walk_from_code_at(code + 101);
     assert_int_equal(LOAD(&module_of(frame)->kind), MODULE_ANONYMOUS);
-    assert_int_equal(module_of(frame)->bias + LOAD(&node_at(LEDGER_FRAMES, frame)->key),
-                     code + 100);
+    assert_int_equal(module_of(frame)->bias + frame_at(frame)->address, code + 100);
     finish();
 }
 
@@ -441,7 +445,7 @@ TEST(a_library_without_tables_is_marked_as_guessed_and_its_unload_drops_its_rule
         (uintptr_t)image_function(image_defining(image_of_program(), "labs"), "labs") + 1;
     uint32_t frame = walk_from_code_at(pc);
     assert_int_equal(LOAD(&module_of(frame)->kind), MODULE_LIBRARY);
-    assert_true(node_at(LEDGER_FRAMES, frame)->parent & FRAME_GUESS);
+    assert_true(LOAD(&frame_at(frame)->module) & FRAME_GUESS);
 
     struct rule_table *table = LOAD(&machine.unwinder.rules.table);
     assert_false(unwinder_unload(&machine.unwinder, machine.reported_block + 16));

@@ -87,19 +87,28 @@ static bool is_in_place(const struct reader *reader, enum ledger_table_id table,
     return root == index;
 }
 
+static bool is_valid_frame(const struct reader *reader, uint32_t index)
+{
+    const struct ledger_frame *frame = reader_record(reader, LEDGER_FRAMES, index);
+    uint32_t module = LOAD(&frame->module);
+    uint64_t path = ledger_frame_hash(module, frame->address);
+    uint32_t at = LOAD(&reader->view.header->frame_trie);
+    for (unsigned steps = 0; at != index && steps < MAX_TRIE_DEPTH; steps++, path <<= 1) {
+        if ((frame = reader_record(reader, LEDGER_FRAMES, at)) == NULL)
+            return false;
+        at = LOAD(&frame->siblings[path >> 63]);
+    }
+    return at == index && reader_record(reader, LEDGER_MODULES, module & ~FRAME_GUESS) != NULL;
+}
+
 /* A node whose insertion lost a race is in no trie, which is not damage. So this only notes which
  * nodes are valid, and check_site demands it of those that are used. */
 static void mark_valid_nodes(struct audit *audit)
 {
     const struct reader *reader = audit->reader;
     AUTO_FREE bool *valid_frames = NEW(bool, reader->counts[LEDGER_FRAMES]);
-    for (uint32_t index = 1; index < reader->counts[LEDGER_FRAMES]; index++) {
-        const struct ledger_node *frame = reader_record(reader, LEDGER_FRAMES, index);
-        valid_frames[index] =
-            index < ROOTS_END ||
-            (reader_record(reader, LEDGER_MODULES, frame->parent & ~FRAME_GUESS) != NULL &&
-             is_in_place(reader, LEDGER_FRAMES, LOAD(&reader->view.header->frame_trie), index));
-    }
+    for (uint32_t index = 1; index < reader->counts[LEDGER_FRAMES]; index++)
+        valid_frames[index] = index < ROOTS_END || is_valid_frame(reader, index);
     for (uint32_t index = 1; index < reader->counts[LEDGER_CONTEXTS]; index++) {
         const struct ledger_node *context = reader_record(reader, LEDGER_CONTEXTS, index);
         const struct ledger_node *parent = reader_record(reader, LEDGER_CONTEXTS, context->parent);

@@ -5,6 +5,7 @@
 #include "command/util/memory.h"
 #include "common/ledger/blocks.h"
 #include "common/ledger/intern.h"
+#include "common/ledger/intern_code.h"
 #include "common/ledger/peak.h"
 
 #include <elf.h>
@@ -254,9 +255,14 @@ static void convert_frames(struct conversion *work)
         uint32_t module = look_up(work, V1_MODULES, old.parent & ~V1_FRAME_GUESS, 0).index;
         if (module == 0)
             continue;
+        /* The key is the low 32 bits of the address. Where the code starts tells the rest. */
+        const struct ledger_module *code =
+            ledger_record(&work->ledger.view, LEDGER_MODULES, module);
+        uint64_t start = code->code_start / OS_PAGE * OS_PAGE;
+        uint64_t address = start + (uint32_t)(old.key - start);
         uint32_t guess = old.parent & V1_FRAME_GUESS ? FRAME_GUESS : 0;
         work->converted[V1_FRAMES][index] =
-            (struct converted){intern_frame(&work->ledger, module | guess, old.key),
+            (struct converted){intern_frame(&work->ledger, module | guess, address),
                                is_in_place(work, V1_FRAMES, work->old.frame_trie, index, old)};
     }
 }

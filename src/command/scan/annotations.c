@@ -81,7 +81,7 @@ static uint32_t stack_of(const struct root_search *search, struct site_stacks *s
         context = missing.at[--missing.count];
         const struct ledger_node *node = reader_record(search->reader, LEDGER_CONTEXTS, context);
         uint32_t frame = ACQUIRE(&node->key);
-        if (host_code_module_of(search->code, frame, &(uint32_t){0}) == NULL)
+        if (host_code_module_of(search->code, frame, &(uint64_t){0}) == NULL)
             continue;
         uint32_t *location = map_slot(&stacks->locations, frame);
         if (*location == 0)

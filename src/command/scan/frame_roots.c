@@ -138,14 +138,12 @@ static enum block_age age_of(const struct frame_judge *judge, uint32_t block)
     for (const struct ledger_node *node;
          (node = reader_record(search->reader, LEDGER_CONTEXTS, context)) != NULL;
          context = node->parent < context ? node->parent : 0) {
-        uint32_t offset;
+        uint64_t offset;
         const struct host_module *module =
             host_code_module_of(search->code, ACQUIRE(&node->key), &offset);
         if (module == NULL)
             continue;
-        /* The ledger has only the low 32 bits of an address in a file. */
-        uint64_t start = module->record.code_start;
-        uint64_t call = module->record.bias + start + (uint32_t)(offset - start);
+        uint64_t call = module->record.bias + offset;
         if (call == judge->frame->return_address - 1 && may_be_in_function(judge->frame, callee))
             return AGE_YOUNGER;
         callee = call;

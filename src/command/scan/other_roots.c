@@ -45,7 +45,7 @@ static uint64_t take_frame(const struct root_search *search, uint32_t *context)
         return 0;
     *context = node->parent < *context ? node->parent : 0;
     const struct host_module *module =
-        host_code_module_of(search->code, LOAD(&node->key), &(uint32_t){0});
+        host_code_module_of(search->code, LOAD(&node->key), &(uint64_t){0});
     return module != NULL ? module->record.bias : 0;
 }
 

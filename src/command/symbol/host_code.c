@@ -56,7 +56,7 @@ void host_code_open_modules(struct host_code *code)
     if (!code->has_generated)
         return;
     for (; code->frames_followed < code->reader->counts[LEDGER_FRAMES]; code->frames_followed++) {
-        uint32_t offset;
+        uint64_t offset;
         const struct host_module *module =
             host_code_module_of(code, code->frames_followed, &offset);
         if (module != NULL && LOAD(&module->record.kind) == MODULE_ANONYMOUS)
@@ -69,37 +69,29 @@ void host_code_open_modules(struct host_code *code)
 }
 
 const struct host_module *host_code_module_of(const struct host_code *code, uint32_t frame,
-                                              uint32_t *offset)
+                                              uint64_t *offset)
 {
-    const struct ledger_node *node = reader_record(code->reader, LEDGER_FRAMES, frame);
-    if (frame < ROOTS_END || node == NULL || (*offset = ACQUIRE(&node->key)) == 0)
+    const struct ledger_frame *record = reader_record(code->reader, LEDGER_FRAMES, frame);
+    if (frame < ROOTS_END || record == NULL)
         return NULL;
-    size_t index = (size_t)(UNTRUSTED(node->parent) & ~FRAME_GUESS) - 1;
+    size_t index = (size_t)(ACQUIRE(&record->module) & ~FRAME_GUESS) - 1;
+    *offset = UNTRUSTED(record->address);
     return index < code->modules.count ? &code->modules.at[index] : NULL;
 }
 
-/* A frame has only the low 32 bits of its address in the file. Where the code starts tells the
- * rest. */
-static uint64_t file_address(const struct host_module *module, uint32_t offset)
-{
-    uint64_t start = module->record.code_start / OS_PAGE * OS_PAGE;
-    return start + (uint32_t)(offset - start);
-}
-
 /* The functions at an address in a module's file. There are none if `module` is NULL. */
-static const struct symbol_place *find_place(const struct host_module *module, uint32_t offset)
+static const struct symbol_place *find_place(const struct host_module *module, uint64_t offset)
 {
     static const struct symbol_place none;
-    return module != NULL && module->symbols != NULL
-               ? symbols_find(module->symbols, file_address(module, offset))
-               : &none;
+    return module != NULL && module->symbols != NULL ? symbols_find(module->symbols, offset)
+                                                     : &none;
 }
 
 bool host_code_name_next_frame(struct host_code *code)
 {
     if (code->frames_named >= code->reader->counts[LEDGER_FRAMES])
         return false;
-    uint32_t offset = 0;
+    uint64_t offset = 0;
     const struct host_module *module = host_code_module_of(code, code->frames_named++, &offset);
     find_place(module, offset);
     return true;
@@ -107,7 +99,7 @@ bool host_code_name_next_frame(struct host_code *code)
 
 bool host_code_is_wrapper(const struct host_code *code, uint32_t frame)
 {
-    uint32_t offset;
+    uint64_t offset;
     const struct host_module *module = host_code_module_of(code, frame, &offset);
     if (module == NULL || module->symbols == NULL)
         return false;
@@ -124,7 +116,7 @@ char *host_code_site_name(const struct host_code *code, uint32_t context)
     for (; (node = reader_record(code->reader, LEDGER_CONTEXTS, context)) != NULL;
          context = node->parent < context ? node->parent : 0) {
         uint32_t frame = ACQUIRE(&node->key);
-        uint32_t offset;
+        uint64_t offset;
         const struct host_module *module = host_code_module_of(code, frame, &offset);
         if (module == NULL || (host_code_is_wrapper(code, frame) && node->parent >= ROOTS_END))
             continue;
@@ -136,8 +128,7 @@ char *host_code_site_name(const struct host_code *code, uint32_t context)
                 return memory_format("%s%s", line->name,
                                      strchr(line->name, '(') != NULL ? "" : "()");
         }
-        return memory_format("%s+0x%" PRIx64 "()", text_base_name(module->path),
-                             file_address(module, offset));
+        return memory_format("%s+0x%" PRIx64 "()", text_base_name(module->path), offset);
     }
     return memory_copy_string("[unknown]");
 }
@@ -145,10 +136,10 @@ char *host_code_site_name(const struct host_code *code, uint32_t context)
 const struct symbol_line *host_code_inlined_at(const struct host_code *code, uint32_t frame,
                                                int32_t distance)
 {
-    uint32_t offset = 0;
+    uint64_t offset = 0;
     const struct host_module *module = host_code_module_of(code, frame, &offset);
     const struct symbol_place *own = find_place(module, offset);
-    const struct symbol_place *entered = find_place(module, offset + (uint32_t)distance);
+    const struct symbol_place *entered = find_place(module, offset + (uint64_t)distance);
     if (own->count != 1 || own->lines[0].line != 0 || entered->count != 1)
         return NULL;
     /* The compiler names a clone of a function by appending a dot and a suffix. */
@@ -195,12 +186,12 @@ static uint32_t add_root(struct profile *profile, uint32_t frame)
 uint32_t host_code_add_location(const struct host_code *code, struct profile *profile,
                                 uint32_t frame)
 {
-    uint32_t offset;
+    uint64_t offset;
     const struct host_module *module = host_code_module_of(code, frame, &offset);
     if (module == NULL)
         return add_root(profile, frame);
     size_t index = (size_t)(module - code->modules.at);
-    uint64_t address = module->record.bias + file_address(module, offset);
+    uint64_t address = module->record.bias + offset;
     uint32_t location = profile_add_location(profile, (uint32_t)index + 1, address);
     struct generated_address generated = {address, module->function != NULL, {module->function}};
     if (module->function == NULL && module->symbols == NULL)
@@ -218,14 +209,14 @@ uint32_t host_code_add_location(const struct host_code *code, struct profile *pr
         char name[NAME_MAX + 32];
         if (line.name[0] == '\0') {
             snprintf(name, sizeof name, "%.255s+0x%" PRIx64, text_base_name(module->path),
-                     module->symbols != NULL ? file_address(module, offset) : address);
+                     module->symbols != NULL ? offset : address);
             line.name = name;
         }
         profile->mappings.at[index].has_lines |= line.line != 0 && place->gap == NULL;
         profile_add_line(profile, location_line(profile, &line));
     }
-    const struct ledger_node *node = ledger_record(&code->reader->view, LEDGER_FRAMES, frame);
-    if (node->parent & FRAME_GUESS)
+    const struct ledger_frame *record = ledger_record(&code->reader->view, LEDGER_FRAMES, frame);
+    if (LOAD(&record->module) & FRAME_GUESS)
         profile_add_line(profile, location_marker(profile, LOCATION_GUESSED));
     return location;
 }

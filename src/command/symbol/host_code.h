@@ -33,10 +33,9 @@ void host_code_init(struct host_code *code, const struct reader *reader, const s
  * perf map. */
 void host_code_open_modules(struct host_code *code);
 
-/* Returns the frame's module, or NULL, and gives the low 32 bits of its address in that module's
- * file. */
+/* Returns the frame's module, or NULL, and gives its address before that module's bias. */
 const struct host_module *host_code_module_of(const struct host_code *code, uint32_t frame,
-                                              uint32_t *offset);
+                                              uint64_t *offset);
 
 /* Looks up the name of one new frame, so that a dump need not. False if there was none. */
 bool host_code_name_next_frame(struct host_code *code);

@@ -156,7 +156,6 @@ static void release(struct collector *collector)
     time_record_free(&collector->record);
     free(collector->unwinder.frames.at);
     code_map_free(&collector->code);
-    map_free(&collector->stacks.generated);
     queue_reader_close(&collector->queue);
     reader_close(&collector->host);
     if (collector->fd >= 0) {

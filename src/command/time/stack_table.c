@@ -1,6 +1,7 @@
 #include "command/time/stack_table.h"
 
 #include "common/ledger/intern.h"
+#include "common/ledger/intern_code.h"
 
 #include <string.h>
 
@@ -9,13 +10,9 @@ static uint32_t add_module(struct stack_table *table, struct ledger_module modul
 {
     module.path = intern_text(&table->ledger, path);
     STORE(&module.kind, 0);
-    uint32_t index = ledger_append(&table->ledger, LEDGER_MODULES, 1);
-    if (index != 0) {
-        struct ledger_module *stored = ledger_record(&table->ledger.view, LEDGER_MODULES, index);
-        memcpy(stored, &module, sizeof module);
-        RELEASE(&stored->kind, kind);
-    }
-    return index;
+    STORE(&module.siblings[0], 0);
+    STORE(&module.siblings[1], 0);
+    return intern_module(&table->ledger, &module, kind);
 }
 
 /* A frame that shows only `name`. Its module is added on first use, and kept in `*module`. */
@@ -32,14 +29,12 @@ uint32_t stack_table_profiler_frame(struct stack_table *table)
     return named_frame(table, &table->profiler_module, "[profiler]");
 }
 
-static uint32_t generated_module(struct stack_table *table, uint64_t bias)
+static uint32_t generated_module(struct stack_table *table)
 {
-    uint32_t index = map_find(&table->generated, bias);
-    if (index != 0)
-        return index;
-    struct ledger_module module = {.bias = bias, .code_end = (uint64_t)UINT32_MAX + 1};
-    index = add_module(table, module, MODULE_ANONYMOUS, "");
-    return index != 0 ? *map_slot(&table->generated, bias) = index : 0;
+    if (table->generated_module == 0)
+        table->generated_module = add_module(
+            table, (struct ledger_module){.code_end = MODULE_LAST_ADDRESS}, MODULE_ANONYMOUS, "");
+    return table->generated_module;
 }
 
 /* The first module that a host records is its program. */
@@ -58,9 +53,7 @@ uint32_t stack_table_frame(struct stack_table *table, const struct code_range *r
         return named_frame(table, &file->table_module, CODE_FILE_VDSO);
     if (file != NULL && file->table_module == 0)
         file->table_module = add_module(table, file->module, kind_at(table, address), file->path);
-    uint64_t bias = file != NULL ? range->bias : address >> 32 << 32;
-    uint32_t module = file != NULL ? file->table_module : generated_module(table, bias);
-    return module == 0 ? 0
-                       : intern_frame(&table->ledger, module | (is_guess ? FRAME_GUESS : 0),
-                                      MAX((uint32_t)(address - bias), 1U));
+    uint32_t module = file != NULL ? file->table_module : generated_module(table);
+    return intern_frame(&table->ledger, module | (is_guess ? FRAME_GUESS : 0),
+                        file != NULL ? address - range->bias : address);
 }

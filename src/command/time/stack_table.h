@@ -5,11 +5,11 @@
 #include "command/unwind/code_map.h"
 #include "common/ledger/ledger.h"
 
-/* Start it zeroed, then set `host` and create `ledger`. Free `generated` when done. */
+/* Start it zeroed, then set `host` and create `ledger`. */
 struct stack_table {
     struct reader *host;
     struct ledger ledger;
-    struct map generated; /* the modules of generated code, by the high half of their addresses */
+    uint32_t generated_module;
     uint32_t profiler_module;
 };
 

@@ -140,6 +140,7 @@ struct ledger_header {
     _Atomic uint32_t heartbeat;                /* moves while the dumper is at work */
     _Atomic uint32_t notice_state;             /* enum notice_state */
     _Atomic uint32_t frame_trie;
+    _Atomic uint32_t module_trie;
     _Atomic uint32_t text_trie;
     _Atomic uint64_t
         extent; /* bytes of the file in use; both sides add to it, by compare-and-swap */
@@ -181,7 +182,7 @@ static inline size_t ledger_record_size(enum ledger_table_id table)
         [LEDGER_CELLS] = sizeof(struct ledger_cell),
         [LEDGER_SITES] = sizeof(struct ledger_site),
         [LEDGER_CONTEXTS] = sizeof(struct ledger_node),
-        [LEDGER_FRAMES] = sizeof(struct ledger_node),
+        [LEDGER_FRAMES] = sizeof(struct ledger_frame),
         [LEDGER_MODULES] = sizeof(struct ledger_module),
         [LEDGER_TEXTS] = sizeof(struct ledger_text),
     };

@@ -40,13 +40,6 @@ uint32_t intern_context(struct ledger *ledger, uint32_t parent, uint32_t frame)
     return find_node(ledger, LEDGER_CONTEXTS, &node->children, parent, frame);
 }
 
-uint32_t intern_frame(struct ledger *ledger, uint32_t module, uint32_t offset)
-{
-    if (module == 0)
-        return 0;
-    return find_node(ledger, LEDGER_FRAMES, &ledger->view.header->frame_trie, module, offset);
-}
-
 static uint32_t add_text(struct ledger *ledger, const char *string, uint32_t length, uint32_t hash)
 {
     uint32_t index = ledger_append(ledger, LEDGER_TEXTS, 2 + length / sizeof(struct ledger_text));

@@ -48,20 +48,15 @@ static inline uint64_t size_class_floor(uint32_t size_class)
 
 enum { SITE_UNKNOWN = 1 }; /* takes the blocks whose stack found no room */
 
-/* A context, which is a node of the calling-context tree, or a frame. For a context, `parent` is
- * the caller's context and `key` a frame. For a frame, they are a module and the offset of the call
- * in it. Nodes are found through binary tries that branch on the hash of that pair, and are linked
- * in by compare-and-swap. */
+/* A context, which is a node of the calling-context tree. `parent` is the caller's context and
+ * `key` a frame. Nodes are found through binary tries that branch on the hash of that pair, and are
+ * linked in by compare-and-swap. */
 struct ledger_node {
     uint32_t parent;
     _Atomic uint32_t key;      /* written after the parent */
     _Atomic uint32_t children; /* of a context: the root of their trie */
     _Atomic uint32_t siblings[2];
 };
-
-/* Set in a frame's `parent` if the code has no unwind information. Its caller was then guessed from
- * the frame pointer, and true callers may be missing in between. */
-#define FRAME_GUESS (1U << 31)
 
 /* The roots of the calling-context tree, which say how the walk of a stack ended. Each is the index
  * of a context, and of its frame, which is not code. */

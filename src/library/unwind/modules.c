@@ -1,30 +1,8 @@
 #include "library/unwind/modules.h"
 
 #include "common/ledger/intern.h"
+#include "common/ledger/intern_code.h"
 #include "library/libc/image_file.h"
-
-static bool same_file(const struct ledger_module *a, const struct ledger_module *b)
-{
-    return a->path == b->path && a->stamp == b->stamp && a->code_end == b->code_end &&
-           memcmp(a->build_id, b->build_id, sizeof a->build_id) == 0;
-}
-
-static uint32_t add_to_ledger(struct ledger *ledger, const struct ledger_module *module,
-                              enum module_kind kind)
-{
-    uint32_t count = LOAD(&ledger->view.header->tables[LEDGER_MODULES].count);
-    for (uint32_t index = 1; kind == MODULE_LIBRARY && index < count; index++)
-        if (same_file(ledger_record(&ledger->view, LEDGER_MODULES, index), module))
-            return index;
-    uint32_t index = ledger_append(ledger, LEDGER_MODULES, 1);
-    if (index != 0) {
-        struct ledger_module *stored = ledger_record(&ledger->view, LEDGER_MODULES, index);
-        memcpy(stored, module, sizeof *stored);
-        RELEASE(&stored->kind, kind);
-        ledger_wake_dumper(ledger->view.header);
-    }
-    return index;
-}
 
 static const struct loaded_module *add_loaded(struct modules *modules, const struct link_map *map,
                                               uintptr_t bias)
@@ -38,9 +16,10 @@ static const struct loaded_module *add_loaded(struct modules *modules, const str
         image_file_describe(map, &module, path);
         module.path = intern_text(modules->ledger, path);
     } else {
-        module.code_end = (uint64_t)UINT32_MAX + 1;
+        module.code_end = MODULE_LAST_ADDRESS;
     }
-    uint32_t index = add_to_ledger(modules->ledger, &module, kind);
+    uint32_t index = intern_module(modules->ledger, &module, kind);
+    ledger_wake_dumper(modules->ledger->view.header);
     if (index == 0 || (kind == MODULE_LIBRARY && !modules->notify_on_free((uintptr_t)map)))
         return NULL;
     struct loaded_module *loaded = modules->spare;
@@ -86,16 +65,14 @@ static struct loaded_module find_reported(struct modules *modules, uintptr_t cal
         modules->generated != NULL ? generated_find(modules->generated, call, call + 1) : NULL;
     if (function != NULL &&
         (function->module == 0 || function->incarnation != modules->incarnation)) {
-        /* The function starts at offset 1, as 0 marks a frame that is not yet written. */
         struct ledger_module module = {.path = intern_text(modules->ledger, function->name),
-                                       .bias = function->start - 1,
-                                       .code_start = 1,
-                                       .code_end = 1 + (uint64_t)function->size};
-        function->module = add_to_ledger(modules->ledger, &module, MODULE_REPORTED);
+                                       .bias = function->start,
+                                       .code_end = function->size};
+        function->module = intern_module(modules->ledger, &module, MODULE_REPORTED);
         function->incarnation = modules->incarnation;
     }
     if (function != NULL)
-        found = (struct loaded_module){.bias = function->start - 1,
+        found = (struct loaded_module){.bias = function->start,
                                        .code_start = function->start,
                                        .code_end = function->start + function->size,
                                        .index = function->module};
@@ -114,17 +91,13 @@ enum code_kind modules_frame(struct modules *modules, uintptr_t return_address, 
     if (map == NULL && !os_readable(call - call % sizeof call))
         return CODE_NONE;
 
-    /* A frame keeps the low 32 bits of its offset, and 0 marks one that is not yet written. A call
-     * is longer than a byte, so the byte before will do. */
-    if ((uint32_t)(call - (map != NULL ? image_bias(map) : 0)) == 0)
-        call--;
     struct loaded_module module =
         map == NULL ? find_reported(modules, call) : (struct loaded_module){0};
     if (module.code_end == 0)
-        module = find(modules, map, map != NULL ? image_bias(map) : call >> 32 << 32);
+        module = find(modules, map, map != NULL ? image_bias(map) : 0);
     if (module.index != 0 && (call < module.code_start || call >= module.code_end))
         return CODE_NONE;
-    *frame = intern_frame(modules->ledger, module.index, (uint32_t)(call - module.bias));
+    *frame = intern_frame(modules->ledger, module.index, call - module.bias);
     if (*frame == 0) {
         *frame = ROOT_UNKNOWN;
         return CODE_UNRECORDED;
@@ -134,8 +107,9 @@ enum code_kind modules_frame(struct modules *modules, uintptr_t return_address, 
 
 uint32_t modules_mark_guess(struct modules *modules, uint32_t frame)
 {
-    const struct ledger_node *node = ledger_record(&modules->ledger->view, LEDGER_FRAMES, frame);
-    uint32_t marked = intern_frame(modules->ledger, node->parent | FRAME_GUESS, LOAD(&node->key));
+    const struct ledger_frame *plain = ledger_record(&modules->ledger->view, LEDGER_FRAMES, frame);
+    uint32_t marked =
+        intern_frame(modules->ledger, LOAD(&plain->module) | FRAME_GUESS, plain->address);
     return marked != 0 ? marked : ROOT_UNKNOWN;
 }
 
@@ -152,6 +126,10 @@ bool modules_forget(struct modules *modules, uintptr_t block, uintptr_t *start, 
         *link = gone->next;
         gone->next = modules->spare;
         modules->spare = gone;
+        struct ledger_module *module =
+            ledger_record(&modules->ledger->view, LEDGER_MODULES, gone->index);
+        atomic_fetch_sub(&module->loads, 1);
+        ledger_wake_dumper(modules->ledger->view.header);
     }
     lock_release(&modules->lock);
     return gone != NULL;
