@@ -46,7 +46,7 @@ int main(int argc, char **argv)
     ON("frame")((struct ledger_frame *)first_of(LEDGER_FRAMES))[context->key].address++;
     ON("counter") site->objects = 1;
     ON("temporaries") site->temporaries = site->objects + 1;
-    ON("site") cells[first].record |= (uint64_t)1 << 60;
+    ON("site") cells[first].record |= (uint64_t)1 << 56;
     ON("level") header->live_bytes.bytes *= 2;
     ON("history") header->journal = header->extent, header->journal_room = OS_PAGE;
     ON("history") return ftruncate(fd, (off_t)header->journal);

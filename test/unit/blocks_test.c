@@ -275,7 +275,6 @@ TEST(threads_that_share_buckets_agree_with_their_models)
 enum { MOVING_BLOCKS = 2000 };
 
 static _Atomic bool stop_moving;
-static _Atomic unsigned moves;
 
 /* Like realloc: every block is always live, at one of two addresses. */
 static void *move_blocks(void *argument)
@@ -292,7 +291,6 @@ static void *move_blocks(void *argument)
                        model->blocks[from], &(struct block){0});
         model->blocks[to] = model->blocks[from];
         model->blocks[from] = (struct block){0};
-        atomic_fetch_add(&moves, 1);
     }
     return NULL;
 }
@@ -308,9 +306,6 @@ TEST(a_walk_counts_each_block_once_while_a_thread_moves_them)
     assert_int_equal(pthread_create(&thread, NULL, move_blocks, &model), 0);
     for (int walks = 0; walks < 500; walks++) {
         assert_snapshot_is(model.fixture, expected);
-        /* No one move may span two walks. */
-        for (unsigned seen = atomic_load(&moves); atomic_load(&moves) == seen;)
-            os_sleep(1000);
     }
     STORE(&stop_moving, true);
     pthread_join(thread, NULL);

@@ -36,8 +36,8 @@ static bool is_valid_text(const struct reader *reader, uint32_t index)
 
 static char *check_header(struct audit *audit)
 {
-    static const char *const names[LEDGER_TABLES] = {"cells",  "sites",   "contexts",
-                                                     "frames", "modules", "texts"};
+    static const char *const names[LEDGER_TABLES] = {"cells",   "sites", "contexts", "frames",
+                                                     "modules", "texts", "runs",     "pins"};
     const struct reader *reader = audit->reader;
     const struct ledger_header *header = reader->view.header;
     if (header->checksum != ledger_checksum(header))
@@ -128,8 +128,9 @@ static char *check_cells(struct audit *audit)
     for (uint32_t index = 1; index < reader->counts[LEDGER_CELLS]; index++) {
         const struct ledger_cell *cell = reader_record(reader, LEDGER_CELLS, index);
         uint64_t address = LOAD(&cell->address);
-        bool used = address != 0 && (address & CELL_KIND) >> CELL_KIND_SHIFT != CELL_TOMBSTONE;
-        if (LOAD(&cell->next) >= reader->counts[LEDGER_CELLS])
+        bool used = address != 0;
+        if (used && !(address & CELL_DEAD) && cell_kind(address) != CELL_MAPPING &&
+            LOAD(&cell->next) >= reader->counts[LEDGER_CELLS])
             return memory_format("cell %" PRIu32 " links to one that does not exist", index);
         if (used && cell_site(LOAD(&cell->record)) >= reader->counts[LEDGER_SITES])
             return memory_format("cell %" PRIu32 " names a site that does not exist", index);
@@ -228,13 +229,13 @@ static char *unless_tolerated(struct audit *audit, uint32_t index, const char *d
 
 static char *check_free_lists(struct audit *audit)
 {
-    for (uint32_t group = BLOCKS_GROUP; group < audit->reader->counts[LEDGER_CELLS];
-         group += BLOCKS_GROUP) {
+    for (uint32_t group = GROUP_CELLS; group < audit->reader->counts[LEDGER_CELLS];
+         group += GROUP_CELLS) {
         const struct ledger_cell *first = ledger_record(&audit->reader->view, LEDGER_CELLS, group);
         uint64_t mask = LOAD(&first->record);
         if (LOAD(&first->address) != 0 || (mask & 1))
             return memory_format("cell %" PRIu32 ", which holds a free list, is in use", group);
-        for (uint32_t i = 1; i < BLOCKS_GROUP; i++)
+        for (uint32_t i = 1; i < GROUP_CELLS; i++)
             if ((mask >> i & 1) && is_live(cell_at(audit, group + i)))
                 return memory_format("cell %" PRIu32 " is live, but on a free list", group + i);
     }

@@ -2,7 +2,7 @@
 
 #include "common/base/sampling.h"
 
-enum { TABLE_PAGES = 512, LARGE_PAGES = 32, GROUP_CELLS = 64 };
+enum { TABLE_PAGES = 512, LARGE_PAGES = 32 };
 #define TABLE_SPAN (TABLE_PAGES * OS_PAGE)
 
 struct cell_copy {
@@ -136,7 +136,8 @@ void block_pages_count(struct block_pages *blocks, const struct reader *reader,
 {
     *blocks = (struct block_pages){.reader = reader, .areas = areas, .allocator = allocator};
     uint32_t count = reader->counts[LEDGER_CELLS];
-    for (uint32_t first = 0; first < count; first += GROUP_CELLS)
+    for (uint32_t first = 0; first < count;
+         first = reader_next_cell(reader, first + GROUP_CELLS - 1))
         add_group(blocks, first, MIN(first + GROUP_CELLS, count));
     ranges_merge(&blocks->mappings);
     ranges_merge(&blocks->large_blocks);

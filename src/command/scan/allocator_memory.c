@@ -15,7 +15,8 @@
 static void read_mappings(struct root_search *search, struct ranges *heaps, struct ranges *programs)
 {
     const struct reader *reader = search->reader;
-    for (uint32_t index = 1; index < reader->counts[LEDGER_CELLS]; index++) {
+    for (uint32_t index = 1; index < reader->counts[LEDGER_CELLS];
+         index = reader_next_cell(reader, index)) {
         const struct ledger_cell *cell = ledger_record(&reader->view, LEDGER_CELLS, index);
         uint64_t word = ACQUIRE(&cell->address);
         if ((word & CELL_DEAD) || (word & CELL_KIND) >> CELL_KIND_SHIFT != CELL_MAPPING)

@@ -8,38 +8,11 @@ struct overlap_search {
     struct pool_overlap *overlap;
     block_list pieces; /* the pools' blocks, by address; after nest_pieces only the outermost */
     uint64_t *sums;    /* for each piece, the total space of those before it */
-    block_list freed;  /* heap blocks that were freed during the snapshot */
 };
 
 static void collect_block(void *argument, const struct live_block *block)
 {
     *VECTOR_ADD((block_list *)argument) = *block;
-}
-
-struct freed_lookup {
-    struct map by_cell;
-    struct live_block *blocks;
-};
-
-static void restore_address(void *argument, const struct live_block *freed)
-{
-    struct freed_lookup *lookup = argument;
-    uint32_t index = map_find(&lookup->by_cell, freed->cell);
-    if (index != 0)
-        lookup->blocks[index - 1].address = freed->address;
-}
-
-/* A block that is freed during the snapshot reads as having no address, but the ledger keeps that
- * in a record of its own. */
-static void restore_addresses(struct reader *reader, block_list *list)
-{
-    struct freed_lookup lookup = {.blocks = list->at};
-    for (uint32_t i = 0; i < list->count; i++)
-        if (list->at[i].address == 0)
-            *map_slot(&lookup.by_cell, list->at[i].cell) = i + 1;
-    if (lookup.by_cell.count != 0)
-        reader_visit_tombstones(reader, restore_address, &lookup);
-    map_free(&lookup.by_cell);
 }
 
 static void add_overlap(struct pool_overlap *overlap, const struct live_block *block,
@@ -79,7 +52,7 @@ static void nest_pieces(struct overlap_search *search)
     search->sums = NEW(uint64_t, pieces->count + 1);
     for (size_t i = 0; i < pieces->count; i++) {
         struct live_block piece = pieces->at[i];
-        if (piece.address == 0 || piece.size == 0)
+        if (piece.size == 0)
             continue;
         while (open.count > 0 && end_of(&open.at[open.count - 1]) < end_of(&piece))
             open.count--;
@@ -98,10 +71,6 @@ static void nest_pieces(struct overlap_search *search)
 static void search_block(void *argument, const struct live_block *block)
 {
     struct overlap_search *search = argument;
-    if (block->address == 0) {
-        *VECTOR_ADD(&search->freed) = *block;
-        return;
-    }
     const struct live_block *pieces = search->pieces.at;
     size_t count = search->pieces.count;
     size_t first = SEARCH_FIRST(i, count, pieces[i].address >= block->address);
@@ -121,15 +90,9 @@ void pool_overlap_find(struct pool_overlap *overlap, struct reader *reader)
         return;
     memcpy(VECTOR_EXTEND(&search.pieces, overlap->of_pools.count), overlap->of_pools.at,
            overlap->of_pools.count * sizeof *search.pieces.at);
-    restore_addresses(reader, &search.pieces);
     nest_pieces(&search);
     reader_visit_blocks(reader, CELL_HEAP, search_block, &search);
-    restore_addresses(reader, &search.freed);
-    VECTOR_FOR_EACH (block, &search.freed)
-        if (block->address != 0)
-            search_block(&search, block);
     free(search.pieces.at);
-    free(search.freed.at);
     free(search.sums);
 }
 

@@ -16,7 +16,7 @@ struct pool_overlap {
     VECTOR(uint64_t) amounts;
 };
 
-/* Call it first in a snapshot, as it refreshes the reader. */
+/* Call it in a snapshot. */
 void pool_overlap_find(struct pool_overlap *overlap, struct reader *reader);
 
 /* The bytes of a block that inner blocks cover, weighted as its `space` is. When sampling, the

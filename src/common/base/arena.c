@@ -71,6 +71,15 @@ void arena_return_array(struct arena *arena, void *array, unsigned bits)
     lock_release(&arena->lock);
 }
 
+void arena_discard_array(struct arena *arena, void *array, unsigned bits)
+{
+    uintptr_t start = ROUND_UP((uintptr_t)array + sizeof(void *), OS_PAGE);
+    uintptr_t end = ((uintptr_t)array + ((size_t)1 << bits)) / OS_PAGE * OS_PAGE;
+    if (start < end)
+        OS_CALL(madvise, start, end - start, MADV_DONTNEED);
+    arena_return_array(arena, array, bits);
+}
+
 void arena_keep_on_fork(struct arena *arena, bool keep)
 {
     for (unsigned i = 0; i < arena->chunk_count; i++)

@@ -30,6 +30,9 @@ void *arena_take(struct arena *arena, size_t size);
 void *arena_take_array(struct arena *arena, unsigned bits);
 void arena_return_array(struct arena *arena, void *array, unsigned bits);
 
+/* Returns an array that will not be needed soon, and gives its pages back to the kernel. */
+void arena_discard_array(struct arena *arena, void *array, unsigned bits);
+
 /* Sets whether a forked child gets a copy of the memory instead of zeros. */
 void arena_keep_on_fork(struct arena *arena, bool keep);
 

@@ -2,21 +2,47 @@
 
 #include "common/base/os.h"
 
-enum { SPINS = 1000, YIELDS = 4, SLEEP_NANOSECONDS = 50000 };
+#include <linux/futex.h>
+
+/* Each spin lasts for about a microsecond. */
+enum { SPINS = 2000 };
+
+#define LONGEST_SLEEP (100 * MILLISECOND)
 
 const char *lock_single_threaded = "";
 
+static bool take_by_spinning(struct lock *lock)
+{
+    for (unsigned spins = 0; spins < SPINS; spins++)
+        if (!LOAD(&lock->held) && !atomic_exchange_explicit(&lock->held, 1, memory_order_acquire))
+            return true;
+    return false;
+}
+
+/* A release has no fence, which would make it as dear as taking the lock. So it may read
+ * `has_sleepers` a moment before its own store shows. The spin after setting that outlasts such a
+ * moment, and the limit on the sleep keeps a missed wake-up from being a hang.
+ *
+ * A release wakes one sleeper, which sets the word again for the others. Waking them all would only
+ * send them to the next lock whose holder is preempted. */
 void lock_wait(struct lock *lock)
 {
-    for (unsigned tries = 0;; tries++) {
-        if (!LOAD(&lock->held) && !atomic_exchange_explicit(&lock->held, 1, memory_order_acquire))
-            return;
-        /* Only a real sleep lets a holder of lower priority run. */
-        if (tries >= SPINS + YIELDS)
-            os_sleep(SLEEP_NANOSECONDS);
-        else if (tries >= SPINS)
-            OS_CALL(sched_yield);
+    if (take_by_spinning(lock))
+        return;
+    struct timespec limit = os_timespec(LONGEST_SLEEP);
+    for (;;) {
+        atomic_store(&lock->has_sleepers, 1);
+        if (take_by_spinning(lock))
+            break;
+        OS_CALL(futex, &lock->has_sleepers, FUTEX_WAIT_PRIVATE, 1, &limit);
     }
+    STORE(&lock->has_sleepers, 1);
+}
+
+void lock_wake(struct lock *lock)
+{
+    if (atomic_exchange(&lock->has_sleepers, 0))
+        OS_CALL(futex, &lock->has_sleepers, FUTEX_WAKE_PRIVATE, 1);
 }
 
 #if CHECKING

@@ -1,5 +1,6 @@
-/* A spin lock for short sections inside hooks. Zeroed memory is an unlocked lock. No lock is ever
- * inherited across a fork, as the child starts with fresh state. */
+/* A lock for short sections inside hooks. A waiter spins for a moment, and then sleeps until it is
+ * woken. Zeroed memory is an unlocked lock. No lock is ever inherited across a fork, as the child
+ * starts with fresh state. */
 #pragma once
 
 #include "common/base/assert.h"
@@ -7,15 +8,19 @@
 /* The lock order. A thread may only take a lock that ranks after all those it holds, and releases
  * them in reverse. A checking build asserts this, even while the process has a single thread. */
 enum lock_rank {
-    LOCK_START,      /* the start-up of a process */
-    LOCK_THREADS,    /* the list of threads */
-    LOCK_MODULES,    /* loaded modules and generated code */
-    LOCK_RULES,      /* the cache of unwind rules */
-    LOCK_LIVE_BYTES, /* the total of live bytes, and its peak */
-    LOCK_REGIONS,    /* the host's mappings */
-    LOCK_POOL,       /* one pool's blocks */
-    LOCK_SHARD,      /* one shard of the table of blocks */
-    LOCK_GROWTH,     /* the growth of the ledger's tables */
+    LOCK_START,        /* the start-up of a process */
+    LOCK_THREADS,      /* the list of threads */
+    LOCK_MODULES,      /* loaded modules and generated code */
+    LOCK_RULES,        /* the cache of unwind rules */
+    LOCK_LIVE_BYTES,   /* the total of live bytes, and its peak */
+    LOCK_REGIONS,      /* the host's mappings */
+    LOCK_POOL,         /* one pool's blocks */
+    LOCK_SWEEP,        /* retired cells, and the pins of forks */
+    LOCK_HOLES,        /* giving pages of cells back, and taking them again */
+    LOCK_SHARD,        /* one shard of the table of blocks */
+    LOCK_STACKS,       /* changes to contexts, and the recycling of sites */
+    LOCK_SHARED_SITES, /* one shard of the shared sites */
+    LOCK_GROWTH,       /* the growth of the ledger's tables */
     LOCK_ARENA,
     /* A signal handler that sets a tag, forks or exits takes these two while the hook that it
      * interrupted may hold any of the above. They are only taken with signals blocked. */
@@ -25,6 +30,7 @@ enum lock_rank {
 
 struct lock {
     _Atomic uint32_t held;
+    _Atomic uint32_t has_sleepers; /* a futex; 1 if the next release must wake one */
 };
 
 /* The library points this at glibc's __libc_single_threaded. Until then it reads 0. */
@@ -35,7 +41,9 @@ ALWAYS_INLINE bool lock_is_needless(void)
     return *lock_single_threaded;
 }
 
-void lock_wait(struct lock *lock);
+/* The slow paths of the inline functions below. */
+COLD void lock_wait(struct lock *lock);
+COLD void lock_wake(struct lock *lock);
 
 /* These three exist only in a checking build. Write ASSERT(lock_is_held(rank)) in a function whose
  * caller must hold a lock. */
@@ -54,9 +62,23 @@ ALWAYS_INLINE void lock_take(struct lock *lock, enum lock_rank rank)
         lock_wait(lock);
 }
 
+/* Takes the lock if that needs no wait. */
+ALWAYS_INLINE bool lock_try(struct lock *lock, enum lock_rank rank)
+{
+    bool taken =
+        lock_is_needless() ||
+        (!LOAD(&lock->held) && !atomic_exchange_explicit(&lock->held, 1, memory_order_acquire));
+    if (CHECKING && taken)
+        lock_check_take(rank);
+    return taken;
+}
+
 ALWAYS_INLINE void lock_release(struct lock *lock)
 {
     RELEASE(&lock->held, 0);
+    atomic_signal_fence(memory_order_seq_cst);
+    if (UNLIKELY(LOAD(&lock->has_sleepers)))
+        lock_wake(lock);
     if (CHECKING)
         lock_check_release();
 }

@@ -8,149 +8,22 @@ enum {
     /* With this many buckets, each grain of a region has its own. With more, grains get finer. */
     PERFECT_BUCKET_BITS = BLOCKS_REGION_BITS - GRAIN_BITS,
     BUCKET_SIZE_BITS = 2,
-    WORTH_REUSING = 8, /* a group with this many free cells goes on `free_groups` */
-    RETIRED_BATCH = 128,
+    SPARSE = 32,         /* buckets shrink once they could hold this many times their blocks */
+    SHRINK_SEARCH = 512, /* the most shards that one step looks at, and buckets that it empties */
+    SHRINK_BUCKETS = 32768,
+    REHASH_AHEAD = 16,
+    REFILL_RUNS = 32, /* the most runs that one call sweeps */
+    TIDY_RUNS = 2 * FREE_CELLS_TRIM,
 };
 
 bool blocks_init(struct blocks *blocks, struct ledger *ledger, struct arena *arena)
 {
     *blocks = (struct blocks){.ledger = ledger, .arena = arena};
     blocks->shards = arena_take(arena, sizeof *blocks->shards << BLOCKS_SHARD_BITS);
-    /* Skips to the first multiple of BLOCKS_GROUP, where the first group starts. */
-    return blocks->shards != NULL && ledger_append(ledger, LEDGER_CELLS, BLOCKS_GROUP - 1) != 0;
-}
-
-static uint64_t next_top(uint64_t top, uint32_t head)
-{
-    return ((top >> 32) + 1) << 32 | head;
-}
-
-static void push_cells(struct blocks *blocks, cell_stack *stack, uint32_t head, uint32_t tail)
-{
-    uint64_t top = LOAD(stack);
-    do
-        STORE(&blocks_cell(blocks, tail)->next, (uint32_t)top);
-    while (!atomic_compare_exchange_weak(stack, &top, next_top(top, head)));
-}
-
-static bool is_needed_by_snapshot(const struct blocks *blocks, const struct ledger_cell *cell)
-{
-    uint64_t address = ACQUIRE(&cell->address);
-    return (address & CELL_DEAD) && (blocks_epoch(blocks) & 1) &&
-           (uint32_t)address >= LOAD(&blocks->ledger->view.header->snapshot_start);
-}
-
-/* Returns 0 if the stack is empty, or if the running snapshot needs its top cell. */
-static uint32_t pop_cell(struct blocks *blocks, cell_stack *stack)
-{
-    for (uint64_t top = ACQUIRE(stack); (uint32_t)top != 0;) {
-        const struct ledger_cell *cell = blocks_cell(blocks, (uint32_t)top);
-        if (is_needed_by_snapshot(blocks, cell))
-            break;
-        if (atomic_compare_exchange_weak(stack, &top, next_top(top, LOAD(&cell->next))))
-            return (uint32_t)top;
-    }
-    return 0;
-}
-
-/* Marks a cell as free in its group. A group is never on the stack twice: only the call that makes
- * it worth reusing pushes it, and only the thread that pops it clears its mask. */
-void blocks_return(struct blocks *blocks, uint32_t index)
-{
-    uint32_t group = index - index % BLOCKS_GROUP;
-    _Atomic uint64_t *mask = &blocks_cell(blocks, group)->record;
-    uint64_t bit = (uint64_t)1 << index % BLOCKS_GROUP;
-    uint64_t before = LOAD(mask);
-    if (lock_is_needless())
-        STORE(mask, before + bit);
-    else
-        before = atomic_fetch_add(mask, bit);
-    ASSERT(index != group && !(before & bit));
-    if (__builtin_popcountll(before) == WORTH_REUSING - 1)
-        push_cells(blocks, &blocks->free_groups, group, group);
-}
-
-/* Frees some cells that were retired during snapshots which are now over. */
-static bool free_retired_batch(struct blocks *blocks, struct retired_cells *retired)
-{
-    unsigned count = 0;
-    for (uint32_t index; count < RETIRED_BATCH && (index = pop_cell(blocks, &retired->stack)) != 0;
-         count++)
-        blocks_return(blocks, index);
-    if (count > 0)
-        atomic_fetch_sub(&retired->count, count);
-    return count > 0;
-}
-
-bool blocks_refill(struct blocks *blocks, struct cell_cache *cache)
-{
-    do
-        cache->group = pop_cell(blocks, &blocks->free_groups);
-    while (cache->group == 0 && (free_retired_batch(blocks, &blocks->retired[0]) ||
-                                 free_retired_batch(blocks, &blocks->retired[1])));
-    if (cache->group != 0)
-        cache->group_mask = atomic_exchange(&blocks_cell(blocks, cache->group)->record, 0);
-    else if ((cache->group = ledger_append(blocks->ledger, LEDGER_CELLS, BLOCKS_GROUP)) != 0)
-        cache->group_mask = ~(uint64_t)1;
-    return cache->group != 0;
-}
-
-/* All the cells that one snapshot retires go on one stack, the smaller, and hold back those below
- * them. The table then grows only once the larger is used up, so the two never hold more than twice
- * the cells that are live. */
-static struct retired_cells *choose_retired(struct blocks *blocks)
-{
-    for (size_t i = 0; i < COUNT_OF(blocks->retired); i++) {
-        uint32_t top = (uint32_t)ACQUIRE(&blocks->retired[i].stack);
-        if (top != 0 && is_needed_by_snapshot(blocks, blocks_cell(blocks, top)))
-            return &blocks->retired[i];
-    }
-    return &blocks->retired[LOAD(&blocks->retired[1].count) < LOAD(&blocks->retired[0].count)];
-}
-
-static void add_retired(struct blocks *blocks, struct cell_cache *cache, uint32_t index,
-                        uint64_t address)
-{
-    struct ledger_cell *cell = blocks_cell(blocks, index);
-    RELEASE(&cell->address, CELL_DEAD | address);
-    STORE(&cell->next, cache->retired_head);
-    cache->retired_head = index;
-    if (cache->retired_count++ == 0)
-        cache->retired_tail = index;
-    if (cache->retired_count == RETIRED_BATCH) {
-        struct retired_cells *retired = choose_retired(blocks);
-        atomic_fetch_add(&retired->count, RETIRED_BATCH);
-        push_cells(blocks, &retired->stack, cache->retired_head, cache->retired_tail);
-        cache->retired_count = 0;
-    }
-}
-
-void blocks_retire(struct blocks *blocks, struct cell_cache *cache, uint32_t index, uint32_t epoch)
-{
-    ASSERT(epoch & 1);
-    uint64_t address = LOAD(&blocks_cell(blocks, index)->address);
-    /* The reader needs a block's address to find the pools that lie in it, and a retired cell loses
-     * its address. So a second cell keeps that. */
-    uint32_t tombstone =
-        LOAD(&blocks->ledger->view.header->has_pools) ? blocks_take(blocks, cache) : 0;
-    if (tombstone != 0) {
-        STORE(&blocks_cell(blocks, tombstone)->birth, index);
-        STORE(&blocks_cell(blocks, tombstone)->record, address & CELL_ADDRESS);
-        add_retired(blocks, cache, tombstone, (uint64_t)CELL_TOMBSTONE << CELL_KIND_SHIFT | epoch);
-    }
-    add_retired(blocks, cache, index, (address & (CELL_SIZE_HIGH | CELL_KIND)) | epoch);
-}
-
-/* The new cell is written first, as taking it can be slow, and a host that is killed meanwhile
- * would otherwise leave neither block in its ledger. */
-uint32_t blocks_retire_and_write(struct blocks *blocks, struct cell_cache *cache, uint32_t old,
-                                 uint32_t epoch, uintptr_t address, struct block block)
-{
-    uint32_t index = blocks_take(blocks, cache);
-    if (index != 0)
-        blocks_write(blocks, index, epoch, address, block);
-    blocks_retire(blocks, cache, old, epoch);
-    return index;
+    if (blocks->shards == NULL || !free_cells_init(&blocks->free, ledger))
+        return false;
+    retired_cells_init(&blocks->retired, &blocks->free, arena);
+    return true;
 }
 
 static uint32_t capacity_of(unsigned bits)
@@ -163,6 +36,8 @@ static uint32_t rehash(struct blocks *blocks, struct blocks_shard *shard, _Atomi
 {
     uint32_t count = 0;
     for (size_t i = 0; i < old_count; i++) {
+        if (i + REHASH_AHEAD < old_count && LOAD(&old[i + REHASH_AHEAD]) != 0)
+            __builtin_prefetch(blocks_cell(blocks, LOAD(&old[i + REHASH_AHEAD])), 1);
         for (uint32_t index = LOAD(&old[i]), next; index != 0; index = next, count++) {
             struct ledger_cell *cell = blocks_cell(blocks, index);
             _Atomic uint32_t *bucket = blocks_bucket_of(shard, LOAD(&cell->address) & CELL_ADDRESS);
@@ -174,35 +49,216 @@ static uint32_t rehash(struct blocks *blocks, struct blocks_shard *shard, _Atomi
     return count;
 }
 
-bool blocks_grow(struct blocks *blocks, struct blocks_shard *shard)
+static unsigned next_bits(unsigned bits)
 {
-    ASSERT(lock_is_held(LOCK_SHARD) && shard->room == 0);
+    return bits + (bits < SMALL_BUCKET_BITS ? 2 : 1);
+}
+
+/* The caller returns the old buckets. */
+static bool resize(struct blocks *blocks, struct blocks_shard *shard, unsigned bits)
+{
+    ASSERT(lock_is_held(LOCK_SHARD));
     _Atomic uint32_t *old = shard->buckets;
-    unsigned old_bits = shard->bits;
-    unsigned bits =
-        old == NULL ? FIRST_BUCKET_BITS : old_bits + (old_bits < SMALL_BUCKET_BITS ? 2 : 1);
+    size_t old_count = old != NULL ? (size_t)1 << shard->bits : 0;
     _Atomic uint32_t *buckets = arena_take_array(blocks->arena, bits + BUCKET_SIZE_BITS);
-    if (buckets == NULL) {
-        /* Longer chains are slower, but lose nothing. */
-        shard->room = old != NULL ? capacity_of(old_bits) : 0;
-        return old != NULL;
-    }
+    if (buckets == NULL)
+        return false;
     shard->buckets = buckets;
     shard->bits = bits;
     shard->mask = (1U << bits) - 1;
     shard->grain_bits =
         (uint32_t)MAX(MIN(BLOCKS_REGION_BITS - (int)bits, GRAIN_BITS), FINEST_GRAIN_BITS);
-    uint32_t count = 0;
-    if (old != NULL) {
-        count = rehash(blocks, shard, old, (size_t)1 << old_bits);
-        arena_return_array(blocks->arena, (void *)old, old_bits + BUCKET_SIZE_BITS);
-    }
+    uint32_t count = rehash(blocks, shard, old, old_count);
     shard->room = count < capacity_of(bits) ? capacity_of(bits) - count : 1;
     return true;
 }
 
+bool blocks_grow(struct blocks *blocks, struct blocks_shard *shard)
+{
+    ASSERT(shard->room == 0);
+    void *old = (void *)shard->buckets;
+    unsigned old_bits = shard->bits;
+    if (old == NULL)
+        return resize(blocks, shard, FIRST_BUCKET_BITS);
+    if (resize(blocks, shard, next_bits(old_bits)))
+        arena_return_array(blocks->arena, old, old_bits + BUCKET_SIZE_BITS);
+    else
+        shard->room = capacity_of(old_bits); /* Longer chains are slower, but lose nothing. */
+    return true;
+}
+
+/* Returns how many buckets it has given back. */
+static uint32_t shrink_if_sparse(struct blocks *blocks, struct blocks_shard *shard)
+{
+    if (!lock_try(&shard->lock, LOCK_SHARD))
+        return 0;
+    void *old = (void *)shard->buckets;
+    unsigned old_bits = shard->bits;
+    uint32_t count = capacity_of(old_bits) - MIN(shard->room, capacity_of(old_bits));
+    bool shrinks = old_bits >= SMALL_BUCKET_BITS && count < capacity_of(old_bits) / SPARSE;
+    unsigned bits = FIRST_BUCKET_BITS;
+    while (shrinks && capacity_of(bits) < 2 * count)
+        bits = next_bits(bits);
+    shrinks = shrinks && resize(blocks, shard, bits);
+    lock_release(&shard->lock);
+    if (shrinks)
+        arena_discard_array(blocks->arena, old, old_bits + BUCKET_SIZE_BITS);
+    return shrinks ? 1U << old_bits : 0;
+}
+
+/* A surplus of cells is also the sign to look for empty shards, which so costs `free` nothing. */
+static void give_back_surplus(struct blocks *blocks)
+{
+    if (!free_cells_have_surplus(&blocks->free) || !lock_try(&blocks->free.lock, LOCK_HOLES))
+        return;
+    free_cells_trim(&blocks->free);
+    for (uint32_t seen = 0, emptied = 0; seen < SHRINK_SEARCH && emptied < SHRINK_BUCKETS; seen++)
+        emptied += shrink_if_sparse(
+            blocks, &blocks->shards[blocks->shrink_cursor++ % (1U << BLOCKS_SHARD_BITS)]);
+    lock_release(&blocks->free.lock);
+}
+
+void blocks_return(struct blocks *blocks, uint32_t index)
+{
+    retired_cells_note_change(&blocks->retired);
+    struct cell_batch batch = {index - index % GROUP_CELLS, (uint64_t)1 << index % GROUP_CELLS};
+    if (free_cells_return(&blocks->free, batch))
+        give_back_surplus(blocks);
+}
+
+bool blocks_refill(struct blocks *blocks, struct cell_cache *cache)
+{
+    retired_cells_note_change(&blocks->retired);
+    cache->batch = free_cells_reuse(&blocks->free);
+    if (cache->batch.mask == 0 && retired_cells_may_sweep(&blocks->retired)) {
+        lock_take(&blocks->retired.lock, LOCK_SWEEP);
+        bool is_due = true;
+        for (unsigned runs = 0; is_due && cache->batch.mask == 0 && runs < REFILL_RUNS; runs++) {
+            is_due = retired_cells_sweep(&blocks->retired, 1, blocks->count_holder);
+            cache->batch = free_cells_reuse(&blocks->free);
+        }
+        lock_release(&blocks->retired.lock);
+    }
+    if (cache->batch.mask == 0)
+        cache->batch = free_cells_append(&blocks->free);
+    return cache->batch.mask != 0;
+}
+
+bool blocks_tidy(struct blocks *blocks)
+{
+    bool is_due = retired_cells_may_sweep(&blocks->retired);
+    if (is_due && lock_try(&blocks->retired.lock, LOCK_SWEEP)) {
+        is_due = retired_cells_sweep(&blocks->retired, TIDY_RUNS, blocks->count_holder);
+        lock_release(&blocks->retired.lock);
+    } else {
+        is_due = false; /* A thread that holds the lock goes on by itself. */
+    }
+    for (unsigned runs = 0; runs < TIDY_RUNS; runs += FREE_CELLS_TRIM)
+        give_back_surplus(blocks);
+    return is_due || free_cells_have_surplus(&blocks->free);
+}
+
+struct pin blocks_pin(struct blocks *blocks, const struct cell_cache *cache)
+{
+    return retired_cells_pin(
+        &blocks->retired, cache->recent_count + (uint32_t)__builtin_popcountll(cache->batch.mask));
+}
+
+void blocks_unpin(struct blocks *blocks, struct pin pin)
+{
+    const struct ledger_view *view = &blocks->ledger->view;
+    if (pin.epoch != 0)
+        pins_release(view->header, ledger_record(view, LEDGER_PINS, pin.slot), pin);
+}
+
+void blocks_move_pin(struct blocks *blocks, struct pin pin)
+{
+    lock_take(&blocks->retired.lock, LOCK_SWEEP);
+    pins_move_newest(&blocks->retired.pins, pin);
+    lock_release(&blocks->retired.lock);
+}
+
+static void mark_dead(const struct blocks *blocks, struct ledger_cell *cell, uint32_t epoch)
+{
+    uint32_t site = cell_site_word(LOAD(&cell->record));
+    if (site >> CELL_SITE_BITS != 0)
+        blocks->count_holder(site, 1);
+    RELEASE(&cell->next, epoch);
+    RELEASE(&cell->address, LOAD(&cell->address) | CELL_DEAD);
+}
+
+void blocks_retire(struct blocks *blocks, struct cell_cache *cache, uint32_t index)
+{
+    mark_dead(blocks, blocks_cell(blocks, index), blocks_epoch(blocks));
+    retired_cells_add(&blocks->retired, index, &cache->retired_count);
+}
+
+/* If all slots are taken, their threads have been preempted, and a sleep lets them run. If that
+ * does not help, the host has written over the header, and must not hang for it. */
+static struct ledger_exchange *claim_exchange(struct ledger_header *header, uint64_t word,
+                                              struct ledger_exchange *fallback)
+{
+    enum { MAX_SLEEPS = 100 };
+    for (uint32_t tries = 1; tries <= MAX_SLEEPS * LEDGER_EXCHANGES; tries++) {
+        struct ledger_exchange *slot = &header->exchanges[(word + tries) % LEDGER_EXCHANGES];
+        uint64_t found = LOAD(&slot->word);
+        if ((found & ~EXCHANGE_DISTURBED) == 0 &&
+            atomic_compare_exchange_strong(&slot->word, &found, word))
+            return slot;
+        if (tries % LEDGER_EXCHANGES == 0)
+            os_sleep(MILLISECOND);
+    }
+    return fallback;
+}
+
+void blocks_exchange(struct blocks *blocks, struct cell_cache *cache, uint32_t old, size_t count,
+                     const uint32_t *cells, const struct block *contents)
+{
+    ASSERT(count == 1 || count == 2);
+    struct ledger_header *header = blocks->ledger->view.header;
+    uint64_t word = (uint64_t)cells[0] << 32 | old;
+    struct ledger_exchange fallback = {.word = word};
+    struct ledger_exchange *slot = claim_exchange(header, word, &fallback);
+    if (count == 2)
+        atomic_store(&slot->second, cells[1]);
+    uint32_t epoch;
+    for (;; atomic_store(&slot->word, word)) {
+        epoch = atomic_load(&header->epoch);
+        for (size_t i = 0; i < count; i++)
+            blocks_write(blocks, cells[i], epoch, contents[i].address, contents[i]);
+        if (atomic_compare_exchange_strong(&slot->word, &(uint64_t){word},
+                                           word | EXCHANGE_COMMITTED))
+            break;
+    }
+    struct ledger_cell *cell = blocks_cell(blocks, old);
+    bool is_shown = pins_show(header, cell);
+    if (is_shown)
+        mark_dead(blocks, cell, epoch);
+    else
+        RELEASE(&cell->address, 0);
+    RELEASE(&slot->second, 0);
+    /* Readers may pass over the old cell until here, so only now may it be reused. */
+    RELEASE(&slot->word, 0);
+    if (is_shown)
+        retired_cells_add(&blocks->retired, old, &cache->retired_count);
+    else
+        blocks_recycle(blocks, cache, old);
+}
+
+uint32_t blocks_move(struct blocks *blocks, struct cell_cache *cache, uint32_t old,
+                     struct block block)
+{
+    uint32_t index = blocks_take(blocks, cache);
+    if (index != 0)
+        blocks_exchange(blocks, cache, old, 1, &index, &block);
+    else
+        blocks_release(blocks, cache, old);
+    return index;
+}
+
 enum blocks_outcome blocks_flag(struct blocks *blocks, struct cell_cache *cache, uintptr_t address)
 {
+    retired_cells_note_change(&blocks->retired);
     struct block overwritten;
     uint32_t index = blocks_detach(blocks, address);
     if (index == 0)
@@ -234,7 +290,7 @@ void blocks_flag_around(struct blocks *blocks, uintptr_t address)
         if (flag_if_reaching(blocks, address - back, address))
             return;
     uint32_t count = ACQUIRE(&blocks->ledger->view.header->tables[LEDGER_CELLS].count);
-    for (uint32_t index = 1; index < count; index++) {
+    for (uint32_t index = 1; index < count; index = blocks_next_cell(blocks, index)) {
         uint64_t bits = ACQUIRE(&blocks_cell(blocks, index)->address);
         struct block block = blocks_read(blocks, index);
         if (bits != 0 && !(bits & (CELL_DEAD | CELL_KIND)) && address - block.address < block.size)

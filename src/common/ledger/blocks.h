@@ -4,19 +4,17 @@
  * shard, which has its own lock and buckets, so threads rarely meet and growth comes in small
  * steps. The buckets are private to the host, as a reader only walks the cells.
  *
- * A snapshot needs no lock. It skips cells that are born after it began. A cell that is freed while
- * the snapshot needs it is retired: it stays readable, and is reused only once the snapshot is
- * over. A thread that stalls in one change from one snapshot into the next can make the second miss
- * that block. */
+ * A reader needs no lock. It skips cells that are born after its pin (see pins.h). A cell that is
+ * freed while a pin shows it is retired: it stays readable, and is reused only once the pin has
+ * ended. A call that is under way when a pin is made may count as before it or as after it, but
+ * never as half of each: see struct ledger_exchange. */
 #pragma once
 
-#include "common/base/arena.h"
-#include "common/ledger/ledger.h"
+#include "common/ledger/retired_cells.h"
 
 enum {
     BLOCKS_REGION_BITS = 20,
     BLOCKS_SHARD_BITS = 12,
-    BLOCKS_GROUP = 64,
     BLOCKS_RECENT = 32,
 };
 
@@ -29,45 +27,30 @@ struct blocks_shard {
     _Atomic uint32_t *buckets;
 };
 
-/* A lock-free stack of cells: the top cell's index, and above it a counter against the ABA
- * problem. */
-typedef _Atomic uint64_t cell_stack;
-
-/* Cells are popped from the top, so one that a snapshot still needs holds back all below it. */
-struct retired_cells {
-    cell_stack stack;
-    _Atomic uint32_t count; /* never less than the cells in the stack */
-};
-
 struct blocks {
     struct ledger *ledger;
     struct arena *arena;
     struct blocks_shard *shards;
-    alignas(CACHE_LINE) cell_stack free_groups; /* the first cells of groups worth reusing */
-    struct retired_cells retired[2];            /* see choose_retired */
+    holder_counter *count_holder; /* needed once there are shared sites */
+    struct free_cells free;
+    struct retired_cells retired;
+    uint32_t shrink_cursor; /* the next shard to look at; under LOCK_HOLES */
 };
 
-/* One thread's cache of free cells. Zeroed memory is an empty cache.
- *
- * It keeps the few cells that were freed last. Any other goes back to its group of BLOCKS_GROUP
- * neighbours, whose first cell holds a mask of the free ones. Blocks allocated together then get
- * cells that lie together. As they tend to be freed together too, that saves a cache miss on
- * each. */
+/* One thread's cache of free cells. Zeroed memory is an empty cache. It keeps the few cells that
+ * were freed last, and any other goes back to its group. */
 struct cell_cache {
     uint32_t recent_count;
-    uint32_t group; /* the group that new cells come from, and its free cells */
-    uint64_t group_mask;
-    uint32_t retired_head; /* a batch of retired cells, to be pushed together */
-    uint32_t retired_tail;
     uint32_t retired_count;
+    struct cell_batch batch; /* where new cells come from */
     uint32_t recent[BLOCKS_RECENT];
 };
 
 struct block {
     uint64_t size;
-    uint32_t site;  /* 0: the block is in no profile, and is only here for its flag */
+    uint32_t site;  /* a site word; 0: the block is in no profile, and is only here for its flag */
     bool flagged;   /* see CELL_FLAGGED */
-    uint32_t birth; /* these two are set by reads, and ignored by writes */
+    uint32_t birth; /* these two are set by reads, and ignored by blocks_write */
     uintptr_t address;
 };
 
@@ -82,17 +65,41 @@ enum blocks_outcome blocks_flag(struct blocks *blocks, struct cell_cache *cache,
  * cells unless the address is near the start of a block. */
 void blocks_flag_around(struct blocks *blocks, uintptr_t address);
 
+/* Pins the present for a child that the calling thread is about to fork. The pin has epoch 0 if it
+ * is refused. Forks with no change in between share a pin, which each must release once: by
+ * reader_release_pin, or by blocks_unpin if the fork fails. */
+struct pin blocks_pin(struct blocks *blocks, const struct cell_cache *cache);
+void blocks_unpin(struct blocks *blocks, struct pin pin);
+
+/* Has a pin show the present from now on, if it is the newest and has one holder. */
+void blocks_move_pin(struct blocks *blocks, struct pin pin);
+
+/* Frees retired cells and gives memory back, for a bounded time. Returns whether work is left. */
+bool blocks_tidy(struct blocks *blocks);
+
+/* Writes up to two blocks into `cells`, which come from blocks_take, and releases the detached cell
+ * `old`, as one change. Their addresses may have CELL_KIND bits set. */
+void blocks_exchange(struct blocks *blocks, struct cell_cache *cache, uint32_t old, size_t count,
+                     const uint32_t *cells, const struct block *contents);
+
 /* The slow paths of the inline functions below. They are not for other callers. */
 bool blocks_refill(struct blocks *blocks, struct cell_cache *cache);
 void blocks_return(struct blocks *blocks, uint32_t index);
-void blocks_retire(struct blocks *blocks, struct cell_cache *cache, uint32_t index, uint32_t epoch);
-uint32_t blocks_retire_and_write(struct blocks *blocks, struct cell_cache *cache, uint32_t old,
-                                 uint32_t epoch, uintptr_t address, struct block block);
+void blocks_retire(struct blocks *blocks, struct cell_cache *cache, uint32_t index);
+uint32_t blocks_move(struct blocks *blocks, struct cell_cache *cache, uint32_t old,
+                     struct block block);
 bool blocks_grow(struct blocks *blocks, struct blocks_shard *shard);
 
 ALWAYS_INLINE struct ledger_cell *blocks_cell(const struct blocks *blocks, uint32_t index)
 {
     return ledger_record(&blocks->ledger->view, LEDGER_CELLS, index);
+}
+
+/* For a pass over all the cells: see ledger_next_cell. */
+ALWAYS_INLINE uint32_t blocks_next_cell(const struct blocks *blocks, uint32_t index)
+{
+    const struct ledger_view *view = &blocks->ledger->view;
+    return ledger_next_cell(view, ACQUIRE(&view->header->tables[LEDGER_RUNS].count), index);
 }
 
 ALWAYS_INLINE uint32_t blocks_epoch(const struct blocks *blocks)
@@ -144,8 +151,8 @@ ALWAYS_INLINE struct block blocks_read(const struct blocks *blocks, uint32_t ind
     const struct ledger_cell *cell = blocks_cell(blocks, index);
     uint64_t address = LOAD(&cell->address);
     uint64_t record = LOAD(&cell->record);
-    return (struct block){cell_size(address, record), cell_site(record), address & CELL_FLAGGED,
-                          LOAD(&cell->birth), address & CELL_ADDRESS};
+    return (struct block){cell_size(address, record), cell_site_word(record),
+                          address & CELL_FLAGGED, LOAD(&cell->birth), address & CELL_ADDRESS};
 }
 
 /* Takes a block out of the hash table, so that another thread may be given its address, while
@@ -163,33 +170,26 @@ ALWAYS_INLINE uint32_t blocks_detach(struct blocks *blocks, uintptr_t address)
     return index;
 }
 
-ALWAYS_INLINE bool blocks_in_snapshot(const struct blocks *blocks, const struct ledger_cell *cell,
-                                      uint32_t epoch)
+/* Caches a cell whose address is 0. */
+ALWAYS_INLINE void blocks_recycle(struct blocks *blocks, struct cell_cache *cache, uint32_t index)
 {
-    return UNLIKELY(epoch & 1) &&
-           LOAD(&cell->birth) < LOAD(&blocks->ledger->view.header->snapshot_start);
-}
-
-ALWAYS_INLINE void blocks_release_in(struct blocks *blocks, struct cell_cache *cache,
-                                     uint32_t index, uint32_t epoch)
-{
-    struct ledger_cell *cell = blocks_cell(blocks, index);
-    ASSERT(index % BLOCKS_GROUP != 0 && !(LOAD(&cell->address) & CELL_DEAD));
-    if (blocks_in_snapshot(blocks, cell, epoch)) {
-        blocks_retire(blocks, cache, index, epoch);
-        return;
-    }
-    STORE(&cell->address, 0);
     if (cache->recent_count < BLOCKS_RECENT)
         cache->recent[cache->recent_count++] = index;
     else
         blocks_return(blocks, index);
 }
 
-/* Frees the cell of a detached block, or retires it if a snapshot needs it. */
+/* Frees the cell of a detached block, or retires it if a pin shows it. */
 ALWAYS_INLINE void blocks_release(struct blocks *blocks, struct cell_cache *cache, uint32_t index)
 {
-    blocks_release_in(blocks, cache, index, blocks_epoch(blocks));
+    struct ledger_cell *cell = blocks_cell(blocks, index);
+    ASSERT(index % GROUP_CELLS != 0 && !(LOAD(&cell->address) & CELL_DEAD));
+    if (pins_show(blocks->ledger->view.header, cell)) {
+        blocks_retire(blocks, cache, index);
+        return;
+    }
+    STORE(&cell->address, 0);
+    blocks_recycle(blocks, cache, index);
 }
 
 /* A free cell, or 0. */
@@ -197,10 +197,10 @@ ALWAYS_INLINE uint32_t blocks_take(struct blocks *blocks, struct cell_cache *cac
 {
     if (cache->recent_count > 0)
         return cache->recent[--cache->recent_count];
-    if (UNLIKELY(cache->group_mask == 0) && !blocks_refill(blocks, cache))
+    if (UNLIKELY(cache->batch.mask == 0) && !blocks_refill(blocks, cache))
         return 0;
-    uint32_t index = cache->group + (uint32_t)__builtin_ctzll(cache->group_mask);
-    cache->group_mask &= cache->group_mask - 1;
+    uint32_t index = cache->batch.group + (uint32_t)__builtin_ctzll(cache->batch.mask);
+    cache->batch.mask &= cache->batch.mask - 1;
     return index;
 }
 
@@ -230,32 +230,49 @@ ALWAYS_INLINE enum blocks_outcome blocks_attach(struct blocks *blocks, struct ce
     return BLOCKS_OVERWROTE;
 }
 
-/* Fills in a cell, which publishes it to readers. `address` may have CELL_KIND bits set. */
+/* Fills in a cell, which publishes it to readers. `address` may have CELL_KIND bits set. Read the
+ * epoch only after taking the cell, so that the births of a cell never go back. */
 ALWAYS_INLINE void blocks_write(struct blocks *blocks, uint32_t index, uint32_t epoch,
                                 uint64_t address, struct block block)
 {
     struct ledger_cell *cell = blocks_cell(blocks, index);
-    ASSERT(index % BLOCKS_GROUP != 0 && !(address & CELL_DEAD));
+    ASSERT(index % GROUP_CELLS != 0 && !(address & CELL_DEAD));
     STORE(&cell->birth, epoch);
     RELEASE(&cell->record, (uint64_t)block.site << 32 | (uint32_t)block.size);
     RELEASE(&cell->address, address | (block.size >> 32 << CELL_ADDRESS_BITS & CELL_SIZE_HIGH) |
                                 (block.flagged ? CELL_FLAGGED : 0));
 }
 
-/* Records a new block in place of the detached cell `index`, or of nothing if that is 0. A snapshot
+/* Writes over a detached cell, unless readers need it, or could get a wrong size from the old
+ * address word and the new record. */
+ALWAYS_INLINE bool blocks_overwrite(struct blocks *blocks, uint32_t index, uintptr_t address,
+                                    struct block block)
+{
+    const struct ledger_cell *cell = blocks_cell(blocks, index);
+    uint32_t epoch = blocks_epoch(blocks);
+    if (pins_show(blocks->ledger->view.header, cell) ||
+        UNLIKELY((LOAD(&cell->address) & CELL_SIZE_HIGH) | block.size >> 32))
+        return false;
+    blocks_write(blocks, index, epoch, address, block);
+    return true;
+}
+
+/* Records a new block in place of the detached cell `index`, or of nothing if that is 0. A reader
  * sees exactly one of the two, which is what realloc needs. */
 ALWAYS_INLINE enum blocks_outcome blocks_replace(struct blocks *blocks, struct cell_cache *cache,
                                                  uint32_t index, uintptr_t address,
                                                  struct block block, struct block *overwritten)
 {
-    uint32_t epoch = blocks_epoch(blocks);
-    if (index != 0 && blocks_in_snapshot(blocks, blocks_cell(blocks, index), epoch))
-        index = blocks_retire_and_write(blocks, cache, index, epoch, address, block);
-    else if (index != 0 || LIKELY((index = blocks_take(blocks, cache)) != 0))
-        blocks_write(blocks, index, epoch, address, block);
-    if (UNLIKELY(index == 0))
-        return BLOCKS_FULL;
-    return blocks_attach(blocks, cache, index, address, overwritten);
+    if (index == 0) {
+        if (LIKELY((index = blocks_take(blocks, cache)) != 0))
+            blocks_write(blocks, index, blocks_epoch(blocks), address, block);
+    } else if (!blocks_overwrite(blocks, index, address, block)) {
+        index = blocks_move(blocks, cache, index,
+                            (struct block){block.size, block.site, block.flagged, 0, address});
+    }
+    if (LIKELY(index != 0))
+        return blocks_attach(blocks, cache, index, address, overwritten);
+    return BLOCKS_FULL;
 }
 
 /* `address` is not 0, and fits in CELL_ADDRESS. */

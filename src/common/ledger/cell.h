@@ -3,12 +3,14 @@
 
 #include "common/base/compiler.h"
 
+#include <stdalign.h>
+
 /* The record of one live block. It is written birth first and address last, and read in the
  * opposite order, so that a reader needs no lock. */
 struct ledger_cell {
     _Atomic uint64_t address; /* 0: free. Otherwise see CELL_*. */
-    _Atomic uint64_t record;  /* the site in the high half; the size's low 32 bits below */
-    _Atomic uint32_t next;    /* in its hash chain, or in a stack of unused cells */
+    _Atomic uint64_t record;  /* the site word in the high half; the size's low 32 bits below */
+    _Atomic uint32_t next;    /* in its hash chain; with CELL_DEAD, the epoch of the free */
     _Atomic uint32_t birth;   /* the epoch in which the block was allocated */
 };
 
@@ -20,23 +22,90 @@ struct ledger_cell {
 /* On a heap cell: the block is a root for scans. The program has asked for that, or else it is the
  * loader's record of a module, and freeing it unloads that. */
 #define CELL_FLAGGED ((uint64_t)1 << 62)
-/* The block was freed during a snapshot. The epoch of the free replaces its address. */
+/* The block has been freed, and its cell is retired: it stays for the pins that show it. */
 #define CELL_DEAD ((uint64_t)1 << 63)
+
+/* A site word holds the site's index in its low bits. If any bit above is set, the site is shared,
+ * and counts the cells that refer to it. */
+enum { CELL_SITE_BITS = 26 };
 
 /* Only heap cells are in the hash table of blocks.h. Mappings count in no site's counters. */
 enum cell_kind {
     CELL_HEAP,
     CELL_MAPPING,
     CELL_POOL,
-    CELL_TOMBSTONE, /* always dead: `record` is the former address of the dead cell `birth` */
+    CELL_INHERITED_FREE, /* the free of a block that an ancestor allocated */
+    CELL_KINDS,
 };
+
+static inline enum cell_kind cell_kind(uint64_t address)
+{
+    return (enum cell_kind)((address & CELL_KIND) >> CELL_KIND_SHIFT);
+}
 
 static inline uint64_t cell_size(uint64_t address, uint64_t record)
 {
     return (address & CELL_SIZE_HIGH) >> (CELL_ADDRESS_BITS - 32) | (uint32_t)record;
 }
 
-static inline uint32_t cell_site(uint64_t record)
+static inline uint32_t cell_site_word(uint64_t record)
 {
     return (uint32_t)(record >> 32);
 }
+
+static inline uint32_t cell_site(uint64_t record)
+{
+    return cell_site_word(record) % (1U << CELL_SITE_BITS);
+}
+
+/* Neighbouring cells form a group, and neighbouring groups a run, which fills whole pages. */
+enum { GROUP_CELLS = 64, RUN_GROUPS = 8, RUN_CELLS = GROUP_CELLS * RUN_GROUPS };
+
+/* Takes the place of a group's first cell. The masks have a bit for each cell of the group. */
+struct __attribute__((may_alias)) ledger_group {
+    _Atomic uint64_t address; /* always 0 */
+    _Atomic uint64_t free;
+    _Atomic uint64_t retired;
+};
+
+/* Record N of LEDGER_RUNS describes run N. Readers need only its state. */
+struct ledger_run {
+    /* How many groups are wholly free, less the threads that hold the run, plus RUN_HOLE. */
+    alignas(CACHE_LINE) _Atomic int32_t state;
+    _Atomic uint32_t is_listed; /* these two: see retired_cells.h */
+    uint32_t next_listed;
+    _Atomic uint32_t links[RUN_GROUPS]; /* for each group, the next on the stack of free_cells.h */
+};
+
+/* The run's pages have gone back to the kernel. Reading them would allocate them again. */
+enum { RUN_HOLE = 1 << 30 };
+
+static inline bool run_is_hole(int32_t state)
+{
+    return state >= RUN_HOLE / 2;
+}
+
+/* The pin of one or more forks: see pins.h. */
+struct ledger_pin {
+    _Atomic uint64_t word;  /* the epoch in the high half; below, how many forks hold it */
+    _Atomic uint32_t shown; /* the epoch that readers go by: the same, unless the pin was moved */
+    uint32_t unused;
+};
+
+/* A change that is under way, in which one or two new cells take the place of an old one. However
+ * long its thread stalls, a reader sees either side and never both.
+ *
+ * The thread names the cells here, reads the epoch, writes the new cells with it, and commits by
+ * compare-and-swap. A reader that has started an epoch sets EXCHANGE_DISTURBED, which fails the
+ * commit and makes the thread read the epoch again. So the reader can pass over the new cells of an
+ * exchange that is not committed, and the old cell of one that was committed before its epoch. */
+struct ledger_exchange {
+    _Atomic uint64_t word;   /* the first new cell in the high half, the old one below; 0: none */
+    _Atomic uint32_t second; /* the other new cell, or 0 */
+    uint32_t unused;
+};
+
+#define EXCHANGE_COMMITTED ((uint64_t)1 << 31)
+#define EXCHANGE_DISTURBED ((uint64_t)1 << 63)
+
+enum { LEDGER_EXCHANGES = 64 };

@@ -36,6 +36,8 @@ enum ledger_table_id {
     LEDGER_FRAMES,
     LEDGER_MODULES,
     LEDGER_TEXTS,
+    LEDGER_RUNS,
+    LEDGER_PINS,
     LEDGER_TABLES,
 };
 
@@ -120,15 +122,16 @@ struct ledger_header {
     _Atomic uint32_t repeat; /* tells apart the files of hosts with one PID; 0 before the first */
 
     /* Every hook reads this cache line. The epoch only rises. It is odd during a snapshot, and
-     * moves by two at each new peak or round. */
+     * moves by two at each new peak, round or fork. */
     alignas(CACHE_LINE) _Atomic uint32_t epoch;
-    _Atomic uint32_t refresh_count;  /* rises to have threads reread their name, round and notice */
-    _Atomic uint64_t peak;           /* see peak.h */
-    _Atomic uint32_t snapshot_start; /* the latest snapshot's first epoch, number and peak */
-    _Atomic uint32_t snapshot_number;
+    _Atomic uint32_t refresh_count; /* rises to have threads reread their name, round and notice */
+    _Atomic uint64_t peak;          /* see peak.h */
+    _Atomic uint32_t pins_ended;    /* rises with each pin that ends */
+    _Atomic uint32_t snapshot_number; /* the latest snapshot's number and peak */
     _Atomic uint64_t snapshot_peak;
     _Atomic uint32_t round; /* these two: see recording.h */
     _Atomic uint8_t paused;
+    _Atomic uint64_t pinned; /* see pins.h */
 
     struct ledger_live_bytes live_bytes;
 
@@ -160,6 +163,9 @@ struct ledger_header {
     struct ledger_table tables[LEDGER_TABLES];
     char notice[512]; /* the dumper has no standard error, so the host prints these for it */
     char notice_cause[256];
+
+    _Atomic uint32_t retired_runs; /* the runs that hold retired cells */
+    struct ledger_exchange exchanges[LEDGER_EXCHANGES];
 };
 
 _Static_assert(sizeof(struct ledger_header) <= LEDGER_HEADER_SIZE, "the header fits its pages");
@@ -185,6 +191,8 @@ static inline size_t ledger_record_size(enum ledger_table_id table)
         [LEDGER_FRAMES] = sizeof(struct ledger_frame),
         [LEDGER_MODULES] = sizeof(struct ledger_module),
         [LEDGER_TEXTS] = sizeof(struct ledger_text),
+        [LEDGER_RUNS] = sizeof(struct ledger_run),
+        [LEDGER_PINS] = sizeof(struct ledger_pin),
     };
     return sizes[table];
 }
@@ -218,4 +226,19 @@ ALWAYS_INLINE void *ledger_record(const struct ledger_view *view, enum ledger_ta
 {
     return (void *)(view->origins[table][ledger_segment_of(index)] +
                     index * ledger_record_size(table));
+}
+
+/* The cell after `index` that a pass over the table should read, given the count of runs. It skips
+ * the holes, and may return an index beyond the table. */
+ALWAYS_INLINE uint32_t ledger_next_cell(const struct ledger_view *view, uint32_t runs,
+                                        uint32_t index)
+{
+    for (index++; UNLIKELY(index % RUN_CELLS == 0) && index / RUN_CELLS < runs &&
+                  index >> LEDGER_INDEX_BITS == 0;
+         index += RUN_CELLS) {
+        const struct ledger_run *run = ledger_record(view, LEDGER_RUNS, index / RUN_CELLS);
+        if (!run_is_hole(ACQUIRE(&run->state)))
+            break;
+    }
+    return index;
 }

@@ -131,39 +131,88 @@ const char *reader_text(const struct reader *reader, uint32_t index,
     return buffer;
 }
 
-static enum cell_kind kind_of(uint64_t address)
+/* See struct ledger_exchange. Call it once the ledger's epoch has reached `epoch`. */
+static int open_moment(struct reader *reader, uint32_t epoch, struct reader_moment *moment)
 {
-    return (enum cell_kind)((address & CELL_KIND) >> CELL_KIND_SHIFT);
+    uint64_t words[LEDGER_EXCHANGES];
+    uint32_t seconds[LEDGER_EXCHANGES];
+    for (size_t i = 0; i < LEDGER_EXCHANGES; i++) {
+        struct ledger_exchange *slot = &reader->view.header->exchanges[i];
+        words[i] = atomic_load(&slot->word) & ~EXCHANGE_DISTURBED;
+        if (words[i] != 0)
+            words[i] = atomic_fetch_or(&slot->word, EXCHANGE_DISTURBED) & ~EXCHANGE_DISTURBED;
+        seconds[i] = atomic_load(&slot->second);
+    }
+    /* Only now, so that the new cells of an exchange that has just ended are counted. */
+    int error = reader_refresh(reader);
+    *moment = (struct reader_moment){.epoch = epoch};
+    for (size_t i = 0; error == 0 && i < LEDGER_EXCHANGES; i++) {
+        uint32_t first = (uint32_t)(words[i] >> 32);
+        const struct ledger_cell *cell = reader_record(reader, LEDGER_CELLS, first);
+        if (cell != NULL && !(words[i] & EXCHANGE_COMMITTED)) {
+            moment->hidden[moment->hidden_count++] = first;
+            moment->hidden[moment->hidden_count++] = seconds[i];
+        } else if (cell != NULL && ACQUIRE(&cell->birth) < epoch) {
+            moment->hidden[moment->hidden_count++] = (uint32_t)(words[i] & ~EXCHANGE_COMMITTED);
+        }
+    }
+    return error;
 }
 
-static bool read_cell(struct reader *reader, uint32_t index, uint64_t address,
-                      struct live_block *block)
+static bool is_hidden(const struct reader_moment *moment, uint32_t index)
+{
+    for (uint32_t i = 0; i < moment->hidden_count; i++)
+        if (moment->hidden[i] == index)
+            return true;
+    return false;
+}
+
+/* The birth is read last. If the cell has been reused meanwhile, that rules it out. */
+ALWAYS_INLINE bool read_cell(struct reader *reader, const struct reader_moment *moment,
+                             uint32_t index, uint64_t address, struct live_block *block)
 {
     const struct ledger_cell *cell = ledger_record(&reader->view, LEDGER_CELLS, index);
-    if ((address & CELL_DEAD) && (uint32_t)address < reader->epoch)
+    if ((address & CELL_DEAD) && ACQUIRE(&cell->next) < moment->epoch)
         return false;
     uint64_t record = ACQUIRE(&cell->record);
     uint32_t birth = LOAD(&cell->birth);
-    if (birth >= reader->epoch || birth < reader->round || cell_site(record) == 0)
+    if (birth >= moment->epoch || is_hidden(moment, index))
         return false;
     uint64_t size = cell_size(address, record);
-    *block = (struct live_block){address & CELL_DEAD ? 0 : address & CELL_ADDRESS,
-                                 size,
-                                 index,
-                                 birth,
-                                 cell_site(record),
-                                 peak_held(reader->peak, birth),
-                                 1,
-                                 size};
+    *block = (struct live_block){.address = address & CELL_ADDRESS,
+                                 .size = size,
+                                 .cell = index,
+                                 .birth = birth,
+                                 .site = cell_site(record),
+                                 .at_peak = peak_held(reader->peak, birth),
+                                 .flagged = address & CELL_FLAGGED,
+                                 .kind = (uint8_t)cell_kind(address),
+                                 .objects = 1,
+                                 .space = size};
     if (UNLIKELY(block->site >= reader->counts[LEDGER_SITES])) {
         block->site = SITE_UNKNOWN;
         reader->damaged = true;
     }
-    if (reader->period != 0 && kind_of(address) != CELL_MAPPING) {
+    if (reader->period != 0 && block->kind != CELL_MAPPING) {
         block->objects = sampling_weight(size, reader->period);
         block->space = sampling_space(size, block->objects);
     }
     return true;
+}
+
+static void visit_cells(struct reader *reader, const struct reader_moment *moment,
+                        const struct reader_visitors *visitors, bool only_profiled, void *argument)
+{
+    for (uint32_t index = 1; index < reader->counts[LEDGER_CELLS];
+         index = reader_next_cell(reader, index)) {
+        const struct ledger_cell *cell = ledger_record(&reader->view, LEDGER_CELLS, index);
+        uint64_t address = ACQUIRE(&cell->address);
+        reader_visitor *visit = address != 0 ? visitors->of[cell_kind(address)] : NULL;
+        struct live_block block;
+        if (visit != NULL && read_cell(reader, moment, index, address, &block) &&
+            (!only_profiled || (block.birth >= reader->round && block.site != 0)))
+            visit(argument, &block);
+    }
 }
 
 int reader_begin_snapshot(struct reader *reader)
@@ -179,12 +228,12 @@ int reader_begin_snapshot(struct reader *reader)
         reader->in_snapshot = true;
         reader->round = atomic_load(&header->round);
         uint32_t epoch = atomic_load(&header->epoch);
-        atomic_store(&header->snapshot_start, reader->epoch = epoch | 1);
+        pins_publish(header, PINNED_BY_SNAPSHOT, reader->epoch = epoch | 1);
         atomic_store(&header->snapshot_number, reader->snapshot);
         atomic_store(&header->snapshot_peak, reader->peak = atomic_load(&header->peak));
         if (atomic_compare_exchange_strong(&header->epoch, &epoch, reader->epoch) &&
             atomic_load(&header->peak) == reader->peak)
-            return reader_refresh(reader);
+            return open_moment(reader, reader->epoch, &reader->moment);
     }
     return -EBUSY;
 }
@@ -192,14 +241,7 @@ int reader_begin_snapshot(struct reader *reader)
 void reader_visit_kinds(struct reader *reader, struct reader_visitors visitors, void *argument)
 {
     ASSERT(reader->in_snapshot);
-    for (uint32_t index = 1; index < reader->counts[LEDGER_CELLS]; index++) {
-        const struct ledger_cell *cell = ledger_record(&reader->view, LEDGER_CELLS, index);
-        uint64_t address = ACQUIRE(&cell->address);
-        reader_visitor *visit = address != 0 ? visitors.of[kind_of(address)] : NULL;
-        struct live_block block;
-        if (visit != NULL && read_cell(reader, index, address, &block))
-            visit(argument, &block);
-    }
+    visit_cells(reader, &reader->moment, &visitors, true, argument);
 }
 
 void reader_visit_blocks(struct reader *reader, enum cell_kind kind, reader_visitor *visit,
@@ -210,24 +252,64 @@ void reader_visit_blocks(struct reader *reader, enum cell_kind kind, reader_visi
     reader_visit_kinds(reader, visitors, argument);
 }
 
-void reader_visit_tombstones(struct reader *reader, reader_visitor *visit, void *argument)
+void reader_visit_all(struct reader *reader, reader_visitor *visit, void *argument)
 {
     ASSERT(reader->in_snapshot);
-    reader_refresh(reader);
-    for (uint32_t index = 1; index < reader->counts[LEDGER_CELLS]; index++) {
-        const struct ledger_cell *cell = ledger_record(&reader->view, LEDGER_CELLS, index);
-        uint64_t address = ACQUIRE(&cell->address);
-        if (kind_of(address) == CELL_TOMBSTONE && (uint32_t)address >= reader->epoch)
-            visit(argument,
-                  &(struct live_block){.address = LOAD(&cell->record), .cell = LOAD(&cell->birth)});
-    }
+    visit_cells(reader, &reader->moment, &(struct reader_visitors){{visit, visit, visit, visit}},
+                false, argument);
+}
+
+struct pin reader_pin_at(const struct reader *reader, uint32_t slot, uint32_t *holders)
+{
+    const struct ledger_pin *record = reader_record(reader, LEDGER_PINS, slot);
+    uint64_t word = record != NULL ? ACQUIRE(&record->word) : 0;
+    *holders = (uint32_t)word;
+    return (struct pin){slot, *holders != 0 ? (uint32_t)(word >> 32) : 0};
+}
+
+static bool is_held(const struct reader *reader, struct pin pin)
+{
+    return pin.epoch != 0 && reader_pin_at(reader, pin.slot, &(uint32_t){0}).epoch == pin.epoch;
+}
+
+bool reader_visit_pin(struct reader *reader, struct pin pin, reader_visitor *visit, void *argument)
+{
+    struct reader_moment moment;
+    if (reader_refresh(reader) != 0 || !is_held(reader, pin))
+        return false;
+    const struct ledger_pin *record = reader_record(reader, LEDGER_PINS, pin.slot);
+    if (open_moment(reader, ACQUIRE(&record->shown), &moment) != 0)
+        return false;
+    visit_cells(reader, &moment, &(struct reader_visitors){{visit, visit, visit, visit}}, false,
+                argument);
+    return is_held(reader, pin);
+}
+
+/* The tables are mapped read-only, so the pin's page is mapped again for a moment. */
+void reader_release_pin(struct reader *reader, struct pin pin)
+{
+    if (reader_refresh(reader) != 0 || !is_held(reader, pin))
+        return;
+    size_t offset =
+        (size_t)((const char *)reader_record(reader, LEDGER_PINS, pin.slot) - reader->mapping);
+    char *page = mmap(NULL, OS_PAGE, PROT_READ | PROT_WRITE, MAP_SHARED, reader->fd,
+                      (off_t)(offset - offset % OS_PAGE));
+    if (page == MAP_FAILED)
+        return;
+    pins_release(reader->view.header, (struct ledger_pin *)(page + offset % OS_PAGE), pin);
+    munmap(page, OS_PAGE);
 }
 
 void reader_end_snapshot(struct reader *reader)
 {
+    struct ledger_header *header = reader->view.header;
     reader->in_snapshot = false;
-    if (atomic_load(&reader->view.header->epoch) & 1)
-        atomic_fetch_add(&reader->view.header->epoch, 1);
+    if (atomic_load(&header->epoch) & 1)
+        atomic_fetch_add(&header->epoch, 1);
+    if (pins_epoch(LOAD(&header->pinned), PINNED_BY_SNAPSHOT) != 0) {
+        pins_publish(header, PINNED_BY_SNAPSHOT, 0);
+        pins_announce_end(header);
+    }
     struct stat file;
     reader->damaged |= fstat(reader->fd, &file) == 0 && (uint64_t)file.st_size < reader->mapped;
 }

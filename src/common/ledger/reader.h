@@ -5,10 +5,17 @@
  * damaged ledger can give wrong figures but never a crash. */
 #pragma once
 
-#include "common/ledger/format.h"
+#include "common/ledger/pins.h"
 
 /* Reads a field exactly once, so that it cannot change between its check and its use. */
 #define UNTRUSTED(field) (*(const volatile __typeof__(field) *)&(field))
+
+/* The moment at which a pass shows the heap. */
+struct reader_moment {
+    uint32_t epoch;
+    uint32_t hidden_count; /* cells to pass over: see struct ledger_exchange */
+    uint32_t hidden[2 * LEDGER_EXCHANGES];
+};
 
 struct reader {
     struct ledger_view view;
@@ -25,6 +32,7 @@ struct reader {
     uint32_t round;
     uint32_t snapshot;
     uint64_t peak;
+    struct reader_moment moment;
 };
 
 /* Maps the header. Returns NULL, or what is wrong. The descriptor stays the caller's. */
@@ -46,6 +54,12 @@ static inline const void *reader_record(const struct reader *reader, enum ledger
                                                        : NULL;
 }
 
+/* For a pass over all the cells: see ledger_next_cell. */
+ALWAYS_INLINE uint32_t reader_next_cell(const struct reader *reader, uint32_t index)
+{
+    return ledger_next_cell(&reader->view, reader->counts[LEDGER_RUNS], index);
+}
+
 /* Copies a text into `buffer` and returns that. Index 0, or a damaged text, gives "". */
 const char *reader_text(const struct reader *reader, uint32_t index,
                         char buffer[LEDGER_MAX_TEXT + 1]);
@@ -58,12 +72,14 @@ static inline const struct ledger_site *reader_site(const struct reader *reader,
 }
 
 struct live_block {
-    uintptr_t address; /* 0 if it has been freed since the snapshot began */
+    uintptr_t address;
     uint64_t size;
     uint32_t cell;
     uint32_t birth;
     uint32_t site; /* one of the sites; SITE_UNKNOWN in a damaged ledger */
     bool at_peak;
+    bool flagged;     /* see CELL_FLAGGED */
+    uint8_t kind;     /* an enum cell_kind */
     uint64_t objects; /* what it adds to its site's counters */
     uint64_t space;
 };
@@ -80,14 +96,23 @@ void reader_end_snapshot(struct reader *reader);
 
 /* Visits several kinds of cell in one pass. Kinds with NULL are skipped. */
 struct reader_visitors {
-    reader_visitor *of[CELL_TOMBSTONE + 1];
+    reader_visitor *of[CELL_KINDS];
 };
 
 void reader_visit_kinds(struct reader *reader, struct reader_visitors visitors, void *argument);
 
-/* In a host that has pools, gives the cell and address of each block that has been freed since the
- * snapshot began. It refreshes the reader. */
-void reader_visit_tombstones(struct reader *reader, reader_visitor *visit, void *argument);
+/* Visits every cell of the snapshot: of any kind, of any round, and with a site or with site 0. */
+void reader_visit_all(struct reader *reader, reader_visitor *visit, void *argument);
+
+/* The same at the pin of a fork, which needs no snapshot. It refreshes the reader, and returns
+ * false if the pin is not held. */
+bool reader_visit_pin(struct reader *reader, struct pin pin, reader_visitor *visit, void *argument);
+
+/* The pin in a slot of LEDGER_PINS, and how many forks hold it. Its epoch is 0 if none does. */
+struct pin reader_pin_at(const struct reader *reader, uint32_t slot, uint32_t *holders);
+
+/* Drops one holder of a pin. It refreshes the reader, which must come from reader_open. */
+void reader_release_pin(struct reader *reader, struct pin pin);
 
 /* Begins a snapshot, visits the heap's blocks, and ends it. */
 int reader_snapshot(struct reader *reader, reader_visitor *visit, void *argument);

@@ -70,7 +70,7 @@ static void add_sites(struct heapledger_stats *stats, uint32_t round)
 static void add_cells(struct heapledger_stats *stats, uint32_t round)
 {
     uint32_t count = ACQUIRE(&host_header()->tables[LEDGER_CELLS].count);
-    for (uint32_t index = 1; index < count; index++) {
+    for (uint32_t index = 1; index < count; index = blocks_next_cell(host_blocks(), index)) {
         uint64_t address = ACQUIRE(&blocks_cell(host_blocks(), index)->address);
         if (address == 0 || (address & (CELL_DEAD | CELL_KIND)))
             continue;

@@ -18,6 +18,15 @@ static bool has_state(const struct hook_guard_local *local)
     return local->thread != NULL && local->incarnation == host_incarnation();
 }
 
+void hook_guard_update(void)
+{
+    struct thread *thread = hook_guard_local.thread;
+    threads_update(thread, hook_guard_local.labels);
+    /* While work is left, each of this thread's hooks comes here and does a step of it. */
+    if (blocks_tidy(host_blocks()))
+        thread->refresh_count--;
+}
+
 bool hook_guard_admit(enum guard_purpose purpose)
 {
     struct hook_guard_local *local = &hook_guard_local;
@@ -36,7 +45,7 @@ bool hook_guard_admit(enum guard_purpose purpose)
     }
     if (local->thread != NULL) {
         walker_reset(&local->thread->walker);
-        threads_update(local->thread, local->labels);
+        hook_guard_update();
         mode = mode == GUARD_IGNORING ? mode : generation;
     }
     hook_guard_restore(mode);

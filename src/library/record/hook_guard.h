@@ -69,6 +69,9 @@ enum guard_purpose { FOR_ALLOCATION, FOR_BOOKKEEPING /* admitted even while igno
 /* The slow path: gives the thread its state, or updates it. Returns whether it may record. */
 bool hook_guard_admit(enum guard_purpose purpose);
 
+/* Does what the dumper has asked of threads by raising the header's `refresh_count`. */
+void hook_guard_update(void);
+
 struct hook_guard {
     struct thread *thread; /* NULL: do not record, and do not call hook_guard_leave */
     uint32_t outer_mode;
@@ -94,7 +97,7 @@ ALWAYS_INLINE struct hook_guard hook_guard_enter(enum guard_purpose purpose)
     if (guard.thread == NULL)
         __builtin_unreachable();
     if (UNLIKELY(guard.thread->refresh_count != LOAD(&host_mapped_header()->refresh_count)))
-        threads_update(guard.thread, hook_guard_local.labels);
+        hook_guard_update();
     return guard;
 }
 

@@ -82,44 +82,78 @@ static void treap_remove(struct region_node **link)
     *link = below != NULL ? below : above;
 }
 
-/* Adds the part of `region` from `start` to `end`. Returns false if there is no room. */
-static bool add(uint32_t epoch, struct region region, uintptr_t start, uintptr_t end)
+/* Puts a region into the tree, with a cell that is yet to be written. Returns that, or 0. */
+static uint32_t add_node(struct region region)
 {
     ASSERT(lock_is_held(LOCK_REGIONS));
-    for (region.start = start; region.start < end; region.start = region.end) {
+    if (regions.spare == NULL)
+        regions.spare = arena_take(host_arena(), sizeof *regions.spare);
+    struct region_node *node = regions.spare;
+    uint32_t cell = node != NULL ? blocks_take(host_blocks(), &regions.cache) : 0;
+    if (cell == 0)
+        return 0;
+    regions.spare = node->above;
+    *node = (struct region_node){.region = region, .cell = cell};
+    treap_insert(node);
+    return cell;
+}
+
+static struct block block_of(struct region region)
+{
+    return (struct block){.size = region.end - region.start,
+                          .site = region.site,
+                          .flagged = region.owner == REGION_ALLOCATOR,
+                          .address = region.start | (uint64_t)CELL_MAPPING << CELL_KIND_SHIFT};
+}
+
+/* This and the next return false if there is no room. */
+static bool add(struct region region)
+{
+    for (uintptr_t end = region.end; region.start < end; region.start = region.end) {
         region.end = MIN(end, region.start + MAX_REGION_SIZE);
-        if (regions.spare == NULL)
-            regions.spare = arena_take(host_arena(), sizeof *regions.spare);
-        struct region_node *node = regions.spare;
-        uint32_t cell = node != NULL ? blocks_take(host_blocks(), &regions.cache) : 0;
+        uint32_t cell = add_node(region);
         if (cell == 0)
             return false;
-        regions.spare = node->above;
-        *node = (struct region_node){.region = region, .cell = cell};
-        treap_insert(node);
-        blocks_write(host_blocks(), cell, epoch,
-                     region.start | (uint64_t)CELL_MAPPING << CELL_KIND_SHIFT,
-                     (struct block){.size = region.end - region.start,
-                                    .site = region.site,
-                                    .flagged = region.owner == REGION_ALLOCATOR});
+        struct block block = block_of(region);
+        blocks_write(host_blocks(), cell, blocks_epoch(host_blocks()), block.address, block);
     }
     return true;
 }
 
-static void drop(uint32_t epoch, struct region_node **link)
+/* Takes `hole` out of the region at `link`. A snapshot sees the region or else what is left. */
+static bool cut(struct region_node **link, struct region hole)
 {
     struct region_node *node = *link;
+    struct region rests[2] = {node->region, node->region};
+    rests[0].end = hole.start;
+    rests[1].start = hole.end;
+    uint32_t old = node->cell;
     treap_remove(link);
-    blocks_release_in(host_blocks(), &regions.cache, node->cell, epoch);
     node->above = regions.spare;
     regions.spare = node;
+    uint32_t cells[2];
+    struct block contents[2];
+    size_t count = 0;
+    bool is_complete = true;
+    for (size_t i = 0; i < COUNT_OF(rests); i++) {
+        if (rests[i].start >= rests[i].end)
+            continue;
+        contents[count] = block_of(rests[i]);
+        cells[count] = add_node(rests[i]);
+        is_complete &= cells[count] != 0;
+        count += cells[count] != 0;
+    }
+    if (count != 0)
+        blocks_exchange(host_blocks(), &regions.cache, old, count, cells, contents);
+    else
+        blocks_release(host_blocks(), &regions.cache, old);
+    return is_complete;
 }
 
 bool regions_assign(struct region region)
 {
     lock_take(&regions.lock, LOCK_REGIONS);
-    /* With one epoch for all, a snapshot sees a range or else what is left of it. */
-    uint32_t epoch = blocks_epoch(host_blocks());
+    retired_cells_note_change(&host_blocks()->retired);
     bool is_complete = true;
     for (uintptr_t at = region.start; at < region.end;) {
         struct region_node **link = find(at);
@@ -129,12 +163,10 @@ bool regions_assign(struct region region)
         at = old.end;
         if (old.sequence > region.sequence && region.owner == REGION_NOBODY)
             continue;
-        drop(epoch, link);
-        is_complete &= add(epoch, old, old.start, region.start);
-        is_complete &= add(epoch, old, region.end, old.end);
+        is_complete &= cut(link, region);
     }
     if (region.owner != REGION_NOBODY)
-        is_complete &= add(epoch, region, region.start, region.end);
+        is_complete &= add(region);
     lock_release(&regions.lock);
     return is_complete;
 }

@@ -1,0 +1,164 @@
+#include "common/ledger/free_cells.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+
+enum {
+    WORTH_REUSING = 8, /* a group with this many free cells goes on the stack */
+    RUN_SIZE = RUN_CELLS * sizeof(struct ledger_cell),
+    TRIM_SEARCH = 4096, /* the most runs that one step looks at, and its system calls */
+    TRIM_CALLS = 8,
+};
+
+#define WHOLE_GROUP (~(uint64_t)1)
+
+_Static_assert(RUN_SIZE % OS_PAGE == 0, "a run is whole pages");
+
+bool free_cells_init(struct free_cells *cells, struct ledger *ledger)
+{
+    *cells = (struct free_cells){.ledger = ledger};
+    /* Skips to the first multiple of GROUP_CELLS, where the first group starts. */
+    return ledger_append(ledger, LEDGER_CELLS, GROUP_CELLS - 1) != 0;
+}
+
+static _Atomic uint32_t *link_of(const struct free_cells *cells, uint32_t group)
+{
+    return &free_cells_run(cells, group)->links[group / GROUP_CELLS % RUN_GROUPS];
+}
+
+static uint64_t next_top(uint64_t top, uint32_t group)
+{
+    return ((top >> 32) + 1) << 32 | group;
+}
+
+static void push(struct free_cells *cells, uint32_t group)
+{
+    uint64_t top = LOAD(&cells->stack);
+    do
+        STORE(link_of(cells, group), (uint32_t)top);
+    while (!atomic_compare_exchange_weak(&cells->stack, &top, next_top(top, group)));
+}
+
+static uint32_t pop(struct free_cells *cells)
+{
+    uint64_t top = ACQUIRE(&cells->stack);
+    while ((uint32_t)top != 0 &&
+           !atomic_compare_exchange_weak(&cells->stack, &top,
+                                         next_top(top, LOAD(link_of(cells, (uint32_t)top)))))
+        continue;
+    return (uint32_t)top;
+}
+
+bool free_cells_hold(struct free_cells *cells, struct ledger_run *run)
+{
+    int32_t before = atomic_fetch_sub(&run->state, 1);
+    if (before == RUN_GROUPS)
+        atomic_fetch_sub(&cells->idle_runs, 1);
+    return !run_is_hole(before);
+}
+
+bool free_cells_let_go(struct free_cells *cells, struct ledger_run *run)
+{
+    bool is_idle = atomic_fetch_add(&run->state, 1) + 1 == RUN_GROUPS;
+    if (is_idle)
+        atomic_fetch_add(&cells->idle_runs, 1);
+    return is_idle;
+}
+
+/* Asks for the pages first, so that a full disk is an error here and not SIGBUS. */
+static COLD bool fill_hole(struct free_cells *cells, uint32_t first)
+{
+    struct ledger_run *run = free_cells_run(cells, first);
+    lock_take(&cells->lock, LOCK_HOLES);
+    long result = 0;
+    if (run_is_hole(LOAD(&run->state))) {
+        result = OS_CALL(madvise, free_cells_group(cells, first), RUN_SIZE, MADV_POPULATE_WRITE);
+        result = result == -EINVAL ? 0 : result;
+        for (uint32_t i = 0; result == 0 && i < RUN_CELLS; i += GROUP_CELLS)
+            STORE(&free_cells_group(cells, first + i)->free, WHOLE_GROUP);
+        if (result == 0)
+            atomic_fetch_sub(&run->state, RUN_HOLE);
+        else
+            STORE(&cells->ledger->error, result == -EFAULT ? -ENOSPC : (int)result);
+    }
+    lock_release(&cells->lock);
+    return result == 0;
+}
+
+struct cell_batch free_cells_reuse(struct free_cells *cells)
+{
+    struct cell_batch batch = {.group = pop(cells)};
+    if (batch.group == 0)
+        return batch;
+    struct ledger_run *run = free_cells_run(cells, batch.group);
+    if (free_cells_hold(cells, run) || fill_hole(cells, batch.group - batch.group % RUN_CELLS))
+        batch.mask = atomic_exchange(&free_cells_group(cells, batch.group)->free, 0);
+    else
+        push(cells, batch.group);
+    /* A whole group was counted in the run's state, and the hold has taken that away. */
+    if (batch.mask != WHOLE_GROUP)
+        free_cells_let_go(cells, run);
+    return batch;
+}
+
+struct cell_batch free_cells_append(struct free_cells *cells)
+{
+    uint32_t group = ledger_append(cells->ledger, LEDGER_CELLS, GROUP_CELLS);
+    const struct ledger_table *runs = &cells->ledger->view.header->tables[LEDGER_RUNS];
+    while (group != 0 && ACQUIRE(&runs->count) <= group / RUN_CELLS)
+        if (ledger_append(cells->ledger, LEDGER_RUNS, 1) == 0)
+            group = 0;
+    return (struct cell_batch){group, group != 0 ? WHOLE_GROUP : 0};
+}
+
+/* A group is never on the stack twice: only the call that makes it worth reusing pushes it, and
+ * only the thread that pops it clears its mask. */
+bool free_cells_return(struct free_cells *cells, struct cell_batch batch)
+{
+    _Atomic uint64_t *mask = &free_cells_group(cells, batch.group)->free;
+    uint64_t before = LOAD(mask);
+    if (lock_is_needless())
+        STORE(mask, before + batch.mask);
+    else
+        before = atomic_fetch_add(mask, batch.mask);
+    ASSERT(batch.mask != 0 && !((before | 1) & batch.mask));
+    uint64_t after = before + batch.mask;
+    if (__builtin_popcountll(before) < WORTH_REUSING &&
+        __builtin_popcountll(after) >= WORTH_REUSING)
+        push(cells, batch.group);
+    return after == WHOLE_GROUP && free_cells_let_go(cells, free_cells_run(cells, batch.group));
+}
+
+/* Where the file system has no holes, the pages at least leave the host's resident memory. */
+static void make_hole(char *start, size_t size)
+{
+    if (size != 0 && OS_CALL(madvise, start, size, MADV_REMOVE) < 0)
+        OS_CALL(madvise, start, size, MADV_DONTNEED);
+}
+
+void free_cells_trim(struct free_cells *cells)
+{
+    ASSERT(lock_is_held(LOCK_HOLES));
+    uint32_t count = ACQUIRE(&cells->ledger->view.header->tables[LEDGER_RUNS].count);
+    char *start = NULL;
+    size_t size = 0;
+    for (unsigned seen = 0, taken = 0, calls = 0;
+         seen < TRIM_SEARCH && taken < FREE_CELLS_TRIM && calls < TRIM_CALLS; seen++) {
+        cells->cursor = cells->cursor + 1 < count ? cells->cursor + 1 : 0;
+        _Atomic int32_t *state = &free_cells_run(cells, cells->cursor * RUN_CELLS)->state;
+        int32_t idle = RUN_GROUPS;
+        if (LOAD(state) != idle || !atomic_compare_exchange_strong(state, &idle, idle + RUN_HOLE))
+            continue;
+        atomic_fetch_sub(&cells->idle_runs, 1);
+        taken++;
+        char *pages = (char *)free_cells_group(cells, cells->cursor * RUN_CELLS);
+        if (size == 0 || pages != start + size) {
+            make_hole(start, size);
+            calls++;
+            start = pages;
+            size = 0;
+        }
+        size += RUN_SIZE;
+    }
+    make_hole(start, size);
+}
