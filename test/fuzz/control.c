@@ -18,17 +18,20 @@ static void ask_dumper(struct input message, int fd)
 {
     static struct tree_config config = {.secret = SECRET};
     int ends[2];
-    REQUIRE(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends) == 0);
+    REQUIRE(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, ends) == 0);
     REQUIRE(message_send(ends[0], message.bytes, message.size, fd) == 0);
-    /* The dumper would wait a second for an unknown key, so add a closed host that has it. */
     static struct ledger_header header;
     struct control_request request = {0};
     struct host_table_entry entry;
     memcpy(&request, message.bytes, MIN(message.size, sizeof request));
     header.key = request.key;
     host_table_add(&entry, &header, getpid());
-    host_table_close(&entry);
-    REQUIRE(!connection_handle(ends[1], &config, true, &(struct reader){0}, &(pid_t){0}));
+    struct delivery delivery;
+    REQUIRE(connection_receive(ends[1], &config, &delivery));
+    if (delivery.ledger >= 0)
+        close(delivery.ledger);
+    if (delivery.request != NULL)
+        connection_close(delivery.request);
     host_table_remove(&entry);
     if (fd < 0 && message.size >= sizeof request) {
         struct control_reply reply = {0};
@@ -37,7 +40,6 @@ static void ask_dumper(struct input message, int fd)
         REQUIRE(reply.outcome != CONTROL_DONE || request.key == SECRET);
     }
     close(ends[0]);
-    close(ends[1]);
 }
 
 struct mock {

@@ -1,9 +1,7 @@
 #include "command/dumper/connection.h"
 
 #include "command/control/message.h"
-#include "command/dumper/host_table.h"
 #include "command/dumper/ledger_file.h"
-#include "command/dumper/liveness.h"
 #include "command/profile/pprof_write.h"
 #include "command/util/file.h"
 #include "common/protocol/handover.h"
@@ -13,8 +11,6 @@
 #include <stdio.h>
 #include <sys/mman.h>
 #include <unistd.h>
-
-enum { TIMEOUT_SECONDS = 5 };
 
 /* Returns whether the command is still there. */
 static bool reply(int socket, enum control_outcome outcome, const char *text, int fd)
@@ -41,36 +37,52 @@ static void send_members(int socket)
     reply_with_file(socket, fd, fd < 0 ? -errno : file_write_all(fd, keys, count * sizeof *keys));
 }
 
-/* The host thread only makes the profile. It is encoded and sent here, which delays no dump. */
-static void forward_to_host_thread(int socket, struct control_request message)
+void connection_keep_waiting(struct host_request *request)
 {
-    struct host_request request = {.message = message};
-    host_table_submit(&request);
-    while (!host_table_wait(&request))
-        reply(socket, CONTROL_WORKING, NULL, -1);
-    if (request.outcome == CONTROL_DONE && request.profile.types.count > 0) {
-        AUTO_CLOSE int fd = memfd_create("profile", MFD_CLOEXEC);
-        reply_with_file(socket, fd, fd < 0 ? -errno : pprof_write(&request.profile, fd));
-    } else {
-        reply(socket, request.outcome, request.text, -1);
+    uint64_t now = os_now(CLOCK_MONOTONIC);
+    if (request != NULL && now - request->reassured >= SECOND) {
+        request->reassured = now;
+        reply(request->socket, CONTROL_WORKING, NULL, -1);
     }
-    profile_free(&request.profile);
-    free(request.text);
 }
 
-static void answer(int socket, const struct tree_config *config, struct control_request request)
+void connection_answer(struct host_request *request, enum control_outcome outcome)
+{
+    if (outcome == CONTROL_DONE && request->profile.types.count > 0) {
+        AUTO_CLOSE int fd = memfd_create("profile", MFD_CLOEXEC);
+        reply_with_file(request->socket, fd, fd < 0 ? -errno : pprof_write(&request->profile, fd));
+    } else {
+        reply(request->socket, outcome, request->text, -1);
+    }
+    request->is_answered = true;
+    profile_free(&request->profile);
+    free(request->text);
+}
+
+void connection_close(struct host_request *request)
+{
+    if (!request->is_answered)
+        connection_answer(request, CONTROL_ENDED);
+    close(request->socket);
+    free(request);
+}
+
+/* Returns the host that must answer the request, or NULL if it has been answered here. */
+static struct host_table_entry *check_request(int socket, const struct tree_config *config,
+                                              struct control_request request)
 {
     /* A command that has timed out, say while the dumper was stopped, must not be obeyed later. */
     if (!reply(socket, CONTROL_WORKING, NULL, -1))
-        return;
+        return NULL;
     if (request.version != CONTROL_VERSION || request.verb == 0 || request.verb >= CONTROL_VERBS) {
         reply(socket, CONTROL_FAILED,
               "its dumper is of another version of heapledger; use the command that came with it",
               -1);
-        return;
+        return NULL;
     }
     bool is_for_tree = request.verb == CONTROL_MEMBERS;
-    pid_t pid = is_for_tree ? getpid() : host_table_find(request.key);
+    struct host_table_entry *host = is_for_tree ? NULL : host_table_find(request.key);
+    pid_t pid = is_for_tree ? getpid() : host != NULL ? host->pid : 0;
     /* The key shows that the command could read the host's maps. That is not enough, as those also
      * get into crash logs, so its user is checked too. */
     if (pid == 0 || (is_for_tree && request.key != config->secret))
@@ -80,7 +92,8 @@ static void answer(int socket, const struct tree_config *config, struct control_
     else if (is_for_tree)
         send_members(socket);
     else
-        forward_to_host_thread(socket, request);
+        return host;
+    return NULL;
 }
 
 /* The dumper may have more rights than the host, which must not get it to write or delete just any
@@ -93,42 +106,33 @@ static bool is_acceptable(int fd, const struct tree_config *config)
     return known && (fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDWR;
 }
 
-static bool open_ledger(int sent, bool has_thread, struct reader *reader)
-{
-    int own = has_thread ? file_reopen(sent, O_RDWR) : -1;
-    if (own < 0) {
-        if (reader_open(reader, sent) == NULL) {
-            liveness_refuse(reader->view.header);
-            reader_close(reader);
-        }
-        return false;
-    }
-    if (reader_open(reader, own) == NULL)
-        return true;
-    close(own);
-    return false;
-}
-
-bool connection_handle(int socket, const struct tree_config *config, bool has_thread,
-                       struct reader *reader, pid_t *pid)
+bool connection_receive(int socket, const struct tree_config *config, struct delivery *delivery)
 {
     union {
         struct handover handover;
         struct control_request request;
     } received = {0};
-    AUTO_CLOSE int sent = -1;
-    message_set_timeout(socket, TIMEOUT_SECONDS);
+    int sent = -1;
     ssize_t size = message_receive(socket, &received, sizeof received, &sent);
+    *delivery = (struct delivery){.ledger = -1};
+    if (size == -EAGAIN)
+        return false;
     if (sent < 0) {
-        if (has_thread && size >= (ssize_t)sizeof received.request)
-            answer(socket, config, received.request);
-        return false;
+        if (size >= (ssize_t)sizeof received.request)
+            delivery->host = check_request(socket, config, received.request);
+    } else if (size == sizeof received.handover && received.handover.secret == config->secret &&
+               is_acceptable(sent, config)) {
+        delivery->ledger = sent;
+        delivery->pid = message_peer(socket).pid;
+    } else {
+        close(sent);
     }
-    if (size != sizeof received.handover || received.handover.secret != config->secret ||
-        !is_acceptable(sent, config) || !open_ledger(sent, has_thread, reader))
-        return false;
-    /* The kernel gives 0 for a host outside our PID namespace; only then is the ledger believed. */
-    pid_t peer = message_peer(socket).pid;
-    *pid = peer != 0 ? peer : (pid_t)(reader->view.header->pid & INT32_MAX);
+    if (delivery->host == NULL) {
+        close(socket);
+        return true;
+    }
+    delivery->request = NEW(struct host_request, 1);
+    *delivery->request = (struct host_request){
+        .message = received.request, .socket = socket, .reassured = os_now(CLOCK_MONOTONIC)};
     return true;
 }

@@ -2,93 +2,226 @@
 
 #include "command/dumper/connection.h"
 #include "command/dumper/guest.h"
-#include "command/dumper/host_loop.h"
-#include "command/dumper/host_table.h"
+#include "command/dumper/http_child.h"
+#include "command/dumper/liveness.h"
 #include "command/dumper/profile_folder.h"
+#include "command/dumper/scheduler.h"
 #include "command/util/file.h"
 #include "command/util/terminal.h"
-#include "command/util/threads.h"
 #include "common/protocol/handover.h"
 
 #include <errno.h>
-#include <poll.h>
+#include <fcntl.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
 
-enum {
-    HEARTBEAT_MILLISECONDS = 1000,
-    EXEC_WAIT_MILLISECONDS = 100, /* for the program that the last host has executed to connect */
-    ACCEPT_RETRY_MILLISECONDS = 100,
+#define EXEC_WAIT (100 * MILLISECOND) /* for the program that the last host has executed */
+#define ACCEPT_PAUSE (10 * MILLISECOND)
+#define MAX_SILENCE (5 * SECOND)
+
+enum { MAX_SILENT = 64, ACCEPTS_AT_ONCE = 16, EVENTS_AT_ONCE = 64 };
+
+/* Hosts cannot have the last descriptors, which are for connections and for writing profiles. */
+enum { RESERVED_DESCRIPTORS = 192, MAX_RESERVED_SHARE = 2 };
+
+/* A connection that has sent nothing yet. */
+struct silent_connection {
+    int socket;
+    uint64_t deadline;
+    bool is_polled;
 };
 
 static struct tree_config config;
-static _Atomic unsigned connection_threads; /* only the main thread adds to it */
-static _Atomic bool last_host_executed;
+static int poller;  /* an epoll descriptor; the data is a host for a pidfd, and else NULL */
+static int wake_fd; /* an eventfd, by which other threads wake the loop */
+static int max_descriptors;
+static VECTOR(struct silent_connection) silent; /* oldest first */
 
-static void serve(int socket, bool has_thread)
+static void watch(int fd, int operation, uint32_t events)
 {
+    epoll_ctl(poller, operation, fd, &(struct epoll_event){.events = events});
+}
+
+static int reserved_descriptors(void)
+{
+    return MIN((int)RESERVED_DESCRIPTORS, max_descriptors / MAX_RESERVED_SHARE);
+}
+
+/* `error` is why its ledger could not be opened again. */
+static void refuse(int ledger, int error)
+{
+    static bool has_warned;
     struct reader reader;
-    pid_t pid;
-    bool is_host = connection_handle(socket, &config, has_thread, &reader, &pid);
-    close(socket);
-    if (is_host) {
-        int ledger = reader.fd;
-        atomic_store(&last_host_executed, host_loop_run(&config, &reader, pid));
+    if (reader_open(&reader, ledger) != NULL)
+        return;
+    struct host_table_entry host = {.header = reader.view.header};
+    if (error != -EMFILE) {
+        liveness_refuse(host.header);
+    } else {
+        if (!has_warned)
+            host_table_warn(&host,
+                            "this process and maybe later ones are not profiled: the dumper "
+                            "serves %zu, and may open only %d files; raise the hard limit "
+                            "(ulimit -Hn, or LimitNOFILE)",
+                            scheduler_host_count(), max_descriptors);
+        has_warned = true;
+        liveness_end(host.header);
+    }
+    reader_close(&reader);
+}
+
+/* Serves a ledger, unless it is served already. The descriptor stays the caller's. `pid` is 0 for
+ * a host outside our PID namespace; only then is the ledger believed. */
+static void adopt(int ledger, pid_t pid)
+{
+    /* The new descriptor does not share the host's flock. It is the lowest that is free. */
+    int own = file_reopen(ledger, O_RDWR);
+    if (own >= max_descriptors - reserved_descriptors()) {
+        close(own);
+        own = -EMFILE;
+    }
+    if (own < 0) {
+        refuse(ledger, own);
+        return;
+    }
+    struct reader reader;
+    if (reader_open(&reader, own) != NULL || host_table_find(reader.view.header->key) != NULL) {
         reader_close(&reader);
-        close(ledger);
+        close(own);
+        return;
     }
-    atomic_fetch_sub(&connection_threads, 1);
-    eventfd_write(config.wake_fd, 1);
+    pid_t id = pid != 0 ? pid : (pid_t)(reader.view.header->pid & INT32_MAX);
+    struct host *host = host_job_create(&config, reader, id, pid != 0);
+    if (host != NULL)
+        scheduler_add(host, pid != 0);
 }
 
-static void *run_connection_thread(void *socket)
+/* Returns false if the connection has still sent nothing. */
+static bool admit(struct silent_connection *connection)
 {
-    serve((int)(intptr_t)socket, true);
-    return NULL;
-}
-
-static void accept_all(int listener)
-{
-    for (int socket; (socket = accept4(listener, NULL, NULL, SOCK_CLOEXEC)) >= 0;) {
-        atomic_fetch_add(&connection_threads, 1);
-        if (!threads_detach(run_connection_thread, (void *)(intptr_t)socket))
-            serve(socket, false);
+    struct delivery delivery;
+    if (connection->is_polled) {
+        /* It must leave the poller before it is closed, as a child may hold it for a moment. */
+        if (recv(connection->socket, &(char){0}, 1, MSG_PEEK) < 0 && errno == EAGAIN)
+            return false;
+        watch(connection->socket, EPOLL_CTL_DEL, 0);
     }
-    /* When descriptors run out, the listener stays readable, and the caller would spin. */
-    if (errno != EAGAIN && errno != EINVAL)
-        os_sleep(ACCEPT_RETRY_MILLISECONDS * MILLISECOND);
+    if (!connection_receive(connection->socket, &config, &delivery)) {
+        watch(connection->socket, EPOLL_CTL_ADD, EPOLLIN);
+        connection->is_polled = true;
+        return false;
+    }
+    if (delivery.request != NULL)
+        scheduler_submit(delivery.host, delivery.request);
+    if (delivery.ledger >= 0) {
+        adopt(delivery.ledger, delivery.pid);
+        close(delivery.ledger);
+    }
+    return true;
 }
 
-/* How long to wait for a new connection, as for poll. It is 0 when the dumper's work is done. */
-static int next_timeout(void)
+/* They are read in order, so that a host is known before any request that follows its handover. */
+static void read_connections(uint64_t now)
 {
-    if (atomic_load(&connection_threads) == 0)
-        return atomic_exchange(&last_host_executed, false) ? EXEC_WAIT_MILLISECONDS : 0;
-    return LOAD(&config.awake_threads) > 0 ? HEARTBEAT_MILLISECONDS : -1;
+    size_t kept = 0;
+    for (size_t i = 0; i < silent.count; i++) {
+        struct silent_connection connection = silent.at[i];
+        /* What it has sent by now can still be read. After that, a host tries again. */
+        if (now >= connection.deadline || silent.count - i > MAX_SILENT)
+            shutdown(connection.socket, SHUT_RD);
+        if (!admit(&connection))
+            silent.at[kept++] = connection;
+    }
+    silent.count = kept;
+}
+
+/* Returns 0 if more may be waiting, -EAGAIN if not, or another error if descriptors are short. */
+static int accept_some(int listener, uint64_t now)
+{
+    for (int i = 0; i < ACCEPTS_AT_ONCE; i++) {
+        int socket = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+        if (socket < 0)
+            return errno == EINVAL ? -EAGAIN : -errno;
+        *VECTOR_ADD(&silent) = (struct silent_connection){socket, now + MAX_SILENCE, false};
+        if (socket >= max_descriptors - reserved_descriptors() / 2)
+            return -EMFILE;
+    }
+    return 0;
+}
+
+/* Returns when to call it again. */
+static uint64_t run_timers(uint64_t now)
+{
+    static uint64_t second_due;
+    if (now >= second_due) {
+        second_due = now + SECOND;
+        http_child_supervise();
+    }
+    return second_due;
+}
+
+static uint64_t run_jobs(void)
+{
+    /* A job that has just finished may have added a cgroup. */
+    uint64_t due = scheduler_run();
+    bool fired = false;
+    uint64_t poll_due = near_limit_poll(&fired);
+    if (fired)
+        scheduler_notice_near_limit();
+    return fired ? 0 : MIN(due, poll_due);
+}
+
+static void wait_until(uint64_t due)
+{
+    struct epoll_event events[EVENTS_AT_ONCE];
+    uint64_t left = due - MIN(due, os_now(CLOCK_MONOTONIC));
+    int count =
+        epoll_wait(poller, events, EVENTS_AT_ONCE, (int)((left + MILLISECOND - 1) / MILLISECOND));
+    for (int i = 0; i < count; i++)
+        if (events[i].data.ptr != NULL)
+            scheduler_notice_death(events[i].data.ptr);
+    eventfd_read(wake_fd, &(eventfd_t){0});
 }
 
 static void run_until_no_host_is_left(int listener)
 {
-    accept_all(listener);
-    for (int timeout; (timeout = next_timeout()) != 0 || listener >= 0;) {
-        if (timeout == 0) {
-            /* A host that connects from now on is refused, and starts another dumper. Those that
-             * are already in the backlog must still be served. */
-            shutdown(listener, SHUT_RD);
-            accept_all(listener);
+    uint64_t accept_due = 0;
+    uint64_t end_due = 0;
+    for (bool is_closing = false; listener >= 0 || scheduler_host_count() + silent.count > 0;) {
+        uint64_t now = os_now(CLOCK_MONOTONIC);
+        int error = listener >= 0 && now >= accept_due ? accept_some(listener, now) : -EBUSY;
+        if (error == -EAGAIN && is_closing) {
+            watch(listener, EPOLL_CTL_DEL, 0);
             close(listener);
             listener = -1;
-            continue;
+        } else if (error == 0 || error == -EAGAIN) {
+            if (accept_due != 0)
+                watch(listener, EPOLL_CTL_ADD, EPOLLIN);
+            accept_due = 0;
+        } else if (error != -EBUSY) {
+            /* The listener stays readable, and the loop would spin. */
+            watch(listener, EPOLL_CTL_DEL, 0);
+            accept_due = now + ACCEPT_PAUSE;
         }
-        host_table_send_heartbeats();
-        struct pollfd sources[] = {{listener, POLLIN, 0}, {config.wake_fd, POLLIN, 0}};
-        poll(sources, COUNT_OF(sources), timeout);
-        if (sources[0].revents != 0)
-            accept_all(listener);
-        eventfd_read(config.wake_fd, &(eventfd_t){0});
+        read_connections(now);
+        uint64_t due = run_jobs();
+        due = MIN(due, run_timers(now));
+        due = accept_due != 0 && listener >= 0 ? MIN(due, accept_due) : due;
+        if (scheduler_host_count() + silent.count == 0) {
+            end_due = scheduler_take_last_executed() ? now + EXEC_WAIT : end_due;
+            due = MIN(due, end_due);
+            /* A host that connects from now on is refused, and starts another dumper. Those that
+             * are already in the backlog must still be served. */
+            if (now >= end_due && !is_closing) {
+                shutdown(listener, SHUT_RD);
+                is_closing = true;
+            }
+        }
+        wait_until(due);
     }
 }
 
@@ -118,12 +251,17 @@ int dumper_main(const char *folder)
         .token_file = getenv(HANDOVER_TOKEN_VARIABLE),
         .socket = socket_name(HANDOVER_LISTENER_FD),
         .secret = strtoull(secret, NULL, 16),
-        .wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
         .warned_of_dump_error = getenv(HANDOVER_WARNED_VARIABLE) != NULL,
     };
-    if (config.wake_fd < 0)
+    poller = epoll_create1(EPOLL_CLOEXEC);
+    wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (poller < 0 || wake_fd < 0)
         return STATUS_BAD_INPUT;
     profile_folder_serve(folder, config.secret);
+    watch(wake_fd, EPOLL_CTL_ADD, EPOLLIN);
+    watch(HANDOVER_LISTENER_FD, EPOLL_CTL_ADD, EPOLLIN);
+    max_descriptors = (int)MIN(sysconf(_SC_OPEN_MAX), (long)INT_MAX);
+    scheduler_init(poller, wake_fd, (uint64_t)max_descriptors);
     run_until_no_host_is_left(HANDOVER_LISTENER_FD);
     return 0;
 }

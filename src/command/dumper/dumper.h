@@ -1,14 +1,14 @@
 /* The dumper: the process that writes the profiles of one tree of hosts. The library starts it, as
  * common/protocol/handover.h describes, and it exits after its last host.
  *
- * The main thread accepts connections and starts a thread for each. If a connection hands over a
- * ledger, its thread becomes that host's "host thread", which serves the host until it is gone.
- * If it brings a command's request, its thread queues that for the host thread.
+ * The main thread runs the one event loop, and never waits for anything else. It accepts
+ * connections, and has the scheduler hand the hosts' jobs to a few workers. No host, connection or
+ * cgroup has a thread of its own.
  *
  * Invariants (mutex.h has the lock order):
- * - Only the host thread takes snapshots of a ledger, so two never overlap.
- * - A ledger stays mapped while the host table or a cgroup monitor leads to it.
- * - Every queued request is finished, even if its host is gone first.
+ * - The jobs of one host never overlap, so neither do two snapshots of its ledger.
+ * - A ledger stays mapped while the host table or the doorbell leads to it.
+ * - Every queued request is answered, even if its host is gone first.
  * - A ledger is untrusted, so the folders that the dumper writes to never come from one. */
 #pragma once
 

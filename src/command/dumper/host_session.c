@@ -1,8 +1,12 @@
 #include "command/dumper/host_session.h"
 
+#include "command/dumper/ledger_file.h"
+#include "command/dumper/liveness.h"
 #include "command/snapshot/heap_profile.h"
+#include "command/snapshot/host_facts.h"
 #include "command/snapshot/time_profile.h"
 #include "common/base/assert.h"
+#include "common/ledger/file_length.h"
 #include "common/ledger/recording.h"
 #include "common/protocol/starts.h"
 #include "common/protocol/tree.h"
@@ -14,6 +18,51 @@
  * a shell's forked child, and gets no profile. Under `check` it does, as every figure counts. */
 #define LAUNCHER_MAX_BYTES MIB
 #define LAUNCHER_MAX_CPU (100 * MILLISECOND)
+
+/* Saving the history to a ledger file takes at most one part in this many of a core. */
+enum { JOURNAL_DELAY_PER_COST = 200 };
+#define MIN_JOURNAL_DELAY (250 * MILLISECOND)
+
+void host_session_begin(struct host_session *host, struct reader *reader)
+{
+    pid_t pid = host->entry.pid;
+    host_model_init(&host->model, reader, pid, true);
+    profile_files_init(&host->files, host->config->folder, reader, pid, host->ledger_path != NULL);
+    near_limit_init(&host->near_limit);
+}
+
+static void open_modules(struct host_session *host)
+{
+    struct host_code *code = &host->model.code;
+    host_code_open_modules(code);
+    if (host->checked_for_hidden_heap || host_code_program(code) == NULL)
+        return;
+    host->checked_for_hidden_heap = true;
+    AUTO_FREE char *hidden = host->header->forked ? NULL : host_facts_hidden_heap(code);
+    if (hidden != NULL && !atomic_exchange(&host->config->warned_of_hidden_heap, true))
+        host_table_warn(&host->entry, "%s", hidden);
+}
+
+void host_session_attend(struct host_session *host)
+{
+    file_length_keep_ahead(host->header, host->model.reader->fd);
+    if (reader_refresh(host->model.reader) == 0)
+        open_modules(host);
+}
+
+void host_session_look(struct host_session *host)
+{
+    uint64_t now = os_now(CLOCK_MONOTONIC);
+    history_observe(&host->model.history, host->model.reader);
+    host_times_observe(&host->model.times, host->model.reader);
+    resident_observe(&host->model.resident, host->model.reader, host->model.pid);
+    if (host->ledger_path == NULL || now < host->journal_due)
+        return;
+    uint64_t start = os_now(CLOCK_THREAD_CPUTIME_ID);
+    history_save(&host->model.history);
+    uint64_t cost = os_now(CLOCK_THREAD_CPUTIME_ID) - start;
+    host->journal_due = now + MAX(MIN_JOURNAL_DELAY, JOURNAL_DELAY_PER_COST * cost);
+}
 
 static unsigned available_events(const struct host_session *host)
 {
@@ -59,7 +108,7 @@ static char *make_profiles(struct host_session *host, struct snapshot_request sn
                            unsigned events, struct profile_set *set)
 {
     *set = (struct profile_set){.events = events};
-    snapshot.alive = !ACQUIRE(&host->liveness.host_is_gone);
+    snapshot.alive = ledger_file_host_lives(host->model.reader->fd);
     /* Time profiles come first, so that they do not count the making of the heap profile. */
     if (events & EVENTS_OF_TIME)
         add_times(host, snapshot, set);
@@ -74,7 +123,7 @@ static char *make_profiles(struct host_session *host, struct snapshot_request sn
     return error;
 }
 
-void host_session_forget_exec(struct host_session *host)
+static void forget_exec(struct host_session *host)
 {
     profile_free(&host->before_exec);
     host->before_exec = (struct profile){0};
@@ -151,7 +200,8 @@ static bool is_launcher(struct host_session *host)
            !starts_are_noted(host->config->folder, host->config->secret);
 }
 
-bool host_session_dump_final(struct host_session *host, uint32_t state, struct profile_set *set)
+/* Returns false if the dump failed, in which case a ledger file must be kept for `recover`. */
+static bool dump_final(struct host_session *host, uint32_t state, struct profile_set *set)
 {
     if (LOAD(&host->header->dormant) || (state == HOST_EXECUTING && is_launcher(host)))
         return true;
@@ -171,8 +221,26 @@ bool host_session_dump_final(struct host_session *host, uint32_t state, struct p
     return true;
 }
 
-static uint64_t ledger_size(const struct ledger_header *header)
+void host_session_end(struct host_session *host, uint32_t state)
 {
+    /* Freeing the profiles is slow, so it comes after the host has been released. */
+    AUTO(profile_set_free) struct profile_set set = {0};
+    if (dump_final(host, state, &set) && host->ledger_path != NULL)
+        ledger_file_remove(host->model.reader->fd, host->ledger_path);
+    liveness_end(host->header);
+}
+
+void host_session_free(struct host_session *host)
+{
+    near_limit_leave(&host->near_limit);
+    forget_exec(host);
+    profile_files_free(&host->files);
+    host_model_free(&host->model);
+}
+
+uint64_t host_session_ledger_size(const struct host_session *host)
+{
+    const struct ledger_header *header = host->header;
     uint64_t size = LEDGER_HEADER_SIZE;
     for (unsigned table = 0; table < LEDGER_TABLES; table++)
         size += LOAD(&header->tables[table].ready) * ledger_record_size(table);
@@ -191,7 +259,7 @@ static void add_status(const struct host_session *host, struct profile *profile)
     facts_add_number(profile, FACT_DUMPS, host->files.count);
     if (host->files.latest != NULL)
         facts_add(profile, FACT_LATEST, "%s", host->files.latest);
-    facts_add_number(profile, FACT_LEDGER, ledger_size(header));
+    facts_add_number(profile, FACT_LEDGER, host_session_ledger_size(host));
     if (host->ledger_path != NULL)
         facts_add(profile, FACT_LEDGER_FILE, "%s", host->ledger_path);
     char settings[LEDGER_MAX_TEXT + 1];
@@ -231,7 +299,7 @@ static char *execute(struct host_session *host, struct host_request *request)
     if (snapshot.scan == SCAN_NOW && !(host->header->events & EVENTS_HEAP))
         return memory_copy_string("cannot scan it: HEAPLEDGER_EVENTS lacks heap");
     if (flags & CONTROL_BEFORE_EXEC) {
-        host_session_forget_exec(host);
+        forget_exec(host);
         if (snapshot.scan == SCAN_NOW)
             scan_before_exec(host);
         return NULL;
@@ -268,5 +336,5 @@ void host_session_answer(struct host_session *host, struct host_request *request
     char *error = execute(host, request);
     if (error != NULL)
         request->text = error;
-    host_table_finish(request, error == NULL ? CONTROL_DONE : CONTROL_FAILED);
+    connection_answer(request, error == NULL ? CONTROL_DONE : CONTROL_FAILED);
 }

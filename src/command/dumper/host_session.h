@@ -1,9 +1,8 @@
-/* All that a host thread holds for its host, and the making of that host's profiles, for dumps
- * and for commands. Only that thread may call these. */
+/* All that the dumper holds for one host, and the making of that host's profiles, for dumps and for
+ * commands. For the host's jobs, which run on any worker but never overlap. */
 #pragma once
 
-#include "command/dumper/host_table.h"
-#include "command/dumper/liveness.h"
+#include "command/dumper/connection.h"
 #include "command/dumper/near_limit.h"
 #include "command/dumper/profile_files.h"
 #include "command/dumper/tree_config.h"
@@ -12,26 +11,38 @@
 struct host_session {
     struct tree_config *config;
     struct ledger_header *header;
-    const char *ledger_path; /* NULL unless the ledger is a file */
+    char *ledger_path; /* NULL unless the ledger is a file */
     struct host_model model;
     struct profile_files files;
-    struct liveness liveness;
     struct near_limit near_limit;
     struct host_table_entry entry;
     struct profile before_exec; /* scanned as the host was about to execute a program; or zeroed */
     char *exec_refusal;         /* why that scan was refused, or NULL */
+    uint64_t journal_due;
+    bool checked_for_hidden_heap;
 };
+
+/* For the first job. The first three fields and the table's entry are set already. */
+void host_session_begin(struct host_session *host, struct reader *reader);
+
+/* For the start of every job, so also soon after the host has rung. */
+void host_session_attend(struct host_session *host);
+
+/* The unasked work: a point of the history, the resident pages and the journal. It is rare for a
+ * host that does not run, and late when the tree's budget is spent. */
+void host_session_look(struct host_session *host);
 
 /* Writes a numbered dump. The host is warned if that fails. */
 void host_session_dump(struct host_session *host, enum trigger trigger);
 
-/* Writes the last dump, if the host needs one. `state` is its enum host_state. The caller frees
- * `set`, which is slow, after it has released the host. Returns false if the dump failed, in which
- * case a ledger file must be kept for `recover`. */
-bool host_session_dump_final(struct host_session *host, uint32_t state, struct profile_set *set);
-
-/* Frees what was kept for an exec. */
-void host_session_forget_exec(struct host_session *host);
-
-/* Carries out a request and finishes it. It then belongs to the thread that submitted it again. */
+/* Carries out a request and answers it. */
 void host_session_answer(struct host_session *host, struct host_request *request);
+
+/* Writes the last dump, if the host needs one, and ends its wait. `state` is its enum host_state.
+ */
+void host_session_end(struct host_session *host, uint32_t state);
+
+void host_session_free(struct host_session *host);
+
+/* The bytes that its ledger uses. For any thread. */
+uint64_t host_session_ledger_size(const struct host_session *host);

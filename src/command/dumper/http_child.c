@@ -5,7 +5,6 @@
 #include "command/proc/process.h"
 #include "command/util/file.h"
 #include "command/util/listen_socket.h"
-#include "command/util/threads.h"
 #include "command/util/token.h"
 #include "common/base/assert.h"
 #include "common/protocol/handover.h"
@@ -27,7 +26,6 @@ static struct {
     unsigned hosts;
     pid_t pid; /* 0 if no child is running */
     int link;
-    bool has_supervisor;
     bool has_warned;
 } child;
 
@@ -129,19 +127,13 @@ static void reap_if_failed(void)
         stop();
 }
 
-/* Tries again while the port is busy, and replaces a child that has died. */
-static void *supervise(void *unused)
+void http_child_supervise(void)
 {
-    (void)unused;
-    for (;;) {
-        os_sleep(SECOND);
-        MUTEX_GUARD(MUTEX_HTTP_CHILD);
-        if (child.pid != 0)
-            reap_if_failed();
-        if (child.pid == 0 && child.hosts > 0)
-            start();
-    }
-    return NULL;
+    MUTEX_GUARD(MUTEX_HTTP_CHILD);
+    if (child.pid != 0)
+        reap_if_failed();
+    if (child.pid == 0 && child.hosts > 0)
+        start();
 }
 
 void http_child_add_host(const struct tree_config *config)
@@ -152,7 +144,6 @@ void http_child_add_host(const struct tree_config *config)
     child.config = config;
     if (child.hosts++ == 0 && child.pid == 0)
         start();
-    child.has_supervisor = child.has_supervisor || threads_detach(supervise, NULL);
 }
 
 void http_child_remove_host(const struct tree_config *config, bool executed)

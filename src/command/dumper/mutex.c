@@ -1,6 +1,5 @@
 #include "command/dumper/mutex.h"
 
-#include "command/util/threads.h"
 #include "common/base/assert.h"
 
 static pthread_mutex_t mutexes[] = {[0 ... MUTEX_COUNT - 1] = PTHREAD_MUTEX_INITIALIZER};
@@ -26,8 +25,8 @@ bool mutex_is_held(enum dumper_mutex mutex)
     return held >> mutex & 1;
 }
 
-bool mutex_wait_until(enum dumper_mutex mutex, pthread_cond_t *condition, uint64_t deadline)
+void mutex_wait(enum dumper_mutex mutex, pthread_cond_t *condition)
 {
     ASSERT(held == 1U << mutex);
-    return threads_wait_until(condition, &mutexes[mutex], deadline);
+    pthread_cond_wait(condition, &mutexes[mutex]);
 }

@@ -4,17 +4,17 @@
 
 #include <pthread.h>
 #include <stdbool.h>
-#include <stdint.h>
 
-/* A thread that holds one of the first three may take those below it. It takes nothing while it
- * holds any of the others. */
+/* A thread that holds one that is above MUTEX_HOST_TABLE may take those below it. It takes nothing
+ * while it holds any of the others. */
 enum dumper_mutex {
-    MUTEX_NEAR_LIMIT_DUMP, /* held for a whole dump, so that hosts write theirs one at a time */
     MUTEX_HTTP_CHILD,
     MUTEX_MERGED_FILE,
+    MUTEX_CGROUP_MONITORS,
     MUTEX_HOST_TABLE,
     MUTEX_PROFILE_FOLDER,
-    MUTEX_CGROUP_MONITORS,
+    MUTEX_DOORBELL,
+    MUTEX_WORKERS,
     MUTEX_COUNT,
 };
 
@@ -29,5 +29,5 @@ void mutex_release(const enum dumper_mutex *mutex);
 /* Whether the calling thread holds the mutex. It is meant for assertions. */
 bool mutex_is_held(enum dumper_mutex mutex);
 
-/* Waits on a condition variable. Returns false once the monotonic clock has passed `deadline`. */
-bool mutex_wait_until(enum dumper_mutex mutex, pthread_cond_t *condition, uint64_t deadline);
+/* Waits on a condition variable. */
+void mutex_wait(enum dumper_mutex mutex, pthread_cond_t *condition);

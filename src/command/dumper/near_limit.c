@@ -3,17 +3,21 @@
 #include "command/dumper/host_table.h"
 #include "command/dumper/mutex.h"
 #include "command/symbol/symbols.h"
-#include "command/util/threads.h"
+#include "command/util/memory.h"
 #include "common/base/assert.h"
 #include "common/base/values.h"
 
 #include <string.h>
+#include <sys/queue.h>
 
 #define MIN_POLL_DELAY (20 * MILLISECOND)
 #define MAX_POLL_DELAY SECOND
 #define POLL_DELAY_AFTER_FIRING (100 * MILLISECOND)
 #define POLL_DELAY_AFTER_ERROR (200 * MILLISECOND)
 #define REJOIN_INTERVAL (60 * SECOND)
+
+/* Most processes are gone before their cgroup could matter, so it is not looked up at once. */
+#define JOIN_DELAY (10 * MILLISECOND)
 
 /* The trigger fires again only once use has fallen a tenth below the threshold, and a cooldown has
  * passed that doubles each time. */
@@ -26,7 +30,9 @@ struct cgroup_monitor {
     struct cgroup cgroup;
     uint64_t share;      /* the threshold, as a share of the limit: see values_share */
     bool is_from_option; /* the user has named the cgroup, and is told if it cannot be read */
-    LIST_HEAD(, near_limit) hosts;
+    size_t hosts;
+    uint64_t due; /* 0 before the first reading */
+    uint64_t fired_at;
     struct cgroup_use use;
     bool has_fired;
     uint64_t cooldown;
@@ -50,11 +56,7 @@ static void fire(struct cgroup_monitor *monitor, uint64_t now)
     bool was_quiet = monitor->cooldown == 0 || now - monitor->cooldown_end > MAX_COOLDOWN;
     monitor->cooldown = was_quiet ? MIN_COOLDOWN : MIN(2 * monitor->cooldown, MAX_COOLDOWN);
     monitor->cooldown_end = now + monitor->cooldown;
-    for (struct near_limit *at = LIST_FIRST(&monitor->hosts); at != NULL;
-         at = LIST_NEXT(at, link)) {
-        RELEASE(&at->fired, true);
-        ledger_wake_dumper(at->header);
-    }
+    monitor->fired_at = now;
 }
 
 /* Returns the delay until the next reading. */
@@ -77,43 +79,47 @@ static uint64_t handle_reading(struct cgroup_monitor *monitor, struct cgroup_use
 
 static void free_monitor(struct cgroup_monitor *monitor)
 {
-    ASSERT(LIST_EMPTY(&monitor->hosts));
+    LIST_REMOVE(monitor, link);
     set_fired(monitor, false);
     free(monitor->cgroup.folder);
     free(monitor);
 }
 
-/* Returns the delay until the next reading; or 0 if no host is left, and it has left the list. */
-static uint64_t poll_once(struct cgroup_monitor *monitor, bool is_first)
+static void read_cgroup(struct cgroup_monitor *monitor, uint64_t now)
 {
     struct cgroup_use use;
     bool read = cgroup_read(&monitor->cgroup, &use);
-    if (!read && is_first && monitor->is_from_option)
+    if (!read && monitor->due == 0 && monitor->is_from_option)
         host_table_warn(NULL,
                         "cannot read a memory limit in %s: near_limit needs a cgroup's "
                         "memory.max and memory.current, or their version 1 forms",
                         monitor->cgroup.folder);
-    MUTEX_GUARD(MUTEX_CGROUP_MONITORS);
-    if (LIST_EMPTY(&monitor->hosts)) {
-        LIST_REMOVE(monitor, link);
-        return 0;
-    }
-    if (read)
-        return handle_reading(monitor, use);
-    return monitor->use.limit != 0 ? POLL_DELAY_AFTER_ERROR : MAX_POLL_DELAY;
+    monitor->due = now + (read                      ? handle_reading(monitor, use)
+                          : monitor->use.limit != 0 ? POLL_DELAY_AFTER_ERROR
+                                                    : MAX_POLL_DELAY);
 }
 
-static void *run_monitor(void *monitor)
+uint64_t near_limit_poll(bool *fired)
 {
-    for (uint64_t delay = poll_once(monitor, true); delay != 0; delay = poll_once(monitor, false))
-        os_sleep(delay);
-    free_monitor(monitor);
-    return NULL;
+    uint64_t now = os_now(CLOCK_MONOTONIC);
+    uint64_t due = OS_FOREVER;
+    MUTEX_GUARD(MUTEX_CGROUP_MONITORS);
+    for (struct cgroup_monitor *next, *at = LIST_FIRST(&monitors); at != NULL; at = next) {
+        next = LIST_NEXT(at, link);
+        if (at->hosts == 0) {
+            free_monitor(at);
+            continue;
+        }
+        uint64_t fired_before = at->fired_at;
+        if (now >= at->due)
+            read_cgroup(at, now);
+        *fired |= at->fired_at != fired_before;
+        due = MIN(due, at->due);
+    }
+    return due;
 }
 
-/* Returns NULL if it cannot start a thread. */
-static struct cgroup_monitor *find_or_start(struct cgroup cgroup, uint64_t share,
-                                            bool is_from_option)
+static struct cgroup_monitor *find_or_add(struct cgroup cgroup, uint64_t share, bool is_from_option)
 {
     struct cgroup_monitor *monitor;
     for (monitor = LIST_FIRST(&monitors); monitor != NULL; monitor = LIST_NEXT(monitor, link))
@@ -123,10 +129,6 @@ static struct cgroup_monitor *find_or_start(struct cgroup cgroup, uint64_t share
     *monitor = (struct cgroup_monitor){.cgroup = {memory_copy_string(cgroup.folder), cgroup.top},
                                        .share = share,
                                        .is_from_option = is_from_option};
-    if (!threads_detach(run_monitor, monitor)) {
-        free_monitor(monitor);
-        return NULL;
-    }
     LIST_INSERT_HEAD(&monitors, monitor, link);
     return monitor;
 }
@@ -135,10 +137,25 @@ static void set_monitor(struct near_limit *host, struct cgroup_monitor *monitor)
 {
     ASSERT(mutex_is_held(MUTEX_CGROUP_MONITORS));
     if (host->monitor != NULL)
-        LIST_REMOVE(host, link);
+        host->monitor->hosts--;
     host->monitor = monitor;
     if (monitor != NULL)
-        LIST_INSERT_HEAD(&monitor->hosts, host, link);
+        monitor->hosts++;
+}
+
+void near_limit_init(struct near_limit *host)
+{
+    uint64_t now = os_now(CLOCK_MONOTONIC);
+    *host = (struct near_limit){.due = now + JOIN_DELAY, .answered = now};
+}
+
+bool near_limit_has_fired(struct near_limit *host)
+{
+    MUTEX_GUARD(MUTEX_CGROUP_MONITORS);
+    if (host->monitor == NULL || host->monitor->fired_at <= host->answered)
+        return false;
+    host->answered = host->monitor->fired_at;
+    return true;
 }
 
 void near_limit_join(struct near_limit *host, struct ledger_header *header, pid_t pid,
@@ -153,8 +170,7 @@ void near_limit_join(struct near_limit *host, struct ledger_header *header, pid_
     if (folder != NULL)
         cgroup = (struct cgroup){memory_copy_string(folder), strlen(folder)};
     MUTEX_GUARD(MUTEX_CGROUP_MONITORS);
-    host->header = header;
-    set_monitor(host, find_or_start(cgroup, share, folder != NULL));
+    set_monitor(host, find_or_add(cgroup, share, folder != NULL));
     free(cgroup.folder);
 }
 

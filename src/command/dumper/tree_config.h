@@ -1,4 +1,4 @@
-/* The settings of one tree, and the flags that its host threads share. Only the atomic fields
+/* The settings of one tree, and the flags that its hosts share. Only the atomic fields
  * change after the dumper has started. */
 #pragma once
 
@@ -14,8 +14,6 @@ struct tree_config {
     const char *token_file;
     uint64_t socket;
     uint64_t secret;
-    int wake_fd;                       /* an eventfd that wakes the main thread */
-    _Atomic unsigned awake_threads;    /* host threads at work, for which a host may be waiting */
     _Atomic bool warned_of_dump_error; /* cleared when a dump succeeds */
     _Atomic bool warned_of_hidden_heap;
     _Atomic bool warned_of_refused_scan;

@@ -247,3 +247,15 @@ void history_free(struct history *history)
     free(history->sites.at);
     map_free(&history->wrapper_states);
 }
+
+void history_repeat(struct history *history, int64_t time)
+{
+    if (history->points.count == 0)
+        return;
+    struct journal_point point = history->points.at[history->points.count - 1];
+    point.time = time;
+    *VECTOR_ADD(&history->points) = point;
+    stack_history_repeat(&history->stacks, time);
+    if (history->points.count > MAX_POINTS)
+        thin(history);
+}

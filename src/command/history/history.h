@@ -49,3 +49,6 @@ void history_save(const struct history *history);
 void history_restore(struct history *history);
 
 void history_free(struct history *history);
+
+/* Adds a copy of the latest point, for a later time at which the heap is known to be the same. */
+void history_repeat(struct history *history, int64_t time);

@@ -119,3 +119,14 @@ void stack_history_free(struct stack_history *stacks)
     map_free(&stacks->by_context);
     *stacks = (struct stack_history){0};
 }
+
+void stack_history_repeat(struct stack_history *stacks, int64_t time)
+{
+    if (stacks->spans.count == 0)
+        return;
+    /* The latest span is never joined with another, so it holds the latest point. */
+    const struct stack_span *latest = &stacks->spans.at[stacks->spans.count - 1];
+    for (size_t i = 0; i < latest->count; i++)
+        stacks->bytes.at[i] = (uint64_t)MIN(latest->minima[i], 1e18F);
+    stack_history_end_point(stacks, time);
+}

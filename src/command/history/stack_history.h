@@ -32,3 +32,6 @@ void stack_history_restore(struct stack_history *stacks, const struct journal *j
 
 /* Leaves it empty. */
 void stack_history_free(struct stack_history *stacks);
+
+/* Adds a point in which each stack holds what it held in the latest. */
+void stack_history_repeat(struct stack_history *stacks, int64_t time);

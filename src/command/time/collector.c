@@ -5,6 +5,8 @@
 #include "common/base/options.h"
 
 #include <string.h>
+#include <sys/file.h>
+#include <sys/queue.h>
 #include <unistd.h>
 
 #define STACKS_MEMORY (256 * MIB)
@@ -16,14 +18,21 @@
 /* If a poll is later than this, the delay counts as unwatched and goes to no stack. */
 #define MAX_LATENESS SECOND
 
-/* Keeps the polling of many threads to a tenth of a CPU. */
+/* Keeps the polling of many threads, and of many hosts, to a tenth of a CPU. */
 enum { POLL_PAUSE_PER_COST = 10 };
+#define MAX_SHARED_PAUSE SECOND
+
+/* In a large tree, the queues that stay empty are read less often. So is the CPU clock of a host
+ * that sleeps, which stands in for a poll; the pause is a part of the time that it has slept. */
+#define QUIET_PAUSE_PER_HOST (MILLISECOND / 8)
+#define SLEEP_PAUSE_PER_HOST (2 * MILLISECOND)
+enum { PAUSES_IN_SLEEP = 2 };
 
 struct collector {
-    pthread_t thread;
+    TAILQ_ENTRY(collector) link; /* these three are the sampler's */
+    struct collector_list *list;
+    uint64_t due;
     pthread_mutex_t lock; /* guards all that follows */
-    pthread_cond_t stopped;
-    bool should_stop;
     struct reader host;
     struct stack_table stacks;
     int fd; /* of the stack table's ledger */
@@ -35,9 +44,30 @@ struct collector {
     uint32_t round;
     uint64_t cpu_at_start; /* of the round, by the process's clock */
     uint64_t pause;
-    uint64_t polled_at; /* this and the next are on the monotonic clock */
+    uint64_t sampled_at; /* when the queue last held something */
+    uint64_t polled_at;  /* this and the next are on the monotonic clock */
     uint64_t poll_due;
+    clockid_t clock; /* of the host's CPU time; CLOCK_MONOTONIC if that cannot be read */
+    uint64_t cpu_at_poll;
+    uint64_t asleep_since; /* all threads have slept since then; or 0 */
 };
+
+TAILQ_HEAD(collector_list, collector);
+
+/* The thread that serves all collectors. It never holds this lock and a collector's at once. */
+static struct {
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    bool has_thread;
+    struct collector_list active;
+    struct collector_list quiet; /* their queues are empty, and no poll is due soon */
+    struct collector *current;
+    _Atomic uint64_t count;
+    _Atomic uint64_t polls_paid_until;
+} sampler = {.lock = PTHREAD_MUTEX_INITIALIZER,
+             .changed = PTHREAD_COND_INITIALIZER,
+             .active = TAILQ_HEAD_INITIALIZER(sampler.active),
+             .quiet = TAILQ_HEAD_INITIALIZER(sampler.quiet)};
 
 static uint64_t cpu_time_of(pid_t pid)
 {
@@ -56,6 +86,7 @@ static void follow_round(struct collector *collector)
     collector->cpu_at_start = cpu_time_of(collector->wall.pid);
     time_record_free(&collector->record);
     wall_clear(&collector->wall);
+    collector->asleep_since = 0;
 }
 
 static uint32_t stack_of(struct collector *collector, const struct queue_stack *stack)
@@ -114,40 +145,169 @@ static void drain(struct collector *collector)
             handle_record(collector, record, record->time + offset);
 }
 
+static uint64_t longest_sleep_pause(void)
+{
+    return LOAD(&sampler.count) * SLEEP_PAUSE_PER_HOST;
+}
+
+static bool is_polled_by_clock(const struct collector *collector)
+{
+    return collector->asleep_since != 0 && longest_sleep_pause() > collector->wall.tick;
+}
+
+/* Once the host's flock is free, its id may be another process's. */
+static bool is_running(const struct collector *collector)
+{
+    return LOAD(&collector->host.view.header->state) == HOST_RUNNING &&
+           flock(collector->host.fd, LOCK_SH | LOCK_NB) != 0;
+}
+
+/* Counts the time from `since` to `now`. Returns the least pause until the next poll. */
+static uint64_t count_wall_time(struct collector *collector, uint64_t since, uint64_t now)
+{
+    struct wall *wall = &collector->wall;
+    uint64_t cpu = os_now(collector->clock);
+    uint64_t used = cpu - collector->cpu_at_poll;
+    collector->cpu_at_poll = cpu;
+    if (is_polled_by_clock(collector)) {
+        uint64_t slept = now - since - (used == 0 ? 0 : MIN(MAX(used, wall->tick), now - since));
+        if (slept != 0)
+            wall_extend_sleeps(wall, (int64_t)(since + clock_offset()), slept);
+        if (used == 0)
+            return MIN((now - collector->asleep_since) / PAUSES_IN_SLEEP, longest_sleep_pause());
+        since += slept;
+    }
+    collector->asleep_since = 0;
+    if (!is_running(collector))
+        return longest_sleep_pause();
+    uint64_t began = os_now(CLOCK_THREAD_CPUTIME_ID);
+    collector->code.is_fresh = false;
+    wall_poll(wall, (int64_t)(since + clock_offset()), now - since);
+    collector->asleep_since = used == 0 && wall_is_asleep(wall) ? now : 0;
+    uint64_t pause = POLL_PAUSE_PER_COST * (os_now(CLOCK_THREAD_CPUTIME_ID) - began);
+    uint64_t paid = LOAD(&sampler.polls_paid_until);
+    uint64_t shared = MIN(paid - MIN(paid, now) + pause, MAX_SHARED_PAUSE);
+    STORE(&sampler.polls_paid_until, now + shared);
+    return MAX(pause, shared);
+}
+
 static void poll_threads(struct collector *collector, uint64_t now)
 {
-    const struct ledger_header *header = collector->host.view.header;
     uint64_t tick = collector->wall.tick;
-    uint64_t began = os_now(CLOCK_THREAD_CPUTIME_ID);
-    if (!LOAD(&header->paused) && LOAD(&header->state) == HOST_RUNNING) {
-        uint64_t lateness = now - collector->poll_due;
+    uint64_t pause = MIN(longest_sleep_pause(), MAX_SHARED_PAUSE);
+    if (!LOAD(&collector->host.view.header->paused)) {
+        uint64_t lateness = now - MIN(now, collector->poll_due);
         uint64_t unwatched = lateness > MAX_LATENESS ? lateness : 0;
         collector->record.losses[TIME_UNWATCHED] += unwatched / tick;
-        collector->code.is_fresh = false;
-        uint64_t since = collector->polled_at + unwatched;
-        wall_poll(&collector->wall, (int64_t)(since + clock_offset()), now - since);
+        pause = count_wall_time(collector, collector->polled_at + unwatched, now);
     }
     /* The pause is random, so that polls cannot fall into step with the host's own rhythm. */
-    uint64_t pause = MAX(tick, POLL_PAUSE_PER_COST * (os_now(CLOCK_THREAD_CPUTIME_ID) - began));
+    pause = MAX(pause, tick);
     collector->polled_at = now;
     collector->poll_due = now + pause / 2 + hash_word(now) % pause;
 }
 
-static void *run_collector(void *argument)
+static uint64_t quiet_pause(void)
 {
-    struct collector *collector = argument;
-    pthread_mutex_lock(&collector->lock);
-    while (!collector->should_stop) {
-        drain(collector);
-        uint64_t now = os_now(CLOCK_MONOTONIC);
-        if (now >= collector->poll_due)
-            poll_threads(collector, now);
-        uint64_t soonest = os_now(CLOCK_MONOTONIC) + MIN_PAUSE / 4;
-        threads_wait_until(&collector->stopped, &collector->lock,
-                           MAX(MIN(now + collector->pause, collector->poll_due), soonest));
-    }
+    return MIN(MAX(MAX_PAUSE, LOAD(&sampler.count) * QUIET_PAUSE_PER_HOST), MAX_LATENESS / 2);
+}
+
+/* Does what is due. Returns whether the collector is quiet, and gives the time of its next step. */
+static bool step(struct collector *collector, uint64_t *due)
+{
+    *due = os_now(CLOCK_MONOTONIC) + MIN_PAUSE;
+    if (pthread_mutex_trylock(&collector->lock) != 0)
+        return false;
+    uint64_t tail = collector->queue.tail;
+    drain(collector);
+    uint64_t now = os_now(CLOCK_MONOTONIC);
+    bool had_samples = collector->queue.tail != tail;
+    collector->sampled_at = had_samples ? now : collector->sampled_at;
+    if (now >= collector->poll_due || (had_samples && is_polled_by_clock(collector)))
+        poll_threads(collector, now);
+    bool is_quiet = !had_samples && now - collector->sampled_at > MAX_PAUSE &&
+                    collector->poll_due > now + quiet_pause();
+    *due = is_quiet ? collector->poll_due : MIN(now + collector->pause, collector->poll_due);
     pthread_mutex_unlock(&collector->lock);
+    return is_quiet;
+}
+
+static void move_to(struct collector *collector, struct collector_list *list)
+{
+    if (collector->list != NULL)
+        TAILQ_REMOVE(collector->list, collector, link);
+    if (list != NULL)
+        TAILQ_INSERT_TAIL(list, collector, link);
+    collector->list = list;
+}
+
+static void wake_quiet_collectors(uint64_t now)
+{
+    for (struct collector *next, *at = TAILQ_FIRST(&sampler.quiet); at != NULL; at = next) {
+        next = TAILQ_NEXT(at, link);
+        const struct ledger_queue *queue = at->queue.queue;
+        if (now >= at->due || LOAD(&queue->head) != LOAD(&queue->tail)) {
+            at->due = now;
+            move_to(at, &sampler.active);
+        }
+    }
+}
+
+/* Returns when the next is due. */
+static uint64_t step_active_collectors(uint64_t now)
+{
+    uint64_t earliest = OS_FOREVER;
+    for (struct collector *next, *at = TAILQ_FIRST(&sampler.active); at != NULL; at = next) {
+        bool is_quiet = false;
+        if (now >= at->due) {
+            uint64_t due;
+            sampler.current = at;
+            pthread_mutex_unlock(&sampler.lock);
+            is_quiet = step(at, &due);
+            pthread_mutex_lock(&sampler.lock);
+            sampler.current = NULL;
+            pthread_cond_broadcast(&sampler.changed);
+            at->due = due;
+        }
+        next = TAILQ_NEXT(at, link);
+        if (is_quiet)
+            move_to(at, &sampler.quiet);
+        else
+            earliest = MIN(earliest, at->due);
+    }
+    return earliest;
+}
+
+static void *run_sampler(void *unused)
+{
+    (void)unused;
+    pthread_mutex_lock(&sampler.lock);
+    for (uint64_t quiet_due = 0;;) {
+        uint64_t now = os_now(CLOCK_MONOTONIC);
+        if (now >= quiet_due) {
+            wake_quiet_collectors(now);
+            quiet_due = now + quiet_pause();
+        }
+        uint64_t due = step_active_collectors(now);
+        due = MIN(due, LOAD(&sampler.count) > 0 ? quiet_due : now + MAX_LATENESS);
+        uint64_t soonest = os_now(CLOCK_MONOTONIC) + MAX(MIN_PAUSE / 4, quiet_pause() / 128);
+        threads_wait_until(&sampler.changed, &sampler.lock, MAX(due, soonest));
+    }
     return NULL;
+}
+
+/* Returns false if the sampler's thread cannot be started. */
+static bool join_sampler(struct collector *collector)
+{
+    pthread_mutex_lock(&sampler.lock);
+    bool has_thread = sampler.has_thread = sampler.has_thread || threads_detach(run_sampler, NULL);
+    if (has_thread) {
+        move_to(collector, &sampler.active);
+        atomic_fetch_add(&sampler.count, 1);
+        pthread_cond_broadcast(&sampler.changed);
+    }
+    pthread_mutex_unlock(&sampler.lock);
+    return has_thread;
 }
 
 static void release(struct collector *collector)
@@ -179,8 +339,10 @@ static void prepare(struct collector *collector, pid_t pid)
                                     &collector->queue, .record = &collector->record};
     collector->round = ACQUIRE(&header->round);
     collector->cpu_at_start = cpu_time_of(pid);
+    if (clock_getcpuclockid(pid, &collector->clock) != 0)
+        collector->clock = CLOCK_MONOTONIC;
     collector->pause = MAX_PAUSE / 4;
-    collector->polled_at = os_now(CLOCK_MONOTONIC);
+    collector->sampled_at = collector->polled_at = os_now(CLOCK_MONOTONIC);
     collector->poll_due =
         header->events & EVENTS_WALL ? collector->polled_at + collector->wall.tick / 2 : OS_FOREVER;
 }
@@ -189,11 +351,10 @@ struct collector *collector_start(int ledger, pid_t pid)
 {
     struct collector *collector = NEW(struct collector, 1);
     pthread_mutex_init(&collector->lock, NULL);
-    pthread_cond_init(&collector->stopped, NULL);
     collector->fd = ledger_create(&collector->stacks.ledger, STACKS_MEMORY);
     if (collector->fd >= 0 && reader_open(&collector->host, ledger) == NULL) {
         prepare(collector, pid);
-        if (threads_start(&collector->thread, run_collector, collector))
+        if (join_sampler(collector))
             return collector;
     }
     release(collector);
@@ -222,6 +383,8 @@ struct time_record collector_copy(struct collector *collector)
     uint64_t cpu = cpu_time_of(collector->wall.pid);
     pthread_mutex_lock(&collector->lock);
     drain(collector);
+    if (is_polled_by_clock(collector))
+        poll_threads(collector, os_now(CLOCK_MONOTONIC));
     wall_flush(&collector->wall);
     struct time_record copy = time_record_copy(&collector->record);
     copy.losses[TIME_BAD_RECORD] = collector->queue.damaged;
@@ -232,10 +395,11 @@ struct time_record collector_copy(struct collector *collector)
 
 void collector_stop(struct collector *collector)
 {
-    pthread_mutex_lock(&collector->lock);
-    collector->should_stop = true;
-    pthread_cond_signal(&collector->stopped);
-    pthread_mutex_unlock(&collector->lock);
-    pthread_join(collector->thread, NULL);
+    pthread_mutex_lock(&sampler.lock);
+    while (sampler.current == collector)
+        pthread_cond_wait(&sampler.changed, &sampler.lock);
+    move_to(collector, NULL);
+    atomic_fetch_sub(&sampler.count, 1);
+    pthread_mutex_unlock(&sampler.lock);
     release(collector);
 }

@@ -1,6 +1,6 @@
-/* Turns what a host's threads do into samples with stacks. It has a thread of its own, which drains
- * the host's queue and, for `wall`, polls the host's threads at every tick. The functions here are
- * for the dumper's thread that serves the host. */
+/* Turns what a host's threads do into samples with stacks. One thread serves all collectors. It
+ * drains each host's queue and, for `wall`, polls the host's threads at every tick. The functions
+ * here are for the host's jobs in the dumper. */
 #pragma once
 
 #include "command/time/time_record.h"
@@ -15,7 +15,7 @@ struct collector *collector_start(int ledger, pid_t pid);
 /* The descriptor of the ledger that holds the samples' stacks: see stack_table.h. */
 int collector_ledger(const struct collector *collector);
 
-/* Gives access to the record until it is unlocked. The collector's thread waits meanwhile. */
+/* Gives access to the record until it is unlocked. It gets no samples meanwhile. */
 struct time_record *collector_lock(struct collector *collector);
 void collector_unlock(struct collector *collector);
 

@@ -101,6 +101,18 @@ static enum thread_activity read_activity(struct wall *wall, struct wall_thread 
     return ACTIVITY_RUNNING;
 }
 
+static void emit_sleep(struct wall *wall, struct wall_thread *thread, int64_t since,
+                       uint64_t duration)
+{
+    uint32_t labels = queue_reader_labels_of(wall->queue, thread->own_id, &thread->labels_hint);
+    emit(wall, thread,
+         (struct time_sample){.kind = TIME_ASLEEP,
+                              .labels = labels,
+                              .stack = thread->stack.context,
+                              .time = since,
+                              .duration = duration});
+}
+
 void wall_poll(struct wall *wall, int64_t since, uint64_t duration)
 {
     update_threads(wall);
@@ -118,14 +130,23 @@ void wall_poll(struct wall *wall, int64_t since, uint64_t duration)
             continue;
         if (!is_idle)
             time_record_count_unwind(wall->record, thread->stack.root);
-        uint32_t labels = queue_reader_labels_of(wall->queue, thread->own_id, &thread->labels_hint);
-        emit(wall, thread,
-             (struct time_sample){.kind = TIME_ASLEEP,
-                                  .labels = labels,
-                                  .stack = thread->stack.context,
-                                  .time = since,
-                                  .duration = duration});
+        emit_sleep(wall, thread, since, duration);
     }
+}
+
+bool wall_is_asleep(const struct wall *wall)
+{
+    VECTOR_FOR_EACH (thread, &wall->threads)
+        if (thread->activity == ACTIVITY_RUNNING)
+            return false;
+    return wall->threads.count > 0;
+}
+
+void wall_extend_sleeps(struct wall *wall, int64_t since, uint64_t duration)
+{
+    VECTOR_FOR_EACH (thread, &wall->threads)
+        if (thread->activity == ACTIVITY_ASLEEP)
+            emit_sleep(wall, thread, since, duration);
 }
 
 void wall_add_cpu_sample(struct wall *wall, const struct time_sample *sample)

@@ -21,6 +21,12 @@ struct wall {
 /* Counts the `duration` that began at `since` for what each thread is doing now. */
 void wall_poll(struct wall *wall, int64_t since, uint64_t duration);
 
+/* Whether the latest poll found every thread asleep. */
+bool wall_is_asleep(const struct wall *wall);
+
+/* Counts a time for the threads that were asleep at the latest poll, without reading any. */
+void wall_extend_sleeps(struct wall *wall, int64_t since, uint64_t duration);
+
 void wall_add_cpu_sample(struct wall *wall, const struct time_sample *sample);
 
 /* Records the running time that still waits for a stack. */

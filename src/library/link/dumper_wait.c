@@ -38,8 +38,6 @@ void dumper_wait_for_profile(struct ledger_header *header)
         if (now - start >= CHECK_INTERVAL &&
             (signals_pending() & (SIGNAL_BIT(SIGINT) | SIGNAL_BIT(SIGTERM))))
             return;
-        /* A dumper that died before it took our ledger could not mark its death there. */
-        word = DUMPER_EXPECTED | FUTEX_WAITERS;
         if (now - start >= CHECK_INTERVAL && LOAD(&header->dumper) == word &&
             handover_finds_no_dumper())
             atomic_compare_exchange_strong(&header->dumper, &word, FUTEX_OWNER_DIED);

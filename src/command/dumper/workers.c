@@ -1,0 +1,88 @@
+#include "command/dumper/workers.h"
+
+#include "command/dumper/mutex.h"
+#include "command/util/threads.h"
+#include "common/base/os.h"
+
+#include <sys/eventfd.h>
+
+/* A task that the host gives up is more likely wanted by the host again than by us. */
+#define RETRY_DELAY (10 * SECOND)
+
+STAILQ_HEAD(job_list, job);
+
+/* MUTEX_WORKERS guards the two lists. */
+static struct job_list waiting = STAILQ_HEAD_INITIALIZER(waiting);
+static struct job_list finished = STAILQ_HEAD_INITIALIZER(finished);
+static pthread_cond_t job_added = PTHREAD_COND_INITIALIZER;
+
+static int loop_fd;
+static unsigned threads;
+static unsigned jobs; /* given out, and not yet taken back */
+static uint64_t retry_due;
+
+void workers_init(int wake_fd)
+{
+    loop_fd = wake_fd;
+}
+
+static void add_to(struct job_list *list, struct job *job)
+{
+    MUTEX_GUARD(MUTEX_WORKERS);
+    STAILQ_INSERT_TAIL(list, job, link);
+}
+
+static struct job *take_from(struct job_list *list, bool must_wait)
+{
+    MUTEX_GUARD(MUTEX_WORKERS);
+    while (must_wait && STAILQ_EMPTY(list))
+        mutex_wait(MUTEX_WORKERS, &job_added);
+    struct job *job = STAILQ_FIRST(list);
+    if (job != NULL)
+        STAILQ_REMOVE_HEAD(list, link);
+    return job;
+}
+
+static void finish(struct job *job)
+{
+    job->run(job);
+    add_to(&finished, job);
+    eventfd_write(loop_fd, 1);
+}
+
+static void *work(void *unused)
+{
+    (void)unused;
+    for (;;)
+        finish(take_from(&waiting, true));
+    return NULL;
+}
+
+bool workers_have_room(void)
+{
+    if (jobs >= threads && threads < WORKERS_MAX && os_now(CLOCK_MONOTONIC) >= retry_due) {
+        if (threads_detach(work, NULL))
+            threads++;
+        else
+            retry_due = os_now(CLOCK_MONOTONIC) + RETRY_DELAY;
+    }
+    return jobs < MAX(threads, 1U);
+}
+
+void workers_run(struct job *job)
+{
+    jobs++;
+    if (threads == 0) {
+        finish(job);
+        return;
+    }
+    add_to(&waiting, job);
+    pthread_cond_signal(&job_added);
+}
+
+struct job *workers_take_finished(void)
+{
+    struct job *job = take_from(&finished, false);
+    jobs -= job != NULL;
+    return job;
+}
