@@ -1,6 +1,7 @@
 /* The heapledger command: picks a subcommand. */
 #include "command/cli/commands.h"
 #include "command/dumper/dumper.h"
+#include "command/dumper/left_ledgers.h"
 #include "command/util/terminal.h"
 #include "config.h"
 
@@ -59,6 +60,8 @@ int main(int argc, char **argv)
         return dumper_main(argv[2]);
     if (argc == 2 && strcmp(argv[1], "listener") == 0)
         return command_listener();
+    if (argc == 3 && strcmp(argv[1], LEFT_LEDGERS_COMMAND) == 0)
+        return command_recover_left(argv[2]);
     if (argc < 2) {
         print_help(stderr);
         return STATUS_BAD_INPUT;

@@ -1,5 +1,6 @@
 #include "command/cli/commands.h"
 #include "command/cli/flags.h"
+#include "command/dumper/ledger_file.h"
 #include "command/recover/recovery.h"
 #include "command/util/file.h"
 #include "common/base/options.h"
@@ -7,25 +8,31 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <fnmatch.h>
+#include <libgen.h>
 
 static const char HELP[] =
     "Usage: heapledger recover [--dir FOLDER] PATH...\n"
     "\n"
-    "Turns the ledger files of dead processes into final profiles, and prints their paths. PATH "
-    "is\n"
-    "a ledger file, or the folder of HEAPLEDGER_LEDGER_DIR. A ledger is deleted once its profile "
-    "is\n"
-    "on disk. Those of running processes are left alone.\n"
+    "Turns the ledger files of dead processes into final profiles, and prints their paths.\n"
+    "PATH is a ledger file, a folder of profiles, or the folder of HEAPLEDGER_LEDGER_DIR. A "
+    "ledger\n"
+    "is deleted once its profile is on disk. Those of running processes are left alone.\n"
     "\n"
     "Options:\n"
     "  --dir FOLDER  Where profiles go. The default is HEAPLEDGER_DIR, or the current folder.\n"
+    "                A ledger that default settings kept gets its profile beside it.\n"
     "\n"
     "Example:\n"
     "  heapledger recover --dir /var/lib/server/profiles /var/lib/server/ledgers\n";
 
+/* `folder` is NULL unless the user has named one. */
 static int recover_file(const char *path, const char *folder)
 {
+    AUTO_FREE char *copy = memory_copy_string(path);
+    if (folder == NULL)
+        folder = ledger_file_has_automatic_name(path) ? dirname(copy) : ".";
     struct recovery recovery = recovery_run(path, folder);
     if (recovery.profile != NULL)
         terminal_print_path(recovery.profile);
@@ -65,8 +72,7 @@ int command_recover(int argc, char **argv)
     options_set_defaults(&options);
     const char *folder = getenv(OPTIONS_PREFIX "DIR");
     if (folder != NULL)
-        options_set(&options, options_find("dir"), folder);
-    folder = options.dir;
+        folder = options_set(&options, options_find("dir"), folder) ? options.dir : NULL;
     const struct flag flags[] = {{"dir", required_argument, flags_text, &folder}, {0}};
     flags_parse(argc, argv, ":h", HELP, flags);
     flags_require(optind < argc, argv, "a ledger file or a folder");
@@ -75,4 +81,14 @@ int command_recover(int argc, char **argv)
     for (int i = optind; i < argc; i++)
         status |= recover_path(argv[i], folder);
     return status;
+}
+
+int command_recover_left(const char *folder)
+{
+    /* If memory runs out, the host must not be the one that is killed. */
+    AUTO_CLOSE int score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+    file_write_all(score, "1000", strlen("1000"));
+    file_survive_shrinking();
+    recovery_of_left_ledgers(folder);
+    return 0;
 }

@@ -33,7 +33,7 @@ static void summarize(struct launch *launch, bool all_ended)
         terminal_complain(
             "the folder has no more room within max_disk, so the profile was added to %s",
             terminal_quote(launch->profiles.merged_path));
-    else if (highlights.processes == 0 && launch->options.ledger_dir[0] != '\0')
+    else if (highlights.processes == 0 && options_ledger_folder(&launch->options) != NULL)
         terminal_complain("no profile was written; try heapledger recover %s",
                           terminal_quote(launch->options.ledger_dir));
     else if (highlights.processes == 0)

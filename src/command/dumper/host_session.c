@@ -1,6 +1,7 @@
 #include "command/dumper/host_session.h"
 
 #include "command/dumper/ledger_file.h"
+#include "command/dumper/left_ledgers.h"
 #include "command/dumper/liveness.h"
 #include "command/snapshot/heap_profile.h"
 #include "command/snapshot/host_facts.h"
@@ -27,7 +28,13 @@ void host_session_begin(struct host_session *host, struct reader *reader)
 {
     pid_t pid = host->entry.pid;
     host_model_init(&host->model, reader, pid, true);
-    profile_files_init(&host->files, host->config->folder, reader, pid, host->ledger_path != NULL);
+    /* An automatic file guards against a kill and not a crash of the machine, so no exit waits for
+     * the disk on its account. */
+    bool is_requested = host->config->ledger_folder != NULL;
+    bool is_file = host->ledger_path != NULL;
+    profile_files_init(&host->files, host->config->folder, reader, pid, is_file && is_requested);
+    if (!is_requested && (is_file || host->header->why_no_file != 0))
+        left_ledgers_start_recovery(host->config->folder);
     near_limit_init(&host->near_limit);
 }
 
@@ -262,6 +269,12 @@ static void add_status(const struct host_session *host, struct profile *profile)
     facts_add_number(profile, FACT_LEDGER, host_session_ledger_size(host));
     if (host->ledger_path != NULL)
         facts_add(profile, FACT_LEDGER_FILE, "%s", host->ledger_path);
+    char cause[LEDGER_MAX_TEXT + 1];
+    if (*reader_text(host->model.reader, header->why_no_file, cause) != '\0')
+        facts_add(profile, FACT_WARNING,
+                  "no profile is left if its container or service is killed, as its ledger cannot "
+                  "be a file in the profile folder: %s; set HEAPLEDGER_LEDGER_DIR",
+                  cause);
     char settings[LEDGER_MAX_TEXT + 1];
     reader_text(host->model.reader, header->settings, settings);
     for (char *rest = settings, *entry; (entry = strsep(&rest, "\n")) != NULL && rest != NULL;)

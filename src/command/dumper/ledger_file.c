@@ -3,9 +3,11 @@
 #include "command/util/file.h"
 #include "command/util/memory.h"
 #include "common/base/text.h"
+#include "common/ledger/format.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -31,11 +33,26 @@ static bool is_named_by(int ledger, const char *path)
            opened.st_dev == named.st_dev && opened.st_ino == named.st_ino;
 }
 
+bool ledger_file_has_automatic_name(const char *path)
+{
+    return fnmatch("*" LEDGER_AUTO_EXTENSION, path, 0) == 0;
+}
+
+bool ledger_file_is_automatic(int ledger)
+{
+    AUTO_FREE char *path = file_path_of(ledger);
+    return path != NULL && (ledger_file_has_automatic_name(path) ||
+                            fnmatch("*" LEDGER_AUTO_EXTENSION " (deleted)", path, 0) == 0);
+}
+
 char *ledger_file_path_in(int ledger, const char *folder)
 {
-    AUTO_FREE char *opened_as = folder != NULL ? file_path_of(ledger) : NULL;
-    char *path =
-        opened_as != NULL ? memory_format("%s/%s", folder, text_base_name(opened_as)) : NULL;
+    AUTO_FREE char *opened_as = file_path_of(ledger);
+    char *path = NULL;
+    if (opened_as != NULL && folder != NULL)
+        path = memory_format("%s/%s", folder, text_base_name(opened_as));
+    else if (opened_as != NULL && ledger_file_has_automatic_name(opened_as))
+        path = memory_copy_string(opened_as);
     if (path != NULL && is_named_by(ledger, path))
         return path;
     free(path);

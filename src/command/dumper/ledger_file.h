@@ -12,8 +12,13 @@ bool ledger_file_lock(int ledger);
 /* Tests another lock: the flock that the host's mapping holds. */
 bool ledger_file_host_lives(int ledger);
 
-/* Returns the file's path, which the caller frees; or NULL unless it lies directly in `folder`,
- * which may itself be NULL. */
+/* Whether a ledger is one that default settings keep, by its name or by the open file's. */
+bool ledger_file_has_automatic_name(const char *path);
+bool ledger_file_is_automatic(int ledger);
+
+/* Returns the file's path, which the caller frees; or NULL unless it lies directly in `folder`. If
+ * that is NULL, it may lie anywhere but must be automatic: in a host that has changed its root, the
+ * profile folder's path can lead to another folder. */
 char *ledger_file_path_in(int ledger, const char *folder);
 
 /* Deletes the path if it still names this file. Returns 0 or a negative error. */

@@ -1,6 +1,7 @@
 #include "command/recover/recovery.h"
 
 #include "command/dumper/ledger_file.h"
+#include "command/dumper/left_ledgers.h"
 #include "command/dumper/profile_files.h"
 #include "command/recover/dead_ledger.h"
 #include "command/snapshot/heap_profile.h"
@@ -16,6 +17,10 @@
 #define DAMAGED_EXTENSION ".damaged"
 
 enum { MAX_REPEAT = 1 << 20 };
+
+/* In seconds: how long a host may take to fill in a new file, and how long a ledger is left to
+ * another container, which has the files that name its frames. */
+enum { CREATION_TIME = 60, OWNERS_TIME = 24 * 60 * 60 };
 
 static struct recovery failure(const char *path, const char *cause)
 {
@@ -128,4 +133,46 @@ struct recovery recovery_run(const char *path, const char *folder)
     AUTO(dead_ledger_close) struct dead_ledger ledger;
     const char *error = dead_ledger_open(&ledger, fd);
     return error != NULL ? failure(path, error) : recover(&ledger, fd, path, folder);
+}
+
+/* Its host was killed while it created the file. */
+static bool is_unfinished(int fd)
+{
+    struct ledger_header header = {0};
+    return pread(fd, &header, sizeof header, 0) >= 0 && header.checksum == 0 &&
+           (header.version == 0 || header.version == LEDGER_VERSION);
+}
+
+static bool is_of_absent_program(int fd)
+{
+    AUTO(reader_close) struct reader reader;
+    if (reader_open_copy(&reader, fd) != NULL || reader_refresh(&reader) != 0)
+        return false;
+    for (uint32_t index = 1; index < reader.counts[LEDGER_MODULES]; index++) {
+        const struct ledger_module *module = reader_record(&reader, LEDGER_MODULES, index);
+        char path[LEDGER_MAX_TEXT + 1];
+        if (LOAD(&module->kind) == MODULE_PROGRAM)
+            return access(reader_text(&reader, module->path, path), F_OK) != 0;
+    }
+    return false;
+}
+
+static bool recover_left(const char *folder, const char *path, int fd)
+{
+    struct stat file;
+    time_t age = fstat(fd, &file) == 0 ? time(NULL) - file.st_mtime : 0;
+    if (is_unfinished(fd)) {
+        if (age > CREATION_TIME)
+            ledger_file_remove(fd, path);
+    } else if (age > OWNERS_TIME || !is_of_absent_program(fd)) {
+        struct recovery recovery = recovery_run(path, folder);
+        free(recovery.profile);
+        free(recovery.message);
+    }
+    return true;
+}
+
+void recovery_of_left_ledgers(const char *folder)
+{
+    left_ledgers_visit(folder, recover_left);
 }

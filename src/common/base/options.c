@@ -110,8 +110,9 @@ const struct option_spec OPTION_SPECS[] = {
             "The folder to read that limit and use from. auto: the program's own cgroup and its "
             "ancestors."),
      FOLDER, .is_optional = true},
-    {OPTION(ledger_dir, "none",
-            "Keep the ledger in a file here, for heapledger recover. Created if missing."),
+    {OPTION(ledger_dir, "auto",
+            "Keep the ledger in a file here, for heapledger recover. auto: beside the profiles, in "
+            "a container or a service. none: never."),
      FOLDER, .is_optional = true},
     {OPTION(listen, "none", "Serve HTTP on this address. A bare port means loopback."),
      TEXT("ADDRESS", NAME_MAX, LISTEN_ADDRESS_FORMS), .is_optional = true, .check = is_address},
@@ -190,6 +191,12 @@ static size_t glob_length(const char *list)
             at++;
     }
     return (size_t)(at - list);
+}
+
+const char *options_ledger_folder(const struct options *options)
+{
+    const char *value = options->ledger_dir;
+    return value[0] != '\0' && !values_is_word(value, "none") ? value : NULL;
 }
 
 bool options_select_program(const struct options *options, const char *name)

@@ -84,6 +84,9 @@ void options_set_defaults(struct options *options);
 /* Returns false, and changes nothing, if the option does not accept the value. */
 bool options_set(struct options *options, const struct option_spec *spec, const char *value);
 
+/* The folder that `ledger_dir` names, or NULL for auto and none. */
+const char *options_ledger_folder(const struct options *options);
+
 /* Whether one of the globs of `only` matches a program's name. */
 bool options_select_program(const struct options *options, const char *name);
 

@@ -18,6 +18,7 @@
 
 #define LEDGER_MAGIC "HEAPLDGR"
 #define LEDGER_EXTENSION ".ledger"
+#define LEDGER_AUTO_EXTENSION ".auto.ledger" /* of a file that default settings keep */
 
 enum {
     LEDGER_VERSION = 2,

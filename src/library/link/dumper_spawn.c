@@ -135,7 +135,7 @@ static int become_dumper(void *argument)
     if (options->cgroup[0] != '\0')
         *next++ =
             folder_variable(TEXT_IN(buffers[0]), HANDOVER_CGROUP_VARIABLE "=", options->cgroup);
-    if (options->ledger_dir[0] != '\0')
+    if (options_ledger_folder(options) != NULL)
         *next++ = folder_variable(TEXT_IN(buffers[1]), HANDOVER_LEDGERS_VARIABLE "=",
                                   options->ledger_dir);
     if (options->listen[0] != '\0')

@@ -7,6 +7,7 @@
 #include "library/libc/allocator.h"
 #include "library/link/allocator_stats.h"
 #include "library/link/handover.h"
+#include "library/process/shared_fate.h"
 #include "library/record/record.h"
 #include "library/record/threads.h"
 #include "library/runtime/jit.h"
@@ -18,6 +19,9 @@
 #include <sys/statfs.h>
 
 enum { MAX_NAME_LENGTH = 96 };
+
+/* With less free space, a file that nobody asked for would soon cost records or profiles. */
+#define MIN_FREE_SPACE (64 * MIB)
 
 // NOLINTNEXTLINE(bugprone-reserved-identifier)
 extern HIDDEN const char __ehdr_start[], _end[];
@@ -34,42 +38,83 @@ static bool writes_in_place(const struct statfs *system)
 {
     static const long kinds[] = {TMPFS_MAGIC, RAMFS_MAGIC, EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC,
                                  OVERLAYFS_SUPER_MAGIC};
+    /* An overlay reports its upper layer's figures. Btrfs counts no files, and ZFS has large
+     * blocks. */
+    if (system->f_type == OVERLAYFS_SUPER_MAGIC &&
+        (system->f_files == 0 || (size_t)system->f_bsize > OS_PAGE))
+        return false;
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
         if (system->f_type == kinds[i])
             return true;
     return false;
 }
 
-/* Returns the descriptor. If that is negative it has warned, and `path` is empty. */
-static int create_file(struct text *path)
+/* `path` holds the folder, and gets the file's name. Returns the descriptor or a negative error. */
+static int create_file(struct text *path, const char *extension, uint64_t min_free_space)
 {
-    text_add_under(path, settings_tree()->origin, settings->options.ledger_dir);
     struct statfs system;
+    long error = OS_CALL(statfs, path->start, &system);
+    if (error < 0)
+        return (int)error;
+    if (!writes_in_place(&system))
+        return -EMEDIUMTYPE;
+    if (system.f_blocks != 0 && system.f_bavail * (uint64_t)system.f_bsize < min_free_space)
+        return -ENOSPC;
+    text_add(path, "/");
+    text_add_file_name(path, settings->name, MAX_NAME_LENGTH);
+    TEXT_JOIN(path, ".", TEXT_DECIMAL(host_pid()), ".", TEXT_HEX((uint32_t)os_random()), extension);
+    return path->cut ? -ENAMETOOLONG
+                     : ledger_create_file(host_ledger(), settings->options.max_memory, path->start);
+}
+
+static const char *explain(int error)
+{
+    return error == -EMEDIUMTYPE ? "that needs tmpfs, ext4, XFS, or overlayfs on one of them"
+           : error == -ENOSYS    ? "that needs Linux 5.14"
+                                 : os_error_text(error);
+}
+
+static int create_requested_file(struct text *path, const char *folder)
+{
+    text_add_under(path, settings_tree()->origin, folder);
+    size_t folder_length = path->length;
     int fd = os_make_folders(path->start);
     if (fd == 0)
-        fd = (int)OS_CALL(statfs, path->start, &system);
-    if (fd == 0 && !writes_in_place(&system))
-        fd = -EMEDIUMTYPE;
-    size_t folder_length = path->length;
-    if (fd == 0) {
-        text_add(path, "/");
-        text_add_file_name(path, settings->name, MAX_NAME_LENGTH);
-        TEXT_JOIN(path, ".", TEXT_DECIMAL(host_pid()), ".", TEXT_HEX((uint32_t)os_random()),
-                  LEDGER_EXTENSION);
-        fd = path->cut
-                 ? -ENAMETOOLONG
-                 : ledger_create_file(host_ledger(), settings->options.max_memory, path->start);
-    }
+        fd = create_file(path, LEDGER_EXTENSION, 0);
     if (fd >= 0)
         return fd;
     path->start[folder_length] = '\0';
     WARN_ONCE(WARNING_LEDGER_FILE, "cannot keep a ledger in ", path->start,
-              ", so it stays in memory and cannot be recovered: ",
-              fd == -EMEDIUMTYPE ? "that needs tmpfs, ext4, XFS or overlayfs"
-              : fd == -ENOSYS    ? "that needs Linux 5.14"
-                                 : os_error_text(fd));
-    path->start[0] = '\0';
+              ", so it stays in memory and cannot be recovered: ", explain(fd));
     return fd;
+}
+
+/* A forked child goes by its parent's answer. The folder of `check` is gone when that ends. */
+static bool needs_automatic_file(void)
+{
+    static int needs = -1;
+    if (needs < 0)
+        needs = settings->options.ledger_dir[0] == '\0' && settings_tree()->notes_key == 0 &&
+                shared_fate_with_dumper();
+    return needs;
+}
+
+/* Returns the descriptor or a negative error. Nobody has asked for an automatic file, so the want
+ * of one is no warning: its cause goes to `*why_no_file`, for `status`. */
+static int create_ledger(const char **why_no_file)
+{
+    static char buffer[PATH_MAX];
+    struct text path = TEXT_IN(buffer);
+    const char *folder = options_ledger_folder(&settings->options);
+    int fd = -1;
+    if (folder != NULL) {
+        fd = create_requested_file(&path, folder);
+    } else if (needs_automatic_file()) {
+        text_add(&path, settings_tree()->folder);
+        fd = create_file(&path, LEDGER_AUTO_EXTENSION, MIN_FREE_SPACE);
+        *why_no_file = fd < 0 ? explain(fd) : NULL;
+    }
+    return fd >= 0 ? fd : ledger_create(host_ledger(), settings->options.max_memory);
 }
 
 void ledger_setup_before_fork(void)
@@ -133,15 +178,14 @@ static void describe_host(struct ledger_header *header, uint32_t forked_from)
 
 bool ledger_setup(uint32_t forked_from)
 {
-    static char buffer[PATH_MAX];
-    struct text path = TEXT_IN(buffer);
-    int fd = settings->options.ledger_dir[0] != '\0' ? create_file(&path) : -1;
-    if (fd < 0)
-        fd = ledger_create(host_ledger(), settings->options.max_memory);
+    const char *why_no_file = NULL;
+    int fd = create_ledger(&why_no_file);
     bool ready = fd >= 0 && record_init();
     if (ready) {
         jit_init();
         time_queue_create();
+        if (why_no_file != NULL)
+            host_mapped_header()->why_no_file = intern_text(host_ledger(), why_no_file);
         describe_host(host_mapped_header(), forked_from);
         ready = handover_ledger(fd);
     } else {
@@ -155,8 +199,8 @@ bool ledger_setup(uint32_t forked_from)
         host_ledger_publish();
         return true;
     }
-    if (buffer[0] != '\0')
-        OS_CALL(unlinkat, AT_FDCWD, buffer, 0);
+    if (host_ledger()->is_file)
+        OS_CALL(unlinkat, AT_FDCWD, host_ledger()->file.path, 0);
     ledger_unmap(host_ledger());
     host_ledger_discard();
     return false;

@@ -1,0 +1,115 @@
+#include "library/process/shared_fate.h"
+
+#include "common/base/os.h"
+#include "library/host/identity.h"
+#include "library/host/settings.h"
+#include "library/libc/environment.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#define INITIAL_PID_NAMESPACE 0xeffffffcU /* its inode, which is fixed */
+#define CGROUP_MOUNT "/sys/fs/cgroup"
+
+/* As in: an init, a script, `heapledger run`, the program. A process that is deeper than this runs
+ * under a supervisor or a shell, which will outlive it. */
+enum { MAX_WRAPPERS = 3 };
+
+/* The text is empty after any failure. */
+static char *read_start(const char *path, char *text, size_t size)
+{
+    long fd = OS_CALL(openat, AT_FDCWD, path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    long length = fd >= 0 ? OS_CALL(read, fd, text, size - 1) : 0;
+    if (fd >= 0)
+        OS_CALL(close, fd);
+    text[MAX(length, 0)] = '\0';
+    return text;
+}
+
+/* Returns -1 if the text does not start with a number. */
+static long leading_number(const char *text)
+{
+    size_t length = strspn(text, "0123456789");
+    long number = 0;
+    for (size_t i = 0; i < MIN(length, (size_t)10); i++)
+        number = number * 10 + (text[i] - '0');
+    return length > 0 ? number : -1;
+}
+
+/* 0 for a parent outside the PID namespace, and -1 if it is unknown. */
+static long parent_of(long pid)
+{
+    if (pid == host_pid())
+        return OS_CALL(getppid);
+    char text[128];
+    read_start(TEXT_OF(40, "/proc/", TEXT_DECIMAL((uint64_t)pid), "/stat"), text, sizeof text);
+    const char *after_name = strrchr(text, ')');
+    return after_name != NULL && strlen(after_name) > strlen(") S ")
+               ? leading_number(after_name + strlen(") S "))
+               : -1;
+}
+
+/* The end of a PID namespace's first process kills all the others. A parent of 0 marks the main
+ * process of a container that shares its pod's namespace. */
+static bool may_end_container(long pid)
+{
+    for (unsigned wrappers = 0; pid > 1 && wrappers < MAX_WRAPPERS; wrappers++)
+        pid = parent_of(pid);
+    return pid == 0 || pid == 1;
+}
+
+static bool is_in_container(void)
+{
+    struct stat space;
+    if (OS_CALL(newfstatat, AT_FDCWD, "/proc/self/ns/pid", &space, 0) < 0)
+        return host_pid() == 1;
+    long root = (long)settings_tree()->root;
+    return space.st_ino != INITIAL_PID_NAMESPACE &&
+           (may_end_container(host_pid()) || (root != host_pid() && may_end_container(root)));
+}
+
+/* Every program of a desktop inherits the variable, so only the service's main process and a
+ * program that it wraps count. */
+static bool is_systemd_service(void)
+{
+    long root = (long)settings_tree()->root;
+    const char *value = environment_value("SYSTEMD_EXEC_PID=");
+    if (value == NULL) /* before systemd 248 */
+        return environment_value("INVOCATION_ID=") != NULL && parent_of(root) == 1;
+    long service = leading_number(value);
+    return service > 0 && (service == root || service == parent_of(root));
+}
+
+static bool kills_as_group(struct text *folder, size_t length)
+{
+    folder->length = length;
+    text_add(folder, "/memory.oom.group");
+    char flag[2];
+    return !folder->cut && *read_start(folder->start, flag, sizeof flag) == '1';
+}
+
+/* The setting exists only in version 2 of cgroups, and holds for all that lie below. */
+static bool is_in_oom_group(void)
+{
+    static char buffer[PATH_MAX];
+    struct text folder = TEXT_IN(buffer);
+    if (settings->options.cgroup[0] != '\0') {
+        text_add_under(&folder, settings_tree()->origin, settings->options.cgroup);
+        return kills_as_group(&folder, folder.length);
+    }
+    char memberships[1024];
+    if (!text_starts_with(read_start("/proc/self/cgroup", memberships, sizeof memberships), "0::/"))
+        return false;
+    const char *path = memberships + strlen("0::");
+    text_add(&folder, CGROUP_MOUNT);
+    text_add_bytes(&folder, path, strcspn(path, "\n"));
+    for (size_t length = folder.length; length >= strlen(CGROUP_MOUNT); length--)
+        if ((buffer[length] == '/' || buffer[length] == '\0') && kills_as_group(&folder, length))
+            return true;
+    return false;
+}
+
+bool shared_fate_with_dumper(void)
+{
+    return is_in_container() || is_systemd_service() || is_in_oom_group();
+}
