@@ -125,7 +125,8 @@ static char *check_cells(struct audit *audit)
 {
     const struct reader *reader = audit->reader;
     uint32_t epoch = LOAD(&reader->view.header->epoch);
-    for (uint32_t index = 1; index < reader->counts[LEDGER_CELLS]; index++) {
+    for (uint32_t index = 1; index < reader->counts[LEDGER_CELLS];
+         index = reader_next_cell(reader, index)) {
         const struct ledger_cell *cell = reader_record(reader, LEDGER_CELLS, index);
         uint64_t address = LOAD(&cell->address);
         bool used = address != 0;
@@ -230,7 +231,7 @@ static char *unless_tolerated(struct audit *audit, uint32_t index, const char *d
 static char *check_free_lists(struct audit *audit)
 {
     for (uint32_t group = GROUP_CELLS; group < audit->reader->counts[LEDGER_CELLS];
-         group += GROUP_CELLS) {
+         group = reader_next_cell(audit->reader, group + GROUP_CELLS - 1)) {
         const struct ledger_cell *first = ledger_record(&audit->reader->view, LEDGER_CELLS, group);
         uint64_t mask = LOAD(&first->record);
         if (LOAD(&first->address) != 0 || (mask & 1))
@@ -248,7 +249,7 @@ static char *check_chains(struct audit *audit)
     AUTO(map_free) struct map addresses = {0};
     char *damage = NULL;
     for (uint32_t index = 1; damage == NULL && index < audit->reader->counts[LEDGER_CELLS];
-         index++) {
+         index = reader_next_cell(audit->reader, index)) {
         const struct ledger_cell *cell = cell_at(audit, index);
         if (!is_chained(cell))
             continue;
@@ -272,7 +273,7 @@ static char *check_cycles(struct audit *audit)
     AUTO_FREE uint32_t *marks = NEW(uint32_t, audit->reader->counts[LEDGER_CELLS]);
     char *damage = NULL;
     for (uint32_t index = 1; damage == NULL && index < audit->reader->counts[LEDGER_CELLS];
-         index++) {
+         index = reader_next_cell(audit->reader, index)) {
         uint32_t at = index;
         for (; is_chained(cell_at(audit, at)) && marks[at] == 0;
              at = LOAD(&cell_at(audit, at)->next))
