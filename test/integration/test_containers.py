@@ -13,16 +13,23 @@ from support.namespaces import unshare
 from support.profiler import wait_for
 
 DAY = 24 * 60 * 60
+# A mock cgroup, so that this machine's own is no sign.
+MOCK = {"cgroup": "cgroup", "near_limit": "off"}
 
 
 def ledgers(profiler):
     return profiler.files("**/*.ledger*")
 
 
-def descendants(pid):
-    tasks = Path(f"/proc/{pid}/task").iterdir()
-    children = [int(child) for task in tasks for child in (task / "children").read_text().split()]
-    return [each for child in children for each in (child, *descendants(child))]
+def stop_descendants(pid):
+    for task in Path(f"/proc/{pid}/task").glob("*"):
+        children = []
+        with contextlib.suppress(OSError):
+            children = (task / "children").read_text().split()
+        for child in children:
+            with contextlib.suppress(OSError):
+                os.kill(int(child), signal.SIGSTOP)
+                stop_descendants(child)
 
 
 @pytest.fixture
@@ -46,9 +53,7 @@ def container(profiler, build):
 
 def kill(outer):
     """The kernel kills the rest of a container a moment later, and a quick dumper would win."""
-    with contextlib.suppress(OSError):
-        for pid in descendants(outer.first):
-            os.kill(pid, signal.SIGSTOP)
+    stop_descendants(outer.first)
     os.kill(outer.first, signal.SIGKILL)
     outer.wait()
 
@@ -78,8 +83,7 @@ def test_recover_finds_them_in_the_profile_folder(profiler, container):
 
 @pytest.mark.parametrize("options", [{"shells": 4}, {"ledger_dir": "none"}])
 def test_there_is_no_file_under_a_supervisor_or_on_request(profiler, container, options):
-    (profiler.folder / "cgroup").mkdir()
-    host = container(cgroup="cgroup", **options)
+    host = container(**MOCK, **options)
     assert ledgers(profiler) == []
     assert host.finish() == "" and not (profiler.folder / "none").exists()
 
@@ -90,7 +94,7 @@ def test_a_cgroup_that_is_killed_whole_is_a_sign(profiler, start_puppet, flag):
     (profiler.folder / "cgroup/memory.oom.group").write_text(flag + "\n")
     shells = ["sh", "-c", '"$@"; exit', "sh"] * 4
     inside = ["env", f"LD_PRELOAD={paths.library()}"]
-    host = start_puppet(*shells, *inside, preload="", cgroup="cgroup", ledger_dir="auto")
+    host = start_puppet(*shells, *inside, preload="", ledger_dir="auto", **MOCK)
     assert len(ledgers(profiler)) == int(flag)
     assert host.finish() == "" and ledgers(profiler) == []
 
@@ -100,7 +104,7 @@ def test_so_is_being_the_main_process_of_a_service(profiler, start_puppet, depth
     service = ["sh", "-c", 'SYSTEMD_EXEC_PID=$$ exec "$@"', "sh"]
     shells = ["sh", "-c", '"$@"; exit', "sh"] * depth
     inside = ["env", f"LD_PRELOAD={paths.library()}"]
-    host = start_puppet(*service, *shells, *inside, preload="", cgroup=".", ledger_dir="auto")
+    host = start_puppet(*service, *shells, *inside, preload="", ledger_dir="auto", **MOCK)
     assert len(ledgers(profiler)) == count
     host.finish()
 
@@ -156,7 +160,7 @@ def test_two_first_processes_share_a_folder(profiler, container):
     [in_use] = ledgers(profiler)
     busy = container(interval="10ms", keep=4)
     busy.ask("hold 5 1000")
-    wait_for(lambda: profiler.files("heap.puppet.1-2.00[2-9]*"), "dumps that are thinned out")
+    wait_for(lambda: as_json("status", busy.first)["dumps"] > 20, "dumps that are thinned out")
     assert "its process is running" in heapledger("recover", profiler.folder).stderr
     kill(busy)
 

@@ -3,6 +3,7 @@
 import os
 import resource
 import signal
+from pathlib import Path
 
 import pytest
 from support import paths
@@ -20,6 +21,14 @@ def without_dumper(profiler, host):
     dumper = as_json("status", host.pid)["dumper"]
     os.kill(dumper, signal.SIGSTOP)
     return lambda: os.kill(dumper, signal.SIGCONT)
+
+
+def wait_until_it_records(host):
+    def recorded():
+        return as_json("report", "--type=inuse_objects", host.pid)["total"]
+
+    before = recorded()
+    wait_for(lambda: host.ask("hold 100 16") and recorded() > before, "recording to go on")
 
 
 @pytest.mark.parametrize("lost", ["nothing", "dumper", "path", "limit", "dumper and limit"])
@@ -58,14 +67,24 @@ def test_losses_are_counted_while_nobody_can_make_it_longer_and_then_end(profile
     (profiler.folder / "ledgers").rename(profiler.folder / "moved")
     host.ask("hold 100000 16")
     resume()
-
-    def recorded():
-        return as_json("report", "--type=inuse_objects", host.pid)["total"]
-
-    before = recorded()
-    wait_for(lambda: host.ask("hold 100 16") and recorded() > before, "recording to go on")
+    wait_until_it_records(host)
     assert "the ledger cannot grow" in host.finish()
     assert int(profiler.read(host.pid).comment("lost_records").split()[0]) > 50000
+
+
+def test_recording_goes_on_once_a_full_disk_has_room(profiler, build):
+    (profiler.folder / "ledgers").mkdir()
+    script = f'mount -t tmpfs -o size=4m none ledgers && LD_PRELOAD={paths.library()} exec "$0"'
+    command = [*unshare("-Urm"), "sh", "-c", script, build("programs/puppet.c")]
+    host = profiler.start(*command, preload="", ledger_dir="ledgers")
+    host.ask("hold 1 16")
+    filler = Path(f"/proc/{host.pid}/cwd/ledgers/filler")
+    with pytest.raises(OSError, match="No space"):
+        filler.write_bytes(bytes(4 * MIB))
+    host.ask("hold 10000 16")
+    filler.unlink()
+    wait_until_it_records(host)
+    assert "No space left on device" in host.finish()
 
 
 def test_a_hard_limit_on_file_size_costs_records_and_not_the_host(profiler, build):

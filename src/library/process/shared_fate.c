@@ -97,10 +97,12 @@ static bool is_in_oom_group(void)
         text_add_under(&folder, settings_tree()->origin, settings->options.cgroup);
         return kills_as_group(&folder, folder.length);
     }
-    char memberships[1024];
-    if (!text_starts_with(read_start("/proc/self/cgroup", memberships, sizeof memberships), "0::/"))
+    char memberships[1024] = "\n";
+    read_start("/proc/self/cgroup", memberships + 1, sizeof memberships - 1);
+    const char *path = strstr(memberships, "\n0::/");
+    if (path == NULL)
         return false;
-    const char *path = memberships + strlen("0::");
+    path += strlen("\n0::");
     text_add(&folder, CGROUP_MOUNT);
     text_add_bytes(&folder, path, strcspn(path, "\n"));
     for (size_t length = folder.length; length >= strlen(CGROUP_MOUNT); length--)
