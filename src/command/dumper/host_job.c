@@ -24,6 +24,9 @@ enum { MAX_REPEATS = 40, REPEATS_IN_AGE = 100 };
 /* Who sets a shorter interval than this has asked for that much more work. */
 #define USUAL_INTERVAL (60 * SECOND)
 
+/* Who reads a dead host's memory holds its flock for a while after the host has last run. */
+#define FLOCK_LINGER (5 * SECOND)
+
 #define TRIM_GAP (5 * SECOND)
 
 static bool has_changed(_Atomic uint32_t *counter, uint32_t *seen)
@@ -157,8 +160,7 @@ static void serve(struct host *host)
     name_new_frames(host);
     if (host->may_look && !is_dormant && LOAD(&session->header->state) == HOST_RUNNING)
         look(host, now);
-    /* A host that is looked at often would only fault them in again. */
-    if (host->need != NEED_BUSY_LOOK || host->session.model.history.due > now + BUSY_TIME)
+    if (!host->scheduling.keeps_pages)
         drop_pages(&host->reader);
 }
 
@@ -235,37 +237,40 @@ static uint64_t digest_of(const struct host *host)
 static void note_activity(struct host *host, uint64_t now, uint64_t *ran)
 {
     struct host_activity *activity = &host->activity;
-    uint64_t time = os_now(CLOCK_REALTIME);
     uint64_t cpu = os_now(activity->clock);
     uint64_t used = cpu - MIN(cpu, activity->cpu);
     uint64_t digest = digest_of(host);
-    STORE(&host->session.header->seen, time);
     if (activity->clock == CLOCK_MONOTONIC)
         used = 0;
     if (digest != activity->digest || used > (now - activity->probed) / BUSY_SHARE)
         activity->busy_until = now + BUSY_TIME;
-    if (digest != activity->digest || cpu != activity->cpu)
+    if (digest != activity->digest || cpu != activity->cpu || cpu == 0) {
         activity->since_epoch = activity->since_point = activity->since_dump = true;
-    if (!activity->since_point)
-        activity->unchanged_until = (int64_t)time;
+        activity->ran = now;
+    }
     activity->cpu = cpu;
     activity->digest = digest;
     activity->probed = now;
     *ran += used;
 }
 
-enum host_need host_job_probe(struct host *host, uint64_t now, uint64_t *ran)
+enum host_need host_job_probe(struct host *host, uint64_t now, uint64_t time, uint64_t *ran)
 {
     struct ledger_header *header = host->session.header;
     struct host_activity *activity = &host->activity;
     struct ages *ages = &host->session.model.history.ages;
-    if (!ledger_file_host_lives(host->reader.fd))
+    note_activity(host, now, ran);
+    /* A host must run to die or to execute a program. */
+    if ((now - activity->ran < FLOCK_LINGER || host->scheduling.suspected != 0) &&
+        !ledger_file_host_lives(host->reader.fd))
         return NEED_ATTENTION;
     if (LOAD(&header->dormant)) {
         host->interval_due = now + host->interval;
         return NEED_NOTHING;
     }
-    note_activity(host, now, ran);
+    STORE(&header->seen, time);
+    if (!activity->since_point)
+        activity->unchanged_until = (int64_t)time;
     if (activity->since_epoch && now >= ages->due) {
         activity->since_epoch = false;
         ages_start_epoch(ages, header);

@@ -25,6 +25,7 @@ struct host_activity {
     uint64_t cpu;    /* these three are as of the latest probe */
     uint64_t digest;
     uint64_t probed;
+    uint64_t ran; /* when a probe last found that it had run */
     uint64_t busy_until;
     int64_t unchanged_until; /* since 1970: the history's latest point held at least until then */
     bool since_epoch;        /* whether it has run since each of these */
@@ -40,7 +41,9 @@ struct host_scheduling {
     STAILQ_HEAD(, host_request) requests;
     bool is_running;
     bool is_large;
-    int pidfd; /* or -1 */
+    bool keeps_pages; /* of its ledger mapped after the job */
+    uint64_t started; /* when its job did */
+    int pidfd;        /* or -1 */
     uint64_t probe_due;
     uint64_t suspected;     /* when there was a sign that it is gone, or 0 */
     _Atomic bool is_wanted; /* asks its running job to stop what can wait */
@@ -72,10 +75,11 @@ struct host {
 struct host *host_job_create(struct tree_config *config, struct reader reader, pid_t pid,
                              bool pid_is_ours);
 
-/* Finds out whether a served host is gone or has run, at the cost of two system calls, and starts
- * an epoch for its ages. Returns what it needs, and adds the CPU time that it has used to `*ran`.
+/* Finds out whether a served host is gone or has run, at the cost of one system call if it is idle,
+ * and starts an epoch for its ages. Returns what it needs, and adds the CPU time that it has used
+ * to `*ran`. `time` is `now` in nanoseconds since 1970.
  */
-enum host_need host_job_probe(struct host *host, uint64_t now, uint64_t *ran);
+enum host_need host_job_probe(struct host *host, uint64_t now, uint64_t time, uint64_t *ran);
 
 /* When its next timer is due. */
 uint64_t host_job_next_timer(const struct host *host, uint64_t now);

@@ -10,15 +10,22 @@
 
 enum { MAX_LARGE_JOBS = 2 };
 
+/* In a tree no larger than this, a busy host's ledger stays mapped from one look to the next. */
+enum { SMALL_TREE = 8 };
+
+/* Unasked jobs run one at a time, but none waits longer than this for another. */
+#define MAX_HOLD_UP SECOND
+
 /* Unasked work gets 1% of a core, and 3% of what the hosts use, up to one core of that. Hosts that
  * have not run get at most a third of the 1%. */
 enum { UNASKED_SHARE = 100, IDLE_SHARE = 300, CREDIT_PER_HOST_TIME = 3 };
 
-/* A host is probed less often as it ages. In a large tree, those that are not busy are probed a
- * thousand a second in all, and in batches. */
+/* A host is probed less often as it ages. In a large tree, those that are not busy are probed more
+ * seldom still, and in batches. */
 #define MIN_PROBE_GAP (10 * MILLISECOND)
 #define MAX_PROBE_GAP SECOND
-#define PROBE_GAP_PER_HOST MILLISECOND
+#define PROBE_GAP_PER_HOST (2 * MILLISECOND)
+#define MAX_CROWDED_GAP (5 * SECOND)
 #define MAX_PROBE_PAUSE (200 * MILLISECOND)
 enum { PROBES_IN_AGE = 100, PROBE_BATCHES = 16, PROBE_PAUSE_PER_COST = 200 };
 
@@ -95,8 +102,8 @@ static void schedule_probe(struct host *host, uint64_t now)
 {
     uint64_t gap = MIN(MAX((now - host->arrived) / PROBES_IN_AGE, MIN_PROBE_GAP), MAX_PROBE_GAP);
     uint64_t due = MIN(now + gap, host_job_next_timer(host, now));
-    uint64_t crowded_gap = host_count * PROBE_GAP_PER_HOST;
-    if (now >= host->activity.busy_until && crowded_gap > gap) {
+    uint64_t crowded_gap = MIN(host_count * PROBE_GAP_PER_HOST, MAX_CROWDED_GAP);
+    if (now >= host->activity.busy_until && host_count > SMALL_TREE && crowded_gap > gap) {
         uint64_t step = crowded_gap / PROBE_BATCHES;
         due = (now + crowded_gap) / step * step;
     }
@@ -106,9 +113,9 @@ static void schedule_probe(struct host *host, uint64_t now)
     set_probe_due(host, due);
 }
 
-static void probe(struct host *host, uint64_t now, uint64_t *ran)
+static void probe(struct host *host, uint64_t now, uint64_t time, uint64_t *ran)
 {
-    enum host_need need = host_job_probe(host, now, ran);
+    enum host_need need = host_job_probe(host, now, time, ran);
     host->scheduling.needs &= ~LOOK_BITS;
     host->scheduling.needs |= need != NEED_NOTHING ? NEED_BIT(need) : 0;
     requeue(host);
@@ -123,13 +130,14 @@ static bool can_probe(const struct host *host)
 static void probe_all_due(uint64_t now)
 {
     uint64_t start = os_now(CLOCK_THREAD_CPUTIME_ID);
+    uint64_t time = os_now(CLOCK_REALTIME);
     uint64_t ran = 0;
     probes_due = OS_FOREVER;
     for (struct host *at = TAILQ_FIRST(&hosts); at != NULL; at = TAILQ_NEXT(at, scheduling.all)) {
         if (now < at->scheduling.probe_due)
             probes_due = MIN(probes_due, at->scheduling.probe_due);
         else if (can_probe(at))
-            probe(at, now, &ran);
+            probe(at, now, time, &ran);
     }
     uint64_t cost = os_now(CLOCK_THREAD_CPUTIME_ID) - start;
     cpu_budget_credit(&unasked_budget, CREDIT_PER_HOST_TIME * MIN(ran, now - probed));
@@ -301,6 +309,8 @@ static void start_job(struct host *host, bool is_large, uint64_t now)
     state->needs |= STAILQ_EMPTY(&state->requests) ? 0 : NEED_BIT(NEED_ANSWER);
     state->is_running = true;
     state->is_large = is_large;
+    state->keeps_pages = host_count <= SMALL_TREE && now < host->activity.busy_until;
+    state->started = now;
     requeue(host);
     size_t slot = 0;
     while (running[slot] != NULL)
@@ -318,7 +328,8 @@ static bool start_from(enum host_need need, uint64_t now)
             continue;
         enum host_need other = running[i]->need;
         /* There is one look at a time, and one dump near the limit, when memory is short. */
-        if (need >= NEED_NEAR_LIMIT && MIN(other, NEED_BUSY_LOOK) == MIN(need, NEED_BUSY_LOOK))
+        if (need >= NEED_NEAR_LIMIT && MIN(other, NEED_BUSY_LOOK) == MIN(need, NEED_BUSY_LOOK) &&
+            now - running[i]->scheduling.started < MAX_HOLD_UP)
             return false;
         large += running[i]->scheduling.is_large;
         slow += running[i]->scheduling.is_large || other >= NEED_NEAR_LIMIT;

@@ -28,6 +28,10 @@ enum { POLL_PAUSE_PER_COST = 10 };
 #define SLEEP_PAUSE_PER_HOST (2 * MILLISECOND)
 enum { PAUSES_IN_SLEEP = 2 };
 
+/* With more hosts than this, one that sleeps has its code files closed, as a process can have only
+ * some 65,000 mappings. */
+enum { MAX_HOSTS_WITH_FILES = 100 };
+
 struct collector {
     TAILQ_ENTRY(collector) link; /* these three are the sampler's */
     struct collector_list *list;
@@ -162,6 +166,14 @@ static bool is_running(const struct collector *collector)
            flock(collector->host.fd, LOCK_SH | LOCK_NB) != 0;
 }
 
+static void close_code_files(struct collector *collector)
+{
+    if (LOAD(&sampler.count) <= MAX_HOSTS_WITH_FILES || collector->code.files.count == 0)
+        return;
+    code_map_free(&collector->code);
+    code_map_init(&collector->code, &collector->host, collector->wall.pid);
+}
+
 /* Counts the time from `since` to `now`. Returns the least pause until the next poll. */
 static uint64_t count_wall_time(struct collector *collector, uint64_t since, uint64_t now)
 {
@@ -173,8 +185,10 @@ static uint64_t count_wall_time(struct collector *collector, uint64_t since, uin
         uint64_t slept = now - since - (used == 0 ? 0 : MIN(MAX(used, wall->tick), now - since));
         if (slept != 0)
             wall_extend_sleeps(wall, (int64_t)(since + clock_offset()), slept);
-        if (used == 0)
+        if (used == 0) {
+            close_code_files(collector);
             return MIN((now - collector->asleep_since) / PAUSES_IN_SLEEP, longest_sleep_pause());
+        }
         since += slept;
     }
     collector->asleep_since = 0;
@@ -318,10 +332,9 @@ static void release(struct collector *collector)
     code_map_free(&collector->code);
     queue_reader_close(&collector->queue);
     reader_close(&collector->host);
-    if (collector->fd >= 0) {
-        ledger_unmap(&collector->stacks.ledger);
+    ledger_unmap(&collector->stacks.ledger);
+    if (collector->fd >= 0)
         close(collector->fd);
-    }
     free(collector);
 }
 
@@ -361,9 +374,12 @@ struct collector *collector_start(int ledger, pid_t pid)
     return NULL;
 }
 
-int collector_ledger(const struct collector *collector)
+bool collector_open_stacks(struct collector *collector, struct reader *reader)
 {
-    return collector->fd;
+    bool is_open = reader_open(reader, collector->fd) == NULL && reader_refresh(reader) == 0;
+    close(collector->fd);
+    reader->fd = collector->fd = -1;
+    return is_open;
 }
 
 struct time_record *collector_lock(struct collector *collector)

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "command/time/time_record.h"
+#include "common/ledger/reader.h"
 
 #include <sys/types.h>
 
@@ -12,8 +13,9 @@ struct collector;
 /* Returns NULL if it cannot start. `ledger` is the host's, and the caller still owns it. */
 struct collector *collector_start(int ledger, pid_t pid);
 
-/* The descriptor of the ledger that holds the samples' stacks: see stack_table.h. */
-int collector_ledger(const struct collector *collector);
+/* Opens the ledger that holds the samples' stacks: see stack_table.h. It can be called once, as it
+ * closes the descriptor, which a mapped memfd does not need. Returns whether it worked. */
+bool collector_open_stacks(struct collector *collector, struct reader *reader);
 
 /* Gives access to the record until it is unlocked. It gets no samples meanwhile. */
 struct time_record *collector_lock(struct collector *collector);

@@ -13,8 +13,7 @@ void host_times_start(struct host_times *times, const struct reader *host, pid_t
         return;
     host_code_init(&times->code, &times->reader, host, pid);
     times->collector = collector_start(host->fd, pid);
-    if (times->collector != NULL &&
-        reader_open(&times->reader, collector_ledger(times->collector)) != NULL)
+    if (times->collector != NULL && !collector_open_stacks(times->collector, &times->reader))
         host_times_stop(times);
 }
 

@@ -25,7 +25,6 @@ void queue_reader_open(struct queue_reader *reader, const struct reader *host)
     reader->threads = (struct queue_thread *)mapping;
     reader->bytes = mapping + THREADS_SIZE;
     reader->size = size;
-    reader->copy = NEW(char, MAX_RECORD);
 }
 
 void queue_reader_close(struct queue_reader *reader)
@@ -76,6 +75,8 @@ const struct queue_record *queue_reader_next(struct queue_reader *reader)
             discard_all(reader);
             return NULL;
         }
+        if (reader->room < MAX(size, STACK_AT))
+            reader->copy = memory_grow(reader->copy, &reader->room, MAX(size, STACK_AT), 1);
         memcpy(reader->copy, record, size);
         memset(record, 0, size);
         RELEASE(&reader->queue->tail, reader->tail += size);

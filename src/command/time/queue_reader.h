@@ -12,6 +12,7 @@ struct queue_reader {
     uint64_t tail;
     uint64_t end; /* where this pass ends */
     char *copy;
+    size_t room;      /* of the copy */
     uint64_t damaged; /* how often records were invalid and were thrown away */
 };
 

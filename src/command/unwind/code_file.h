@@ -43,6 +43,9 @@ struct code_file {
     VECTOR(struct cfi_rule) rules;
 };
 
+/* A mapped file needs no descriptor, and a dumper has too few for each host's files. */
+void code_file_close_descriptor(struct code_file *file);
+
 /* The address of the code that is mapped from a page-aligned offset in the file. */
 uint64_t code_file_address_of(const struct code_file *file, uint64_t file_offset);
 
