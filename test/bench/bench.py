@@ -13,6 +13,7 @@ sys.path.append(str(Path(__file__).resolve().parent.parent))
 import chart
 from compare import Result, compare, print_comparison, print_table, spread
 from measure import Tool, measure, prepare
+from scale import Scale
 from support import paths, workloads
 
 HERE = paths.TESTS / "bench"
@@ -149,7 +150,7 @@ def table(rounds: int) -> None:
     print_table("The block table alone", heads, rows)
 
 
-def scale(rounds: int) -> None:
+def large(rounds: int) -> None:
     hoard = build("hoard", workloads.FOLDER / "hoard.c")
     latency = build("latency", HERE / "latency.c")
     blocks = 20_000_000
@@ -161,13 +162,22 @@ def scale(rounds: int) -> None:
             for _ in range(rounds)
         ]
         rows.append([f"Time against 2 million, {tool.name}", spread(growth)])
-    resident = []
-    for tool in [NATIVE, ours("heapledger", interval="250ms")]:
-        runs = [measure(tool, [latency, str(blocks)]).text.split() for _ in range(rounds)]
-        rows.append([f"Worst malloc in ms, {tool.name}", spread([float(run[0]) for run in runs])])
-        resident.append(int(runs[0][1]))
+    resident = [int(measure(tool, [latency, str(blocks)]).text.split()[1]) for tool in [NATIVE, EXACT]]
     rows.append(["Bytes added for each live block", f"{(resident[1] - resident[0]) / blocks:.1f}"])
     print_table("20 million live blocks", ["", ""], rows)
+
+
+def scale(rounds: int, rows: list[str] = Scale.ROWS, divisor: int = 1) -> None:
+    programs = [
+        build("scale", HERE / "scale.c"),
+        build("plugin.so", "-shared", "-fPIC", "-Wl,--build-id", HERE / "scale.c"),
+        build("latency", HERE / "latency.c"),
+    ]
+    bench = Scale(*programs, rounds=max(rounds // 2, 1), divisor=divisor)
+    print_table("Many processes, many threads, long lives", ["What", "Result", "Target"], [])
+    for row in rows:
+        for line in bench.lines(row):
+            print("| " + " | ".join(line) + " |", flush=True)
 
 
 def start(rounds: int) -> None:
@@ -187,16 +197,21 @@ def start(rounds: int) -> None:
 def main() -> None:
     parts = {
         part.__name__: part
-        for part in [exact, sampled, cpu, others, instructions, threads, table, scale, start]
+        for part in [exact, sampled, cpu, others, instructions, threads, table, large, scale, start]
     }
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument(
         "part", nargs="*", help=f"any of {', '.join(parts)}; or quick: exact with no peers"
     )
     parser.add_argument("--rounds", type=int, default=6)
+    parser.add_argument(
+        "--rows", nargs="+", choices=Scale.ROWS, default=Scale.ROWS, help="only these rows of scale"
+    )
+    parser.add_argument("--divide", type=int, default=1, help="divide the sizes of scale by this")
     arguments = parser.parse_args()
     chosen = arguments.part or list(parts)
     parts["quick"] = quick
+    parts["scale"] = lambda rounds: scale(rounds, arguments.rows, arguments.divide)
     if unknown := set(chosen) - set(parts):
         parser.error(f"there is no part {min(unknown)}")
     OUT.mkdir(exist_ok=True)

@@ -88,7 +88,8 @@ def reap_all() -> float:
 
 def prepare() -> None:
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    resource.setrlimit(resource.RLIMIT_AS, (MEMORY_CAP, MEMORY_CAP))
+    # The dumper lifts a soft limit, as it maps the ledgers of thousands of hosts.
+    resource.setrlimit(resource.RLIMIT_AS, (MEMORY_CAP, resource.getrlimit(resource.RLIMIT_AS)[1]))
 
 
 def measure(tool: Tool, command: list[str], follow_memory: bool = False) -> Run:

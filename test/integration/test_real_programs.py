@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 import signal
-import socket
 import subprocess
 import tempfile
 import time
@@ -14,7 +13,7 @@ import pytest
 from support import paths
 from support.pprof import Profile
 from support.profiler import wait_for
-from support.servers import Redis
+from support.servers import NGINX, Redis, fetch
 
 
 def run_both_ways(profiler, *command, **options):
@@ -53,24 +52,6 @@ def test_redis_saves_in_the_background_under_load(profiler):
     assert child.total("alloc_objects", under="rdbSave") > 0
     assert child.total() < int(child.comment("inherited").split()[0]) / 10
     assert_substantial(profiler.read(redis.host.pid), 400000)
-
-
-NGINX = """daemon off; worker_processes 2; pid nginx.pid; error_log errors.log notice;
-events {}
-http {
-    access_log off;
-    client_body_temp_path t; proxy_temp_path t; fastcgi_temp_path t; uwsgi_temp_path t; scgi_temp_path t;
-    server { listen unix:SOCKET; return 200 "hello"; }
-}
-"""
-
-
-def fetch(path):
-    with socket.socket(socket.AF_UNIX) as connection:
-        if connection.connect_ex(str(path)) != 0:
-            return None
-        connection.sendall(b"GET / HTTP/1.0\r\n\r\n")
-        return connection.makefile("rb").read().split(b"\r\n\r\n")[1]
 
 
 def test_nginx_keeps_its_signal_and_every_worker_is_profiled(profiler):

@@ -1,0 +1,206 @@
+"""The benchmark's part `scale`: many processes, many threads, and long lives."""
+
+import json
+import os
+import resource
+import select
+import shutil
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from compare import spread
+from measure import TIME_CAP, Capped, Tool, measure, reap_all
+from support import paths
+from support.footprint import Installation, open_files, room_of, status_of
+from support.profiler import Host, wait_for
+from support.servers import Postgres
+
+MIB = 1 << 20
+UNUSED_USER = 61234
+NATIVE = Tool("no profiler")
+
+Lines = Iterator[tuple[str, str, str]]  # what is measured, the result, and the target
+
+
+def mib(size: float) -> str:
+    return f"{size / MIB:.1f} MiB"
+
+
+@dataclass
+class Scale:
+    """Each method that `ROWS` names measures one thing."""
+
+    program: str
+    plugin: str
+    latency_program: str
+    rounds: int
+    divisor: int  # of every size and time
+
+    ROWS = "idle tasks convoy threads shrink stacks capped plugins latency postgres".split()
+
+    def start(self, profiler: Installation, *arguments: object, **settings) -> tuple[Host, int]:
+        """Returns once the program is ready to be measured, with the number that it has printed."""
+        program = profiler.folder / "scale"
+        if not program.exists():
+            shutil.copy(self.program, program)
+        host = profiler.start(program, *arguments, **settings)
+        if not select.select([host.stdout], [], [], TIME_CAP)[0]:
+            raise Capped(f"over {TIME_CAP} s")
+        if not (line := host.stdout.readline()):
+            raise Capped(f"status {host.wait()}")
+        return host, int(line)
+
+    def added_memory(self, *arguments: object, wait: float = 0, **options) -> tuple[int, int]:
+        """What we add to the host, with its ledger; and the private memory of our own processes."""
+        with Installation() as profiler:
+            native = status_of(self.start(profiler, *arguments, preload="")[0].pid)["RssAnon"]
+        with Installation() as profiler:
+            host, _ = self.start(profiler, *arguments, **options)
+            time.sleep(wait)
+            usage = profiler.usage()
+            return status_of(host.pid)["RssAnon"] - native + usage["ledgers"], usage["memory"]
+
+    def report(self, profiler: Installation, host: Host, kind: str) -> dict:
+        if host.returncode is None:
+            host.finish()
+        [path] = profiler.files(f"out/*.{host.pid}.final.pb.gz")
+        command = [profiler.command, "report", "--format=json", f"--type={kind}", "--top=1000", path]
+        return json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
+
+    def idle(self) -> Lines:
+        """A minute holds one round of the periodic dumps."""
+        for workers, blocks in [(300, 20_000), (3000, 1000)]:
+            workers //= self.divisor
+            with Installation() as profiler:
+                self.start(profiler, "workers", workers, blocks)
+                time.sleep(5 / self.divisor)
+                start, first = time.monotonic(), profiler.usage()
+                readings = [time.sleep(6 / self.divisor) or profiler.usage() for _ in range(10)]
+                share = (readings[-1]["cpu"] - first["cpu"]) / (time.monotonic() - start)
+                tasks = max(reading["tasks"] for reading in [first, *readings])
+                dumps = len(profiler.files("out/*.pb.gz"))
+            result = f"{share:.1%} of a core, {tasks} tasks, {mib(readings[-1]['memory'])}"
+            yield f"{workers:,} idle workers", f"{result}, {dumps:,} dumps", "2%, 16 tasks"
+
+    def tasks(self) -> Lines:
+        """The limit counts all of a user's tasks, and does not bind root."""
+        user, limit = os.getuid() or UNUSED_USER, 40 + 160 // self.divisor
+        for entry in Path("/proc").glob("[0-9]*"):
+            with suppress(OSError):
+                limit += status_of(entry.name)["Threads"] if entry.stat().st_uid == user else 0
+        popen = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_NPROC, (limit, limit))}
+        popen |= {"user": user} if user == UNUSED_USER else {}
+        forks = []
+        for preload in ["", None]:
+            with Installation() as profiler:
+                forks += self.start(profiler, "workers", 400, 10, preload=preload, popen=popen)[1:]
+            reap_all()
+        yield f"Forks lost, of {forks[0]} that a limit on tasks allows", str(forks[0] - forks[1]), "16"
+
+    def convoy(self) -> Lines:
+        exact = Tool("heapledger", {"LD_PRELOAD": str(paths.library())})
+
+        def slowdown(threads: int) -> float:
+            command = [self.program, "convoy", str(threads), str(8_000_000 // self.divisor)]
+            return measure(exact, command).wall / measure(NATIVE, command).wall
+
+        many = 1000 // self.divisor
+        pairs = [(slowdown(2), slowdown(many)) for _ in range(self.rounds)]
+        yield "Slowdown with 2 threads on one table", spread([few for few, _ in pairs]), ""
+        yield f"The same with {many:,} threads", spread([more for _, more in pairs]), ""
+        yield "The second against the first", spread([more / few for few, more in pairs]), "1.5"
+
+    def threads(self) -> Lines:
+        """What the threads alone and the stacks alone take is the part that may grow."""
+        threads, stacks = 1000 // self.divisor, 2000
+        both, only_threads, only_stacks, neither = (
+            sum(self.added_memory("same_stacks", *sizes, wait=1))
+            for sizes in [(threads, stacks), (threads, 1), (1, stacks), (1, 1)]
+        )
+        each = (both - only_threads - only_stacks + neither) / (threads * stacks)
+        result = f"{mib(both)}, {each:.1f} bytes for each pair"
+        yield f"{threads:,} threads on the same {stacks:,} stacks", result, "Threads plus stacks"
+
+    def shrink(self) -> Lines:
+        blocks = 10_000_000 // self.divisor
+        host, ours = self.added_memory("shrink", blocks, 0, wait=10 / self.divisor)
+        result = f"{mib(host)} in the host, {mib(ours)} outside"
+        yield f"{blocks:,} blocks, then none for ten seconds", result, "32 MiB"
+
+    def stacks(self) -> Lines:
+        stacks = 2_000_000 // self.divisor
+        host, ours = self.added_memory("new_stacks", stacks, 0, wait=2, sample="512k")
+        result = f"{mib(host)} in the host, {mib(ours)} outside"
+        yield f"{stacks:,} stacks that hold nothing, sampled", result, "40 and 64 MiB"
+
+    def capped(self) -> Lines:
+        stacks = 2_000_000 // self.divisor
+        with Installation() as profiler:
+            host, _ = self.start(profiler, "new_stacks", stacks, 0, sample="512k", max_memory="32M")
+            report = self.report(profiler, host, "alloc_space")
+            live = self.report(profiler, host, "inuse_space")
+        is_named = [site["function"] for site in live["sites"][:1]] == ["late_leak"]
+        share = report["total"] / (stacks * 100_000 + 16 * MIB)
+        result = f"{'Named' if is_named else 'Not named'}; {share:.1%} of the bytes allocated"
+        yield "A later leak, with `max_memory=32M`", result, "Named; 100%"
+
+    def plugins(self) -> Lines:
+        count = 100 // self.divisor
+        with Installation() as profiler:
+            shutil.copy(self.plugin, profiler.folder / "plugin.so")
+            host, _ = self.start(profiler, "plugins", count, 0)
+            time.sleep(10 / self.divisor)
+            held = set()
+            for pid in profiler.processes():
+                with suppress(OSError):
+                    held |= {path for path, _ in open_files(pid)}
+                    maps = Path(f"/proc/{pid}/maps").read_text().splitlines()
+                    held |= {row.split(maxsplit=5)[-1] for row in maps}
+            sites = self.report(profiler, host, "alloc_objects")["sites"]
+        named = sum(site["value"] for site in sites if site["function"] == "plugin_allocate")
+        result = f"{named} named, {sum('/plugin-' in path for path in held)} files held"
+        yield f"{count} plugins loaded and deleted", result, f"{count} named, none held"
+
+    def latency(self) -> Lines:
+        blocks = 20_000_000 // self.divisor
+        variables = {"LD_PRELOAD": str(paths.library()), "HEAPLEDGER_INTERVAL": "250ms"}
+        tools = [NATIVE, Tool("heapledger", variables)]
+        command = [self.latency_program, str(blocks)]
+        runs = [
+            [float(measure(tool, command).text.split()[0]) for tool in tools]
+            for _ in range(self.rounds)
+        ]
+        native, ours = map(spread, zip(*runs))
+        yield f"Worst `malloc` of {blocks:,} blocks in ms, no profiler", native, ""
+        yield "The same, with a dump every 250 ms", ours, "1, or as above"
+
+    def postgres(self) -> Lines:
+        """The limit is small, so that nearly all the connections are merged."""
+        seconds, limit = 6 / self.divisor, 2 * MIB // min(self.divisor, 8)
+        costs = []
+        for max_disk in ["off", limit]:
+            with Installation() as profiler:
+                server = Postgres(profiler, max_disk=max_disk)
+                deadline, most, first = time.monotonic() + seconds, 0, profiler.usage()
+                while time.monotonic() < deadline:
+                    server.serve_one()
+                    most = max(most, room_of(profiler.out) if max_disk == limit else 0)
+                costs.append((profiler.usage()["cpu"] - first["cpu"]) / server.sessions * 1000)
+                server.stop()
+                wait_for(lambda: not profiler.processes(), "the final profiles")
+                most = max(most, room_of(profiler.out))
+                result = f"{server.sessions} connections, {len(profiler.files('out/*'))} files"
+        yield "PostgreSQL, a process for each connection", f"{result}, {mib(most)}", mib(limit)
+        result = f"{costs[1]:.1f} ms, against {costs[0]:.1f} ms with `max_disk=off`"
+        yield "Our CPU time for each connection", result, ""
+
+    def lines(self, row: str) -> Lines:
+        try:
+            yield from getattr(self, row)()
+        except Capped as error:
+            yield row, str(error), ""
+        reap_all()
