@@ -71,8 +71,9 @@ static const struct fact_format {
     [FACT_SCAN_LIMIT] = {.key = "scan_limit"},
     [FACT_PROCESSES] = {"processes", .is_numeric = true},
     [FACT_JOINT_PEAK] = {"joint_peak", .is_hidden = true, .is_numeric = true},
-    [FACT_FOLDED] = {"folded", "to save room, small figures were moved to [smaller stacks], so any "
-                               "other stack may have had more"},
+    [FACT_FOLDED] = {"folded",
+                     .words = "to save room, small figures were moved to [smaller stacks], so any "
+                              "other stack may have had more"},
     [FACT_LAST_MERGED] = {"last_merged", .is_hidden = true},
     [FACT_FILTER] = {.key = "filter"},
     [FACT_OLD] = {.key = "old"},

@@ -300,7 +300,7 @@ static void convert_site(struct conversion *work, uint32_t index, const struct v
           peak_tagged((uint32_t)(old->freed_since_peak >> V1_PEAK_BYTES_BITS),
                       old->freed_since_peak % ((uint64_t)1 << V1_PEAK_BYTES_BITS)));
     site->size_class = old->size_class;
-    site->kind = kinds[old->kind % COUNT_OF(kinds)];
+    site->kind = (uint16_t)kinds[old->kind % COUNT_OF(kinds)];
     site->function = old->function;
     STORE(&site->round, old->round);
     if (old->round != work->old.round)
