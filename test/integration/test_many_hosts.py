@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 
 import pytest
-from support import paths
+from support import paths, system_calls
 from support.command import as_json, heapledger
 from support.pprof import Profile
 from support.profiler import PATIENCE, Host, wait_for
@@ -188,6 +188,21 @@ def test_a_busy_host_gets_its_near_limit_dump_beside_idle_ones(profiler, start_b
     assert (own.comment("trigger"), own.total(leaf="hold")) == ("near_limit", 10 * MIB)
 
 
+@pytest.mark.parametrize("kind", ["kill", "refuse"])
+def test_exits_and_deaths_are_noticed_without_the_newer_system_calls(profiler, build, kind):
+    numbers = system_calls.numbers()
+    calls = system_calls.SYSTEM_SERVICE - {"futex_waitv", "pidfd_open"}
+    listed = ",".join(numbers[name] for name in sorted(calls) if name in numbers)
+    program = "env", f"LD_PRELOAD={paths.library()}", build("programs/idle_workers.c"), 3, 10
+    host = profiler.start(build("programs/filtered.c"), kind, listed, *program, preload="")
+    assert ready(host) == 3
+    killed, *others = children(host.pid)
+    os.kill(killed, signal.SIGKILL)
+    assert profiler.wait(killed, "final").comment("trigger") == "ended"
+    assert host.finish() == ""
+    assert [profiler.read(pid).comment("trigger") for pid in others] == ["exit", "exit"]
+
+
 def test_past_the_limit_on_descriptors_the_message_names_it(profiler, start_workers):
     files = 64
     host = start_workers(40, 10, popen={"preexec_fn": limit(resource.RLIMIT_NOFILE, files)})
@@ -281,3 +296,14 @@ def test_three_thousand_idle_workers_fit_4096_descriptors(profiler, start_worker
     _, errors = host.communicate(timeout=5 * PATIENCE)
     assert errors == ""
     assert len(profiler.files("heap.*.final.pb.gz")) == count + 1
+
+
+@pytest.mark.long
+def test_a_leak_is_found_beside_a_thousand_idle_workers(profiler, build):
+    script = '"$0" 1000 2000 | { read _; "$1" 10000 1; echo done; cat; }'
+    programs = build("programs/idle_workers.c"), build("programs/trends.c")
+    host = profiler.start("bash", "-c", script, *programs)
+    assert host.stdout.readline() == "done\n"
+    [path] = profiler.files("heap.trends.*.final.pb.gz")
+    assert "fast_leak" in [site["function"] for site in as_json("leaks", path)["growing"]]
+    host.finish()

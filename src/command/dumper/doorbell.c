@@ -129,6 +129,11 @@ void doorbell_init(int wake_fd)
 static void interrupt_wait(void)
 {
     atomic_fetch_add(&changes, 1);
+    /* That wake-up can be missed, so the waits that follow a change are short. */
+    if (watched <= 1) {
+        sweep_gap = MIN_SWEEP_GAP;
+        sweep_due = MIN(sweep_due, os_now(CLOCK_MONOTONIC) + sweep_gap);
+    }
     os_wake(watched == 1 && bells.count > 0 ? bells.at[bells.count - 1].word : &changes);
 }
 

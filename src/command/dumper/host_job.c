@@ -114,6 +114,7 @@ static void drop_pages(const struct reader *reader)
         madvise(reader->mapping, reader->mapped, MADV_DONTNEED);
 }
 
+/* The first job only starts the timer, as most dumpers end before it is due. */
 static void return_free_memory(bool at_once)
 {
     static _Atomic uint64_t due;

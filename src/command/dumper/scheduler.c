@@ -16,9 +16,9 @@ enum { SMALL_TREE = 8 };
 /* Unasked jobs run one at a time, but none waits longer than this for another. */
 #define MAX_HOLD_UP SECOND
 
-/* Unasked work gets 1% of a core, and 3% of what the hosts use, up to one core of that. Hosts that
- * have not run get at most a third of the 1%. */
-enum { UNASKED_SHARE = 100, IDLE_SHARE = 300, CREDIT_PER_HOST_TIME = 3 };
+/* Unasked work gets 1% of a core, and 3% of what the hosts use, up to one core of that. Busy hosts
+ * are sure of half of the 1%, and hosts that have not run get at most a third. */
+enum { UNASKED_SHARE = 100, BUSY_SHARE = 200, IDLE_SHARE = 300, CREDIT_PER_HOST_TIME = 3 };
 
 /* A host is probed less often as it ages. In a large tree, those that are not busy are probed more
  * seldom still, and in batches. */
@@ -47,6 +47,7 @@ static bool last_executed;
 
 static struct host *running[WORKERS_MAX];
 static struct cpu_budget unasked_budget = {.share = UNASKED_SHARE};
+static struct cpu_budget busy_budget = {.share = BUSY_SHARE};
 static struct cpu_budget idle_budget = {.share = IDLE_SHARE};
 
 static int epoll_fd;
@@ -268,6 +269,8 @@ static void finish_job(struct host *host, uint64_t now)
         connection_close(host->request);
     host->request = NULL;
     cpu_budget_charge(&unasked_budget, now, host->cost);
+    cpu_budget_charge(&busy_budget, now,
+                      host->need != NEED_LOOK && host->need != NEED_IDLE_LOOK ? host->cost : 0);
     cpu_budget_charge(&idle_budget, now, host->need == NEED_IDLE_LOOK ? host->cost : 0);
     if (host->stage == STAGE_FREED) {
         last_executed = host->has_executed;
@@ -291,6 +294,8 @@ static void finish_job(struct host *host, uint64_t now)
 static uint64_t queue_due(enum host_need need)
 {
     uint64_t due = need >= NEED_BUSY_LOOK ? cpu_budget_due(&unasked_budget) : 0;
+    if (need == NEED_BUSY_LOOK)
+        return MIN(due, cpu_budget_due(&busy_budget));
     return need == NEED_IDLE_LOOK ? MAX(due, cpu_budget_due(&idle_budget)) : due;
 }
 
