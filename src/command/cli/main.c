@@ -2,6 +2,7 @@
 #include "command/cli/commands.h"
 #include "command/dumper/dumper.h"
 #include "command/dumper/left_ledgers.h"
+#include "command/symbol/symbol_worker.h"
 #include "command/util/terminal.h"
 #include "config.h"
 
@@ -62,6 +63,8 @@ int main(int argc, char **argv)
         return command_listener();
     if (argc == 3 && strcmp(argv[1], LEFT_LEDGERS_COMMAND) == 0)
         return command_recover_left(argv[2]);
+    if (argc == 4 && strcmp(argv[1], SYMBOL_WORKER_COMMAND) == 0)
+        return symbol_worker_main(argv[2], argv[3]);
     if (argc < 2) {
         print_help(stderr);
         return STATUS_BAD_INPUT;

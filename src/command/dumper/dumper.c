@@ -6,6 +6,7 @@
 #include "command/dumper/liveness.h"
 #include "command/dumper/profile_folder.h"
 #include "command/dumper/scheduler.h"
+#include "command/symbol/symbols.h"
 #include "command/util/file.h"
 #include "command/util/terminal.h"
 #include "common/protocol/handover.h"
@@ -36,8 +37,9 @@ struct silent_connection {
 };
 
 static struct tree_config config;
-static int poller;  /* an epoll descriptor; the data is a host for a pidfd, and else NULL */
-static int wake_fd; /* an eventfd, by which other threads wake the loop */
+static int poller;   /* an epoll descriptor; the data is a host for a pidfd, and else NULL */
+static int wake_fd;  /* an eventfd, by which other threads wake the loop */
+static int names_fd; /* readable when the symbol workers need tending; its data is its address */
 static int max_descriptors;
 static VECTOR(struct silent_connection) silent; /* oldest first */
 
@@ -181,9 +183,14 @@ static void wait_until(uint64_t due)
     uint64_t left = due - MIN(due, os_now(CLOCK_MONOTONIC));
     int count =
         epoll_wait(poller, events, EVENTS_AT_ONCE, (int)((left + MILLISECOND - 1) / MILLISECOND));
-    for (int i = 0; i < count; i++)
-        if (events[i].data.ptr != NULL)
+    for (int i = 0; i < count; i++) {
+        if (events[i].data.ptr == &names_fd) {
+            if (symbols_tend())
+                scheduler_notice_names();
+        } else if (events[i].data.ptr != NULL) {
             scheduler_notice_death(events[i].data.ptr);
+        }
+    }
     eventfd_read(wake_fd, &(eventfd_t){0});
 }
 
@@ -261,7 +268,10 @@ int dumper_main(const char *folder)
     watch(wake_fd, EPOLL_CTL_ADD, EPOLLIN);
     watch(HANDOVER_LISTENER_FD, EPOLL_CTL_ADD, EPOLLIN);
     max_descriptors = (int)MIN(sysconf(_SC_OPEN_MAX), (long)INT_MAX);
+    names_fd = symbols_use_workers(WORKERS_MAX / 2);
+    epoll_ctl(poller, EPOLL_CTL_ADD, names_fd, &(struct epoll_event){EPOLLIN, {&names_fd}});
     scheduler_init(poller, wake_fd, (uint64_t)max_descriptors);
     run_until_no_host_is_left(HANDOVER_LISTENER_FD);
+    symbols_stop_workers();
     return 0;
 }

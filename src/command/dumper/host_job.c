@@ -27,6 +27,9 @@ enum { MAX_REPEATS = 40, REPEATS_IN_AGE = 100 };
 /* Who reads a dead host's memory holds its flock for a while after the host has last run. */
 #define FLOCK_LINGER (5 * SECOND)
 
+/* Only a host that keeps making new frames faster than they are named gets this far. */
+#define MAX_WAIT_FOR_NAMES (70 * SECOND)
+
 #define TRIM_GAP (5 * SECOND)
 
 static bool has_changed(_Atomic uint32_t *counter, uint32_t *seen)
@@ -97,13 +100,17 @@ static void look(struct host *host, uint64_t now)
     host->cost += os_now(CLOCK_THREAD_CPUTIME_ID) - start;
 }
 
-/* New frames are named ahead of the dump that will need them. */
-static void name_new_frames(struct host *host)
+/* A job does not wait for names, as a few slow files would then take all the threads. */
+static bool must_await_names(struct host *host, uint64_t now)
 {
     struct host_model *model = &host->session.model;
-    while (!LOAD(&host->scheduling.is_wanted) &&
-           (host_code_name_next_frame(&model->code) || host_times_name_frames(&model->times)))
-        continue;
+    bool is_ready = reader_refresh(model->reader) != 0 ||
+                    (host_code_is_ready(&model->code) && host_times_has_names(&model->times));
+    if (is_ready || host->awaits_names_since == 0)
+        host->awaits_names_since = is_ready ? 0 : now;
+    if (now - host->awaits_names_since > MAX_WAIT_FOR_NAMES)
+        host->awaits_names_since = 0;
+    return host->awaits_names_since != 0;
 }
 
 /* The ledger's pages stay in memory, but no longer count as the dumper's or need its page tables.
@@ -144,6 +151,8 @@ static void serve(struct host *host)
                    !ledger_file_host_lives(host->reader.fd);
     bool is_dormant = LOAD(&session->header->dormant);
     STORE(&session->header->seen, os_now(CLOCK_REALTIME));
+    if (must_await_names(host, now))
+        return;
     host_session_attend(session);
     fill_history(host, now);
     if (!is_last && !is_dormant && host->need >= NEED_NEAR_LIMIT && now >= session->near_limit.due)
@@ -158,7 +167,6 @@ static void serve(struct host *host)
         host->interval_due = now + host->interval;
     if (host->request != NULL)
         host_session_answer(session, host->request);
-    name_new_frames(host);
     if (host->may_look && !is_dormant && LOAD(&session->header->state) == HOST_RUNNING)
         look(host, now);
     if (!host->scheduling.keeps_pages)

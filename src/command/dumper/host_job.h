@@ -39,14 +39,15 @@ struct host_scheduling {
     enum host_need queue; /* the one that it is in, or NEED_NOTHING */
     unsigned needs;       /* a bit for each */
     STAILQ_HEAD(, host_request) requests;
+    uint64_t put_off_until; /* unless names have come since its job began */
+    unsigned names_came;
     bool is_running;
     bool is_large;
     bool keeps_pages; /* of its ledger mapped after the job */
     uint64_t started; /* when its job did */
     int pidfd;        /* or -1 */
     uint64_t probe_due;
-    uint64_t suspected;     /* when there was a sign that it is gone, or 0 */
-    _Atomic bool is_wanted; /* asks its running job to stop what can wait */
+    uint64_t suspected; /* when there was a sign that it is gone, or 0 */
 };
 
 struct host {
@@ -54,6 +55,7 @@ struct host {
     struct host_scheduling scheduling;
     enum host_need need;          /* the reason for the job */
     struct host_request *request; /* for the job to answer, or NULL */
+    uint64_t awaits_names_since;  /* if not 0, the job did nothing, and must be run again */
     bool may_look;                /* unasked work is due, and the budget allows it */
     uint64_t cost;                /* the CPU time that the job took for unasked work */
     enum host_stage stage;

@@ -30,6 +30,7 @@ enum { UNASKED_SHARE = 100, BUSY_SHARE = 200, IDLE_SHARE = 300, CREDIT_PER_HOST_
 enum { PROBES_IN_AGE = 100, PROBE_BATCHES = 16, PROBE_PAUSE_PER_COST = 200 };
 
 #define HEARTBEAT_GAP (100 * MILLISECOND)
+#define PUT_OFF_PER_HOST (MILLISECOND / 2)
 
 /* A pidfd only makes a death known sooner, so they get a small part of the descriptors. */
 enum { DESCRIPTORS_PER_PIDFD = 16 };
@@ -57,6 +58,8 @@ static uint64_t probes_due;     /* the earliest of any host */
 static uint64_t probes_allowed; /* not before this */
 static uint64_t probed;
 static uint64_t heartbeat_due;
+static uint64_t put_off_due;
+static unsigned names_came; /* how often */
 
 void scheduler_init(int poller, int wake_fd, uint64_t max_descriptors)
 {
@@ -77,7 +80,6 @@ static void requeue(struct host *host)
     enum host_need queue =
         state->is_running ? NEED_NOTHING
                           : (enum host_need)__builtin_ctz(state->needs | NEED_BIT(NEED_NOTHING));
-    STORE(&state->is_wanted, (state->needs & URGENT_BITS) != 0);
     if (queue == state->queue)
         return;
     if (state->queue != NEED_NOTHING)
@@ -207,6 +209,8 @@ static void hear_ring(void *argument)
     atomic_fetch_add(&header->heartbeat, 1);
     /* The host may be waiting for this in malloc, so it is not left to a job. */
     file_length_keep_ahead(header, host->reader.fd);
+    /* It may have loaded a file that is soon deleted. */
+    host->scheduling.put_off_until = 0;
     if (ACQUIRE(&header->state) == HOST_EXITING)
         add_need(host, NEED_EXIT);
     else if (host->scheduling.is_running || LOAD(&header->signals) != host->signals)
@@ -260,11 +264,42 @@ static void retire(struct host *host)
     state->needs = NEED_BIT(NEED_ATTENTION);
 }
 
+static void show_progress(const struct host *host)
+{
+    atomic_fetch_add(&host->session.header->heartbeat, 1);
+    connection_keep_waiting(host->request);
+    for (struct host_request *at = STAILQ_FIRST(&host->scheduling.requests); at != NULL;
+         at = STAILQ_NEXT(at, link))
+        connection_keep_waiting(at);
+}
+
+/* Undoes the start of a job that found names missing. It runs again when some have come, and now
+ * and then to show progress. */
+static void put_off(struct host *host, uint64_t now)
+{
+    struct host_scheduling *state = &host->scheduling;
+    if (host->request != NULL)
+        STAILQ_INSERT_HEAD(&state->requests, host->request, link);
+    host->request = NULL;
+    state->needs |= NEED_BIT(host->need);
+    state->put_off_until = now + MIN(HEARTBEAT_GAP + host_count * PUT_OFF_PER_HOST, SECOND / 2);
+    put_off_due = MIN(put_off_due, state->put_off_until);
+    show_progress(host);
+}
+
+void scheduler_notice_names(void)
+{
+    names_came++;
+}
+
 static void finish_job(struct host *host, uint64_t now)
 {
     for (size_t i = 0; i < WORKERS_MAX; i++)
         running[i] = running[i] != host ? running[i] : NULL;
     host->scheduling.is_running = false;
+    host->scheduling.put_off_until = 0;
+    if (host->awaits_names_since != 0)
+        put_off(host, now);
     if (host->request != NULL)
         connection_close(host->request);
     host->request = NULL;
@@ -313,6 +348,7 @@ static void start_job(struct host *host, bool is_large, uint64_t now)
     state->needs &= ~(URGENT_BITS | NEED_BIT(host->need) | (host->may_look ? looks : 0));
     state->needs |= STAILQ_EMPTY(&state->requests) ? 0 : NEED_BIT(NEED_ANSWER);
     state->is_running = true;
+    state->names_came = names_came;
     state->is_large = is_large;
     state->keeps_pages = host_count <= SMALL_TREE && now < host->activity.busy_until;
     state->started = now;
@@ -344,6 +380,10 @@ static bool start_from(enum host_need need, uint64_t now)
         return false;
     for (struct host *at = TAILQ_FIRST(&queues[need]); at != NULL;
          at = TAILQ_NEXT(at, scheduling.queued)) {
+        if (now < at->scheduling.put_off_until && at->scheduling.names_came == names_came) {
+            put_off_due = MIN(put_off_due, at->scheduling.put_off_until);
+            continue;
+        }
         bool is_large = host_job_is_large(at, STAILQ_FIRST(&at->scheduling.requests));
         if (is_large && (large >= MAX_LARGE_JOBS || !may_be_slow))
             continue;
@@ -366,15 +406,6 @@ static bool start_in_turn(enum host_need first, unsigned count, unsigned *turn, 
         }
     }
     return false;
-}
-
-static void show_progress(const struct host *host)
-{
-    atomic_fetch_add(&host->session.header->heartbeat, 1);
-    connection_keep_waiting(host->request);
-    for (struct host_request *at = STAILQ_FIRST(&host->scheduling.requests); at != NULL;
-         at = STAILQ_NEXT(at, link))
-        connection_keep_waiting(at);
 }
 
 /* Shows the hosts and commands that may be waiting that the dumper is alive. */
@@ -400,6 +431,7 @@ uint64_t scheduler_run(void)
     uint64_t now = os_now(CLOCK_MONOTONIC);
     if (!has_running_jobs())
         heartbeat_due = now + HEARTBEAT_GAP;
+    put_off_due = OS_FOREVER;
     for (struct job *job; (job = workers_take_finished()) != NULL;)
         finish_job((struct host *)job, now);
     uint64_t due = doorbell_collect(hear_ring);
@@ -415,7 +447,7 @@ uint64_t scheduler_run(void)
     for (enum host_need need = NEED_BUSY_LOOK; need < NEED_NOTHING; need++)
         if (!TAILQ_EMPTY(&queues[need]) && queue_due(need) > now)
             due = MIN(due, queue_due(need));
-    due = MIN(due, MAX(probes_due, probes_allowed));
+    due = MIN(MIN(due, put_off_due), MAX(probes_due, probes_allowed));
     return has_running_jobs() ? MIN(due, heartbeat_due) : due;
 }
 

@@ -22,6 +22,9 @@ void scheduler_notice_death(struct host *host);
 /* Gives each host a job in which it dumps if its cgroup is nearly full. */
 void scheduler_notice_near_limit(void);
 
+/* Call it when a symbol worker has answered. */
+void scheduler_notice_names(void);
+
 /* Starts all that can start. Returns when to call it again, on the monotonic clock. */
 uint64_t scheduler_run(void);
 

@@ -33,9 +33,11 @@ static const char *missing_module(const struct host_code *code, const struct pro
 {
     VECTOR_FOR_EACH (location, &profile->locations) {
         uint32_t mapping = location->mapping;
-        const struct host_module *module = mapping != 0 ? &code->modules.at[mapping - 1] : NULL;
+        const struct host_module *module = mapping != 0 && mapping <= code->mappings.count
+                                               ? &code->modules.at[code->mappings.at[mapping - 1]]
+                                               : NULL;
         if (module != NULL && module->symbols != NULL && module->path[0] == '/' &&
-            !symbols_has_file(module->symbols))
+            !symbols_summary(module->symbols).has_file)
             return module->path;
     }
     return NULL;

@@ -14,7 +14,7 @@
 /* How far an image's .bss reaches beyond the pages that its file backs. */
 static uint64_t bss_size(pid_t pid, const struct maps_entry *data)
 {
-    struct module_source source = {data->path, pid, data->start, data->end, data->inode};
+    struct module_source source = {data->path, pid, data->start, data->end, .inode = data->inode};
     AUTO(elf_file_close) struct elf_file file = {0};
     elf_file_open_module(&file, source, NULL);
     uint64_t size = 0;

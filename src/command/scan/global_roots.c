@@ -91,8 +91,9 @@ static void find_symbols(struct root_search *search, struct loaded_image *image)
         return;
     }
     if (identity.build_id_size != 0)
-        *VECTOR_ADD(&search->opened) = image->symbols =
-            symbols_open_module(&identity, (struct module_source){.path = image->first->path});
+        *VECTOR_ADD(&search->opened) = image->symbols = symbols_open_module(
+            &identity, (struct module_source){image->first->path, search->code->pid,
+                                              .user = search->code->user});
 }
 
 /* Notes that the global at `offset` in the image points to the block. */

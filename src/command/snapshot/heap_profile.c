@@ -9,6 +9,8 @@ static int take_snapshot(struct host_model *model, struct snapshot_request reque
 {
     if (request.scan != SCAN_NONE)
         *refusal = host_facts_hidden_heap(&model->code);
+    if (request.scan != SCAN_NONE && *refusal == NULL)
+        host_code_prepare_scan(&model->code);
     struct scan *scan =
         request.scan != SCAN_NONE && *refusal == NULL
             ? scan_begin(model->reader, model->pid, request.scan == SCAN_AT_EXIT, refusal)

@@ -30,17 +30,14 @@ void host_facts_add_losses(struct profile *profile, const struct ledger_header *
 
 char *host_facts_hidden_heap(const struct host_code *code)
 {
-    static const char *const allocators[] = {
-        "_rjem_malloc", "_rjem_mallocx",     "je_malloc", "je_mallocx",
-        "mi_malloc",    "mi_malloc_aligned", "tc_malloc", NULL,
-    };
     struct symbols *program = host_code_program(code);
     if (program == NULL || LOAD(&code->reader->view.header->warning) != 0)
         return NULL;
-    if (symbols_has_section(program, ".go.buildinfo"))
+    struct module_summary summary = symbols_summary(program);
+    if (summary.is_go)
         return memory_copy_string("Go's own heap is not seen, only what C code allocates; use "
                                   "runtime/pprof for the rest");
-    const char *found = symbols_any_of(program, allocators);
+    const char *found = summary.allocator;
     return found == NULL
                ? NULL
                : memory_format("an allocator (%s) is linked statically, so its allocations are not "

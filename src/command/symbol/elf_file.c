@@ -5,6 +5,7 @@
 #include "common/base/text.h"
 
 #include <elfutils/libdwelf.h>
+#include <fcntl.h>
 #include <string.h>
 #include <zlib.h>
 
@@ -54,9 +55,9 @@ static bool matches(const struct elf_file *file, const struct identity *identity
     return identity->stamp != 0 && stamp_of(file) == identity->stamp;
 }
 
-bool elf_file_open(struct elf_file *file, const char *path, const struct identity *identity)
+static bool begin(struct elf_file *file, int fd, const struct identity *identity)
 {
-    *file = (struct elf_file){.fd = file_open_regular(path)};
+    *file = (struct elf_file){.fd = fd};
     if (file->fd >= 0 && fstat(file->fd, &file->status) == 0)
         file->elf = elf_begin(file->fd, ELF_C_READ_MMAP, NULL);
     if (file->elf == NULL)
@@ -74,12 +75,25 @@ bool elf_file_open(struct elf_file *file, const char *path, const struct identit
     return true;
 }
 
+bool elf_file_open(struct elf_file *file, const char *path, const struct identity *identity)
+{
+    return begin(file, file_open_regular(path), identity);
+}
+
+bool elf_file_open_held(struct elf_file *file, int fd, const struct identity *identity)
+{
+    bool is_readable = !(fcntl(fd, F_GETFL) & O_PATH);
+    return begin(file, is_readable ? fcntl(fd, F_DUPFD_CLOEXEC, 0) : file_reopen(fd, O_RDONLY),
+                 identity);
+}
+
 struct module_source module_source_of(const struct ledger_module *module, const char *path,
                                       pid_t pid)
 {
     return (struct module_source){path, pid,
                                   (module->bias + module->code_start) / OS_PAGE * OS_PAGE,
-                                  .end = ROUND_UP(module->bias + module->code_end, OS_PAGE)};
+                                  .end = ROUND_UP(module->bias + module->code_end, OS_PAGE),
+                                  .is_program = LOAD(&module->kind) == MODULE_PROGRAM};
 }
 
 bool elf_file_open_module(struct elf_file *file, struct module_source source,

@@ -34,6 +34,15 @@ struct elf_file {
 /* If `identity` is NULL, any ELF file will do. */
 bool elf_file_open(struct elf_file *file, const char *path, const struct identity *identity);
 
+/* The same for a descriptor, which may be of the kind O_PATH, and stays the caller's. */
+bool elf_file_open_held(struct elf_file *file, int fd, const struct identity *identity);
+
+/* Whose rights a module is read with. */
+struct module_user {
+    uid_t uid;
+    gid_t gid;
+};
+
 /* Where to look for a module's file. Only `path` is needed. */
 struct module_source {
     const char *path; /* as the host sees it */
@@ -41,6 +50,8 @@ struct module_source {
     uint64_t start;   /* these two bound the mapping of its code in the host */
     uint64_t end;
     uint64_t inode;
+    bool is_program;
+    struct module_user user; /* the host's, as last seen */
 };
 
 struct module_source module_source_of(const struct ledger_module *module, const char *path,

@@ -11,8 +11,9 @@
 
 #define GENERATED_NAME "[generated]"
 
-/* The count in a corrupt ledger must not have us open files for hours. */
-enum { MAX_MODULES = 1 << 16 };
+/* An unloaded file is watched for another load until this many newer modules have come. After that,
+ * its new frames are named if its path still leads to it. */
+enum { WATCHED_MODULES = 1024 };
 
 void host_code_init(struct host_code *code, const struct reader *reader, const struct reader *host,
                     pid_t pid)
@@ -23,49 +24,130 @@ void host_code_init(struct host_code *code, const struct reader *reader, const s
     *code = (struct host_code){
         .reader = reader,
         .pid = pid,
+        .user = {ledger.st_uid, ledger.st_gid},
         .generated = {.are_calls = reader == host},
         .writer = {pid, (pid_t)(header->pid & INT32_MAX), ledger.st_uid, header->started}};
 }
 
-static void open_new_modules(struct host_code *code)
+static struct module_source source_of(const struct host_code *code,
+                                      const struct host_module *module)
 {
-    while (code->modules.count < MAX_MODULES) {
+    struct module_source source = module_source_of(&module->record, module->path, code->pid);
+    source.user = code->user;
+    return source;
+}
+
+static void add_module(struct host_code *code, const struct ledger_module *record)
+{
+    uint32_t index = (uint32_t)code->modules.count;
+    struct host_module *module = memset(VECTOR_ADD(&code->modules), 0, sizeof *module);
+    memcpy(&module->record, record, sizeof *record);
+    char buffer[LEDGER_MAX_TEXT + 1];
+    const char *path = reader_text(code->reader, module->record.path, buffer);
+    uint32_t kind = LOAD(&module->record.kind);
+    bool is_file = kind < MODULE_ANONYMOUS;
+    code->has_generated |= kind == MODULE_ANONYMOUS;
+    module->path = memory_copy_string(is_file ? path : GENERATED_NAME);
+    module->function = kind == MODULE_REPORTED ? memory_copy_string(path) : NULL;
+    if (is_file || code->generated_mapping == 0)
+        *VECTOR_ADD(&code->mappings) = index;
+    if (!is_file && code->generated_mapping == 0)
+        code->generated_mapping = (uint32_t)code->mappings.count;
+    module->mapping = is_file ? (uint32_t)code->mappings.count : code->generated_mapping;
+    if (!is_file)
+        return;
+    struct identity identity = identity_of_module(&module->record);
+    module->symbols = symbols_open_module(&identity, source_of(code, module));
+    *VECTOR_ADD(&code->watched) = index;
+    if (kind == MODULE_PROGRAM)
+        symbols_ask_summary(module->symbols);
+}
+
+static void add_new_modules(struct host_code *code)
+{
+    for (bool is_first = true;; is_first = false) {
         const struct ledger_module *record =
             reader_record(code->reader, LEDGER_MODULES, (uint32_t)code->modules.count + 1);
         if (record == NULL || ACQUIRE(&record->kind) == 0)
             return;
-        struct host_module *module = memset(VECTOR_ADD(&code->modules), 0, sizeof *module);
-        memcpy(&module->record, record, sizeof *record);
-        struct identity identity = identity_of_module(&module->record);
-        char buffer[LEDGER_MAX_TEXT + 1];
-        const char *path = reader_text(code->reader, module->record.path, buffer);
-        uint32_t kind = LOAD(&module->record.kind);
-        code->has_generated |= kind == MODULE_ANONYMOUS;
-        module->path = memory_copy_string(kind >= MODULE_ANONYMOUS ? GENERATED_NAME : path);
-        if (kind == MODULE_REPORTED)
-            module->function = memory_copy_string(path);
-        else if (kind < MODULE_ANONYMOUS)
-            module->symbols =
-                symbols_open_module(&identity, module_source_of(&module->record, path, code->pid));
+        if (is_first)
+            code->user = module_user_of(code->pid, code->user);
+        add_module(code, record);
+    }
+}
+
+static void follow_new_frames(struct host_code *code)
+{
+    for (; code->frames_followed < code->reader->counts[LEDGER_FRAMES]; code->frames_followed++) {
+        uint64_t offset;
+        const struct host_module *module =
+            host_code_module_of(code, code->frames_followed, &offset);
+        if (module != NULL && module->symbols != NULL)
+            symbols_ask(module->symbols, offset);
+        else if (module != NULL && module->function == NULL)
+            generated_names_add(&code->generated, module->record.bias + offset);
+    }
+}
+
+/* A file is let go only when the names of all its frames have been asked for. */
+static void follow_loads(struct host_code *code, uint32_t index)
+{
+    struct host_module *module = &code->modules.at[index];
+    const struct ledger_module *record = reader_record(code->reader, LEDGER_MODULES, index + 1);
+    if (record == NULL || ACQUIRE(&record->loads) != 0) {
+        if (module->is_let_go)
+            symbols_reload(module->symbols, source_of(code, module));
+        module->is_let_go = false;
+        module->last_frames = 0;
+        return;
+    }
+    if (module->last_frames == 0)
+        module->last_frames = LOAD(&code->reader->view.header->tables[LEDGER_FRAMES].count);
+    if (!module->is_let_go && code->frames_followed >= module->last_frames) {
+        symbols_unload(module->symbols);
+        module->is_let_go = true;
     }
 }
 
 void host_code_open_modules(struct host_code *code)
 {
-    open_new_modules(code);
+    add_new_modules(code);
+    follow_new_frames(code);
+    size_t kept = 0;
+    VECTOR_FOR_EACH (index, &code->watched) {
+        follow_loads(code, *index);
+        if (!code->modules.at[*index].is_let_go ||
+            code->mappings.count - code->modules.at[*index].mapping < WATCHED_MODULES)
+            code->watched.at[kept++] = *index;
+    }
+    code->watched.count = kept;
+    symbols_send();
     if (!code->has_generated)
         return;
-    for (; code->frames_followed < code->reader->counts[LEDGER_FRAMES]; code->frames_followed++) {
-        uint64_t offset;
-        const struct host_module *module =
-            host_code_module_of(code, code->frames_followed, &offset);
-        if (module != NULL && LOAD(&module->record.kind) == MODULE_ANONYMOUS)
-            generated_names_add(&code->generated, module->record.bias + offset);
-    }
     struct process host;
     if (!code->generated.map.is_open && process_read(code->pid, &host))
         code->writer.user = host.owner;
     generated_names_refresh(&code->generated, code->writer);
+}
+
+bool host_code_is_ready(struct host_code *code)
+{
+    host_code_open_modules(code);
+    VECTOR_FOR_EACH (index, &code->watched)
+        if (!symbols_is_ready(code->modules.at[*index].symbols))
+            return false;
+    return true;
+}
+
+void host_code_prepare_scan(struct host_code *code)
+{
+    host_code_open_modules(code);
+    VECTOR_FOR_EACH (index, &code->watched)
+        if (!code->modules.at[*index].is_let_go)
+            symbols_ask_variables(code->modules.at[*index].symbols);
+    VECTOR_FOR_EACH (index, &code->watched)
+        if (!code->modules.at[*index].is_let_go)
+            symbols_find_variable(code->modules.at[*index].symbols, 0, &(uint64_t){0});
 }
 
 const struct host_module *host_code_module_of(const struct host_code *code, uint32_t frame,
@@ -85,16 +167,6 @@ static const struct symbol_place *find_place(const struct host_module *module, u
     static const struct symbol_place none;
     return module != NULL && module->symbols != NULL ? symbols_find(module->symbols, offset)
                                                      : &none;
-}
-
-bool host_code_name_next_frame(struct host_code *code)
-{
-    if (code->frames_named >= code->reader->counts[LEDGER_FRAMES])
-        return false;
-    uint64_t offset = 0;
-    const struct host_module *module = host_code_module_of(code, code->frames_named++, &offset);
-    find_place(module, offset);
-    return true;
 }
 
 bool host_code_is_wrapper(const struct host_code *code, uint32_t frame)
@@ -160,12 +232,14 @@ struct symbols *host_code_program(const struct host_code *code)
 
 void host_code_add_mappings(const struct host_code *code, struct profile *profile)
 {
-    VECTOR_FOR_EACH (module, &code->modules) {
+    VECTOR_FOR_EACH (index, &code->mappings) {
+        const struct host_module *module = &code->modules.at[*index];
         struct identity identity = identity_of_module(&module->record);
         char id[BUILD_ID_TEXT_SIZE];
+        bool is_file = module->symbols != NULL;
         *VECTOR_ADD(&profile->mappings) = (struct mapping){
-            .start = module->record.bias + module->record.code_start,
-            .limit = module->record.bias + module->record.code_end,
+            .start = is_file ? module->record.bias + module->record.code_start : 0,
+            .limit = is_file ? module->record.bias + module->record.code_end : MODULE_LAST_ADDRESS,
             .file_offset = module->record.code_offset,
             .path = profile_text(profile, module->path),
             .build_id = profile_text(profile, identity_build_id_text(&identity, id)),
@@ -190,9 +264,8 @@ uint32_t host_code_add_location(const struct host_code *code, struct profile *pr
     const struct host_module *module = host_code_module_of(code, frame, &offset);
     if (module == NULL)
         return add_root(profile, frame);
-    size_t index = (size_t)(module - code->modules.at);
     uint64_t address = module->record.bias + offset;
-    uint32_t location = profile_add_location(profile, (uint32_t)index + 1, address);
+    uint32_t location = profile_add_location(profile, module->mapping, address);
     struct generated_address generated = {address, module->function != NULL, {module->function}};
     if (module->function == NULL && module->symbols == NULL)
         generated = generated_names_find(&code->generated, address);
@@ -212,7 +285,7 @@ uint32_t host_code_add_location(const struct host_code *code, struct profile *pr
                      module->symbols != NULL ? offset : address);
             line.name = name;
         }
-        profile->mappings.at[index].has_lines |= line.line != 0 && place->gap == NULL;
+        profile->mappings.at[module->mapping - 1].has_lines |= line.line != 0 && place->gap == NULL;
         profile_add_line(profile, location_line(profile, &line));
     }
     const struct ledger_frame *record = ledger_record(&code->reader->view, LEDGER_FRAMES, frame);
@@ -224,11 +297,15 @@ uint32_t host_code_add_location(const struct host_code *code, struct profile *pr
 void host_code_free(struct host_code *code)
 {
     VECTOR_FOR_EACH (module, &code->modules) {
-        if (module->symbols != NULL)
+        if (module->is_let_go)
+            symbols_close_unloaded(module->symbols);
+        else if (module->symbols != NULL)
             symbols_close(module->symbols);
         free(module->path);
         free(module->function);
     }
     free(code->modules.at);
+    free(code->mappings.at);
+    free(code->watched.at);
     generated_names_free(&code->generated);
 }

@@ -12,13 +12,19 @@ struct host_module {
     char *path;
     char *function;          /* the name of a MODULE_REPORTED, which is one generated function */
     struct symbols *symbols; /* NULL for generated code */
+    uint32_t mapping;        /* its id in a profile; all generated code shares one */
+    bool is_let_go;          /* its file, as it is unloaded */
+    uint32_t last_frames;    /* the count of frames when it was first seen unloaded; or 0 */
 };
 
 struct host_code {
     const struct reader *reader;
     pid_t pid;                          /* 0 for a host that is long dead */
     VECTOR(struct host_module) modules; /* by their index in the ledger, less one */
-    uint32_t frames_named;
+    VECTOR(uint32_t) mappings;          /* the index of the first module of each */
+    uint32_t generated_mapping;
+    VECTOR(uint32_t) watched; /* the indices of the files that are loaded, or lately were */
+    struct module_user user;
     bool has_generated;
     struct perf_writer writer;
     struct generated_names generated;
@@ -29,16 +35,21 @@ struct host_code {
 void host_code_init(struct host_code *code, const struct reader *reader, const struct reader *host,
                     pid_t pid);
 
-/* Opens the files of the modules that are new since the last call, and reads the new lines of the
- * perf map. */
+/* Catches up with the reader: takes hold of the files of new modules and lets go of unloaded ones,
+ * asks for the names of new frames, and reads the new lines of the perf map. It waits for no
+ * worker. */
 void host_code_open_modules(struct host_code *code);
+
+/* The same, and tells whether a profile could now be made without waiting for names. */
+bool host_code_is_ready(struct host_code *code);
+
+/* Fetches the names of global variables, so that a scan need not wait for them while the host is
+ * stopped. */
+void host_code_prepare_scan(struct host_code *code);
 
 /* Returns the frame's module, or NULL, and gives its address before that module's bias. */
 const struct host_module *host_code_module_of(const struct host_code *code, uint32_t frame,
                                               uint64_t *offset);
-
-/* Looks up the name of one new frame, so that a dump need not. False if there was none. */
-bool host_code_name_next_frame(struct host_code *code);
 
 /* Whether the frame lies wholly in functions that only allocate for their caller. */
 bool host_code_is_wrapper(const struct host_code *code, uint32_t frame);
@@ -54,7 +65,7 @@ const struct symbol_line *host_code_inlined_at(const struct host_code *code, uin
 /* The program's own symbols, or NULL. */
 struct symbols *host_code_program(const struct host_code *code);
 
-/* Adds a mapping for each module, in order, to a profile that has none. */
+/* Adds the mappings, in order, to a profile that has none. */
 void host_code_add_mappings(const struct host_code *code, struct profile *profile);
 
 /* Adds the frame's location, and returns its id. */

@@ -12,12 +12,12 @@
 #include <sys/stat.h>
 #include <zlib.h>
 
-#define MAX_FILE_SIZE GIB
+#define MAX_READ_AT_ONCE GIB
 #define MAX_FUNCTION_SIZE (64 * MIB)
 #define MAX_REREAD_SIZE MIB
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
-enum { BUFFER = 64 * 1024, MAX_LINKS = 8 << 20 };
+enum { BUFFER = 64 * 1024, MAX_LINKS = 8 << 20, MIN_PRUNED_LINKS = 64 * 1024 };
 
 /* Anyone may write to /tmp, so the file must be the host's or root's, and not predate the host. */
 static int open_if_trusted(const char *path, struct perf_writer writer)
@@ -42,6 +42,18 @@ static bool read_number(char **at, uint64_t *number)
     return **at == ' ' || **at == '\t';
 }
 
+static void add_entry(struct perf_map *map, uint64_t start, uint32_t size, const char *name,
+                      size_t length)
+{
+    *VECTOR_ADD(&map->entries) =
+        (struct perf_entry){start, size, interner_add(&map->names, name, length)};
+    for (uint64_t page = start / OS_PAGE; page <= (start + size - 1) / OS_PAGE; page++) {
+        uint32_t *latest = map_slot(&map->by_page, page);
+        *VECTOR_ADD(&map->links) = (struct perf_link){(uint32_t)map->entries.count - 1, *latest};
+        *latest = (uint32_t)map->links.count;
+    }
+}
+
 static void add_line(struct perf_map *map, char *line)
 {
     line += text_starts_with(line, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
@@ -58,13 +70,7 @@ static void add_line(struct perf_map *map, char *line)
     map->is_full |= map->links.count >= MAX_LINKS;
     if (!valid || length == 0 || size == 0 || map->is_full)
         return;
-    *VECTOR_ADD(&map->entries) =
-        (struct perf_entry){start, (uint32_t)size, interner_add(&map->names, name, length)};
-    for (uint64_t page = start / OS_PAGE; page <= (start + size - 1) / OS_PAGE; page++) {
-        uint32_t *latest = map_slot(&map->by_page, page);
-        *VECTOR_ADD(&map->links) = (struct perf_link){(uint32_t)map->entries.count - 1, *latest};
-        *latest = (uint32_t)map->links.count;
-    }
+    add_entry(map, start, (uint32_t)size, name, length);
 }
 
 /* Covers the bytes that read_more is about to use. */
@@ -116,7 +122,6 @@ static bool read_more(struct perf_map *map, char *buffer)
     }
     map->has_open_line = size > line - buffer;
     map->done += (uint64_t)(line - buffer);
-    map->is_full |= map->done >= MAX_FILE_SIZE;
     return line != buffer;
 }
 
@@ -133,9 +138,51 @@ static void open_anew(struct perf_map *map, struct perf_writer writer)
     *map = (struct perf_map){.is_open = true, .fd = fd};
 }
 
+static void free_entries(struct perf_map *map)
+{
+    interner_free(&map->names);
+    free(map->entries.at);
+    free(map->links.at);
+    map_free(&map->by_page);
+}
+
+/* Whether two later entries hold the address. A new stack may still need the last but one. */
+static bool is_replaced_at(const struct perf_map *map, uint32_t index, uint64_t address)
+{
+    unsigned later = 0;
+    for (uint32_t at = map_find(&map->by_page, address / OS_PAGE);
+         later < 2 && map->links.at[at - 1].entry > index; at = map->links.at[at - 1].earlier) {
+        const struct perf_entry *entry = &map->entries.at[map->links.at[at - 1].entry];
+        later += address - entry->start < entry->size;
+    }
+    return later == 2;
+}
+
+/* Drops the functions whose code has been replaced, so that memory follows the size of the
+ * runtime's code and not its age. */
+static void prune(struct perf_map *map)
+{
+    struct perf_map kept = {0};
+    for (uint32_t i = 0; i < map->entries.count; i++) {
+        struct perf_entry entry = map->entries.at[i];
+        struct interned name = map->names.items.at[entry.name];
+        if (!is_replaced_at(map, i, entry.start) ||
+            !is_replaced_at(map, i, entry.start + entry.size - 1))
+            add_entry(&kept, entry.start, entry.size, name.bytes, name.size);
+    }
+    free_entries(map);
+    map->names = kept.names;
+    map->entries = kept.entries;
+    map->links = kept.links;
+    map->by_page = kept.by_page;
+    map->pruned_links = kept.links.count;
+}
+
 void perf_map_refresh(struct perf_map *map, struct perf_writer writer)
 {
     struct stat file;
+    if (!map->is_full && map->links.count >= MAX(2 * map->pruned_links, (size_t)MIN_PRUNED_LINKS))
+        prune(map);
     map->first_fresh = map->entries.count;
     if (!map->is_open || (writer.pid != 0 && fstat(map->fd, &file) == 0 && file.st_nlink == 0))
         open_anew(map, writer);
@@ -151,8 +198,8 @@ void perf_map_refresh(struct perf_map *map, struct perf_writer writer)
         *map = (struct perf_map){.is_open = true, .fd = fd};
     }
     map->changed = file.st_mtim;
-    while (!map->is_full && read_more(map, buffer))
-        continue;
+    for (uint64_t start = map->done; !map->is_full && read_more(map, buffer);)
+        map->is_full |= map->done - start >= MAX_READ_AT_ONCE;
 }
 
 size_t perf_map_find_all(const struct perf_map *map, uint64_t address, const char **names,
@@ -189,9 +236,6 @@ void perf_map_free(struct perf_map *map)
 {
     if (map->is_open)
         close(map->fd);
-    interner_free(&map->names);
-    free(map->entries.at);
-    free(map->links.at);
-    map_free(&map->by_page);
+    free_entries(map);
     *map = (struct perf_map){0};
 }

@@ -34,6 +34,7 @@ struct perf_map {
     bool has_open_line; /* the last line has no line end yet */
     uint64_t bad_lines;
     bool is_full;
+    size_t pruned_links; /* how many were left when replaced entries were last dropped */
     struct interner names;
     VECTOR(struct perf_entry) entries;
     VECTOR(struct perf_link) links;

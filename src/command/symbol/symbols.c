@@ -1,360 +1,677 @@
 #include "command/symbol/symbols.h"
 
-#include "command/symbol/debug_info.h"
-#include "command/symbol/line_cache.h"
-#include "command/symbol/loaded_symbols.h"
-#include "command/symbol/symtab.h"
-#include "command/util/interner.h"
+#include "command/symbol/answers.h"
+#include "command/symbol/symbol_worker.h"
+#include "command/util/threads.h"
 #include "common/base/assert.h"
-#include "common/base/text.h"
 
-#include <libiberty/demangle.h>
-#include <pthread.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/epoll.h>
+#include <sys/queue.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
 
-/* Unused modules are kept for later hosts, as a build runs the same few programs many times. */
-enum { MAX_IDLE = 64 };
-
-struct symbols {
-    struct identity identity;
-    struct symbols *next; /* these two are under the cache's lock */
-    size_t users;
-
-    pthread_mutex_t lock;
-    bool is_c_library;
-    bool has_symtab;
-    bool has_info;
-    bool has_tried_cache;
-    const char *symtab_gap;
-    struct debug_paths paths; /* in `texts` */
-    struct elf_file binary;
-    struct elf_file debug;
-    struct symtab symtab;
-    struct debug_info *info;
-    struct line_cache lines; /* open only for the C library */
-    struct interner texts;
-    struct map by_address;
-    VECTOR(struct symbol_place *) places;
+enum {
+    MAX_WORKERS = 3,
+    BUCKETS = 1024,
+    /* Unused modules keep their names for later hosts, as a build runs the same few programs many
+     * times. For the same reason, a file is let go only after FILE_LINGER. */
+    MAX_IDLE = 64,
+    /* A worker that took long to load its files stays for longer, as the next would do it again. */
+    IDLE_PER_WORK = 20,
+    /* A crash counts one, as the worker may just have been killed, and a hang counts two. */
+    FAILURES_WITHOUT_DWARF = 2,
+    FAILURES_WITHOUT_NAMES = 4,
 };
 
-/* The open modules, latest first. Its lock is never held together with a module's. */
+#define FILE_LINGER SECOND
+#define MAX_LINGER (60 * SECOND)
+#define MIN_WORKER_IDLE SECOND
+#define MAX_WORKER_IDLE (60 * SECOND)
+#define TICK (100 * MILLISECOND)
+#define PATIENCE (100 * MILLISECOND) /* with a busy worker, before another is started */
+#define START_PAUSE SECOND           /* after a worker could not be started */
+#define BRIEF_WAIT (20 * MILLISECOND)
+#define SLOW_MODULE SECOND
+#define MIN_RETRY_DELAY (10 * SECOND)
+#define MAX_RETRY_DELAY (3600 * SECOND)
+
+/* Times are on the monotonic clock. */
+struct symbols {
+    uint64_t number;
+    uint64_t version; /* see struct batch */
+    struct identity identity;
+    struct module_source source; /* its path is `path` */
+    char *path;
+    const char *shared_path;
+    struct module_files files;
+    LIST_ENTRY(symbols) in_bucket;
+    TAILQ_ENTRY(symbols) in_list; /* `active` or `idle`, if either */
+    bool is_active;
+    size_t users; /* being active counts as one */
+    size_t loads; /* users that need the file */
+    uint64_t last_needed;
+
+    struct answers answers;
+    uint64_t waiting_since; /* for the next reply */
+    size_t in_flight;       /* questions */
+    unsigned open_in;       /* a bit for each worker */
+    struct module_reader *own_reader;
+    unsigned failures;
+    uint64_t retry_at;
+    uint64_t retry_delay;
+};
+
+TAILQ_HEAD(module_list, symbols);
+
+/* The lock guards all of this and all modules. It is not held while a file is read. */
 static struct {
     pthread_mutex_t lock;
-    struct symbols *first;
-    _Atomic int deferrals; /* not under the lock */
-} cache = {.lock = PTHREAD_MUTEX_INITIALIZER};
+    pthread_cond_t answered;
+    LIST_HEAD(, symbols) buckets[BUCKETS];
+    struct module_list active; /* with questions, or with a file to let go */
+    struct module_list idle;   /* without users, oldest first */
+    size_t idle_count;
+    uint64_t last_number;
+    int deferrals;
 
-static void destroy(struct symbols *symbols)
+    bool uses_workers;
+    bool is_ticking;
+    bool has_news;
+    int events;
+    int timer;
+    unsigned waiters;
+    unsigned max_waiters;
+    uint64_t start_after;
+    struct symbol_worker workers[MAX_WORKERS];
+    struct symbols *reading[MAX_WORKERS];
+} cache = {.lock = PTHREAD_MUTEX_INITIALIZER,
+           .answered = PTHREAD_COND_INITIALIZER,
+           .active = TAILQ_HEAD_INITIALIZER(cache.active),
+           .idle = TAILQ_HEAD_INITIALIZER(cache.idle)};
+
+static void unlock(const int *unused)
 {
-    VECTOR_FOR_EACH (place, &symbols->places)
-        free(*place);
-    free(symbols->places.at);
-    map_free(&symbols->by_address);
-    interner_free(&symbols->texts);
-    line_cache_close(&symbols->lines);
-    debug_info_close(symbols->info);
-    symtab_free(&symbols->symtab);
-    elf_file_close(&symbols->debug);
-    elf_file_close(&symbols->binary);
-    pthread_mutex_destroy(&symbols->lock);
-    free(symbols);
+    (void)unused;
+    pthread_mutex_unlock(&cache.lock);
 }
 
-static bool is_readable(const struct symbols *symbols)
+#define LOCK_CACHE()                                                                               \
+    AUTO(unlock) __attribute__((unused)) int locked = pthread_mutex_lock(&cache.lock)
+
+static uint64_t now(void)
 {
-    return symbols_has_file(symbols) && !elf_file_has_changed(&symbols->binary) &&
-           !elf_file_has_changed(&symbols->debug);
+    return os_now(CLOCK_MONOTONIC);
 }
 
-static struct symbols *create(const struct identity *identity, struct module_source source)
+static void set_ticking(bool is_ticking)
+{
+    struct timespec period = os_timespec(is_ticking ? TICK : 0);
+    if (cache.uses_workers && cache.is_ticking != is_ticking)
+        timerfd_settime(cache.timer, 0, &(struct itimerspec){period, period}, NULL);
+    cache.is_ticking = is_ticking;
+}
+
+static void let_go(struct symbols *symbols)
+{
+    static struct batch closing;
+    closing.module = symbols->number;
+    for (unsigned i = 0; i < MAX_WORKERS; i++) {
+        struct symbol_worker *worker = &cache.workers[i];
+        /* A worker whose socket is full gets a short stay, and so lets go by ending. */
+        if ((symbols->open_in >> i & 1) && worker->is_running &&
+            !symbol_worker_send(worker, &closing, NULL))
+            worker->worked = 0;
+    }
+    symbols->open_in = 0;
+    module_reader_close(symbols->own_reader);
+    symbols->own_reader = NULL;
+    module_files_close(&symbols->files);
+}
+
+static void add_user(struct symbols *symbols)
+{
+    if (symbols->users++ == 0) {
+        TAILQ_REMOVE(&cache.idle, symbols, in_list);
+        cache.idle_count--;
+    }
+}
+
+static void remove_user(struct symbols *symbols)
+{
+    ASSERT(symbols->users > 0);
+    if (--symbols->users > 0)
+        return;
+    TAILQ_INSERT_TAIL(&cache.idle, symbols, in_list);
+    if (++cache.idle_count <= MAX_IDLE)
+        return;
+    struct symbols *oldest = TAILQ_FIRST(&cache.idle);
+    add_user(oldest);
+    LIST_REMOVE(oldest, in_bucket);
+    let_go(oldest);
+    answers_free(&oldest->answers);
+    free(oldest->path);
+    free(oldest);
+}
+
+static void activate(struct symbols *symbols)
+{
+    if (symbols->is_active)
+        return;
+    add_user(symbols);
+    symbols->is_active = true;
+    TAILQ_INSERT_TAIL(&cache.active, symbols, in_list);
+    set_ticking(true);
+}
+
+/* Queues the provisional answers if what kept them so may have passed. */
+static void retry(struct symbols *symbols)
+{
+    bool may_work = symbols->failures > 0 && symbols->in_flight == 0 && now() >= symbols->retry_at;
+    if (may_work) {
+        symbols->version += symbols->failures >= FAILURES_WITHOUT_DWARF;
+        symbols->failures = 0;
+    }
+    if (may_work || (symbols->answers.lacks_dwarf && cache.deferrals == 0))
+        answers_ask_again(&symbols->answers);
+}
+
+static void note_questions(struct symbols *symbols)
+{
+    if (answers_pending(&symbols->answers) == 0)
+        return;
+    symbols->waiting_since = symbols->waiting_since != 0 ? symbols->waiting_since : now();
+    activate(symbols);
+}
+
+static uint32_t ask(struct symbols *symbols, struct module_query question)
+{
+    retry(symbols);
+    uint32_t index = answers_ask(&symbols->answers, question);
+    note_questions(symbols);
+    return index;
+}
+
+/* The caller frees it. */
+static struct batch *begin_batch(struct symbols *symbols)
+{
+    struct batch *batch = NEW(struct batch, 1);
+    batch->module = symbols->number;
+    batch->version = symbols->version;
+    batch->identity = symbols->identity;
+    batch->source = symbols->source;
+    batch->effort = symbols->failures >= FAILURES_WITHOUT_DWARF ? READ_SYMBOL_TABLE
+                    : cache.deferrals > 0                       ? READ_NO_NEW_DWARF
+                                                                : READ_ALL;
+    snprintf(batch->path, sizeof batch->path, "%s", symbols->path);
+    answers_fill(&symbols->answers, batch);
+    symbols->in_flight = batch->count;
+    return batch;
+}
+
+static void end_batch(struct symbols *symbols, const batch_reply *reply)
+{
+    const char *gap = NULL;
+    if (reply->count == 0)
+        gap = "reading its file hung or crashed, so its functions are not named";
+    else if (symbols->failures >= FAILURES_WITHOUT_DWARF)
+        gap = "reading its debug information hung or crashed, so only its own symbols are used";
+    answers_take(&symbols->answers, reply, symbols->in_flight, gap);
+    symbols->in_flight = 0;
+    symbols->last_needed = now();
+    symbols->waiting_since = answers_pending(&symbols->answers) > 0 ? symbols->last_needed : 0;
+    cache.has_news = true;
+    pthread_cond_broadcast(&cache.answered);
+}
+
+static void note_failure(struct symbols *symbols, unsigned weight)
+{
+    if (symbols->failures == 0)
+        symbols->retry_delay = MIN(MAX(2 * symbols->retry_delay, MIN_RETRY_DELAY), MAX_RETRY_DELAY);
+    symbols->failures += weight;
+    symbols->retry_at = now() + symbols->retry_delay;
+    symbols->version++;
+}
+
+static void check_worker(unsigned index)
+{
+    struct symbol_worker *worker = &cache.workers[index];
+    struct symbols *symbols = cache.reading[index];
+    enum worker_news news = symbol_worker_check(worker);
+    uint64_t stay = MIN(MAX(IDLE_PER_WORK * worker->worked, MIN_WORKER_IDLE), MAX_WORKER_IDLE);
+    if (worker->is_running && !worker->is_busy && now() - worker->since > stay)
+        symbol_worker_stop(worker);
+    if (news == WORKER_LOST && !worker->has_answered)
+        cache.start_after = now() + START_PAUSE;
+    if (news == WORKER_SILENT || symbols == NULL)
+        return;
+    cache.reading[index] = NULL;
+    if (news == WORKER_REPLIED) {
+        end_batch(symbols, &worker->reply);
+        worker->reply.count = 0;
+        if (symbols->files.count == 0 && worker->found.count > 0)
+            symbols->files = worker->found;
+        else
+            module_files_close(&worker->found);
+        worker->found.count = 0;
+    } else if (news != WORKER_LOST) {
+        note_failure(symbols, news == WORKER_HUNG ? 2 : 1);
+    }
+    symbols->in_flight = 0;
+}
+
+enum { WORKER_LATER = -1, WORKER_NONE = -2 };
+
+static int start_worker(int index, struct module_user user)
+{
+    struct symbol_worker *worker = &cache.workers[index];
+    if (now() < cache.start_after)
+        return WORKER_NONE;
+    if (symbol_worker_start(worker, user)) {
+        /* Edge-triggered, as a child that is being started may hold a copy of a closed socket. */
+        epoll_ctl(cache.events, EPOLL_CTL_ADD, worker->socket,
+                  &(struct epoll_event){.events = EPOLLIN | EPOLLET});
+        return index;
+    }
+    cache.start_after = now() + START_PAUSE;
+    return WORKER_NONE;
+}
+
+/* One worker does all as long as it is quick, so that no file is loaded twice. */
+static int choose_worker(const struct symbols *symbols)
+{
+    if (!cache.uses_workers)
+        return WORKER_NONE;
+    int idle = WORKER_NONE;
+    int vacant = WORKER_NONE;
+    struct symbol_worker *foreign = NULL;
+    bool is_one_near = false;
+    bool is_any_alive = false;
+    for (int i = 0; i < MAX_WORKERS; i++) {
+        struct symbol_worker *worker = &cache.workers[i];
+        uint64_t age = now() - worker->since;
+        bool fits = worker->is_running && worker->user.uid == symbols->source.user.uid;
+        if (fits && (symbols->open_in >> i & 1) && (!worker->is_busy || age < PATIENCE))
+            return worker->is_busy ? WORKER_LATER : i;
+        if (worker->pid == 0)
+            vacant = i;
+        else if (fits && !worker->is_busy)
+            idle = i;
+        else if (worker->is_running && !worker->is_busy)
+            foreign = worker;
+        else
+            is_one_near |= (fits || !worker->is_running) && age < PATIENCE;
+        /* A worker that sleeps in the kernel may outlive SIGKILL. */
+        is_any_alive |= worker->is_running || (worker->pid != 0 && age < SLOW_MODULE);
+    }
+    if (idle >= 0 || is_one_near)
+        return idle >= 0 ? idle : WORKER_LATER;
+    if (vacant >= 0)
+        return start_worker(vacant, symbols->source.user);
+    if (foreign != NULL)
+        symbol_worker_stop(foreign);
+    return is_any_alive ? WORKER_LATER : WORKER_NONE;
+}
+
+/* Returns false if the module has questions that no worker will take. */
+static bool dispatch(struct symbols *symbols)
+{
+    if (symbols->in_flight > 0 || answers_pending(&symbols->answers) == 0)
+        return true;
+    int index = symbols->failures < FAILURES_WITHOUT_NAMES ? choose_worker(symbols) : WORKER_NONE;
+    if (index == WORKER_NONE && symbols->failures > 0) {
+        /* What has harmed a worker is never read in the dumper. */
+        symbols->in_flight = answers_pending(&symbols->answers);
+        end_batch(symbols, &(batch_reply){0});
+        return true;
+    }
+    if (index < 0)
+        return index == WORKER_LATER;
+    AUTO_FREE struct batch *batch = begin_batch(symbols);
+    struct symbol_worker *worker = &cache.workers[index];
+    if (symbol_worker_send(worker, batch, &symbols->files)) {
+        cache.reading[index] = symbols;
+        symbols->open_in |= 1U << index;
+        module_reader_close(symbols->own_reader);
+        symbols->own_reader = NULL;
+    } else {
+        symbols->in_flight = 0;
+        cache.start_after = worker->has_answered ? cache.start_after : now() + START_PAUSE;
+        symbol_worker_stop(worker);
+    }
+    return true;
+}
+
+/* Returns whether the module is still active. Lines that were put off keep its file for longer. */
+static bool tend_file(struct symbols *symbols)
+{
+    if (symbols->loads == 0 && symbols->answers.lacks_dwarf) {
+        retry(symbols);
+        note_questions(symbols);
+    }
+    if (answers_pending(&symbols->answers) > 0)
+        return true;
+    if (symbols->loads > 0 || !cache.uses_workers)
+        return false;
+    if (now() - symbols->last_needed < (symbols->answers.lacks_dwarf ? MAX_LINGER : FILE_LINGER))
+        return true;
+    let_go(symbols);
+    return false;
+}
+
+/* Does all that is due and needs no waiting. Returns a module that no worker will take, or NULL. */
+static struct symbols *make_progress(void)
+{
+    bool has_workers = false;
+    for (unsigned i = 0; i < MAX_WORKERS; i++)
+        if (cache.workers[i].pid != 0)
+            check_worker(i);
+    struct symbols *unserved = NULL;
+    for (struct symbols *at = TAILQ_FIRST(&cache.active), *next; at != NULL; at = next) {
+        next = TAILQ_NEXT(at, in_list);
+        unserved = dispatch(at) ? unserved : at;
+        if (!tend_file(at)) {
+            TAILQ_REMOVE(&cache.active, at, in_list);
+            at->is_active = false;
+            remove_user(at);
+        }
+    }
+    for (unsigned i = 0; i < MAX_WORKERS; i++)
+        has_workers |= cache.workers[i].pid != 0;
+    set_ticking(has_workers || !TAILQ_EMPTY(&cache.active));
+    return unserved;
+}
+
+/* While questions are in flight, the module stays active, and keeps its files and its reader. */
+static void read_here(struct symbols *symbols)
+{
+    AUTO_FREE struct batch *batch = begin_batch(symbols);
+    AUTO_FREE batch_reply reply = {0};
+    struct module_files files = symbols->files;
+    pthread_mutex_unlock(&cache.lock);
+    module_reader_answer(&symbols->own_reader, batch, &files, symbols->shared_path, &reply);
+    pthread_mutex_lock(&cache.lock);
+    end_batch(symbols, &reply);
+}
+
+/* The thread that calls symbols_tend takes the replies. The timeout is for when this is that one.
+ */
+static void wait_for_reply(void)
+{
+    cache.waiters++;
+    threads_wait_until(&cache.answered, &cache.lock, now() + BRIEF_WAIT / 2);
+    cache.waiters--;
+}
+
+static const struct symbol_place *find(struct symbols *symbols, struct module_query question)
+{
+    static const struct symbol_place unread = {.gap = "its file was still being read"};
+    uint32_t index = ask(symbols, question);
+    while (symbols->answers.all.at[index].is_pending) {
+        struct symbols *unserved = make_progress();
+        if (unserved != NULL)
+            read_here(unserved);
+        else if (!symbols->answers.all.at[index].is_pending ||
+                 (cache.uses_workers && cache.waiters >= cache.max_waiters &&
+                  now() - symbols->waiting_since > SLOW_MODULE))
+            break;
+        else
+            wait_for_reply();
+    }
+    const struct symbol_place *place = symbols->answers.all.at[index].place;
+    return place != NULL ? place : &unread;
+}
+
+int symbols_use_workers(unsigned max_waiters)
+{
+    cache.max_waiters = max_waiters;
+    cache.events = epoll_create1(EPOLL_CLOEXEC);
+    cache.timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+    cache.uses_workers = epoll_ctl(cache.events, EPOLL_CTL_ADD, cache.timer,
+                                   &(struct epoll_event){.events = EPOLLIN}) == 0;
+    return cache.uses_workers ? cache.events : -1;
+}
+
+bool symbols_tend(void)
+{
+    struct epoll_event events[MAX_WORKERS + 1];
+    epoll_wait(cache.events, events, COUNT_OF(events), 0);
+    OS_CALL(read, cache.timer, &(uint64_t){0}, sizeof(uint64_t));
+    LOCK_CACHE();
+    make_progress();
+    bool has_news = cache.has_news;
+    cache.has_news = false;
+    return has_news;
+}
+
+void symbols_stop_workers(void)
+{
+    LOCK_CACHE();
+    for (unsigned i = 0; i < MAX_WORKERS; i++)
+        if (cache.workers[i].is_running)
+            symbol_worker_stop(&cache.workers[i]);
+    /* In a container, there may be nobody else to reap them. */
+    uint64_t deadline = now() + PATIENCE;
+    for (unsigned i = 0; i < MAX_WORKERS; i++)
+        for (; cache.workers[i].pid != 0 && now() < deadline; os_sleep(MILLISECOND))
+            symbol_worker_check(&cache.workers[i]);
+}
+
+static size_t bucket_of(const struct identity *identity)
+{
+    return hash_bytes(identity, sizeof *identity) % BUCKETS;
+}
+
+/* A stripped copy has the same build id as its original, and must not stand in for it. `files` is
+ * NULL before they have been looked for. */
+static bool can_share(const struct symbols *known, const char *path,
+                      const struct module_files *files)
+{
+    bool same_path = strcmp(known->path, path) == 0;
+    if (files == NULL)
+        return same_path && known->loads > 0 && !known->answers.is_missing;
+    if (known->answers.is_missing || known->failures > 0)
+        return same_path && known->files.size == files->size;
+    if (known->files.size != 0 && files->size != 0)
+        return known->files.size == files->size;
+    return same_path || (files->is_deleted && known->files.count > 0);
+}
+
+static struct symbols *share(const struct identity *identity, const char *path,
+                             const struct module_files *files)
+{
+    if (identity->build_id_size == 0 && identity->stamp == 0)
+        return NULL;
+    struct symbols *known = LIST_FIRST(&cache.buckets[bucket_of(identity)]);
+    while (known != NULL && (memcmp(&known->identity, identity, sizeof *identity) != 0 ||
+                             !can_share(known, path, files)))
+        known = LIST_NEXT(known, in_bucket);
+    if (known != NULL) {
+        add_user(known);
+        known->loads++;
+    }
+    return known;
+}
+
+static struct symbols *create(const struct identity *identity)
 {
     struct symbols *symbols = NEW(struct symbols, 1);
+    symbols->number = ++cache.last_number;
     symbols->identity = *identity;
-    pthread_mutex_init(&symbols->lock, NULL);
-    const char *name = text_base_name(source.path);
-    symbols->is_c_library =
-        text_starts_with(name, "libc.so.") || text_starts_with(name, "ld-linux");
-    elf_file_open_module(&symbols->binary, source, identity);
-    if (!elf_file_section(&symbols->binary, ".debug_info"))
-        elf_file_open_debug(&symbols->debug, &symbols->binary, source.path, identity);
-    if (!symbols_has_file(symbols))
-        loaded_symbols_read(&symbols->symtab, source, identity);
-    symbols->paths.module = interner_string(&symbols->texts, source.path);
+    symbols->users = symbols->loads = 1;
+    LIST_INSERT_HEAD(&cache.buckets[bucket_of(identity)], symbols, in_bucket);
     return symbols;
 }
 
-/* A stripped copy has the same build id as its original, and must not stand in for it. */
-static bool can_reuse(const struct symbols *known, const struct identity *identity,
-                      const char *path)
+/* It is called with the lock, but does not hold it all along. */
+static struct module_files find_files(struct module_source *source)
 {
-    struct stat file;
-    return memcmp(&known->identity, identity, sizeof *identity) == 0 &&
-           (stat(path, &file) != 0 || file.st_size == known->binary.status.st_size) &&
-           is_readable(known);
+    pthread_mutex_unlock(&cache.lock);
+    source->user = module_user_of(source->pid, source->user);
+    struct module_files files = module_files_find(*source);
+    pthread_mutex_lock(&cache.lock);
+    return files;
+}
+
+/* Gives the module the files of a new load, unless it has some. */
+static void offer_files(struct symbols *symbols, struct module_source source,
+                        struct module_files files)
+{
+    if (symbols->files.count > 0 || (files.count == 0 && symbols->loads > 1)) {
+        module_files_close(&files);
+        return;
+    }
+    free(symbols->path);
+    source.path = symbols->path = memory_copy_string(source.path);
+    symbols->source = source;
+    symbols->files = files;
+    if (symbols->answers.is_missing) {
+        symbols->version++;
+        answers_ask_again(&symbols->answers);
+    }
+    /* With any reply, a worker passes back the file that it has found while that still exists. */
+    if (files.count == 0 && cache.uses_workers && source.pid != 0 && source.path[0] == '/')
+        answers_repeat(&symbols->answers, (struct module_query){.kind = ASK_SUMMARY});
+    note_questions(symbols);
 }
 
 struct symbols *symbols_open_module(const struct identity *identity, struct module_source source)
 {
-    pthread_mutex_lock(&cache.lock);
-    struct symbols **link = &cache.first;
-    while (*link != NULL && !can_reuse(*link, identity, source.path))
-        link = &(*link)->next;
-    struct symbols *symbols = *link;
+    LOCK_CACHE();
+    struct symbols *symbols = share(identity, source.path, NULL);
     if (symbols != NULL)
-        *link = symbols->next;
-    else
-        symbols = create(identity, source);
-    symbols->next = cache.first;
-    cache.first = symbols;
-    symbols->users++;
-    pthread_mutex_unlock(&cache.lock);
+        return symbols;
+    struct module_files files = find_files(&source);
+    symbols = share(identity, source.path, &files);
+    symbols = symbols != NULL ? symbols : create(identity);
+    offer_files(symbols, source, files);
     return symbols;
+}
+
+void symbols_reload(struct symbols *symbols, struct module_source source)
+{
+    LOCK_CACHE();
+    symbols->loads++;
+    if (symbols->files.count == 0) {
+        struct module_files files = find_files(&source);
+        offer_files(symbols, source, files);
+    }
+}
+
+void symbols_unload(struct symbols *symbols)
+{
+    LOCK_CACHE();
+    ASSERT(symbols->loads > 0);
+    if (--symbols->loads == 0 && cache.uses_workers) {
+        symbols->last_needed = now();
+        activate(symbols);
+    }
+}
+
+void symbols_close_unloaded(struct symbols *symbols)
+{
+    LOCK_CACHE();
+    remove_user(symbols);
 }
 
 void symbols_close(struct symbols *symbols)
 {
-    pthread_mutex_lock(&cache.lock);
-    ASSERT(symbols->users > 0);
-    symbols->users--;
-    size_t idle = 0;
-    for (struct symbols **link = &cache.first, *at; (at = *link) != NULL;) {
-        if (at->users == 0 && (!symbols_has_file(at) || ++idle > MAX_IDLE)) {
-            *link = at->next;
-            destroy(at);
-        } else {
-            link = &at->next;
-        }
-    }
-    pthread_mutex_unlock(&cache.lock);
+    symbols_unload(symbols);
+    symbols_close_unloaded(symbols);
 }
 
 void symbols_set_shared_file(struct symbols *symbols, const char *path)
 {
-    pthread_mutex_lock(&symbols->lock);
-    symbols->paths.shared = interner_string(&symbols->texts, path);
-    pthread_mutex_unlock(&symbols->lock);
+    LOCK_CACHE();
+    symbols->shared_path = interner_string(&symbols->answers.texts, path);
 }
 
-/* Returns whether the table, and any files, can be read. */
-static bool load_symtab(struct symbols *symbols)
+void symbols_ask(struct symbols *symbols, uint64_t address)
 {
-    if (!is_readable(symbols))
-        return !symbols_has_file(symbols);
-    if (!symbols->has_symtab && !symtab_load(&symbols->symtab, &symbols->binary, &symbols->debug))
-        symbols->symtab_gap =
-            "its MiniDebugInfo cannot be unpacked: it is damaged, or needs liblzma.so.5";
-    symbols->has_symtab = true;
-    return true;
+    LOCK_CACHE();
+    ask(symbols, (struct module_query){ASK_PLACE, {.pc = address}});
 }
 
-static void load_dwarf(struct symbols *symbols)
+void symbols_ask_variables(struct symbols *symbols)
 {
-    if (symbols->has_info || LOAD(&cache.deferrals) != 0)
-        return;
-    /* Unpacking all of glibc's DWARF would add a tenth of a second to every program's exit. */
-    symbols->info = debug_info_open(&symbols->binary, symbols->paths, symbols->is_c_library);
-    if (symbols->info == NULL)
-        symbols->info = debug_info_open(&symbols->debug, symbols->paths, symbols->is_c_library);
-    symbols->has_info = true;
+    LOCK_CACHE();
+    ask(symbols, (struct module_query){.kind = ASK_VARIABLES});
 }
 
-/* Nearly every stack passes through glibc, and unpacking even the start of its DWARF takes several
- * times as long as all else that is done for a small program. */
-static void open_line_cache(struct symbols *symbols)
+void symbols_ask_summary(struct symbols *symbols)
 {
-    if (symbols->has_tried_cache || !symbols->is_c_library)
-        return;
-    symbols->has_tried_cache = true;
-    const struct elf_file *file = symbols->debug.elf != NULL ? &symbols->debug : &symbols->binary;
-    if (elf_file_section(file, ".debug_info"))
-        line_cache_open(&symbols->lines, &symbols->identity, file);
+    LOCK_CACHE();
+    ask(symbols, (struct module_query){.kind = ASK_SUMMARY});
 }
 
-static size_t find_in_dwarf(struct symbols *symbols, uint64_t address, const char **gap,
-                            struct source_frame frames[MAX_INLINED])
+void symbols_send(void)
 {
-    load_dwarf(symbols);
-    if (symbols->info == NULL)
-        return 0;
-    size_t count = debug_info_find(symbols->info, address, gap, frames);
-    /* Stacks through glibc stay as long with its debug file as without. */
-    if (symbols->is_c_library && count > 1) {
-        frames[0] = frames[count - 1];
-        count = 1;
-    }
-    if (*gap == NULL)
-        line_cache_add(&symbols->lines, address, count > 0 ? frames : NULL);
-    return count;
+    LOCK_CACHE();
+    for (struct symbols *unserved;
+         !TAILQ_EMPTY(&cache.active) && (unserved = make_progress()) != NULL;)
+        read_here(unserved);
 }
 
-/* Demangles C++ and Rust, without parameters, and drops what compilers and linkers append, such as
- * `.cold` or `@@VERSION`. The caller frees the result. */
-static char *demangle(const char *symbol)
+bool symbols_is_ready(struct symbols *symbols)
 {
-    static const char *const suffixes[] = {
-        "@",          ".cold",  ".part.",      ".isra.",   ".constprop.",
-        ".lto_priv.", ".llvm.", ".localalias", ".__uniq.",
-    };
-    char *plain = memory_copy_string(symbol);
-    for (size_t i = 0; i < COUNT_OF(suffixes); i++) {
-        char *suffix = strstr(plain, suffixes[i]);
-        /* Rust's older mangling writes :: as two dots, so `a..cold` is a path. */
-        if (suffix != NULL && suffix != plain && suffix[-1] != '.')
-            *suffix = '\0';
-    }
-    /* Rust first, as its older mangling is also valid C++. */
-    char *name = rust_demangle(plain, DMGL_NO_OPTS);
-    if (name == NULL)
-        name = cplus_demangle_v3(plain, DMGL_ANSI);
-    if (name == NULL)
-        return plain;
-    free(plain);
-    return name;
-}
-
-/* Frees `text`, and returns a copy that lasts as long as the module. */
-static const char *intern(struct symbols *symbols, char *text)
-{
-    const char *kept = interner_string(&symbols->texts, text);
-    free(text);
-    return kept;
-}
-
-static struct symbol_line describe(struct symbols *symbols, const struct source_frame *frame)
-{
-    const char *symbol = frame->symbol != NULL ? frame->symbol : "";
-    const char *file = frame->file != NULL ? frame->file : "";
-    bool relative =
-        file[0] != '/' && file[0] != '\0' && frame->folder != NULL && frame->folder[0] == '/';
-    return (struct symbol_line){
-        .name = intern(symbols, demangle(symbol)),
-        .system_name = interner_string(&symbols->texts, symbol),
-        .file = relative ? intern(symbols, memory_format("%s/%s", frame->folder, file))
-                         : interner_string(&symbols->texts, file),
-        .line = frame->line,
-        .start_line = frame->start_line,
-    };
-}
-
-static struct symbol_place *look_up(struct symbols *symbols, uint64_t address)
-{
-    struct source_frame frames[MAX_INLINED];
-    struct line_cache_entry cached;
-    bool is_cached = false;
-    size_t count = 0;
-    bool readable = load_symtab(symbols);
-    const char *gap = readable ? symbols->symtab_gap : "its file has been rewritten";
-    if (!symbols_has_file(symbols) && symbols->paths.module[0] == '/')
-        gap = "its file is deleted, replaced or unreadable, so at most its exported functions are "
-              "named";
-    if (readable) {
-        open_line_cache(symbols);
-        is_cached = line_cache_find(&symbols->lines, address, &cached, frames, &count);
-        if (!is_cached)
-            count = find_in_dwarf(symbols, address, &gap, frames);
-        /* The symbol is fully qualified, even where DWARF has only the last part of the name. */
-        const char *symbol = symtab_find(&symbols->symtab, address);
-        if (symbol != NULL && count == 0)
-            frames[count++] = (struct source_frame){0};
-        if (symbol != NULL)
-            frames[count - 1].symbol = symbol;
-    }
-    /* The functions of heapledger.h are inlined into their callers, but are not the program's. */
-    size_t ours = 0;
-    while (ours + 1 < count && frames[ours].file != NULL &&
-           strcmp(text_base_name(frames[ours].file), "heapledger.h") == 0)
-        ours++;
-    count -= ours;
-    struct symbol_place *place = memory_new(1, sizeof *place + count * sizeof *place->lines);
-    place->gap = gap;
-    place->provisional = readable && !is_cached && !symbols->has_info;
-    for (; place->count < count; place->count++)
-        place->lines[place->count] = describe(symbols, &frames[ours + place->count]);
-    return place;
+    LOCK_CACHE();
+    retry(symbols);
+    note_questions(symbols);
+    for (uint64_t end = symbols->waiting_since + BRIEF_WAIT;
+         answers_pending(&symbols->answers) > 0 && now() < end;)
+        wait_for_reply();
+    return answers_pending(&symbols->answers) == 0;
 }
 
 const struct symbol_place *symbols_find(struct symbols *symbols, uint64_t address)
 {
-    pthread_mutex_lock(&symbols->lock);
-    uint32_t *slot = map_slot(&symbols->by_address, address);
-    if (*slot == 0 || (symbols->places.at[*slot - 1]->provisional && LOAD(&cache.deferrals) == 0)) {
-        *VECTOR_ADD(&symbols->places) = look_up(symbols, address);
-        *slot = (uint32_t)symbols->places.count;
-    }
-    const struct symbol_place *place = symbols->places.at[*slot - 1];
-    pthread_mutex_unlock(&symbols->lock);
-    return place;
-}
-
-static char *variable_name(const char *symbol)
-{
-    char *name = demangle(symbol);
-    for (char *tag, *end;
-         (tag = strstr(name, "[abi:")) != NULL && (end = strchr(tag, ']')) != NULL;)
-        memmove(tag, end + 1, strlen(end + 1) + 1);
-    /* gcc appends a number to the static variables of functions. */
-    char *dot = strrchr(name, '.');
-    if (dot != NULL && dot != name && dot[1 + strspn(dot + 1, "0123456789")] == '\0')
-        *dot = '\0';
-    return name;
+    LOCK_CACHE();
+    return find(symbols, (struct module_query){ASK_PLACE, {.pc = address}});
 }
 
 const char *symbols_find_variable(struct symbols *symbols, uint64_t address, uint64_t *end)
 {
-    pthread_mutex_lock(&symbols->lock);
-    const char *symbol =
-        load_symtab(symbols) ? symtab_find_variable(&symbols->symtab, address, end) : NULL;
-    const char *name = symbol != NULL ? intern(symbols, variable_name(symbol)) : NULL;
-    pthread_mutex_unlock(&symbols->lock);
-    return name;
+    LOCK_CACHE();
+    find(symbols, (struct module_query){.kind = ASK_VARIABLES});
+    const struct range *variable = ranges_find(&symbols->answers.variables, address);
+    if (variable == NULL)
+        return NULL;
+    *end = variable->end;
+    return (const char *)(uintptr_t)variable->value;
 }
 
-const char *symbols_any_of(struct symbols *symbols, const char *const *names)
+struct module_summary symbols_summary(struct symbols *symbols)
 {
-    pthread_mutex_lock(&symbols->lock);
-    const char *found = load_symtab(symbols) ? symtab_any_of(&symbols->symtab, names) : NULL;
-    pthread_mutex_unlock(&symbols->lock);
-    return found;
-}
-
-bool symbols_has_file(const struct symbols *symbols)
-{
-    return symbols->binary.elf != NULL || symbols->debug.elf != NULL;
-}
-
-bool symbols_has_section(struct symbols *symbols, const char *name)
-{
-    pthread_mutex_lock(&symbols->lock);
-    bool found = is_readable(symbols) && elf_file_section(&symbols->binary, name) != NULL;
-    pthread_mutex_unlock(&symbols->lock);
-    return found;
+    LOCK_CACHE();
+    const struct symbol_place *place = find(symbols, (struct module_query){.kind = ASK_SUMMARY});
+    return (struct module_summary){!symbols->answers.is_missing, place->number != 0,
+                                   place->count > 0 ? place->lines[0].name : NULL};
 }
 
 void symbols_defer_dwarf(bool defer)
 {
-    atomic_fetch_add(&cache.deferrals, defer ? 1 : -1);
+    LOCK_CACHE();
+    cache.deferrals += defer ? 1 : -1;
 }
 
 size_t symbols_find_aliases(struct symbols *symbols, uint64_t address, const char **names,
                             size_t room)
 {
-    pthread_mutex_lock(&symbols->lock);
-    size_t count =
-        load_symtab(symbols) ? symtab_find_names(&symbols->symtab, address, names, room) : 0;
-    for (size_t i = 0; i < count; i++)
-        names[i] = interner_string(&symbols->texts, names[i]);
-    pthread_mutex_unlock(&symbols->lock);
-    return count;
+    LOCK_CACHE();
+    const struct symbol_place *place =
+        find(symbols, (struct module_query){ASK_ALIASES, {.pc = address}});
+    for (size_t i = 0; i < MIN(place->count, room); i++)
+        names[i] = place->lines[i].system_name;
+    return MIN(place->count, room);
 }
 
 enum slot_use symbols_find_slot(struct symbols *symbols, struct frame_slot slot)
 {
-    enum slot_use use = SLOT_UNKNOWN;
-    pthread_mutex_lock(&symbols->lock);
-    if (is_readable(symbols)) {
-        load_dwarf(symbols);
-        use = symbols->info != NULL ? debug_info_find_slot(symbols->info, &slot) : use;
-    }
-    pthread_mutex_unlock(&symbols->lock);
-    return use;
+    /* Where fp is no frame pointer it has any value, and each would make a new question. */
+    if (slot.from_fp > INT32_MAX / 2 || slot.from_fp < INT32_MIN / 2)
+        slot.from_fp = INT32_MIN;
+    LOCK_CACHE();
+    uint64_t use = find(symbols, (struct module_query){ASK_SLOT, slot})->number;
+    return use <= SLOT_VALUE ? (enum slot_use)use : SLOT_UNKNOWN;
 }

@@ -1,48 +1,66 @@
 /* Looks up the names of one module's code and variables. Thread-safe.
  *
- * Modules are shared by identity, so that each lookup is done once for all hosts. An open module
- * keeps its file, and so its names, even if the path is deleted or replaced. */
+ * Modules are shared by identity, so that each lookup is done once for all hosts. While a module is
+ * loaded its file is held, so that it can be read even if the path is deleted or replaced. Names
+ * that have been looked up outlast the file.
+ *
+ * The dumper has the files read by workers. A lookup then waits for its own module only, and gives
+ * a gap if that hangs. Other commands, and a dumper that can start no worker, read them
+ * themselves. */
 #pragma once
 
-#include "command/symbol/elf_file.h"
 #include "command/symbol/frame_slot.h"
+#include "command/symbol/module_files.h"
+#include "command/symbol/symbol_place.h"
 
-/* No text is NULL. */
-struct symbol_line {
-    const char *name;
-    const char *system_name;
-    const char *file;
-    uint32_t line;
-    uint32_t start_line;
-};
+/* For the dumper, before any other call. Once `max_waiters` threads are waiting for names, no other
+ * waits for a module that is slow. Returns a descriptor to poll, or -1: whenever it is readable,
+ * call symbols_tend, which never waits, and tells whether answers have come since the last call. */
+int symbols_use_workers(unsigned max_waiters);
+bool symbols_tend(void);
 
-/* The functions at one address: those that were inlined first, and the real one last. */
-struct symbol_place {
-    size_t count;
-    bool provisional; /* found while DWARF was not being loaded */
-    const char *gap;  /* why names or lines that were built into the module are missing; or NULL */
-    struct symbol_line lines[];
-};
+/* Ends the workers, when the dumper ends. */
+void symbols_stop_workers(void);
 
-/* Never fails: a module whose file is not found has at most the symbols in its host's memory. */
+/* Never fails or waits: a module whose file is not found has at most the symbols in its host's
+ * memory. */
 struct symbols *symbols_open_module(const struct identity *identity, struct module_source source);
+
+/* Says that this opening no longer needs the file, once the questions so far have their answers. It
+ * must then be reloaded, or ended by symbols_close_unloaded. */
+void symbols_unload(struct symbols *symbols);
+void symbols_reload(struct symbols *symbols, struct module_source source);
+void symbols_close_unloaded(struct symbols *symbols);
 void symbols_close(struct symbols *symbols);
 
 /* Says where the file is that dwz has made for this module and others. Call it before any lookup.
- */
+ * Not for the dumper. */
 void symbols_set_shared_file(struct symbols *symbols, const char *path);
+
+/* These only queue the question of symbols_find, symbols_find_variable and symbols_summary.
+ * symbols_send passes the queues on in batches. It waits only if there is no worker. */
+void symbols_ask(struct symbols *symbols, uint64_t address);
+void symbols_ask_variables(struct symbols *symbols);
+void symbols_ask_summary(struct symbols *symbols);
+void symbols_send(void);
+
+/* Whether all questions so far have their answers. It waits for some milliseconds at most. */
+bool symbols_is_ready(struct symbols *symbols);
 
 /* The result lasts until symbols_close. It has no lines if nothing is known of the address. */
 const struct symbol_place *symbols_find(struct symbols *symbols, uint64_t address);
 
-/* The variable's demangled name, which lasts until symbols_close, and where it ends; or NULL. */
+/* The variable's demangled name, which lasts until symbols_close, and where it ends; or NULL. Only
+ * the first call for a module may wait. */
 const char *symbols_find_variable(struct symbols *symbols, uint64_t address, uint64_t *end);
 
-/* One of `names`, which end with NULL, that is a function of the module; or NULL. */
-const char *symbols_any_of(struct symbols *symbols, const char *const *names);
+struct module_summary {
+    bool has_file;
+    bool is_go;
+    const char *allocator; /* a function of an allocator that is linked into it, or NULL */
+};
 
-bool symbols_has_file(const struct symbols *symbols);
-bool symbols_has_section(struct symbols *symbols, const char *name);
+struct module_summary symbols_summary(struct symbols *symbols);
 
 /* Stops the loading of DWARF, which can take hundreds of megabytes, while more calls have passed
  * true than false. Addresses that got only a symbol meanwhile are looked up again afterwards. */

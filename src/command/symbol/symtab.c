@@ -127,12 +127,17 @@ const char *symtab_find(const struct symtab *symtab, uint64_t address)
     return function != NULL ? name_of(symtab, function) : NULL;
 }
 
-const char *symtab_find_variable(struct symtab *symtab, uint64_t address, uint64_t *end)
+const struct ranges *symtab_variables(struct symtab *symtab)
 {
     if (!symtab->has_variables)
         collect(symtab, &symtab->variables, 1U << STT_OBJECT);
     symtab->has_variables = true;
-    const struct range *variable = find(symtab, &symtab->variables, address);
+    return &symtab->variables;
+}
+
+const char *symtab_find_variable(struct symtab *symtab, uint64_t address, uint64_t *end)
+{
+    const struct range *variable = find(symtab, symtab_variables(symtab), address);
     if (variable == NULL)
         return NULL;
     *end = variable->end;

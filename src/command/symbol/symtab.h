@@ -1,4 +1,4 @@
-/* Finds functions and variables by address in an ELF symbol table. For symbols.c. */
+/* Finds functions and variables by address in an ELF symbol table. For module_reader.c. */
 #pragma once
 
 #include "command/symbol/elf_file.h"
@@ -29,7 +29,10 @@ void symtab_add_copy(struct symtab *symtab, const Elf64_Sym *symbols, size_t cou
 /* The function that holds `address`, or NULL: never a neighbour. */
 const char *symtab_find(const struct symtab *symtab, uint64_t address);
 
-/* The same for a variable. It also tells where that ends. */
+/* In order of address. */
+const struct ranges *symtab_variables(struct symtab *symtab);
+
+/* The symbol of the variable that holds `address`, or NULL. It also tells where that ends. */
 const char *symtab_find_variable(struct symtab *symtab, uint64_t address, uint64_t *end);
 
 /* One of `names`, which end with NULL, that is a function here; or NULL. */

@@ -137,8 +137,10 @@ static void drain(struct collector *collector)
     collector->pause = size > collector->queue.size / 8
                            ? MAX(collector->pause / 4, MIN_PAUSE)
                            : MIN(collector->pause + MILLISECOND / 2, MAX_PAUSE);
-    if (size == 0)
+    if (size == 0) {
+        code_map_tend(&collector->code);
         return;
+    }
     if (collector->host.view.header->events & (EVENTS_CPU | EVENTS_WALL))
         code_map_refresh(&collector->code);
     uint64_t offset = clock_offset();

@@ -4,7 +4,7 @@
 
 #define ALLOCATION_PAUSE (100 * MILLISECOND)
 
-enum { ALLOCATIONS_AT_ONCE = 16, FRAMES_AT_ONCE = 256 };
+enum { ALLOCATIONS_AT_ONCE = 16 };
 
 void host_times_start(struct host_times *times, const struct reader *host, pid_t pid)
 {
@@ -88,13 +88,8 @@ uint64_t host_times_cpu(struct host_times *times)
     return cpu;
 }
 
-bool host_times_name_frames(struct host_times *times)
+bool host_times_has_names(struct host_times *times)
 {
-    if (times->collector == NULL || reader_refresh(&times->reader) != 0)
-        return false;
-    host_code_open_modules(&times->code);
-    unsigned count = 0;
-    while (count < FRAMES_AT_ONCE && host_code_name_next_frame(&times->code))
-        count++;
-    return count > 0;
+    return times->collector == NULL || reader_refresh(&times->reader) != 0 ||
+           host_code_is_ready(&times->code);
 }

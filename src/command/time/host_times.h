@@ -26,5 +26,5 @@ struct time_record host_times_copy(struct host_times *times, const struct reader
 /* The CPU time that has been sampled. */
 uint64_t host_times_cpu(struct host_times *times);
 
-/* Looks up the names of some new frames, so that a dump need not. False if there were none. */
-bool host_times_name_frames(struct host_times *times);
+/* Asks for the names of new frames, and tells whether all have come: see host_code_is_ready. */
+bool host_times_has_names(struct host_times *times);

@@ -51,8 +51,12 @@ uint32_t stack_table_frame(struct stack_table *table, const struct code_range *r
     struct code_file *file = range->file;
     if (file != NULL && strcmp(file->path, CODE_FILE_VDSO) == 0)
         return named_frame(table, &file->table_module, CODE_FILE_VDSO);
-    if (file != NULL && file->table_module == 0)
+    if (file != NULL && file->table_module == 0) {
         file->table_module = add_module(table, file->module, kind_at(table, address), file->path);
+        struct ledger_module *stored =
+            ledger_record(&table->ledger.view, LEDGER_MODULES, file->table_module);
+        file->loads = file->table_module != 0 ? &stored->loads : NULL;
+    }
     uint32_t module = file != NULL ? file->table_module : generated_module(table);
     return intern_frame(&table->ledger, module | (is_guess ? FRAME_GUESS : 0),
                         file != NULL ? address - range->bias : address);

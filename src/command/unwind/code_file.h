@@ -37,6 +37,7 @@ struct code_file {
     struct ledger_module module; /* its `path` is not used */
     uint32_t host_module;        /* its index in the host's ledger, if it was found through that */
     uint32_t table_module;       /* its index in the stack table; 0 until it is in a stack */
+    _Atomic uint32_t *loads;     /* that module's count, which includes this; or NULL */
     struct elf_file elf;         /* closed if the file cannot be found */
     Dwarf_CFI *cfi;
     struct map rule_by_address; /* one more than the index */

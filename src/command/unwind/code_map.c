@@ -9,7 +9,7 @@
 /* Reading the maps takes the host's mmap lock, so the pause between two reads is a multiple of what
  * one costs. It is shorter after a miss than for noticing that a library has been replaced. */
 #define MIN_REFRESH_PAUSE (50 * MILLISECOND)
-enum { REFRESH_PAUSE_PER_COST = 200, MISS_PAUSE_PER_COST = 10, MAX_MODULES = 1 << 16 };
+enum { REFRESH_PAUSE_PER_COST = 200, MISS_PAUSE_PER_COST = 10, SEARCHED_MODULES = 4096 };
 
 static void clear_ranges(struct code_map *map)
 {
@@ -73,7 +73,10 @@ static struct code_file *open_recorded(struct code_map *map, uint32_t index,
 static struct code_file *find_recorded(struct code_map *map, uint64_t address)
 {
     reader_refresh(map->host);
-    for (uint32_t i = MIN(map->host->counts[LEDGER_MODULES], (uint32_t)MAX_MODULES); i > 1;) {
+    uint32_t count = map->host->counts[LEDGER_MODULES];
+    for (uint32_t i = count; i > 1;) {
+        /* Of very many, only the latest and those from the host's start are tried. */
+        i = count - i >= SEARCHED_MODULES ? MIN(i, (uint32_t)SEARCHED_MODULES) : i;
         const struct ledger_module *record = ledger_record(&map->host->view, LEDGER_MODULES, --i);
         uint32_t kind = ACQUIRE(&record->kind);
         if ((kind != MODULE_PROGRAM && kind != MODULE_LIBRARY) || !module_holds(record, address))
@@ -81,9 +84,16 @@ static struct code_file *find_recorded(struct code_map *map, uint64_t address)
         VECTOR_FOR_EACH (file, &map->files)
             if ((*file)->host_module == i)
                 return *file;
-        return map->files.count < MAX_MODULES ? open_recorded(map, i, record) : NULL;
+        return open_recorded(map, i, record);
     }
     return NULL;
+}
+
+/* The kernel adds " (deleted)" to the path of a file that has been deleted. */
+static bool is_mapped_at(const struct code_file *file, const struct code_range *range)
+{
+    return range->file == file || (range->unopened_path != NULL && range->inode == file->inode &&
+                                   text_starts_with(range->unopened_path, file->path));
 }
 
 /* A file that cannot be opened is remembered too, so that it is tried only once. */
@@ -91,10 +101,10 @@ static struct code_file *open_mapped(struct code_map *map, const struct code_ran
 {
     const char *path = range->unopened_path;
     VECTOR_FOR_EACH (known, &map->files)
-        if ((*known)->inode == range->inode && strcmp((*known)->path, path) == 0)
+        if (is_mapped_at(*known, range))
             return *known;
     struct code_file *file = add_file(map, path, range->inode);
-    struct module_source source = {path, map->pid, range->start, range->end, range->inode};
+    struct module_source source = {path, map->pid, range->start, range->end, .inode = range->inode};
     /* The kernel gives every process the same vdso, so ours stands in for the host's. */
     char *own_vdso = (char *)getauxval(AT_SYSINFO_EHDR);
     if (strcmp(path, CODE_FILE_VDSO) != 0)
@@ -166,12 +176,46 @@ const struct code_range *code_map_find(struct code_map *map, uint64_t address)
     return recorded != NULL ? insert_range(map, recorded, address) : range;
 }
 
+static bool is_loaded(const struct code_map *map, const struct code_file *file)
+{
+    VECTOR_FOR_EACH (range, &map->ranges)
+        if (is_mapped_at(file, range))
+            return true;
+    const struct ledger_module *record =
+        reader_record(map->host, LEDGER_MODULES, file->host_module);
+    return record != NULL && LOAD(&record->loads) != 0;
+}
+
+static void close_unloaded_files(struct code_map *map)
+{
+    size_t kept = 0;
+    VECTOR_FOR_EACH (file, &map->files) {
+        if (is_loaded(map, *file)) {
+            map->files.at[kept++] = *file;
+            continue;
+        }
+        if ((*file)->loads != NULL)
+            atomic_fetch_sub((*file)->loads, 1);
+        code_file_free(*file);
+    }
+    map->files.count = kept;
+}
+
 void code_map_refresh(struct code_map *map)
 {
     map->is_fresh = false;
     if (os_now(CLOCK_MONOTONIC) - map->read_at >
-        MAX(MIN_REFRESH_PAUSE, REFRESH_PAUSE_PER_COST * map->read_cost))
+        MAX(MIN_REFRESH_PAUSE, REFRESH_PAUSE_PER_COST * map->read_cost)) {
+        map->wake = ACQUIRE(&map->host->view.header->wake);
         read_maps(map);
+        close_unloaded_files(map);
+    }
+}
+
+void code_map_tend(struct code_map *map)
+{
+    if (map->files.count > 0 && map->wake != LOAD(&map->host->view.header->wake))
+        code_map_refresh(map);
 }
 
 void code_map_init(struct code_map *map, struct reader *host, pid_t pid)

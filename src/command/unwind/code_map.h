@@ -26,6 +26,7 @@ struct code_map {
     VECTOR(struct code_file *) files;
     uint64_t read_at;   /* on the monotonic clock */
     uint64_t read_cost; /* in CPU time */
+    uint32_t wake;      /* the host's word of that name, at the last refresh */
     bool is_fresh;      /* it was read after the current samples were taken */
 };
 
@@ -35,8 +36,12 @@ void code_map_free(struct code_map *map);
 /* Takes the ranges from maps that the caller has read. It needs only `host` and `pid` to be set. */
 void code_map_set(struct code_map *map, const maps_list *maps);
 
-/* Reads the map again if it is old. Call it before each batch of samples. */
+/* Reads the map again if it is old, and frees the files that have been unloaded. Call it before
+ * each batch of samples. */
 void code_map_refresh(struct code_map *map);
+
+/* The same between batches, if the host may have unloaded a file. */
+void code_map_tend(struct code_map *map);
 
 /* The range that holds an instruction, valid until the next call; or NULL. A miss may read the map
  * again, as the code may be new. */
