@@ -76,6 +76,9 @@ def test_recover_finds_them_in_the_profile_folder(profiler, container):
     host = container(shells=2, dir="profiles")
     host.ask("hold 7 1000")
     kill(host)
+    assert ledgers(profiler)[0].name.startswith(".puppet.")
+    hint = heapledger("report", "profiles", cwd=profiler.folder, status=2).stderr
+    assert "heapledger recover profiles" in hint
     assert heapledger("recover", "profiles", cwd=profiler.folder).stdout.startswith("profiles/heap.")
     assert profiler.read("*", folder="profiles").total(leaf="hold") == 7000
     assert ledgers(profiler) == []

@@ -40,13 +40,18 @@ static bool stop(const char *folder, const char *path, int fd)
     return false;
 }
 
+bool left_ledgers_exist(const char *folder)
+{
+    return left_ledgers_visit(folder, stop);
+}
+
 static void *run_child(void *folder)
 {
     const char *arguments[] = {"heapledger", LEFT_LEDGERS_COMMAND, folder, NULL};
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     pid_t child;
-    if (left_ledgers_visit(folder, stop) &&
+    if (left_ledgers_exist(folder) &&
         posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1) == 0 &&
         posix_spawn(&child, PROCESS_OWN_PROGRAM, &actions, NULL, (char **)arguments, environ) == 0)
         waitpid(child, NULL, 0);

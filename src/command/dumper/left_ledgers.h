@@ -10,6 +10,9 @@
  * must last. */
 void left_ledgers_start_recovery(const char *folder);
 
+/* Whether left_ledgers_visit would find any. */
+bool left_ledgers_exist(const char *folder);
+
 /* Visits each automatic ledger in the folder that is this user's and whose host is dead, until
  * `visit` returns false. Returns whether there was one. */
 bool left_ledgers_visit(const char *folder,

@@ -1,5 +1,6 @@
 #include "command/source/sources.h"
 
+#include "command/dumper/left_ledgers.h"
 #include "command/profile/facts.h"
 #include "command/profile/folder.h"
 #include "command/profile/pprof_read.h"
@@ -117,6 +118,11 @@ struct profile sources_load(struct sources sources)
     part_list parts = {0};
     pid_t lone_process;
     struct profile profile;
+    for (size_t i = 0; i < sources.count; i++)
+        if (left_ledgers_exist(sources.names[i]))
+            terminal_complain(
+                "a killed process has no final profile yet; run heapledger recover %s",
+                terminal_quote(sources.names[i]));
     char *error = sources_gather(sources, &parts, &lone_process);
     if (terminal_fail(parts_finish(&parts, error, &profile)) != 0)
         exit(STATUS_BAD_INPUT);

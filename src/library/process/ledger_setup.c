@@ -49,8 +49,9 @@ static bool writes_in_place(const struct statfs *system)
     return false;
 }
 
-/* `path` holds the folder, and gets the file's name. Returns the descriptor or a negative error. */
-static int create_file(struct text *path, const char *extension, uint64_t min_free_space)
+/* `path` holds the folder, and gets the file's name. Returns the descriptor or a negative error. An
+ * automatic file is hidden, as a shell's patterns in that folder are meant for other files. */
+static int create_file(struct text *path, bool is_automatic)
 {
     struct statfs system;
     long error = OS_CALL(statfs, path->start, &system);
@@ -58,11 +59,13 @@ static int create_file(struct text *path, const char *extension, uint64_t min_fr
         return (int)error;
     if (!writes_in_place(&system))
         return -EMEDIUMTYPE;
-    if (system.f_blocks != 0 && system.f_bavail * (uint64_t)system.f_bsize < min_free_space)
+    if (is_automatic && system.f_blocks != 0 &&
+        system.f_bavail * (uint64_t)system.f_bsize < MIN_FREE_SPACE)
         return -ENOSPC;
-    text_add(path, "/");
+    text_add(path, is_automatic ? "/." : "/");
     text_add_file_name(path, settings->name, MAX_NAME_LENGTH);
-    TEXT_JOIN(path, ".", TEXT_DECIMAL(host_pid()), ".", TEXT_HEX((uint32_t)os_random()), extension);
+    TEXT_JOIN(path, ".", TEXT_DECIMAL(host_pid()), ".", TEXT_HEX((uint32_t)os_random()),
+              is_automatic ? LEDGER_AUTO_EXTENSION : LEDGER_EXTENSION);
     return path->cut ? -ENAMETOOLONG
                      : ledger_create_file(host_ledger(), settings->options.max_memory, path->start);
 }
@@ -80,7 +83,7 @@ static int create_requested_file(struct text *path, const char *folder)
     size_t folder_length = path->length;
     int fd = os_make_folders(path->start);
     if (fd == 0)
-        fd = create_file(path, LEDGER_EXTENSION, 0);
+        fd = create_file(path, false);
     if (fd >= 0)
         return fd;
     path->start[folder_length] = '\0';
@@ -111,7 +114,7 @@ static int create_ledger(const char **why_no_file)
         fd = create_requested_file(&path, folder);
     } else if (needs_automatic_file()) {
         text_add(&path, settings_tree()->folder);
-        fd = create_file(&path, LEDGER_AUTO_EXTENSION, MIN_FREE_SPACE);
+        fd = create_file(&path, true);
         *why_no_file = fd < 0 ? explain(fd) : NULL;
     }
     return fd >= 0 ? fd : ledger_create(host_ledger(), settings->options.max_memory);
