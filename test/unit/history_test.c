@@ -4,7 +4,9 @@
 #include "command/history/ages.h"
 #include "command/history/stack_history.h"
 
-enum { POINTS = 5000, EARLY = 7, LATE = 9, NEVER = 11 };
+enum { POINTS = 5000 };
+
+static const struct stack_id EARLY = {7, 70}, LATE = {9, 90}, NEVER = {11, 110};
 
 static uint64_t bytes_at(int64_t second)
 {
@@ -84,4 +86,56 @@ TEST(history_never_overstates_an_age_and_understates_it_little)
         assert_true(age < ages_seconds(age_class + 1) * 1.05);
     }
     free(ages.starts.at);
+}
+
+TEST(history_does_not_lend_a_stacks_past_to_the_next_in_its_context)
+{
+    struct stack_history history = made_history();
+    struct stack_id successor = {EARLY.context, EARLY.stamp + 1};
+    struct trend_evidence evidence;
+    for (int counted = 0; counted < 2; counted++) {
+        assert_true(stack_history_read(&history, successor, &evidence));
+        for (size_t i = 0; i + 1 < evidence.count; i++)
+            assert_true(evidence.minima[i] == 0);
+        stack_history_count(&history, successor, 5);
+        stack_history_end_point(&history, (POINTS + 1 + counted) * (int64_t)SECOND);
+    }
+    stack_history_free(&history);
+}
+
+TEST(history_follows_a_late_stack_after_more_have_passed_than_it_has_room_for)
+{
+    enum { PASSING = 3000, SECONDS = 120 };
+    struct stack_history history = {0};
+    for (uint32_t second = 0; second < SECONDS; second++) {
+        stack_history_count(&history, EARLY, 7);
+        for (uint32_t i = 0; i < PASSING; i++)
+            stack_history_count(&history, (struct stack_id){100 + second * PASSING + i, 5}, 1);
+        if (second >= SECONDS - 10)
+            stack_history_count(&history, LATE, second);
+        stack_history_end_point(&history, second * (int64_t)SECOND);
+    }
+    struct trend_evidence evidence;
+    assert_true(stack_history_read(&history, LATE, &evidence));
+    assert_true(evidence.minima[0] == 0 && evidence.minima[evidence.count - 1] == SECONDS - 1);
+    assert_true(stack_history_read(&history, EARLY, &evidence));
+    for (size_t i = 0; i < evidence.count; i++)
+        assert_true(evidence.minima[i] == 7);
+    assert_in_range(history.contexts.count, 1, SECONDS * PASSING / 2);
+    stack_history_free(&history);
+}
+
+TEST(history_claims_nothing_of_a_stack_that_it_once_had_no_room_for)
+{
+    struct stack_history history = {0};
+    for (uint32_t i = 0; i < 300000; i++)
+        stack_history_count(&history, (struct stack_id){100 + i, 5}, 1);
+    for (int64_t second = 0; second < 4; second++) {
+        stack_history_count(&history, LATE, 50);
+        stack_history_end_point(&history, second * (int64_t)SECOND);
+    }
+    struct trend_evidence evidence;
+    assert_false(stack_history_read(&history, LATE, &evidence));
+    assert_true(stack_history_read(&history, NEVER, &evidence));
+    stack_history_free(&history);
 }

@@ -1,4 +1,5 @@
 /* Segments, the tree of contexts, and a reader facing a scribbled ledger. */
+#include "common/ledger/contexts.h"
 #include "common/ledger/intern.h"
 #include "unit.h"
 
@@ -56,9 +57,12 @@ static void *plant(void *argument)
 {
     struct planter *planter = argument;
     for (uint32_t path = 0; path < PATHS; path++) {
+        static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
+        pthread_mutex_lock(&one_at_a_time);
         uint32_t context = ROOT_COMPLETE;
         for (int level = 0; level < PATH_DEPTH; level++)
             context = intern_context(planter->ledger, context, frame_on_path(path, level));
+        pthread_mutex_unlock(&one_at_a_time);
         planter->leaves[path] = context;
     }
     return NULL;

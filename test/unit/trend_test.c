@@ -3,6 +3,7 @@
 #include "unit.h"
 
 #include "command/history/stack_trends.h"
+#include "common/ledger/contexts.h"
 #include "common/ledger/intern.h"
 #include "common/ledger/intern_code.h"
 
@@ -322,7 +323,8 @@ static void observe(struct made_host *host)
     for (site = host->sites; site != host->sites + host->count; site++)
         for (size_t path = 0; path < PATHS; path++)
             if (site->live[path] != 0)
-                stack_history_count(&host->history.stacks, site->contexts[path],
+                stack_history_count(&host->history.stacks,
+                                    reader_stack_id(&host->reader, site->contexts[path]),
                                     (uint64_t)site->live[path]);
     stack_history_end_point(&host->history.stacks, time_of_step());
     ages_add(&host->history.ages, (struct journal_epoch){time_of_step(), (uint64_t)step + 1});

@@ -7,6 +7,7 @@
 #include "command/profile/facts.h"
 #include "command/profile/filter.h"
 #include "command/profile/merge.h"
+#include "command/profile/older_stacks.h"
 #include "command/report/formats.h"
 #include "common/base/options.h"
 
@@ -264,6 +265,7 @@ int command_diff(int argc, char **argv)
     struct profile change;
     merge_drop_exit_types(&old);
     merge_drop_exit_types(&new);
+    older_stacks_align(&old, &new);
     if (!difference_make(&change, &old, names[0], &new, names[1]))
         return terminal_complain("cannot compare %s with %s: they share no sample type", names[0],
                                  names[1]);

@@ -10,15 +10,10 @@ enum { MAX_POINTS = 200, GAPS_IN_AGE = 100, GAP_PER_COST = 50 };
 enum wrapper_state { FRAME_UNSEEN, FRAME_WRAPPER, FRAME_OTHER };
 enum { MAX_CALLER_FRAMES = 64 };
 
-/* In both, `bytes` is of the point that is being taken, and 0 between points. */
-struct history_caller {
-    uint32_t context; /* one stack that has this caller */
-    int64_t bytes;
-};
-
 struct history_site {
     uint32_t caller; /* one more than the number; 0 until it is needed */
-    uint64_t bytes;
+    uint32_t stamp;  /* of the context that has this caller, as the site may be recycled */
+    uint64_t bytes;  /* of the point that is being taken, and 0 between points */
 };
 
 static bool is_wrapper(struct history *history, uint32_t frame)
@@ -29,25 +24,29 @@ static bool is_wrapper(struct history *history, uint32_t frame)
     return *kind == FRAME_WRAPPER;
 }
 
+static uint32_t add_caller(struct history *history, const uint32_t *frames, size_t count)
+{
+    uint32_t caller = interner_add(&history->caller_frames, frames, count * sizeof *frames);
+    if (caller == history->callers.count)
+        *VECTOR_ADD(&history->callers) = 0;
+    return caller;
+}
+
 uint32_t history_caller_of(struct history *history, uint32_t context)
 {
     const struct reader *reader = history->code->reader;
     uint32_t frames[MAX_CALLER_FRAMES];
-    uint32_t leaf = context;
     size_t count = 0;
     for (const struct ledger_node *node;
          count < MAX_CALLER_FRAMES && context != ROOT_COMPLETE &&
          (node = reader_record(reader, LEDGER_CONTEXTS, context)) != NULL;
-         context = node->parent) {
+         context = reader_context_parent(reader, context)) {
         uint32_t frame = ACQUIRE(&node->key);
         frames[count++] = frame < reader->counts[LEDGER_FRAMES] ? frame : ROOT_UNKNOWN;
         if (!is_wrapper(history, frames[count - 1]))
             break;
     }
-    uint32_t caller = interner_add(&history->caller_frames, frames, count * sizeof *frames);
-    if (caller == history->callers.count)
-        *VECTOR_ADD(&history->callers) = (struct history_caller){leaf, 0};
-    return caller;
+    return add_caller(history, frames, count);
 }
 
 void history_count(struct history *history, uint32_t site, uint64_t bytes)
@@ -69,26 +68,29 @@ static void count_mapping(void *argument, const struct live_block *mapping)
     const struct ledger_site *site =
         mapping->site != 0 ? reader_site(history->code->reader, mapping->site) : NULL;
     if (site != NULL)
-        stack_history_count(&history->stacks, ACQUIRE(&site->context), mapping->size);
+        stack_history_count(&history->stacks,
+                            reader_stack_id(history->code->reader, ACQUIRE(&site->context)),
+                            mapping->size);
 }
 
 /* Adds to the total, and keeps the largest shares, largest first. */
-static void add_share(struct journal_point *point, struct history_caller caller)
+static void add_share(struct journal_point *point, uint32_t caller, int64_t bytes)
 {
-    point->total = (int64_t)((uint64_t)point->total + (uint64_t)caller.bytes);
+    point->total = (int64_t)((uint64_t)point->total + (uint64_t)bytes);
     size_t at = JOURNAL_SHARES - 1;
-    if (caller.bytes <= point->bytes[at])
+    if (bytes <= point->bytes[at])
         return;
-    for (; at > 0 && point->bytes[at - 1] < caller.bytes; at--) {
+    for (; at > 0 && point->bytes[at - 1] < bytes; at--) {
         point->bytes[at] = point->bytes[at - 1];
-        point->contexts[at] = point->contexts[at - 1];
+        point->callers[at] = point->callers[at - 1];
     }
-    point->bytes[at] = caller.bytes;
-    point->contexts[at] = caller.context;
+    point->bytes[at] = bytes;
+    point->callers[at] = caller;
 }
 
-/* Makes a point of the bytes that have been counted for each site. */
-static void add_point(struct history *history, int64_t time, bool with_stacks)
+/* Moves the bytes that have been counted for each site to its caller. Only a running snapshot keeps
+ * the sites from being recycled. */
+static void end_count(struct history *history, bool with_stacks)
 {
     host_code_open_modules(history->code);
     for (uint32_t index = 1; index < history->sites.count; index++) {
@@ -99,20 +101,30 @@ static void add_point(struct history *history, int64_t time, bool with_stacks)
         counted->bytes = 0;
         if (site == NULL)
             continue;
-        uint32_t context = ACQUIRE(&site->context);
+        struct stack_id stack = reader_stack_id(history->code->reader, ACQUIRE(&site->context));
         if (with_stacks)
-            stack_history_count(&history->stacks, context, bytes);
+            stack_history_count(&history->stacks, stack, bytes);
         if (site->kind != SITE_HEAP)
             continue;
-        if (counted->caller == 0)
-            counted->caller = 1 + history_caller_of(history, context);
-        struct history_caller *caller = &history->callers.at[counted->caller - 1];
-        caller->bytes = profile_sum(caller->bytes, (int64_t)bytes);
+        if (counted->caller == 0 || counted->stamp != stack.stamp)
+            counted->caller = 1 + history_caller_of(history, stack.context);
+        counted->stamp = stack.stamp;
+        int64_t *sum = &history->callers.at[counted->caller - 1];
+        *sum = profile_sum(*sum, (int64_t)bytes);
     }
+}
+
+void history_end_count(struct history *history)
+{
+    end_count(history, false);
+}
+
+static void add_point(struct history *history, int64_t time)
+{
     struct journal_point point = {.time = time};
-    VECTOR_FOR_EACH (caller, &history->callers) {
-        add_share(&point, *caller);
-        caller->bytes = 0;
+    for (uint32_t caller = 0; caller < history->callers.count; caller++) {
+        add_share(&point, caller, history->callers.at[caller]);
+        history->callers.at[caller] = 0;
     }
     *VECTOR_ADD(&history->points) = point;
 }
@@ -157,9 +169,10 @@ void history_observe(struct history *history, struct reader *reader)
                                                      [CELL_POOL] = count_block,
                                                      [CELL_MAPPING] = count_mapping}},
                            history);
+    end_count(history, true);
     reader_end_snapshot(reader);
     if (error == 0) {
-        add_point(history, time, true);
+        add_point(history, time);
         stack_history_end_point(&history->stacks, time);
     }
     if (history->points.count > MAX_POINTS)
@@ -191,7 +204,7 @@ void history_add_past_to(struct history *history, struct profile *profile)
     VECTOR_FOR_EACH (point, &history->points) {
         profile_add_moment(profile, point->time, point->total, 0);
         for (size_t j = 0; j < JOURNAL_SHARES && point->bytes[j] > 0; j++) {
-            uint32_t caller = history_caller_of(history, point->contexts[j]);
+            uint32_t caller = point->callers[j];
             uint32_t *stack = map_slot(&stacks, caller);
             if (*stack == 0)
                 *stack = add_stack(history, profile, caller);
@@ -202,15 +215,47 @@ void history_add_past_to(struct history *history, struct profile *profile)
 
 void history_add_to(struct history *history, struct profile *profile)
 {
-    add_point(history, profile->time, false);
+    add_point(history, profile->time);
     history_add_past_to(history, profile);
     history->points.count--;
+}
+
+static void save_callers(const struct history *history, struct journal *journal)
+{
+    AUTO_FREE VECTOR(uint32_t) words = {0};
+    VECTOR_FOR_EACH (frames, &history->caller_frames.items) {
+        size_t count = frames->size / sizeof(uint32_t);
+        *VECTOR_ADD(&words) = (uint32_t)count;
+        memcpy(VECTOR_EXTEND(&words, count), frames->bytes, frames->size);
+    }
+    journal_add(journal, JOURNAL_CALLERS, words.at, words.count * sizeof *words.at);
+}
+
+/* Gives the points the numbers that their callers have now. */
+static void restore_callers(struct history *history, const struct journal *journal)
+{
+    size_t count;
+    const uint32_t *words = journal_find(journal, JOURNAL_CALLERS, &count, sizeof *words);
+    AUTO_FREE VECTOR(uint32_t) numbers = {0};
+    for (size_t at = 0; at < count && words[at] < count - at; at += 1 + (size_t)words[at])
+        *VECTOR_ADD(&numbers) = add_caller(history, &words[at + 1], words[at]);
+    if (count == 0)
+        host_code_open_modules(history->code);
+    VECTOR_FOR_EACH (point, &history->points) {
+        for (size_t i = 0; i < JOURNAL_SHARES && point->bytes[i] > 0; i++) {
+            uint32_t saved = point->callers[i];
+            point->callers[i] = saved < numbers.count
+                                    ? numbers.at[saved]
+                                    : history_caller_of(history, count == 0 ? saved : ROOT_UNKNOWN);
+        }
+    }
 }
 
 void history_save(const struct history *history)
 {
     struct journal journal = {.round = history->round};
     stack_history_save(&history->stacks, &journal);
+    save_callers(history, &journal);
     journal_add(&journal, JOURNAL_EPOCHS, history->ages.starts.at,
                 history->ages.starts.count * sizeof(struct journal_epoch));
     journal_add(&journal, JOURNAL_POINTS, history->points.at,
@@ -234,6 +279,7 @@ void history_restore(struct history *history)
         journal_find(&journal, JOURNAL_POINTS, &count, sizeof *points);
     for (size_t i = 0; i < MIN(count, (size_t)MAX_POINTS); i++)
         *VECTOR_ADD(&history->points) = points[i];
+    restore_callers(history, &journal);
     free(journal.sections.at);
 }
 

@@ -19,7 +19,7 @@ struct history {
     struct ages ages;
 
     struct interner caller_frames; /* numbers the callers */
-    VECTOR(struct history_caller) callers;
+    VECTOR(int64_t) callers;       /* their bytes in the point that is being taken */
     VECTOR(struct history_site) sites;
     struct map wrapper_states; /* by frame */
     struct host_code *code;
@@ -36,9 +36,10 @@ uint32_t history_caller_of(struct history *history, uint32_t context);
 /* Forgets the points from before recording was last started. */
 void history_follow_round(struct history *history);
 
-/* For a snapshot that becomes a profile: count each site's live bytes, and then add all points to
- * the profile, with a last one from those counts. */
+/* For a snapshot that becomes a profile: count each site's live bytes, and end the count before the
+ * snapshot ends. Then add all points to the profile, with a last one from those counts. */
 void history_count(struct history *history, uint32_t site, uint64_t bytes);
+void history_end_count(struct history *history);
 void history_add_to(struct history *history, struct profile *profile);
 
 /* Adds the points without such a last one. */

@@ -25,16 +25,19 @@ enum journal_kind {
     JOURNAL_POINTS = 1,
     JOURNAL_EPOCHS,
     JOURNAL_SPANS,
-    JOURNAL_STACKS, /* the context of each, as uint32_t */
-    JOURNAL_MINIMA, /* a float for each span and stack, span by span */
+    JOURNAL_STACKS,  /* the context of each, as uint32_t */
+    JOURNAL_MINIMA,  /* a float for each span and stack, span by span */
+    JOURNAL_STAMPS,  /* the stamp of each stack's context, as uint32_t */
+    JOURNAL_CALLERS, /* for each caller, the number of its frames and then those, as uint32_t */
 };
 enum { JOURNAL_SHARES = 24 };
 
 struct journal_point {
     int64_t time;
     int64_t total;
-    int64_t bytes[JOURNAL_SHARES];     /* of the largest callers, largest first, and then zeros */
-    uint32_t contexts[JOURNAL_SHARES]; /* one stack of each */
+    int64_t bytes[JOURNAL_SHARES]; /* of the largest callers, largest first, and then zeros */
+    uint32_t
+        callers[JOURNAL_SHARES]; /* their numbers; without JOURNAL_CALLERS, a context of each */
 };
 
 struct journal_epoch {

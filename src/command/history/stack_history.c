@@ -4,21 +4,81 @@
 
 #include <string.h>
 
-enum { MAX_STACKS = 1 << 18 };
+enum { MAX_STACKS = 1 << 18, CROWDED = MAX_STACKS / 4, MIN_TO_TIDY = 1024 };
 
 /* Spans are about equally wide in a shorter life than this. In a longer one, old ones are wider. */
 #define RECENT (600 * SECOND)
 
-void stack_history_count(struct stack_history *stacks, uint32_t context, uint64_t bytes)
+static bool has_stamp(const struct stack_history *stacks, uint32_t number, uint32_t stamp)
 {
-    uint32_t number = map_find(&stacks->by_context, context);
-    if (number == 0 && stacks->contexts.count < MAX_STACKS) {
-        *VECTOR_ADD(&stacks->contexts) = context;
-        *VECTOR_ADD(&stacks->bytes) = 0;
-        number = *map_slot(&stacks->by_context, context) = (uint32_t)stacks->contexts.count;
+    return stacks->stamps.at[number - 1] == stamp || stacks->stamps.at[number - 1] == 0;
+}
+
+static uint32_t add_stack(struct stack_history *stacks, uint32_t context, uint32_t stamp)
+{
+    *VECTOR_ADD(&stacks->contexts) = context;
+    *VECTOR_ADD(&stacks->stamps) = stamp;
+    *VECTOR_ADD(&stacks->bytes) = 0;
+    return *map_slot(&stacks->by_context, context & ~STACK_HISTORY_GAP) =
+               (uint32_t)stacks->contexts.count;
+}
+
+void stack_history_count(struct stack_history *stacks, struct stack_id stack, uint64_t bytes)
+{
+    uint32_t context = stack.context | (stacks->was_full ? STACK_HISTORY_GAP : 0);
+    uint32_t number = map_find(&stacks->by_context, stack.context);
+    if (number == 0 && stacks->contexts.count >= MAX_STACKS) {
+        stacks->is_full = true;
+        return;
     }
-    if (number != 0)
-        stacks->bytes.at[number - 1] += bytes;
+    if (number == 0) {
+        number = add_stack(stacks, context, stack.stamp);
+    } else if (!has_stamp(stacks, number, stack.stamp)) {
+        /* The context has been reused for another stack. */
+        stacks->contexts.at[number - 1] = context;
+        VECTOR_FOR_EACH (span, &stacks->spans)
+            if (number <= span->count)
+                span->minima[number - 1] = 0;
+    }
+    stacks->stamps.at[number - 1] = stack.stamp;
+    stacks->bytes.at[number - 1] += bytes;
+}
+
+static bool is_worth_keeping(const struct stack_history *stacks, size_t index)
+{
+    if (stacks->bytes.at[index] != 0 || stacks->contexts.count >= CROWDED)
+        return stacks->bytes.at[index] != 0;
+    VECTOR_FOR_EACH (span, &stacks->spans)
+        if (index < span->count && span->minima[index] != 0)
+            return true;
+    return stacks->contexts.at[index] & STACK_HISTORY_GAP;
+}
+
+/* Forgets stacks that hold nothing in the point that is being taken. */
+static void tidy(struct stack_history *stacks)
+{
+    AUTO_FREE VECTOR(uint32_t) kept = {0};
+    for (uint32_t i = 0; i < stacks->contexts.count; i++)
+        if (is_worth_keeping(stacks, i))
+            *VECTOR_ADD(&kept) = i;
+    stacks->count_to_tidy_at = MIN(2 * kept.count, (size_t)MAX_STACKS);
+    if (kept.count == stacks->contexts.count)
+        return;
+    VECTOR_FOR_EACH (span, &stacks->spans) {
+        float *minima = NEW(float, kept.count);
+        size_t count = 0;
+        for (; count < kept.count && kept.at[count] < span->count; count++)
+            minima[count] = span->minima[kept.at[count]];
+        free(span->minima);
+        *span = (struct stack_span){span->time, count, minima};
+    }
+    map_free(&stacks->by_context);
+    stacks->contexts.count = stacks->stamps.count = stacks->bytes.count = 0;
+    VECTOR_FOR_EACH (index, &kept) {
+        uint64_t bytes = stacks->bytes.at[*index];
+        uint32_t number = add_stack(stacks, stacks->contexts.at[*index], stacks->stamps.at[*index]);
+        stacks->bytes.at[number - 1] = bytes;
+    }
 }
 
 /* The width of a span together with the next, relative to their age. */
@@ -47,6 +107,10 @@ static void join_narrowest(struct stack_history *stacks)
 
 void stack_history_end_point(struct stack_history *stacks, int64_t time)
 {
+    if (stacks->contexts.count >= MAX(stacks->count_to_tidy_at, (size_t)MIN_TO_TIDY))
+        tidy(stacks);
+    stacks->was_full = stacks->is_full;
+    stacks->is_full = false;
     struct stack_span span = {{time, time}, stacks->bytes.count, NEW(float, stacks->bytes.count)};
     for (size_t i = 0; i < span.count; i++) {
         span.minima[i] = (float)stacks->bytes.at[i];
@@ -57,17 +121,19 @@ void stack_history_end_point(struct stack_history *stacks, int64_t time)
         join_narrowest(stacks);
 }
 
-bool stack_history_read(const struct stack_history *stacks, uint32_t context,
+bool stack_history_read(const struct stack_history *stacks, struct stack_id stack,
                         struct trend_evidence *evidence)
 {
-    uint32_t number = map_find(&stacks->by_context, context);
+    uint32_t number = map_find(&stacks->by_context, stack.context);
+    if (number != 0 && !has_stamp(stacks, number, stack.stamp))
+        number = 0;
     evidence->count = stacks->spans.count;
     ASSERT(evidence->count <= TREND_MAX_SPANS);
     for (size_t i = 0; i < evidence->count; i++) {
         const struct stack_span *span = &stacks->spans.at[i];
         evidence->minima[i] = number != 0 && number <= span->count ? span->minima[number - 1] : 0;
     }
-    return number != 0 || stacks->contexts.count < MAX_STACKS;
+    return number != 0 ? !(stacks->contexts.at[number - 1] & STACK_HISTORY_GAP) : !stacks->was_full;
 }
 
 void stack_history_save(const struct stack_history *stacks, struct journal *journal)
@@ -75,6 +141,8 @@ void stack_history_save(const struct stack_history *stacks, struct journal *jour
     size_t count = ROUND_UP(stacks->contexts.count, 2); /* as the section is padded */
     journal_add(journal, JOURNAL_STACKS, stacks->contexts.at,
                 stacks->contexts.count * sizeof(uint32_t));
+    journal_add(journal, JOURNAL_STAMPS, stacks->stamps.at,
+                stacks->stamps.count * sizeof(uint32_t));
     struct journal_span *times =
         journal_add(journal, JOURNAL_SPANS, NULL, stacks->spans.count * sizeof *times);
     for (size_t i = 0; i < stacks->spans.count; i++)
@@ -91,16 +159,17 @@ void stack_history_restore(struct stack_history *stacks, const struct journal *j
     size_t count;
     size_t span_count;
     size_t minima_count;
+    size_t stamp_count;
+    const uint32_t *stamps = journal_find(journal, JOURNAL_STAMPS, &stamp_count, sizeof *stamps);
     const uint32_t *contexts = journal_find(journal, JOURNAL_STACKS, &count, sizeof *contexts);
     const struct journal_span *times =
         journal_find(journal, JOURNAL_SPANS, &span_count, sizeof *times);
     const float *minima = journal_find(journal, JOURNAL_MINIMA, &minima_count, sizeof *minima);
     if (span_count > TREND_MAX_SPANS || minima_count != span_count * count)
         return;
-    for (size_t i = 0; i < count; i++) {
-        *VECTOR_ADD(&stacks->contexts) = contexts[i];
-        *map_slot(&stacks->by_context, contexts[i]) = (uint32_t)i + 1;
-    }
+    for (size_t i = 0; i < count; i++)
+        add_stack(stacks, contexts[i], i < stamp_count ? stamps[i] : 0);
+    stacks->was_full = count >= MAX_STACKS;
     for (size_t i = 0; i < span_count; i++) {
         struct stack_span span = {times[i], count, NEW(float, count)};
         for (size_t j = 0; j < count; j++)
@@ -115,6 +184,7 @@ void stack_history_free(struct stack_history *stacks)
         free(span->minima);
     free(stacks->spans.at);
     free(stacks->contexts.at);
+    free(stacks->stamps.at);
     free(stacks->bytes.at);
     map_free(&stacks->by_context);
     *stacks = (struct stack_history){0};

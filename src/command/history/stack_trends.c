@@ -70,7 +70,9 @@ static bool read_evidence(const struct stack_trends *trends, const struct judged
         .now = stack->now,
     };
     evidence->now.live = (float)stack->now.live; /* rounded as the minima are */
-    return stack_history_read(&trends->history->stacks, stack->context, evidence);
+    return stack_history_read(&trends->history->stacks,
+                              reader_stack_id(trends->history->code->reader, stack->context),
+                              evidence);
 }
 
 static int64_t round_clamped(double number)

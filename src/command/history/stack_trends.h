@@ -26,14 +26,15 @@ static inline size_t stack_trends_generation_of(const struct stack_trends *trend
 }
 
 /* A stack's evidence, for the caller to add to until the next call. `stack` is a context of the
- * ledger, which is also its index in the profile. */
+ * ledger. */
 struct stack_evidence *stack_trends_evidence(struct stack_trends *trends, uint32_t stack);
 
 /* Adds one of the program's own mappings to a stack's evidence. They are never sampled. */
 void stack_trends_add_mapping(struct stack_trends *trends, uint32_t stack,
                               const struct live_block *mapping);
 
-/* Judges the stacks, and adds the findings to the profile. */
+/* Judges the stacks, and adds the findings to the profile. The `stack` of each is still a context,
+ * for the caller to replace. */
 void stack_trends_judge(struct stack_trends *trends);
 
 enum trend stack_trends_trend_of(const struct stack_trends *trends, uint32_t stack);

@@ -4,6 +4,8 @@
 
 #include "command/http/compact.h"
 #include "command/profile/facts.h"
+#include "command/profile/merge.h"
+#include "command/profile/older_stacks.h"
 #include "common/base/text.h"
 
 #include <string.h>
@@ -112,6 +114,12 @@ char *delta_between(struct profile *into, const struct profile *before, const st
             return memory_copy_string(
                 "the source's processes changed meanwhile, so the two moments "
                 "cannot be compared; ask again");
+    }
+    AUTO(profile_free) struct profile aligned;
+    profile_init(&aligned);
+    if (older_stacks_are_in(now) && merge_profile(&aligned, before, (struct merge_options){0})) {
+        older_stacks_align(&aligned, now);
+        sources[0].profile = &aligned;
     }
     AUTO(profile_free) struct profile both;
     profile_init(&both);

@@ -4,6 +4,7 @@
 #include "command/util/memory.h"
 #include "common/base/sampling.h"
 #include "common/ledger/blocks.h"
+#include "common/ledger/stack_reader.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -72,21 +73,7 @@ static char *check_modules(struct audit *audit)
     return NULL;
 }
 
-/* The hash of a node's content is its path in the trie, so damage puts it out of place. */
-static bool is_in_place(const struct reader *reader, enum ledger_table_id table, uint32_t root,
-                        uint32_t index)
-{
-    const struct ledger_node *node = reader_record(reader, table, index);
-    uint64_t path = ((uint64_t)node->parent << 32 | LOAD(&node->key)) * HASH_GOLDEN;
-    for (unsigned steps = 0; root != index && steps < MAX_TRIE_DEPTH; steps++, path <<= 1) {
-        const struct ledger_node *at = reader_record(reader, table, root);
-        if (at == NULL)
-            return false;
-        root = LOAD(&at->siblings[path >> 63]);
-    }
-    return root == index;
-}
-
+/* The hash of a frame's content is its path in the trie, so damage puts it out of place. */
 static bool is_valid_frame(const struct reader *reader, uint32_t index)
 {
     const struct ledger_frame *frame = reader_record(reader, LEDGER_FRAMES, index);
@@ -101,23 +88,30 @@ static bool is_valid_frame(const struct reader *reader, uint32_t index)
     return at == index && reader_record(reader, LEDGER_MODULES, module & ~FRAME_GUESS) != NULL;
 }
 
-/* A node whose insertion lost a race is in no trie, which is not damage. So this only notes which
- * nodes are valid, and check_site demands it of those that are used. */
+/* A frame whose insertion lost a race is in no trie, and a free context has no stamp, which is not
+ * damage. So this only notes which nodes are valid, and check_site demands it of those in use. */
 static void mark_valid_nodes(struct audit *audit)
 {
     const struct reader *reader = audit->reader;
     AUTO_FREE bool *valid_frames = NEW(bool, reader->counts[LEDGER_FRAMES]);
     for (uint32_t index = 1; index < reader->counts[LEDGER_FRAMES]; index++)
         valid_frames[index] = index < ROOTS_END || is_valid_frame(reader, index);
+    AUTO_FREE bool *seen = NEW(bool, reader->counts[LEDGER_CONTEXTS]);
+    AUTO_FREE VECTOR(uint32_t) path = {0};
     for (uint32_t index = 1; index < reader->counts[LEDGER_CONTEXTS]; index++) {
-        const struct ledger_node *context = reader_record(reader, LEDGER_CONTEXTS, index);
-        const struct ledger_node *parent = reader_record(reader, LEDGER_CONTEXTS, context->parent);
-        uint32_t frame = LOAD(&context->key);
-        audit->valid_contexts[index] =
-            index < ROOTS_END ||
-            (parent != NULL && context->parent < index && audit->valid_contexts[context->parent] &&
-             frame < reader->counts[LEDGER_FRAMES] && valid_frames[frame] &&
-             is_in_place(reader, LEDGER_CONTEXTS, LOAD(&parent->children), index));
+        for (uint32_t at = index; at != 0 && !seen[at]; at = reader_context_parent(reader, at)) {
+            seen[at] = true;
+            *VECTOR_ADD(&path) = at;
+        }
+        while (path.count > 0) {
+            uint32_t context = path.at[--path.count];
+            struct stack_id id = reader_stack_id(reader, context);
+            uint32_t frame;
+            audit->valid_contexts[context] =
+                context < ROOTS_END ||
+                (reader_step_out(reader, &id, &frame) && audit->valid_contexts[id.context] &&
+                 frame < reader->counts[LEDGER_FRAMES] && valid_frames[frame]);
+        }
     }
 }
 

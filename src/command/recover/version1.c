@@ -4,6 +4,7 @@
 #include "command/recover/version1_format.h"
 #include "command/util/memory.h"
 #include "common/ledger/blocks.h"
+#include "common/ledger/contexts.h"
 #include "common/ledger/intern.h"
 #include "common/ledger/intern_code.h"
 #include "common/ledger/peak.h"
@@ -300,7 +301,7 @@ static void convert_site(struct conversion *work, uint32_t index, const struct v
           peak_tagged((uint32_t)(old->freed_since_peak >> V1_PEAK_BYTES_BITS),
                       old->freed_since_peak % ((uint64_t)1 << V1_PEAK_BYTES_BITS)));
     site->size_class = old->size_class;
-    site->kind = (uint16_t)kinds[old->kind % COUNT_OF(kinds)];
+    site->kind = (uint8_t)kinds[old->kind % COUNT_OF(kinds)];
     site->function = old->function;
     STORE(&site->round, old->round);
     if (old->round != work->old.round)
@@ -386,7 +387,7 @@ static void convert_journal(const struct conversion *work, int old_fd, int fd)
         points[i].total = old_points[i].total;
         for (size_t j = 0; j < V1_JOURNAL_SHARES; j++) {
             points[i].bytes[j] = old_points[i].bytes[j];
-            points[i].contexts[j] = look_up(work, V1_CONTEXTS, old_points[i].contexts[j], 0).index;
+            points[i].callers[j] = look_up(work, V1_CONTEXTS, old_points[i].contexts[j], 0).index;
         }
     }
     journal_write(&journal, work->ledger.view.header, fd);

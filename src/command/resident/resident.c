@@ -3,6 +3,7 @@
 #include "command/profile/facts.h"
 #include "command/resident/page_owners.h"
 #include "command/util/file.h"
+#include "common/ledger/stack_reader.h"
 
 #include <errno.h>
 #include <string.h>
@@ -36,6 +37,11 @@ static const char *why_incomplete(const struct ledger_header *header, int64_t fr
     return NULL;
 }
 
+static uint32_t stamp_of(const struct reader *reader, uint32_t site)
+{
+    return reader_copy_site(reader, site, 0).stack.stamp;
+}
+
 static void keep(struct resident *resident, struct block_pages *blocks, struct figures figures)
 {
     const struct reader *reader = blocks->reader;
@@ -55,6 +61,11 @@ static void keep(struct resident *resident, struct block_pages *blocks, struct f
     resident->pinned = of[FIGURE_PINNED] >= 0 ? NEW(uint64_t, resident->site_count) : NULL;
     if (of[FIGURE_PINNED] > 0)
         block_pages_blame(blocks, resident->pinned);
+    free(resident->stamps);
+    resident->stamps = NEW(uint32_t, resident->site_count);
+    for (uint32_t site = 1; resident->pinned != NULL && site < resident->site_count; site++)
+        if (resident->pinned[site] != 0)
+            resident->stamps[site] = stamp_of(reader, site);
 }
 
 /* Returns 0 or a negative error, which leaves the last measurement as it is. */
@@ -131,8 +142,9 @@ static uint64_t *pinned_of(const struct resident *resident, const struct reader 
         return NULL;
     }
     uint64_t *pinned = NEW(uint64_t, reader->counts[LEDGER_SITES]);
-    memcpy(pinned, resident->pinned,
-           MIN(resident->site_count, reader->counts[LEDGER_SITES]) * sizeof *pinned);
+    for (uint32_t site = 1; site < MIN(resident->site_count, reader->counts[LEDGER_SITES]); site++)
+        if (resident->pinned[site] != 0 && resident->stamps[site] == stamp_of(reader, site))
+            pinned[site] = resident->pinned[site];
     return pinned;
 }
 
@@ -181,4 +193,5 @@ void resident_observe(struct resident *resident, struct reader *reader, pid_t pi
 void resident_free(struct resident *resident)
 {
     free(resident->pinned);
+    free(resident->stamps);
 }

@@ -12,6 +12,7 @@ struct resident {
     struct figures figures;
     const char *why_incomplete; /* why not all blocks are known, or NULL */
     uint64_t *pinned;           /* by site, or NULL */
+    uint32_t *stamps;           /* of the stacks that those sites had, as they may be recycled */
     uint32_t site_count;
     uint32_t round; /* of the recording that `pinned` belongs to */
     uint64_t time;  /* of the last success, on the monotonic clock; or 0 */

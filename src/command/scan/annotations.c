@@ -5,6 +5,7 @@
 #include "command/analyze/suppressions.h"
 #include "command/scan/root_search.h"
 #include "common/ledger/allocating_function.h"
+#include "common/ledger/stack_reader.h"
 
 #include <string.h>
 
@@ -75,7 +76,7 @@ static uint32_t stack_of(const struct root_search *search, struct site_stacks *s
     for (const struct ledger_node *node;
          (node = reader_record(search->reader, LEDGER_CONTEXTS, context)) != NULL &&
          (stack = map_find(&stacks->by_context, context)) == 0;
-         context = node->parent < context ? node->parent : 0)
+         context = reader_context_parent(search->reader, context))
         *VECTOR_ADD(&missing) = context;
     while (missing.count > 0) {
         context = missing.at[--missing.count];

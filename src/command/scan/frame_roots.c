@@ -9,6 +9,7 @@
 #include "command/unwind/cursor.h"
 #include "command/util/search.h"
 #include "common/base/text.h"
+#include "common/ledger/stack_reader.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -137,7 +138,7 @@ static enum block_age age_of(const struct frame_judge *judge, uint32_t block)
     uint64_t callee = 0;
     for (const struct ledger_node *node;
          (node = reader_record(search->reader, LEDGER_CONTEXTS, context)) != NULL;
-         context = node->parent < context ? node->parent : 0) {
+         context = reader_context_parent(search->reader, context)) {
         uint64_t offset;
         const struct host_module *module =
             host_code_module_of(search->code, ACQUIRE(&node->key), &offset);

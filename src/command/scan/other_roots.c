@@ -3,6 +3,7 @@
 #include "command/scan/root_search.h"
 
 #include "common/base/text.h"
+#include "common/ledger/stack_reader.h"
 
 #include <sys/stat.h>
 
@@ -43,7 +44,7 @@ static uint64_t take_frame(const struct root_search *search, uint32_t *context)
     const struct ledger_node *node = reader_record(search->reader, LEDGER_CONTEXTS, *context);
     if (node == NULL)
         return 0;
-    *context = node->parent < *context ? node->parent : 0;
+    *context = reader_context_parent(search->reader, *context);
     const struct host_module *module =
         host_code_module_of(search->code, LOAD(&node->key), &(uint64_t){0});
     return module != NULL ? module->record.bias : 0;

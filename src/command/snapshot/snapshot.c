@@ -4,6 +4,8 @@
 
 #include "command/history/stack_trends.h"
 #include "command/snapshot/labels.h"
+#include "command/snapshot/site_list.h"
+#include "command/snapshot/stack_copier.h"
 #include "command/symbol/location.h"
 #include "common/base/options.h"
 #include "common/base/sampling.h"
@@ -44,9 +46,11 @@ struct snapshot {
     bool peak_is_now;
     uint32_t *first_tallies; /* by site */
     VECTOR(struct tally) tallies;
-    uint32_t *locations;              /* by frame */
+    struct site_list sites;
+    struct stack_copier stacks;
     VECTOR(uint32_t) latest_samples;  /* by stack: one more than the index */
     VECTOR(uint32_t) earlier_samples; /* by sample: the same, for the one before it at that stack */
+    VECTOR(uint32_t) stamps;          /* by sample, of its context */
     struct snapshot_notes notes;
     struct labels labels;
     struct age_scale ages;
@@ -81,40 +85,12 @@ static void tally_block(void *argument, const struct live_block *block)
     tally->space_at_peak += block->at_peak ? block->space : 0;
 }
 
-static uint32_t location_of(struct snapshot *snapshot, uint32_t frame)
-{
-    if (frame == 0 || frame >= snapshot->reader->counts[LEDGER_FRAMES])
-        frame = ROOT_UNKNOWN;
-    if (snapshot->locations[frame] == 0)
-        snapshot->locations[frame] =
-            host_code_add_location(snapshot->code, snapshot->profile, frame);
-    return snapshot->locations[frame];
-}
-
-/* Each context becomes the stack with the same index. */
-static void add_stacks(struct snapshot *snapshot)
-{
-    uint32_t count = MAX(snapshot->reader->counts[LEDGER_CONTEXTS], (uint32_t)ROOTS_END);
-    snapshot->locations =
-        NEW(uint32_t, MAX(snapshot->reader->counts[LEDGER_FRAMES], (uint32_t)ROOTS_END));
-    struct stack *stacks = VECTOR_EXTEND(&snapshot->profile->stacks, count - 1) - 1;
-    for (uint32_t index = 1; index < ROOTS_END; index++)
-        stacks[index] =
-            (struct stack){0, location_of(snapshot, MAX(index, (uint32_t)ROOT_TRUNCATED))};
-    for (uint32_t index = ROOTS_END; index < count; index++) {
-        const struct ledger_node *node =
-            ledger_record(&snapshot->reader->view, LEDGER_CONTEXTS, index);
-        uint32_t frame = ACQUIRE(&node->key);
-        uint32_t parent = UNTRUSTED(node->parent);
-        stacks[index] = (struct stack){parent > ROOT_COMPLETE && parent < index ? parent : 0,
-                                       location_of(snapshot, frame)};
-    }
-}
-
 /* Finds or adds the sample. Threads of one name have a site each, and share their samples. */
 static int64_t *values_of(struct snapshot *snapshot, uint32_t stack, uint32_t labels)
 {
     struct profile *profile = snapshot->profile;
+    while (snapshot->latest_samples.count <= stack)
+        *VECTOR_ADD(&snapshot->latest_samples) = 0;
     uint32_t *latest = &snapshot->latest_samples.at[stack];
     for (uint32_t at = *latest; at != 0; at = snapshot->earlier_samples.at[at - 1])
         if (profile->samples.at[at - 1].labels == labels)
@@ -129,11 +105,11 @@ static void add_to(int64_t *value, uint64_t amount)
     *value = (int64_t)((uint64_t)*value + amount);
 }
 
-static uint32_t stack_of(const struct snapshot *snapshot, const struct ledger_site *site)
+static uint32_t context_of(const struct snapshot *snapshot, const struct ledger_site *site)
 {
-    uint32_t stack = ACQUIRE(&site->context);
-    return stack > ROOT_COMPLETE && stack < snapshot->reader->counts[LEDGER_CONTEXTS]
-               ? stack
+    uint32_t context = ACQUIRE(&site->context);
+    return context > ROOT_COMPLETE && context < snapshot->reader->counts[LEDGER_CONTEXTS]
+               ? context
                : ROOT_UNKNOWN;
 }
 
@@ -144,7 +120,7 @@ static void tally_mapping(void *argument, const struct live_block *mapping)
     const struct ledger_site *site =
         mapping->site != 0 ? reader_site(snapshot->reader, mapping->site) : NULL;
     if (site != NULL)
-        stack_trends_add_mapping(&snapshot->trends, stack_of(snapshot, site), mapping);
+        stack_trends_add_mapping(&snapshot->trends, context_of(snapshot, site), mapping);
 }
 
 /* Of a tally's bytes, from sampling. */
@@ -177,27 +153,29 @@ static void judge_stacks(struct snapshot *snapshot)
         if (site == NULL)
             continue;
         struct stack_evidence *evidence =
-            stack_trends_evidence(&snapshot->trends, stack_of(snapshot, site));
+            stack_trends_evidence(&snapshot->trends, context_of(snapshot, site));
         evidence->freed += (double)LOAD(&site->space);
         for (uint32_t at = snapshot->first_tallies[index]; at != 0;
              at = snapshot->tallies.at[at].next)
             add_evidence(evidence, &snapshot->tallies.at[at], reader->period);
     }
     stack_trends_judge(&snapshot->trends);
+    VECTOR_FOR_EACH (finding, &snapshot->profile->findings)
+        finding->stack = stack_copier_add(&snapshot->stacks, finding->stack);
 }
 
 /* Returns the site's live bytes, and adds to `*at_peak` those that were live at the peak too. */
-static uint64_t add_live_blocks(struct snapshot *snapshot, uint32_t index, uint32_t stack,
-                                struct label_key site_key, uint64_t *at_peak)
+static uint64_t add_live_blocks(struct snapshot *snapshot, const struct site_copy *site,
+                                uint32_t stack, uint64_t *at_peak)
 {
     uint64_t live = 0;
-    for (uint32_t at = snapshot->first_tallies[index]; at != 0;
+    for (uint32_t at = snapshot->first_tallies[site->index]; at != 0;
          at = snapshot->tallies.at[at].next) {
         const struct tally *tally = &snapshot->tallies.at[at];
         struct label_key key = tally->key;
-        key.thread = site_key.thread;
-        key.labels = site_key.labels;
-        key.trend = (uint8_t)stack_trends_trend_of(&snapshot->trends, stack);
+        key.thread = site->thread;
+        key.labels = site->labels;
+        key.trend = (uint8_t)stack_trends_trend_of(&snapshot->trends, site->stack.context);
         int64_t *values = values_of(snapshot, stack, labels_for(&snapshot->labels, key));
         add_to(&values[INUSE_OBJECTS], tally->objects);
         add_to(&values[INUSE_SPACE], tally->space - MIN(tally->space, tally->overlap));
@@ -209,48 +187,65 @@ static uint64_t add_live_blocks(struct snapshot *snapshot, uint32_t index, uint3
 
 /* Without debug information, a function that was inlined is in no frame, and its caller would get
  * its entries. */
-static uint32_t stack_of_call(struct snapshot *snapshot, uint32_t stack, int32_t function)
+static uint32_t stack_of_call(struct snapshot *snapshot, uint32_t stack,
+                              const struct site_copy *site)
 {
     struct profile *profile = snapshot->profile;
-    const struct ledger_node *node = reader_record(snapshot->reader, LEDGER_CONTEXTS, stack);
+    struct stack_id id = site->stack;
+    uint32_t frame;
     const struct symbol_line *inlined =
-        node != NULL ? host_code_inlined_at(snapshot->code, ACQUIRE(&node->key), function) : NULL;
+        stack != snapshot->stacks.older && reader_step_out(snapshot->reader, &id, &frame)
+            ? host_code_inlined_at(snapshot->code, frame, site->function)
+            : NULL;
     if (inlined == NULL)
         return stack;
     *VECTOR_ADD(&profile->stacks) = (struct stack){stack, profile_add_location(profile, 0, 0)};
     profile_add_line(profile, location_line(profile, inlined));
-    *VECTOR_ADD(&snapshot->latest_samples) = 0;
     return (uint32_t)profile->stacks.count - 1;
 }
 
-static void add_site(struct snapshot *snapshot, uint32_t index)
+/* Adds what a site holds to the samples. It returns its sample of totals. */
+static int64_t *add_holdings(struct snapshot *snapshot, const struct site_copy *site,
+                             uint32_t stack, uint32_t labels)
 {
-    const struct ledger_site *site = reader_site(snapshot->reader, index);
-    uint64_t objects = site != NULL ? LOAD(&site->objects) : 0;
-    if (site == NULL || (objects == 0 && snapshot->mapped[index] == 0))
+    const struct reader *reader = snapshot->reader;
+    uint64_t peak = peak_freed(reader_record(reader, LEDGER_SITES, site->index), reader->peak,
+                               reader->snapshot);
+    uint64_t live = add_live_blocks(snapshot, site, stack, &peak);
+    history_count(snapshot->trends.history, site->index, live);
+    int64_t *values = values_of(snapshot, stack, labels);
+    if (site->kind == SITE_HEAP) {
+        add_to(&values[PEAK_SPACE], snapshot->peak_is_now ? live : peak);
+        add_to(&values[MAPPED_SPACE], snapshot->mapped[site->index]);
+        /* A shared site that holds nothing may have been recycled since its pages were counted. */
+        if (snapshot->notes.pinned != NULL && (live != 0 || site->sharing == SITE_PRIVATE))
+            add_to(&values[PINNED_SPACE], snapshot->notes.pinned[site->index]);
+    }
+    return values;
+}
+
+static void add_site(struct snapshot *snapshot, const struct site_copy *site)
+{
+    bool may_hold = site->index < snapshot->reader->counts[LEDGER_SITES];
+    int column = snapshot->columns[site->kind];
+    if ((site->objects == 0 && (!may_hold || snapshot->mapped[site->index] == 0)) ||
+        (site->kind != SITE_HEAP && column == 0))
         return;
-    unsigned kind = UNTRUSTED(site->kind) % SITE_KINDS;
-    int column = snapshot->columns[kind];
-    if (kind != SITE_HEAP && column == 0)
-        return;
-    uint32_t stack = stack_of(snapshot, site);
-    stack = kind == SITE_CALLS ? stack_of_call(snapshot, stack, site->function) : stack;
-    struct label_key key = {
-        .thread = site->thread, .labels = site->labels, .size_class = site->size_class};
-    uint64_t peak = peak_freed(site, snapshot->reader->peak, snapshot->reader->snapshot);
-    uint64_t live = add_live_blocks(snapshot, index, stack, key, &peak);
-    history_count(snapshot->trends.history, index, live);
-    int64_t *values = values_of(snapshot, stack, labels_for(&snapshot->labels, key));
-    add_to(&values[column + ALLOC_OBJECTS], objects);
-    if (kind == SITE_HEAP || kind == SITE_POOL)
-        add_to(&values[column + ALLOC_SPACE], LOAD(&site->space));
-    if (kind != SITE_HEAP)
-        return;
-    add_to(&values[TEMP_OBJECTS], MIN(LOAD(&site->temporaries), objects));
-    add_to(&values[PEAK_SPACE], snapshot->peak_is_now ? live : peak);
-    add_to(&values[MAPPED_SPACE], snapshot->mapped[index]);
-    add_to(&values[PINNED_SPACE],
-           snapshot->notes.pinned != NULL ? snapshot->notes.pinned[index] : 0);
+    uint32_t stack = stack_copier_add_site(&snapshot->stacks, site);
+    stack = site->kind == SITE_CALLS ? stack_of_call(snapshot, stack, site) : stack;
+    uint32_t labels =
+        labels_for(&snapshot->labels, (struct label_key){.thread = site->thread,
+                                                         .labels = site->labels,
+                                                         .size_class = site->size_class});
+    int64_t *values =
+        may_hold ? add_holdings(snapshot, site, stack, labels) : values_of(snapshot, stack, labels);
+    add_to(&values[column + ALLOC_OBJECTS], site->objects);
+    if (site->kind == SITE_HEAP || site->kind == SITE_POOL)
+        add_to(&values[column + ALLOC_SPACE], site->space);
+    if (site->kind == SITE_HEAP)
+        add_to(&values[TEMP_OBJECTS], MIN(site->temporaries, site->objects));
+    while (snapshot->stamps.count < snapshot->profile->samples.count)
+        *VECTOR_ADD(&snapshot->stamps) = site->stack.stamp;
 }
 
 /* The variance of what a site has allocated since the peak and still holds, if the site keeps
@@ -303,10 +298,9 @@ static void add_sites(struct snapshot *snapshot)
     VECTOR_RESERVE(&profile->samples, max);
     VECTOR_RESERVE(&profile->values, max * profile->types.count);
     VECTOR_RESERVE(&snapshot->earlier_samples, max);
-    memset(VECTOR_EXTEND(&snapshot->latest_samples, profile->stacks.count), 0,
-           profile->stacks.count * sizeof(uint32_t));
-    for (uint32_t index = 1; index < snapshot->reader->counts[LEDGER_SITES]; index++)
-        add_site(snapshot, index);
+    for (struct site_copy site; site_list_next(&snapshot->sites, &site);)
+        add_site(snapshot, &site);
+    site_list_add_facts(&snapshot->sites, profile);
     free(snapshot->latest_samples.at);
     free(snapshot->earlier_samples.at);
 }
@@ -329,12 +323,14 @@ static uint64_t rounding_seed(const struct reader *reader)
 }
 
 /* Sampled counts are fixed-point weights. Rounding them at random keeps their sums unbiased. */
-static void round_objects(struct profile *profile, int pool_objects, uint64_t seed)
+static void round_objects(const struct snapshot *snapshot, uint64_t seed)
 {
+    struct profile *profile = snapshot->profile;
+    int pool_objects = snapshot->columns[SITE_POOL];
     for (size_t i = 0; i < profile->samples.count; i++) {
         int64_t *values = profile_values(profile, i);
-        struct sample sample = profile->samples.at[i];
-        uint64_t dither = hash_word(seed + map_pair(sample.stack, sample.labels)) % WEIGHT_ONE;
+        uint64_t sample = map_pair(snapshot->stamps.at[i], profile->samples.at[i].labels);
+        uint64_t dither = hash_word(seed + sample) % WEIGHT_ONE;
         const int counts[] = {ALLOC_OBJECTS, INUSE_OBJECTS, TEMP_OBJECTS, pool_objects};
         for (size_t j = 0; j < COUNT_OF(counts) - (pool_objects == 0); j++)
             values[counts[j]] = (int64_t)(((uint64_t)values[counts[j]] + dither) >> WEIGHT_BITS);
@@ -384,6 +380,7 @@ void snapshot_take(struct host_model *model, struct snapshot_notes notes, struct
         .reader = reader,
         .code = &model->code,
         .profile = profile,
+        .stacks = {.code = &model->code, .profile = profile},
         .notes = notes,
         .labels = {.model = model, .profile = profile, .scan = notes.scan},
         .first_tallies = NEW(uint32_t, site_count),
@@ -402,16 +399,20 @@ void snapshot_take(struct host_model *model, struct snapshot_notes notes, struct
     VECTOR_FOR_EACH (block, &notes.overlap->of_pools)
         tally_block(&snapshot, block);
     add_types_in_use(&snapshot);
+    site_list_init(&snapshot.sites, reader);
+    host_code_open_modules(&model->code);
     host_code_add_mappings(&model->code, profile);
-    add_stacks(&snapshot);
     if (!snapshot.trends.is_early)
         judge_stacks(&snapshot);
     add_sites(&snapshot);
+    history_end_count(&model->history);
     if (reader->period != 0)
-        round_objects(profile, snapshot.columns[SITE_POOL], rounding_seed(reader));
+        round_objects(&snapshot, rounding_seed(reader));
     free(snapshot.first_tallies);
     free(snapshot.tallies.at);
-    free(snapshot.locations);
+    free(snapshot.stamps.at);
+    site_list_free(&snapshot.sites);
+    stack_copier_free(&snapshot.stacks);
     free(snapshot.mapped);
     stack_trends_free(&snapshot.trends);
     map_free(&snapshot.labels.by_key);

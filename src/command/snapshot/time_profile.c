@@ -5,6 +5,8 @@
 #include "command/profile/merge.h"
 #include "command/snapshot/host_facts.h"
 #include "command/snapshot/labels.h"
+#include "command/snapshot/site_list.h"
+#include "command/snapshot/stack_copier.h"
 
 #include <inttypes.h>
 
@@ -20,10 +22,8 @@ struct time_part {
     struct profile *profile;
     uint64_t tick;
     struct labels labels;
-    struct map stacks;    /* by context */
-    struct map locations; /* by frame */
+    struct stack_copier stacks;
     struct map threads;
-    VECTOR(uint32_t) path;
 };
 
 static void begin_part(struct time_part *part, enum event_bit event)
@@ -37,6 +37,7 @@ static void begin_part(struct time_part *part, enum event_bit event)
     profile->period_type = profile->types.at[event == EVENTS_LOCK ? COUNT : NANOSECONDS];
     profile->period = event == EVENTS_LOCK ? 1 : (int64_t)part->tick;
     part->labels = (struct labels){.model = part->model, .profile = profile};
+    part->stacks = (struct stack_copier){.code = part->code, .profile = profile};
     host_code_open_modules(part->code);
     host_code_add_mappings(part->code, profile);
 }
@@ -44,37 +45,8 @@ static void begin_part(struct time_part *part, enum event_bit event)
 static void end_part(struct time_part *part)
 {
     map_free(&part->labels.by_key);
-    map_free(&part->stacks);
-    map_free(&part->locations);
+    stack_copier_free(&part->stacks);
     map_free(&part->threads);
-    free(part->path.at);
-}
-
-/* Returns the profile's stack for a context, whose index may come from a damaged ledger. Stacks are
- * copied one by one, as a time profile needs few of them. */
-static uint32_t stack_of(struct time_part *part, uint32_t context)
-{
-    const struct reader *reader = part->code->reader;
-    if (context <= ROOT_COMPLETE || context >= reader->counts[LEDGER_CONTEXTS])
-        context = ROOT_UNKNOWN;
-    uint32_t stack = 0;
-    while (context > ROOT_COMPLETE && (stack = map_find(&part->stacks, context)) == 0) {
-        *VECTOR_ADD(&part->path) = context;
-        const struct ledger_node *node = reader_record(reader, LEDGER_CONTEXTS, context);
-        uint32_t parent = context >= ROOTS_END ? UNTRUSTED(node->parent) : 0;
-        context = parent < context ? parent : 0;
-    }
-    while (part->path.count > 0) {
-        context = part->path.at[--part->path.count];
-        const struct ledger_node *node = reader_record(reader, LEDGER_CONTEXTS, context);
-        uint32_t frame = context >= ROOTS_END ? ACQUIRE(&node->key) : context;
-        uint32_t *location = map_slot(&part->locations, frame);
-        if (*location == 0)
-            *location = host_code_add_location(part->code, part->profile, frame);
-        *VECTOR_ADD(&part->profile->stacks) = (struct stack){stack, *location};
-        stack = *map_slot(&part->stacks, context) = (uint32_t)part->profile->stacks.count - 1;
-    }
-    return stack;
 }
 
 static const char *name_at(const struct time_part *part, uint32_t name)
@@ -87,7 +59,7 @@ static void add_sums(struct time_part *part, enum event_bit event)
     VECTOR_FOR_EACH (sum, &part->record->sums) {
         if ((sum->key.kind == TIME_CPU) != (event == EVENTS_CPU))
             continue;
-        uint32_t stack = stack_of(part, sum->key.context);
+        uint32_t stack = stack_copier_add(&part->stacks, sum->key.context);
         const char *state = event == EVENTS_CPU            ? NULL
                             : sum->key.kind == TIME_ASLEEP ? "asleep"
                                                            : "running";
@@ -99,21 +71,29 @@ static void add_sums(struct time_part *part, enum event_bit event)
     }
 }
 
-static void add_waits(struct time_part *part)
+static void add_waits(struct time_part *part, struct site_list *sites)
 {
-    const struct reader *reader = part->model->reader;
-    for (uint32_t index = 1; index < reader->counts[LEDGER_SITES]; index++) {
-        const struct ledger_site *site = reader_site(reader, index);
-        if (site == NULL || site->kind != SITE_LOCK || LOAD(&site->objects) == 0)
+    for (struct site_copy site; site_list_next(sites, &site);) {
+        if (site.kind != SITE_LOCK || site.objects == 0)
             continue;
-        uint32_t stack = stack_of(part, ACQUIRE(&site->context));
+        uint32_t stack = stack_copier_add_site(&part->stacks, &site);
         int64_t *values = profile_add_sample(
             part->profile, stack,
             labels_for(&part->labels,
-                       (struct label_key){.thread = site->thread, .labels = site->labels}));
-        values[COUNT] = (int64_t)LOAD(&site->objects);
-        values[NANOSECONDS] = (int64_t)LOAD(&site->space);
+                       (struct label_key){.thread = site.thread, .labels = site.labels}));
+        values[COUNT] = (int64_t)site.objects;
+        values[NANOSECONDS] = (int64_t)site.space;
     }
+    site_list_add_facts(sites, part->profile);
+}
+
+static uint32_t stack_of_event(struct time_part *part, const struct time_event *event)
+{
+    const struct ledger_site *site = reader_record(part->code->reader, LEDGER_SITES, event->stack);
+    return site != NULL
+               ? stack_copier_add_if_there(&part->stacks,
+                                           (struct stack_id){ACQUIRE(&site->context), event->stamp})
+               : stack_copier_add(&part->stacks, ROOT_UNKNOWN);
 }
 
 static uint32_t thread_of(struct time_part *part, const struct time_event *event)
@@ -138,13 +118,8 @@ static void add_events(struct time_part *part, bool of_sites)
     VECTOR_FOR_EACH (event, &part->record->events) {
         if ((event->kind == EVENT_LOCK || event->kind == EVENT_ALLOCATION) != of_sites)
             continue;
-        uint32_t context = event->stack;
-        if (of_sites) {
-            const struct ledger_site *site =
-                reader_record(part->code->reader, LEDGER_SITES, context);
-            context = site != NULL ? ACQUIRE(&site->context) : ROOT_UNKNOWN;
-        }
-        uint32_t stack = stack_of(part, context);
+        uint32_t stack =
+            of_sites ? stack_of_event(part, event) : stack_copier_add(&part->stacks, event->stack);
         uint32_t thread = thread_of(part, event);
         *VECTOR_ADD(&part->profile->events) =
             (struct event){event->time,   (int64_t)MIN(event->duration, (uint64_t)INT64_MAX),
@@ -201,10 +176,13 @@ void time_profile_make(struct host_model *model, const struct time_record *recor
     struct profile sampled;
     struct time_part of_host = {model, record, &model->code, profile, .tick = tick};
     struct time_part of_collector = {model, record, &model->times.code, &sampled, .tick = tick};
+    AUTO(site_list_free) struct site_list sites = {0};
+    if (event == EVENTS_LOCK)
+        site_list_init(&sites, model->reader);
     begin_part(&of_host, event);
     begin_part(&of_collector, event);
     if (event == EVENTS_LOCK)
-        add_waits(&of_host);
+        add_waits(&of_host, &sites);
     else
         add_sums(&of_collector, event);
     add_events(&of_host, true);

@@ -4,6 +4,7 @@
 #include "command/profile/wrappers.h"
 #include "command/symbol/location.h"
 #include "common/base/text.h"
+#include "common/ledger/stack_reader.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -186,7 +187,7 @@ char *host_code_site_name(const struct host_code *code, uint32_t context)
 {
     const struct ledger_node *node;
     for (; (node = reader_record(code->reader, LEDGER_CONTEXTS, context)) != NULL;
-         context = node->parent < context ? node->parent : 0) {
+         context = reader_context_parent(code->reader, context)) {
         uint32_t frame = ACQUIRE(&node->key);
         uint64_t offset;
         const struct host_module *module = host_code_module_of(code, frame, &offset);

@@ -113,6 +113,7 @@ static void handle_record(struct collector *collector, const struct queue_record
                                  .name = name,
                                  .labels = record->labels,
                                  .stack = (uint32_t)record->site,
+                                 .stamp = (uint32_t)(record->site >> 32),
                                  .time = (int64_t)time,
                                  .duration = record->duration,
                                  .amount = record->lock};

@@ -1,6 +1,7 @@
 #include "command/time/host_times.h"
 
 #include "common/base/options.h"
+#include "common/ledger/stack_reader.h"
 
 #define ALLOCATION_PAUSE (100 * MILLISECOND)
 
@@ -28,21 +29,41 @@ void host_times_stop(struct host_times *times)
     free(times->allocated.at);
 }
 
+struct reported_site {
+    uint64_t bytes;
+    uint32_t stamp;
+};
+
 struct site_growth {
     uint32_t site;
+    uint32_t thread;
     uint64_t bytes;
 };
+
+/* The totals of older stacks were allocated long ago, and make no event. */
+static struct site_growth growth_of(struct reported_site *reported, const struct reader *host,
+                                    uint32_t index)
+{
+    const struct ledger_site *site = reader_site(host, index);
+    if (site == NULL || site->kind != SITE_HEAP || LOAD(&site->sharing) == SITE_OLDER ||
+        LOAD(&site->space) == reported->bytes)
+        return (struct site_growth){0};
+    struct site_copy now = reader_copy_site(host, index, 0);
+    if (now.stack.context == 0 || now.stack.context >= host->counts[LEDGER_CONTEXTS])
+        return (struct site_growth){0};
+    if (now.stack.stamp != reported->stamp || now.space < reported->bytes)
+        *reported = (struct reported_site){0, now.stack.stamp};
+    return (struct site_growth){index, now.thread, now.space - reported->bytes};
+}
 
 /* Only the largest get an event. The bytes of the others wait for a later call. */
 static void add_allocations(struct host_times *times, const struct reader *host)
 {
     struct site_growth largest[ALLOCATIONS_AT_ONCE + 1] = {0};
     while (times->allocated.count < host->counts[LEDGER_SITES])
-        *VECTOR_ADD(&times->allocated) = 0;
+        *VECTOR_ADD(&times->allocated) = (struct reported_site){0};
     for (uint32_t index = 1; index < host->counts[LEDGER_SITES]; index++) {
-        const struct ledger_site *site = reader_site(host, index);
-        uint64_t space = site != NULL && site->kind == SITE_HEAP ? LOAD(&site->space) : 0;
-        struct site_growth growth = {index, space - MIN(space, times->allocated.at[index])};
+        struct site_growth growth = growth_of(&times->allocated.at[index], host, index);
         size_t at = ALLOCATIONS_AT_ONCE;
         for (; at > 0 && largest[at - 1].bytes < growth.bytes; at--)
             largest[at] = largest[at - 1];
@@ -51,11 +72,14 @@ static void add_allocations(struct host_times *times, const struct reader *host)
     int64_t now = (int64_t)os_now(CLOCK_REALTIME);
     struct time_record *record = collector_lock(times->collector);
     for (size_t i = 0; i < ALLOCATIONS_AT_ONCE && largest[i].bytes != 0; i++) {
-        const struct ledger_site *site = reader_record(host, LEDGER_SITES, largest[i].site);
         char name[LEDGER_MAX_TEXT + 1];
-        times->allocated.at[largest[i].site] += largest[i].bytes;
-        struct time_sample sample = {TIME_ALLOCATION, .name = reader_text(host, site->thread, name),
-                                     .stack = largest[i].site, .time = now,
+        struct reported_site *reported = &times->allocated.at[largest[i].site];
+        reported->bytes += largest[i].bytes;
+        struct time_sample sample = {TIME_ALLOCATION,
+                                     .name = reader_text(host, largest[i].thread, name),
+                                     .stack = largest[i].site,
+                                     .stamp = reported->stamp,
+                                     .time = now,
                                      .amount = largest[i].bytes};
         time_record_add_sample(record, &sample);
     }

@@ -9,7 +9,7 @@ struct host_times {
     struct collector *collector; /* NULL: the host has no time profiles */
     struct reader reader;        /* of the collector's stack table */
     struct host_code code;
-    VECTOR(uint64_t) allocated; /* by site: the bytes that its events have reported */
+    VECTOR(struct reported_site) allocated; /* by site: what its events have reported */
     uint64_t allocations_due;
 };
 

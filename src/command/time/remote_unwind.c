@@ -1,6 +1,6 @@
 #include "command/time/remote_unwind.h"
 
-#include "common/ledger/intern.h"
+#include "common/ledger/contexts.h"
 
 enum { MAX_HIDDEN_FRAMES = 64 };
 

@@ -59,13 +59,9 @@ void time_record_add_sample(struct time_record *record, const struct time_sample
                                            [TIME_LOCK] = EVENT_LOCK,
                                            [TIME_ALLOCATION] = EVENT_ALLOCATION};
     uint32_t name = name_of(record, sample->name);
-    struct time_event event = {sample->time,
-                               sample->duration,
-                               sample->amount,
-                               event_kinds[sample->kind],
-                               sample->stack,
-                               sample->thread,
-                               name};
+    struct time_event event = {
+        sample->time,  sample->duration, sample->amount, event_kinds[sample->kind],
+        sample->stack, sample->thread,   name,           sample->stamp};
     if (sample->kind != TIME_LOCK && sample->kind != TIME_ALLOCATION)
         add_to_sum(record, (struct time_key){sample->kind, sample->stack, name, sample->labels},
                    sample->duration);

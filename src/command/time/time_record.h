@@ -22,6 +22,7 @@ struct time_sample {
     int64_t time;     /* when it began, in nanoseconds since 1970 */
     uint64_t duration;
     uint64_t amount; /* the lock's address, or the bytes allocated */
+    uint32_t stamp;  /* of the site's context, as the site may be recycled */
 };
 
 enum time_loss {
@@ -55,6 +56,7 @@ struct time_event {
     uint32_t stack;
     uint32_t thread;
     uint32_t name;
+    uint32_t stamp;
 };
 
 /* Zeroed memory is an empty one. */

@@ -1,5 +1,6 @@
 #include "command/top/reading.h"
 
+#include "command/profile/older_stacks.h"
 #include "command/report/report.h"
 
 #include <inttypes.h>
@@ -69,8 +70,26 @@ static void compute_figures(const struct tracked_site *site, const bool *known, 
     figures[MEASURE_BYTE_RATE] = rates[ALLOCATED_BYTES];
 }
 
+/* The totals of a site fall when some of its stacks are folded. That is no negative rate, and no
+ * allocation by the older stacks. */
+static void follow_folds(struct site_tracker *tracker)
+{
+    struct tracked_site *older = NULL;
+    VECTOR_FOR_EACH (site, &tracker->sites)
+        if (strcmp(site->name->function, OLDER_STACKS) == 0)
+            older = site;
+    VECTOR_FOR_EACH (site, &tracker->sites) {
+        for (size_t i = ALLOCATIONS; older != NULL && site != older && i <= ALLOCATED_BYTES; i++) {
+            double fall = MAX(site->before[i] - site->now[i], 0);
+            site->before[i] -= fall;
+            older->before[i] += fall;
+        }
+    }
+}
+
 static void add_sites(struct site_tracker *tracker, struct top_reading *reading, const bool *known)
 {
+    follow_folds(tracker);
     struct tracked_site total = {0};
     for (size_t i = 0; i < tracker->sites.count; i++) {
         struct tracked_site *site = &tracker->sites.at[i];

@@ -157,6 +157,7 @@ struct ledger_header {
     _Atomic uint64_t overflows; /* labels (see record/label_sets.h) and JIT names left out */
     _Atomic uint32_t has_pools;
 
+    struct ledger_stacks stacks;
     struct ledger_queue queue;
     struct ledger_scan scanning;
     struct ledger_statistics statistics;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "common/base/compiler.h"
+#include "common/base/hash.h"
 
 #include <stdalign.h>
 
@@ -15,13 +16,19 @@ enum site_kind {
     SITE_KINDS,
 };
 
+enum site_sharing {
+    SITE_PRIVATE, /* it keeps its stack for good */
+    SITE_SHARED,  /* it may be recycled once no cell names it */
+    SITE_OLDER,   /* it has the totals of recycled sites, and no stack */
+};
+
 #define LABEL_OWN "\1"
 
-/* The counters of one stack under one thread name and one set of labels. Each site has one writing
- * thread, so it needs no atomic instruction; SITE_UNKNOWN is the exception. The reader adds up
- * sites that differ only in that thread. */
+/* The counters of one stack under one thread name and one set of labels. A private site has one
+ * writing thread, so it needs no atomic instruction. The reader adds up sites that differ only in
+ * that thread. Any thread writes a shared site, and SITE_UNKNOWN. See site_table.h. */
 struct ledger_site {
-    alignas(CACHE_LINE) _Atomic uint32_t context; /* written last */
+    alignas(CACHE_LINE) _Atomic uint32_t context; /* written last; 0 in a free site */
     uint32_t thread;                              /* a text */
     _Atomic uint64_t objects; /* when sampling, this and `temporaries` are sums of weights */
     _Atomic uint64_t space;
@@ -29,10 +36,11 @@ struct ledger_site {
     _Atomic uint64_t freed_since_peak; /* any thread writes these two: see peak.h */
     _Atomic uint64_t freed_before_snapshot;
     uint16_t size_class; /* 0 unless sampling, whose error depends on the size */
-    uint16_t kind;
-    uint32_t labels;        /* a text, of lines KEY TAB VALUE; our own keys start with LABEL_OWN */
-    int32_t function;       /* for SITE_CALLS: its start, from the leaf's call; else private */
-    _Atomic uint32_t round; /* see recording.h */
+    uint8_t kind;
+    _Atomic uint8_t sharing; /* enum site_sharing */
+    uint32_t labels;         /* a text, of lines KEY TAB VALUE; our own keys start with LABEL_OWN */
+    int32_t function;        /* for SITE_CALLS: its start, from the leaf's call; else private */
+    _Atomic uint32_t round;  /* see recording.h */
 };
 
 /* Class 1 is the empty block. Class N above that holds sizes from 2^(N - 2) to below twice that. */
@@ -49,13 +57,35 @@ static inline uint64_t size_class_floor(uint32_t size_class)
 enum { SITE_UNKNOWN = 1 }; /* takes the blocks whose stack found no room */
 
 /* A context, which is a node of the calling-context tree. `parent` is the caller's context and
- * `key` a frame. Nodes are found through binary tries that branch on the hash of that pair, and are
- * linked in by compare-and-swap. */
+ * `key` a frame. A context's children form a binary trie that branches on the hash of that pair.
+ *
+ * Contexts are removed and their indices reused. So whoever remembers one also keeps its stamp. */
 struct ledger_node {
-    uint32_t parent;
-    _Atomic uint32_t key;      /* written after the parent */
-    _Atomic uint32_t children; /* of a context: the root of their trie */
+    _Atomic uint32_t parent;
+    _Atomic uint32_t key;
+    _Atomic uint32_t children; /* the root of their trie */
     _Atomic uint32_t siblings[2];
+    _Atomic uint32_t stamp; /* see context_stamp; 0 in a root and in a free context */
+    _Atomic uint16_t depth; /* one more than the parent's */
+    uint16_t sites;         /* how many name it; at UINT16_MAX it stays for good */
+};
+
+/* What the host shares with readers about the recycling of sites and contexts. */
+struct ledger_stacks {
+    /* Odd while a site is being folded. The site `from` then counts as free, and the site `into` as
+     * having these totals, so a fold takes effect at one instruction. */
+    alignas(CACHE_LINE) _Atomic uint32_t folds;
+    _Atomic uint32_t from;
+    _Atomic uint32_t into;
+    _Atomic uint32_t is_being_read; /* asks the host to put off its folds, if it can */
+    _Atomic uint64_t objects;
+    _Atomic uint64_t space;
+    _Atomic uint64_t temporaries;
+
+    uint32_t first_free_context; /* they are chained by `children` */
+    uint32_t free_contexts;
+    uint32_t newest_context;
+    uint64_t removed_contexts;
 };
 
 /* The roots of the calling-context tree, which say how the walk of a stack ended. Each is the index
@@ -67,3 +97,10 @@ enum ledger_root {
     ROOT_UNKNOWN,      /* no room for the stack */
     ROOTS_END,
 };
+
+/* A hash of a whole stack, from its caller's context and its innermost frame. It is never 0. */
+static inline uint32_t context_stamp(uint32_t parent, uint32_t parent_stamp, uint32_t frame)
+{
+    uint64_t above = parent < ROOTS_END ? parent : parent_stamp;
+    return MAX((uint32_t)(hash_word(above << 32 | frame) >> 32), (uint32_t)ROOTS_END);
+}

@@ -32,7 +32,7 @@ struct queue_record {
     uint64_t time;   /* on the monotonic clock: of the signal, or when a wait began */
     uint64_t duration;
     uint64_t lock;              /* its address */
-    uint64_t site;              /* of the wait, which is counted there too */
+    uint64_t site;              /* of the wait; its context's stamp is in the high half */
     char name[QUEUE_NAME_SIZE]; /* the thread's */
 };
 

@@ -6,6 +6,7 @@
 #include "library/host/settings.h"
 #include "library/link/requests.h"
 #include "library/record/pools.h"
+#include "library/record/site_lookup.h"
 #include "library/runtime/jit.h"
 #include "library/time/cpu_sampler.h"
 
@@ -56,6 +57,10 @@ static void resume(void)
  * counters for them. */
 static void add_sites(struct heapledger_stats *stats, uint32_t round)
 {
+    /* A signal handler may call this while the hook that it interrupted holds the lock. */
+    uint32_t mode = hook_guard_mark_inside();
+    if (mode != GUARD_INSIDE)
+        site_lock_all();
     uint32_t count = ACQUIRE(&host_header()->tables[LEDGER_SITES].count);
     for (uint32_t index = 1; index < count; index++) {
         const struct ledger_site *site = host_site(index);
@@ -65,6 +70,9 @@ static void add_sites(struct heapledger_stats *stats, uint32_t round)
             stats->allocated_bytes += LOAD(&site->space);
         }
     }
+    if (mode != GUARD_INSIDE)
+        site_unlock_all();
+    hook_guard_restore(mode);
 }
 
 static void add_cells(struct heapledger_stats *stats, uint32_t round)

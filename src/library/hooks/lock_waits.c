@@ -15,7 +15,7 @@
 enum { UNTRIED = -1 };
 
 struct lock_wait {
-    uint32_t site; /* 0: not counted */
+    uint32_t site; /* a site word, which the wait holds; 0: not counted */
     uint32_t incarnation;
     uint64_t start;
 };
@@ -39,14 +39,11 @@ static NOINLINE struct lock_wait begin_wait(void)
     return wait;
 }
 
-static NOINLINE void end_wait(struct lock_wait wait, const void *lock)
+static void count_wait(struct lock_wait wait, const void *lock)
 {
-    if (wait.site == 0 || host_header() == NULL || wait.incarnation != host_incarnation())
-        return;
     uint64_t duration = os_now(CLOCK_MONOTONIC) - wait.start;
-    struct ledger_site *site = host_site(wait.site);
-    OWNER_ADD(&site->objects, 1);
-    OWNER_ADD(&site->space, duration);
+    const struct ledger_site *site = host_site(site_word_index(wait.site));
+    site_count(wait.site, 1, duration);
     struct queue_record *record = duration >= NOTABLE_WAIT ? time_queue_reserve(0) : NULL;
     if (record == NULL)
         return;
@@ -55,8 +52,18 @@ static NOINLINE void end_wait(struct lock_wait wait, const void *lock)
     record->time = wait.start;
     record->duration = duration;
     record->lock = (uintptr_t)lock;
-    record->site = wait.site;
+    uint32_t stamp = LOAD(&contexts_at(host_ledger(), LOAD(&site->context))->stamp);
+    record->site = (uint64_t)stamp << 32 | site_word_index(wait.site);
     time_queue_commit(record, QUEUE_LOCK);
+}
+
+static NOINLINE void end_wait(struct lock_wait wait, const void *lock, int result)
+{
+    if (wait.site == 0 || host_header() == NULL || wait.incarnation != host_incarnation())
+        return;
+    if (result != EDEADLK && result != EINVAL)
+        count_wait(wait, lock);
+    site_drop(wait.site);
 }
 
 /* glibc's trylock leaves a robust mutex locked if it cannot be recovered, so those are only looked
@@ -76,8 +83,7 @@ ALWAYS_INLINE int try_pthread_mutex_lock(pthread_mutex_t *lock)
     {                                                                                              \
         struct lock_wait wait = begin_wait();                                                      \
         int result = real.name(__VA_ARGS__);                                                       \
-        if (result != EDEADLK && result != EINVAL)                                                 \
-            end_wait(wait, lock);                                                                  \
+        end_wait(wait, lock, result);                                                              \
         return result;                                                                             \
     }                                                                                              \
     int hook_##name parameters                                                                     \

@@ -9,6 +9,7 @@
 #include "library/host/identity.h"
 #include "library/libc/allocator.h"
 #include "library/record/regions.h"
+#include "library/record/site_lookup.h"
 
 #include <stdarg.h>
 
@@ -69,6 +70,8 @@ static void assign_region(struct region region, struct registers caller)
     }
     if (entered && !regions_assign(region))
         host_report_no_room(LOSS_BLOCK);
+    if (entered)
+        site_drop(region.site);
     hook_guard_restore(mode);
 }
 

@@ -51,6 +51,13 @@ static void chain(struct pool *pool, uint32_t index)
     STORE(bucket, index);
 }
 
+static void release_cell(struct thread *thread, uint32_t index)
+{
+    uint32_t site = blocks_read(host_blocks(), index).site;
+    blocks_release(host_blocks(), &thread->cache, index);
+    site_drop(site);
+}
+
 /* Gives the pool these buckets, or with NULL releases its cells. */
 static void move_cells(struct pool *pool, struct thread *thread, _Atomic uint32_t *buckets,
                        unsigned bits)
@@ -65,7 +72,7 @@ static void move_cells(struct pool *pool, struct thread *thread, _Atomic uint32_
             if (buckets != NULL)
                 chain(pool, index);
             else
-                blocks_release(host_blocks(), &thread->cache, index);
+                release_cell(thread, index);
         }
     }
     if (old != NULL)
@@ -97,7 +104,7 @@ static void remove_block(struct pool *pool, struct thread *thread, uintptr_t add
                          ? blocks_unchain(host_blocks(), bucket_of(pool, address), address)
                          : 0;
     if (index != 0) {
-        blocks_release(host_blocks(), &thread->cache, index);
+        release_cell(thread, index);
         OWNER_ADD(&pool->count, (uint32_t)-1);
     }
 }
@@ -130,14 +137,11 @@ static uint32_t count_allocation(struct thread *thread, uint32_t label, uint64_t
     uint32_t labels = label_sets_join(thread->labels, label);
     struct site_key key = {.kind = SITE_POOL,
                            .size_class = period != 0 ? (uint16_t)size_class_of(size) : 0};
-    uint32_t index = site_lookup(thread, key, labels != 0 ? labels : label, caller);
-    if (index != 0) {
-        struct ledger_site *site = host_site(index);
-        uint64_t weight = period != 0 ? sampling_weight(size, period) : 1;
-        OWNER_ADD(&site->objects, weight);
-        OWNER_ADD(&site->space, period != 0 ? sampling_space(size, weight) : size);
-    }
-    return index;
+    uint32_t site = site_lookup(thread, key, labels != 0 ? labels : label, caller);
+    uint64_t weight = period != 0 ? sampling_weight(size, period) : 1;
+    if (site != 0)
+        site_count(site, weight, period != 0 ? sampling_space(size, weight) : size);
+    return site;
 }
 
 void pools_allocate(const char *name, void *block, size_t size, struct registers caller)
@@ -165,8 +169,10 @@ void pools_allocate(const char *name, void *block, size_t size, struct registers
                insert(pool, guard.thread, address, (struct block){.size = size, .site = site});
         lock_release(&pool->lock);
     }
-    if (!kept)
+    if (!kept) {
+        site_drop(site);
         host_report_no_room(LOSS_BLOCK);
+    }
     hook_guard_leave(guard);
 }
 

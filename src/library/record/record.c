@@ -43,9 +43,7 @@ struct site_charge {
 
 static COLD uint32_t count_as_unknown(uint64_t objects, uint64_t space)
 {
-    struct ledger_site *site = host_site(SITE_UNKNOWN);
-    atomic_fetch_add(&site->objects, objects);
-    atomic_fetch_add(&site->space, space);
+    site_count(SITE_UNKNOWN, objects, space);
     host_report_no_room(LOSS_STACK);
     return SITE_UNKNOWN;
 }
@@ -58,7 +56,20 @@ static COLD uint32_t labels_with(uint32_t labels, enum allocating_function funct
     return joined != 0 ? joined : labels;
 }
 
-/* Adds the allocation to its site's counters, and returns the site. */
+static NOINLINE uint32_t count_in_other_site(struct thread *thread, uint64_t hash,
+                                             struct site_key key, uint64_t objects, uint64_t space,
+                                             enum allocating_function function)
+{
+    uint32_t labels =
+        function == BY_MALLOC ? thread->labels : labels_with(thread->labels, function);
+    uint32_t site = site_find_or_add(thread, hash, key, labels);
+    if (site == 0)
+        return count_as_unknown(objects, space);
+    site_count(site, objects, space);
+    return site;
+}
+
+/* Adds the allocation to its site's counters. Returns the site's word, which the caller holds. */
 ALWAYS_INLINE uint32_t count_allocation(struct thread *thread, struct site_charge charge,
                                         struct registers caller, enum allocating_function function)
 {
@@ -68,12 +79,8 @@ ALWAYS_INLINE uint32_t count_allocation(struct thread *thread, struct site_charg
     uint32_t index = site_index_find(&thread->sites, hash)->site;
     struct site_key key = {.size_class = (uint16_t)charge.size_class,
                            .function = (int32_t)charge.halves};
-    if (UNLIKELY(index == 0)) {
-        uint32_t labels =
-            function == BY_MALLOC ? thread->labels : labels_with(thread->labels, function);
-        if ((index = site_add(thread, hash, key, labels)) == 0)
-            return count_as_unknown(charge.objects, charge.space);
-    }
+    if (UNLIKELY(index == 0))
+        return count_in_other_site(thread, hash, key, charge.objects, charge.space, function);
     struct ledger_site *site = host_site(index);
     OWNER_ADD(&site->objects, charge.objects);
     OWNER_ADD(&site->space, charge.space);
@@ -119,27 +126,50 @@ ALWAYS_INLINE void note_removal(struct thread *thread, void *block, bool was_in_
         thread->last_block = 0;
 }
 
-/* Accounts for the end of a block that was in the table. */
-ALWAYS_INLINE void count_free(struct thread *thread, struct block block)
+/* `site` is the index of the block's site. */
+ALWAYS_INLINE void count_free_in(struct thread *thread, struct block block, uint32_t site)
 {
-    if (UNLIKELY(block.site == 0 || block.birth < LOAD(&thread->live_bytes.round)))
-        return;
     struct site_charge charge = LIKELY(sampler_is_exact())
                                     ? (struct site_charge){.objects = 1, .space = block.size}
-                                    : estimate_free(thread, block.site, block.size);
-    /* A site belongs to one thread, so comparing it rules out another thread's block that has
-     * taken the same address. */
+                                    : estimate_free(thread, site, block.size);
+    /* Site words differ between threads, so comparing them rules out another thread's block that
+     * has taken the same address. */
     if (block.address == thread->last_block && block.site == thread->last_site &&
-        block.site != SITE_UNKNOWN) {
-        struct ledger_site *site = host_site(block.site);
-        OWNER_ADD(&site->temporaries, charge.objects);
+        site != SITE_UNKNOWN) {
+        if (site != block.site)
+            atomic_fetch_add(&host_site(site)->temporaries, charge.objects);
+        else
+            OWNER_ADD(&host_site(site)->temporaries, charge.objects);
     }
     /* In this order, a peak that another thread declares has the block in both its total and its
      * sites, or in neither. */
     live_bytes_fall(&thread->live_bytes, charge.space);
     uint64_t peak = ACQUIRE(&host_mapped_header()->peak);
     if (peak_held(peak, block.birth))
-        count_as_freed_since(peak, block.site, block.size);
+        count_as_freed_since(peak, site, block.size);
+}
+
+static NOINLINE void count_shared_free(struct thread *thread, uintptr_t address, uint64_t size,
+                                       uint32_t site, uint32_t birth, bool is_released)
+{
+    struct block block = {.address = address, .size = size, .site = site, .birth = birth};
+    if (birth >= LOAD(&thread->live_bytes.round))
+        count_free_in(thread, block, site_word_index(site));
+    if (is_released)
+        site_drop(site);
+}
+
+/* Accounts for the end of a block that was in the table. Unless its cell `is_released`, the caller
+ * must drop its site once it is. */
+ALWAYS_INLINE void count_free(struct thread *thread, struct block block, bool is_released)
+{
+    if (UNLIKELY(block.site == 0 || site_word_is_shared(block.site))) {
+        if (block.site != 0)
+            count_shared_free(thread, block.address, block.size, block.site, block.birth,
+                              is_released);
+    } else if (LIKELY(block.birth >= LOAD(&thread->live_bytes.round))) {
+        count_free_in(thread, block, block.site);
+    }
 }
 
 /* Acts on the outcome of putting a block into the table. Returns whether it is there. */
@@ -153,7 +183,7 @@ ALWAYS_INLINE bool finish_insert(struct thread *thread, enum blocks_outcome outc
         host_report_no_room(LOSS_BLOCK);
     } else {
         /* The address was still taken, so its free went unseen. */
-        count_free(thread, *overwritten);
+        count_free(thread, *overwritten, true);
         ledger_count_loss(host_ledger(), LOSS_FREE);
     }
     return outcome != BLOCKS_FULL;
@@ -187,8 +217,9 @@ ALWAYS_INLINE void insert(void *block, size_t size, struct registers caller, uin
     struct block added = {.size = size,
                           .site = count_allocation(thread, charge, caller, notes.function),
                           .flagged = notes.is_never_lost};
+    struct block replaced = {0};
     if (is_current(cell))
-        count_free(thread, blocks_read(host_blocks(), cell));
+        count_free(thread, replaced = blocks_read(host_blocks(), cell), false);
     else
         cell = 0;
     struct block overwritten;
@@ -197,8 +228,11 @@ ALWAYS_INLINE void insert(void *block, size_t size, struct registers caller, uin
     if (LIKELY(finish_insert(thread, outcome, block, &overwritten, exact))) {
         live_bytes_rise(&thread->live_bytes, charge.space);
         if (!exact && !sampler_is_exact())
-            live_bytes_count_sample(&thread->live_bytes, added.site, size, 1);
+            live_bytes_count_sample(&thread->live_bytes, site_word_index(added.site), size, 1);
+    } else {
+        site_drop(added.site);
     }
+    site_drop(replaced.site);
     thread->last_block = (uintptr_t)block;
     thread->last_site = added.site;
     if (!exact)
@@ -278,7 +312,7 @@ void record_free(void *block)
     struct block removed;
     if (LIKELY(blocks_remove(host_blocks(), &guard.thread->cache, (uintptr_t)block, &removed))) {
         note_removal(guard.thread, block, true);
-        count_free(guard.thread, removed);
+        count_free(guard.thread, removed, true);
         if (UNLIKELY(removed.flagged))
             note_unload(block);
     }
@@ -320,7 +354,7 @@ void record_reattach(uint32_t cell, void *block)
         enum blocks_outcome outcome = blocks_attach(host_blocks(), &guard.thread->cache, cell,
                                                     (uintptr_t)block, &overwritten);
         if (!finish_insert(guard.thread, outcome, block, &overwritten, sampler_is_exact()))
-            count_free(guard.thread, kept);
+            count_free(guard.thread, kept, true);
     }
     hook_guard_leave(guard);
 }
@@ -332,8 +366,10 @@ void record_release(uint32_t cell)
     if (guard.thread == NULL)
         return;
     if (is_current(cell)) {
-        count_free(guard.thread, blocks_read(host_blocks(), cell));
+        struct block released = blocks_read(host_blocks(), cell);
+        count_free(guard.thread, released, false);
         blocks_release(host_blocks(), &guard.thread->cache, cell);
+        site_drop(released.site);
     }
     hook_guard_leave(guard);
 }
@@ -377,8 +413,10 @@ bool record_init(void)
         clearing_init();
     }
     host_arena()->budget = &host_ledger()->budget;
-    return blocks_init(host_blocks(), host_ledger(), host_arena()) &&
-           unwinder_init(&unwinder, host_ledger(), host_arena(), &settings->options, watch_block);
+    if (!blocks_init(host_blocks(), host_ledger(), host_arena()))
+        return false;
+    site_lookup_init();
+    return unwinder_init(&unwinder, host_ledger(), host_arena(), &settings->options, watch_block);
 }
 
 struct unwinder *record_unwinder(void)

@@ -96,5 +96,5 @@ ALWAYS_INLINE void record_move(uint32_t cell, void *block, void *moved, size_t s
 /* Has scans take the block that `address` points into for a root, until it is freed or moved. */
 void record_never_lost(const void *address);
 
-/* The site of the caller's stack, with nothing added to its counters; or 0. */
+/* The site of the caller's stack, with nothing added to its counters; or 0. See site_lookup.h. */
 uint32_t record_site(struct registers caller);

@@ -1,6 +1,7 @@
 #include "library/record/regions.h"
 
 #include "library/host/ledger.h"
+#include "library/record/site_lookup.h"
 
 /* A cell's size has 44 bits. */
 #define MAX_REGION_SIZE ((uintptr_t)1 << 43)
@@ -95,6 +96,7 @@ static uint32_t add_node(struct region region)
     regions.spare = node->above;
     *node = (struct region_node){.region = region, .cell = cell};
     treap_insert(node);
+    site_hold(region.site);
     return cell;
 }
 
@@ -147,6 +149,7 @@ static bool cut(struct region_node **link, struct region hole)
         blocks_exchange(host_blocks(), &regions.cache, old, count, cells, contents);
     else
         blocks_release(host_blocks(), &regions.cache, old);
+    site_drop(rests[0].site);
     return is_complete;
 }
 

@@ -1,4 +1,4 @@
-/* A hash table from stacks to the ledger's sites that one thread writes. For hooks; not shared.
+/* A hash table from stacks to one thread's private sites. For hooks; not shared.
  *
  * A stack is known only by a 64-bit hash, so an allocation takes one probe however deep it is.
  * Among a million stacks, the chance that any two share a hash is 3 in 100 million. */

@@ -1,7 +1,11 @@
 /* Finds or adds the site of a stack, also for what is not on the heap: pools, calls and lock waits.
- * For hooks. */
+ * For hooks.
+ *
+ * These functions deal in site words: see site_table.h. Whoever is given one holds the site, and
+ * either passes that on to a cell or calls site_drop. */
 #pragma once
 
+#include "library/host/ledger.h"
 #include "library/record/threads.h"
 
 /* What sets a site apart, beside its stack, its thread and its labels. See struct ledger_site. */
@@ -11,8 +15,13 @@ struct site_key {
     uint16_t kind;
 };
 
-/* Adds a site for the stack that the thread's walker took last. Returns 0 if there is no room. */
-uint32_t site_add(struct thread *thread, uint64_t hash, struct site_key key, uint32_t labels);
+/* Starts with no sites. Call it for each new ledger, once its table of blocks is ready. */
+void site_lookup_init(void);
+
+/* The site of the stack that the thread's walker took last, which is not among the thread's private
+ * ones. Returns 0 if there is no room. */
+uint32_t site_find_or_add(struct thread *thread, uint64_t hash, struct site_key key,
+                          uint32_t labels);
 
 /* The site of the caller's stack; or 0, after a counted loss. Call it inside the hook guard. */
 uint32_t site_lookup(struct thread *thread, struct site_key key, uint32_t labels,
@@ -20,3 +29,27 @@ uint32_t site_lookup(struct thread *thread, struct site_key key, uint32_t labels
 
 /* Counts one event under the caller's stack, unless recording is stopped. */
 void site_count_event(enum site_kind kind, int32_t function, struct registers caller);
+
+/* Adds to a site's counters. If it is private, it must be the calling thread's. */
+void site_count(uint32_t word, uint64_t objects, uint64_t space);
+
+/* Keeps the totals of all sites from moving between them, until site_unlock_all. Call it inside the
+ * hook guard. */
+void site_lock_all(void);
+void site_unlock_all(void);
+
+/* For the two functions below. */
+void site_count_holder(uint32_t word, int change);
+
+/* Adds a holder to a site that the caller holds. */
+ALWAYS_INLINE void site_hold(uint32_t word)
+{
+    if (UNLIKELY(site_word_is_shared(word)))
+        site_count_holder(word, 1);
+}
+
+ALWAYS_INLINE void site_drop(uint32_t word)
+{
+    if (UNLIKELY(site_word_is_shared(word)))
+        site_count_holder(word, -1);
+}

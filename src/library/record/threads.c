@@ -57,6 +57,7 @@ static struct thread *create(void)
     if (thread == NULL || !site_index_init(&thread->sites, host_arena()) ||
         !walker_init(&thread->walker, threads.unwinder, host_arena()))
         return NULL;
+    thread->tag = 1 + threads.count % SITE_WORD_TAGS;
     thread->next = LOAD(&threads.all);
     RELEASE(&threads.all, thread);
     STORE(&host_mapped_header()->live_bytes.threads, ++threads.count);

@@ -5,9 +5,15 @@
 #pragma once
 
 #include "common/ledger/blocks.h"
+#include "common/ledger/site_table.h"
 #include "library/record/live_bytes.h"
 #include "library/record/site_index.h"
 #include "library/unwind/walker.h"
+
+struct site_use {
+    uint16_t hash;
+    uint16_t count;
+};
 
 struct thread {
     struct cell_cache cache;
@@ -21,6 +27,9 @@ struct thread {
     uint32_t last_site;
     uint64_t last_countdown; /* the sampler's, after that allocation */
     struct walker walker;
+    struct site_use shared_uses[64]; /* finds the shared sites that it keeps using */
+    uint32_t promotions;             /* of those, to private ones */
+    uint32_t tag;                    /* for its site words */
     uint64_t name_hash;
     uint32_t name; /* a text of the ledger */
     uint32_t id;   /* the kernel's; 0: spare, or never to be taken over */

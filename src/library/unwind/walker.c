@@ -1,6 +1,6 @@
 #include "library/unwind/walker.h"
 
-#include "common/ledger/intern.h"
+#include "common/ledger/contexts.h"
 #include "library/unwind/libunwind.h"
 
 #include <errno.h>
@@ -382,12 +382,17 @@ uint64_t walker_walk(struct walker *walker, uintptr_t pc, uintptr_t sp, uintptr_
     return walker->cache->heads[index].hash;
 }
 
-uint32_t walker_context(struct walker *walker)
+void walker_finish_walk(struct walker *walker)
 {
     /* The cache holds only a hash, so a stack that came from it must still be walked. */
     struct registers at = walker->cache_hit;
     if (at.sp != 0)
         walk(walker, at.pc, at.sp, at.fp, stack_cache_index(at));
+}
+
+uint32_t walker_context(struct walker *walker)
+{
+    walker_finish_walk(walker);
     struct ledger *ledger = walker->unwinder->modules.ledger;
     if (walker->in_trace) {
         uint32_t context = walker->trace.root;
@@ -396,6 +401,11 @@ uint32_t walker_context(struct walker *walker)
         return context;
     }
     struct saved_frame *leaf = &walker->saved[walker->leaf];
+    uint64_t removed = ledger->view.header->stacks.removed_contexts;
+    if (walker->removed_contexts != removed)
+        for (struct saved_frame *frame = leaf; frame != walker->saved; frame--)
+            frame->context = 0;
+    walker->removed_contexts = removed;
     struct saved_frame *frame = leaf;
     while (frame->context == 0)
         frame--;

@@ -48,6 +48,7 @@ struct walker {
     struct trace trace;
     struct trace reference; /* libunwind's, for the option unwinder=check */
     char *side_stack_top;
+    uint64_t removed_contexts; /* the ledger's count of them, when the saved contexts were right */
 };
 
 /* The bytes that walker_init takes from the arena. */
@@ -64,5 +65,9 @@ void walker_reset(struct walker *walker);
 /* Takes the stack that starts with these registers, and returns its hash. */
 uint64_t walker_walk(struct walker *walker, uintptr_t pc, uintptr_t sp, uintptr_t fp);
 
-/* The context of the stack last taken, or 0 if the ledger has no room for it. */
+/* Takes the frames of the last stack, if that came from the cache. This may take the unwinder's
+ * locks, so a caller of walker_context that holds a later lock must call it first. */
+void walker_finish_walk(struct walker *walker);
+
+/* The context of the stack last taken, or 0 if the ledger has no room for it. See contexts.h. */
 uint32_t walker_context(struct walker *walker);
