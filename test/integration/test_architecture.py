@@ -18,12 +18,12 @@ SRC = paths.ROOT / "src"
 LAYERS = {
     "common": "cpu base ledger protocol".split(),
     "library": "libc host unwind record link runtime time process api hooks".split(),
-    "command": """util proc allocator profile symbol unwind analyze scan resident history time
+    "command": """util proc allocator profile symbol unwind analyze fork scan resident history time
         snapshot control dumper recover source report http top cli""".split(),
 }
 
 HOOKS = """malloc calloc realloc free posix_memalign aligned_alloc memalign valloc pvalloc
-    brk sbrk mlockall __gmon_start__
+    brk sbrk daemon mlockall __gmon_start__
     __lsan_ignore_object __lsan_disable __lsan_enable __lsan_register_root_region
     __lsan_unregister_root_region __lsan_do_leak_check __lsan_do_recoverable_leak_check
     free_sized free_aligned_sized _exit _Exit _Fork execl execle execlp execv execve execveat execvp

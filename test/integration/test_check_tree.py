@@ -130,11 +130,11 @@ def test_a_program_that_could_not_be_started_is_not_missed(starter):
     verdict("--", starter, "posix_spawn", "/absent", "execlp", "absent", status=0)
 
 
-def test_a_forked_process_passes_only_if_its_worst_case_does(starter):
+def test_an_inherited_block_that_is_freed_hides_no_leak(starter):
     verdict("--", starter, "fork", "hold", 77, "attach", status=0)
     command = [starter, "fork", "attach", "release"]
-    [problem] = verdict("--max-leak=39999", "--", *command, status=1)["problems"]
-    assert "may hide a leak of up to 40000 B" in problem
+    result = verdict("--max-leak=39999", "--", *command, status=1)
+    assert (result["problems"], result["limits"]["leak"]["value"]) == ([], 40000)
     verdict("--max-leak=40000", "--", *command, status=0)
 
 

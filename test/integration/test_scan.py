@@ -146,9 +146,9 @@ def test_a_host_whose_main_thread_has_ended_can_be_scanned(profiler, build):
 def test_a_forked_child_keeps_what_inherited_blocks_hold(profiler, build):
     child = profiler.run(build("programs/scan_shapes.c"), "fork", scan=1).output.strip()
     profile = profiler.read(child)
-    assert profile.total(reach="reachable", held_by="[inherited]") == 4 * 168
+    assert profile.total(reach="reachable") == 4 * 168
     assert profile.total(reach="lost") == 10 * 24
-    assert "more may be lost" in profile.comment("scan_limit")
+    assert profile.comment("scan_limit") is None
 
 
 def test_threads_that_ended_and_the_loader_lose_nothing(profiler, build, preload):

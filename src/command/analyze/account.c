@@ -107,6 +107,8 @@ const char *account_read(struct account *account, const struct profile *profile)
     if (sampled)
         add_error(account, profile);
     double now = (double)profile_total(profile, profile_find_type(profile, "inuse_space"));
+    if (of[FIGURE_UNRECORDED] < 0)
+        now += (double)profile_total(profile, profile_find_type(profile, "inherited_space"));
     if (of[FIGURE_AGE] >= 0 &&
         fabs(now - (double)(of[FIGURE_LIVE] + of[FIGURE_UNTOUCHED])) > (double)account->rss / 10)
         *VECTOR_ADD(&account->notes) = "The live heap has changed much since this was measured. "

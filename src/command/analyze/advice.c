@@ -84,8 +84,8 @@ advice_list advice_for(const struct account *account)
                     "blocks; report --by bytes shows the sizes.");
     advise_on_free(&adviser);
     advise_on(&adviser, FIGURE_UNRECORDED, "heap that cannot be split",
-              "For that, record from the start with no pause and no lost records. A forked child "
-              "does not know the blocks that it inherited, so keep a daemon in the foreground.");
+              "For that, record from the start with no pause and no lost records. In a forked "
+              "child, report --type inherited_space shows the blocks from before the fork.");
     advise_on(
         &adviser, FIGURE_MAPPINGS, "in the program's own mappings",
         text_starts_with(account->program, "python")

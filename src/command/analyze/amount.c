@@ -55,6 +55,10 @@ struct amount_type amount_type_make(const struct profile *profile, int index)
         family = "inuse";
     if (strcmp(name, "exit_space") == 0 || strcmp(name, "exit_objects") == 0)
         family = "exit";
+    if (text_starts_with(name, "inherited_"))
+        family = "inherited";
+    if (text_starts_with(name, "exit_inherited_"))
+        family = "exit_inherited";
     struct amount_type type = {
         .profile = profile,
         .index = index,

@@ -44,8 +44,8 @@ static void check_completeness(struct gate *gate, const char *process,
         return;
     else if (trigger == TRIGGER_ENDED && !facts_has(profile, FACT_EXECUTED))
         gate_add_problem(gate,
-                         "%s was killed or ended without exit, as in daemon(), so it could not be "
-                         "scanned; --only leaves such a program out",
+                         "%s was killed or ended without exit, so it could not be scanned;"
+                         " --only leaves such a program out",
                          process);
     else if (!facts_support(profile, CLAIM_LEAKS))
         gate_add_problem(gate, "%s was not scanned: %s", process,
@@ -83,6 +83,25 @@ static void mark_suppressed(struct gate *gate, struct profile *profile, bool *su
             suppressed[i] |=
                 map_find(&holders, profile_text(profile, leaks_label(profile, i, "held_by"))) ==
                 ALL_SUPPRESSED;
+}
+
+/* Counts inherited blocks like the process's own, and no block that a relative has counted. */
+static void count_each_block_once(struct profile *profile)
+{
+    static const char *const pairs[][2] = {{"inuse_objects", "inherited_objects"},
+                                           {"inuse_space", "inherited_space"}};
+    for (size_t pair = 0; pair < COUNT_OF(pairs); pair++) {
+        int own = profile_find_type(profile, pairs[pair][0]);
+        int inherited = profile_find_type(profile, pairs[pair][1]);
+        for (size_t i = 0; own >= 0 && i < profile->samples.count; i++) {
+            int64_t *values = profile_values(profile, i);
+            if (inherited >= 0) {
+                values[own] = profile_sum(values[own], values[inherited]);
+                values[inherited] = 0;
+            }
+            values[own] = leaks_is_repeat(profile, i) ? 0 : values[own];
+        }
+    }
 }
 
 static void add_leaks(struct gate *gate, const char *path, const struct profile *profile)
@@ -150,12 +169,13 @@ void gate_add_profile(void *argument, const char *path, struct profile *profile)
     *VECTOR_ADD(&gate->processes) = lifetimes_read(profile);
     gate->limits[GATE_ALLOCS].value += total_of(profile, GATE_ALLOCS);
     gate->executed += facts_has(profile, FACT_EXECUTED);
+    keep_if_largest(gate, GATE_PEAK, profile);
+    keep_if_largest(gate, GATE_ALLOCS, profile);
     if (gate->limits[GATE_LEAK].is_set) {
+        count_each_block_once(profile);
         add_doubts(gate, process, profile);
         add_leaks(gate, path, profile);
     }
-    keep_if_largest(gate, GATE_PEAK, profile);
-    keep_if_largest(gate, GATE_ALLOCS, profile);
 }
 
 bool gate_is_exceeded(const struct gate_limit *limit)

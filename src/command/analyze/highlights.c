@@ -30,6 +30,12 @@ void highlights_add(void *argument, const char *path, struct profile *profile)
     struct highlights *highlights = argument;
     highlights->processes++;
     highlights->allocations += profile_total(profile, profile_find_type(profile, "alloc_objects"));
+    int64_t inherited = profile_total(profile, profile_find_type(profile, "inherited_space"));
+    if (inherited > highlights->inherited) {
+        free(highlights->heir_path);
+        highlights->heir_path = memory_copy_string(path);
+        highlights->inherited = inherited;
+    }
     struct highlight candidate = {*profile, memory_copy_string(path), 0};
     int type = profile_find_type(profile, highlights_main_type(profile));
     keep_higher(&highlights->largest, &candidate, (double)profile_total(profile, type));

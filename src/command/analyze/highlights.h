@@ -13,6 +13,8 @@ struct highlight {
 struct highlights {
     struct highlight largest; /* by the total of its main type */
     struct highlight fastest; /* of the others, by its growth */
+    char *heir_path; /* of the forked process that kept most of what it inherited, or NULL */
+    int64_t inherited;
     size_t processes;
     int64_t allocations;
 };

@@ -23,6 +23,11 @@ bool leaks_is_lost(const struct profile *profile, size_t sample)
     return strcmp(reach, "lost") == 0 || strcmp(reach, "indirect") == 0;
 }
 
+bool leaks_is_repeat(const struct profile *profile, size_t sample)
+{
+    return label_text(profile, sample, LEAKS_REPEAT_LABEL) != 0;
+}
+
 static void add_finding(struct finding *sum, const struct finding *more)
 {
     sum->gain = profile_sum(sum->gain, more->gain);
@@ -186,6 +191,28 @@ static void add_growing_blocks(const struct query *query, const bool *maps,
     }
 }
 
+/* In a merge, those that are held are left out, as each would count once for each process. */
+static void add_inherited(struct leaks_builder *lost, struct leaks_builder *held,
+                          const struct query *query, const char *space_type,
+                          const char *objects_type)
+{
+    const struct profile *profile = query->profile;
+    int space = profile_find_type(profile, space_type);
+    int objects = profile_find_type(profile, objects_type);
+    bool is_merge = facts_has(profile, FACT_PROCESSES);
+    for (size_t i = 0; space >= 0 && objects >= 0 && i < profile->samples.count; i++) {
+        const int64_t *values = profile_values(profile, i);
+        struct callers_part part = {profile->samples.at[i].stack, values[space], values[objects]};
+        bool is_lost = leaks_is_lost(profile, i);
+        if (part.blocks == 0 || label_text(profile, i, "reach") == 0 ||
+            (is_merge && (!is_lost || leaks_is_repeat(profile, i))))
+            continue;
+        add_blocks(is_lost ? lost : held, query, part,
+                   is_lost ? 0 : label_text(profile, i, "held_by"),
+                   strcmp(leaks_label(profile, i, "reach"), "indirect") == 0);
+    }
+}
+
 static void read_labels(struct leaks *leaks, const struct query *query, const bool *maps, int space,
                         int objects)
 {
@@ -221,9 +248,14 @@ static void read_labels(struct leaks *leaks, const struct query *query, const bo
         if (label_text(profile, i, "reach") == 0)
             continue;
         leaks->is_scanned = true;
+        if (leaks_is_repeat(profile, i) && facts_has(profile, FACT_PROCESSES))
+            continue;
         add_blocks(is_lost ? &lost : &held, query, part, is_lost ? 0 : holder,
                    strcmp(leaks_label(profile, i, "reach"), "indirect") == 0);
     }
+    add_inherited(&lost, &held, query, "inherited_space", "inherited_objects");
+    add_inherited(&lost, &held, query, "exit_inherited_space", "exit_inherited_objects");
+    leaks->is_scanned |= lost.list.count > 0;
     leaks->lost = finish(&lost);
     leaks->held = finish(&held);
     leaks->unjudged = finish(&unjudged);

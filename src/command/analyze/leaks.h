@@ -4,11 +4,14 @@
 
 #include "command/analyze/callers.h"
 
-/* A site whose live bytes grow, or grew and then stopped. */
 /* The `held_by` label of blocks that may be lost, as only memory that may be free points to them.
  */
 #define LEAKS_DOUBTFUL_HOLDER "[inherited or free]"
 
+/* The label of lost blocks that the scan of a parent, child or sibling has reported before. */
+#define LEAKS_REPEAT_LABEL "lost_before"
+
+/* A site whose live bytes grow, or grew and then stopped. */
 struct leaks_growth {
     struct site site;
     struct finding finding; /* summed over the site's stacks; the fastest gives stack and times */
@@ -52,3 +55,4 @@ const char *leaks_label(const struct profile *profile, size_t sample, const char
 
 /* Whether the sample's blocks are lost, directly or not. */
 bool leaks_is_lost(const struct profile *profile, size_t sample);
+bool leaks_is_repeat(const struct profile *profile, size_t sample);

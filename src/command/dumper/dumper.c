@@ -6,6 +6,7 @@
 #include "command/dumper/liveness.h"
 #include "command/dumper/profile_folder.h"
 #include "command/dumper/scheduler.h"
+#include "command/fork/family.h"
 #include "command/symbol/symbols.h"
 #include "command/util/file.h"
 #include "command/util/terminal.h"
@@ -21,6 +22,7 @@
 #include <unistd.h>
 
 #define EXEC_WAIT (100 * MILLISECOND) /* for the program that the last host has executed */
+#define CHILD_WAIT (10 * MILLISECOND) /* at a time, for a child that the last host has forked */
 #define ACCEPT_PAUSE (10 * MILLISECOND)
 #define MAX_SILENCE (5 * SECOND)
 
@@ -162,6 +164,7 @@ static uint64_t run_timers(uint64_t now)
     if (now >= second_due) {
         second_due = now + SECOND;
         http_child_supervise();
+        family_tend();
     }
     return second_due;
 }
@@ -220,6 +223,7 @@ static void run_until_no_host_is_left(int listener)
         due = accept_due != 0 && listener >= 0 ? MIN(due, accept_due) : due;
         if (scheduler_host_count() + silent.count == 0) {
             end_due = scheduler_take_last_executed() ? now + EXEC_WAIT : end_due;
+            end_due = now >= end_due && family_tend() ? now + CHILD_WAIT : end_due;
             due = MIN(due, end_due);
             /* A host that connects from now on is refused, and starts another dumper. Those that
              * are already in the backlog must still be served. */

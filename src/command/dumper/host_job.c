@@ -223,6 +223,7 @@ struct host *host_job_create(struct tree_config *config, struct reader reader, p
     host->interval_due = now + host->interval;
     if (!pid_is_ours || clock_getcpuclockid(pid, &host->activity.clock) != 0)
         host->activity.clock = CLOCK_MONOTONIC;
+    host->session.member = family_join(&host->reader);
     liveness_begin(header);
     host_table_add(&host->session.entry, header, pid);
     http_child_add_host(config);

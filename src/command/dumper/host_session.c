@@ -232,8 +232,9 @@ void host_session_end(struct host_session *host, uint32_t state)
 {
     /* Freeing the profiles is slow, so it comes after the host has been released. */
     AUTO(profile_set_free) struct profile_set set = {0};
-    if (dump_final(host, state, &set) && host->ledger_path != NULL)
-        ledger_file_remove(host->model.reader->fd, host->ledger_path);
+    const char *spent_file = dump_final(host, state, &set) ? host->ledger_path : NULL;
+    if (!family_leave(host->member, spent_file) && spent_file != NULL)
+        ledger_file_remove(host->model.reader->fd, spent_file);
     liveness_end(host->header);
 }
 

@@ -6,12 +6,14 @@
 #include "command/dumper/near_limit.h"
 #include "command/dumper/profile_files.h"
 #include "command/dumper/tree_config.h"
+#include "command/fork/family.h"
 #include "command/snapshot/host_model.h"
 
 struct host_session {
     struct tree_config *config;
     struct ledger_header *header;
     char *ledger_path; /* NULL unless the ledger is a file */
+    struct family_member *member;
     struct host_model model;
     struct profile_files files;
     struct near_limit near_limit;
@@ -22,7 +24,7 @@ struct host_session {
     bool checked_for_hidden_heap;
 };
 
-/* For the first job. The first three fields and the table's entry are set already. */
+/* For the first job. The first four fields and the table's entry are set already. */
 void host_session_begin(struct host_session *host, struct reader *reader);
 
 /* For the start of every job, so also soon after the host has rung. */

@@ -17,6 +17,9 @@ static const struct total_metric {
 } TOTALS[] = {
     {"inuse_space", "live_bytes", "Requested bytes that are live.", true},
     {"inuse_objects", "live_blocks", "Blocks that are live.", true},
+    {"inherited_space", "inherited_bytes",
+     "Bytes from before a fork that are not freed. Forked processes share them, so do not sum.",
+     true},
     {"peak_space", "peak_bytes", "Live bytes when the heap was largest.", false},
     {"alloc_space", "allocated_bytes_total", "Bytes allocated so far.", false},
     {"alloc_objects", "allocations_total", "Blocks allocated so far.", false},
@@ -142,15 +145,18 @@ static void put_facts(FILE *output, const struct profile *profile)
                    profile->time / (int64_t)SECOND);
 }
 
-static void put_sites(struct report *report)
+static void put_sites(const struct report *report, int type, const char *name, const char *help)
 {
     FILE *output = report->output;
-    AUTO_FREE ranking sites = ranking_sites(&report->query);
-    put_heading(output, "site_live_bytes", "Live bytes of the largest sites.");
+    struct query query = report->query;
+    query.type = amount_type_make(query.profile, type);
+    AUTO_FREE ranking sites = ranking_sites(&query);
+    amount_type_free(&query.type);
+    put_heading(output, name, help);
     for (size_t i = 0; i < MIN(sites.count, (size_t)MAX_SITES); i++) {
         const struct ranking_entry *entry = &sites.at[i];
-        put_label(output, "heapledger_site_live_bytes{function",
-                  report_string(report, entry->site.function));
+        fprintf(output, "heapledger_%s", name);
+        put_label(output, "{function", report_string(report, entry->site.function));
         put_label(output, ",file", report_string(report, entry->site.file));
         fprintf(output, ",line=\"%" PRIu32 "\"} %" PRId64 "\n", entry->site.line,
                 entry->amount.value);
@@ -161,8 +167,14 @@ int metrics_write(struct report *report)
 {
     put_totals(report->output, report->query.profile);
     put_facts(report->output, report->query.profile);
-    if (strcmp(report->query.type.name, "inuse_space") == 0 &&
-        !facts_has_ended(report->query.profile))
-        put_sites(report);
+    if (strcmp(report->query.type.name, "inuse_space") != 0 ||
+        facts_has_ended(report->query.profile))
+        return 0;
+    put_sites(report, report->query.type.index, "site_live_bytes",
+              "Live bytes of the largest sites.");
+    int inherited = profile_find_type(report->query.profile, "inherited_space");
+    if (inherited >= 0)
+        put_sites(report, inherited, "site_inherited_bytes",
+                  "Inherited bytes of the largest sites, once for each process that shares them.");
     return 0;
 }

@@ -175,18 +175,23 @@ void facts_add_trigger(struct profile *profile, enum trigger trigger)
     facts_add(profile, FACT_TRIGGER, "%s", TRIGGER_NAMES[trigger]);
 }
 
-void facts_add_parent(struct profile *profile, uint32_t parent, bool is_forked, int64_t inherited)
+void facts_add_parent(struct profile *profile, uint32_t parent, bool is_forked)
 {
     add(profile, FACT_PARENT, !is_forked, memory_format("%" PRIu32, parent));
-    if (is_forked && inherited >= 0)
-        add(profile, FACT_INHERITED, false,
-            memory_format("%" PRId64
-                          " bytes were live at the fork; they are in the profile of %" PRIu32,
-                          inherited, parent));
-    else if (is_forked)
-        add(profile, FACT_INHERITED, false,
-            memory_format("unknown; what was live at the fork is in the profile of %" PRIu32,
-                          parent));
+}
+
+void facts_add_inherited(struct profile *profile, int64_t bytes, const char *gap)
+{
+    if (gap == NULL) {
+        add(profile, FACT_INHERITED, true,
+            memory_format("%" PRId64 " bytes of the parent's own were live at the fork",
+                          MAX(bytes, 0)));
+        return;
+    }
+    bool has_part = profile_find_type(profile, "inherited_space") >= 0;
+    add(profile, FACT_INHERITED, false,
+        memory_format("unknown%s, as %s", has_part ? " in part" : "", gap));
+    facts_add_unmeasured(profile, "inherited_space", gap);
 }
 
 void facts_add_cgroup(struct profile *profile, uint64_t used, uint64_t limit)
@@ -259,9 +264,12 @@ bool facts_resident(const struct profile *profile, struct figures *figures)
 void facts_add_processes(struct profile *profile, size_t count)
 {
     bool has_peak = profile_find_type(profile, "peak_space") >= 0;
+    bool has_inherited = profile_find_type(profile, "inherited_space") >= 0;
     add(profile, FACT_PROCESSES, false,
-        memory_format("%zu, merged%s", count,
-                      has_peak ? "; their peaks are added, which gives an upper bound" : ""));
+        memory_format("%zu, merged%s%s", count,
+                      has_peak ? "; their peaks are added, which gives an upper bound" : "",
+                      has_inherited ? "; an inherited block counts once for each that has it"
+                                    : ""));
 }
 
 void facts_copy(struct profile *into, const struct fact *fact, const char *prefix)

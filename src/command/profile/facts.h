@@ -19,7 +19,7 @@ enum fact_kind {
     FACT_NAME,
     FACT_PID,       /* number */
     FACT_PARENT,    /* facts_add_parent */
-    FACT_INHERITED, /* facts_add_parent */
+    FACT_INHERITED, /* facts_add_inherited */
     FACT_TREE,      /* an id that a program shares with all that it starts */
     FACT_TRIGGER,   /* facts_add_trigger */
     FACT_EXECUTED,  /* it ended by executing another program */
@@ -127,8 +127,11 @@ void facts_add_flag(struct profile *profile, enum fact_kind kind);
 void facts_add_number(struct profile *profile, enum fact_kind kind, uint64_t number);
 void facts_add_trigger(struct profile *profile, enum trigger trigger);
 
-/* `inherited` is the bytes that were live at the fork, or negative if that is unknown. */
-void facts_add_parent(struct profile *profile, uint32_t parent, bool is_forked, int64_t inherited);
+void facts_add_parent(struct profile *profile, uint32_t parent, bool is_forked);
+
+/* `bytes` were live in the parent at the fork. `gap` is why inherited blocks are missing from the
+ * profile, or NULL. Call it once the profile has its sample types. */
+void facts_add_inherited(struct profile *profile, int64_t bytes, const char *gap);
 
 /* Call it after facts_add_trigger, as it is shown only for TRIGGER_NEAR_LIMIT. */
 void facts_add_cgroup(struct profile *profile, uint64_t used, uint64_t limit);

@@ -27,6 +27,8 @@ static const struct live_type {
     {"inuse_space", "exit_space"},
     {"mapped_space", "exit_mapped_space"},
     {"pinned_space", "exit_pinned_space"},
+    {"inherited_objects", "exit_inherited_objects"},
+    {"inherited_space", "exit_inherited_space"},
 };
 
 const char *merge_exit_type(const char *name)
@@ -37,15 +39,16 @@ const char *merge_exit_type(const char *name)
     return NULL;
 }
 
-/* A process with no pools, roots or calls lacks these types, as does one that is running. They
- * then count as all zeros. */
+/* A process with no pools, roots or calls lacks these types, as does one that is running or was
+ * not forked. They then count as all zeros. */
 static bool is_optional(const char *type)
 {
     for (size_t i = 0; i < COUNT_OF(LIVE_TYPES); i++)
         if (strcmp(type, LIVE_TYPES[i].at_exit) == 0)
             return true;
-    static const char *const names[] = {"pool_objects", "pool_space", "root_entries", "calls",
-                                        NULL};
+    static const char *const names[] = {
+        "pool_objects",    "pool_space", "root_entries", "calls", "inherited_objects",
+        "inherited_space", NULL};
     return values_choice(type, names, &(uint64_t){0});
 }
 

@@ -252,7 +252,8 @@ static char *check_chains(struct audit *audit)
         if (!(address & CELL_KIND) && (*map_slot(&addresses, address & CELL_ADDRESS))++ != 0)
             damage = unless_tolerated(audit, index, "has the address of another live block");
         else if (next != 0 && (!is_chained(cell_at(audit, next)) ||
-                               ((LOAD(&cell_at(audit, next)->address) ^ address) & CELL_KIND)))
+                               (cell_kind(LOAD(&cell_at(audit, next)->address)) == CELL_POOL) !=
+                                   (cell_kind(address) == CELL_POOL)))
             damage = unless_tolerated(audit, index,
                                       "has a chain that leads to no live block of its kind");
         else if (next != 0 && predecessors[next]++ != 0)

@@ -1,4 +1,5 @@
 #include "command/recover/recovery.h"
+#include "command/fork/ancestor_files.h"
 
 #include "command/dumper/ledger_file.h"
 #include "command/dumper/left_ledgers.h"
@@ -61,7 +62,8 @@ static char *make_profile(struct host_model *model, const char *damage, struct p
 }
 
 /* Returns a message for the user, or NULL. `missing` is the result of missing_module. */
-static char *remove_or_rename(const char *path, int fd, const char *damage, const char *missing)
+static char *remove_or_rename(const struct host_model *model, const char *path, int fd,
+                              const char *damage, const char *missing)
 {
     if (damage != NULL) {
         AUTO_FREE char *kept = memory_format("%s" DAMAGED_EXTENSION, path);
@@ -71,7 +73,12 @@ static char *remove_or_rename(const char *path, int fd, const char *damage, cons
             "the profile is partial, as the ledger is damaged: %s; it is kept as %s", damage,
             renamed ? kept : path);
     }
-    int error = ledger_file_remove(fd, path);
+    const struct ledger_header *header = model->reader->view.header;
+    int error =
+        header->lineage.has_forked && ancestor_files_has_child(model->ledger_folder, header->key)
+            ? ancestor_files_keep(path, header->key)
+            : ledger_file_remove(fd, path);
+    ancestor_files_prune(model->ledger_folder, header->lineage.parent_key);
     if (error < 0)
         return memory_format("cannot remove %s: %s", path, os_error_text(error));
     return missing == NULL ? NULL
@@ -95,7 +102,9 @@ static struct recovery recover(struct dead_ledger *ledger, int fd, const char *p
     AUTO(host_model_free) struct host_model model;
     AUTO(profile_files_free) struct profile_files files;
     AUTO(profile_free) struct profile profile;
+    AUTO_FREE char *ledger_folder = ancestor_files_folder(path);
     host_model_init(&model, reader, pid, false);
+    model.ledger_folder = ledger_folder;
     profile_files_init(&files, folder, reader, pid, true);
     files.repeat = LOAD(&header->repeat) % MAX_REPEAT;
     AUTO_FREE char *error = make_profile(&model, damage, &profile);
@@ -106,7 +115,8 @@ static struct recovery recover(struct dead_ledger *ledger, int fd, const char *p
                                     TRIGGER_RECOVERED);
     if (error != NULL)
         return failure(path, error);
-    char *message = remove_or_rename(path, fd, damage, missing_module(&model.code, &profile));
+    char *message =
+        remove_or_rename(&model, path, fd, damage, missing_module(&model.code, &profile));
     return (struct recovery){.profile = memory_copy_string(files.latest), .message = message};
 }
 

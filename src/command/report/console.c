@@ -57,6 +57,19 @@ static bool print_peak(const struct report *report)
                        " summed over the processes\n");
 }
 
+static void print_inherited(const struct report *report)
+{
+    const struct profile *profile = report->query.profile;
+    int64_t blocks = profile_total(profile, profile_find_type(profile, "inherited_objects"));
+    if (blocks == 0 && profile_total(profile, profile_find_type(profile, "inherited_space")) == 0)
+        return;
+    print_total(report, "  inherited     ", "inherited_space", "");
+    print_total(report, " in ", "inherited_objects", blocks == 1 ? " block" : " blocks");
+    fputs(facts_has(profile, FACT_PROCESSES) ? ", summed over the processes that share them\n"
+                                             : " more, from before the fork\n",
+          report->output);
+}
+
 static void print_totals(const struct report *report, bool at_exit)
 {
     const struct profile *profile = report->query.profile;
@@ -66,6 +79,7 @@ static void print_totals(const struct report *report, bool at_exit)
         print_total(report, " in ", "inuse_objects", is_one ? " block" : " blocks");
         any = fputc('\n', report->output);
     }
+    print_inherited(report);
     print_total(report, "  held at exit  ", "exit_space",
                 ", summed over the processes that have ended\n");
     if (print_total(report, "  allocations   ", "alloc_objects", "")) {
@@ -219,4 +233,15 @@ void console_sites_by(FILE *output, struct profile *profile, const char *type, s
     AUTO(report_free) struct report report = report_open(profile, MAX(index, 0), NULL, output);
     report.top = top;
     console_sites(&report, heading);
+}
+
+void console_inherited_sites(const struct report *report)
+{
+    int type = profile_find_type(report->query.profile, "inherited_space");
+    if (profile_total(report->query.profile, type) == 0)
+        return;
+    struct report inherited = *report;
+    inherited.query.type = amount_type_make(report->query.profile, type);
+    console_sites(&inherited, "Top sites by inherited_space, from before the fork");
+    amount_type_free(&inherited.query.type);
 }

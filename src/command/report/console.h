@@ -47,5 +47,8 @@ void console_sites(const struct report *report, const char *heading);
 void console_sites_by(FILE *output, struct profile *profile, const char *type, size_t top,
                       const char *heading);
 
+/* The sites of what a forked process has inherited, if there is any. */
+void console_inherited_sites(const struct report *report);
+
 /* "(N more)", if `count` is more than `shown`. */
 void console_more(const struct report *report, int indent, size_t count, size_t shown);

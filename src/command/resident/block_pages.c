@@ -131,14 +131,28 @@ static void add_group(struct block_pages *blocks, uint32_t first, uint32_t end)
         *VECTOR_ADD(&blocks->groups) = (struct cell_group){first, end, span};
 }
 
+static void add_inherited(void *blocks, const struct live_block *block)
+{
+    add_block(blocks, &(struct cell_copy){.address = block->address, .size = block->size});
+}
+
 void block_pages_count(struct block_pages *blocks, const struct reader *reader,
-                       const struct areas *areas, enum allocator_kind allocator)
+                       const struct areas *areas, enum allocator_kind allocator,
+                       const struct inheritance *inheritance)
 {
     *blocks = (struct block_pages){.reader = reader, .areas = areas, .allocator = allocator};
     uint32_t count = reader->counts[LEDGER_CELLS];
     for (uint32_t first = 0; first < count;
          first = reader_next_cell(reader, first + GROUP_CELLS - 1))
         add_group(blocks, first, MIN(first + GROUP_CELLS, count));
+    if (inheritance != NULL) {
+        inheritance_visit(inheritance, add_inherited, blocks);
+        inheritance_add_mappings(inheritance, &blocks->mappings);
+        VECTOR_FOR_EACH (mapping, &blocks->mappings) {
+            mapping->start = ROUND_UP(mapping->start, OS_PAGE);
+            mapping->end = MAX(mapping->end - mapping->end % OS_PAGE, mapping->start);
+        }
+    }
     ranges_merge(&blocks->mappings);
     ranges_merge(&blocks->large_blocks);
 }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "command/allocator/allocator.h"
+#include "command/fork/inheritance.h"
 #include "command/resident/areas.h"
 #include "command/util/map.h"
 
@@ -42,8 +43,10 @@ struct block_pages {
     struct page_use *latest;
 };
 
+/* `inheritance` may be NULL. */
 void block_pages_count(struct block_pages *blocks, const struct reader *reader,
-                       const struct areas *areas, enum allocator_kind allocator);
+                       const struct areas *areas, enum allocator_kind allocator,
+                       const struct inheritance *inheritance);
 void block_pages_free(struct block_pages *blocks);
 
 /* NULL for a page that holds no block. */

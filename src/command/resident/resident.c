@@ -19,7 +19,8 @@ enum { COSTLY_SHARE = 10 };
 /* Inherited blocks may be counted as free memory if they are at most 1/20 of it. */
 enum { INHERITED_SHARE = 20 };
 
-static const char *why_incomplete(const struct ledger_header *header, int64_t free_bytes)
+static const char *why_incomplete(const struct ledger_header *header, int64_t free_bytes,
+                                  bool has_inherited)
 {
     int64_t inherited = UNTRUSTED(header->statistics.inherited);
     if (LOAD(&header->warning) != 0)
@@ -32,8 +33,8 @@ static const char *why_incomplete(const struct ledger_header *header, int64_t fr
         return "blocks allocated while recording was paused are unknown";
     if (LOAD(&header->losses[LOSS_BLOCK]) != 0 || LOAD(&header->losses[LOSS_THREAD]) != 0)
         return "some blocks found no room in the ledger";
-    if (inherited < 0 || inherited > free_bytes / INHERITED_SHARE)
-        return "the blocks inherited at the fork are unknown";
+    if (!has_inherited && (inherited < 0 || inherited > free_bytes / INHERITED_SHARE))
+        return "the blocks inherited at the fork were not placed on their pages";
     return NULL;
 }
 
@@ -47,7 +48,7 @@ static void keep(struct resident *resident, struct block_pages *blocks, struct f
     const struct reader *reader = blocks->reader;
     const struct ledger_header *header = reader->view.header;
     int64_t *of = figures.of;
-    resident->why_incomplete = why_incomplete(header, of[FIGURE_FREE]);
+    resident->why_incomplete = why_incomplete(header, of[FIGURE_FREE], resident->has_inherited);
     if (resident->why_incomplete != NULL) {
         of[FIGURE_UNRECORDED] = of[FIGURE_FREE];
         of[FIGURE_FREE] = of[FIGURE_EMPTY_PAGES] = FIGURES_UNKNOWN;
@@ -69,7 +70,8 @@ static void keep(struct resident *resident, struct block_pages *blocks, struct f
 }
 
 /* Returns 0 or a negative error, which leaves the last measurement as it is. */
-static int measure(struct resident *resident, const struct reader *reader, pid_t pid)
+static int measure(struct resident *resident, const struct reader *reader, pid_t pid,
+                   const struct inheritance *inheritance)
 {
     uint64_t began = os_now(CLOCK_THREAD_CPUTIME_ID);
     struct areas areas = {0};
@@ -80,10 +82,12 @@ static int measure(struct resident *resident, const struct reader *reader, pid_t
     if (error == 0) {
         struct block_pages blocks;
         struct figures figures;
-        block_pages_count(&blocks, reader, &areas, allocator_of(reader));
+        block_pages_count(&blocks, reader, &areas, allocator_of(reader), inheritance);
         error = page_owners_count(&blocks, &pagemap, &figures);
-        if (error == 0)
+        if (error == 0) {
+            resident->has_inherited = inheritance != NULL;
             keep(resident, &blocks, figures);
+        }
         block_pages_free(&blocks);
     }
     file_close_stream(&pagemap.file);
@@ -112,11 +116,15 @@ static void add_notes(const struct resident *resident, const struct reader *read
     if (resident->why_incomplete != NULL)
         facts_add(profile, FACT_RESIDENT_NOTE, "Free memory cannot be told from blocks, as %s.",
                   resident->why_incomplete);
-    else if (header->forked)
+    else if (header->forked && !resident->has_inherited)
         facts_add(profile, FACT_RESIDENT_NOTE,
                   "Up to %lld bytes of what counts as free are blocks inherited at the fork.",
                   (long long)header->statistics.inherited);
-    if (header->forked)
+    if (resident->has_inherited)
+        facts_add(profile, FACT_RESIDENT_NOTE,
+                  "Blocks inherited at the fork count as live, and pages shared with the parent "
+                  "count in both.");
+    else if (header->forked)
         facts_add(profile, FACT_RESIDENT_NOTE,
                   "Mappings inherited at the fork count as "
                   "unexplained, and pages shared with the parent count in both.");
@@ -158,14 +166,28 @@ static void add_failure(struct profile *profile, int error)
     facts_add_unmeasured(profile, "pinned_space", reason);
 }
 
+/* A server may fork for each request, and an exit must not wait for a pass over a large heap. */
+static bool is_worth_placing(const struct inheritance *inheritance, bool is_exiting)
+{
+    enum { MAX_CELLS_AT_EXIT = 1 << 16 };
+    uint64_t cells = 0;
+    VECTOR_FOR_EACH (ancestor, &inheritance->ancestors)
+        cells += (*ancestor)->reader.counts[LEDGER_CELLS];
+    return inheritance_is_whole(inheritance) && cells != 0 &&
+           (!is_exiting || cells <= MAX_CELLS_AT_EXIT);
+}
+
 uint64_t *resident_measure(struct resident *resident, struct reader *reader, pid_t pid,
-                           struct profile *profile)
+                           const struct inheritance *inheritance, struct profile *profile)
 {
     const struct ledger_header *header = reader->view.header;
     uint64_t age = os_now(CLOCK_MONOTONIC) - resident->time;
-    bool reuse = resident->time != 0 && resident->cost >= COSTLY &&
-                 age < resident->cost * COSTLY_SHARE && LOAD(&header->state) != HOST_EXITING;
-    int error = pid == 0 ? -ESRCH : reuse ? -EAGAIN : measure(resident, reader, pid);
+    if (!is_worth_placing(inheritance, LOAD(&header->state) == HOST_EXITING))
+        inheritance = NULL;
+    bool reuse = resident->time != 0 && resident->has_inherited == (inheritance != NULL) &&
+                 resident->cost >= COSTLY && age < resident->cost * COSTLY_SHARE &&
+                 LOAD(&header->state) != HOST_EXITING;
+    int error = pid == 0 ? -ESRCH : reuse ? -EAGAIN : measure(resident, reader, pid, inheritance);
     if (resident->time == 0) {
         add_failure(profile, error);
         return NULL;
@@ -187,7 +209,7 @@ void resident_observe(struct resident *resident, struct reader *reader, pid_t pi
     if (resident->due == 0)
         resident->due = now + MIN_INTERVAL;
     if (now >= resident->due)
-        measure(resident, reader, pid);
+        measure(resident, reader, pid, NULL);
 }
 
 void resident_free(struct resident *resident)

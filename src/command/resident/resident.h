@@ -1,6 +1,7 @@
 /* Measures where a host's resident memory is. For the dumper's thread for that host. */
 #pragma once
 
+#include "command/fork/inheritance.h"
 #include "command/profile/profile.h"
 #include "command/profile/resident_figures.h"
 #include "common/ledger/reader.h"
@@ -14,16 +15,17 @@ struct resident {
     uint64_t *pinned;           /* by site, or NULL */
     uint32_t *stamps;           /* of the stacks that those sites had, as they may be recycled */
     uint32_t site_count;
-    uint32_t round; /* of the recording that `pinned` belongs to */
-    uint64_t time;  /* of the last success, on the monotonic clock; or 0 */
-    uint64_t cost;  /* in processor time */
-    uint64_t due;   /* when resident_observe next measures */
+    uint32_t round;     /* of the recording that `pinned` belongs to */
+    uint64_t time;      /* of the last success, on the monotonic clock; or 0 */
+    uint64_t cost;      /* in processor time */
+    uint64_t due;       /* when resident_observe next measures */
+    bool has_inherited; /* the figures take in the blocks from before a fork */
 };
 
 /* Call it during a snapshot; `pid` is 0 once the host is dead. Adds facts to the profile.
  * Returns the pinned bytes by site, which the caller frees; or NULL if they cannot be known. */
 uint64_t *resident_measure(struct resident *resident, struct reader *reader, pid_t pid,
-                           struct profile *profile);
+                           const struct inheritance *inheritance, struct profile *profile);
 
 /* Measures if one is due, so that a host that is killed has recent figures. Call it at each point
  * of the history, outside any snapshot. */

@@ -6,27 +6,21 @@
  * malloc whatever the allocator is. */
 #include "command/scan/root_search.h"
 
-#include "common/ledger/allocator_stats.h"
-
 #include <string.h>
 
 /* The allocator's mappings go to `heaps`. One of the program's in which a block starts has been
- * given to the allocator. Most of these cells have no site, so no snapshot shows them. */
+ * given to the allocator. */
 static void read_mappings(struct root_search *search, struct ranges *heaps, struct ranges *programs)
 {
-    const struct reader *reader = search->reader;
-    for (uint32_t index = 1; index < reader->counts[LEDGER_CELLS];
-         index = reader_next_cell(reader, index)) {
-        const struct ledger_cell *cell = ledger_record(&reader->view, LEDGER_CELLS, index);
-        uint64_t word = ACQUIRE(&cell->address);
-        if ((word & CELL_DEAD) || (word & CELL_KIND) >> CELL_KIND_SHIFT != CELL_MAPPING)
-            continue;
-        uint64_t start = word & CELL_ADDRESS;
-        uint64_t end = start + cell_size(word, LOAD(&cell->record));
-        if (word & CELL_ALLOCATORS)
-            ranges_add(heaps, start, end, 0);
-        else if (!graph_any_starts_in(&search->graph, start, end))
-            ranges_add(programs, start, end, 0);
+    AUTO_FREE struct ranges mappings = {0};
+    reader_visit_all(search->reader, inheritance_list_mapping, &mappings);
+    if (inheritance_is_whole(search->inheritance))
+        inheritance_add_mappings(search->inheritance, &mappings);
+    VECTOR_FOR_EACH (mapping, &mappings) {
+        if (mapping->value)
+            ranges_add(heaps, mapping->start, mapping->end, 0);
+        else if (!graph_any_starts_in(&search->graph, mapping->start, mapping->end))
+            ranges_add(programs, mapping->start, mapping->end, 0);
     }
 }
 
@@ -34,13 +28,13 @@ static void add_heaps_in(struct root_search *search, const struct maps_entry *re
                          struct ranges *heaps)
 {
     enum allocator_kind allocator = search->graph.allocator;
-    /* A forked process's ledger lacks the mappings that it inherited. Their pointers count whoever
+    /* If the mappings that a forked process inherited are not known, their pointers count whoever
      * owns them, so a guess by their flags only decides the holder's name. */
     bool whole = strcmp(region->path, "[heap]") == 0
                      ? !allocator_only_maps(allocator) ||
                            graph_any_starts_in(&search->graph, region->start, region->end)
-                     : search->reader->view.header->forked && allocator_only_maps(allocator) &&
-                           (region->flags & MAPS_NO_RESERVE);
+                     : !inheritance_is_whole(search->inheritance) &&
+                           allocator_only_maps(allocator) && (region->flags & MAPS_NO_RESERVE);
     if (whole)
         ranges_add(heaps, region->start, region->end, 0);
     else

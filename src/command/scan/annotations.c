@@ -13,6 +13,9 @@
 
 static bool is_flagged(const struct root_search *search, uint32_t block)
 {
+    const struct live_block *inherited = inherited_blocks_find(search, block);
+    if (inherited != NULL)
+        return inherited->flagged;
     const struct ledger_cell *cell =
         reader_record(search->reader, LEDGER_CELLS, graph_cell(&search->graph, block));
     return cell != NULL && (LOAD(&cell->address) & CELL_FLAGGED);
@@ -61,32 +64,33 @@ static uint32_t labels_of(const struct reader *reader, const struct ledger_site 
     return profile_labels(profile, &label, 1);
 }
 
-/* The sites' stacks, as far as they are needed. */
+/* The stacks of one ledger's sites, as far as they are needed. */
 struct site_stacks {
+    const struct host_code *code;
     struct profile profile;
     struct map by_context;
     struct map locations; /* by frame */
 };
 
-static uint32_t stack_of(const struct root_search *search, struct site_stacks *stacks,
-                         uint32_t context)
+static uint32_t stack_of(struct site_stacks *stacks, uint32_t context)
 {
     AUTO_FREE VECTOR(uint32_t) missing = {0};
     uint32_t stack = 0;
     for (const struct ledger_node *node;
-         (node = reader_record(search->reader, LEDGER_CONTEXTS, context)) != NULL &&
+         (node = reader_record(stacks->code->reader, LEDGER_CONTEXTS, context)) != NULL &&
          (stack = map_find(&stacks->by_context, context)) == 0;
-         context = reader_context_parent(search->reader, context))
+         context = reader_context_parent(stacks->code->reader, context))
         *VECTOR_ADD(&missing) = context;
     while (missing.count > 0) {
         context = missing.at[--missing.count];
-        const struct ledger_node *node = reader_record(search->reader, LEDGER_CONTEXTS, context);
+        const struct ledger_node *node =
+            reader_record(stacks->code->reader, LEDGER_CONTEXTS, context);
         uint32_t frame = ACQUIRE(&node->key);
-        if (host_code_module_of(search->code, frame, &(uint64_t){0}) == NULL)
+        if (host_code_module_of(stacks->code, frame, &(uint64_t){0}) == NULL)
             continue;
         uint32_t *location = map_slot(&stacks->locations, frame);
         if (*location == 0)
-            *location = host_code_add_location(search->code, &stacks->profile, frame);
+            *location = host_code_add_location(stacks->code, &stacks->profile, frame);
         *VECTOR_ADD(&stacks->profile.stacks) = (struct stack){stack, *location};
         stack = (uint32_t)stacks->profile.stacks.count - 1;
         *map_slot(&stacks->by_context, context) = stack;
@@ -96,33 +100,42 @@ static uint32_t stack_of(const struct root_search *search, struct site_stacks *s
 
 static bool is_suppressed(struct root_search *search, struct site_stacks *stacks, uint32_t index)
 {
-    const struct ledger_site *site = reader_record(search->reader, LEDGER_SITES, index);
+    const struct ledger_site *site = reader_record(stacks->code->reader, LEDGER_SITES, index);
     if (site == NULL)
         return false;
-    struct sample sample = {stack_of(search, stacks, ACQUIRE(&site->context)),
-                            labels_of(search->reader, site, &stacks->profile)};
+    struct sample sample = {stack_of(stacks, ACQUIRE(&site->context)),
+                            labels_of(stacks->code->reader, site, &stacks->profile)};
     return suppressions_match(&search->suppressions, &stacks->profile, sample);
 }
 
-void annotations_suppress(struct root_search *search)
+static void suppress_blocks_of(struct root_search *search, const struct host_code *code)
 {
     enum { SUPPRESSED = 1, NOT_SUPPRESSED };
-    if (search->suppressions.list.count == 0)
-        return;
     struct graph *graph = &search->graph;
-    struct site_stacks stacks = {0};
+    struct site_stacks stacks = {.code = code};
     profile_init(&stacks.profile);
-    host_code_add_mappings(search->code, &stacks.profile);
+    host_code_add_mappings(code, &stacks.profile);
     AUTO(map_free) struct map by_site = {0};
     for (uint32_t block = 0; block < graph->blocks.count; block++) {
-        uint32_t site = graph_site(graph, block);
-        uint32_t *state = map_slot(&by_site, site);
+        struct site_owner owner = inherited_blocks_owner(search, graph_site(graph, block));
+        if (owner.code != code)
+            continue;
+        uint32_t *state = map_slot(&by_site, owner.site);
         if (*state == 0)
-            *state = is_suppressed(search, &stacks, site) ? SUPPRESSED : NOT_SUPPRESSED;
+            *state = is_suppressed(search, &stacks, owner.site) ? SUPPRESSED : NOT_SUPPRESSED;
         if (*state == SUPPRESSED)
             graph_add_root(graph, block, HOLDER_IGNORED);
     }
     profile_free(&stacks.profile);
     map_free(&stacks.by_context);
     map_free(&stacks.locations);
+}
+
+void annotations_suppress(struct root_search *search)
+{
+    if (search->suppressions.list.count == 0)
+        return;
+    suppress_blocks_of(search, search->code);
+    VECTOR_FOR_EACH (ancestor, &search->inheritance->ancestors)
+        suppress_blocks_of(search, &(*ancestor)->code);
 }

@@ -132,16 +132,17 @@ enum block_age { AGE_YOUNGER, AGE_UNKNOWN, AGE_OLDER };
 static enum block_age age_of(const struct frame_judge *judge, uint32_t block)
 {
     const struct root_search *search = judge->search;
-    const struct ledger_site *site =
-        reader_record(search->reader, LEDGER_SITES, graph_site(&search->graph, block));
+    struct site_owner owner = inherited_blocks_owner(search, graph_site(&search->graph, block));
+    const struct reader *reader = owner.code->reader;
+    const struct ledger_site *site = reader_record(reader, LEDGER_SITES, owner.site);
     uint32_t context = site != NULL ? ACQUIRE(&site->context) : 0;
     uint64_t callee = 0;
     for (const struct ledger_node *node;
-         (node = reader_record(search->reader, LEDGER_CONTEXTS, context)) != NULL;
-         context = reader_context_parent(search->reader, context)) {
+         (node = reader_record(reader, LEDGER_CONTEXTS, context)) != NULL;
+         context = reader_context_parent(reader, context)) {
         uint64_t offset;
         const struct host_module *module =
-            host_code_module_of(search->code, ACQUIRE(&node->key), &offset);
+            host_code_module_of(owner.code, ACQUIRE(&node->key), &offset);
         if (module == NULL)
             continue;
         uint64_t call = module->record.bias + offset;

@@ -73,23 +73,34 @@ static struct identity identify(const struct host_memory *memory, const struct l
     return identity;
 }
 
-static void find_symbols(struct root_search *search, struct loaded_image *image)
+static bool find_among(const struct host_code *code, const struct identity *identity,
+                       struct loaded_image *image)
 {
-    image->searched = true;
-    image->kind = HOLDER_LIBRARY_GLOBAL;
-    struct identity identity = identify(search->memory, image);
-    VECTOR_FOR_EACH (module, &search->code->modules) {
+    VECTOR_FOR_EACH (module, &code->modules) {
         if (module->symbols == NULL ||
-            memcmp(module->record.build_id, identity.build_id, sizeof identity.build_id) != 0 ||
-            (identity.build_id_size == 0 &&
+            memcmp(module->record.build_id, identity->build_id, sizeof identity->build_id) != 0 ||
+            (identity->build_id_size == 0 &&
              (module->record.bias != image->bias ||
               strcmp(text_base_name(module->path), text_base_name(image->first->path)) != 0)))
             continue;
         image->symbols = module->symbols;
         if (LOAD(&module->record.kind) == MODULE_PROGRAM)
             image->kind = HOLDER_PROGRAM_GLOBAL;
-        return;
+        return true;
     }
+    return false;
+}
+
+static void find_symbols(struct root_search *search, struct loaded_image *image)
+{
+    image->searched = true;
+    image->kind = HOLDER_LIBRARY_GLOBAL;
+    struct identity identity = identify(search->memory, image);
+    if (find_among(search->code, &identity, image))
+        return;
+    VECTOR_FOR_EACH (ancestor, &search->inheritance->ancestors)
+        if (find_among(&(*ancestor)->code, &identity, image))
+            return;
     if (identity.build_id_size != 0)
         *VECTOR_ADD(&search->opened) = image->symbols = symbols_open_module(
             &identity, (struct module_source){image->first->path, search->code->pid,

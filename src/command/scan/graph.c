@@ -10,20 +10,28 @@ enum { INDEX_STEP = 64 };
 /* A program's addresses leave the bits above these free for a tag. */
 #define ADDRESS_MASK (((uint64_t)1 << 47) - 1)
 
-static void add_block(void *argument, const struct live_block *block)
+void graph_add_block(struct graph *graph, const struct live_block *block, uint32_t cell)
 {
-    struct graph *graph = argument;
     /* A pointer to its end keeps such a block alive: `new T[0]` returns the end of a block that
      * holds only the count. */
     bool held_by_its_end = block->size == 0 || block->size == sizeof(size_t);
     ranges_add(&graph->blocks, block->address, block->address + block->size + held_by_its_end,
-               map_pair(block->site, block->cell));
+               map_pair(block->site, cell));
+}
+
+static void add_block(void *graph, const struct live_block *block)
+{
+    graph_add_block(graph, block, block->cell);
 }
 
 void graph_init(struct graph *graph, struct reader *reader, struct host_memory *memory)
 {
     *graph = (struct graph){.memory = memory, .allocator = allocator_of(reader)};
     reader_visit_blocks(reader, CELL_HEAP, add_block, graph);
+}
+
+void graph_index(struct graph *graph)
+{
     ranges_sort(&graph->blocks);
     size_t count = graph->blocks.count;
     graph->lowest = count > 0 ? graph->blocks.at[0].start : 0;

@@ -17,10 +17,10 @@ enum holder_kind {
     HOLDER_LOADER,
     HOLDER_MAPPING,
     HOLDER_KERNEL,
-    HOLDER_INHERITED_BLOCK,
     HOLDER_IGNORED,
+    HOLDER_PARENT,         /* an inherited block that only the parent's scan can judge */
     HOLDER_DOUBTFUL_FRAME, /* a part of a stack frame that may never have been written */
-    HOLDER_INHERITED,      /* memory from before a fork, which may be free */
+    HOLDER_INHERITED,      /* memory from before a fork whose blocks are unknown; it may be free */
     HOLDER_LOST_BLOCK,     /* the only one that is not a root */
     HOLDER_KINDS,
 };
@@ -51,6 +51,10 @@ struct graph {
 
 /* Adds the snapshot's blocks, with no roots or edges yet. */
 void graph_init(struct graph *graph, struct reader *reader, struct host_memory *memory);
+void graph_add_block(struct graph *graph, const struct live_block *block, uint32_t cell);
+
+/* Call it after the last block is added, and before all of the following. */
+void graph_index(struct graph *graph);
 void graph_free(struct graph *graph);
 
 /* How many blocks start at or below the address. */

@@ -12,14 +12,17 @@
 
 static void add_entries(struct root_search *search, const char *thread, const char *descriptor)
 {
-    /* A forked process may share its epoll with the parent, whose addresses look like its own. */
-    enum holder_kind kind = search->reader->view.header->forked ? HOLDER_INHERITED : HOLDER_KERNEL;
     AUTO_FREE char *path = memory_format("%s/fdinfo/%s", thread, descriptor);
     AUTO_FCLOSE FILE *file = fopen(path, "re");
     for (char line[256]; file != NULL && fgets(line, sizeof line, file) != NULL;) {
         const char *field = strstr(line, DATA_FIELD);
         uint64_t data = field != NULL ? strtoull(field + strlen(DATA_FIELD), NULL, 16) : 0;
-        graph_add_root(&search->graph, graph_find_tagged(&search->graph, data), kind);
+        uint32_t block = graph_find_tagged(&search->graph, data);
+        /* A forked process may share its epoll with the parent, whose later blocks have addresses
+         * like its own. */
+        bool is_doubtful = block != GRAPH_NONE && search->reader->view.header->forked &&
+                           inherited_blocks_find(search, block) == NULL;
+        graph_add_root(&search->graph, block, is_doubtful ? HOLDER_INHERITED : HOLDER_KERNEL);
     }
 }
 

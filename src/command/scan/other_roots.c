@@ -1,5 +1,5 @@
 /* Finds the roots that belong to no module and no thread: the loader's blocks, the program's own
- * mappings, and blocks inherited at a fork. */
+ * mappings, and unknown blocks from before a fork. */
 #include "command/scan/root_search.h"
 
 #include "common/base/text.h"
@@ -39,14 +39,13 @@ static void add_unclaimed_memory(struct root_search *search)
 
 /* The bias of the module that the context's innermost frame is in, or 0. It goes on to the caller.
  */
-static uint64_t take_frame(const struct root_search *search, uint32_t *context)
+static uint64_t take_frame(const struct host_code *code, uint32_t *context)
 {
-    const struct ledger_node *node = reader_record(search->reader, LEDGER_CONTEXTS, *context);
+    const struct ledger_node *node = reader_record(code->reader, LEDGER_CONTEXTS, *context);
     if (node == NULL)
         return 0;
-    *context = reader_context_parent(search->reader, *context);
-    const struct host_module *module =
-        host_code_module_of(search->code, LOAD(&node->key), &(uint64_t){0});
+    *context = reader_context_parent(code->reader, *context);
+    const struct host_module *module = host_code_module_of(code, LOAD(&node->key), &(uint64_t){0});
     return module != NULL ? module->record.bias : 0;
 }
 
@@ -54,11 +53,12 @@ static uint64_t take_frame(const struct root_search *search, uint32_t *context)
  * tcmalloc loses one such block. */
 static bool is_site_in_loader(const struct root_search *search, uint32_t site_index)
 {
-    const struct ledger_site *site = reader_record(search->reader, LEDGER_SITES, site_index);
+    struct site_owner owner = inherited_blocks_owner(search, site_index);
+    const struct ledger_site *site = reader_record(owner.code->reader, LEDGER_SITES, owner.site);
     uint32_t context = site != NULL ? LOAD(&site->context) : 0;
-    uint64_t bias = take_frame(search, &context);
+    uint64_t bias = take_frame(owner.code, &context);
     while (bias != 0 && bias == search->allocator_bias)
-        bias = take_frame(search, &context);
+        bias = take_frame(owner.code, &context);
     return bias != 0 && bias == search->loader_bias;
 }
 
@@ -67,13 +67,16 @@ static bool is_site_in_loader(const struct root_search *search, uint32_t site_in
  * descriptors of threads that have ended. */
 static void add_loader_blocks(struct root_search *search)
 {
-    size_t site_count = MAX(search->reader->counts[LEDGER_SITES], SITE_UNKNOWN + 1U);
+    size_t site_count = search->inheritance->site_count;
     AUTO_FREE bool *by_loader = NEW(bool, site_count);
-    for (uint32_t site = 1; site < site_count; site++)
-        by_loader[site] = is_site_in_loader(search, site);
-    for (uint32_t block = 0; block < search->graph.blocks.count; block++)
-        if (by_loader[graph_site(&search->graph, block)])
+    AUTO_FREE bool *is_known = NEW(bool, site_count);
+    for (uint32_t block = 0; block < search->graph.blocks.count; block++) {
+        uint32_t site = graph_site(&search->graph, block);
+        by_loader[site] = is_known[site] ? by_loader[site] : is_site_in_loader(search, site);
+        is_known[site] = true;
+        if (by_loader[site])
             graph_add_root(&search->graph, block, HOLDER_LOADER);
+    }
 }
 
 void other_roots_find(struct root_search *search)
@@ -88,9 +91,9 @@ void other_roots_find(struct root_search *search)
         ranges_add(&search->claimed, heap->start, heap->end, 0);
     ranges_merge(&search->claimed);
     add_unclaimed_memory(search);
-    /* The blocks from before a fork are not in this ledger, so any heap may be one of them. */
+    /* If the blocks from before a fork are not known, any heap may be one of them. */
     size_t next = 0;
-    if (search->reader->view.header->forked)
+    if (!inheritance_is_whole(search->inheritance))
         VECTOR_FOR_EACH (heap, &search->heaps)
             add_roots_in_gaps(&search->graph, *heap, &search->graph.blocks, &next,
                               HOLDER_INHERITED);

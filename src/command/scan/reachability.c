@@ -105,8 +105,8 @@ static char *name_of(const struct holder *holder)
         [HOLDER_LOADER] = "[loader]",
         [HOLDER_MAPPING] = "[mapping]",
         [HOLDER_KERNEL] = "[kernel]",
-        [HOLDER_INHERITED_BLOCK] = "[inherited]",
         [HOLDER_IGNORED] = "[ignored]",
+        [HOLDER_PARENT] = "[parent]",
         [HOLDER_DOUBTFUL_FRAME] = (GATE_DOUBTFUL_FRAME "]"),
         [HOLDER_INHERITED] = LEAKS_DOUBTFUL_HOLDER,
         [HOLDER_LOST_BLOCK] = "[other]",
@@ -124,6 +124,7 @@ static uint32_t add_mark(struct scan_result *result, const struct holder *holder
         holder->kind == HOLDER_LOST_BLOCK ? SCAN_INDIRECT : SCAN_REACHABLE,
         name_of(holder),
         holder->site,
+        false,
     };
     return (uint32_t)result->marks.count;
 }

@@ -4,8 +4,10 @@
 #pragma once
 
 #include "command/analyze/suppressions.h"
+#include "command/fork/inheritance.h"
 #include "command/proc/tracer.h"
 #include "command/scan/graph.h"
+#include "command/scan/reachability.h"
 #include "command/symbol/host_code.h"
 #include "command/util/map.h"
 
@@ -25,6 +27,9 @@ struct root_search {
     const stopped_threads *threads;
     struct host_memory *memory;
     struct graph graph;
+    const struct inheritance *inheritance;
+    uint32_t own_cells;                  /* the graph's cells from here on are in `inherited` */
+    VECTOR(struct live_block) inherited; /* empty unless the inheritance is whole */
 
     struct ranges claimed;
     struct ranges heaps;    /* the allocator's memory */
@@ -43,26 +48,9 @@ struct root_search {
     struct suppressions suppressions; /* the program's own */
 };
 
-/* Cuts from `span` its next part that `taken` does not cover; false if there is none. `*next` is
- * the place reached in `taken`, so spans must come in rising order. */
-static inline bool next_gap(struct range *span, const struct ranges *taken, size_t *next,
-                            struct range *gap)
-{
-    for (; *next < taken->count && taken->at[*next].start <= span->start; ++*next) {
-        span->start = MAX(span->start, taken->at[*next].end);
-        if (span->start > span->end)
-            return false;
-    }
-    gap->start = span->start;
-    gap->end = *next < taken->count ? MIN(span->end, taken->at[*next].start) : span->end;
-    span->start = gap->end;
-    return gap->start < gap->end;
-}
-
 /* The steps, in the order that they must run. Each has a file of its name. */
 void global_roots_find(struct root_search *search);
 void allocator_memory_find(struct root_search *search);
-void inherited_roots_find(struct root_search *search);
 void thread_roots_find(struct root_search *search);
 void other_roots_find(struct root_search *search);
 void kernel_roots_find(struct root_search *search);
@@ -77,3 +65,21 @@ void frame_roots_judge(struct root_search *search);
 
 /* Adds the blocks that the program's own suppressions match. The host may run again by then. */
 void annotations_suppress(struct root_search *search);
+
+/* Adds the inherited blocks to the graph, before graph_index. */
+void inherited_blocks_add(struct root_search *search);
+void inherited_blocks_add_roots(struct root_search *search, bool is_before_exec);
+
+/* Completes a result whose blocks are marked. */
+void inherited_blocks_finish(const struct root_search *search, struct scan_result *result);
+
+/* NULL if the graph's block is the process's own. */
+const struct live_block *inherited_blocks_find(const struct root_search *search, uint32_t block);
+
+/* A site of the graph, in the ledger of the process that allocated its blocks. */
+struct site_owner {
+    const struct host_code *code;
+    uint32_t site;
+};
+
+struct site_owner inherited_blocks_owner(const struct root_search *search, uint32_t site);

@@ -10,7 +10,7 @@
 #define GONE "the process was killed, or ran another program, before its memory was read"
 
 struct scan {
-    bool at_exit;
+    enum scan_moment moment;
     uint64_t began;
     struct host_memory memory;
     stopped_threads threads;
@@ -60,7 +60,7 @@ static char *check_host(const struct scan *scan, const struct ledger_header *hea
 {
     uint64_t address = UNTRUSTED(header->scanning.header);
     uint64_t key;
-    if (scan->at_exit && atomic_load(&header->scanning.released))
+    if (scan->moment == SCAN_EXITING && atomic_load(&header->scanning.released))
         return memory_copy_string("the process gave up waiting for it");
     if (address == 0)
         return memory_copy_string("the process is still starting");
@@ -73,7 +73,7 @@ static char *check_host(const struct scan *scan, const struct ledger_header *hea
 
 static char *stop_host(struct scan *scan, const struct ledger_header *header, pid_t pid)
 {
-    if (scan->at_exit && ACQUIRE(&header->state) != HOST_EXITING)
+    if (scan->moment == SCAN_EXITING && ACQUIRE(&header->state) != HOST_EXITING)
         return memory_copy_string(GONE);
     /* Otherwise the ids of its threads would name other processes. */
     if (!process_ids_are_ours())
@@ -82,8 +82,8 @@ static char *stop_host(struct scan *scan, const struct ledger_header *header, pi
     if (error < 0)
         return explain_denial(header, error);
     char *refusal = check_host(scan, header);
-    if (refusal == NULL &&
-        !(scan->at_exit && parked_threads_collect(header, &scan->memory, &scan->threads)))
+    if (refusal == NULL && !(scan->moment == SCAN_EXITING &&
+                             parked_threads_collect(header, &scan->memory, &scan->threads)))
         scan->tracer = tracer_stop(pid, &scan->threads, &refusal);
     /* An exec meanwhile makes tracing fail in misleading ways. */
     char *cause = refusal != NULL ? check_host(scan, header) : NULL;
@@ -93,10 +93,11 @@ static char *stop_host(struct scan *scan, const struct ledger_header *header, pi
     return cause;
 }
 
-struct scan *scan_begin(const struct reader *reader, pid_t pid, bool at_exit, char **refusal)
+struct scan *scan_begin(const struct reader *reader, pid_t pid, enum scan_moment moment,
+                        char **refusal)
 {
     struct scan *scan = NEW(struct scan, 1);
-    *scan = (struct scan){.at_exit = at_exit, .began = os_now(CLOCK_MONOTONIC)};
+    *scan = (struct scan){.moment = moment, .began = os_now(CLOCK_MONOTONIC)};
     *refusal = check_ledger(reader);
     if (*refusal == NULL)
         *refusal = stop_host(scan, reader->view.header, pid);
@@ -121,9 +122,11 @@ static char *read_host(struct scan *scan, struct root_search *search)
                   scan->memory.maps.count > 0;
     if (listed) {
         graph_init(&search->graph, search->reader, search->memory);
+        inherited_blocks_add(search);
+        graph_index(&search->graph);
         global_roots_find(search);
         allocator_memory_find(search);
-        inherited_roots_find(search);
+        inherited_blocks_add_roots(search, scan->moment == SCAN_BEFORE_EXEC);
         thread_roots_find(search);
         other_roots_find(search);
         kernel_roots_find(search);
@@ -137,25 +140,44 @@ static char *read_host(struct scan *scan, struct root_search *search)
     return error != NULL ? error : check_ledger(search->reader);
 }
 
-char *scan_run(struct scan *scan, struct reader *reader, const struct host_code *code,
-               struct profile *profile, struct scan_result *result)
+static void name_holders(const struct root_search *search, struct scan_result *result)
 {
-    struct root_search search = {
-        .reader = reader, .code = code, .threads = &scan->threads, .memory = &scan->memory};
+    VECTOR_FOR_EACH (mark, &result->marks) {
+        struct site_owner owner = inherited_blocks_owner(search, mark->holder_site);
+        const struct ledger_site *site =
+            reader_record(owner.code->reader, LEDGER_SITES, owner.site);
+        if (mark->holder == NULL && site != NULL)
+            mark->holder = host_code_site_name(owner.code, ACQUIRE(&site->context));
+    }
+}
+
+char *scan_run(struct scan *scan, struct reader *reader, const struct host_code *code,
+               const struct inheritance *inheritance, struct profile *profile,
+               struct scan_result *result)
+{
+    struct root_search search = {.reader = reader,
+                                 .code = code,
+                                 .threads = &scan->threads,
+                                 .memory = &scan->memory,
+                                 .inheritance = inheritance};
     char *refusal = read_host(scan, &search);
     release(scan);
     if (refusal == NULL) {
         facts_add(profile, FACT_SCAN_PAUSE, "%.3f s",
                   (double)(os_now(CLOCK_MONOTONIC) - scan->began) / SECOND);
-        if (reader->view.header->forked)
-            facts_add(profile, FACT_SCAN_LIMIT,
-                      "more may be lost, as in a forked process free memory cannot be told from "
-                      "inherited blocks");
-        result->mark_of_cell = NEW(uint32_t, reader->counts[LEDGER_CELLS]);
+        if (!inheritance_is_whole(inheritance))
+            facts_add(
+                profile, FACT_SCAN_LIMIT,
+                "more may be lost, as the blocks inherited at the fork are not all known, and "
+                "cannot be told from free memory");
+        result->mark_of_cell = NEW(uint32_t, search.own_cells + search.inherited.count);
         frame_roots_judge(&search);
         annotations_suppress(&search);
         reachability_mark(&search.graph, result);
+        name_holders(&search, result);
+        inherited_blocks_finish(&search, result);
     }
+    free(search.inherited.at);
     VECTOR_FOR_EACH (symbols, &search.opened)
         symbols_close(*symbols);
     free(search.opened.at);
@@ -191,4 +213,5 @@ void scan_free_result(struct scan_result *result)
         free(mark->holder);
     free(result->marks.at);
     free(result->mark_of_cell);
+    pinned_tallies_free(&result->inherited);
 }

@@ -1,7 +1,15 @@
 #include "command/snapshot/heap_profile.h"
 
 #include "command/snapshot/host_facts.h"
+#include "command/snapshot/inherited_samples.h"
 #include "command/snapshot/snapshot.h"
+
+static enum scan_moment moment_of(struct snapshot_request request)
+{
+    if (request.scan == SCAN_AT_EXIT)
+        return SCAN_EXITING;
+    return request.trigger == TRIGGER_ENDED ? SCAN_BEFORE_EXEC : SCAN_RUNNING;
+}
 
 /* Returns 0 or a negative error. Sets `*refusal` if a scan was asked for and could not be done. */
 static int take_snapshot(struct host_model *model, struct snapshot_request request,
@@ -11,10 +19,9 @@ static int take_snapshot(struct host_model *model, struct snapshot_request reque
         *refusal = host_facts_hidden_heap(&model->code);
     if (request.scan != SCAN_NONE && *refusal == NULL)
         host_code_prepare_scan(&model->code);
-    struct scan *scan =
-        request.scan != SCAN_NONE && *refusal == NULL
-            ? scan_begin(model->reader, model->pid, request.scan == SCAN_AT_EXIT, refusal)
-            : NULL;
+    struct scan *scan = request.scan != SCAN_NONE && *refusal == NULL
+                            ? scan_begin(model->reader, model->pid, moment_of(request), refusal)
+                            : NULL;
     AUTO(scan_free_result) struct scan_result result = {0};
     int error = reader_begin_snapshot(model->reader);
     AUTO(pool_overlap_free) struct pool_overlap overlap = {0};
@@ -22,17 +29,22 @@ static int take_snapshot(struct host_model *model, struct snapshot_request reque
         pool_overlap_find(&overlap, model->reader);
     host_code_open_modules(&model->code);
     history_follow_round(&model->history);
+    AUTO(inheritance_close) struct inheritance inheritance = {0};
+    if (error == 0)
+        inheritance_open(&inheritance, model->reader, model->code.pid, model->ledger_folder);
     if (scan != NULL && error == 0)
-        *refusal = scan_run(scan, model->reader, &model->code, profile, &result);
+        *refusal = scan_run(scan, model->reader, &model->code, &inheritance, profile, &result);
     if (scan != NULL)
         scan_end(scan);
     if (error == 0 && (*refusal == NULL || request.scan != SCAN_NOW)) {
-        AUTO_FREE uint64_t *pinned = resident_measure(&model->resident, model->reader,
-                                                      request.alive ? model->pid : 0, profile);
-        snapshot_take(model,
-                      (struct snapshot_notes){scan != NULL && *refusal == NULL ? &result : NULL,
-                                              pinned, &overlap},
-                      profile);
+        AUTO_FREE uint64_t *pinned = resident_measure(
+            &model->resident, model->reader, request.alive ? model->pid : 0, &inheritance, profile);
+        const struct scan_result *marks = scan != NULL && *refusal == NULL ? &result : NULL;
+        snapshot_take(model, (struct snapshot_notes){marks, pinned, &overlap}, profile);
+        inherited_samples_add(&inheritance, marks, profile);
+        if (model->reader->view.header->forked)
+            facts_add_inherited(profile, UNTRUSTED(model->reader->view.header->inherited),
+                                inheritance.gap);
     }
     reader_end_snapshot(model->reader);
     return error;

@@ -14,6 +14,7 @@ struct host_model {
     struct resident resident;
     struct host_times times;
     pid_t pid;
+    const char *ledger_folder; /* of a host with no dumper: where its ancestors' ledgers are */
 };
 
 /* The struct must not move. /proc is searched for modules only if the host is alive. */

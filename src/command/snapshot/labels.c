@@ -1,5 +1,6 @@
 #include "command/snapshot/labels.h"
 
+#include "command/analyze/leaks.h"
 #include "command/profile/merge.h"
 
 #include <string.h>
@@ -25,24 +26,20 @@ static void add_number(struct label_list *list, const char *key, uint64_t number
                                              profile_text(list->profile, unit)};
 }
 
-static void add_mark(struct label_list *list, struct host_model *model,
-                     const struct scan_mark *mark)
+static void add_mark(struct label_list *list, const struct scan_mark *mark)
 {
     static const char *const reaches[] = {"lost", "indirect", "reachable"};
     add_text(list, "reach", reaches[mark->reach]);
-    const struct ledger_site *site = reader_record(model->reader, LEDGER_SITES, mark->holder_site);
-    AUTO_FREE char *name = mark->holder == NULL && site != NULL
-                               ? host_code_site_name(&model->code, ACQUIRE(&site->context))
-                               : NULL;
-    add_text(list, "held_by", name != NULL ? name : mark->holder);
+    add_text(list, "held_by", mark->holder);
+    add_text(list, LEAKS_REPEAT_LABEL, mark->is_repeat ? "1" : NULL);
 }
 
 /* A tag with the key of one of our labels gets a prefix, so that reports cannot confuse them. */
 static bool is_reserved(const char *key)
 {
-    static const char *const keys[] = {"thread",  "bytes",   "age",          "trend",
-                                       "reach",   "held_by", "root",         "pool",
-                                       "process", "state",   "allocated_by", MERGE_BASE_LABEL};
+    static const char *const keys[] = {
+        "thread", "bytes",   "age",   "trend",        "reach",          "held_by",         "root",
+        "pool",   "process", "state", "allocated_by", MERGE_BASE_LABEL, LEAKS_REPEAT_LABEL};
     for (size_t i = 0; i < COUNT_OF(keys); i++)
         if (strcmp(key, keys[i]) == 0)
             return true;
@@ -75,7 +72,7 @@ uint32_t labels_for(struct labels *labels, struct label_key key)
         add_number(&list, "age", ages_seconds(key.age_class), "seconds");
     add_text(&list, "trend", profile_trend_name(key.trend));
     if (key.mark != 0)
-        add_mark(&list, labels->model, &labels->scan->marks.at[key.mark - 1]);
+        add_mark(&list, &labels->scan->marks.at[key.mark - 1]);
     add_tags(&list, labels->model->reader, key.labels);
     *slot = profile_labels(labels->profile, list.at, list.count) + 1;
     return *slot - 1;

@@ -24,6 +24,26 @@ static struct figure total(const struct top_reading *reading, enum top_measure m
     return table_figure(reading, measure, reading->totals[measure]);
 }
 
+/* The table lists what changes, which inherited blocks hardly do, so they get one line. */
+static void add_inherited(struct top_header *header, const struct top_reading *reading)
+{
+    int type = profile_find_type(&reading->profile, "inherited_space");
+    if (profile_total(&reading->profile, type) == 0)
+        return;
+    struct query query = reading->query;
+    query.type = amount_type_make(query.profile, type);
+    AUTO_FREE ranking sites = ranking_sites(&query);
+    if (sites.count > 0) {
+        AUTO_FREE char *name =
+            report_short_name(profile_string(query.profile, sites.at[0].site.function));
+        ADD_NOTICE(header, "Also %s%s inherited at the fork, %s of it from %s",
+                   query.type.estimated ? "~" : "",
+                   amount_figure(query_total(&query), "bytes").text,
+                   amount_figure(sites.at[0].amount.value, "bytes").text, name);
+    }
+    amount_type_free(&query.type);
+}
+
 static void add_notices(struct top_header *header, const struct poller_state *state,
                         uint64_t busy_time)
 {
@@ -36,6 +56,7 @@ static void add_notices(struct top_header *header, const struct poller_state *st
     }
     if (busy_time >= LONG_WAIT)
         ADD_NOTICE(header, "Waiting for the next profile, for %" PRIu64 " s", busy_time / SECOND);
+    add_inherited(header, state->reading);
     FOR_EACH_FACT (fact, profile)
         if (fact_is_gap(fact, CLAIM_NO_CAVEAT))
             ADD_NOTICE(header, "%s", fact->comment);

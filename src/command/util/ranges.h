@@ -33,3 +33,19 @@ void ranges_merge(struct ranges *ranges);
 /* Of the ranges that hold `address`, the one that starts last; or NULL. Others with the same start
  * come just before it in the list. */
 const struct range *ranges_find(const struct ranges *ranges, uint64_t address);
+
+/* Cuts from `span` its next part that `taken` does not cover; false if there is none. `*next` is
+ * the place reached in `taken`, so spans must come in rising order. */
+static inline bool next_gap(struct range *span, const struct ranges *taken, size_t *next,
+                            struct range *gap)
+{
+    for (; *next < taken->count && taken->at[*next].start <= span->start; ++*next) {
+        span->start = MAX(span->start, taken->at[*next].end);
+        if (span->start > span->end)
+            return false;
+    }
+    gap->start = span->start;
+    gap->end = *next < taken->count ? MIN(span->end, taken->at[*next].start) : span->end;
+    span->start = gap->end;
+    return gap->start < gap->end;
+}

@@ -11,6 +11,7 @@
 #include "common/base/os.h"
 #include "common/ledger/allocator_stats.h"
 #include "common/ledger/cell.h"
+#include "common/ledger/lineage.h"
 #include "common/ledger/module.h"
 #include "common/ledger/scan_info.h"
 #include "common/ledger/site.h"
@@ -161,6 +162,7 @@ struct ledger_header {
     struct ledger_queue queue;
     struct ledger_scan scanning;
     struct ledger_statistics statistics;
+    struct ledger_lineage lineage;
 
     struct ledger_table tables[LEDGER_TABLES];
     char notice[512]; /* the dumper has no standard error, so the host prints these for it */

@@ -172,6 +172,7 @@ static bool forget_block(uintptr_t block)
 {
     uint32_t cell = record_detach((void *)block);
     record_release(cell);
+    record_gone(cell, (void *)block);
     record_local.moving = NULL;
     return cell != 0;
 }

@@ -1,4 +1,5 @@
-/* The hooks of calls that act on the whole process: _exit, _Fork, the exec family and mlockall. */
+/* The hooks of calls that act on the whole process: _exit, _Fork, daemon, the exec family and
+ * mlockall. */
 #include "library/hooks/list.h"
 #include "library/host/identity.h"
 #include "library/host/ledger.h"
@@ -34,6 +35,17 @@ pid_t _Fork(void)
     else
         fork_resume_parent();
     return child;
+}
+
+int daemon(int nochdir, int noclose)
+{
+    __typeof__(daemon) *real_daemon = REAL(daemon);
+    int saved = errno;
+    fork_note_daemon(true);
+    int result = real_daemon(nochdir, noclose);
+    fork_note_daemon(false);
+    errno = errno != 0 ? errno : saved;
+    return result;
 }
 
 int mlockall(int flags)

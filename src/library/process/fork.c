@@ -1,20 +1,35 @@
 #include "library/process/fork.h"
 
 #include "library/host/identity.h"
+#include "library/process/exit.h"
 #include "library/process/ledger_setup.h"
+#include "library/process/lineage.h"
 #include "library/process/start.h"
+#include "library/record/address_filter.h"
 #include "library/record/sampler.h"
 #include "library/time/cpu_timers.h"
 #include "library/unwind/libunwind.h"
 
+#include <errno.h>
+
+static THREAD_LOCAL bool is_in_daemon;
+
+void fork_note_daemon(bool is_inside)
+{
+    is_in_daemon = is_inside;
+}
+
 void fork_prepare(void)
 {
+    lineage_before_fork();
     ledger_setup_before_fork();
     sampler_before_fork();
     if (hook_guard_is_inside())
         arena_keep_on_fork(host_arena(), true);
     libunwind_before_fork();
     cpu_timers_before_fork();
+    if (is_in_daemon)
+        errno = 0;
 }
 
 void fork_resume_parent(void)
@@ -22,8 +37,12 @@ void fork_resume_parent(void)
     cpu_timers_after_fork_in_parent();
     libunwind_after_fork_in_parent();
     ledger_setup_after_fork();
+    lineage_after_fork_in_parent();
     if (hook_guard_is_inside())
         arena_keep_on_fork(host_arena(), false);
+    /* glibc leaves the error of a failed fork in errno. */
+    else if (is_in_daemon && errno == 0)
+        exit_immediately();
 }
 
 void fork_resume_child(void)
@@ -33,6 +52,8 @@ void fork_resume_child(void)
         memset(wiped_on_fork_start, 0, WIPED_ON_FORK_SIZE);
     libunwind_after_fork_in_child();
     sampler_after_fork_in_child();
+    if (lineage_of_child().parent_key == 0 && !hook_guard_is_started())
+        address_filter_clear();
     if (hook_guard_is_inside()) {
         ledger_map_blank(host_ledger());
     } else {
@@ -44,4 +65,5 @@ void fork_resume_child(void)
         hook_guard_admit(FOR_BOOKKEEPING);
     }
     ledger_setup_after_fork();
+    lineage_after_fork_in_child();
 }

@@ -3,6 +3,13 @@
  * its thread is inside a hook, and the child may then return into that hook. */
 #pragma once
 
+#include <stdbool.h>
+
+/* The parent in daemon() ends by a call that no hook sees. While the calling thread is inside that
+ * function, the parent's handler has the final profile written, and scanned if that is asked for.
+ */
+void fork_note_daemon(bool is_inside);
+
 void fork_prepare(void);
 void fork_resume_parent(void);
 void fork_resume_child(void);

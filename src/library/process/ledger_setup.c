@@ -7,6 +7,7 @@
 #include "library/libc/allocator.h"
 #include "library/link/allocator_stats.h"
 #include "library/link/handover.h"
+#include "library/process/lineage.h"
 #include "library/process/shared_fate.h"
 #include "library/record/record.h"
 #include "library/record/threads.h"
@@ -144,6 +145,7 @@ static void describe_host(struct ledger_header *header, uint32_t forked_from)
     header->parent = forked_from != 0 ? forked_from : (uint32_t)OS_CALL(getppid);
     header->forked = forked_from != 0;
     header->inherited = bytes_at_fork;
+    header->lineage = lineage_of_child();
     if (header->forked && bytes_from_all_forks >= 0)
         bytes_from_all_forks = bytes_at_fork < 0 || LOAD(&parent_missed_blocks)
                                    ? -1

@@ -1,5 +1,6 @@
 /* A counting filter over the addresses in the table of blocks, so that `free` can pass over all
- * other blocks with one load. For hooks, on any thread. It is empty in a forked child. */
+ * other blocks with one load. For hooks, on any thread. A forked child keeps its
+ * parent's counts, so that it sees the frees of inherited blocks. */
 #pragma once
 
 #include "common/base/compiler.h"
@@ -29,6 +30,9 @@ ALWAYS_INLINE bool address_filter_may_hold(const void *block)
 }
 
 void address_filter_init(void);
+
+/* For a child that has no use for its parent's counts. */
+void address_filter_clear(void);
 
 /* Makes it hold every address, for good. Other threads may be using it. */
 void address_filter_hold_all(void);

@@ -1,6 +1,7 @@
 #include "library/record/hook_guard.h"
 
 #include "library/host/identity.h"
+#include "library/record/fork_gate.h"
 
 WIPED_ON_FORK _Atomic uint32_t hook_guard_generation;
 THREAD_LOCAL struct hook_guard_local hook_guard_local = {.mode = GUARD_NEW_THREAD};
@@ -36,6 +37,7 @@ bool hook_guard_admit(enum guard_purpose purpose)
         return false;
     uint32_t mode = hook_guard_mark_inside();
     uint32_t generation = ACQUIRE(&hook_guard_generation);
+    fork_gate_pass();
     if (generation == 0 || host_header() == NULL) {
         local->thread = NULL;
     } else if (!has_state(local)) {

@@ -7,6 +7,7 @@
 #include "library/record/clearing.h"
 #include "library/record/high_heap.h"
 #include "library/record/hook_guard.h"
+#include "library/record/inherited_notes.h"
 #include "library/record/label_sets.h"
 #include "library/record/pools.h"
 #include "library/record/regions.h"
@@ -298,8 +299,10 @@ void record_replacement(void *block, size_t size, uintptr_t pc, uintptr_t sp, ui
         insert_with_care(block, size, pc, sp, fp, (struct origin){cell, BY_REALLOC, true});
 }
 
-static COLD void note_unload(void *block)
+static COLD void note_unload(struct thread *thread, void *block)
 {
+    /* The cell may have been there only for its flag, on a block from before a fork. */
+    inherited_notes_add(thread, block, INHERITED_FREED);
     if (unwinder_unload(&unwinder, (uintptr_t)block))
         hook_guard_refresh_threads();
 }
@@ -314,7 +317,9 @@ void record_free(void *block)
         note_removal(guard.thread, block, true);
         count_free(guard.thread, removed, true);
         if (UNLIKELY(removed.flagged))
-            note_unload(block);
+            note_unload(guard.thread, block);
+    } else {
+        inherited_notes_add(guard.thread, block, INHERITED_FREED);
     }
     hook_guard_leave(guard);
 }
@@ -374,12 +379,22 @@ void record_release(uint32_t cell)
     hook_guard_leave(guard);
 }
 
+void record_unknown_gone(void *block)
+{
+    struct hook_guard guard = hook_guard_enter(FOR_BOOKKEEPING);
+    if (guard.thread == NULL)
+        return;
+    inherited_notes_add(guard.thread, block, INHERITED_FREED);
+    hook_guard_leave(guard);
+}
+
 void record_never_lost(const void *address)
 {
     struct hook_guard guard = hook_guard_enter(FOR_BOOKKEEPING);
     if (guard.thread == NULL)
         return;
     blocks_flag_around(host_blocks(), (uintptr_t)address);
+    inherited_notes_add(guard.thread, address, INHERITED_IGNORED);
     hook_guard_leave(guard);
 }
 

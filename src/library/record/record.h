@@ -64,6 +64,16 @@ void record_reattach(uint32_t cell, void *block);
 /* The last step of record_move, where the block is gone or its new place is not recorded. */
 void record_release(uint32_t cell);
 
+void record_unknown_gone(void *block);
+
+/* Call it when a block is gone for which record_detach gave `cell`. If that is none, the block may
+ * be one from before a fork. */
+ALWAYS_INLINE void record_gone(uint32_t cell, void *block)
+{
+    if (UNLIKELY(cell == 0) && block != NULL && address_filter_may_hold(block))
+        record_unknown_gone(block);
+}
+
 extern HIDDEN THREAD_LOCAL struct record_local {
     void *moving;         /* the detached block: a scan must look for its new place */
     uint32_t detached_in; /* the incarnation that its cell belongs to */
@@ -81,15 +91,18 @@ ALWAYS_INLINE void record_move(uint32_t cell, void *block, void *moved, size_t s
                 record_replacement(moved, size, caller.pc, caller.sp, caller.fp, cell);
             else
                 record_new(moved, size, caller.pc, caller.sp, caller.fp, BY_REALLOC);
+            record_gone(cell, block);
             record_local.moving = NULL;
             return;
         }
         record_failure();
     }
-    if (moved == NULL && size != 0)
+    if (moved == NULL && size != 0) {
         record_reattach(cell, block);
-    else
+    } else {
         record_release(cell);
+        record_gone(cell, block);
+    }
     record_local.moving = NULL;
 }
 

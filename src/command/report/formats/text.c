@@ -3,6 +3,8 @@
 #include "command/report/views/leaks.h"
 #include "command/report/views/roots.h"
 
+#include <string.h>
+
 static void print_group(const struct report *report, struct site group)
 {
     fprintf(report->output, "%s\n", report_string(report, group.function));
@@ -46,6 +48,8 @@ static int write_text(struct report *report)
         console_ranking(report, groups, 0, print_group);
     }
     console_sites(report, NULL);
+    if (!report->query.is_diff && strcmp(report->query.type.name, "inuse_space") == 0)
+        console_inherited_sites(report);
     if (!report->query.is_diff)
         leaks_mention(report);
     roots_text(report, ROOTS_WITH_REST);

@@ -189,6 +189,7 @@ function placeOf(site) {
 const TYPE_TITLES = new Map([
   ['peak_space', 'At the peak'],
   ['inuse_space', 'Live'],
+  ['inherited_space', 'Inherited'],
   ['exit_space', 'Held at exit'],
   ['inuse_objects', 'Live blocks'],
   ['alloc_space', 'Allocated'],
@@ -199,6 +200,9 @@ const TYPE_TITLES = new Map([
   ['exit_objects', 'Blocks at exit'],
   ['exit_mapped_space', 'Mapped at exit'],
   ['exit_pinned_space', 'Pinned at exit'],
+  ['inherited_objects', 'Inherited blocks'],
+  ['exit_inherited_space', 'Inherited at exit'],
+  ['exit_inherited_objects', 'Inherited blocks at exit'],
   ['pool_space', 'From pools'],
   ['pool_objects', 'Pool blocks'],
   ['root_entries', 'Root entries'],
@@ -215,11 +219,11 @@ function titleOf(type) {
   return TYPE_TITLES.get(data.types[type].name) ?? data.types[type].name;
 }
 
-/** The sample types in the order in which they are shown. Mapped and pinned bytes are left out if all are 0. */
+/** The sample types in the order in which they are shown. Mapped, pinned and inherited figures are left out if all are 0. */
 function orderTypes() {
   const known = [...TYPE_TITLES.keys()];
   const isShown = (/** @type {number} */ type) => type === choices.type ||
-    !['mapped_space', 'pinned_space'].includes(data.types[type].name) || data.types[type].values.some((value) => value !== 0);
+    !/^(mapped_|pinned_|(exit_)?inherited_)/.test(data.types[type].name) || data.types[type].values.some((value) => value !== 0);
   return [...data.types.keys()].filter(isShown).sort((a, b) => known.indexOf(data.types[a].name) - known.indexOf(data.types[b].name));
 }
 

@@ -13,6 +13,7 @@ static const struct site_listing {
     const char *key;
     const char *heading;
 } LISTINGS[] = {
+    {"inherited_space", "inherited_sites", "Sites whose blocks were inherited at the fork"},
     {"pinned_space", "pinned_sites", "Sites whose blocks pin mostly empty pages"},
     {"mapped_space", "mapped_sites", "Sites that mapped memory, resident or not"},
 };

@@ -30,6 +30,7 @@ static bool print_largest(struct profile *profile, bool is_heap, bool with_leaks
     live.top = SITES_AT_END;
     if (query_total(&live.query) != 0)
         console_sites(&live, "Top sites still live");
+    console_inherited_sites(&live);
     roots_text(&live, ROOTS_ONLY);
     return with_leaks && leaks_mention(&live);
 }
@@ -54,6 +55,19 @@ static void print_other_events(unsigned events, const char *first_path)
             print_path("  in ", path);
         }
     }
+}
+
+/* Every subshell inherits a little, which is not worth a mention. */
+static void print_heir(const struct highlights *highlights)
+{
+    AUTO(profile_free) struct profile profile = {0};
+    if (highlights->inherited < (int64_t)MIB ||
+        strcmp(highlights->heir_path, highlights->largest.path) == 0 ||
+        pprof_read(highlights->heir_path, &profile) != NULL)
+        return;
+    console_sites_by(stderr, &profile, "inherited_space", SITES_AT_END,
+                     "Inherited and still live in a forked process");
+    print_path("  in ", highlights->heir_path);
 }
 
 void run_summary_print(const struct run_profiles *run, struct highlights *highlights)
@@ -82,6 +96,7 @@ void run_summary_print(const struct run_profiles *run, struct highlights *highli
         leaks_mention(&report);
         report_free(&report);
     }
+    print_heir(highlights);
     print_other_events(run->other_events, largest->path);
     print_path("\nProfile: ", largest->path);
     fprintf(stderr, "Next:    heapledger report --type %s -o %s", type, is_heap ? "heap" : type);

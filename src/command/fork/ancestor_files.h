@@ -1,0 +1,23 @@
+/* Ledger files of processes that have forked. Once such a file's final profile is written, it is
+ * named KEY.ancestor, and stays for as long as a descendant may have to be recovered. */
+#pragma once
+
+#include "common/ledger/format.h"
+
+/* The folder of the ledger file at `path`, where its ancestors' are too. The caller frees it. */
+char *ancestor_files_folder(const char *path);
+
+/* Opens the file in `folder` that has the ledger with this key, for reading. Negative if none. */
+int ancestor_files_open(const char *folder, uint64_t key);
+
+/* Renames the ledger at `path` as an ancestor's. Returns 0 or a negative error. */
+int ancestor_files_keep(const char *path, uint64_t key);
+
+/* Removes the open ledger's file, if it has been renamed so. */
+void ancestor_files_drop(int ledger);
+
+/* For a process that has no dumper: whether another file in the folder is of a child of its. */
+bool ancestor_files_has_child(const char *folder, uint64_t key);
+
+/* Removes the ancestor's file with this key unless a child's file is left, and so on upwards. */
+void ancestor_files_prune(const char *folder, uint64_t key);

@@ -1,0 +1,179 @@
+#include "command/fork/inheritance.h"
+
+#include "command/fork/ancestor_files.h"
+#include "command/fork/family.h"
+
+#include <unistd.h>
+
+static const char *const GAPS[LINEAGE_GAPS] = {
+    [LINEAGE_UNSEEN_FORK] = "the fork was a bare system call, or interrupted a hook",
+    [LINEAGE_NO_ROOM] = "the parent's ledger had no room to note the fork",
+    [LINEAGE_PAUSED] = "the parent did not record all the time before the fork",
+    [LINEAGE_LOST_RECORDS] = "the parent had lost records",
+    [LINEAGE_BUSY_THREAD] = "a thread of the parent allocated or freed during the fork",
+    [LINEAGE_TOO_LONG] = "the line of forks is too long to follow",
+};
+
+static void note_gap(struct inheritance *inheritance, const char *gap)
+{
+    if (inheritance->gap == NULL)
+        inheritance->gap = gap;
+}
+
+struct note_reader {
+    struct address_set *freed;
+    struct address_set *ignored;
+};
+
+static void read_note(void *argument, const struct live_block *cell)
+{
+    const struct note_reader *notes = argument;
+    if (cell->kind == CELL_INHERITED_FREE)
+        address_set_add((cell->address & INHERITED_NOTE_MASK) == INHERITED_IGNORED ? notes->ignored
+                                                                                   : notes->freed,
+                        cell->address & ~(uint64_t)INHERITED_NOTE_MASK);
+}
+
+static void close_ancestor(struct ancestor *ancestor)
+{
+    int fd = ancestor->reader.fd;
+    if (ancestor->code.reader != NULL)
+        host_code_free(&ancestor->code);
+    address_set_free(&ancestor->freed);
+    reader_close(&ancestor->reader);
+    close(fd);
+    free(ancestor);
+}
+
+static struct ancestor *open_parent(const struct ledger_header *child,
+                                    struct ledger_lineage lineage, const char *folder)
+{
+    struct ancestor *parent = NEW(struct ancestor, 1);
+    parent->pin = (struct pin){lineage.pin_slot, lineage.pin_epoch};
+    if (folder == NULL) {
+        struct family_member *member = family_open_parent(child->key, &parent->reader);
+        parent->cache = member != NULL ? family_cache_of(member) : NULL;
+    } else {
+        int fd = ancestor_files_open(folder, lineage.parent_key);
+        if (fd >= 0 && reader_open_copy(&parent->reader, fd) != NULL)
+            close(fd);
+    }
+    if (parent->reader.view.header == NULL) {
+        free(parent);
+        return NULL;
+    }
+    uint32_t holders = 0;
+    if (reader_refresh(&parent->reader) == 0 && !parent->reader.damaged &&
+        reader_pin_at(&parent->reader, parent->pin.slot, &holders).epoch == parent->pin.epoch &&
+        holders != 0)
+        return parent;
+    close_ancestor(parent);
+    return NULL;
+}
+
+/* `child` is the parent's child, or NULL if that is the process itself, whose reader is given. */
+static void read_notes(struct inheritance *inheritance, struct ancestor *parent,
+                       struct ancestor *child, struct reader *reader)
+{
+    struct note_reader notes = {&parent->freed, &inheritance->ignored};
+    if (child == NULL) {
+        reader_visit_all(reader, read_note, &notes);
+        return;
+    }
+    VECTOR_FOR_EACH (address, &child->freed.list)
+        address_set_add(&parent->freed, *address);
+    reader_visit_pin(&child->reader, child->pin, read_note, &notes);
+}
+
+void inheritance_open(struct inheritance *inheritance, struct reader *reader, pid_t pid,
+                      const char *folder)
+{
+    *inheritance =
+        (struct inheritance){.site_count = MAX(reader->counts[LEDGER_SITES], SITE_UNKNOWN + 1U)};
+    struct ancestor *child = NULL;
+    for (const struct ledger_header *header = reader->view.header; header->forked;) {
+        struct ledger_lineage lineage = header->lineage;
+        note_gap(inheritance, GAPS[lineage.gap % LINEAGE_GAPS]);
+        struct ancestor *parent =
+            lineage.parent_key != 0 && inheritance->ancestors.count < LINEAGE_MAX_ANCESTORS
+                ? open_parent(header, lineage, folder)
+                : NULL;
+        if (parent == NULL) {
+            note_gap(inheritance, "the ledger of an ancestor is no longer there");
+            return;
+        }
+        read_notes(inheritance, parent, child, reader);
+        parent->had_threads = lineage.had_threads || (child != NULL && child->had_threads);
+        /* The process has its ancestors' modules mapped too, so their files can be found by it. */
+        host_code_init(&parent->code, &parent->reader, &parent->reader, pid);
+        host_code_open_modules(&parent->code);
+        parent->first_site = inheritance->site_count;
+        parent->site_count = MAX(parent->reader.counts[LEDGER_SITES], SITE_UNKNOWN + 1U);
+        inheritance->site_count += parent->site_count;
+        *VECTOR_ADD(&inheritance->ancestors) = child = parent;
+        header = parent->reader.view.header;
+    }
+}
+
+void inheritance_close(struct inheritance *inheritance)
+{
+    VECTOR_FOR_EACH (ancestor, &inheritance->ancestors)
+        close_ancestor(*ancestor);
+    free(inheritance->ancestors.at);
+    address_set_free(&inheritance->ignored);
+}
+
+struct block_filter {
+    const struct ancestor *ancestor;
+    reader_visitor *visit;
+    void *argument;
+};
+
+static void visit_unless_freed(void *argument, const struct live_block *block)
+{
+    const struct block_filter *filter = argument;
+    if (!pinned_heap_counts(block) || map_find(&filter->ancestor->freed.map, block->address) != 0)
+        return;
+    struct live_block inherited = *block;
+    inherited.site = filter->ancestor->first_site +
+                     (block->site < filter->ancestor->site_count ? block->site : SITE_UNKNOWN);
+    filter->visit(filter->argument, &inherited);
+}
+
+void inheritance_visit(const struct inheritance *inheritance, reader_visitor *visit, void *argument)
+{
+    VECTOR_FOR_EACH (ancestor, &inheritance->ancestors)
+        reader_visit_pin(&(*ancestor)->reader, (*ancestor)->pin, visit_unless_freed,
+                         &(struct block_filter){*ancestor, visit, argument});
+}
+
+const struct ancestor *inheritance_owner_of(const struct inheritance *inheritance, uint32_t site)
+{
+    VECTOR_FOR_EACH (ancestor, &inheritance->ancestors)
+        if (site - (*ancestor)->first_site < (*ancestor)->site_count)
+            return *ancestor;
+    return NULL;
+}
+
+void inheritance_list_mapping(void *mappings, const struct live_block *cell)
+{
+    if (cell->kind == CELL_MAPPING)
+        ranges_add(mappings, cell->address, cell->address + cell->size, cell->flagged);
+}
+
+void inheritance_add_mappings(const struct inheritance *inheritance, struct ranges *mappings)
+{
+    VECTOR_FOR_EACH (ancestor, &inheritance->ancestors) {
+        AUTO_FREE struct ranges older = {0};
+        AUTO_FREE struct ranges kept = {0};
+        reader_visit_pin(&(*ancestor)->reader, (*ancestor)->pin, inheritance_list_mapping, &older);
+        ranges_sort(&older);
+        ranges_sort(mappings);
+        size_t next = 0;
+        VECTOR_FOR_EACH (mapping, &older)
+            for (struct range gap; next_gap(mapping, mappings, &next, &gap);)
+                ranges_add(&kept, gap.start, gap.end, mapping->value);
+        VECTOR_FOR_EACH (mapping, &kept)
+            *VECTOR_ADD(mappings) = *mapping;
+    }
+}

@@ -1,0 +1,52 @@
+/* What a forked process has inherited: its ancestors' blocks at their forks, less those that it or
+ * an ancestor in between has freed. For one thread, during one snapshot of the process. */
+#pragma once
+
+#include "command/fork/pinned_heap.h"
+#include "command/symbol/host_code.h"
+#include "command/util/ranges.h"
+
+struct ancestor {
+    struct reader reader;
+    struct host_code code;
+    struct pin pin;
+    struct pinned_heap_cache *cache; /* NULL if it was opened from a file */
+    bool had_threads;                /* at this fork or at a later one, threads were left behind */
+    /* Ancestors' sites are numbered on from the process's own, and this is added to these. */
+    uint32_t first_site;
+    uint32_t site_count;
+    struct address_set freed; /* by its descendants */
+};
+
+struct inheritance {
+    VECTOR(struct ancestor *) ancestors; /* the parent first */
+    const char *gap;                     /* why some inherited blocks may be missing, or NULL */
+    uint32_t site_count;                 /* with the process's own */
+    struct address_set ignored;          /* see INHERITED_IGNORED */
+};
+
+/* Call it during a snapshot. `pid` is 0 for a process that is long dead. Its ancestors are then
+ * looked for in `folder`, unless that is NULL. A process that was not forked gets none. */
+void inheritance_open(struct inheritance *inheritance, struct reader *reader, pid_t pid,
+                      const char *folder);
+void inheritance_close(struct inheritance *inheritance);
+
+/* Whether all that the process has inherited is known. True if it was not forked. */
+static inline bool inheritance_is_whole(const struct inheritance *inheritance)
+{
+    return inheritance->gap == NULL;
+}
+
+/* Visits the inherited heap blocks, with their sites numbered as above. */
+void inheritance_visit(const struct inheritance *inheritance, reader_visitor *visit,
+                       void *argument);
+
+/* The ancestor that has a site of that numbering, or NULL for one of the process's own. */
+const struct ancestor *inheritance_owner_of(const struct inheritance *inheritance, uint32_t site);
+
+/* Adds to the process's own mappings those that it inherited and has not replaced. Their value is 1
+ * for the allocator's, and 0 for the program's. Some may have been unmapped since. */
+void inheritance_add_mappings(const struct inheritance *inheritance, struct ranges *mappings);
+
+/* A reader_visitor that lists a ledger's own mappings in that form. */
+void inheritance_list_mapping(void *mappings, const struct live_block *cell);

@@ -1,0 +1,10 @@
+/* Adds what a forked process has inherited to its profile, under its ancestors' stacks. */
+#pragma once
+
+#include "command/fork/inheritance.h"
+#include "command/scan/scan.h"
+
+/* Call it after snapshot_take. `scan` may be NULL. It adds the two sample types only if an ancestor
+ * is known. */
+void inherited_samples_add(struct inheritance *inheritance, const struct scan_result *scan,
+                           struct profile *profile);
