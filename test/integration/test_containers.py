@@ -10,6 +10,7 @@ import pytest
 from support import paths
 from support.command import as_json, heapledger
 from support.namespaces import unshare
+from support.pprof import Profile
 from support.profiler import wait_for
 
 DAY = 24 * 60 * 60
@@ -175,3 +176,30 @@ def test_two_first_processes_share_a_folder(profiler, container):
     assert [profiler.read(1, each).total(leaf="hold") for each in ("0001", "final")] == [3000] * 2
     assert profiler.read("1-3").total(leaf="hold") == 0
     wait_for(lambda: not ledgers(profiler), "the ledgers to go")
+
+
+def test_a_killed_server_is_recovered_with_its_workers(profiler):
+    script = """
+import os, sys
+kept = bytes(3 << 20)
+if os.fork() == 0:
+    own = bytes(5 << 20)
+    print("ready", flush=True)
+sys.stdin.read()
+"""
+    inside = ["env", f"LD_PRELOAD={paths.library()}", "/usr/bin/python3", "-c", script]
+    flags = unshare("-Urpf", "--mount-proc", "--kill-child")
+
+    def start():
+        outer = profiler.start(*flags, *inside, preload="", ledger_dir="auto")
+        assert outer.stdout.readline() == "ready\n"
+        outer.first = int(Path(f"/proc/{outer.pid}/task/{outer.pid}/children").read_text())
+        return outer
+
+    kill(start())
+    left = set(ledgers(profiler))
+    start()
+    wait_for(lambda: not any(path.exists() for path in left), "the old ledgers to go")
+    wait_for(lambda: len(profiler.files("*")) == 4, "two profiles and the two new ledgers")
+    [worker] = [Profile(path) for path in profiler.files() if ".1." not in path.name]
+    assert worker.total() >> 20 == 5 and worker.total("inherited_space") >> 20 in (3, 4)
