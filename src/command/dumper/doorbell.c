@@ -32,13 +32,13 @@ struct bell {
 /* MUTEX_DOORBELL guards these. */
 static VECTOR(struct bell) bells; /* oldest first */
 static VECTOR(void *) rung;
-static size_t watched = WAITV_MAX - 1; /* how many the thread can wait on */
+static size_t watched = WAITV_MAX - 1; /* how many the thread can wait on; 0 if it cannot start */
 static uint64_t sweep_gap = MAX_SWEEP_GAP;
 static uint64_t sweep_due;
 
 static _Atomic uint32_t changes; /* a futex that rises when a bell is added */
 static int loop_fd;
-static bool has_thread;
+static bool has_tried_thread;
 
 static size_t first_watched(void)
 {
@@ -120,35 +120,44 @@ void doorbell_init(int wake_fd)
     loop_fd = wake_fd;
     if (!seccomp_allows(WAITV_CALL))
         watched = 1;
-    has_thread = threads_detach(listen_for_rings, NULL);
-    if (!has_thread)
-        watched = 0;
 }
 
-/* Has the thread choose anew what to wait on. Without futex_waitv, it is on the newest bell. */
-static void interrupt_wait(void)
+/* Returns the futex to wake, so that the thread chooses anew what to wait on. Without futex_waitv,
+ * it waits on the newest bell. That wake-up can be missed, so the waits that follow are short. */
+static _Atomic uint32_t *note_change(void)
 {
     atomic_fetch_add(&changes, 1);
-    /* That wake-up can be missed, so the waits that follow a change are short. */
-    if (watched <= 1) {
-        sweep_gap = MIN_SWEEP_GAP;
-        sweep_due = MIN(sweep_due, os_now(CLOCK_MONOTONIC) + sweep_gap);
-    }
-    os_wake(watched == 1 && bells.count > 0 ? bells.at[bells.count - 1].word : &changes);
+    if (watched > 1)
+        return &changes;
+    sweep_gap = MIN_SWEEP_GAP;
+    sweep_due = MIN(sweep_due, os_now(CLOCK_MONOTONIC) + sweep_gap);
+    return bells.count > 0 ? bells.at[bells.count - 1].word : &changes;
+}
+
+static _Atomic uint32_t *add_bell(struct bell bell)
+{
+    MUTEX_GUARD(MUTEX_DOORBELL);
+    _Atomic uint32_t *awaited = note_change();
+    *VECTOR_ADD(&bells) = bell;
+    return awaited;
 }
 
 void doorbell_add(_Atomic uint32_t *word, void *host)
 {
-    MUTEX_GUARD(MUTEX_DOORBELL);
-    interrupt_wait();
-    *VECTOR_ADD(&bells) = (struct bell){word, ACQUIRE(word), host};
+    os_wake(add_bell((struct bell){word, ACQUIRE(word), host}));
+    /* It starts only now, which spares a small program the wait for one more wake-up. */
+    if (has_tried_thread)
+        return;
+    has_tried_thread = true;
+    if (!threads_detach(listen_for_rings, NULL))
+        watched = 0;
 }
 
 void doorbell_remove(const void *host)
 {
     MUTEX_GUARD(MUTEX_DOORBELL);
-
-    interrupt_wait();
+    if (watched == 1)
+        os_wake(note_change());
     size_t index = bells.count - 1;
     while (bells.at[index].host != host)
         index--;
@@ -160,11 +169,11 @@ void doorbell_remove(const void *host)
 uint64_t doorbell_collect(void (*heard)(void *host))
 {
     MUTEX_GUARD(MUTEX_DOORBELL);
-    if (!has_thread)
+    if (watched == 0)
         sweep();
     VECTOR_FOR_EACH (host, &rung)
         if (*host != NULL)
             heard(*host);
     rung.count = 0;
-    return has_thread ? OS_FOREVER : sweep_due;
+    return watched == 0 ? sweep_due : OS_FOREVER;
 }
