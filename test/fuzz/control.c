@@ -37,7 +37,8 @@ static void ask_dumper(struct input message, int fd)
         struct control_reply reply = {0};
         for (int received; reply.outcome == CONTROL_WORKING; close(received))
             REQUIRE(message_receive(ends[0], &reply, sizeof reply, &received) == sizeof reply);
-        REQUIRE(reply.outcome != CONTROL_DONE || request.key == SECRET);
+        REQUIRE(reply.outcome != CONTROL_DONE || request.key == SECRET ||
+                request.verb == CONTROL_PING || request.verb == CONTROL_FIND);
     }
     close(ends[0]);
 }

@@ -50,15 +50,14 @@ def start_with_busy_dumper(profiler, puppet):
 
 
 def test_a_host_outlives_a_dumper_killed_in_mid_dump(profiler, puppet):
-    host, dumper = start_with_busy_dumper(profiler, puppet)
-    os.kill(dumper, signal.SIGKILL)
-    wait_for(lambda: not profiler.dumpers(), "the dumper's end")
+    host, _ = start_with_busy_dumper(profiler, puppet)
+    profiler.kill_dumper()
     for command in ["release 2000000", "hold 1000 16"]:
         host.send_signal(signal.SIGUSR2)
         host.ask(command)
     child = host.ask("fork")
-    [warning] = host.finish().splitlines()
-    assert "the dumper process has died" in warning
+    assert host.finish() == ""
+    assert profiler.read(host.pid).total(leaf="hold") == 1001000 * 16
     assert profiler.read(child).total(leaf="hold") == 7000
     assert_all_whole(profiler)
 

@@ -4,7 +4,11 @@ import os
 import re
 import resource
 import signal
+import shutil
+import socket
+import struct
 import subprocess
+import tempfile
 import urllib.request
 from pathlib import Path
 
@@ -13,7 +17,10 @@ from support import paths, system_calls
 from support.command import as_json, heapledger
 from support.namespaces import unshare
 from support.pprof import Profile
+from support.profiler import Profiler, wait_for
 
+NOBODY = 65534
+CONTROL_FIND, CONTROL_DONE, CONTROL_FAILED = 9, 1, 2
 SERVICE = system_calls.SYSTEM_SERVICE
 STRICT = SERVICE - system_calls.PRIVILEGED_OR_RESOURCES
 
@@ -128,6 +135,8 @@ def test_a_host_under_a_services_filter_is_profiled(profiler, start_after, filte
     assert Profile(heapledger("dump", host.pid).stdout.strip()).total(leaf="hold") == 3005000
     assert "ptrace is forbidden" in heapledger("dump", "--scan", host.pid, status=2).stderr
     assert dumper_of(host) == dumper
+    os.kill(dumper, signal.SIGKILL)
+    wait_for(lambda: set(profiler.dumpers()) - {dumper}, "its replacement")
     assert host.finish() == ""
     assert profiler.read(child).total(leaf="hold") == 7000
     final = profiler.read(host.pid)
@@ -145,12 +154,66 @@ def test_a_host_under_the_plain_filter_serves_http_and_has_its_priority_reset(
     assert host.finish() == ""
 
 
+def test_a_dumper_that_must_stay_real_time_does_no_work(profiler, start_after, filtered):
+    host = start_after(*allowed("chrt", "--fifo", "1"), *filtered("kill", STRICT))
+    [warning] = host.finish().splitlines()
+    assert "real-time" in warning and "sched_setscheduler" in warning
+    assert profiler.files() == []
+
+
 def test_priorities_that_a_filter_does_not_let_go_cost_no_profile(profiler, start_after, filtered):
     prefix = allowed("nice", "-n", "-39", "ionice", "-c", "realtime")
     host = start_after(*prefix, *filtered("kill", STRICT))
     host.ask("hold 3 100")
     assert host.finish() == ""
     assert profiler.read(host.pid).total(leaf="hold") == 300
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="only root can be three users")
+def test_a_host_that_has_dropped_its_privileges_is_found_without_the_right_to_trace(build):
+    """These are the capabilities that Docker gives root."""
+    kept = "chown dac_override fowner fsetid kill setgid setuid setpcap net_bind_service net_raw"
+    docker = allowed("setpriv", "--bounding-set=-all,+" + kept.replace(" ", ",+"))
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder, Profiler(Path(folder)) as profiler:
+        os.chmod(folder, 0o777)
+        command = shutil.copy(paths.BUILD / "heapledger", folder)
+        puppet = ["env", f"LD_PRELOAD={paths.library()}", build("programs/puppet.c")]
+        host = profiler.start(*docker, *puppet, preload="")
+        assert host.ask(f"user {NOBODY}") == "0"
+        host.ask("hold 3 100")
+
+        def ask(user, *words):
+            become = ["setpriv", f"--reuid={user}", f"--regid={user}", "--clear-groups"]
+            line = [*docker, *become, command, *words, str(host.pid)]
+            return subprocess.run(line, capture_output=True, text=True)
+
+        maps = subprocess.run([*docker, "cat", f"/proc/{host.pid}/maps"], capture_output=True)
+        assert maps.returncode != 0
+        for user in 0, NOBODY:
+            result = ask(user, "dump")
+            assert result.returncode == 0, result.stderr
+            assert Profile(result.stdout.strip()).total(leaf="hold") == 300
+        refusal = ask(NOBODY - 1, "dump")
+        assert refusal.returncode == 2 and "only its owner and root" in refusal.stderr
+        assert find_key(host.pid, NOBODY) == CONTROL_DONE
+        assert find_key(host.pid, NOBODY - 1) == CONTROL_FAILED
+        assert host.finish() == ""
+        assert profiler.read(host.pid).total(leaf="hold") == 300
+
+
+def find_key(pid, user):
+    """The outcome of CONTROL_FIND, for a user whom no command has turned away beforehand."""
+    name, key = re.search(r"heapledger-host:(\w+):(\w+)", read(pid, "maps")).groups()
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as connection:
+        os.seteuid(user)
+        try:
+            connection.connect(f"\0heapledger-{name}")
+        finally:
+            os.seteuid(0)
+        connection.send(struct.pack("IIQQ", 1, CONTROL_FIND, int(key, 16) % 2**32, 0))
+        while not (outcome := connection.recv(4)[0]):
+            continue
+        return outcome
 
 
 def test_our_pages_stay_out_of_a_core_dump(start_puppet):

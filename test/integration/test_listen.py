@@ -54,7 +54,7 @@ def test_a_busy_port_gets_one_warning_and_is_taken_once_it_is_free(profiler, sta
 def test_a_server_that_is_stuck_or_killed_delays_nothing_and_is_replaced(start_puppet, port):
     host = start_puppet(listen=port)
     dumper = as_json("status", host.pid)["dumper"]
-    server = int(subprocess.check_output(["pgrep", "-P", str(dumper)]))
+    server = int(subprocess.check_output(["pgrep", "-P", str(dumper), "-f", "listener"]))
     os.kill(server, signal.SIGSTOP)
     heapledger("dump", host.pid)
     os.kill(server, signal.SIGKILL)

@@ -149,7 +149,8 @@ def test_a_running_hosts_ledger_is_left_alone(profiler, start_puppet, dumper_liv
     assert result.stdout == "" and "its process is running" in result.stderr
     assert len(ledgers(profiler)) == 1 and profiler.files() == []
     host.ask("hold 3 100")
-    assert ("run heapledger recover" in host.finish()) != dumper_lives
+    errors = host.finish() if dumper_lives else profiler.finish_without_dumper(host)
+    assert ("run heapledger recover" in errors) != dumper_lives
     recover(profiler)
     assert profiler.read(host.pid).total(leaf="hold") == 300
 
@@ -324,7 +325,7 @@ def test_a_ledger_that_is_taken_for_a_profile_gets_a_pointer_to_recover(orphan):
 
 
 def test_run_points_to_recover_when_its_dumper_was_killed(profiler):
-    script = f"kill -KILL $({paths.BUILD}/heapledger status --format json $$ | {DUMPER_OF}) $$"
+    script = f"kill -s KILL -- -$({paths.BUILD}/heapledger status --format json $$ | {DUMPER_OF}) $$"
     command = [paths.BUILD / "heapledger", "run", "--ledger-dir=ledgers", "--children=0"]
     result = subprocess.run(
         [*command, "sh", "-c", script], cwd=profiler.folder, capture_output=True, text=True

@@ -164,8 +164,8 @@ def test_listen_needs_the_token_and_shows_it_nowhere(profiler, start_puppet, por
     assert not has_secret(request(port, "/page.json", BEARER).body)
     status = as_json("status", host.pid)
     assert SECRET not in str(status)
-    server = int(subprocess.check_output(["pgrep", "-P", str(status["dumper"])]))
-    for pid in status["dumper"], server:
+    server = int(subprocess.check_output(["pgrep", "-P", str(status["dumper"]), "-f", "listener"]))
+    for pid in status["dumper"], server, *profiler.keepers():
         assert not any(has_secret(Path(f"/proc/{pid}/{name}").read_bytes()) for name in ("cmdline", "environ"))
     assert host.finish() == ""
     assert not has_secret(profiler.read(host.pid).path.read_bytes())

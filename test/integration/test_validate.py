@@ -17,7 +17,7 @@ def ledger(profiler, start_puppet):
     host = start_puppet(ledger_dir="ledgers", max_memory="1M")
     host.ask("hold 300 1000")
     profiler.kill_dumper()
-    host.finish()
+    profiler.finish_without_dumper(host)
     return profiler.files("ledgers/*")[0]
 
 

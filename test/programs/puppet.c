@@ -91,6 +91,8 @@ static long obey(const char *verb, char *rest)
         return run_child(rest);
     if (strcmp(verb, "plugin") == 0)
         return run_plugin(rest);
+    if (strcmp(verb, "user") == 0)
+        return setgid((gid_t)first) || setuid((uid_t)first);
     if (strcmp(verb, "exec") == 0)
         return execl(rest, rest, (char *)NULL);
     abort();

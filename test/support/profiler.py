@@ -1,5 +1,6 @@
 """Runs programs under the library, in a folder of the test's own."""
 
+import contextlib
 import os
 import signal
 import subprocess
@@ -25,6 +26,18 @@ def has_ended(pid):
         return len(os.listdir(f"/proc/{pid}/task")) == 1 and not os.listdir(f"/proc/{pid}/fd")
     except OSError:
         return True
+
+
+def stat_of(pid):
+    """The fields after the name: the state, the parent, the group and so on."""
+    return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].decode().split()
+
+
+def members_of(group):
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(OSError):
+            if os.getpgid(int(pid)) == group:
+                yield pid
 
 
 class Host(subprocess.Popen):
@@ -98,19 +111,32 @@ class Profiler:
         return self.read(self.run(*command, **settings).pid)
 
     def kill_dumper(self):
+        """Kills its keeper too, so that it is not replaced."""
         [dumper] = wait_for(self.dumpers, "the dumper")
-        os.kill(dumper, signal.SIGKILL)
-        wait_for(lambda: has_ended(dumper), "the dumper's end")
+        group = os.getpgid(dumper)
+        os.killpg(group, signal.SIGKILL)
+        wait_for(lambda: all(map(has_ended, members_of(group))), "the dumper's end")
+
+    def finish_without_dumper(self, host):
+        """Hides the folder `ledgers` meanwhile, so that the host cannot give its file to a new one."""
+        hidden = (self.folder / "ledgers").rename(self.folder / "hidden")
+        errors = host.finish()
+        hidden.rename(self.folder / "ledgers")
+        return errors
 
     def dumpers(self):
         """The ids of the dumpers that this test's hosts have started."""
-        wanted = b"heapledger\0dumper\0" + bytes(self.folder)
-        found = []
-        for entry in Path("/proc").glob("[0-9]*/cmdline"):
-            try:
-                command = entry.read_bytes()
-            except OSError:
-                continue
-            if command.startswith((wanted + b"\0", wanted + b"/")):
-                found.append(int(entry.parent.name))
-        return found
+        return self.running(b"dumper")
+
+    def keepers(self):
+        return self.running(b"keeper")
+
+    def running(self, role):
+        wanted = b"heapledger\0" + role + b"\0" + bytes(self.folder)
+        parents = {}
+        for entry in Path("/proc").glob("[0-9]*"):
+            with contextlib.suppress(OSError, IndexError):
+                if (entry / "cmdline").read_bytes().startswith((wanted + b"\0", wanted + b"/")):
+                    parents[int(entry.name)] = int(stat_of(entry.name)[1])
+        # A child looks like its parent until it has executed its own program.
+        return [pid for pid, parent in parents.items() if parent not in parents]

@@ -1,6 +1,7 @@
 /* The heapledger command: picks a subcommand. */
 #include "command/cli/commands.h"
 #include "command/dumper/dumper.h"
+#include "command/dumper/keeper.h"
 #include "command/dumper/left_ledgers.h"
 #include "command/symbol/symbol_worker.h"
 #include "command/util/terminal.h"
@@ -59,6 +60,8 @@ int main(int argc, char **argv)
 {
     if (argc == 3 && strcmp(argv[1], "dumper") == 0)
         return dumper_main(argv[2]);
+    if (argc == 3 && strcmp(argv[1], "keeper") == 0)
+        return keeper_main(argv[2]);
     if (argc == 2 && strcmp(argv[1], "listener") == 0)
         return command_listener();
     if (argc == 3 && strcmp(argv[1], LEFT_LEDGERS_COMMAND) == 0)

@@ -1,5 +1,6 @@
 #include "command/control/finder.h"
 
+#include "command/control/lock_table.h"
 #include "common/base/os.h"
 
 #include <string.h>
@@ -15,9 +16,10 @@ remote_list finder_all(void)
 {
     remote_list remotes = {0};
     AUTO_FREE pid_list pids = process_all();
+    AUTO_FREE struct lock_table locks = {0};
     struct remote remote;
     for (size_t i = 0; i < pids.count; i++)
-        if (remote_probe(pids.at[i], &remote) == REMOTE_HOST)
+        if (lock_table_probe(&locks, pids.at[i], &remote) == REMOTE_HOST)
             *VECTOR_ADD(&remotes) = remote;
     return remotes;
 }
@@ -36,11 +38,12 @@ static bool descends_from(pid_t pid, pid_t ancestor)
 static void add_tree(const struct remote *top, remote_list *remotes)
 {
     AUTO_FREE pid_list pids = process_all();
+    AUTO_FREE struct lock_table locks = {0};
     for (size_t i = 0; i < pids.count; i++) {
         struct remote remote;
         bool descends = descends_from(pids.at[i], top->pid);
         if ((descends || top->is_root) && pids.at[i] != getpid() &&
-            remote_probe(pids.at[i], &remote) == REMOTE_HOST &&
+            lock_table_probe(&locks, pids.at[i], &remote) == REMOTE_HOST &&
             (descends || remote.socket == top->socket))
             *VECTOR_ADD(remotes) = remote;
     }
@@ -50,9 +53,9 @@ static char *describe_why_not_found(const struct process *process, enum remote_k
                                     const remote_list *descendants)
 {
     if (kind == REMOTE_FORBIDDEN)
-        return memory_format("cannot look into process %d: only its owner and root may, and mostly "
-                             "root alone once it has changed its user",
-                             process->pid);
+        return memory_format(
+            "cannot look into process %d: only its owner and root may, and it must be profiled",
+            process->pid);
     if (process->state == 'Z')
         return memory_format("process %d has ended", process->pid);
     if (descendants->count > 0)
@@ -77,7 +80,8 @@ char *finder_find(pid_t pid, bool whole_tree, remote_list *found)
         if (!process_read(pid, &process))
             return memory_format("there is no process %d", pid);
         struct remote remote;
-        enum remote_kind kind = remote_probe(pid, &remote);
+        AUTO_FREE struct lock_table locks = {0};
+        enum remote_kind kind = lock_table_probe(&locks, pid, &remote);
         if (kind == REMOTE_HOST && !whole_tree)
             *VECTOR_ADD(found) = remote;
         else if (kind != REMOTE_FORBIDDEN)

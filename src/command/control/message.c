@@ -1,6 +1,7 @@
 #include "command/control/message.h"
 
 #include "command/proc/process.h"
+#include "command/util/file.h"
 
 #include <errno.h>
 #include <stdalign.h>
@@ -67,4 +68,26 @@ bool message_peer_is_trusted(int socket, pid_t host)
     struct process process;
     return user == 0 || user == geteuid() ||
            (process_read(host, &process) && user == process.owner);
+}
+
+/* In a user namespace, every user that it does not map goes by one id. */
+static bool may_be_unmapped(uid_t user)
+{
+    char text[64];
+    char *at = text;
+    if (file_read_start(text, sizeof text, "/proc/sys/kernel/overflowuid") > 0 &&
+        strtoul(text, NULL, 10) != user)
+        return false;
+    file_read_start(text, sizeof text, "/proc/self/uid_map");
+    strtoul(at, &at, 10);
+    strtoul(at, &at, 10);
+    return strtoul(at, NULL, 10) != UINT32_MAX;
+}
+
+bool message_peer_is_owner(int socket, pid_t host)
+{
+    uid_t user = message_peer(socket).uid;
+    struct process process;
+    return user == 0 ||
+           (process_read(host, &process) && user == process.owner && !may_be_unmapped(user));
 }

@@ -18,3 +18,7 @@ struct ucred message_peer(int socket);
 
 /* Whether the other end runs as root, as our own user, or as the owner of the process `host`. */
 bool message_peer_is_trusted(int socket, pid_t host);
+
+/* Whether it is surely root or that owner. For one who has not shown that it knows the host's key.
+ */
+bool message_peer_is_owner(int socket, pid_t host);

@@ -103,13 +103,19 @@ static char *describe_error(struct remote *remote, int error)
         return memory_format(
             "process %d is in another network namespace; run this inside its container, or as root",
             remote->pid);
-    if (error != -ECONNREFUSED && error != -ECONNRESET && error != -EPIPE)
+    if (error == -ECONNRESET || error == -EPIPE)
+        return memory_format("the dumper of process %d died before it answered; try again",
+                             remote->pid);
+    if (error != -ECONNREFUSED)
         return memory_format("cannot reach the dumper of process %d: %s", remote->pid,
                              os_error_text(error));
-    return memory_format(
-        "the dumper of process %d has died, so it gets no more profiles; %s", remote->pid,
-        remote->has_ledger_file ? "once it has ended, heapledger recover makes its final one"
-                                : "restart it to get a new dumper");
+    return memory_format("the dumper of process %d has died and was not replaced; the process "
+                         "starts another when it "
+                         "exits, or gets the signal for a dump%s",
+                         remote->pid,
+                         remote->has_ledger_file
+                             ? ", and if it is killed heapledger recover makes its final profile"
+                             : " and has no threads");
 }
 
 static int exchange(int connection, struct control_request request, struct control_reply *reply,

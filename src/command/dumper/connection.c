@@ -2,8 +2,10 @@
 
 #include "command/control/message.h"
 #include "command/dumper/ledger_file.h"
+#include "command/dumper/replacement.h"
 #include "command/profile/pprof_write.h"
 #include "command/util/file.h"
+#include "common/base/text.h"
 #include "common/protocol/handover.h"
 
 #include <errno.h>
@@ -11,6 +13,8 @@
 #include <stdio.h>
 #include <sys/mman.h>
 #include <unistd.h>
+
+#define NOT_ALLOWED "only its owner and root may control it"
 
 /* Returns whether the command is still there. */
 static bool reply(int socket, enum control_outcome outcome, const char *text, int fd)
@@ -67,6 +71,46 @@ void connection_close(struct host_request *request)
     free(request);
 }
 
+static void send_key(int socket, uint64_t low_bits)
+{
+    size_t count;
+    AUTO_FREE uint64_t *keys = host_table_keys(&count);
+    const struct host_table_entry *host = NULL;
+    for (size_t i = 0; i < count; i++)
+        host = (uint32_t)keys[i] == low_bits ? host_table_find(keys[i]) : host;
+    if (host == NULL)
+        reply(socket, CONTROL_UNKNOWN, NULL, -1);
+    else if (!message_peer_is_owner(socket, host->pid))
+        reply(socket, CONTROL_FAILED, NOT_ALLOWED, -1);
+    else
+        reply(socket, CONTROL_DONE, TEXT_HEX(host->key), -1);
+}
+
+/* The new dumper will have the rights of the process that asks, which must be no fewer. */
+static void move_if_allowed(int socket, bool knows_secret)
+{
+    if (!knows_secret || message_peer(socket).uid != geteuid() || !replacement_may_move())
+        reply(socket, CONTROL_FAILED, "it cannot be moved", -1);
+    else if (reply(socket, CONTROL_DONE, TEXT_DECIMAL((uint64_t)getpgrp()), HANDOVER_LISTENER_FD))
+        replacement_move(socket);
+}
+
+/* Returns false for a verb that needs the host's key and more rights. */
+static bool answer_about_dumper(int socket, const struct tree_config *config,
+                                struct control_request request)
+{
+    if (request.verb == CONTROL_PING)
+        reply(socket, host_table_find(request.key) != NULL ? CONTROL_DONE : CONTROL_UNKNOWN, NULL,
+              -1);
+    else if (request.verb == CONTROL_FIND)
+        send_key(socket, request.key);
+    else if (request.verb == CONTROL_MOVE)
+        move_if_allowed(socket, request.key == config->secret);
+    else
+        return false;
+    return true;
+}
+
 /* Returns the host that must answer the request, or NULL if it has been answered here. */
 static struct host_table_entry *check_request(int socket, const struct tree_config *config,
                                               struct control_request request)
@@ -80,6 +124,8 @@ static struct host_table_entry *check_request(int socket, const struct tree_conf
               -1);
         return NULL;
     }
+    if (answer_about_dumper(socket, config, request))
+        return NULL;
     bool is_for_tree = request.verb == CONTROL_MEMBERS;
     struct host_table_entry *host = is_for_tree ? NULL : host_table_find(request.key);
     pid_t pid = is_for_tree ? getpid() : host != NULL ? host->pid : 0;
@@ -88,7 +134,7 @@ static struct host_table_entry *check_request(int socket, const struct tree_conf
     if (pid == 0 || (is_for_tree && request.key != config->secret))
         reply(socket, CONTROL_UNKNOWN, NULL, -1);
     else if (!message_peer_is_trusted(socket, pid))
-        reply(socket, CONTROL_FAILED, "only its owner and root may control it", -1);
+        reply(socket, CONTROL_FAILED, NOT_ALLOWED, -1);
     else if (is_for_tree)
         send_members(socket);
     else
@@ -133,6 +179,9 @@ bool connection_receive(int socket, const struct tree_config *config, struct del
         close(socket);
         return true;
     }
+    /* A host asks before it executes a program, however short it is. */
+    if (!(received.request.flags & CONTROL_BEFORE_EXEC))
+        replacement_hurry();
     delivery->request = NEW(struct host_request, 1);
     *delivery->request = (struct host_request){
         .message = received.request, .socket = socket, .reassured = os_now(CLOCK_MONOTONIC)};

@@ -5,20 +5,20 @@
 #include "command/dumper/http_child.h"
 #include "command/dumper/liveness.h"
 #include "command/dumper/profile_folder.h"
+#include "command/dumper/replacement.h"
 #include "command/dumper/scheduler.h"
 #include "command/fork/family.h"
 #include "command/symbol/symbols.h"
 #include "command/util/file.h"
 #include "command/util/terminal.h"
 #include "common/protocol/handover.h"
+#include "common/protocol/tree.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <string.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #define EXEC_WAIT (100 * MILLISECOND) /* for the program that the last host has executed */
@@ -43,6 +43,7 @@ static int poller;   /* an epoll descriptor; the data is a host for a pidfd, and
 static int wake_fd;  /* an eventfd, by which other threads wake the loop */
 static int names_fd; /* readable when the symbol workers need tending; its data is its address */
 static int max_descriptors;
+static bool is_real_time;
 static VECTOR(struct silent_connection) silent; /* oldest first */
 
 static void watch(int fd, int operation, uint32_t events)
@@ -55,7 +56,7 @@ static int reserved_descriptors(void)
     return MIN((int)RESERVED_DESCRIPTORS, max_descriptors / MAX_RESERVED_SHARE);
 }
 
-/* `error` is why its ledger could not be opened again. */
+/* `error` is why its ledger could not be opened again, or -EDEADLK in a real-time dumper. */
 static void refuse(int ledger, int error)
 {
     static bool has_warned;
@@ -63,7 +64,14 @@ static void refuse(int ledger, int error)
     if (reader_open(&reader, ledger) != NULL)
         return;
     struct host_table_entry host = {.header = reader.view.header};
-    if (error != -EMFILE) {
+    if (error == -EDEADLK) {
+        if (!has_warned)
+            host_table_warn(&host,
+                            "this process is not profiled: its dumper could starve it, as that may "
+                            "not give up the real-time policy; allow sched_setscheduler");
+        has_warned = true;
+        liveness_end(host.header);
+    } else if (error != -EMFILE) {
         liveness_refuse(host.header);
     } else {
         if (!has_warned)
@@ -78,30 +86,46 @@ static void refuse(int ledger, int error)
     reader_close(&reader);
 }
 
-/* Serves a ledger, unless it is served already. The descriptor stays the caller's. `pid` is 0 for
- * a host outside our PID namespace; only then is the ledger believed. */
-static void adopt(int ledger, pid_t pid)
+/* Serves a ledger, unless it is served already. The descriptor must
+ * not share the host's flock, and stays the caller's only if this returns false. `pid` is 0 for a
+ * host outside our PID namespace; only then is the ledger believed. */
+static bool adopt(int ledger, pid_t pid)
 {
-    /* The new descriptor does not share the host's flock. It is the lowest that is free. */
-    int own = file_reopen(ledger, O_RDWR);
+    struct reader reader;
+    if (reader_open(&reader, ledger) != NULL || host_table_find(reader.view.header->key) != NULL) {
+        reader_close(&reader);
+        return false;
+    }
+    /* The last dumper has written its final profile, and kept it for the host's descendants. */
+    if (ACQUIRE(&reader.view.header->dumper) == DUMPER_FINISHED) {
+        family_leave(family_join(&reader), NULL);
+        reader_close(&reader);
+        close(ledger);
+        return true;
+    }
+    pid_t id = pid != 0 ? pid : (pid_t)(reader.view.header->pid & INT32_MAX);
+    replacement_keep(ledger, pid);
+    replacement_blame(reader.view.header);
+    struct host *host = host_job_create(&config, reader, id, pid != 0);
+    replacement_blame(NULL);
+    if (host != NULL)
+        scheduler_add(host, pid != 0);
+    return true;
+}
+
+/* The descriptor stays the caller's. */
+static void take_handover(int ledger, pid_t pid)
+{
+    /* The new descriptor is the lowest that is free. */
+    int own = is_real_time ? -EDEADLK : file_reopen(ledger, O_RDWR);
     if (own >= max_descriptors - reserved_descriptors()) {
         close(own);
         own = -EMFILE;
     }
-    if (own < 0) {
+    if (own < 0)
         refuse(ledger, own);
-        return;
-    }
-    struct reader reader;
-    if (reader_open(&reader, own) != NULL || host_table_find(reader.view.header->key) != NULL) {
-        reader_close(&reader);
+    else if (!adopt(own, pid))
         close(own);
-        return;
-    }
-    pid_t id = pid != 0 ? pid : (pid_t)(reader.view.header->pid & INT32_MAX);
-    struct host *host = host_job_create(&config, reader, id, pid != 0);
-    if (host != NULL)
-        scheduler_add(host, pid != 0);
 }
 
 /* Returns false if the connection has still sent nothing. */
@@ -122,7 +146,7 @@ static bool admit(struct silent_connection *connection)
     if (delivery.request != NULL)
         scheduler_submit(delivery.host, delivery.request);
     if (delivery.ledger >= 0) {
-        adopt(delivery.ledger, delivery.pid);
+        take_handover(delivery.ledger, delivery.pid);
         close(delivery.ledger);
     }
     return true;
@@ -218,7 +242,9 @@ static void run_until_no_host_is_left(int listener)
             accept_due = now + ACCEPT_PAUSE;
         }
         read_connections(now);
+        uint64_t keeper_due = replacement_run(now);
         uint64_t due = run_jobs();
+        due = MIN(due, keeper_due);
         due = MIN(due, run_timers(now));
         due = accept_due != 0 && listener >= 0 ? MIN(due, accept_due) : due;
         if (scheduler_host_count() + silent.count == 0) {
@@ -228,21 +254,13 @@ static void run_until_no_host_is_left(int listener)
             /* A host that connects from now on is refused, and starts another dumper. Those that
              * are already in the backlog must still be served. */
             if (now >= end_due && !is_closing) {
+                replacement_end();
                 shutdown(listener, SHUT_RD);
                 is_closing = true;
             }
         }
         wait_until(due);
     }
-}
-
-/* Returns the number from which tree_address made the listener's name. */
-static uint64_t socket_name(int listener)
-{
-    struct sockaddr_un name = {0};
-    getsockname(listener, (struct sockaddr *)&name, &(socklen_t){sizeof name - 1});
-    const char *dash = strchr(name.sun_path + 1, '-');
-    return dash != NULL ? strtoull(dash + 1, NULL, 16) : 0;
 }
 
 int dumper_main(const char *folder)
@@ -254,13 +272,15 @@ int dumper_main(const char *folder)
     if (secret == NULL || !listening)
         return terminal_complain("only libheapledger.so can start the dumper");
     guest_settle();
+    is_real_time = guest_is_real_time();
+    replacement_init(folder);
     config = (struct tree_config){
         .folder = folder,
         .ledger_folder = getenv(HANDOVER_LEDGERS_VARIABLE),
         .cgroup = getenv(HANDOVER_CGROUP_VARIABLE),
         .listen = getenv(HANDOVER_LISTEN_VARIABLE),
         .token_file = getenv(HANDOVER_TOKEN_VARIABLE),
-        .socket = socket_name(HANDOVER_LISTENER_FD),
+        .socket = tree_socket_of(HANDOVER_LISTENER_FD),
         .secret = strtoull(secret, NULL, 16),
         .warned_of_dump_error = getenv(HANDOVER_WARNED_VARIABLE) != NULL,
     };
@@ -275,6 +295,8 @@ int dumper_main(const char *folder)
     names_fd = symbols_use_workers(WORKERS_MAX / 2);
     epoll_ctl(poller, EPOLL_CTL_ADD, names_fd, &(struct epoll_event){EPOLLIN, {&names_fd}});
     scheduler_init(poller, wake_fd, (uint64_t)max_descriptors);
+    family_observe((struct family_observer){replacement_keep, replacement_drop});
+    replacement_begin(poller, adopt);
     run_until_no_host_is_left(HANDOVER_LISTENER_FD);
     symbols_stop_workers();
     return 0;

@@ -3,6 +3,7 @@
 #include "command/dumper/http_child.h"
 #include "command/dumper/ledger_file.h"
 #include "command/dumper/liveness.h"
+#include "command/dumper/replacement.h"
 
 #include <malloc.h>
 #include <sys/mman.h>
@@ -43,12 +44,17 @@ static bool has_changed(_Atomic uint32_t *counter, uint32_t *seen)
 static void dump_if_triggered(struct host *host)
 {
     struct host_session *session = &host->session;
-    if (has_changed(&session->header->signals, &host->signals))
+    struct ledger_header *header = session->header;
+    if (has_changed(&header->signals, &host->signals)) {
         host_session_dump(session, TRIGGER_SIGNAL);
+        STORE(&header->signals_served, host->signals);
+    }
     if (near_limit_has_fired(&session->near_limit))
         host_session_dump(session, TRIGGER_NEAR_LIMIT);
-    if (has_changed(&session->header->growths, &host->growths))
+    if (has_changed(&header->growths, &host->growths)) {
         host_session_dump(session, TRIGGER_GROWTH);
+        STORE(&header->growths_served, host->growths);
+    }
 }
 
 /* Adds the points that were not taken because the host had not run. */
@@ -176,6 +182,7 @@ static void serve(struct host *host)
 static void close_ledger(struct host *host)
 {
     int ledger = host->reader.fd;
+    replacement_blame(NULL);
     reader_close(&host->reader);
     close(ledger);
     free(host->session.ledger_path);
@@ -185,6 +192,7 @@ static void run(struct job *job)
 {
     struct host *host = (struct host *)job;
     host->cost = 0;
+    replacement_blame(host->session.header);
     if (host->stage == STAGE_NEW) {
         host_session_begin(&host->session, &host->reader);
         host->stage = STAGE_SERVED;
@@ -196,6 +204,7 @@ static void run(struct job *job)
         close_ledger(host);
         host->stage = STAGE_FREED;
     }
+    replacement_blame(NULL);
     return_free_memory(host->scheduling.is_large && host->need < NEED_BUSY_LOOK);
 }
 
@@ -211,13 +220,18 @@ struct host *host_job_create(struct tree_config *config, struct reader reader, p
     host->session.config = config;
     host->session.header = header;
     host->session.ledger_path = ledger_file_path_in(reader.fd, config->ledger_folder);
-    if ((host->session.ledger_path != NULL && !ledger_file_lock(reader.fd)) ||
+    host->session.is_resumed = ACQUIRE(&header->dumper) != DUMPER_EXPECTED;
+    if (LOAD(&header->crashes) >= DUMPER_MAX_CRASHES ||
+        (host->session.ledger_path != NULL && !ledger_file_lock(reader.fd)) ||
         reader_refresh(&host->reader) != 0) {
         liveness_refuse(header);
+        replacement_drop(reader.fd);
         close_ledger(host);
         free(host);
         return NULL;
     }
+    host->signals = LOAD(&header->signals_served);
+    host->growths = LOAD(&header->growths_served);
     host->arrived = host->looked = host->activity.probed = now;
     host->interval = MIN(interval, (uint64_t)INT64_MAX);
     host->interval_due = now + host->interval;

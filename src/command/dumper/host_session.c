@@ -24,6 +24,30 @@
 enum { JOURNAL_DELAY_PER_COST = 200 };
 #define MIN_JOURNAL_DELAY (250 * MILLISECOND)
 
+/* A ledger in memory gets a journal only for the dumper's successor, and only where that is small
+ * beside the host. */
+#define MEMORY_JOURNAL_DELAY (2 * SECOND)
+#define MEMORY_JOURNAL_MIN_HEAP ((int64_t)MIB)
+
+static unsigned available_events(const struct host_session *host)
+{
+    unsigned events =
+        (unsigned)host->header->events &
+        (host->model.times.collector != NULL ? EVENTS_HEAP | EVENTS_OF_TIME : EVENTS_HEAP);
+    return events != 0 ? events : EVENTS_HEAP;
+}
+
+/* The last dumper may have died anywhere, also in the middle of a snapshot. */
+static void resume(struct host_session *host)
+{
+    host->resumed_at = os_now(CLOCK_REALTIME);
+    reader_end_snapshot(host->model.reader);
+    atomic_store(&host->header->stacks.is_being_read, 0);
+    history_restore(&host->model.history);
+    host->has_final = profile_files_resume(&host->files, LOAD(&host->header->repeat),
+                                           LOAD(&host->header->dumps), available_events(host));
+}
+
 void host_session_begin(struct host_session *host, struct reader *reader)
 {
     pid_t pid = host->entry.pid;
@@ -35,7 +59,12 @@ void host_session_begin(struct host_session *host, struct reader *reader)
     profile_files_init(&host->files, host->config->folder, reader, pid, is_file && is_requested);
     if (!is_requested && (is_file || host->header->why_no_file != 0))
         left_ledgers_start_recovery(host->config->folder);
+    host->files.noted_repeat = &host->header->repeat;
     near_limit_init(&host->near_limit);
+    if (host->ledger_path == NULL)
+        host->journal_due = os_now(CLOCK_MONOTONIC) + MEMORY_JOURNAL_DELAY;
+    if (host->is_resumed)
+        resume(host);
 }
 
 static void open_modules(struct host_session *host)
@@ -63,20 +92,16 @@ void host_session_look(struct host_session *host)
     history_observe(&host->model.history, host->model.reader);
     host_times_observe(&host->model.times, host->model.reader);
     resident_observe(&host->model.resident, host->model.reader, host->model.pid);
-    if (host->ledger_path == NULL || now < host->journal_due)
+    bool is_file = host->ledger_path != NULL;
+    if (now < host->journal_due ||
+        (!is_file && !host->header->is_root &&
+         LOAD(&host->header->live_bytes.bytes) < MEMORY_JOURNAL_MIN_HEAP))
         return;
     uint64_t start = os_now(CLOCK_THREAD_CPUTIME_ID);
     history_save(&host->model.history);
     uint64_t cost = os_now(CLOCK_THREAD_CPUTIME_ID) - start;
-    host->journal_due = now + MAX(MIN_JOURNAL_DELAY, JOURNAL_DELAY_PER_COST * cost);
-}
-
-static unsigned available_events(const struct host_session *host)
-{
-    unsigned events =
-        (unsigned)host->header->events &
-        (host->model.times.collector != NULL ? EVENTS_HEAP | EVENTS_OF_TIME : EVENTS_HEAP);
-    return events != 0 ? events : EVENTS_HEAP;
+    host->journal_due = now + MAX(is_file ? MIN_JOURNAL_DELAY : MEMORY_JOURNAL_DELAY,
+                                  JOURNAL_DELAY_PER_COST * cost);
 }
 
 static char *add_heap(struct host_session *host, struct snapshot_request snapshot,
@@ -105,6 +130,11 @@ static void add_times(struct host_session *host, struct snapshot_request snapsho
         if (set->events & event) {
             time_profile_make(model, &record, event, snapshot, profile_set_get(set, event));
             host_model_apply_roots(model, profile_set_get(set, event));
+            if (host->resumed_at > LOAD(&host->header->round_started))
+                facts_add(profile_set_get(set, event), FACT_WARNING,
+                          "the dumper was replaced %.1f s after the start, and samples from before "
+                          "then are missing",
+                          (double)(host->resumed_at - LOAD(&host->header->round_started)) / SECOND);
         }
     }
     time_record_free(&record);
@@ -172,7 +202,8 @@ static char *write_dump(struct host_session *host, struct snapshot_request snaps
         use_scan_before_exec(host, profile_set_get(set, EVENTS_HEAP));
     if (error == NULL)
         error = profile_files_write(&host->files, set, snapshot.trigger);
-    STORE(&host->header->repeat, host->files.repeat);
+    STORE(&host->header->dumps, host->files.count);
+    STORE(&host->header->crashes, 0);
     return error;
 }
 
@@ -232,7 +263,8 @@ void host_session_end(struct host_session *host, uint32_t state)
 {
     /* Freeing the profiles is slow, so it comes after the host has been released. */
     AUTO(profile_set_free) struct profile_set set = {0};
-    const char *spent_file = dump_final(host, state, &set) ? host->ledger_path : NULL;
+    const char *spent_file =
+        host->has_final || dump_final(host, state, &set) ? host->ledger_path : NULL;
     if (!family_leave(host->member, spent_file) && spent_file != NULL)
         ledger_file_remove(host->model.reader->fd, spent_file);
     liveness_end(host->header);

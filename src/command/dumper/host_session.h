@@ -22,6 +22,9 @@ struct host_session {
     char *exec_refusal;         /* why that scan was refused, or NULL */
     uint64_t journal_due;
     bool checked_for_hidden_heap;
+    bool is_resumed;     /* another dumper has served it before */
+    bool has_final;      /* which wrote its final profile, and then died */
+    uint64_t resumed_at; /* nanoseconds since 1970 */
 };
 
 /* For the first job. The first four fields and the table's entry are set already. */

@@ -15,6 +15,7 @@ enum dumper_mutex {
     MUTEX_PROFILE_FOLDER,
     MUTEX_DOORBELL,
     MUTEX_WORKERS,
+    MUTEX_KEEPER,
     MUTEX_COUNT,
 };
 

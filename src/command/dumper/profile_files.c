@@ -67,6 +67,23 @@ static unsigned unused_repeat(const struct profile_files *files, unsigned repeat
     return repeat;
 }
 
+static bool exists(const struct profile_files *files, struct profile_name name)
+{
+    AUTO_FREE char *path = path_of(files, files->repeat, name);
+    return files->repeat != 0 && lstat(path, &(struct stat){0}) == 0;
+}
+
+bool profile_files_resume(struct profile_files *files, unsigned repeat, unsigned count,
+                          unsigned events)
+{
+    files->repeat = repeat;
+    files->count = count;
+    for (unsigned event = 0; event < EVENT_COUNT; event++)
+        while (exists(files, (struct profile_name){NAME_NUMBERED, event, files->count + 1}))
+            files->count++;
+    return exists(files, (struct profile_name){NAME_FINAL, (unsigned)__builtin_ctz(events), 0});
+}
+
 static int open_in_folder(struct draft *draft, const char *folder)
 {
     int error = draft_open(draft, folder);
@@ -85,6 +102,8 @@ static int publish(struct profile_files *files, struct draft *draft, struct prof
     for (;; repeat = unused_repeat(files, repeat + 1)) {
         free(*path);
         *path = path_of(files, repeat, name);
+        if (files->noted_repeat != NULL)
+            STORE(files->noted_repeat, repeat);
         int error = profile_folder_publish(files->max_disk, draft, *path, -1);
         if (error == 0)
             files->repeat = repeat;

@@ -22,11 +22,17 @@ struct profile_files {
     uint64_t max_disk;
     uint64_t key; /* of the ledger */
     uint64_t started;
-    char *latest; /* the path of the latest dump's first event, or NULL */
+    _Atomic uint32_t *noted_repeat; /* gets `repeat` before a file has it; or NULL */
+    char *latest;                   /* the path of the latest dump's first event, or NULL */
 };
 
 void profile_files_init(struct profile_files *files, const char *folder,
                         const struct reader *reader, pid_t pid, bool sync_final);
+
+/* Goes on where a dead dumper stopped, which may have written one dump more than it noted. Returns
+ * whether it has written the final profile of these events. */
+bool profile_files_resume(struct profile_files *files, unsigned repeat, unsigned count,
+                          unsigned events);
 
 /* Call it only once the ledger shows that its final profile has been written. */
 void profile_files_free(struct profile_files *files);

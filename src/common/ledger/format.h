@@ -69,6 +69,9 @@ enum host_state { HOST_RUNNING, HOST_EXECUTING, HOST_EXITING };
  * kernel's FUTEX_WAITERS and FUTEX_OWNER_DIED bits may be set too. */
 enum { DUMPER_EXPECTED = 0, DUMPER_FINISHED = 0x3fffffff };
 
+/* No dumper takes a ledger that has crashed this many. */
+enum { DUMPER_MAX_CRASHES = 3 };
+
 struct ledger_table {
     alignas(CACHE_LINE) _Atomic uint32_t count; /* the high-water mark */
     _Atomic uint32_t ready;                     /* records that have memory behind them */
@@ -157,6 +160,12 @@ struct ledger_header {
     _Atomic uint64_t losses[LOSS_ROOM];
     _Atomic uint64_t overflows; /* labels (see record/label_sets.h) and JIT names left out */
     _Atomic uint32_t has_pools;
+
+    /* What a dumper that replaces another must know. */
+    _Atomic uint32_t dumps;          /* the numbered ones */
+    _Atomic uint32_t signals_served; /* `signals` and `growths`, as of their latest dump */
+    _Atomic uint32_t growths_served;
+    _Atomic uint32_t crashes; /* of dumpers at work on this ledger, since its latest dump */
 
     struct ledger_stacks stacks;
     struct ledger_queue queue;

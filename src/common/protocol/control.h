@@ -16,6 +16,10 @@ enum control_verb {
     CONTROL_STOP,
     CONTROL_RESUME,
     CONTROL_MEMBERS, /* the key is the tree's secret; a descriptor holds the key of each host */
+    CONTROL_PING,    /* only asks whether the dumper knows the key */
+    CONTROL_FIND,    /* the key is only the low 32 bits of one; the text is all of it */
+    CONTROL_MOVE,    /* the key is the secret; the listener comes back, and the text is the dumper's
+                        process group: see handover.h */
     CONTROL_VERBS,
 };
 

@@ -2,10 +2,18 @@
  * the ledger's descriptor attached. There is no reply, so a host never waits for the dumper. */
 #pragma once
 
-#include <stdint.h>
+#include "common/base/compiler.h"
 
-/* A new dumper inherits the listening socket as this descriptor. */
-enum { HANDOVER_LISTENER_FD = 3 };
+#define HANDOVER_COMMAND "heapledger"
+
+/* A new dumper inherits the listening socket as the first descriptor. The second links a dumper and
+ * its keeper, and is open only in one that the other has started. */
+enum { HANDOVER_LISTENER_FD = 3, HANDOVER_PARTNER_FD };
+
+/* A keeper that a host starts has no listener, but in its place a socket on which the tree's socket
+ * number waits. It takes over from the dumper by CONTROL_MOVE, and then answers with one byte. That
+ * is allowed for as long as systemd lets a service start by default. */
+#define HANDOVER_MOVE_TIME (90 * SECOND)
 
 /* A new dumper is run as `heapledger dumper FOLDER`. The first variable holds the secret in
  * hexadecimal. The second is set if the user has been warned that the folder cannot be written. The

@@ -6,3 +6,9 @@
 /* The name goes on with the socket, the key, and 1 for a tree's first process or else 0. They are
  * in hexadecimal, with colons between. */
 #define MARKER_PREFIX "heapledger-host:"
+
+/* Without CAP_SYS_PTRACE nobody may read the maps of a host that has changed its user. So the
+ * page's file also has two shared locks, which /proc/locks shows to all. An flock names the
+ * process. The range of an OFD lock starts at the socket, and its last byte lies further by twice
+ * the key's low 32 bits, plus 1 for a tree's first process. CONTROL_FIND then gives the whole key,
+ * to the host's owner and to root. */

@@ -49,9 +49,14 @@ bool tree_join(struct tree *tree, const struct options *options)
     return tree->dumper_options == hash_dumper_options(options) && !folder.cut;
 }
 
+uint64_t tree_new_socket(void)
+{
+    return os_random() >> 2;
+}
+
 int tree_create(struct tree *tree, const struct options *options)
 {
-    tree->socket = os_random();
+    tree->socket = tree_new_socket();
     tree->secret = os_random();
     tree->notes_key = 0;
     tree->dumper_options = hash_dumper_options(options);
@@ -97,4 +102,20 @@ struct tree_address tree_address(uint64_t socket)
     TEXT_JOIN(&name, "heapledger-", TEXT_HEX(socket));
     address.size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + name.length);
     return address;
+}
+
+struct tree_address tree_stall_address(uint64_t socket)
+{
+    return tree_address(~socket);
+}
+
+uint64_t tree_socket_of(int listener)
+{
+    struct sockaddr_un name = {0};
+    OS_CALL(getsockname, listener, &name, &(socklen_t){sizeof name - 1});
+    const char *dash = strchr(name.sun_path + 1, '-');
+    uint64_t socket = 0;
+    if (dash != NULL)
+        read_number(dash + 1, &socket);
+    return socket;
 }

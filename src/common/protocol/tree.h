@@ -44,3 +44,12 @@ struct tree_address {
 };
 
 struct tree_address tree_address(uint64_t socket);
+
+/* The keeper listens here for as long as the dumper is stuck. */
+struct tree_address tree_stall_address(uint64_t socket);
+
+/* The number from which tree_address made a listener's name. */
+uint64_t tree_socket_of(int listener);
+
+/* A random one, small enough to be the offset of a lock: see marker.h. */
+uint64_t tree_new_socket(void);

@@ -44,7 +44,7 @@
     HOOK(_exit) HOOK(_Exit) HOOK(_Fork) HOOK(execl) HOOK(execle) HOOK(execlp) HOOK(execv) \
     HOOK(execve) HOOK(execveat) HOOK(execvp) HOOK(execvpe) HOOK(fexecve) \
     HOOK(daemon) HOOK(mlockall) HOOK(prctl) HOOK(pthread_setname_np) HOOK(dlmopen) HOOK(__gmon_start__) \
-    LSAN_HOOKS(HOOK) \
+    HOOK(setsid) LSAN_HOOKS(HOOK) \
     HOOK(__cyg_profile_func_enter) HOOK(__cyg_profile_func_exit)
 
 /* Redirected in an allocator other than glibc's. Exporting these would take the C++ operators over

@@ -4,6 +4,7 @@
 #include "library/host/identity.h"
 #include "library/host/ledger.h"
 #include "library/host/settings.h"
+#include "library/link/dumper_move.h"
 #include "library/link/requests.h"
 #include "library/process/exit.h"
 #include "library/process/fork.h"
@@ -44,6 +45,8 @@ int daemon(int nochdir, int noclose)
     fork_note_daemon(true);
     int result = real_daemon(nochdir, noclose);
     fork_note_daemon(false);
+    if (result == 0)
+        dumper_move_after_setsid();
     errno = errno != 0 ? errno : saved;
     return result;
 }
@@ -58,6 +61,14 @@ int mlockall(int flags)
         cpu_timers_unlock_memory();
     }
     return result;
+}
+
+pid_t setsid(void)
+{
+    pid_t session = REAL(setsid)();
+    if (session > 0)
+        dumper_move_after_setsid();
+    return session;
 }
 
 /* An exec releases the ledger as a death would, so the state tells the dumper which it was. */

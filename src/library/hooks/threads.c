@@ -4,6 +4,7 @@
  * in another way gets it when it first records. */
 #include "library/hooks/list.h"
 #include "library/libc/signals.h"
+#include "library/link/dumper_probe.h"
 #include "library/record/hook_guard.h"
 #include "library/time/cpu_timers.h"
 #include "library/time/time_queue.h"
@@ -106,6 +107,9 @@ int prctl(int option, ...)
     for (size_t i = 0; i < COUNT_OF(values); i++)
         values[i] = va_arg(arguments, unsigned long);
     va_end(arguments);
+    /* The second comes before most calls of seccomp, which has no function to hook. */
+    if (option == PR_SET_SECCOMP || option == PR_SET_NO_NEW_PRIVS)
+        dumper_probe_forbid();
     int result = REAL(prctl)(option, values[0], values[1], values[2], values[3]);
     if (option == PR_SET_NAME)
         note_renaming();

@@ -15,6 +15,7 @@ enum warning {
     WARNING_UNSEEN,
     WARNING_LEDGER_FILE,
     WARNING_TIME,
+    WARNING_KEEPER,
 };
 
 /* Call it before any warning. It remembers which file standard error is. */

@@ -18,8 +18,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define COMMAND "heapledger"
-
 enum { STACK_SIZE = 32 * 1024, VARIABLE_SIZE = 48, MAX_VARIABLES = 8 };
 
 static char command[PATH_MAX];
@@ -27,6 +25,7 @@ static char library_path[PATH_MAX]; /* the entry LD_LIBRARY_PATH=, which the com
 static char cache_home[PATH_MAX];   /* the entry that leads to the user's cache folder */
 
 struct dumper_launch {
+    const char *role;
     int listener;
     bool parent_stays; /* the process in between lives as long as the dumper */
     char *stacks;
@@ -38,7 +37,7 @@ static bool try_command(const char *folder, size_t length, const char *rest)
     static char relative[PATH_MAX];
     struct text path = TEXT_IN(relative);
     text_add_bytes(&path, folder, length);
-    TEXT_JOIN(&path, rest, "/" COMMAND);
+    TEXT_JOIN(&path, rest, "/" HANDOVER_COMMAND);
     struct text absolute = TEXT_IN(command);
     struct stat file;
     if (length > 0 && text_add_absolute(&absolute, relative) == 0 &&
@@ -125,7 +124,7 @@ static int become_dumper(void *argument)
         OS_CALL(close, fd);
 
     const struct options *options = &settings->options;
-    const char *arguments[] = {COMMAND, "dumper", settings_tree()->folder, NULL};
+    const char *arguments[] = {HANDOVER_COMMAND, launch->role, settings_tree()->folder, NULL};
     const char *environment[MAX_VARIABLES + 1] = {
         TEXT_OF(VARIABLE_SIZE, HANDOVER_SECRET_VARIABLE "=", TEXT_HEX(settings_tree()->secret))};
     const char *listen =
@@ -162,11 +161,38 @@ static long clone_on(char *stack, int (*function)(void *), int flags, struct dum
     return child;
 }
 
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+extern HIDDEN const char __ehdr_start[], _end[];
+
+/* A process that stays would keep a copy of every page that the host goes on to change, and the
+ * host's files. It needs only our code, its stack and its thread's control block. What lies above
+ * all three is small. Nothing but system calls may follow. */
+static void drop_memory_of_host(const struct dumper_launch *launch)
+{
+    uintptr_t thread = (uintptr_t)__builtin_thread_pointer() / OS_PAGE * OS_PAGE;
+    const uintptr_t kept[][2] = {
+        {(uintptr_t)__ehdr_start, ROUND_UP((uintptr_t)_end, OS_PAGE)},
+        {(uintptr_t)launch->stacks, (uintptr_t)launch->stacks + 2 * (size_t)STACK_SIZE},
+        {thread - 2 * OS_PAGE, thread + 2 * OS_PAGE},
+    };
+    for (size_t i = 0; i < COUNT_OF(kept); i++) {
+        uintptr_t from = 0;
+        for (size_t j = 0; j < COUNT_OF(kept); j++)
+            from = kept[j][0] < kept[i][0] ? MAX(from, kept[j][1]) : from;
+        if (from < kept[i][0])
+            OS_CALL(munmap, from, kept[i][0] - from);
+    }
+}
+
 /* The process between the host and the dumper has exit signal 0 and never executes a program, which
  * hides it from `wait`. */
 static int become_parent(void *argument)
 {
     struct dumper_launch *launch = argument;
+    /* Whichever of the dumper and its keeper outlives the other must not become the host's child.
+     */
+    if (launch->parent_stays)
+        OS_CALL(prctl, PR_SET_CHILD_SUBREAPER, 1);
     long child = clone_on(launch->stacks, become_dumper, CLONE_VM | CLONE_VFORK | SIGCHLD, launch);
     if (child < 0)
         launch->error = child;
@@ -174,8 +200,12 @@ static int become_parent(void *argument)
         close_from(0);
         OS_CALL(setsid);
         OS_CALL(chdir, "/");
-        OS_CALL(prctl, PR_SET_NAME, COMMAND);
-        OS_CALL(wait4, child, NULL, 0, NULL);
+        OS_CALL(prctl, PR_SET_NAME, HANDOVER_COMMAND);
+        if (launch->parent_stays)
+            drop_memory_of_host(launch);
+        while (OS_CALL(wait4, -1, NULL, __WALL, NULL) != -ECHILD)
+            continue;
+        OS_CALL(exit, 0);
     }
     return 0;
 }
@@ -200,6 +230,7 @@ static bool awaits_new_namespace(void)
             own.st_ino != children.st_ino);
 }
 
+/* Returns the id of the process in between, or a negative error. */
 static long start(struct dumper_launch *launch)
 {
     launch->stacks = (char *)OS_CALL(mmap, 0, 2 * STACK_SIZE, PROT_READ | PROT_WRITE,
@@ -214,13 +245,13 @@ static long start(struct dumper_launch *launch)
         OS_CALL(wait4, parent, NULL, __WCLONE, NULL);
     os_restore_signals(mask);
     OS_CALL(munmap, launch->stacks, 2 * STACK_SIZE);
-    return parent < 0 ? parent : launch->error;
+    return launch->error < 0 ? launch->error : parent;
 }
 
 bool dumper_spawn(int listener)
 {
     if (command[0] == '\0') {
-        WARN_ONCE(WARNING_SETUP, "cannot find the " COMMAND " command near ",
+        WARN_ONCE(WARNING_SETUP, "cannot find the " HANDOVER_COMMAND " command near ",
                   image_of_self()->l_name,
                   " or on PATH, so no profile will be written; install it beside the library");
         return false;
@@ -231,10 +262,18 @@ bool dumper_spawn(int listener)
                   "process of a new PID namespace");
         return false;
     }
-    long error =
-        start(&(struct dumper_launch){.listener = listener, .parent_stays = adopts_orphans()});
+    long error = start(&(struct dumper_launch){
+        .role = "dumper", .listener = listener, .parent_stays = adopts_orphans()});
     if (error < 0)
         WARN_ONCE(WARNING_SETUP, "cannot start ", command,
                   ", so no profile will be written: ", os_error_text(error));
-    return error == 0;
+    return error > 0;
+}
+
+long dumper_spawn_keeper(int socket)
+{
+    if (command[0] == '\0' || awaits_new_namespace())
+        return -ENOENT;
+    return start(
+        &(struct dumper_launch){.role = "keeper", .listener = socket, .parent_stays = true});
 }

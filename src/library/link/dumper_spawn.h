@@ -7,6 +7,10 @@
 /* Returns false, after a warning, if it could not. The listener stays the caller's to close. */
 bool dumper_spawn(int listener);
 
+/* Starts a keeper that is to take over from the dumper, below a hidden child that stays. Returns
+ * the id of that child, or a negative error. */
+long dumper_spawn_keeper(int socket);
+
 /* Looks for the command beside the library and on PATH. Call it at start-up, before the host can
  * change its folder or environment. */
 void dumper_find_command(void);

@@ -1,50 +1,67 @@
 #include "library/link/dumper_wait.h"
 
-#include "library/host/ledger.h"
 #include "library/host/settings.h"
 #include "library/host/warn.h"
 #include "library/libc/signals.h"
-#include "library/link/handover.h"
+#include "library/link/dumper_probe.h"
+#include "library/link/rehandover.h"
 
 #include <linux/futex.h>
 
 #define MAX_SILENCE (5 * SECOND)
 #define MAX_WAIT (120 * SECOND)
-#define CHECK_INTERVAL (SECOND / 2)
+#define MIN_WAIT_AFTER_SIGNAL (SECOND / 2)
+#define CHECK_INTERVAL (150 * MILLISECOND) /* a little more than lies between two heartbeats */
 
-bool dumper_has_died(struct ledger_header *header)
+static bool is_over(const struct ledger_header *header)
 {
-    bool died = ACQUIRE(&header->dumper) & FUTEX_OWNER_DIED;
-    if (died)
-        WARN_ONCE(WARNING_DUMPER, "the dumper process has died or failed, so no more profiles of ",
-                  settings->name, " will be written",
-                  host_ledger()->is_file ? "; once it has ended, run heapledger recover" : "");
-    return died;
+    uint32_t word = ACQUIRE(&header->dumper);
+    if (word & FUTEX_OWNER_DIED)
+        rehandover_give_up("it refused the ledger");
+    return word == DUMPER_FINISHED || (word & FUTEX_OWNER_DIED);
 }
 
-void dumper_wait_for_profile(struct ledger_header *header)
+/* Returns DUMPER_PRESENT if there is no more to wait for. */
+static enum dumper_condition wait_on(struct ledger_header *header)
 {
     uint64_t start = os_now(CLOCK_MONOTONIC);
     uint64_t heard = start;
     uint32_t heartbeat = LOAD(&header->heartbeat);
     for (uint64_t now = start; now - heard < MAX_SILENCE && now - start < MAX_WAIT;) {
-        /* The kernel wakes us at the dumper's death only if this bit is set. */
-        uint32_t word = atomic_fetch_or(&header->dumper, FUTEX_WAITERS) | FUTEX_WAITERS;
-        if ((word & FUTEX_TID_MASK) == DUMPER_FINISHED || dumper_has_died(header))
-            return;
+        uint32_t word = ACQUIRE(&header->dumper);
+        if (is_over(header))
+            return DUMPER_PRESENT;
         os_wait(&header->dumper, word, CHECK_INTERVAL);
         now = os_now(CLOCK_MONOTONIC);
         /* The user wants the process gone. The dumper will finish the profile without it. */
-        if (now - start >= CHECK_INTERVAL &&
+        if (now - start >= MIN_WAIT_AFTER_SIGNAL &&
             (signals_pending() & (SIGNAL_BIT(SIGINT) | SIGNAL_BIT(SIGTERM))))
-            return;
-        if (now - start >= CHECK_INTERVAL && LOAD(&header->dumper) == word &&
-            handover_finds_no_dumper())
-            atomic_compare_exchange_strong(&header->dumper, &word, FUTEX_OWNER_DIED);
+            return DUMPER_PRESENT;
         if (LOAD(&header->heartbeat) != heartbeat)
             heard = now;
         heartbeat = LOAD(&header->heartbeat);
+        if (now - heard >= CHECK_INTERVAL && !is_over(header)) {
+            enum dumper_condition condition = dumper_probe(header);
+            if (condition != DUMPER_PRESENT && !is_over(header))
+                return condition;
+        }
     }
-    WARN_ONCE(WARNING_DUMPER, "the dumper process does not answer, so the final profile of ",
-              settings->name, " will be late or missing");
+    return is_over(header) ? DUMPER_PRESENT : DUMPER_STALLED;
+}
+
+void dumper_wait_for_profile(struct ledger_header *header)
+{
+    enum dumper_condition condition = wait_on(header);
+    if (condition == DUMPER_LOST) {
+        if ((header = rehandover_at_exit()) == NULL)
+            return;
+        condition = wait_on(header);
+        atomic_store(&header->scanning.released, 1);
+    }
+    if (condition == DUMPER_LOST)
+        rehandover_give_up("so has the next");
+    else if (condition == DUMPER_STALLED)
+        WARN_ONCE(WARNING_DUMPER, "the dumper process does not answer, so the final profile of ",
+                  settings->name, " will be late or missing");
+    warn_print_notice(header);
 }

@@ -8,39 +8,56 @@
 #include "library/link/dumper_spawn.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 
 enum { MAX_TRIES = 200, ALREADY_WARNED = -EALREADY };
 
 static bool started_dumper;
+static WIPED_ON_FORK long marker_page;
 
 static long new_socket(void)
 {
     return OS_CALL(socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 }
 
+static struct ucred peer_of(long connection)
+{
+    struct ucred peer = {0, (uid_t)-1, (gid_t)-1};
+    OS_CALL(getsockopt, connection, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
+    return peer;
+}
+
+uint32_t handover_peer(long connection)
+{
+    return (uint32_t)peer_of(connection).pid;
+}
+
 /* Once a dumper has ended, any user can bind its socket's name. */
 static bool is_trusted(long connection)
 {
-    struct ucred peer;
-    socklen_t size = sizeof peer;
-    return OS_CALL(getsockopt, connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
-           (peer.uid == 0 || peer.uid == OS_CALL(geteuid) || peer.uid == OS_CALL(getuid));
+    uid_t user = peer_of(connection).uid;
+    return user == 0 || user == OS_CALL(geteuid) || user == OS_CALL(getuid);
 }
 
-long handover_connect(void)
+long handover_connect_to(struct tree_address address)
 {
     long connection = new_socket();
     if (connection < 0)
         return connection;
-    struct tree_address address = tree_address(settings_tree()->socket);
     long result = OS_CALL(connect, connection, &address.name, address.size);
     if (result == 0 && is_trusted(connection))
         return connection;
     OS_CALL(close, connection);
     return result == 0 ? -EPERM : result;
+}
+
+long handover_connect(void)
+{
+    return handover_connect_to(tree_address(settings_tree()->socket));
 }
 
 static long deliver(int ledger)
@@ -90,21 +107,28 @@ static void map_marker(const struct ledger_header *header)
     long fd = OS_CALL(memfd_create, name, MFD_CLOEXEC);
     if (fd < 0)
         return;
-    long page = OS_CALL(mmap, 0, OS_PAGE, PROT_NONE, MAP_SHARED, fd, 0);
+    struct flock range = {.l_type = F_RDLCK,
+                          .l_start = (off_t)settings_tree()->socket,
+                          .l_len = (off_t)(uint32_t)header->key * 2 + (header->is_root != 0) + 1};
+    OS_CALL(flock, fd, LOCK_SH);
+    OS_CALL(fcntl, fd, F_OFD_SETLK, &range);
+    if (marker_page > 0)
+        OS_CALL(munmap, marker_page, OS_PAGE);
+    marker_page = OS_CALL(mmap, 0, OS_PAGE, PROT_NONE, MAP_SHARED, fd, 0);
     OS_CALL(close, fd);
-    if (page >= 0) {
-        OS_CALL(madvise, page, OS_PAGE, MADV_DONTFORK);
-        OS_CALL(madvise, page, OS_PAGE, MADV_DONTDUMP);
+    if (marker_page > 0) {
+        OS_CALL(madvise, marker_page, OS_PAGE, MADV_DONTFORK);
+        OS_CALL(madvise, marker_page, OS_PAGE, MADV_DONTDUMP);
     }
 }
 
-bool handover_ledger(int ledger)
+long handover_try(int ledger)
 {
     long result = -EAGAIN;
     for (unsigned tries = 0; tries < MAX_TRIES; tries++) {
         result = deliver(ledger);
         if (result == -EPERM)
-            settings_tree()->socket = os_random();
+            settings_tree()->socket = tree_new_socket();
         if (result == -EPERM || result == -ECONNREFUSED)
             result = deliver_to_new_dumper(ledger);
         /* These mean a dumper that is starting, ending or behind. */
@@ -114,18 +138,16 @@ bool handover_ledger(int ledger)
     }
     if (result == 0)
         map_marker(host_mapped_header());
-    else if (result != ALREADY_WARNED)
+    return result;
+}
+
+bool handover_ledger(int ledger)
+{
+    long result = handover_try(ledger);
+    if (result < 0 && result != ALREADY_WARNED)
         WARN_ONCE(WARNING_SETUP, "cannot reach the dumper, so ", settings->name,
                   " is not profiled: ", os_error_text(result));
     return result == 0;
-}
-
-bool handover_finds_no_dumper(void)
-{
-    long connection = handover_connect();
-    if (connection >= 0)
-        OS_CALL(close, connection);
-    return connection == -ECONNREFUSED;
 }
 
 bool handover_started_dumper(void)

@@ -4,8 +4,8 @@
 #include "library/host/ledger.h"
 #include "library/host/settings.h"
 #include "library/host/warn.h"
-#include "library/link/dumper_wait.h"
 #include "library/link/handover.h"
+#include "library/link/rehandover.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -43,6 +43,8 @@ static long receive(long connection, void *outcome, int *fd)
 
 __attribute__((noinline)) static long ask(enum control_verb verb, uint64_t flags, int *fd)
 {
+    if (!rehandover_if_lost())
+        return -ECONNREFUSED;
     long connection = handover_connect();
     for (unsigned tries = 0; connection == -EAGAIN && tries < TIMEOUT / MILLISECOND; tries++) {
         os_sleep(MILLISECOND);
@@ -111,9 +113,10 @@ static void on_signal(int number)
 {
     (void)number;
     struct ledger_header *header = host_header();
-    if (header == NULL || dumper_has_died(header))
+    if (header == NULL)
         return;
-    atomic_fetch_add(&header->signals, 1);
+    if (rehandover_if_lost())
+        atomic_fetch_add(&header->signals, 1);
     ledger_wake_dumper(header);
     warn_print_notice(header);
 }

@@ -2,10 +2,10 @@
 
 #include "library/host/identity.h"
 #include "library/host/ledger.h"
-#include "library/host/warn.h"
 #include "library/libc/exit.h"
 #include "library/libc/signals.h"
 #include "library/link/allocator_stats.h"
+#include "library/link/dumper_move.h"
 #include "library/link/dumper_wait.h"
 #include "library/link/scan_info.h"
 #include "library/process/parking.h"
@@ -35,6 +35,7 @@ static void write_final_profile(bool with_allocator_stats)
     annotations_ask_program();
     /* Without us, the process would be gone before any signal that comes during the wait. */
     uint64_t mask = os_block_signals();
+    dumper_move_before_exit();
     list_private_memory(header);
     cpu_sampler_stop();
     parking_begin();
@@ -44,7 +45,6 @@ static void write_final_profile(bool with_allocator_stats)
     RELEASE(&header->state, HOST_EXITING);
     ledger_wake_dumper(header);
     dumper_wait_for_profile(header);
-    warn_print_notice(header);
     parking_end();
     os_restore_signals(mask | signals_pending() | SIGNAL_BIT(SIGNAL_SETXID));
 }

@@ -1,6 +1,7 @@
 #include "library/process/fork.h"
 
 #include "library/host/identity.h"
+#include "library/link/dumper_move.h"
 #include "library/process/exit.h"
 #include "library/process/ledger_setup.h"
 #include "library/process/lineage.h"
@@ -36,6 +37,7 @@ void fork_resume_parent(void)
 {
     cpu_timers_after_fork_in_parent();
     libunwind_after_fork_in_parent();
+    dumper_move_after_fork_in_parent();
     ledger_setup_after_fork();
     lineage_after_fork_in_parent();
     if (hook_guard_is_inside())
@@ -63,6 +65,7 @@ void fork_resume_child(void)
         /* Start now, as the child may lose the right to reach the dumper before it allocates. */
         process_start();
         hook_guard_admit(FOR_BOOKKEEPING);
+        dumper_move_after_fork_in_child();
     }
     ledger_setup_after_fork();
     lineage_after_fork_in_child();

@@ -6,6 +6,7 @@
 #include "library/libc/image.h"
 #include "library/libc/symbol_versions.h"
 #include "library/libc/threads.h"
+#include "library/link/dumper_move.h"
 #include "library/link/dumper_spawn.h"
 #include "library/link/requests.h"
 #include "library/link/scan_info.h"
@@ -81,8 +82,10 @@ static void start(void)
         scan_info_init();
         cpu_sampler_start();
     }
-    if (is_new_program && is_profiled)
+    if (is_new_program && is_profiled) {
         requests_install_signal();
+        dumper_move_init();
+    }
     hook_guard_refresh_threads();
 }
 
