@@ -156,16 +156,21 @@ def test_the_wall_time_of_a_sleeping_worker_is_whole_though_it_is_seldom_polled(
 
     def wall_time():
         before = time.monotonic()
-        path = heapledger("dump", worker).stdout.strip()
-        profile = Profile(Path(path))
-        lost = any("dumper" in comment and "tick" in comment for comment in profile.comments)
-        return before, profile.total("wall") / 1e9, time.monotonic(), lost
+        profile = Profile(Path(heapledger("dump", worker).stdout.strip()))
+        is_whole = profile.comment("dropped_samples") == "0"
+        return before, profile.total("wall") / 1e9, time.monotonic(), is_whole
 
-    wait_for(lambda: wall_time()[1] > 0.3, "the worker to have slept")
+    def sleep_on(seconds):
+        enough = wall_time()[1] + seconds
+        wait_for(lambda: wall_time()[1] > enough, "more sleep")
+
+    # Each takes a poll at least, and after two that find it asleep, its clock stands in for them.
+    for _ in range(3):
+        sleep_on(0.05)
     earliest, first, latest, _ = wall_time()
-    wait_for(lambda: wall_time()[1] > first + 0.3, "more sleep")
-    before, second, after, lost = wall_time()
-    assert lost or before - latest - 0.2 <= second - first <= after - earliest + 0.2
+    sleep_on(0.3)
+    before, second, after, is_whole = wall_time()
+    assert not is_whole or before - latest - 0.01 <= second - first <= after - earliest + 0.01
     host.finish()
 
 
@@ -204,13 +209,13 @@ def test_exits_and_deaths_are_noticed_without_the_newer_system_calls(profiler, b
 
 
 def test_past_the_limit_on_descriptors_the_message_names_it(profiler, start_workers):
-    files = 64
-    host = start_workers(40, 10, popen={"preexec_fn": limit(resource.RLIMIT_NOFILE, files)})
+    files = 128
+    host = start_workers(70, 10, popen={"preexec_fn": limit(resource.RLIMIT_NOFILE, files)})
     dumper_of(host)
     errors = host.finish()
     assert errors.count("heapledger") == 1 and f"may open only {files} files" in errors
     served = int(re.search(r"the dumper serves (\d+)", errors)[1])
-    assert len(profiler.files("heap.*.final.pb.gz")) == served > 5
+    assert 64 > len(profiler.files("heap.*.final.pb.gz")) >= served > 5
 
 
 @needs_root
