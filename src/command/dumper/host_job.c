@@ -313,8 +313,7 @@ uint64_t host_job_next_timer(const struct host *host, uint64_t now)
     return MIN(point > now ? point : OS_FOREVER, dump > now ? dump : OS_FOREVER);
 }
 
-bool host_job_is_large(const struct host *host, const struct host_request *request)
+bool host_job_is_large(const struct host *host)
 {
-    return (request != NULL && (request->message.flags & CONTROL_SCAN)) ||
-           (host->stage == STAGE_SERVED && host_session_ledger_size(&host->session) > LARGE_LEDGER);
+    return host->stage == STAGE_SERVED && host_session_ledger_size(&host->session) > LARGE_LEDGER;
 }

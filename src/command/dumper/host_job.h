@@ -86,8 +86,8 @@ enum host_need host_job_probe(struct host *host, uint64_t now, uint64_t time, ui
 /* When its next timer is due. */
 uint64_t host_job_next_timer(const struct host *host, uint64_t now);
 
-/* Whether its next job may take long or need much memory. */
-bool host_job_is_large(const struct host *host, const struct host_request *request);
+/* Whether its ledger is so large that a job may take long and need much memory. */
+bool host_job_is_large(const struct host *host);
 
 /* The size of its heap, roughly. */
 int64_t host_job_live_bytes(const struct host *host);

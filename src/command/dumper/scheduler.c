@@ -8,7 +8,7 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
-enum { MAX_LARGE_JOBS = 2 };
+enum { MAX_LARGE_JOBS = 2, MAX_SCANS = 2 };
 
 /* In a tree no larger than this, a busy host's ledger stays mapped from one look to the next. */
 enum { SMALL_TREE = 8 };
@@ -360,9 +360,16 @@ static void start_job(struct host *host, bool is_large, uint64_t now)
     workers_run(&host->job);
 }
 
+/* A scan waits for seconds if a thread of its host does not stop. */
+static bool is_scan(const struct host_request *request)
+{
+    return request != NULL && (request->message.flags & CONTROL_SCAN);
+}
+
 static bool start_from(enum host_need need, uint64_t now)
 {
     unsigned large = 0;
+    unsigned scans = 0;
     unsigned slow = 0;
     for (size_t i = 0; i < WORKERS_MAX; i++) {
         if (running[i] == NULL)
@@ -373,7 +380,9 @@ static bool start_from(enum host_need need, uint64_t now)
             now - running[i]->scheduling.started < MAX_HOLD_UP)
             return false;
         large += running[i]->scheduling.is_large;
-        slow += running[i]->scheduling.is_large || other >= NEED_NEAR_LIMIT;
+        scans += is_scan(running[i]->request);
+        slow += running[i]->scheduling.is_large || is_scan(running[i]->request) ||
+                other >= NEED_NEAR_LIMIT;
     }
     bool may_be_slow = slow < WORKERS_MAX - 1;
     if (now < queue_due(need) || (need >= NEED_NEAR_LIMIT && !may_be_slow))
@@ -384,8 +393,10 @@ static bool start_from(enum host_need need, uint64_t now)
             put_off_due = MIN(put_off_due, at->scheduling.put_off_until);
             continue;
         }
-        bool is_large = host_job_is_large(at, STAILQ_FIRST(&at->scheduling.requests));
+        bool is_large = host_job_is_large(at);
         if (is_large && (large >= MAX_LARGE_JOBS || !may_be_slow))
+            continue;
+        if (is_scan(STAILQ_FIRST(&at->scheduling.requests)) && (scans >= MAX_SCANS || !may_be_slow))
             continue;
         if (!workers_have_room())
             return false;
