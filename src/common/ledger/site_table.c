@@ -189,7 +189,8 @@ static uint32_t older_site_for(struct site_table *table, const struct ledger_sit
                                    .size_class = site->size_class,
                                    .kind = site->kind};
     uint64_t names = (uint64_t)request.thread << 32 | request.labels;
-    uint64_t rest = (uint64_t)request.round << 32 | request.kind << 16 | request.size_class;
+    uint64_t rest =
+        (uint64_t)request.round << 32 | (uint32_t)request.kind << 16 | request.size_class;
     request.hash = hash_step(hash_word(~names), rest);
     uint32_t word = site_table_find(table, request.hash);
     word = word != 0 ? word : create(table, &request, ROOT_UNKNOWN, SITE_OLDER);
