@@ -3,10 +3,11 @@
 import json
 import os
 import signal
+import urllib.request
 
 import pytest
 from support import paths
-from support.command import heapledger
+from support.command import as_json, heapledger
 from support.pprof import pprof
 from support.profiler import has_ended, wait_for
 
@@ -79,10 +80,11 @@ def test_a_block_that_the_child_reallocates_becomes_its_own(profiler, forking):
 
 
 def test_workers_of_one_pin_have_their_own_figures(profiler, forking):
-    workers = "".join(f"fork free {count} pid end wait " for count in (1, 20, 300))
+    counts = 1, 20, 300, 0, 40, 7
+    workers = "".join(f"fork free {count} pid end wait " for count in counts)
     profiles = final_profiles(profiler, forking(f"load load load fork pause end {workers}"))
     assert [inherited(profile, "load_table") for profile in profiles] == [
-        entries(3 * TABLE - count) for count in (1, 20, 300)
+        entries(3 * TABLE - count) for count in counts
     ]
 
 
@@ -135,6 +137,49 @@ def test_every_view_shows_what_a_daemon_inherited(profiler, forking):
     host.stdin.close()
 
 
+def test_metrics_have_what_a_daemon_inherited(profiler, forking, port):
+    host = profiler.start(*forking("load daemon free 500 pid pause"), listen=port)
+    host.stdout.readline()
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+    def has_figures():
+        try:
+            text = opener.open(f"http://127.0.0.1:{port}/metrics").read().decode()
+        except OSError:
+            return False
+        rows = [row for row in text.splitlines() if row.endswith(f" {1500 * ENTRY}")]
+        return any(row.startswith("heapledger_inherited_bytes") for row in rows) and any(
+            row.startswith('heapledger_site_inherited_bytes{function="load_table"') for row in rows
+        )
+
+    wait_for(has_figures, "the metrics")
+    host.stdin.close()
+
+
+def test_the_summary_of_run_names_what_a_child_kept(forking, tmp_path):
+    summary = heapledger("run", "--", *forking("load fork free 500 end wait"), cwd=tmp_path).stderr
+    assert "in a forked process\n   14.3 MiB 100.0%  load_table" in summary
+
+
+def test_a_new_dumper_knows_an_ancestor_that_has_gone(profiler, forking):
+    host = profiler.start(*forking("load daemon free 500 pid pause"))
+    pid = int(host.stdout.readline())
+    host.wait()
+    # After a request, the dumper has a keeper, which replaces it.
+    dumper = as_json("status", pid)["dumper"]
+    os.kill(dumper, signal.SIGKILL)
+    wait_for(lambda: set(profiler.dumpers()) - {dumper}, "a new dumper")
+    host.stdin.close()
+    assert inherited(profiler.wait(pid, "final"), "load_table") == entries(1500)
+
+
+@pytest.mark.parametrize("allocator", ["jemalloc", "tcmalloc", "mimalloc"])
+def test_a_parent_with_threads_is_scanned_inside_daemon(profiler, forking, allocator):
+    preload = f"{paths.library()} {paths.ALLOCATORS[allocator]}"
+    parent = profiler.profile(*forking("threads lose 70 daemon"), scan=1, preload=preload)
+    assert parent.total(reach="lost", leaf="lose") == 70
+
+
 def test_a_merge_says_that_workers_share_what_they_inherited(profiler, forking):
     profiler.run(*forking("load fork end fork end wait wait"))
     text = heapledger("report", "--type=exit_inherited_space", profiler.folder).stdout
@@ -160,6 +205,7 @@ def test_the_scan_judges_inherited_blocks(profiler, forking, allocator):
         ("threads load daemon", 0),
         ("lose 70 fork end fork fork end wait end wait wait", 70),
         ("load fork drop 1 end fork drop 1 drop 2 end wait wait", 2 * ENTRY),
+        ("load ignore 1 fork ignore 2 drop 1 drop 2 drop 3 end wait", ENTRY),
         ("load fork drop 1 exec end wait", 0),
     ],
 )

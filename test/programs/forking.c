@@ -13,6 +13,9 @@
 
 enum { TABLE = 2000, ENTRY = 10000, THREADS = 3, SLOTS = 64, SLOT_SIZE = 1000 };
 
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+__attribute__((weak)) void __lsan_ignore_object(const void *block);
+
 static void *volatile table[TABLE];
 static void *volatile extra[8];
 static size_t extras;
@@ -116,6 +119,8 @@ static void run_with_number(const char *word, long number)
         grow(number);
     else if (strcmp(word, "fail") == 0)
         fail_to_grow(number);
+    else if (strcmp(word, "ignore") == 0)
+        __lsan_ignore_object((char *)table[number] + 100);
     else if (strcmp(word, "drop") == 0)
         table[number] = NULL;
     for (long i = 0; strcmp(word, "free") == 0 && number > 0 && i < TABLE; i++) {

@@ -17,7 +17,7 @@
 
 static char *path_for(const char *folder, uint64_t key)
 {
-    return memory_format("%s/%016" PRIx64 ANCESTOR_EXTENSION, folder, key);
+    return memory_format("%s/.%016" PRIx64 ANCESTOR_EXTENSION, folder, key);
 }
 
 /* Returns the descriptor, or a negative number if it is no ledger of this version. */

@@ -1,5 +1,5 @@
 /* Ledger files of processes that have forked. Once such a file's final profile is written, it is
- * named KEY.ancestor, and stays for as long as a descendant may have to be recovered. */
+ * named .KEY.ancestor, and stays for as long as a descendant may have to be recovered. */
 #pragma once
 
 #include "common/ledger/format.h"

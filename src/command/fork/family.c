@@ -199,8 +199,8 @@ bool family_tend(void)
         is_waiting |= expects_child && at->is_gone;
         if (at->children == 0 && at->is_gone && !expects_child)
             *VECTOR_ADD(&unneeded) = at;
-        else if (at->children == 0 && !expects_child && at->pins.count != 0)
-            pinned_heap_forget(&at->cache);
+        else if (at->pins.count != 0)
+            pinned_heap_tend(&at->cache, now);
     }
     /* None of these has a child, so dropping one cannot drop another. */
     VECTOR_FOR_EACH (member, &unneeded)

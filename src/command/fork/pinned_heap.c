@@ -5,6 +5,11 @@
 /* An index takes about 60 bytes for each block. A small ledger is read as quickly without one. */
 enum { MIN_INDEXED_CELLS = 1 << 12, MAX_INDEXED_CELLS = 1 << 20 };
 
+/* An index costs as much as several passes. It is built for a pin that is asked for this often with
+ * no long pause, and dropped after such a pause. */
+enum { ASKS_FOR_INDEX = 4 };
+#define PAUSE (10 * SECOND)
+
 struct indexed_block {
     uint32_t tally;
     uint64_t objects;
@@ -54,7 +59,7 @@ void pinned_tallies_free(struct pinned_tallies *tallies)
     map_free(&tallies->by_key);
 }
 
-static void drop_index(struct pinned_heap_cache *cache)
+void pinned_heap_forget(struct pinned_heap_cache *cache)
 {
     if (cache->index == NULL)
         return;
@@ -65,10 +70,12 @@ static void drop_index(struct pinned_heap_cache *cache)
     cache->index = NULL;
 }
 
-void pinned_heap_forget(struct pinned_heap_cache *cache)
+void pinned_heap_tend(struct pinned_heap_cache *cache, uint64_t now)
 {
-    pthread_mutex_lock(&cache->mutex);
-    drop_index(cache);
+    if (pthread_mutex_trylock(&cache->mutex) != 0)
+        return;
+    if (now > cache->asked_at + PAUSE)
+        pinned_heap_forget(cache);
     pthread_mutex_unlock(&cache->mutex);
 }
 
@@ -102,15 +109,19 @@ static bool answer_from_index(struct pinned_heap_cache *cache, struct reader *re
                               struct pinned_tallies *tallies)
 {
     pthread_mutex_lock(&cache->mutex);
-    if (cache->asked_epoch == pin.epoch &&
+    uint64_t now = os_now(CLOCK_MONOTONIC);
+    bool is_repeat = cache->asked_epoch == pin.epoch && now < cache->asked_at + PAUSE;
+    cache->asks = is_repeat ? cache->asks + 1 : 1;
+    cache->asked_epoch = pin.epoch;
+    cache->asked_at = now;
+    if (cache->asks >= ASKS_FOR_INDEX &&
         (cache->index == NULL || cache->index->epoch != pin.epoch)) {
-        drop_index(cache);
+        pinned_heap_forget(cache);
         cache->index = NEW(struct pinned_index, 1);
         cache->index->epoch = pin.epoch;
         if (!reader_visit_pin(reader, pin, index_block, cache->index))
-            drop_index(cache);
+            pinned_heap_forget(cache);
     }
-    cache->asked_epoch = pin.epoch;
     bool is_indexed = cache->index != NULL && cache->index->epoch == pin.epoch;
     if (is_indexed)
         subtract(cache->index, freed, tallies);

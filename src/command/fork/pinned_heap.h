@@ -2,7 +2,7 @@
  * have freed since. For any thread.
  *
  * The first answer for a pin takes one pass over the ledger and keeps nothing. If the same pin is
- * asked for again, as by the workers of one server, its blocks are indexed, and further answers
+ * asked for often, as by the workers of one server, its blocks are indexed, and further answers
  * take time only for the blocks that were freed. */
 #pragma once
 
@@ -49,9 +49,15 @@ void pinned_tallies_free(struct pinned_tallies *tallies);
 struct pinned_heap_cache {
     pthread_mutex_t mutex;
     uint32_t asked_epoch; /* of the pin that was last asked for */
+    uint32_t asks;
+    uint64_t asked_at;
     struct pinned_index *index;
 };
 
+/* Drops an index that has not been used for a while. It never waits. */
+void pinned_heap_tend(struct pinned_heap_cache *cache, uint64_t now);
+
+/* Call it when no other thread can use the cache any more. */
 void pinned_heap_forget(struct pinned_heap_cache *cache);
 
 /* Fills in `tallies`, which must be zeroed. `cache` may be NULL. False if the pin is not held. */

@@ -166,24 +166,11 @@ static void add_failure(struct profile *profile, int error)
     facts_add_unmeasured(profile, "pinned_space", reason);
 }
 
-/* A server may fork for each request, and an exit must not wait for a pass over a large heap. */
-static bool is_worth_placing(const struct inheritance *inheritance, bool is_exiting)
-{
-    enum { MAX_CELLS_AT_EXIT = 1 << 16 };
-    uint64_t cells = 0;
-    VECTOR_FOR_EACH (ancestor, &inheritance->ancestors)
-        cells += (*ancestor)->reader.counts[LEDGER_CELLS];
-    return inheritance_is_whole(inheritance) && cells != 0 &&
-           (!is_exiting || cells <= MAX_CELLS_AT_EXIT);
-}
-
 uint64_t *resident_measure(struct resident *resident, struct reader *reader, pid_t pid,
                            const struct inheritance *inheritance, struct profile *profile)
 {
     const struct ledger_header *header = reader->view.header;
     uint64_t age = os_now(CLOCK_MONOTONIC) - resident->time;
-    if (!is_worth_placing(inheritance, LOAD(&header->state) == HOST_EXITING))
-        inheritance = NULL;
     bool reuse = resident->time != 0 && resident->has_inherited == (inheritance != NULL) &&
                  resident->cost >= COSTLY && age < resident->cost * COSTLY_SHARE &&
                  LOAD(&header->state) != HOST_EXITING;

@@ -11,6 +11,18 @@ static enum scan_moment moment_of(struct snapshot_request request)
     return request.trigger == TRIGGER_ENDED ? SCAN_BEFORE_EXEC : SCAN_RUNNING;
 }
 
+/* Whether to find the pages of inherited blocks. That takes a pass over them for each process, so
+ * the automatic profiles of a large server's many children go without. */
+static bool is_worth_placing(const struct inheritance *inheritance, enum trigger trigger)
+{
+    enum { MAX_CELLS_UNASKED = 1 << 14 };
+    uint64_t cells = 0;
+    VECTOR_FOR_EACH (ancestor, &inheritance->ancestors)
+        cells += (*ancestor)->reader.counts[LEDGER_CELLS];
+    return inheritance_is_whole(inheritance) && cells != 0 &&
+           (trigger == TRIGGER_REQUEST || trigger == TRIGGER_SIGNAL || cells <= MAX_CELLS_UNASKED);
+}
+
 /* Returns 0 or a negative error. Sets `*refusal` if a scan was asked for and could not be done. */
 static int take_snapshot(struct host_model *model, struct snapshot_request request,
                          struct profile *profile, char **refusal)
@@ -38,7 +50,8 @@ static int take_snapshot(struct host_model *model, struct snapshot_request reque
         scan_end(scan);
     if (error == 0 && (*refusal == NULL || request.scan != SCAN_NOW)) {
         AUTO_FREE uint64_t *pinned = resident_measure(
-            &model->resident, model->reader, request.alive ? model->pid : 0, &inheritance, profile);
+            &model->resident, model->reader, request.alive ? model->pid : 0,
+            is_worth_placing(&inheritance, request.trigger) ? &inheritance : NULL, profile);
         const struct scan_result *marks = scan != NULL && *refusal == NULL ? &result : NULL;
         snapshot_take(model, (struct snapshot_notes){marks, pinned, &overlap}, profile);
         inherited_samples_add(&inheritance, marks, profile);
