@@ -82,7 +82,7 @@ def test_a_block_that_the_child_reallocates_becomes_its_own(profiler, forking):
 def test_workers_of_one_pin_have_their_own_figures(profiler, forking):
     counts = 1, 20, 300, 0, 40, 7
     workers = "".join(f"fork free {count} pid end wait " for count in counts)
-    profiles = final_profiles(profiler, forking(f"load load load fork pause end {workers}"))
+    profiles = final_profiles(profiler, forking(f"load load load {workers}"))
     assert [inherited(profile, "load_table") for profile in profiles] == [
         entries(3 * TABLE - count) for count in counts
     ]

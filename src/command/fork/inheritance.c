@@ -71,6 +71,20 @@ static struct ancestor *open_parent(const struct ledger_header *child,
     return NULL;
 }
 
+/* A parent with threads moves the pin just after the fork, and a quick child can be here first. */
+static bool wait_until_settled(const struct ancestor *parent)
+{
+    enum { MAX_TRIES = 100 };
+    const struct ledger_lineage *lineage = &parent->reader.view.header->lineage;
+    for (unsigned tries = 0; UNTRUSTED(lineage->settled) < parent->pin.epoch; tries++) {
+        if (tries == MAX_TRIES)
+            return false;
+        os_sleep(MILLISECOND);
+    }
+    atomic_thread_fence(memory_order_acquire);
+    return true;
+}
+
 /* `child` is the parent's child, or NULL if that is the process itself, whose reader is given. */
 static void read_notes(struct inheritance *inheritance, struct ancestor *parent,
                        struct ancestor *child, struct reader *reader)
@@ -102,7 +116,10 @@ void inheritance_open(struct inheritance *inheritance, struct reader *reader, pi
             note_gap(inheritance, "the ledger of an ancestor is no longer there");
             return;
         }
+        if (lineage.had_threads && !wait_until_settled(parent))
+            note_gap(inheritance, GAPS[LINEAGE_BUSY_THREAD]);
         read_notes(inheritance, parent, child, reader);
+        reader_refresh(&parent->reader);
         parent->had_threads = lineage.had_threads || (child != NULL && child->had_threads);
         /* The process has its ancestors' modules mapped too, so their files can be found by it. */
         host_code_init(&parent->code, &parent->reader, &parent->reader, pid);

@@ -76,9 +76,8 @@ static uint32_t stack_of(struct site_stacks *stacks, uint32_t context)
 {
     AUTO_FREE VECTOR(uint32_t) missing = {0};
     uint32_t stack = 0;
-    for (const struct ledger_node *node;
-         (node = reader_record(stacks->code->reader, LEDGER_CONTEXTS, context)) != NULL &&
-         (stack = map_find(&stacks->by_context, context)) == 0;
+    for (; reader_record(stacks->code->reader, LEDGER_CONTEXTS, context) != NULL &&
+           (stack = map_find(&stacks->by_context, context)) == 0;
          context = reader_context_parent(stacks->code->reader, context))
         *VECTOR_ADD(&missing) = context;
     while (missing.count > 0) {

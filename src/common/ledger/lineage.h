@@ -32,6 +32,7 @@ struct ledger_lineage {
     uint32_t had_threads; /* the parent had other threads, which the child lacks */
     uint32_t is_released; /* the dumper has given up the child's hold on the pin */
     uint32_t has_forked;  /* this process has pinned its own heap for a child */
+    uint32_t settled; /* the latest of those pins that it has moved, after a fork with threads */
 };
 
 /* The low bits of the address in a cell of the kind CELL_INHERITED_FREE. No block starts at such an

@@ -77,6 +77,9 @@ void lineage_after_fork_in_parent(void)
         uint32_t mode = hook_guard_mark_inside();
         blocks_move_pin(host_blocks(),
                         (struct pin){at_fork.lineage.pin_slot, at_fork.lineage.pin_epoch});
+        atomic_thread_fence(memory_order_release);
+        uint32_t *settled = &host_mapped_header()->lineage.settled;
+        *settled = MAX(*settled, at_fork.lineage.pin_epoch);
         hook_guard_restore(mode);
     }
     at_fork.lineage = (struct ledger_lineage){0};
