@@ -42,7 +42,8 @@ TEST(facts_are_written_as_the_released_comments_and_read_back)
 {
     struct profile profile = parsed(COMMENTS("command: ./a b"));
     facts_add_number(&profile, FACT_PID, 42);
-    facts_add_parent(&profile, 7, true, 1000);
+    facts_add_parent(&profile, 7, true);
+    facts_add_inherited(&profile, 1000, NULL);
     facts_add_trigger(&profile, TRIGGER_NEAR_LIMIT);
     facts_add_number(&profile, FACT_SAMPLE, 4096);
     facts_add_losses(&profile, FACT_LOST_RECORDS,
@@ -56,7 +57,7 @@ TEST(facts_are_written_as_the_released_comments_and_read_back)
     assert_comments(
         &profile,
         COMMENTS("command: ./a b", "#pid: 42", "parent: 7",
-                 "inherited: 1000 bytes were live at the fork; they are in the profile of 7",
+                 "#inherited: 1000 bytes of the parent's own were live at the fork",
                  "trigger: near_limit",
                  "sample: 4096 (figures are estimates, from one sample in about this many bytes)",
                  "lost_records: 5 (this profile is incomplete: 2 fell; 3 broke)",
