@@ -25,6 +25,11 @@ def dumper_of(pid):
     return as_json("status", pid)["dumper"]
 
 
+def keeper_of(profiler):
+    [keeper] = wait_for(profiler.keepers, "the keeper")
+    return keeper
+
+
 def kill(pid):
     os.kill(pid, signal.SIGKILL)
     wait_for(lambda: has_ended(pid), "its end")
@@ -73,7 +78,7 @@ def test_the_ages_of_blocks_outlast_the_dumper(start_puppet):
 def test_a_short_program_gets_no_keeper_but_an_idle_one_does(profiler, start_puppet):
     began = time.monotonic()
     start_puppet()
-    wait_for(profiler.keepers, "the keeper")
+    keeper_of(profiler)
     assert time.monotonic() - began >= 0.3
 
 
@@ -81,7 +86,7 @@ def test_a_signal_and_a_death_that_come_between_two_dumpers_are_not_missed(profi
     host = start_puppet()
     host.ask("hold 10 100")
     dumper = dumper_of(host.pid)
-    [keeper] = profiler.keepers()
+    keeper = keeper_of(profiler)
     os.kill(keeper, signal.SIGSTOP)
     kill(dumper)
     host.send_signal(signal.SIGUSR2)
@@ -103,9 +108,9 @@ def test_kills_in_the_middle_of_snapshots_and_scans_leave_the_next_profile_exact
     for turn in range(turns):
         dumper = dumper_of(host.pid)
         if turn % 3 == 2:
-            kill(*profiler.keepers())
+            kill(keeper_of(profiler))
             dumper_of(host.pid)
-            wait_for(profiler.keepers, "a new keeper")
+            keeper_of(profiler)
         flags = ["--scan"] * (turn % 2)
         with subprocess.Popen(command_line("dump", *flags, host.pid), stderr=subprocess.PIPE):
             time.sleep(moments.uniform(0, 0.02))
@@ -127,8 +132,8 @@ def test_every_host_of_a_large_tree_is_handed_on(profiler):
     last = int(host.stdout.readline())
     wait_for(lambda: subprocess.run(command_line("status", last), capture_output=True).returncode == 0, "the last")
     dumper = dumper_of(last)
-    kill(*profiler.keepers())
-    [keeper] = wait_for(profiler.keepers, "a new keeper")
+    kill(keeper_of(profiler))
+    keeper = keeper_of(profiler)
     wait_for(lambda: len(os.listdir(f"/proc/{keeper}/fd")) >= 301 + 5, "its ledgers")
     kill(dumper)
     assert dumper_of(last) != dumper
@@ -140,7 +145,7 @@ def test_every_host_of_a_large_tree_is_handed_on(profiler):
 def test_the_keeper_lets_go_of_the_ledgers_of_hosts_that_have_ended(profiler, start_puppet):
     host = start_puppet()
     dumper_of(host.pid)
-    [keeper] = profiler.keepers()
+    keeper = keeper_of(profiler)
     for _ in range(5):
         host.ask("fork")
     wait_for(lambda: len(os.listdir(f"/proc/{keeper}/fd")) == 5 + 1, "one ledger to be left")
@@ -205,7 +210,22 @@ def test_a_host_that_has_lost_both_hands_its_ledger_over_again(
     assert as_json("leaks", final.path)["scanned"]
 
 
-def test_so_does_one_whose_child_has_started_a_new_dumper(profiler):
+def test_so_does_one_that_asks_through_the_api(profiler, build):
+    host = profiler.start(build("programs/asking.c"), "dump", ledger_dir="none")
+    assert host.ask("") == "0"
+    profiler.kill_dumper()
+    assert host.ask("") == "0"
+    assert profiler.read(host.pid, "0002").total(leaf="hold") == 2000
+
+
+def test_a_host_in_a_sandbox_of_its_own_is_not_killed_for_looking_for_its_dumper(profiler, build):
+    host = profiler.start(build("programs/asking.c"), "signal")
+    assert host.ask("") == "0"
+    assert profiler.wait(host.pid, "0001").total(leaf="hold") == 1000
+    assert host.finish() == ""
+
+
+def test_a_host_joins_the_new_dumper_that_its_child_has_started(profiler):
     script = "echo; read; (echo $BASHPID; read) ; echo; read"
     host = profiler.start("bash", "-c", script)
     host.stdout.readline()
@@ -304,7 +324,7 @@ def test_a_host_that_adopts_orphans_never_gets_one_of_ours(profiler, build):
     [hidden] = children.read_text().split()
     kill(dumper_of(host.pid))
     dumper_of(host.pid)
-    kill(*profiler.keepers())
+    kill(keeper_of(profiler))
     assert children.read_text().split() == [hidden] and stat_of(hidden)[0] != "Z"
 
 

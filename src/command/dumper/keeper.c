@@ -27,7 +27,7 @@ enum { FREE_RESTARTS = 8, MAX_DOUBLINGS = 9, RESTART_MILLISECONDS = 125 };
 /* The keeper gives up after this many dumpers in a row have died before their first answer. */
 enum { MAX_FALSE_STARTS = 16 };
 
-enum { MOVE_TIMEOUT_SECONDS = 4, GROUP_END_MILLISECONDS = 500 };
+enum { MOVE_TIMEOUT_SECONDS = 4, GROUP_END_MILLISECONDS = 2000 };
 
 static struct partner dumper = {.link = HANDOVER_PARTNER_FD};
 

@@ -12,8 +12,8 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 
-#define WAIT_FOR_SETSID SECOND
-#define WAIT_FOR_PARENT (SECOND / 4)
+#define WAIT_FOR_SETSID (2 * SECOND)
+#define WAIT_FOR_PARENT SECOND
 #define WAIT_FOR_MOVE (5 * SECOND)
 
 /* A program shares this with its forked descendants. */
