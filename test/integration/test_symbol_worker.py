@@ -13,7 +13,7 @@ import pytest
 from support import paths
 from support.paths import line_of
 from support.pprof import Profile
-from support.profiler import Profiler, wait_for
+from support.profiler import Profiler, parent_of, wait_for
 
 NOBODY = 65534
 PLUGIN_LINE = line_of("programs/plugin.c", "line of plugin_allocate")
@@ -29,7 +29,7 @@ def read(path):
 
 def children(pid):
     found = (int(entry.parent.name) for entry in Path("/proc").glob("[0-9]*/stat"))
-    return [each for each in found if read(f"/proc/{each}/stat").rpartition(")")[2].split()[1:2] == [str(pid)]]
+    return [each for each in found if parent_of(each) == pid]
 
 
 def workers(dumper):
@@ -115,7 +115,7 @@ def test_a_worker_that_is_stopped_or_killed_is_replaced(profiler, start_puppet, 
 
 
 @pytest.mark.release_only
-def test_the_worker_ends_when_idle_and_a_deleted_file_is_still_read(profiler, start_puppet, plugin, build):
+def test_the_worker_ends_when_idle_and_a_deleted_file_is_still_read(profiler, plugin, build):
     program = Path(shutil.copy(build("programs/puppet.c"), profiler.folder))
     host = profiler.start(program)
     host.ask(f"plugin {plugin}")
@@ -153,7 +153,7 @@ def public(build):
 
 @needs_root
 def test_a_worker_has_the_user_of_its_host(public):
-    """The program itself is for root alone."""
+    """The program and the plugin's debug file are for root alone. It is given only the first."""
     (public.folder / "puppet").chmod(0o700)
     drop = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
     caps = ["--inh-caps=+dac_override", "--ambient-caps=+dac_override"]
@@ -209,3 +209,10 @@ def test_deleted_plugins_keep_their_names_and_are_let_go(profiler, build, count,
     line = line_of("programs/plugin_lib.c", "line of plugin_allocate")
     assert sum(each.values["inuse_space"] for each in samples) == 1000 * count
     assert {each.frames[0].line for each in samples} == {line} and gaps(profile) == []
+
+
+@pytest.mark.parametrize("count", [300, pytest.param(70000, marks=pytest.mark.long)])
+def test_the_last_of_many_reported_functions_is_named(profiler, build, count):
+    profile = profiler.profile(build("programs/many_functions.c"), count)
+    assert profile.total(under=f"function_{count}") == 777
+    assert [path for path, _ in profile.mappings.values()].count("[generated]") == 1

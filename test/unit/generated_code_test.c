@@ -47,7 +47,7 @@ TEST(a_perf_map_forgets_replaced_functions_and_keeps_the_others)
         fflush(file);
         perf_map_refresh(&map, writer);
         unlink(path);
-        assert_true(map.names.items.count < 70 * SLOTS);
+        assert_true(map.names.items.count < (size_t)70 * SLOTS);
     }
     fclose(file);
     assert_string_equal(perf_map_find(&map, 0x105), "lasting");

@@ -292,7 +292,7 @@ int dumper_main(const char *folder)
     watch(wake_fd, EPOLL_CTL_ADD, EPOLLIN);
     watch(HANDOVER_LISTENER_FD, EPOLL_CTL_ADD, EPOLLIN);
     max_descriptors = (int)MIN(sysconf(_SC_OPEN_MAX), (long)INT_MAX);
-    names_fd = symbols_use_workers(WORKERS_MAX / 2);
+    names_fd = symbols_use_workers(WORKERS_MAX / 2, folder);
     epoll_ctl(poller, EPOLL_CTL_ADD, names_fd, &(struct epoll_event){EPOLLIN, {&names_fd}});
     scheduler_init(poller, wake_fd, (uint64_t)max_descriptors);
     family_observe((struct family_observer){replacement_keep, replacement_drop});

@@ -94,14 +94,16 @@ static pid_t spawn(int socket, struct module_user user)
     return started ? pid : 0;
 }
 
-bool symbol_worker_start(struct symbol_worker *worker, struct module_user user)
+static bool open_socket(int ends[2])
 {
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
-        return false;
-    pid_t pid = spawn(ends[1], user);
+    return socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) == 0;
+}
+
+static bool connect_to(struct symbol_worker *worker, pid_t pid, const int ends[2],
+                       struct module_user user)
+{
     close(ends[1]);
-    if (pid == 0) {
+    if (pid <= 0) {
         close(ends[0]);
         return false;
     }
@@ -111,6 +113,12 @@ bool symbol_worker_start(struct symbol_worker *worker, struct module_user user)
                                      .user = user,
                                      .since = os_now(CLOCK_MONOTONIC)};
     return true;
+}
+
+bool symbol_worker_start(struct symbol_worker *worker, struct module_user user)
+{
+    int ends[2];
+    return open_socket(ends) && connect_to(worker, spawn(ends[1], user), ends, user);
 }
 
 bool symbol_worker_send(struct symbol_worker *worker, const struct batch *batch,
@@ -225,6 +233,7 @@ static bool answer(struct module_reader **reader, const struct batch *batch,
 
 static bool settle(uid_t uid, gid_t gid)
 {
+    prctl(PR_SET_NAME, "heapledger");
     /* If debug information exhausts the memory, the kernel should end this rather than a host. */
     AUTO_CLOSE int score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
     file_write_all(score, "1000", strlen("1000"));
@@ -239,13 +248,8 @@ static bool settle(uid_t uid, gid_t gid)
                                 setresuid(uid, uid, uid) == 0);
 }
 
-int symbol_worker_main(const char *uid, const char *gid)
+static int serve(void)
 {
-    int type = 0;
-    getsockopt(STDIN_FILENO, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof type});
-    if (type != SOCK_SEQPACKET ||
-        !settle((uid_t)strtoul(uid, NULL, 10), (gid_t)strtoul(gid, NULL, 10)))
-        return terminal_complain("only the dumper can start a symbol worker");
     static struct batch batch;
     static VECTOR(struct open_module) modules;
     for (;;) {
@@ -264,4 +268,31 @@ int symbol_worker_main(const char *uid, const char *gid)
             return 0;
         }
     }
+}
+
+int symbol_worker_main(const char *uid, const char *gid)
+{
+    int type = 0;
+    getsockopt(STDIN_FILENO, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof type});
+    return type == SOCK_SEQPACKET &&
+                   settle((uid_t)strtoul(uid, NULL, 10), (gid_t)strtoul(gid, NULL, 10))
+               ? serve()
+               : terminal_complain("only the dumper can start a symbol worker");
+}
+
+bool symbol_worker_fork(struct symbol_worker *worker, const char *last_argument)
+{
+    struct module_user user = {geteuid(), getegid()};
+    int ends[2];
+    if (!open_socket(ends))
+        return false;
+    pid_t pid = fork();
+    if (pid != 0)
+        return connect_to(worker, pid, ends, user);
+    static const char title[] = "heapledger\0" SYMBOL_WORKER_COMMAND;
+    size_t room = (size_t)(strchr(last_argument, '\0') - program_invocation_name);
+    memcpy(memset(program_invocation_name, 0, room), title, MIN(sizeof title, room));
+    dup2(ends[1], STDIN_FILENO);
+    closefrom(STDERR_FILENO + 1);
+    _exit(settle(user.uid, user.gid) ? serve() : STATUS_BAD_INPUT);
 }

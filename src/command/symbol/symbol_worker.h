@@ -34,6 +34,10 @@ enum worker_news {
 
 bool symbol_worker_start(struct symbol_worker *worker, struct module_user user);
 
+/* Starts one with our own user, at a third of the cost. The process must have one thread, and no
+ * ledger yet. Its command line, which ends with `last_argument`, is rewritten in the worker. */
+bool symbol_worker_fork(struct symbol_worker *worker, const char *last_argument);
+
 /* A batch without questions makes it close that module, and gets no reply. If this fails, the
  * worker is of no more use. */
 bool symbol_worker_send(struct symbol_worker *worker, const struct batch *batch,

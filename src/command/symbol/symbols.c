@@ -193,10 +193,9 @@ static uint32_t ask(struct symbols *symbols, struct module_query question)
     return index;
 }
 
-/* The caller frees it. */
-static struct batch *begin_batch(struct symbols *symbols)
+static void begin_batch(struct symbols *symbols, struct batch *batch)
 {
-    struct batch *batch = NEW(struct batch, 1);
+    memset(batch, 0, offsetof(struct batch, questions));
     batch->module = symbols->number;
     batch->version = symbols->version;
     batch->identity = symbols->identity;
@@ -207,7 +206,6 @@ static struct batch *begin_batch(struct symbols *symbols)
     snprintf(batch->path, sizeof batch->path, "%s", symbols->path);
     answers_fill(&symbols->answers, batch);
     symbols->in_flight = batch->count;
-    return batch;
 }
 
 static void end_batch(struct symbols *symbols, const batch_reply *reply)
@@ -263,15 +261,21 @@ static void check_worker(unsigned index)
 
 enum { WORKER_LATER = -1, WORKER_NONE = -2 };
 
+/* Edge-triggered, as a child that is being started may hold a copy of a closed socket. */
+static void watch_worker(const struct symbol_worker *worker)
+{
+    epoll_ctl(cache.events, EPOLL_CTL_ADD, worker->socket,
+              &(struct epoll_event){.events = EPOLLIN | EPOLLET});
+    set_ticking(true);
+}
+
 static int start_worker(int index, struct module_user user)
 {
     struct symbol_worker *worker = &cache.workers[index];
     if (now() < cache.start_after)
         return WORKER_NONE;
     if (symbol_worker_start(worker, user)) {
-        /* Edge-triggered, as a child that is being started may hold a copy of a closed socket. */
-        epoll_ctl(cache.events, EPOLL_CTL_ADD, worker->socket,
-                  &(struct epoll_event){.events = EPOLLIN | EPOLLET});
+        watch_worker(worker);
         return index;
     }
     cache.start_after = now() + START_PAUSE;
@@ -328,9 +332,10 @@ static bool dispatch(struct symbols *symbols)
     }
     if (index < 0)
         return index == WORKER_LATER;
-    AUTO_FREE struct batch *batch = begin_batch(symbols);
+    struct batch batch;
+    begin_batch(symbols, &batch);
     struct symbol_worker *worker = &cache.workers[index];
-    if (symbol_worker_send(worker, batch, &symbols->files)) {
+    if (symbol_worker_send(worker, &batch, &symbols->files)) {
         cache.reading[index] = symbols;
         symbols->open_in |= 1U << index;
         module_reader_close(symbols->own_reader);
@@ -386,11 +391,12 @@ static struct symbols *make_progress(void)
 /* While questions are in flight, the module stays active, and keeps its files and its reader. */
 static void read_here(struct symbols *symbols)
 {
-    AUTO_FREE struct batch *batch = begin_batch(symbols);
+    struct batch batch;
+    begin_batch(symbols, &batch);
     AUTO_FREE batch_reply reply = {0};
     struct module_files files = symbols->files;
     pthread_mutex_unlock(&cache.lock);
-    module_reader_answer(&symbols->own_reader, batch, &files, symbols->shared_path, &reply);
+    module_reader_answer(&symbols->own_reader, &batch, &files, symbols->shared_path, &reply);
     pthread_mutex_lock(&cache.lock);
     end_batch(symbols, &reply);
 }
@@ -423,13 +429,16 @@ static const struct symbol_place *find(struct symbols *symbols, struct module_qu
     return place != NULL ? place : &unread;
 }
 
-int symbols_use_workers(unsigned max_waiters)
+int symbols_use_workers(unsigned max_waiters, const char *last_argument)
 {
     cache.max_waiters = max_waiters;
     cache.events = epoll_create1(EPOLL_CLOEXEC);
     cache.timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
     cache.uses_workers = epoll_ctl(cache.events, EPOLL_CTL_ADD, cache.timer,
                                    &(struct epoll_event){.events = EPOLLIN}) == 0;
+    /* Every host needs one at once, and the exit of a small program waits for it. */
+    if (cache.uses_workers && symbol_worker_fork(&cache.workers[0], last_argument))
+        watch_worker(&cache.workers[0]);
     return cache.uses_workers ? cache.events : -1;
 }
 
