@@ -13,7 +13,7 @@ import pytest
 from support import paths
 from support.paths import line_of
 from support.pprof import Profile
-from support.profiler import Profiler, parent_of, wait_for
+from support.profiler import Profiler, stat_of, wait_for
 
 NOBODY = 65534
 PLUGIN_LINE = line_of("programs/plugin.c", "line of plugin_allocate")
@@ -28,8 +28,12 @@ def read(path):
 
 
 def children(pid):
-    found = (int(entry.parent.name) for entry in Path("/proc").glob("[0-9]*/stat"))
-    return [each for each in found if parent_of(each) == pid]
+    found = []
+    for each in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(OSError, IndexError):
+            if int(stat_of(each)[1]) == pid:
+                found.append(int(each))
+    return found
 
 
 def workers(dumper):
@@ -93,7 +97,7 @@ def test_a_debug_file_that_hangs_costs_only_its_own_lines(profiler, start_puppet
         child = profiler.read(host.ask("fork"))
         assert len(workers(dumper_of(profiler))) <= 3
         host.finish()
-    assert child.stack("hold")[0].line != 0 and gaps(child) == []
+    assert child.stack("hold")[0].line != 0 and all("libplugin" in gap for gap in gaps(child))
     profile = profiler.read(host.pid)
     frames = profile.stack("plugin_allocate")
     assert frames[0].line == 0 and all(frame.line for frame in frames if frame.function == "main")

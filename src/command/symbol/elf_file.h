@@ -51,6 +51,7 @@ struct module_source {
     uint64_t end;
     uint64_t inode;
     bool is_program;
+    bool is_unloaded;        /* so its path may well name a later build by now */
     struct module_user user; /* the host's, as last seen */
 };
 

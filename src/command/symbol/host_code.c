@@ -35,6 +35,7 @@ static struct module_source source_of(const struct host_code *code,
 {
     struct module_source source = module_source_of(&module->record, module->path, code->pid);
     source.user = code->user;
+    source.is_unloaded = LOAD(&module->record.loads) == 0;
     return source;
 }
 

@@ -474,12 +474,13 @@ static size_t bucket_of(const struct identity *identity)
 
 /* A stripped copy has the same build id as its original, and must not stand in for it. `files` is
  * NULL before they have been looked for. */
-static bool can_share(const struct symbols *known, const char *path,
+static bool can_share(const struct symbols *known, const struct module_source *source,
                       const struct module_files *files)
 {
-    bool same_path = strcmp(known->path, path) == 0;
+    bool same_path = strcmp(known->path, source->path) == 0;
     if (files == NULL)
-        return same_path && known->loads > 0 && !known->answers.is_missing;
+        return same_path && (source->is_unloaded || (known->loads > 0 && known->files.count > 0 &&
+                                                     !known->answers.is_missing));
     if (known->answers.is_missing || known->failures > 0)
         return same_path && known->files.size == files->size;
     if (known->files.size != 0 && files->size != 0)
@@ -487,14 +488,14 @@ static bool can_share(const struct symbols *known, const char *path,
     return same_path || (files->is_deleted && known->files.count > 0);
 }
 
-static struct symbols *share(const struct identity *identity, const char *path,
+static struct symbols *share(const struct identity *identity, const struct module_source *source,
                              const struct module_files *files)
 {
     if (identity->build_id_size == 0 && identity->stamp == 0)
         return NULL;
     struct symbols *known = LIST_FIRST(&cache.buckets[bucket_of(identity)]);
     while (known != NULL && (memcmp(&known->identity, identity, sizeof *identity) != 0 ||
-                             !can_share(known, path, files)))
+                             !can_share(known, source, files)))
         known = LIST_NEXT(known, in_bucket);
     if (known != NULL) {
         add_user(known);
@@ -548,11 +549,11 @@ static void offer_files(struct symbols *symbols, struct module_source source,
 struct symbols *symbols_open_module(const struct identity *identity, struct module_source source)
 {
     LOCK_CACHE();
-    struct symbols *symbols = share(identity, source.path, NULL);
+    struct symbols *symbols = share(identity, &source, NULL);
     if (symbols != NULL)
         return symbols;
     struct module_files files = find_files(&source);
-    symbols = share(identity, source.path, &files);
+    symbols = share(identity, &source, &files);
     symbols = symbols != NULL ? symbols : create(identity);
     offer_files(symbols, source, files);
     return symbols;
