@@ -284,7 +284,8 @@ uint64_t host_session_ledger_size(const struct host_session *host)
     uint64_t size = LEDGER_HEADER_SIZE;
     for (unsigned table = 0; table < LEDGER_TABLES; table++)
         size += LOAD(&header->tables[table].ready) * ledger_record_size(table);
-    return size;
+    uint64_t holes = (uint64_t)LOAD(&header->holes) * RUN_CELLS * sizeof(struct ledger_cell);
+    return size - MIN(size, holes);
 }
 
 static void add_status(const struct host_session *host, struct profile *profile)

@@ -1,12 +1,21 @@
 #include "command/resident/areas.h"
 
+#include "command/allocator/allocator.h"
 #include "command/allocator/glibc.h"
+#include "command/proc/process.h"
 #include "command/symbol/elf_file.h"
 
 #include <errno.h>
 #include <string.h>
 
-#define SMALL_HOST (64 * MIB)
+#define SMALL_HOST (64 * MIB) /* mapped */
+#define LARGE_HOST (64 * MIB) /* resident */
+
+/* The page map is not read for more than this many times the resident memory. */
+enum { MAX_SPARSENESS = 64 };
+
+/* The kernel's own count of resident pages lags, so ours may differ from it by this share. */
+enum { RSS_TOLERANCE = 64 };
 
 /* An area this small after an image's data is taken for its .bss, without opening the file. */
 #define SURELY_STATIC (64 * KIB)
@@ -90,35 +99,38 @@ bool areas_classify(struct areas *areas, pid_t pid, const struct stat *ledger)
     return has_ledger;
 }
 
-static int list_areas(struct areas *areas, pid_t pid, int ledger_fd, enum maps_file which)
-{
-    areas_free(areas);
-    struct stat ledger;
-    int error = fstat(ledger_fd, &ledger) == 0 ? maps_read(pid, which, &areas->maps) : -errno;
-    return error == 0 && !areas_classify(areas, pid, &ledger) ? -ESRCH : error;
-}
-
 /* The last area, `[vsyscall]`, lies in the kernel and has no entries in the page map. */
 static bool is_in_pagemap(const struct maps_entry *entry)
 {
     return maps_is_accessible(entry) && entry->start <= CELL_ADDRESS;
 }
 
-static bool is_small(const maps_list *maps)
+static uint64_t mapped_size(const maps_list *maps)
 {
     uint64_t size = 0;
     VECTOR_FOR_EACH (entry, maps)
         size += is_in_pagemap(entry) ? entry->end - entry->start : 0;
-    return size <= SMALL_HOST;
+    return size;
 }
 
-/* Works out from the page map what smaps would have said. */
-static void count_pages(struct maps_entry *entry, struct pagemap *pagemap, bool forked)
+/* The flags that smaps would show for our own tables and for the heaps of glibc's arenas. */
+static unsigned infer_flags(const struct maps_entry *entry, const struct arena_listing *ours)
+{
+    for (size_t i = 0; i < COUNT_OF(ours->chunks); i++)
+        if (entry->start - ours->chunks[i].start < ours->chunks[i].size)
+            return MAPS_HAS_FLAGS | MAPS_NO_RESERVE | MAPS_WIPE_ON_FORK | MAPS_DONT_DUMP;
+    return MAPS_HAS_FLAGS | (entry->start % GLIBC_HEAP_SIZE == 0 ? MAPS_NO_RESERVE : 0);
+}
+
+/* Works out from the page map what smaps would have said. A private page that is not exclusive is
+ * either shared through a fork, or is the page of zeros, which smaps leaves out. */
+static void count_pages(struct maps_entry *entry, struct pagemap *pagemap, bool is_shared)
 {
     for (uintptr_t at = entry->start; at < entry->end && pagemap->error == 0; at += OS_PAGE) {
         uint64_t page = pagemap_entry(pagemap, at, entry->end);
         entry->swapped += (page & PAGEMAP_SWAPPED) && !(page & PAGEMAP_GUARD) ? OS_PAGE : 0;
-        if (!(page & PAGEMAP_PRESENT) || (!(page & (PAGEMAP_EXCLUSIVE | PAGEMAP_FILE)) && !forked))
+        if (!(page & PAGEMAP_PRESENT) ||
+            (!(page & (PAGEMAP_EXCLUSIVE | PAGEMAP_FILE)) && !is_shared))
             continue;
         entry->rss += OS_PAGE;
         entry->anonymous += page & PAGEMAP_FILE ? 0 : OS_PAGE;
@@ -138,28 +150,61 @@ static void find_guarded_stacks(struct areas *areas, struct pagemap *pagemap)
     }
 }
 
-/* Reading smaps would add a quarter to the run time of a tiny program. Such a host lists the
- * library's tables as it exits, so the plain maps and the page map are enough. */
-static int read_areas(struct areas *areas, pid_t pid, struct pagemap *pagemap,
-                      const struct reader *reader)
+/* Returns the resident bytes, or 0 if the areas are larger than `max_size` or cannot be read. */
+static uint64_t read_without_smaps(maps_list *maps, pid_t pid, struct pagemap *pagemap,
+                                   const struct ledger_header *header, uint64_t max_size,
+                                   bool is_shared)
+{
+    if (maps_read(pid, MAPS_PLAIN, maps) != 0 || mapped_size(maps) > max_size)
+        return 0;
+    uint64_t rss = 0;
+    VECTOR_FOR_EACH (entry, maps) {
+        entry->flags |= infer_flags(entry, &header->private_memory);
+        if (is_in_pagemap(entry))
+            count_pages(entry, pagemap, is_shared);
+        rss += entry->rss;
+    }
+    return pagemap->error == 0 ? rss : 0;
+}
+
+/* Whether the page map could stand in for smaps, which is worth avoiding in two cases.
+ *
+ * Reading smaps would add a quarter to the run time of a tiny program. And the kernel holds the
+ * host's mmap lock while it walks a whole area, so that a malloc that calls brk or mmap waits for
+ * about 10 ms for each gigabyte. The page map takes that lock for 2 MiB at a time. But it cannot
+ * show the pages that other allocators than glibc's give up with MADV_FREE. */
+static bool avoid_smaps(struct areas *areas, pid_t pid, struct pagemap *pagemap,
+                        const struct reader *reader)
 {
     const struct ledger_header *header = reader->view.header;
-    if (header->statistics.chunks[0] == 0 || list_areas(areas, pid, reader->fd, MAPS_PLAIN) != 0 ||
-        !is_small(&areas->maps))
-        return list_areas(areas, pid, reader->fd, MAPS_SMAPS);
-    for (size_t i = 0; i < areas->maps.count; i++) {
-        for (size_t chunk = 0; chunk < STATISTICS_CHUNKS; chunk++)
-            if (header->statistics.chunks[chunk] == areas->maps.at[i].start)
-                areas->at[i].kind = AREA_PRIVATE_TABLES;
-        if (is_in_pagemap(&areas->maps.at[i]))
-            count_pages(&areas->maps.at[i], pagemap, header->forked);
-    }
-    return pagemap->error;
+    if (LOAD(&header->state) == HOST_EXITING)
+        return LOAD(&header->live_bytes.threads) <= 1 &&
+               read_without_smaps(&areas->maps, pid, pagemap, header, SMALL_HOST, header->forked) !=
+                   0;
+    uint64_t before;
+    uint64_t after;
+    if (allocator_of(reader) != ALLOCATOR_GLIBC || !process_read_rss(pid, &before) ||
+        before < LARGE_HOST)
+        return false;
+    uint64_t rss =
+        read_without_smaps(&areas->maps, pid, pagemap, header, before * MAX_SPARSENESS, true);
+    uint64_t slack = before / RSS_TOLERANCE;
+    areas->lacks_lazy_free = true;
+    return rss != 0 && process_read_rss(pid, &after) && rss + slack >= MIN(before, after) &&
+           rss <= MAX(before, after) + slack;
 }
 
 int areas_read(struct areas *areas, pid_t pid, struct pagemap *pagemap, const struct reader *reader)
 {
-    int error = read_areas(areas, pid, pagemap, reader);
+    struct stat ledger;
+    int error = fstat(reader->fd, &ledger) == 0 ? 0 : -errno;
+    if (error == 0 && !avoid_smaps(areas, pid, pagemap, reader)) {
+        areas_free(areas);
+        areas->lacks_lazy_free = false;
+        error = maps_read(pid, MAPS_SMAPS, &areas->maps);
+    }
+    if (error == 0 && !areas_classify(areas, pid, &ledger))
+        error = -ESRCH;
     if (error == 0)
         find_guarded_stacks(areas, pagemap);
     return error;

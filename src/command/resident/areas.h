@@ -28,6 +28,7 @@ struct area {
 struct areas {
     maps_list maps;
     struct area *at; /* one for each entry of `maps` */
+    bool lacks_lazy_free;
 };
 
 /* Fills zeroed areas. Returns 0 or a negative error: -ESRCH if the process does not map this ledger

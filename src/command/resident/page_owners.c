@@ -211,6 +211,8 @@ static void fill(const struct attribution *state, struct figures *figures)
         of[FIGURE_SWAPPED] += (int64_t)entry->swapped;
         of[FIGURE_LAZY] += (int64_t)entry->lazy_free;
     }
+    if (blocks->areas->lacks_lazy_free)
+        of[FIGURE_LAZY] = FIGURES_UNKNOWN;
     of[FIGURE_UNTOUCHED] =
         (int64_t)(blocks->live - MIN(blocks->live, state->within.live + state->beyond.live));
     if (blocks->allocator == ALLOCATOR_GLIBC)

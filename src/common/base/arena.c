@@ -14,6 +14,10 @@ static bool add_chunk(struct arena *arena, size_t needed)
     char *start = os_map_private(size);
     if (start == NULL)
         return false;
+    if (arena->listing != NULL && arena->chunk_count < ARENA_LISTED_CHUNKS) {
+        arena->listing->chunks[arena->chunk_count].start = (uintptr_t)start;
+        arena->listing->chunks[arena->chunk_count].size = size;
+    }
     arena->chunks[arena->chunk_count].start = start;
     arena->chunks[arena->chunk_count++].size = size;
     arena->next = start;

@@ -7,12 +7,21 @@
 #include "common/base/budget.h"
 #include "common/base/lock.h"
 
-enum { ARENA_MAX_CHUNKS = 256, ARENA_CLASSES = 48 };
+enum { ARENA_MAX_CHUNKS = 256, ARENA_LISTED_CHUNKS = 56, ARENA_CLASSES = 48 };
+
+/* Where the first chunks lie, so that the dumper can tell them from the host's memory. */
+struct arena_listing {
+    struct {
+        uint64_t start;
+        uint64_t size;
+    } chunks[ARENA_LISTED_CHUNKS];
+};
 
 struct arena {
     struct lock lock;
     struct budget *budget;
-    char *next; /* the unused end of the last chunk */
+    struct arena_listing *listing; /* or NULL */
+    char *next;                    /* the unused end of the last chunk */
     size_t left;
     size_t mapped;
     void *spare[ARENA_CLASSES]; /* lists of returned arrays, by the logarithm of their size */

@@ -4,12 +4,17 @@
 
 #include <linux/futex.h>
 
-/* Each spin lasts for about a microsecond. */
+/* A waiter spins for about a microsecond at a time. */
 enum { SPINS = 2000 };
+
+enum { CROWD = 16 };
 
 #define LONGEST_SLEEP (100 * MILLISECOND)
 
 const char *lock_single_threaded = "";
+_Atomic bool lock_was_crowded;
+
+static _Atomic uint32_t sleepers;
 
 static bool take_by_spinning(struct lock *lock)
 {
@@ -34,7 +39,10 @@ void lock_wait(struct lock *lock)
         atomic_store(&lock->has_sleepers, 1);
         if (take_by_spinning(lock))
             break;
+        if (atomic_fetch_add(&sleepers, 1) == CROWD)
+            STORE(&lock_was_crowded, true);
         OS_CALL(futex, &lock->has_sleepers, FUTEX_WAIT_PRIVATE, 1, &limit);
+        atomic_fetch_sub(&sleepers, 1);
     }
     STORE(&lock->has_sleepers, 1);
 }

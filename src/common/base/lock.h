@@ -41,6 +41,14 @@ ALWAYS_INLINE bool lock_is_needless(void)
     return *lock_single_threaded;
 }
 
+extern _Atomic bool lock_was_crowded __attribute__((visibility("hidden")));
+
+/* Whether many threads have ever slept at once, as they do behind a holder that is preempted. */
+ALWAYS_INLINE bool lock_is_crowded(void)
+{
+    return !lock_is_needless() && UNLIKELY(LOAD(&lock_was_crowded));
+}
+
 /* The slow paths of the inline functions below. */
 COLD void lock_wait(struct lock *lock);
 COLD void lock_wake(struct lock *lock);

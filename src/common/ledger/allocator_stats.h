@@ -20,14 +20,10 @@ enum statistic {
  */
 enum { STATISTICS_ROUNDS_TO_PAGES = 1 << 16 };
 
-enum { STATISTICS_CHUNKS = 8 };
-
 struct ledger_statistics {
     uint64_t library_start; /* our own image */
     uint64_t library_end;
     int64_t inherited;      /* live bytes from all forks so far; negative if unknown */
     _Atomic uint32_t known; /* a bit for each figure, written after them */
     uint64_t figures[STATISTICS];
-    /* Where our arena's chunks start. Only a small host with one thread fills this in, at exit. */
-    uint64_t chunks[STATISTICS_CHUNKS];
 };

@@ -11,6 +11,7 @@ enum {
     SPARSE = 32,         /* buckets shrink once they could hold this many times their blocks */
     SHRINK_SEARCH = 512, /* the most shards that one step looks at, and buckets that it empties */
     SHRINK_BUCKETS = 32768,
+    WARM_CELLS = 4,
     REHASH_AHEAD = 16,
     REFILL_RUNS = 32, /* the most runs that one call sweeps */
     TIDY_RUNS = 2 * FREE_CELLS_TRIM,
@@ -19,6 +20,7 @@ enum {
 bool blocks_init(struct blocks *blocks, struct ledger *ledger, struct arena *arena)
 {
     *blocks = (struct blocks){.ledger = ledger, .arena = arena};
+    arena->listing = &ledger->view.header->private_memory;
     blocks->shards = arena_take(arena, sizeof *blocks->shards << BLOCKS_SHARD_BITS);
     if (blocks->shards == NULL || !free_cells_init(&blocks->free, ledger))
         return false;
@@ -54,6 +56,36 @@ static unsigned next_bits(unsigned bits)
     return bits + (bits < SMALL_BUCKET_BITS ? 2 : 1);
 }
 
+static void set_buckets(struct blocks_shard *shard, _Atomic uint32_t *buckets, unsigned bits)
+{
+    shard->buckets = buckets;
+    shard->bits = bits;
+    shard->mask = (1U << bits) - 1;
+    shard->grain_bits =
+        (uint32_t)MAX(MIN(BLOCKS_REGION_BITS - (int)bits, GRAIN_BITS), FINEST_GRAIN_BITS);
+}
+
+/* A holder that is preempted puts every thread that needs its shard to sleep, and most of its time
+ * would go on cache misses. So this takes those before the lock. The buckets may have gone to
+ * another use meanwhile, but they are still mapped. */
+__attribute__((no_sanitize("thread"))) void
+blocks_warm(const struct blocks *blocks, const struct blocks_shard *shard, uintptr_t address)
+{
+    uintptr_t hint = LOAD(&shard->hint);
+    if (hint == 0)
+        return;
+    struct blocks_shard copy;
+    set_buckets(&copy, (_Atomic uint32_t *)(hint - hint % CACHE_LINE), hint % CACHE_LINE);
+    uint32_t count = ACQUIRE(&blocks->ledger->view.header->tables[LEDGER_CELLS].ready);
+    uint32_t index = *(const volatile uint32_t *)blocks_bucket_of(&copy, address);
+    for (unsigned left = WARM_CELLS; left > 0 && index != 0 && index < count; left--) {
+        const struct ledger_cell *cell = blocks_cell(blocks, index);
+        index = LOAD(&cell->next);
+        if ((LOAD(&cell->address) & CELL_ADDRESS) == address)
+            break;
+    }
+}
+
 /* The caller returns the old buckets. */
 static bool resize(struct blocks *blocks, struct blocks_shard *shard, unsigned bits)
 {
@@ -63,11 +95,8 @@ static bool resize(struct blocks *blocks, struct blocks_shard *shard, unsigned b
     _Atomic uint32_t *buckets = arena_take_array(blocks->arena, bits + BUCKET_SIZE_BITS);
     if (buckets == NULL)
         return false;
-    shard->buckets = buckets;
-    shard->bits = bits;
-    shard->mask = (1U << bits) - 1;
-    shard->grain_bits =
-        (uint32_t)MAX(MIN(BLOCKS_REGION_BITS - (int)bits, GRAIN_BITS), FINEST_GRAIN_BITS);
+    set_buckets(shard, buckets, bits);
+    STORE(&shard->hint, (uintptr_t)buckets + bits);
     uint32_t count = rehash(blocks, shard, old, old_count);
     shard->room = count < capacity_of(bits) ? capacity_of(bits) - count : 1;
     return true;
@@ -191,6 +220,9 @@ void blocks_retire(struct blocks *blocks, struct cell_cache *cache, uint32_t ind
 {
     mark_dead(blocks, blocks_cell(blocks, index), blocks_epoch(blocks));
     retired_cells_add(&blocks->retired, index, &cache->retired_count);
+    /* A fork's pin stays in force until a sweep notices its end, and frees alone start none. */
+    if (cache->retired_count % GROUP_CELLS == 0 && retired_cells_have_news(&blocks->retired))
+        blocks_tidy(blocks);
 }
 
 /* If all slots are taken, their threads have been preempted, and a sleep lets them run. If that

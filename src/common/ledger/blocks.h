@@ -25,6 +25,7 @@ struct blocks_shard {
     uint32_t mask;
     uint32_t grain_bits; /* addresses that differ only in these low bits share a bucket */
     _Atomic uint32_t *buckets;
+    _Atomic uintptr_t hint; /* `buckets` plus `bits`, for reading without the lock */
 };
 
 struct blocks {
@@ -88,6 +89,7 @@ void blocks_return(struct blocks *blocks, uint32_t index);
 void blocks_retire(struct blocks *blocks, struct cell_cache *cache, uint32_t index);
 uint32_t blocks_move(struct blocks *blocks, struct cell_cache *cache, uint32_t old,
                      struct block block);
+void blocks_warm(const struct blocks *blocks, const struct blocks_shard *shard, uintptr_t address);
 bool blocks_grow(struct blocks *blocks, struct blocks_shard *shard);
 
 ALWAYS_INLINE struct ledger_cell *blocks_cell(const struct blocks *blocks, uint32_t index)
@@ -131,6 +133,15 @@ ALWAYS_INLINE void blocks_prefetch(const struct blocks *blocks, uintptr_t addres
                        1);
 }
 
+ALWAYS_INLINE struct blocks_shard *blocks_lock_shard(const struct blocks *blocks, uintptr_t address)
+{
+    struct blocks_shard *shard = blocks_shard_of(blocks, address);
+    if (lock_is_crowded())
+        blocks_warm(blocks, shard, address);
+    lock_take(&shard->lock, LOCK_SHARD);
+    return shard;
+}
+
 /* Takes the cell of `address` out of the chain at `link`. Returns its index, or 0. */
 ALWAYS_INLINE uint32_t blocks_unchain(const struct blocks *blocks, _Atomic uint32_t *link,
                                       uintptr_t address)
@@ -160,9 +171,8 @@ ALWAYS_INLINE struct block blocks_read(const struct blocks *blocks, uint32_t ind
  * passed to blocks_release, blocks_attach or blocks_replace. */
 ALWAYS_INLINE uint32_t blocks_detach(struct blocks *blocks, uintptr_t address)
 {
-    struct blocks_shard *shard = blocks_shard_of(blocks, address);
+    struct blocks_shard *shard = blocks_lock_shard(blocks, address);
     uint32_t index = 0;
-    lock_take(&shard->lock, LOCK_SHARD);
     if (LIKELY(shard->buckets != NULL))
         index = blocks_unchain(blocks, blocks_bucket_of(shard, address), address);
     shard->room += index != 0;
@@ -210,8 +220,7 @@ ALWAYS_INLINE enum blocks_outcome blocks_attach(struct blocks *blocks, struct ce
                                                 uint32_t index, uintptr_t address,
                                                 struct block *overwritten)
 {
-    struct blocks_shard *shard = blocks_shard_of(blocks, address);
-    lock_take(&shard->lock, LOCK_SHARD);
+    struct blocks_shard *shard = blocks_lock_shard(blocks, address);
     if (UNLIKELY(shard->room == 0) && !blocks_grow(blocks, shard)) {
         lock_release(&shard->lock);
         blocks_release(blocks, cache, index);

@@ -7,6 +7,7 @@
  * An epoch is the ledger's logical time: see `epoch` in the header. */
 #pragma once
 
+#include "common/base/arena.h"
 #include "common/base/hash.h"
 #include "common/base/os.h"
 #include "common/ledger/allocator_stats.h"
@@ -178,7 +179,9 @@ struct ledger_header {
     char notice_cause[256];
 
     _Atomic uint32_t retired_runs; /* the runs that hold retired cells */
+    _Atomic uint32_t holes;        /* and those whose pages have gone back */
     struct ledger_exchange exchanges[LEDGER_EXCHANGES];
+    struct arena_listing private_memory;
 };
 
 _Static_assert(sizeof(struct ledger_header) <= LEDGER_HEADER_SIZE, "the header fits its pages");

@@ -76,10 +76,12 @@ static COLD bool fill_hole(struct free_cells *cells, uint32_t first)
         result = result == -EINVAL ? 0 : result;
         for (uint32_t i = 0; result == 0 && i < RUN_CELLS; i += GROUP_CELLS)
             STORE(&free_cells_group(cells, first + i)->free, WHOLE_GROUP);
-        if (result == 0)
+        if (result == 0) {
             atomic_fetch_sub(&run->state, RUN_HOLE);
-        else
+            OWNER_ADD(&cells->ledger->view.header->holes, (uint32_t)-1);
+        } else {
             STORE(&cells->ledger->error, result == -EFAULT ? -ENOSPC : (int)result);
+        }
     }
     lock_release(&cells->lock);
     return result == 0;
@@ -150,6 +152,7 @@ void free_cells_trim(struct free_cells *cells)
         if (LOAD(state) != idle || !atomic_compare_exchange_strong(state, &idle, idle + RUN_HOLE))
             continue;
         atomic_fetch_sub(&cells->idle_runs, 1);
+        OWNER_ADD(&cells->ledger->view.header->holes, 1);
         taken++;
         char *pages = (char *)free_cells_group(cells, cells->cursor * RUN_CELLS);
         if (size == 0 || pages != start + size) {

@@ -12,7 +12,7 @@
 
 enum {
     FREE_CELLS_CUSHION = 1024, /* idle runs: a heap that swings by less pays nothing */
-    FREE_CELLS_TRIM = 32,      /* runs that go back in one step */
+    FREE_CELLS_TRIM = 20,      /* runs that go back in one step */
 };
 
 struct free_cells {

@@ -43,7 +43,7 @@ void retired_cells_add(struct retired_cells *retired, uint32_t index, uint32_t *
 bool retired_cells_may_sweep(const struct retired_cells *retired)
 {
     return LOAD(&retired->waiting) != 0 || LOAD(&retired->sweeping) != 0 ||
-           LOAD(&retired->pins_ended) != LOAD(&header_of(retired)->pins_ended);
+           retired_cells_have_news(retired);
 }
 
 static void notice_ended_pins(struct retired_cells *retired)

@@ -42,6 +42,12 @@ static inline void retired_cells_note_change(struct retired_cells *retired)
 /* Takes over a cell that has CELL_DEAD. `uncounted` is the calling thread's own. */
 void retired_cells_add(struct retired_cells *retired, uint32_t index, uint32_t *uncounted);
 
+/* Whether a pin has ended that no sweep has yet noticed. */
+static inline bool retired_cells_have_news(const struct retired_cells *retired)
+{
+    return LOAD(&retired->pins_ended) != LOAD(&retired->free->ledger->view.header->pins_ended);
+}
+
 /* False if a sweep would surely do nothing. */
 bool retired_cells_may_sweep(const struct retired_cells *retired);
 

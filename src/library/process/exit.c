@@ -17,16 +17,6 @@ static bool has_own_ledger(void)
     return host_header() != NULL && host_is_caller();
 }
 
-/* The dumper must tell our private memory from the host's. A small program's exit waits for that,
- * and a list spares the dumper a slow search. */
-static void list_private_memory(struct ledger_header *header)
-{
-    const struct arena *arena = host_arena();
-    if (lock_is_needless() && arena->chunk_count <= STATISTICS_CHUNKS)
-        for (unsigned i = 0; i < arena->chunk_count; i++)
-            header->statistics.chunks[i] = (uintptr_t)arena->chunks[i].start;
-}
-
 static void write_final_profile(bool with_allocator_stats)
 {
     if (!has_own_ledger())
@@ -36,7 +26,6 @@ static void write_final_profile(bool with_allocator_stats)
     /* Without us, the process would be gone before any signal that comes during the wait. */
     uint64_t mask = os_block_signals();
     dumper_move_before_exit();
-    list_private_memory(header);
     cpu_sampler_stop();
     parking_begin();
     if (with_allocator_stats)
