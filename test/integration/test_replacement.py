@@ -245,13 +245,31 @@ def test_busy_threads_that_have_lost_both_get_an_exact_final_profile(profiler, b
     assert profiler.read(host.pid).total("inuse_objects", leaf="move_blocks") == 4000
 
 
-def test_a_ledger_that_crashes_every_dumper_is_given_up_and_the_others_are_not(profiler, build):
+@pytest.fixture
+def library(profiler, build):
+    """A copy of the library, whose dumper has programs/crashing_reader.c preloaded."""
     library = shutil.copy(paths.library(), profiler.folder)
     crasher = build.library("programs/crashing_reader.c", "libcrashing.so")
     real = paths.BUILD / "heapledger"
     command = profiler.folder / "heapledger"
     command.write_text(f'#!/bin/bash\nulimit -c 0; LD_PRELOAD={crasher} exec -a heapledger {real} "$@"\n')
     command.chmod(0o755)
+    return library
+
+
+@pytest.mark.long
+def test_a_dumper_whose_workers_all_hang_lets_hosts_go_and_is_replaced(profiler, build, library):
+    shutil.copy(build("programs/puppet.c"), profiler.folder / "hanging")
+    script = "for i in {1..6}; do ./hanging </dev/null & done; wait; echo; read; true"
+    host = profiler.start("bash", "-c", script, preload=library)
+    host.stdout.readline()
+    assert profiler.files("heap.hanging.*") == []
+    (profiler.folder / "mended").touch()
+    wait_for(lambda: len(profiler.files("heap.hanging.*.final.pb.gz")) == 6, "their profiles")
+    assert "does not answer" in host.finish()
+
+
+def test_a_ledger_that_crashes_every_dumper_is_given_up_and_the_others_are_not(profiler, build, library):
     shutil.copy(build("programs/puppet.c"), profiler.folder / "doomed")
     host = profiler.start("bash", "-c", "echo; read; ./doomed </dev/null; echo; read; true", preload=library)
     host.stdout.readline()

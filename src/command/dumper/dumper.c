@@ -242,7 +242,7 @@ static void run_until_no_host_is_left(int listener)
             accept_due = now + ACCEPT_PAUSE;
         }
         read_connections(now);
-        uint64_t keeper_due = replacement_run(now);
+        uint64_t keeper_due = replacement_run(now, scheduler_is_stuck(now));
         uint64_t due = run_jobs();
         due = MIN(due, keeper_due);
         due = MIN(due, run_timers(now));

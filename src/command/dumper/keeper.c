@@ -55,15 +55,16 @@ static int announce_stall(void)
     return -1;
 }
 
-/* Returns 1 if any message came, 0 if none did, and -1 once the dumper has died. */
+/* Returns 1 if a ping has come back, 0 if not, and -1 once the dumper has died. */
 static int read_messages(bool *has_answered)
 {
     struct partner_message message;
     int any = 0;
-    for (int fd, got; (got = partner_receive(&dumper, &message, &fd)) != 0; any = 1) {
+    for (int fd, got; (got = partner_receive(&dumper, &message, &fd)) != 0;) {
         if (got < 0)
             return -1;
         *has_answered = true;
+        any |= message.kind == PARTNER_PING;
         obey(message, fd);
     }
     return any;

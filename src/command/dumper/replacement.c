@@ -144,8 +144,9 @@ static void move(void)
     stop_keeper();
 }
 
-uint64_t replacement_run(uint64_t now)
+uint64_t replacement_run(uint64_t now, bool is_stuck)
 {
+    static bool owes_answer;
     MUTEX_GUARD(MUTEX_KEEPER);
     if (successor >= 0)
         move();
@@ -154,8 +155,11 @@ uint64_t replacement_run(uint64_t now)
         if (got < 0)
             stop_keeper();
         else
-            tell(message, -1);
+            owes_answer = true;
     }
+    if (owes_answer && !is_stuck)
+        tell((struct partner_message){.kind = PARTNER_PING}, -1);
+    owes_answer &= is_stuck;
     if (keeper.link < 0 && !has_ended && now >= start_due)
         start_keeper();
     return keeper.link < 0 && !has_ended ? start_due : OS_FOREVER;

@@ -15,8 +15,9 @@ void replacement_init(const char *folder);
  * `poller`, an epoll descriptor, with no data. */
 void replacement_begin(int poller, bool (*adopt)(int ledger, pid_t pid));
 
-/* Starts the keeper when that is due, and answers it. Returns when to call it again. */
-uint64_t replacement_run(uint64_t now);
+/* Starts the keeper when that is due, and answers it unless the dumper is stuck. Returns when to
+ * call it again. */
+uint64_t replacement_run(uint64_t now, bool is_stuck);
 
 /* Starts the keeper now. A tree that is asked for something is no short program. */
 void replacement_hurry(void);

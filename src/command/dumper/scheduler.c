@@ -419,11 +419,22 @@ static bool start_in_turn(enum host_need first, unsigned count, unsigned *turn, 
     return false;
 }
 
-/* Shows the hosts and commands that may be waiting that the dumper is alive. */
-static void send_heartbeats(void)
+bool scheduler_is_stuck(uint64_t now)
 {
+    for (size_t i = 0; i < WORKERS_MAX; i++)
+        if (running[i] == NULL || !workers_job_is_stuck(&running[i]->job, now))
+            return false;
+    return true;
+}
+
+/* Shows the hosts and commands that may be waiting that their work goes on. */
+static void send_heartbeats(uint64_t now)
+{
+    if (scheduler_is_stuck(now))
+        return;
     for (struct host *at = TAILQ_FIRST(&hosts); at != NULL; at = TAILQ_NEXT(at, scheduling.all))
-        if (at->scheduling.is_running || (at->scheduling.needs & URGENT_BITS))
+        if (at->scheduling.is_running ? !workers_job_is_stuck(&at->job, now)
+                                      : (at->scheduling.needs & URGENT_BITS) != 0)
             show_progress(at);
 }
 
@@ -449,7 +460,7 @@ uint64_t scheduler_run(void)
     if (now >= MAX(probes_due, probes_allowed))
         probe_all_due(now);
     if (now >= heartbeat_due) {
-        send_heartbeats();
+        send_heartbeats(now);
         heartbeat_due = now + HEARTBEAT_GAP;
     }
     while (start_in_turn(NEED_ANSWER, NEED_BUSY_LOOK, &urgent_turn, now) ||

@@ -28,6 +28,9 @@ void scheduler_notice_names(void);
 /* Starts all that can start. Returns when to call it again, on the monotonic clock. */
 uint64_t scheduler_run(void);
 
+/* Whether every worker hangs in its job. */
+bool scheduler_is_stuck(uint64_t now);
+
 size_t scheduler_host_count(void);
 
 /* Whether the host that went last has executed another program. It says so only once. */

@@ -9,6 +9,8 @@
 /* A task that the host gives up is more likely wanted by the host again than by us. */
 #define RETRY_DELAY (10 * SECOND)
 
+#define STUCK_TIME (5 * SECOND)
+
 STAILQ_HEAD(job_list, job);
 
 /* MUTEX_WORKERS guards the two lists. */
@@ -45,6 +47,9 @@ static struct job *take_from(struct job_list *list, bool must_wait)
 
 static void finish(struct job *job)
 {
+    clockid_t clock;
+    if (pthread_getcpuclockid(pthread_self(), &clock) == 0)
+        STORE(&job->clock, clock);
     job->run(job);
     add_to(&finished, job);
     eventfd_write(loop_fd, 1);
@@ -72,6 +77,8 @@ bool workers_have_room(void)
 void workers_run(struct job *job)
 {
     jobs++;
+    STORE(&job->clock, CLOCK_MONOTONIC);
+    job->moved = os_now(CLOCK_MONOTONIC);
     if (threads == 0) {
         finish(job);
         return;
@@ -85,4 +92,13 @@ struct job *workers_take_finished(void)
     struct job *job = take_from(&finished, false);
     jobs -= job != NULL;
     return job;
+}
+
+bool workers_job_is_stuck(struct job *job, uint64_t now)
+{
+    uint64_t cpu = os_now(LOAD(&job->clock));
+    if (cpu != job->cpu)
+        job->moved = now;
+    job->cpu = cpu;
+    return now > job->moved + STUCK_TIME;
 }

@@ -3,13 +3,19 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/queue.h>
+#include <time.h>
 
 enum { WORKERS_MAX = 4 };
 
 struct job {
     STAILQ_ENTRY(job) link;
     void (*run)(struct job *job);
+    _Atomic clockid_t
+        clock; /* its worker's CPU clock, with the latest reading and when that moved */
+    uint64_t cpu;
+    uint64_t moved;
 };
 
 /* `wake_fd` is an eventfd, which is written when a job has finished. */
@@ -23,3 +29,7 @@ void workers_run(struct job *job);
 
 /* Returns a finished job, or NULL. */
 struct job *workers_take_finished(void);
+
+/* Whether a job that has been given out has not run for seconds, as on a disk that hangs. Call it
+ * several times a second. */
+bool workers_job_is_stuck(struct job *job, uint64_t now);
