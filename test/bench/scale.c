@@ -3,6 +3,7 @@
 #include "../programs/program.h"
 
 #include <dlfcn.h>
+#include <errno.h>
 #include <malloc.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -20,7 +21,7 @@ static pthread_barrier_t gate;
 
 static void wait_for_end_of_input(void)
 {
-    for (char byte; read(STDIN_FILENO, &byte, 1) > 0;) {
+    for (char byte; TEMP_FAILURE_RETRY(read(STDIN_FILENO, &byte, 1)) > 0;) {
     }
 }
 

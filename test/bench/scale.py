@@ -5,6 +5,7 @@ import os
 import resource
 import select
 import shutil
+import signal
 import subprocess
 import time
 from collections.abc import Iterator
@@ -54,15 +55,23 @@ class Scale:
             raise Capped(f"status {host.wait()}")
         return host, int(line)
 
-    def added_memory(self, *arguments: object, wait: float = 0, **options) -> tuple[int, int]:
-        """What we add to the host, with its ledger; and the private memory of our own processes."""
+    def added_memory(
+        self, *arguments: object, wait: float = 0, dumps: bool = False, **options
+    ) -> tuple[int, int]:
+        """What we add to the host, with its ledger; and the private memory of our own processes,
+        which if it `dumps` is the most during a dump."""
         with Installation() as profiler:
             native = status_of(self.start(profiler, *arguments, preload="")[0].pid)["RssAnon"]
         with Installation() as profiler:
             host, _ = self.start(profiler, *arguments, **options)
             time.sleep(wait)
             usage = profiler.usage()
-            return status_of(host.pid)["RssAnon"] - native + usage["ledgers"], usage["memory"]
+            added, most = status_of(host.pid)["RssAnon"] - native + usage["ledgers"], usage["memory"]
+            if dumps:
+                host.send_signal(signal.SIGUSR2)
+                while not profiler.files("out/*.pb.gz") and profiler.processes():
+                    most = max(most, profiler.usage()["memory"])
+            return added, most
 
     def report(self, profiler: Installation, host: Host, kind: str) -> dict:
         if host.returncode is None:
@@ -133,8 +142,8 @@ class Scale:
 
     def stacks(self) -> Lines:
         stacks = 2_000_000 // self.divisor
-        host, ours = self.added_memory("new_stacks", stacks, 0, wait=2, sample="512k")
-        result = f"{mib(host)} in the host, {mib(ours)} outside"
+        host, ours = self.added_memory("new_stacks", stacks, 0, wait=2, dumps=True, sample="512k")
+        result = f"{mib(host)} in the host, {mib(ours)} outside, in a dump"
         yield f"{stacks:,} stacks that hold nothing, sampled", result, "40 and 64 MiB"
 
     def capped(self) -> Lines:

@@ -55,6 +55,10 @@ def merged(profiler, name="many_children"):
     return Profile(profiler.folder / f"out/heap.{name}.merged.pb.gz")
 
 
+def merged_version(profiler):
+    return profiler.files("out/*.merged.pb.gz")[0].stat().st_mtime_ns
+
+
 def processes(profile):
     return int(profile.comment("processes").split(",")[0])
 
@@ -150,6 +154,46 @@ def test_only_the_dumps_of_trees_that_have_ended_are_pruned(profiler, start_pupp
     second.finish()
     assert room_of(profiler.folder / "out") <= 64 * KIB and copy.exists()
     assert profiler.read(first.pid, folder="out").total(leaf="hold") == 12 * 110000
+
+
+def test_killed_dumpers_lose_no_child_and_count_none_twice(profiler, server):
+    host = profiler.start(server, dir="out", max_disk="64k")
+    host.ask("12 0 0")
+    for _ in range(4):
+        before = merged_version(profiler)
+        print("20 0 0", file=host.stdin, flush=True)
+        wait_for(lambda: merged_version(profiler) != before, "a merge")
+        profiler.replace_dumper()
+        assert host.stdout.readline() == "done\n"
+    host.finish()
+    wait_for(lambda: not profiler.dumpers(), "the dumper's end")
+    total = folder_total(profiler)
+    assert (processes(total), total.total("exit_space", leaf="lose")) == (93, 92 * 1000)
+
+
+def test_a_ledger_that_outlives_its_merge_is_not_added_again(profiler, start_puppet):
+    (profiler.folder / "out").mkdir()
+    (profiler.folder / "out/heap.old.1.final.pb.gz").write_bytes(bytes(48 * KIB))
+    host = start_puppet(dir="out", ledger_dir="ledgers", max_disk="64k")
+    host.ask("hold 3 1000")
+    [ledger] = profiler.files("ledgers/*")
+    copy = shutil.copy(ledger, profiler.folder)
+    host.finish()
+    heapledger("recover", "--dir", profiler.folder / "out", copy)
+    assert len(profiler.files("out/*")) == 2
+    assert merged(profiler, "puppet").total(leaf="hold") == 3000
+
+
+def test_keep_still_holds_after_the_dumper_is_replaced(profiler, start_puppet):
+    host = start_puppet(growth="100k", keep=3)
+    for number in range(1, 9):
+        host.ask("hold 1 110000")
+        wait_for(lambda: profiler.files(f"*.{number:04}.pb.gz"), "a dump")
+        if number == 4:
+            heapledger("status", host.pid)
+            profiler.replace_dumper()
+    host.finish()
+    assert len(profiler.files("heap.*.0*.pb.gz")) == 3
 
 
 def test_removing_old_profiles_makes_room_again(profiler, server):

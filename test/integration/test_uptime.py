@@ -18,7 +18,7 @@ KIB = 1024
 ROUND_SECONDS, TICKS = 5, 40
 MAX_TASKS = 16
 SPANS = 8
-MEASURES = ["tasks", "descriptors", "memory", "ledgers", "ledger files", "first process"]
+MEASURES = ["tasks", "descriptors", "lasting memory", "memory", "ledgers", "ledger files", "first process"]
 
 
 def count_processes(profiler):
@@ -84,7 +84,8 @@ class Record:
             length = len(levels) // SPANS
             floors = [min(levels[i * length :][:length]) for i in range(SPANS)]
             print(f"{self.name}, {measure}: {peak} in the warm-up, then {later}; floors {floors}")
-            if later > peak:
+            # A symbol worker's memory depends on which file it happens to be reading.
+            if later > peak and measure != "memory":
                 yield f"{self.name}: {measure} rose from {peak} to {later}"
             if floors == sorted(set(floors)):
                 yield f"{self.name}: {measure} keeps rising: {floors}"
@@ -114,7 +115,7 @@ def run_phase(nginx, postgres, records, rounds, until=0, extra=0, kills_dumpers=
             postgres.kill_worker()
         idle = [postgres.connect() for _ in range(extra)]
         for record in records if kills_dumpers else []:
-            record.profiler.kill_dumper()
+            record.profiler.replace_dumper()
         run_load(nginx, postgres, records)
         for session in idle:
             session.close()

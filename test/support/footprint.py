@@ -82,7 +82,8 @@ class Installation(Profiler):
 
     def usage(self):
         """Of all our processes: `tasks`, `descriptors`, seconds of `cpu`, bytes of private `memory`,
-        and the bytes of the `ledgers` that they have open."""
+        and the bytes of the `ledgers` that they have open. `lasting memory` leaves out the symbol
+        workers, which end when they are idle."""
         usage, ledgers = Counter(), {}
         for pid in self.processes():
             with suppress(OSError):
@@ -94,6 +95,8 @@ class Installation(Profiler):
                     cpu=sum(map(int, times)) / os.sysconf("SC_CLK_TCK"),
                     memory=status["RssAnon"] + status["VmSwap"],
                 )
+                if b"symbol-worker" not in Path(f"/proc/{pid}/cmdline").read_bytes():
+                    usage["lasting memory"] += status["RssAnon"] + status["VmSwap"]
                 for path, file in files:
                     if "memfd:" in path or re.search(r"\.ledger( \(deleted\))?$", path):
                         ledgers[file.st_dev, file.st_ino] = file.st_blocks * 512

@@ -117,6 +117,13 @@ class Profiler:
         os.killpg(group, signal.SIGKILL)
         wait_for(lambda: all(map(has_ended, members_of(group))), "the dumper's end")
 
+    def replace_dumper(self):
+        """Kills it alone, and leaves the rest to its keeper."""
+        wait_for(self.keepers, "the keeper")
+        [dumper] = wait_for(self.dumpers, "the dumper")
+        os.kill(dumper, signal.SIGKILL)
+        wait_for(lambda: has_ended(dumper), "the dumper's end")
+
     def finish_without_dumper(self, host):
         """Hides the folder `ledgers` meanwhile, so that the host cannot give its file to a new one."""
         hidden = (self.folder / "ledgers").rename(self.folder / "hidden")

@@ -33,6 +33,10 @@ enum {
 #define MAX_MERGED_ROOM (512 * KIB)
 #define MIN_MERGED_ROOM (4 * KIB)
 
+/* See make_room. */
+enum { SPARE_PARTS = 128 };
+#define SIMILAR_WORTH 1.25
+
 /* Reading the folder takes at most one part in this many of the time. */
 enum { SCAN_DELAY_PER_COST = 500 };
 #define MIN_SCAN_DELAY SECOND
@@ -273,25 +277,42 @@ static void delete_dump(struct series *series, size_t index, unsigned events)
         memmove(dump, dump + 1, (--series->dumps.count - index) * sizeof *dump);
 }
 
-static bool delete_least_worth(void)
+/* The worth of the series' dump that is worth least, or infinity if it has none. */
+static double least_worth(const struct series *series, uint64_t now, size_t *index)
+{
+    double least = INFINITY;
+    for (size_t i = 0; i < series->dumps.count; i++) {
+        double worth = thinning_worth(series->dumps.at, series->dumps.count, i, now);
+        *index = worth < least ? i : *index;
+        least = MIN(least, worth);
+    }
+    return least;
+}
+
+static uint64_t room_in_use(void)
+{
+    return account.kept + account.merged + account.automatic;
+}
+
+/* A search looks at every dump. So it also frees a little more than is needed, from the dumps that
+ * are worth about as little, of which thousands of like workers have many. */
+static void make_room(uint64_t limit, uint64_t needed)
 {
     uint64_t now = os_now(CLOCK_REALTIME);
-    struct series *chosen = NULL;
     size_t index = 0;
-    double least = INFINITY;
-    VECTOR_FOR_EACH (series, &account.series) {
-        for (size_t i = 0; i < series->dumps.count; i++) {
-            double worth = thinning_worth(series->dumps.at, series->dumps.count, i, now);
-            if (worth < least) {
-                least = worth;
-                chosen = series;
-                index = i;
-            }
+    while (room_in_use() + needed > limit) {
+        double least = INFINITY;
+        VECTOR_FOR_EACH (series, &account.series) {
+            double worth = least_worth(series, now, &index);
+            least = MIN(least, worth);
         }
+        if (isinf(least))
+            return;
+        VECTOR_FOR_EACH (series, &account.series)
+            if (room_in_use() + needed > limit - limit / SPARE_PARTS &&
+                least_worth(series, now, &index) <= least * SIMILAR_WORTH)
+                delete_dump(series, index, ~0U);
     }
-    if (chosen != NULL)
-        delete_dump(chosen, index, ~0U);
-    return chosen != NULL;
 }
 
 bool profile_folder_knows(const char *process)
@@ -361,9 +382,8 @@ int profile_folder_publish(uint64_t limit, struct draft *draft, const char *path
     /* The folder itself grows by a block or two with some names. */
     uint64_t folder_room = profile_folder_room_of(account.fd);
     uint64_t needed = profile_folder_room_of(draft->fd) + (folder_room != 0 ? 8 * KIB : 0);
-    while (limit != 0 && account.kept + account.merged + account.automatic + needed > limit &&
-           delete_least_worth()) {
-    }
+    if (limit != 0)
+        make_room(limit, needed);
     uint64_t freed = replaced >= 0 ? profile_folder_room_of(replaced) : 0;
     int error = replaced >= 0 ? replace(draft, path) : draft_publish(draft, path);
     struct found_file file;
