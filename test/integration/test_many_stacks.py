@@ -10,6 +10,7 @@ import pytest
 from support.command import as_json, heapledger
 from support.pprof import Profile
 from support.profiler import wait_for
+from test_http import serve  # noqa: F401
 
 OLDER = "[older stacks]"
 SIZE = 100000
@@ -59,8 +60,10 @@ def test_a_leak_after_many_stacks_is_named_and_the_totals_are_whole(profiler, ne
     assert {sample.values["alloc_objects"] for sample in left} == {1}
     assert {sample.functions.count("descend") for sample in left} == {33}
     heapledger("validate", profile.path)
+    assert "is no function" in heapledger("report", "--type=alloc_space", profile.path).stdout
 
 
+@pytest.mark.release_only
 def test_sampled_totals_are_the_same_as_if_nothing_were_folded(profiler, new_stacks):
     folded = profiler.profile(new_stacks, 20000, sample="64k", max_memory="2M")
     profiler.run(new_stacks, 20000, sample="64k", dir="whole")
@@ -141,6 +144,26 @@ def test_a_stack_that_is_folded_between_two_profiles_shows_no_fall(profiler, new
     for sample in Profile(change).samples:
         by_stack[tuple(sample.functions)] += sample.values["alloc_objects"]
     assert min(by_stack.values()) >= 0 and sum(by_stack.values()) == 10000 + 16
+
+
+@pytest.mark.release_only
+def test_a_served_difference_takes_no_fold_for_a_restart(profiler, new_stacks, serve):
+    host = start(profiler, new_stacks, 10000, max_memory="2M", interval=0)
+    served = profiler.folder / "served"
+    served.mkdir()
+    old = profiler.folder / heapledger("dump", host.pid).stdout.strip()
+    host.ask("")
+    new = profiler.folder / heapledger("dump", host.pid).stdout.strip()
+    old.rename(served / old.name)
+    change = serve(served).difference(lambda: new.rename(served / new.name))
+    assert change.comment("warning") is None
+    assert min(sample.values["alloc_space"] for sample in change.samples) >= 0
+    assert passed(change) == 10000
+
+
+@pytest.mark.release_only
+def test_a_child_that_is_forked_inside_a_hook_waits_for_no_other_thread(profiler, build):
+    profiler.run(build("programs/fork_amid_stacks.c"), max_memory="2M")
 
 
 def memory_with(profiler, new_stacks, stacks, threads):

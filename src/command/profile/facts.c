@@ -62,6 +62,9 @@ static const struct fact_format {
     [FACT_ROOTS] = {.key = "roots"},
     [FACT_ROOTS_CUT] = {.key = "roots_cut"},
     [FACT_FINDINGS] = {.key = "findings"},
+    [FACT_OLDER_STACKS] =
+        {"older_stacks",
+         .words = "[older stacks] is no function, but the totals of many stacks that held nothing"},
     [FACT_TIMELINE] = {"timeline", .is_hidden = true},
     [FACT_UNWIND_CHECKED] = {"unwind_checked", .is_numeric = true},
     [FACT_UNWIND_MISMATCHES] = {"unwind_mismatches", .is_numeric = true},

@@ -67,6 +67,11 @@ bool site_list_next(struct site_list *list, struct site_copy *site)
 
 void site_list_add_facts(const struct site_list *list, struct profile *profile)
 {
+    bool has_older = false;
+    VECTOR_FOR_EACH (site, &list->shared)
+        has_older |= site->sharing == SITE_OLDER && site->objects != 0;
+    if (has_older)
+        facts_add_flag(profile, FACT_OLDER_STACKS);
     if (list->is_inexact)
         facts_add(profile, FACT_WARNING,
                   "stacks came and went faster than they could be read, so "

@@ -19,7 +19,7 @@ void site_list_init(struct site_list *list, struct reader *reader);
 /* Gives the next site of the reader's round. Returns false after the last. */
 bool site_list_next(struct site_list *list, struct site_copy *site);
 
-/* Warns in the profile if the totals may be wrong. */
+/* Says in the profile if stacks were folded, and if the totals may be wrong. */
 void site_list_add_facts(const struct site_list *list, struct profile *profile);
 
 void site_list_free(struct site_list *list);

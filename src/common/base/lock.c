@@ -16,6 +16,8 @@ _Atomic bool lock_was_crowded;
 
 static _Atomic uint32_t sleepers;
 
+_Atomic bool lock_holders_are_gone;
+
 static bool take_by_spinning(struct lock *lock)
 {
     for (unsigned spins = 0; spins < SPINS; spins++)
@@ -35,7 +37,7 @@ void lock_wait(struct lock *lock)
     if (take_by_spinning(lock))
         return;
     struct timespec limit = os_timespec(LONGEST_SLEEP);
-    for (;;) {
+    while (!LOAD(&lock_holders_are_gone)) {
         atomic_store(&lock->has_sleepers, 1);
         if (take_by_spinning(lock))
             break;

@@ -49,6 +49,10 @@ ALWAYS_INLINE bool lock_is_crowded(void)
     return !lock_is_needless() && UNLIKELY(LOAD(&lock_was_crowded));
 }
 
+/* Set in a child that was forked inside a hook, until it has state of its own. The threads that
+ * held locks are gone, so the hook must not wait for them. */
+extern _Atomic bool lock_holders_are_gone __attribute__((visibility("hidden")));
+
 /* The slow paths of the inline functions below. */
 COLD void lock_wait(struct lock *lock);
 COLD void lock_wake(struct lock *lock);

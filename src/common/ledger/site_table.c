@@ -263,9 +263,10 @@ static bool unlist(struct site_table *table, uint32_t index)
     struct shared_sites *shared = LOAD(&table->shared);
     struct site_link *link = link_at(table, index);
     uint32_t *bucket = lock_bucket(shared, link->hash);
-    bool is_idle = ACQUIRE(&link->holders) == 0 && !LOAD(&link->was_used);
+    uint32_t *place = find_in(table, bucket, link->hash);
+    bool is_idle = *place == index && ACQUIRE(&link->holders) == 0 && !LOAD(&link->was_used);
     if (is_idle)
-        *find_in(table, bucket, link->hash) = link->next;
+        *place = link->next;
     unlock_bucket(shared, bucket);
     return is_idle;
 }

@@ -58,6 +58,7 @@ void fork_resume_child(void)
         address_filter_clear();
     if (hook_guard_is_inside()) {
         ledger_map_blank(host_ledger());
+        STORE(&lock_holders_are_gone, true);
     } else {
         /* The fork may also have interrupted a hook that read the header outside the guard. */
         if (!hook_guard_is_started())

@@ -62,6 +62,7 @@ static bool begin_child(void)
 {
     bool parent_was_profiled = host_mapped_header() != NULL;
     host_ledger_discard();
+    STORE(&lock_holders_are_gone, false);
     libunwind_after_fork_in_child();
     return parent_was_profiled && settings_select_host();
 }

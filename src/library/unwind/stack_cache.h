@@ -27,8 +27,8 @@ struct stack_word {
 
 /* The heads are kept apart from the words, as most walks in a varied program touch only a head. */
 struct stack_cache {
-    struct cached_stack heads[1 << STACK_CACHE_BITS];
     struct stack_word words[1 << STACK_CACHE_BITS][STACK_CACHE_WORDS];
+    struct cached_stack heads[1 << STACK_CACHE_BITS];
 };
 
 ALWAYS_INLINE size_t stack_cache_index(struct registers at)

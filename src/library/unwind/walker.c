@@ -21,12 +21,17 @@ bool walker_init(struct walker *walker, struct unwinder *unwinder, struct arena 
     if (memory == NULL)
         return false;
     walker->unwinder = unwinder;
-    walker->side_stack_top = memory + SIDE_STACK_SIZE;
-    walker->cache = (void *)walker->side_stack_top;
-    walker->saved = (void *)(walker->cache + 1);
-    walker->new_frames = (void *)(walker->saved + depth + 2);
+    /* Most threads write only to the starts of the arrays, so the order decides how many pages they
+     * make resident. The new frames follow the rest of the thread's state, and the saved ones
+     * follow the heads of the cache. */
+    walker->new_frames = (void *)memory;
     walker->fp_reads = (void *)(walker->new_frames + depth);
     uint32_t *frames = (void *)(walker->fp_reads + depth * FP_READS_PER_FRAME);
+    walker->side_stack_top = memory +
+                             ROUND_UP((size_t)((char *)(frames + 2 * depth) - memory), CACHE_LINE) +
+                             SIDE_STACK_SIZE;
+    walker->cache = (void *)walker->side_stack_top;
+    walker->saved = (void *)(walker->cache + 1);
     walker->trace = (struct trace){.frames = frames, .capacity = unwinder->depth};
     walker->reference = (struct trace){.frames = frames + depth, .capacity = unwinder->depth};
     return true;
