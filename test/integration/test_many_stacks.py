@@ -82,6 +82,14 @@ def test_other_kinds_of_block_let_their_stacks_go(profiler, new_stacks, kind, sa
     assert profile.total(sample_type, under="pass") + profile.total(sample_type, leaf=OLDER) == each * 20000
 
 
+def test_the_stacks_of_lock_waits_are_folded_too(profiler, new_stacks):
+    profiler.run(new_stacks, 20000, 1, "lock", max_memory="8M", events="heap,lock")
+    [path] = profiler.files("lock.*.final.pb.gz")
+    waits = Profile(path)
+    assert waits.total("contentions") == 20000 and waits.total("contentions", leaf=OLDER) > 10000
+    assert not waits.select("[unknown]") and waits.comment("lost_records") == "0"
+
+
 @pytest.fixture
 def progress(profiler):
     path = profiler.folder / "progress"

@@ -2,8 +2,9 @@
  * stacks, as an interpreter or a parser does over weeks. Then late_leak keeps 16 MiB, and the
  * program prints "ready PID". It does all that again for each line of its input.
  *
- * KIND is malloc, realloc, mmap or pool; or `same`, for malloc with the same stacks in all threads,
- * which then stay. FILE gets the count of the allocations that are complete, as eight bytes. */
+ * KIND is malloc, realloc, mmap, pool or lock; or `same`, for malloc with the same stacks in all
+ * threads, which then stay. FILE gets the count of the allocations that are complete, as eight
+ * bytes. */
 #include "program.h"
 
 #include <fcntl.h>
@@ -41,6 +42,11 @@ static SITE void pass(void)
         char block;
         heapledger_pool_alloc("passing", keep(&block), SIZE);
         heapledger_pool_free("passing", &block);
+    } else if (strcmp(kind, "lock") == 0) {
+        pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+        pthread_mutex_lock(&lock);
+        pthread_mutex_timedlock(&lock, &(struct timespec){0});
+        pthread_mutex_unlock(&lock);
     } else {
         free(keep(malloc(SIZE)));
     }
