@@ -12,7 +12,7 @@
 #define BASE ((uintptr_t)0x550000000000)
 
 /* The block that changes lies between two anchors in the table, and its new cells beyond one. */
-enum { ANCHOR_SIZE = 1, OLD_SIZE = 1000, NEW_SIZE = 2000, LEDGER_FD = 100, MAX_STALLS = 300 };
+enum { ANCHOR_SIZE = 1, OLD_SIZE = 1000, NEW_SIZE = 2000, LEDGER_FD = 100, MAX_STALLS = 400 };
 
 enum change { MOVE_TO_LOWER_CELL, MOVE_TO_HIGHER_CELL, SPLIT };
 

@@ -12,7 +12,6 @@ enum {
     SHRINK_SEARCH = 512, /* the most shards that one step looks at, and buckets that it empties */
     SHRINK_BUCKETS = 32768,
     WARM_CELLS = 4,
-    REHASH_AHEAD = 16,
     REFILL_RUNS = 32, /* the most runs that one call sweeps */
     TIDY_RUNS = 2 * FREE_CELLS_TRIM,
 };
@@ -38,8 +37,6 @@ static uint32_t rehash(struct blocks *blocks, struct blocks_shard *shard, _Atomi
 {
     uint32_t count = 0;
     for (size_t i = 0; i < old_count; i++) {
-        if (i + REHASH_AHEAD < old_count && LOAD(&old[i + REHASH_AHEAD]) != 0)
-            __builtin_prefetch(blocks_cell(blocks, LOAD(&old[i + REHASH_AHEAD])), 1);
         for (uint32_t index = LOAD(&old[i]), next; index != 0; index = next, count++) {
             struct ledger_cell *cell = blocks_cell(blocks, index);
             _Atomic uint32_t *bucket = blocks_bucket_of(shard, LOAD(&cell->address) & CELL_ADDRESS);
@@ -136,7 +133,7 @@ static uint32_t shrink_if_sparse(struct blocks *blocks, struct blocks_shard *sha
 }
 
 /* A surplus of cells is also the sign to look for empty shards, which so costs `free` nothing. */
-static void give_back_surplus(struct blocks *blocks)
+static NOINLINE void give_back_surplus(struct blocks *blocks)
 {
     if (!free_cells_have_surplus(&blocks->free) || !lock_try(&blocks->free.lock, LOCK_HOLES))
         return;
@@ -151,7 +148,7 @@ void blocks_return(struct blocks *blocks, uint32_t index)
 {
     retired_cells_note_change(&blocks->retired);
     struct cell_batch batch = {index - index % GROUP_CELLS, (uint64_t)1 << index % GROUP_CELLS};
-    if (free_cells_return(&blocks->free, batch))
+    if (free_cells_return(&blocks->free, batch, 1))
         give_back_surplus(blocks);
 }
 

@@ -4,13 +4,10 @@
 #include <sys/mman.h>
 
 enum {
-    WORTH_REUSING = 8, /* a group with this many free cells goes on the stack */
     RUN_SIZE = RUN_CELLS * sizeof(struct ledger_cell),
     TRIM_SEARCH = 4096, /* the most runs that one step looks at, and its system calls */
     TRIM_CALLS = 8,
 };
-
-#define WHOLE_GROUP (~(uint64_t)1)
 
 _Static_assert(RUN_SIZE % OS_PAGE == 0, "a run is whole pages");
 
@@ -31,7 +28,7 @@ static uint64_t next_top(uint64_t top, uint32_t group)
     return ((top >> 32) + 1) << 32 | group;
 }
 
-static void push(struct free_cells *cells, uint32_t group)
+void free_cells_push(struct free_cells *cells, uint32_t group)
 {
     uint64_t top = LOAD(&cells->stack);
     do
@@ -96,7 +93,7 @@ struct cell_batch free_cells_reuse(struct free_cells *cells)
     if (free_cells_hold(cells, run) || fill_hole(cells, batch.group - batch.group % RUN_CELLS))
         batch.mask = atomic_exchange(&free_cells_group(cells, batch.group)->free, 0);
     else
-        push(cells, batch.group);
+        free_cells_push(cells, batch.group);
     /* A whole group was counted in the run's state, and the hold has taken that away. */
     if (batch.mask != WHOLE_GROUP)
         free_cells_let_go(cells, run);
@@ -111,24 +108,6 @@ struct cell_batch free_cells_append(struct free_cells *cells)
         if (ledger_append(cells->ledger, LEDGER_RUNS, 1) == 0)
             group = 0;
     return (struct cell_batch){group, group != 0 ? WHOLE_GROUP : 0};
-}
-
-/* A group is never on the stack twice: only the call that makes it worth reusing pushes it, and
- * only the thread that pops it clears its mask. */
-bool free_cells_return(struct free_cells *cells, struct cell_batch batch)
-{
-    _Atomic uint64_t *mask = &free_cells_group(cells, batch.group)->free;
-    uint64_t before = LOAD(mask);
-    if (lock_is_needless())
-        STORE(mask, before + batch.mask);
-    else
-        before = atomic_fetch_add(mask, batch.mask);
-    ASSERT(batch.mask != 0 && !((before | 1) & batch.mask));
-    uint64_t after = before + batch.mask;
-    if (__builtin_popcountll(before) < WORTH_REUSING &&
-        __builtin_popcountll(after) >= WORTH_REUSING)
-        push(cells, batch.group);
-    return after == WHOLE_GROUP && free_cells_let_go(cells, free_cells_run(cells, batch.group));
 }
 
 /* Where the file system has no holes, the pages at least leave the host's resident memory. */

@@ -11,9 +11,12 @@
 #include "common/ledger/ledger.h"
 
 enum {
-    FREE_CELLS_CUSHION = 1024, /* idle runs: a heap that swings by less pays nothing */
-    FREE_CELLS_TRIM = 20,      /* runs that go back in one step */
+    FREE_CELLS_CUSHION = 1024,    /* idle runs: a heap that swings by less pays nothing */
+    FREE_CELLS_TRIM = 20,         /* runs that go back in one step */
+    FREE_CELLS_WORTH_REUSING = 8, /* a group with this many goes on the stack */
 };
+
+#define WHOLE_GROUP (~(uint64_t)1)
 
 struct free_cells {
     struct ledger *ledger;
@@ -46,13 +49,33 @@ bool free_cells_init(struct free_cells *cells, struct ledger *ledger);
 struct cell_batch free_cells_reuse(struct free_cells *cells);
 struct cell_batch free_cells_append(struct free_cells *cells);
 
-/* Takes back cells whose address is 0. Returns whether their run has become idle. */
-bool free_cells_return(struct free_cells *cells, struct cell_batch batch);
-
 /* Keeps a run from becoming a hole, and returns whether it has its pages. Either way it must be let
  * go, which returns whether it has become idle. */
 bool free_cells_hold(struct free_cells *cells, struct ledger_run *run);
 bool free_cells_let_go(struct free_cells *cells, struct ledger_run *run);
+
+/* The slow path of the function below. */
+void free_cells_push(struct free_cells *cells, uint32_t group);
+
+/* Takes back `count` cells whose address is 0. Returns whether their run has become idle.
+ *
+ * A group is never on the stack twice: only the call that makes it worth reusing pushes it, and
+ * only the thread that pops it clears its mask. */
+ALWAYS_INLINE bool free_cells_return(struct free_cells *cells, struct cell_batch batch, int count)
+{
+    _Atomic uint64_t *mask = &free_cells_group(cells, batch.group)->free;
+    uint64_t before = LOAD(mask);
+    if (lock_is_needless())
+        STORE(mask, before + batch.mask);
+    else
+        before = atomic_fetch_add(mask, batch.mask);
+    ASSERT(count == __builtin_popcountll(batch.mask) && !((before | 1) & batch.mask));
+    int missing = FREE_CELLS_WORTH_REUSING - __builtin_popcountll(before);
+    if (missing > 0 && missing <= count)
+        free_cells_push(cells, batch.group);
+    return before + batch.mask == WHOLE_GROUP &&
+           free_cells_let_go(cells, free_cells_run(cells, batch.group));
+}
 
 static inline bool free_cells_have_surplus(const struct free_cells *cells)
 {

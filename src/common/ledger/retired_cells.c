@@ -109,7 +109,8 @@ static bool sweep_group(struct retired_cells *retired, uint32_t first, holder_co
         atomic_fetch_add(&retired->candidates, kept_for_snapshot);
     if (freed != 0) {
         atomic_fetch_sub(&group->retired, freed);
-        free_cells_return(retired->free, (struct cell_batch){first, freed});
+        free_cells_return(retired->free, (struct cell_batch){first, freed},
+                          __builtin_popcountll(freed));
     }
     return freed != dead;
 }
