@@ -104,6 +104,15 @@ def test_stacks_without_end_are_folded_and_the_totals_stay(profiler, server):
     assert file.total(leaf="lose") == count * 1000
 
 
+@pytest.mark.release_only
+def test_a_merged_file_has_a_bounded_number_of_samples(profiler, server):
+    (profiler.folder / "out").mkdir()
+    (profiler.folder / "out/heap.old.1.final.pb.gz").write_bytes(bytes(2048 * KIB))
+    serve(profiler, server, "3 4000 0", max_disk="4M")
+    file = merged(profiler)
+    assert len(file.samples) <= 10000 and file.total("alloc_objects") == 3 * 4001
+
+
 def test_restarts_and_many_programs_stay_within_the_limit(profiler, server):
     with Watch(profiler.folder / "out") as watch:
         for run in range(12):

@@ -96,8 +96,10 @@ def run_load(nginx, postgres, records):
     for record in records:
         record.rounds.append([])
     for tick in range(TICKS):
-        postgres.serve_one()
+        # On a busy machine, processes that wait for their final profiles must not pile up.
+        backend = Path("/proc", str(postgres.serve_one()))
         assert [nginx.fetch() for _ in range(5)] == [b"hello"] * 5
+        wait_for(lambda: not backend.exists(), "the end of a connection's process")
         for record in records if tick % 8 == 4 else []:
             record.read()
         time.sleep(max(0, start + (tick + 1) * ROUND_SECONDS / TICKS - time.monotonic()))
@@ -126,7 +128,8 @@ def run_phase(nginx, postgres, records, rounds, until=0, extra=0, kills_dumpers=
 def test_an_hour_of_nginx_and_postgresql_leaves_our_use_flat():
     """doc/developing.md says what flat means."""
     seconds, start = int(os.environ.get("UPTIME_SECONDS", 3600)), time.monotonic()
-    options = {"interval": "1s", "keep": 10}
+    # PostgreSQL itself leaks 8 KiB at each restart. This keeps all that it allocates in [heap].
+    options = {"interval": "1s", "keep": 10, "env": {"MALLOC_MMAP_MAX_": "0"}}
     with Installation() as web, Installation() as database:
         nginx = Nginx(web, max_disk="192k", **options)
         postgres = Postgres(database, max_disk="512k", **options)
@@ -135,8 +138,8 @@ def test_an_hour_of_nginx_and_postgresql_leaves_our_use_flat():
             Record("PostgreSQL", database, postgres, 512 * KIB),
         ]
         phase = partial(run_phase, nginx, postgres, records)
-        phase(rounds=3, extra=4, kills_dumpers=True)
-        warm = phase(rounds=5, until=start + seconds / 6, extra=4)
+        phase(rounds=3, extra=6, kills_dumpers=True)
+        warm = phase(rounds=5, until=start + seconds / 6, extra=6)
         for record in records:
             assert record.profiler.files("out/*.merged.pb.gz")
             assert record.peak("profiles", slice(warm)) > record.max_disk * 3 / 4

@@ -174,11 +174,12 @@ class Postgres:
         return True
 
     def serve_one(self):
-        """A client that connects for one query."""
+        """A client that connects for one query. Returns the id of the process that has served it."""
         session = self.connect()
         query = "select sum(n) from (select generate_series(1, 1000) n order by md5('' || random())) t"
         assert session.ask(query) == "500500"
         session.close()
+        return session.pid
 
     def log(self):
         return (self.folder / "errors.log").read_text()

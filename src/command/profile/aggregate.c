@@ -11,6 +11,9 @@
 
 enum { MAX_LABEL_VALUES = 64, MAX_FACTS_OF_A_KIND = 4 };
 
+/* Like stacks compress so well that the size of the file alone bounds neither memory nor time. */
+enum { MAX_SAMPLES = 10000 };
+
 /* The tables translate the ids of `from`. They are filled on demand, so that what no sample uses is
  * left behind. */
 struct addition {
@@ -367,6 +370,8 @@ static byte_list encode(const struct aggregate *aggregate)
 
 byte_list aggregate_encode(struct aggregate *aggregate, size_t max_size)
 {
+    if (aggregate->sums.samples.count > MAX_SAMPLES)
+        fold(aggregate, MAX_SAMPLES * 3 / 4);
     byte_list file = encode(aggregate);
     for (size_t kept = aggregate->sums.samples.count; file.count > max_size && kept > 0;) {
         kept = kept * 3 / 4;
