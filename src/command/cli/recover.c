@@ -1,14 +1,15 @@
 #include "command/cli/commands.h"
 #include "command/cli/flags.h"
 #include "command/dumper/ledger_file.h"
+#include "command/proc/own_child.h"
 #include "command/recover/recovery.h"
 #include "command/util/file.h"
+#include "command/util/threads.h"
 #include "common/base/options.h"
 #include "common/ledger/format.h"
 
 #include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <fnmatch.h>
 #include <libgen.h>
 
@@ -85,9 +86,8 @@ int command_recover(int argc, char **argv)
 
 int command_recover_left(const char *folder)
 {
-    /* If memory runs out, the host must not be the one that is killed. */
-    AUTO_CLOSE int score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
-    file_write_all(score, "1000", strlen("1000"));
+    own_child_yield_to_hosts();
+    threads_set_spares(0);
     file_survive_shrinking();
     recovery_of_left_ledgers(folder);
     return 0;

@@ -14,6 +14,7 @@
 #include <arpa/inet.h>
 #include <errno.h>
 #include <signal.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 static const char HELP[] =
@@ -106,20 +107,20 @@ int command_serve(int argc, char **argv)
     return terminal_fail(http_serve(listener, &feed, token));
 }
 
-static void *exit_with_dumper(void *unused)
+/* Returns false if the dumper has gone already, or there never was one. */
+static bool end_with_dumper(void)
 {
-    (void)unused;
-    while (recv(HTTP_CHILD_LINK_FD, &(char){0}, 1, 0) < 0 && errno == EINTR)
-        continue;
-    _exit(0);
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    return recv(HTTP_CHILD_LINK_FD, &(char){0}, 1, MSG_DONTWAIT) < 0 && errno == EAGAIN;
 }
 
 int command_listener(void)
 {
     const char *socket = getenv(HTTP_CHILD_SOCKET_VARIABLE);
     const char *secret = getenv(HANDOVER_SECRET_VARIABLE);
-    if (socket == NULL || secret == NULL || !threads_detach(exit_with_dumper, NULL))
+    if (socket == NULL || secret == NULL || !end_with_dumper())
         return terminal_complain("only the dumper can start the listener; use heapledger serve");
+    threads_set_spares(0);
     struct feed feed = feed_of_tree(strtoull(socket, NULL, 16), strtoull(secret, NULL, 16));
     const char *token_file = getenv(HANDOVER_TOKEN_VARIABLE);
     AUTO_FREE char *token = NULL;

@@ -71,7 +71,7 @@ static int connect_to(struct remote *remote)
     int fd = connect_here(remote->socket);
     pthread_t thread;
     void *result;
-    if (fd == -ECONNREFUSED &&
+    if (fd == -ECONNREFUSED && remote->pid != 0 &&
         pthread_create(&thread, NULL, connect_in_host_namespace, remote) == 0 &&
         pthread_join(thread, &result) == 0)
         fd = (int)(intptr_t)result;

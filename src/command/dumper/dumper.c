@@ -3,14 +3,18 @@
 #include "command/dumper/connection.h"
 #include "command/dumper/guest.h"
 #include "command/dumper/http_child.h"
+#include "command/dumper/left_ledgers.h"
 #include "command/dumper/liveness.h"
 #include "command/dumper/profile_folder.h"
 #include "command/dumper/replacement.h"
 #include "command/dumper/scheduler.h"
 #include "command/fork/family.h"
 #include "command/symbol/symbols.h"
+#include "command/symbol/worker_pool.h"
 #include "command/util/file.h"
 #include "command/util/terminal.h"
+#include "command/util/threads.h"
+#include "common/base/seccomp.h"
 #include "common/protocol/handover.h"
 #include "common/protocol/tree.h"
 
@@ -30,6 +34,17 @@ enum { MAX_SILENT = 64, ACCEPTS_AT_ONCE = 16, EVENTS_AT_ONCE = 64 };
 
 /* Hosts cannot have the last descriptors, which are for connections and for writing profiles. */
 enum { RESERVED_DESCRIPTORS = 192, MAX_RESERVED_SHARE = 2 };
+
+/* A tree never has more tasks of ours than MAX_TASKS. Those that are not set aside here are the
+ * spares of util/threads.h, for scans, encoders and the recovery of left ledgers. */
+enum {
+    MAX_TASKS = 16,
+    THREAD_TASKS = WORKERS_MAX + 3, /* with the loop, the doorbell and the sampler */
+    PARTNER_TASKS = 2,              /* the keeper, and the parent that hides us from a host */
+    HTTP_TASKS = 2,
+    SPARE_TASKS = MAX_TASKS - THREAD_TASKS - PARTNER_TASKS - WORKER_POOL_SIZE,
+};
+_Static_assert(SPARE_TASKS - HTTP_TASKS >= 2, "a long recovery must leave a task for scans");
 
 /* A connection that has sent nothing yet. */
 struct silent_connection {
@@ -98,7 +113,7 @@ static bool adopt(int ledger, pid_t pid)
     }
     /* The last dumper has written its final profile, and kept it for the host's descendants. */
     if (ACQUIRE(&reader.view.header->dumper) == DUMPER_FINISHED) {
-        family_leave(family_join(&reader), NULL);
+        family_leave(family_join(&reader), NULL, false);
         reader_close(&reader);
         close(ledger);
         return true;
@@ -188,6 +203,7 @@ static uint64_t run_timers(uint64_t now)
     if (now >= second_due) {
         second_due = now + SECOND;
         http_child_supervise();
+        left_ledgers_tend();
         family_tend();
     }
     return second_due;
@@ -288,6 +304,9 @@ int dumper_main(const char *folder)
     wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (poller < 0 || wake_fd < 0)
         return STATUS_BAD_INPUT;
+    threads_set_spares(SPARE_TASKS - (config.listen != NULL ? HTTP_TASKS : 0));
+    /* The first call may start a task, for which there is room only now. */
+    seccomp_allows(SYS_process_vm_readv);
     profile_folder_serve(folder, config.secret);
     watch(wake_fd, EPOLL_CTL_ADD, EPOLLIN);
     watch(HANDOVER_LISTENER_FD, EPOLL_CTL_ADD, EPOLLIN);

@@ -6,6 +6,7 @@
 #include "command/snapshot/heap_profile.h"
 #include "command/snapshot/host_facts.h"
 #include "command/snapshot/time_profile.h"
+#include "command/util/file.h"
 #include "common/base/assert.h"
 #include "common/ledger/file_length.h"
 #include "common/ledger/recording.h"
@@ -52,6 +53,7 @@ void host_session_begin(struct host_session *host, struct reader *reader)
 {
     pid_t pid = host->entry.pid;
     host_model_init(&host->model, reader, pid, true);
+    host->model.ancestry.member = host->member;
     /* An automatic file guards against a kill and not a crash of the machine, so no exit waits for
      * the disk on its account. */
     bool is_requested = host->config->ledger_folder != NULL;
@@ -263,10 +265,11 @@ void host_session_end(struct host_session *host, uint32_t state)
 {
     /* Freeing the profiles is slow, so it comes after the host has been released. */
     AUTO(profile_set_free) struct profile_set set = {0};
-    const char *spent_file =
-        host->has_final || dump_final(host, state, &set) ? host->ledger_path : NULL;
-    if (!family_leave(host->member, spent_file) && spent_file != NULL)
-        ledger_file_remove(host->model.reader->fd, spent_file);
+    bool is_written = host->has_final || dump_final(host, state, &set);
+    const char *path = host->ledger_path;
+    if (!family_leave(host->member, path, path != NULL && !is_written) && path != NULL &&
+        is_written)
+        file_remove(host->model.reader->fd, path);
     liveness_end(host->header);
 }
 

@@ -2,7 +2,7 @@
 
 #include "command/dumper/host_table.h"
 #include "command/dumper/mutex.h"
-#include "command/proc/process.h"
+#include "command/proc/own_child.h"
 #include "command/util/file.h"
 #include "command/util/listen_socket.h"
 #include "command/util/token.h"
@@ -13,7 +13,6 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <signal.h>
-#include <spawn.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -56,26 +55,17 @@ static int spawn(int listener)
     /* The link is moved first, as its number may be the one that the listener is about to get. */
     AUTO_CLOSE int link = fcntl(ends[1], F_DUPFD_CLOEXEC, HTTP_CHILD_LINK_FD + 1);
     close(ends[1]);
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    int error = posix_spawn_file_actions_adddup2(&actions, listener, HTTP_CHILD_LISTENER_FD);
-    if (error == 0)
-        error = posix_spawn_file_actions_adddup2(&actions, link, HTTP_CHILD_LINK_FD);
-    if (error == 0)
-        error = posix_spawn_file_actions_addclosefrom_np(&actions, HTTP_CHILD_LINK_FD + 1);
-    if (error == 0)
-        error = posix_spawn(&child.pid, PROCESS_OWN_PROGRAM, &actions, NULL,
-                            (char *[]){(char[]){"heapledger"}, (char[]){"listener"}, NULL},
-                            environment);
-    posix_spawn_file_actions_destroy(&actions);
+    const struct passed_descriptor passed[] = {{listener, HTTP_CHILD_LISTENER_FD},
+                                               {link, HTTP_CHILD_LINK_FD}};
+    const char *arguments[] = {"heapledger", "listener", NULL};
+    pid_t pid = own_child_start(arguments, environment, passed, COUNT_OF(passed));
     for (size_t i = 0; i < COUNT_OF(environment); i++)
         free(environment[i]);
     child.link = ends[0];
-    if (error != 0) {
-        child.pid = 0;
+    child.pid = MAX(pid, 0);
+    if (pid < 0)
         close(child.link);
-    }
-    return -error;
+    return MIN(pid, 0);
 }
 
 /* The child reads the token for itself. Trying first keeps the port closed, and warns at once. */

@@ -7,7 +7,8 @@
 
 /* The child is run as `heapledger listener`, with these descriptors open, and with this variable
  * and HANDOVER_SECRET_VARIABLE set, and HANDOVER_TOKEN_VARIABLE if there is a token. The link is a
- * socket to the dumper: the child exits when it closes, and writes to it why it could not serve. */
+ * socket to the dumper: the child writes to it why it could not serve. The child ends with the
+ * thread that started it, so only the loop thread may add a host or supervise. */
 enum { HTTP_CHILD_LISTENER_FD = 3, HTTP_CHILD_LINK_FD };
 #define HTTP_CHILD_SOCKET_VARIABLE "HEAPLEDGER_SOCKET"
 

@@ -5,7 +5,6 @@
 #include "common/base/text.h"
 #include "common/ledger/format.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <sys/file.h>
@@ -23,14 +22,6 @@ bool ledger_file_lock(int ledger)
 bool ledger_file_host_lives(int ledger)
 {
     return flock(ledger, LOCK_SH | LOCK_NB) != 0;
-}
-
-static bool is_named_by(int ledger, const char *path)
-{
-    struct stat opened;
-    struct stat named;
-    return fstat(ledger, &opened) == 0 && lstat(path, &named) == 0 && S_ISREG(named.st_mode) &&
-           opened.st_dev == named.st_dev && opened.st_ino == named.st_ino;
 }
 
 bool ledger_file_has_automatic_name(const char *path)
@@ -53,15 +44,8 @@ char *ledger_file_path_in(int ledger, const char *folder)
         path = memory_format("%s/%s", folder, text_base_name(opened_as));
     else if (opened_as != NULL && ledger_file_has_automatic_name(opened_as))
         path = memory_copy_string(opened_as);
-    if (path != NULL && is_named_by(ledger, path))
+    if (path != NULL && file_is_named(ledger, path))
         return path;
     free(path);
     return NULL;
-}
-
-int ledger_file_remove(int ledger, const char *path)
-{
-    if (!is_named_by(ledger, path))
-        return -ENOENT;
-    return unlink(path) == 0 ? 0 : -errno;
 }

@@ -1,4 +1,4 @@
-/* A ledger that is a file (the `ledger_dir` option): its locks, its path and its removal. For the
+/* A ledger that is a file (the `ledger_dir` option): its locks and its path. For the
  * dumper, `recover` and `validate`. Other users may be able to write to the folder, so a path is
  * used only while it names the open file itself, and no link is followed. */
 #pragma once
@@ -20,6 +20,3 @@ bool ledger_file_is_automatic(int ledger);
  * that is NULL, it may lie anywhere but must be automatic: in a host that has changed its root, the
  * profile folder's path can lead to another folder. */
 char *ledger_file_path_in(int ledger, const char *folder);
-
-/* Deletes the path if it still names this file. Returns 0 or a negative error. */
-int ledger_file_remove(int ledger, const char *path);

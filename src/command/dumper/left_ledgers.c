@@ -1,15 +1,16 @@
 #include "command/dumper/left_ledgers.h"
 
 #include "command/dumper/ledger_file.h"
-#include "command/proc/process.h"
+#include "command/proc/own_child.h"
 #include "command/util/file.h"
 #include "command/util/threads.h"
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <spawn.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
+
+static _Atomic pid_t child;
 
 bool left_ledgers_visit(const char *folder,
                         bool (*visit)(const char *folder, const char *path, int fd))
@@ -21,10 +22,12 @@ bool left_ledgers_visit(const char *folder,
         if (!ledger_file_has_automatic_name(entry->d_name))
             continue;
         AUTO_FREE char *path = memory_format("%s/%s", folder, entry->d_name);
-        AUTO_CLOSE int fd = file_open_regular(path);
+        AUTO_CLOSE int handle = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
         struct stat file;
-        if (fd < 0 || fstat(fd, &file) != 0 || file.st_uid != geteuid() ||
-            ledger_file_host_lives(fd))
+        if (fstat(handle, &file) != 0 || !S_ISREG(file.st_mode) || file.st_uid != geteuid())
+            continue;
+        AUTO_CLOSE int fd = file_reopen(handle, O_RDONLY);
+        if (fd < 0 || ledger_file_host_lives(fd))
             continue;
         found = true;
         goes_on = visit(folder, path, fd);
@@ -45,23 +48,27 @@ bool left_ledgers_exist(const char *folder)
     return left_ledgers_visit(folder, stop);
 }
 
-static void *run_child(void *folder)
-{
-    const char *arguments[] = {"heapledger", LEFT_LEDGERS_COMMAND, folder, NULL};
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    pid_t child;
-    if (left_ledgers_exist(folder) &&
-        posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1) == 0 &&
-        posix_spawn(&child, PROCESS_OWN_PROGRAM, &actions, NULL, (char **)arguments, environ) == 0)
-        waitpid(child, NULL, 0);
-    posix_spawn_file_actions_destroy(&actions);
-    return NULL;
-}
-
 void left_ledgers_start_recovery(const char *folder)
 {
     static _Atomic bool started;
-    if (!atomic_exchange(&started, true))
-        threads_detach(run_child, (void *)folder);
+    if (atomic_exchange(&started, true) || !left_ledgers_exist(folder))
+        return;
+    if (threads_take_spares(1, 0) == 0) {
+        started = false;
+        return;
+    }
+    const char *arguments[] = {"heapledger", LEFT_LEDGERS_COMMAND, folder, NULL};
+    pid_t pid = own_child_start(arguments, environ, NULL, 0);
+    if (pid > 0)
+        child = pid;
+    else
+        threads_return_spares(1);
+}
+
+void left_ledgers_tend(void)
+{
+    if (child != 0 && waitpid(child, NULL, WNOHANG) != 0) {
+        child = 0;
+        threads_return_spares(1);
+    }
 }

@@ -6,9 +6,11 @@
 
 #define LEFT_LEDGERS_COMMAND "recover-left"
 
-/* For the dumper, on any thread. Returns at once, and only the first call has an effect. `folder`
- * must last. */
+/* For the dumper, on any thread. It does not wait for the child, and starts only one. */
 void left_ledgers_start_recovery(const char *folder);
+
+/* Reaps the child if it has ended. For the loop thread. */
+void left_ledgers_tend(void);
 
 /* Whether left_ledgers_visit would find any. */
 bool left_ledgers_exist(const char *folder);

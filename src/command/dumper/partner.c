@@ -1,15 +1,13 @@
 #include "command/dumper/partner.h"
 
 #include "command/control/message.h"
-#include "command/proc/process.h"
+#include "command/proc/own_child.h"
 #include "command/util/file.h"
 #include "common/protocol/handover.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
-#include <spawn.h>
 #include <string.h>
 #include <sys/wait.h>
 
@@ -38,25 +36,6 @@ bool partner_send_all(struct partner *partner)
     return send_from(partner, 0);
 }
 
-static pid_t spawn(int link, const char *role, const char *folder)
-{
-    char *arguments[] = {(char[]){"heapledger"}, (char *)(uintptr_t)role, (char *)(uintptr_t)folder,
-                         NULL};
-    pid_t pid = 0;
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    int error =
-        posix_spawn_file_actions_adddup2(&actions, HANDOVER_LISTENER_FD, HANDOVER_LISTENER_FD);
-    if (error == 0)
-        error = posix_spawn_file_actions_adddup2(&actions, link, HANDOVER_PARTNER_FD);
-    if (error == 0)
-        error = posix_spawn_file_actions_addclosefrom_np(&actions, HANDOVER_PARTNER_FD + 1);
-    if (error == 0)
-        error = posix_spawn(&pid, PROCESS_OWN_PROGRAM, &actions, NULL, arguments, environ);
-    posix_spawn_file_actions_destroy(&actions);
-    return error == 0 ? pid : 0;
-}
-
 bool partner_start(struct partner *partner, const char *role, const char *folder)
 {
     int ends[2];
@@ -69,7 +48,11 @@ bool partner_start(struct partner *partner, const char *role, const char *folder
          sent < partner->ledgers.count &&
          message_send(partner->link, &at[sent].message, sizeof at->message, at[sent].fd) == 0;)
         sent++;
-    partner->pid = spawn(ends[1], role, folder);
+    const struct passed_descriptor passed[] = {{HANDOVER_LISTENER_FD, HANDOVER_LISTENER_FD},
+                                               {ends[1], HANDOVER_PARTNER_FD}};
+    const char *arguments[] = {"heapledger", role, folder, NULL};
+    pid_t pid = own_child_start(arguments, environ, passed, COUNT_OF(passed));
+    partner->pid = MAX(pid, 0);
     close(ends[1]);
     if (partner->pid != 0 && send_from(partner, sent))
         return true;

@@ -52,7 +52,7 @@ struct series {
 };
 
 static struct {
-    const char *path; /* NULL outside a dumper */
+    const char *path; /* NULL outside a dumper and its recovery */
     uint64_t secret;
     uint64_t boot;
 } served;

@@ -13,7 +13,8 @@
 #include "command/dumper/dump_stamp.h"
 #include "command/util/file.h"
 
-/* A dumper calls it once, at its start. In any other process nothing is deleted or merged. */
+/* A dumper calls it once, at its start, and so does its child that recovers left ledgers. In any
+ * other process nothing is deleted or merged. */
 void profile_folder_serve(const char *folder, uint64_t secret);
 
 /* For an automatic dump of this tree. */

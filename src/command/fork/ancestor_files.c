@@ -5,19 +5,19 @@
 #include "common/base/text.h"
 
 #include <dirent.h>
-#include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define ANCESTOR_EXTENSION ".ancestor"
+#define ANCESTOR_NAME ".%016" PRIx64 ANCESTOR_EXTENSION
 
 static char *path_for(const char *folder, uint64_t key)
 {
-    return memory_format("%s/.%016" PRIx64 ANCESTOR_EXTENSION, folder, key);
+    return memory_format("%s/" ANCESTOR_NAME, folder, key);
 }
 
 /* Returns the descriptor, or a negative number if it is no ledger of this version. */
@@ -32,34 +32,51 @@ static int open_ledger(int folder, const char *name, struct ledger_header *heade
     return -1;
 }
 
-enum relation { ITSELF, ITS_CHILD };
+/* The ledger that is looked for: the one with this key, or else any child of that one. */
+struct wanted_ledger {
+    uint64_t key;
+    bool is_child;
+    uid_t owner; /* of the descendant that needs it */
+};
 
-static int search_folder(const char *folder, uint64_t key, enum relation relation)
+/* Any user may be able to write to the folder. A child can be any user's, as it may have given up
+ * its parent's rights, and all that it can do is keep a file from being removed. */
+static int open_if_wanted(int folder, const char *name, struct wanted_ledger wanted)
+{
+    struct ledger_header header;
+    struct stat file;
+    int fd = open_ledger(folder, name, &header);
+    if (fd >= 0 && (wanted.is_child ? header.lineage.parent_key == wanted.key
+                                    : header.key == wanted.key && fstat(fd, &file) == 0 &&
+                                          (file.st_uid == wanted.owner || file.st_uid == 0 ||
+                                           file.st_uid == geteuid())))
+        return fd;
+    file_close_descriptor(&fd);
+    return -1;
+}
+
+static int search_folder(const char *folder, struct wanted_ledger wanted)
 {
     DIR *listing = opendir(folder);
     if (listing == NULL)
         return -1;
     int found = -1;
-    for (const struct dirent *entry; found < 0 && (entry = readdir(listing)) != NULL;) {
-        struct ledger_header header;
-        bool is_ledger = fnmatch("*@(" LEDGER_EXTENSION "|" ANCESTOR_EXTENSION ")", entry->d_name,
-                                 FNM_EXTMATCH) == 0;
-        int fd = is_ledger ? open_ledger(dirfd(listing), entry->d_name, &header) : -1;
-        if (fd >= 0 && (relation == ITSELF ? header.key : header.lineage.parent_key) == key)
-            found = fd;
-        else if (fd >= 0)
-            close(fd);
-    }
+    for (const struct dirent *entry; found < 0 && (entry = readdir(listing)) != NULL;)
+        if (fnmatch("*@(" LEDGER_EXTENSION "|" ANCESTOR_EXTENSION ")", entry->d_name,
+                    FNM_EXTMATCH) == 0)
+            found = open_if_wanted(dirfd(listing), entry->d_name, wanted);
     closedir(listing);
     return found;
 }
 
-int ancestor_files_open(const char *folder, uint64_t key)
+int ancestor_files_open(const char *folder, uint64_t key, int child)
 {
+    struct stat file = {0};
+    fstat(child, &file);
+    struct wanted_ledger wanted = {.key = key, .owner = file.st_uid};
     AUTO_FREE char *path = path_for(folder, key);
-    struct ledger_header header;
-    int fd = open_ledger(AT_FDCWD, path, &header);
-    return fd >= 0 ? fd : search_folder(folder, key, ITSELF);
+    int fd = open_if_wanted(AT_FDCWD, path, wanted);
+    return fd >= 0 ? fd : search_folder(folder, wanted);
 }
 
 char *ancestor_files_folder(const char *path)
@@ -67,23 +84,24 @@ char *ancestor_files_folder(const char *path)
     return memory_format("%.*s.", (int)(text_base_name(path) - path), path);
 }
 
-int ancestor_files_keep(const char *path, uint64_t key)
+int ancestor_files_keep(int ledger, const char *path, uint64_t key)
 {
-    AUTO_FREE char *folder = ancestor_files_folder(path);
-    AUTO_FREE char *kept = path_for(folder, key);
-    return rename(path, kept) == 0 ? 0 : -errno;
+    AUTO_FREE char *name = memory_format(ANCESTOR_NAME, key);
+    /* Under its old name, it would get a second final profile. */
+    return file_rename(ledger, path, name) == 0 ? 0 : file_remove(ledger, path);
 }
 
 void ancestor_files_drop(int ledger)
 {
     AUTO_FREE char *path = file_path_of(ledger);
     if (path != NULL && fnmatch("/*" ANCESTOR_EXTENSION, path, 0) == 0)
-        unlink(path);
+        file_remove(ledger, path);
 }
 
 bool ancestor_files_has_child(const char *folder, uint64_t key)
 {
-    AUTO_CLOSE int child = search_folder(folder, key, ITS_CHILD);
+    AUTO_CLOSE int child =
+        search_folder(folder, (struct wanted_ledger){.key = key, .is_child = true});
     return child >= 0;
 }
 
@@ -93,7 +111,7 @@ void ancestor_files_prune(const char *folder, uint64_t key)
         AUTO_FREE char *path = path_for(folder, key);
         struct ledger_header header;
         AUTO_CLOSE int fd = open_ledger(AT_FDCWD, path, &header);
-        if (fd < 0 || ancestor_files_has_child(folder, key) || unlink(path) != 0)
+        if (fd < 0 || ancestor_files_has_child(folder, key) || file_remove(fd, path) != 0)
             return;
         key = header.lineage.parent_key;
     }

@@ -7,11 +7,12 @@
 /* The folder of the ledger file at `path`, where its ancestors' are too. The caller frees it. */
 char *ancestor_files_folder(const char *path);
 
-/* Opens the file in `folder` that has the ledger with this key, for reading. Negative if none. */
-int ancestor_files_open(const char *folder, uint64_t key);
+/* Opens the file in `folder` that has the ledger with this key, for reading. It must belong to
+ * root, to us or to the owner of `child`, which is an open ledger. Negative if there is none. */
+int ancestor_files_open(const char *folder, uint64_t key, int child);
 
-/* Renames the ledger at `path` as an ancestor's. Returns 0 or a negative error. */
-int ancestor_files_keep(const char *path, uint64_t key);
+/* Renames the open ledger as an ancestor's, or else removes it. Returns 0 or a negative error. */
+int ancestor_files_keep(int ledger, const char *path, uint64_t key);
 
 /* Removes the open ledger's file, if it has been renamed so. */
 void ancestor_files_drop(int ledger);

@@ -16,6 +16,7 @@
 /* What is known of one slot of a ledger's table of pins. */
 struct pin_use {
     uint32_t children; /* members that name the slot */
+    bool must_stay;    /* for a child that is yet to be recovered */
     uint32_t epoch;    /* these two are as they have been seen since `since`, with no child */
     uint32_t holders;
     uint64_t since;
@@ -28,6 +29,7 @@ struct family_member {
     struct ledger_header *header; /* the same */
     bool is_gone;
     bool is_kept;          /* it was still needed then */
+    bool must_stay;        /* its file does, as it or a descendant is yet to be recovered */
     struct reader reader;  /* for the pins; open only once the host has forked */
     struct host_code code; /* after the host has gone, this keeps its modules' names at hand */
     struct family_member *parent;
@@ -104,16 +106,17 @@ static bool release_stale_pins(struct family_member *member, uint64_t now)
     bool is_waiting = false;
     for (uint32_t slot = 1; slot < member->pins.count; slot++) {
         struct pin_use *use = &member->pins.at[slot];
+        if (use->must_stay)
+            continue;
         uint32_t holders = 0;
         struct pin pin = reader_pin_at(&member->reader, slot, &holders);
         if (use->children != 0 || use->epoch != pin.epoch || use->holders != holders)
-            *use = (struct pin_use){use->children, pin.epoch, holders, now};
+            *use = (struct pin_use){use->children, false, pin.epoch, holders, now};
         if (use->children != 0 || pin.epoch == 0 || holders == 0)
             continue;
         if (now - use->since < (member->is_gone ? PATIENCE_AFTER_END : PATIENCE))
             is_waiting = true;
-        else /* A damaged count must not keep us here, and a large one goes down by the next call.
-              */
+        else /* A damaged count must not keep us here. A large one goes down in several calls. */
             for (uint32_t i = 0; i < MIN(holders, (uint32_t)UINT16_MAX); i++)
                 reader_release_pin(&member->reader, pin);
     }
@@ -130,12 +133,16 @@ static void leave_parent(struct family_member *member)
 {
     struct family_member *parent = member->parent;
     struct ledger_lineage *lineage = &member->lineage;
-    /* Noted first, so that a dumper which takes over cannot release the pin a second time. */
-    member->header->lineage.is_released = true;
-    atomic_signal_fence(memory_order_seq_cst);
-    if (!lineage->is_released)
-        reader_release_pin(&parent->reader, (struct pin){lineage->pin_slot, lineage->pin_epoch});
     struct pin_use *use = &parent->pins.at[lineage->pin_slot];
+    /* A parent that runs would pay for such a pin with memory, and without end. */
+    if (member->must_stay && parent->is_gone) {
+        parent->must_stay = use->must_stay = true;
+    } else if (!lineage->is_released) {
+        /* Noted first, so that a dumper which takes over cannot release the pin a second time. */
+        member->header->lineage.is_released = true;
+        atomic_signal_fence(memory_order_seq_cst);
+        reader_release_pin(&parent->reader, (struct pin){lineage->pin_slot, lineage->pin_epoch});
+    }
     use->children--;
     use->since = os_now(CLOCK_MONOTONIC);
     parent->children--;
@@ -156,7 +163,8 @@ static void drop(struct family_member *member)
         reader_close(&member->reader);
         if (member->is_kept) {
             host_code_free(&member->code);
-            ancestor_files_drop(member->fd);
+            if (!member->must_stay)
+                ancestor_files_drop(member->fd);
             close(member->fd);
         }
         pinned_heap_forget(&member->cache);
@@ -167,17 +175,18 @@ static void drop(struct family_member *member)
     } while (member != NULL && !is_needed(member));
 }
 
-bool family_leave(struct family_member *member, const char *path)
+bool family_leave(struct family_member *member, const char *path, bool awaits_recovery)
 {
     pthread_mutex_lock(&mutex);
+    member->must_stay = awaits_recovery;
     member->is_gone = true;
     bool is_kept = member->is_kept = is_needed(member);
     if (is_kept) {
         member->reader.fd = member->fd = fcntl(member->fd, F_DUPFD_CLOEXEC, 0);
         if (observer.kept != NULL)
             observer.kept(member->fd, (pid_t)(member->header->pid & INT32_MAX));
-        if (path != NULL)
-            ancestor_files_keep(path, member->key);
+        if (path != NULL && !awaits_recovery)
+            ancestor_files_keep(member->fd, path, member->key);
         reader_refresh(&member->reader);
         host_code_init(&member->code, &member->reader, &member->reader, 0);
         host_code_open_modules(&member->code);
@@ -209,10 +218,9 @@ bool family_tend(void)
     return is_waiting;
 }
 
-struct family_member *family_open_parent(uint64_t key, struct reader *reader)
+struct family_member *family_open_parent(const struct family_member *child, struct reader *reader)
 {
     pthread_mutex_lock(&mutex);
-    const struct family_member *child = find(key);
     struct family_member *parent = child != NULL ? child->parent : NULL;
     int fd = parent != NULL ? fcntl(parent->fd, F_DUPFD_CLOEXEC, 0) : -1;
     pthread_mutex_unlock(&mutex);
@@ -225,7 +233,7 @@ struct family_member *family_open_parent(uint64_t key, struct reader *reader)
 
 struct pinned_heap_cache *family_cache_of(struct family_member *member)
 {
-    return &member->cache;
+    return member != NULL ? &member->cache : NULL;
 }
 
 bool family_claim_lost_block(uint64_t owner, uint64_t finder, uint64_t address, uint32_t birth)

@@ -17,10 +17,11 @@ void family_observe(struct family_observer observer);
  * family_leave. */
 struct family_member *family_join(const struct reader *reader);
 
-/* Call it after the host's final profile. `path` is its ledger file, if that is to be removed, or
- * NULL. Returns whether a descendant needs the ledger. The file is then renamed, and removed later.
+/* Call it after the host's final profile. `path` is its ledger file, or NULL. Returns whether a
+ * descendant needs the ledger. The file is then renamed, and removed later. If the profile could
+ * not be written, the file `awaits_recovery`: it stays, with those of the ancestors that have gone.
  */
-bool family_leave(struct family_member *member, const char *path);
+bool family_leave(struct family_member *member, const char *path, bool awaits_recovery);
 
 /* Releases the pins of children that never handed a ledger over. Call it every few seconds. Returns
  * whether such a child of a host that has gone may yet come, as after daemon(). */
@@ -28,10 +29,11 @@ bool family_tend(void);
 
 /* The rest is for inheritance.c and the scan. A member lasts as long as its descendants do. */
 
-/* Opens a reader on the ledger of the parent of the member with this key. The caller closes its
- * descriptor too. NULL if there is none. */
-struct family_member *family_open_parent(uint64_t key, struct reader *reader);
+/* Opens a reader on the ledger of the member's parent. The caller closes its descriptor too. NULL
+ * if there is none, or no member. */
+struct family_member *family_open_parent(const struct family_member *child, struct reader *reader);
 
+/* NULL for no member. */
 struct pinned_heap_cache *family_cache_of(struct family_member *member);
 
 /* Notes that the process with the key `finder` has found a block of the ledger `owner` lost.

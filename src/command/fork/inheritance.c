@@ -1,7 +1,6 @@
 #include "command/fork/inheritance.h"
 
 #include "command/fork/ancestor_files.h"
-#include "command/fork/family.h"
 
 #include <unistd.h>
 
@@ -45,16 +44,16 @@ static void close_ancestor(struct ancestor *ancestor)
     free(ancestor);
 }
 
-static struct ancestor *open_parent(const struct ledger_header *child,
-                                    struct ledger_lineage lineage, const char *folder)
+/* `ancestry` is that of the child, whose ledger is open as `child`. */
+static struct ancestor *open_parent(struct ancestry ancestry, int child,
+                                    struct ledger_lineage lineage)
 {
     struct ancestor *parent = NEW(struct ancestor, 1);
     parent->pin = (struct pin){lineage.pin_slot, lineage.pin_epoch};
-    if (folder == NULL) {
-        struct family_member *member = family_open_parent(child->key, &parent->reader);
-        parent->cache = member != NULL ? family_cache_of(member) : NULL;
+    if (ancestry.folder == NULL) {
+        parent->member = family_open_parent(ancestry.member, &parent->reader);
     } else {
-        int fd = ancestor_files_open(folder, lineage.parent_key);
+        int fd = ancestor_files_open(ancestry.folder, lineage.parent_key, child);
         if (fd >= 0 && reader_open_copy(&parent->reader, fd) != NULL)
             close(fd);
     }
@@ -100,7 +99,7 @@ static void read_notes(struct inheritance *inheritance, struct ancestor *parent,
 }
 
 void inheritance_open(struct inheritance *inheritance, struct reader *reader, pid_t pid,
-                      const char *folder)
+                      struct ancestry ancestry)
 {
     *inheritance =
         (struct inheritance){.site_count = MAX(reader->counts[LEDGER_SITES], SITE_UNKNOWN + 1U)};
@@ -110,7 +109,7 @@ void inheritance_open(struct inheritance *inheritance, struct reader *reader, pi
         note_gap(inheritance, GAPS[lineage.gap % LINEAGE_GAPS]);
         struct ancestor *parent =
             lineage.parent_key != 0 && inheritance->ancestors.count < LINEAGE_MAX_ANCESTORS
-                ? open_parent(header, lineage, folder)
+                ? open_parent(ancestry, reader->fd, lineage)
                 : NULL;
         if (parent == NULL) {
             note_gap(inheritance, "the ledger of an ancestor is no longer there");
@@ -128,6 +127,7 @@ void inheritance_open(struct inheritance *inheritance, struct reader *reader, pi
         parent->site_count = MAX(parent->reader.counts[LEDGER_SITES], SITE_UNKNOWN + 1U);
         inheritance->site_count += parent->site_count;
         *VECTOR_ADD(&inheritance->ancestors) = child = parent;
+        ancestry.member = parent->member;
         header = parent->reader.view.header;
     }
 }

@@ -2,7 +2,7 @@
  * an ancestor in between has freed. For one thread, during one snapshot of the process. */
 #pragma once
 
-#include "command/fork/pinned_heap.h"
+#include "command/fork/family.h"
 #include "command/symbol/host_code.h"
 #include "command/util/ranges.h"
 
@@ -10,8 +10,8 @@ struct ancestor {
     struct reader reader;
     struct host_code code;
     struct pin pin;
-    struct pinned_heap_cache *cache; /* NULL if it was opened from a file */
-    bool had_threads;                /* at this fork or at a later one, threads were left behind */
+    struct family_member *member; /* NULL if it was opened from a file */
+    bool had_threads;             /* at this fork or at a later one, threads were left behind */
     /* Ancestors' sites are numbered on from the process's own, and this is added to these. */
     uint32_t first_site;
     uint32_t site_count;
@@ -25,10 +25,16 @@ struct inheritance {
     struct address_set ignored;          /* see INHERITED_IGNORED */
 };
 
-/* Call it during a snapshot. `pid` is 0 for a process that is long dead. Its ancestors are then
- * looked for in `folder`, unless that is NULL. A process that was not forked gets none. */
+/* Where a process's ancestors are found. With neither field, they are not. */
+struct ancestry {
+    const struct family_member *member; /* in a dumper: the process itself */
+    const char *folder;                 /* for a process with no dumper: of their ledger files */
+};
+
+/* Call it during a snapshot. `pid` is 0 for a process that is long dead. A process that was not
+ * forked gets no ancestors. */
 void inheritance_open(struct inheritance *inheritance, struct reader *reader, pid_t pid,
-                      const char *folder);
+                      struct ancestry ancestry);
 void inheritance_close(struct inheritance *inheritance);
 
 /* Whether all that the process has inherited is known. True if it was not forked. */

@@ -2,6 +2,7 @@
 
 #include "command/proc/tasks.h"
 #include "command/util/file.h"
+#include "command/util/threads.h"
 #include "common/base/os.h"
 #include "common/base/seccomp.h"
 #include "common/cpu/cpu.h"
@@ -14,6 +15,8 @@
 
 /* After glibc's headers, whose enumerations these macros would clash with. */
 #include <linux/ptrace.h>
+
+#define MAX_WAIT_FOR_OTHERS (60 * SECOND)
 
 enum { TIMEOUT_SECONDS = 5, MAX_VECTOR_BYTES = 16384 };
 enum tracer_stage { STOPPING, STOPPED, RELEASED };
@@ -156,6 +159,12 @@ static void reap(pid_t pid)
 
 struct tracer *tracer_stop(pid_t pid, stopped_threads *threads, char **refusal)
 {
+    if (threads_take_spares(1, MAX_WAIT_FOR_OTHERS) == 0) {
+        *refusal = memory_copy_string("the scans of other processes have not ended; try again");
+        return NULL;
+    }
+    /* The first call may start a task, so it comes before the thread takes that place. */
+    seccomp_allows(SYS_ptrace);
     struct tracer *tracer = NEW(struct tracer, 1);
     *tracer = (struct tracer){.pid = pid,
                               .threads = threads,
@@ -164,6 +173,7 @@ struct tracer *tracer_stop(pid_t pid, stopped_threads *threads, char **refusal)
     int error = pthread_create(&tracer->thread, NULL, trace, tracer);
     if (error != 0) {
         *refusal = memory_format("cannot start a thread to hold it: %s", os_error_text(-error));
+        threads_return_spares(1);
         free(tracer);
         return NULL;
     }
@@ -184,6 +194,7 @@ void tracer_resume(struct tracer *tracer)
     RELEASE(&tracer->stage, RELEASED);
     os_wake(&tracer->stage);
     pthread_join(tracer->thread, NULL);
+    threads_return_spares(1);
     free(tracer);
 }
 

@@ -3,6 +3,7 @@
  * instructions for this, and 51 million for packing the same bytes with protobuf-c. */
 #include "command/profile/pprof_samples.h"
 
+#include "command/util/threads.h"
 #include "profile.pb-c.h"
 
 #include <pthread.h>
@@ -148,19 +149,13 @@ static struct encoding_plan make_plan(const struct profile *profile)
     return plan;
 }
 
-/* However many profiles are written at once, they share these threads. */
-static _Atomic size_t spare_threads = MAX_ENCODERS - 1;
-
 /* Takes a spare thread for each encoder but the first. */
 static size_t count_encoders(size_t samples)
 {
     cpu_set_t cpus;
     size_t max = sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? (size_t)CPU_COUNT(&cpus) : 1;
-    size_t wanted = MAX(MIN(max, samples / SAMPLES_WORTH_A_THREAD), (size_t)1) - 1;
-    size_t spare = LOAD(&spare_threads);
-    while (!atomic_compare_exchange_weak(&spare_threads, &spare, spare - MIN(spare, wanted)))
-        continue;
-    return 1 + MIN(spare, wanted);
+    size_t wanted = MIN(MIN(max, (size_t)MAX_ENCODERS), samples / SAMPLES_WORTH_A_THREAD);
+    return wanted > 1 ? 1 + threads_take_spares((unsigned)wanted - 1, 0) : 1;
 }
 
 struct gzip_member *pprof_samples_encode(const struct profile *profile, struct gzip_member *member,
@@ -189,7 +184,7 @@ struct gzip_member *pprof_samples_encode(const struct profile *profile, struct g
             gzip_end(member, file);
         member = encoders[i].member;
     }
-    atomic_fetch_add(&spare_threads, count - 1);
+    threads_return_spares((unsigned)count - 1);
     for (size_t i = 0; i < profile->label_sets.items.count; i++)
         free(plan.label_sets[i].bytes);
     free(plan.label_sets);

@@ -1,17 +1,19 @@
 #include "command/recover/recovery.h"
-#include "command/fork/ancestor_files.h"
 
 #include "command/dumper/ledger_file.h"
 #include "command/dumper/left_ledgers.h"
 #include "command/dumper/profile_files.h"
+#include "command/dumper/profile_folder.h"
+#include "command/fork/ancestor_files.h"
 #include "command/recover/dead_ledger.h"
 #include "command/snapshot/heap_profile.h"
 #include "command/util/file.h"
+#include "common/base/text.h"
+#include "common/protocol/handover.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
-#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -68,17 +70,17 @@ static char *remove_or_rename(const struct host_model *model, const char *path, 
     if (damage != NULL) {
         AUTO_FREE char *kept = memory_format("%s" DAMAGED_EXTENSION, path);
         bool renamed = fnmatch("*" LEDGER_EXTENSION, path, 0) == 0 &&
-                       renameat2(AT_FDCWD, path, AT_FDCWD, kept, RENAME_NOREPLACE) == 0;
+                       file_rename(fd, path, text_base_name(kept)) == 0;
         return memory_format(
             "the profile is partial, as the ledger is damaged: %s; it is kept as %s", damage,
             renamed ? kept : path);
     }
     const struct ledger_header *header = model->reader->view.header;
     int error =
-        header->lineage.has_forked && ancestor_files_has_child(model->ledger_folder, header->key)
-            ? ancestor_files_keep(path, header->key)
-            : ledger_file_remove(fd, path);
-    ancestor_files_prune(model->ledger_folder, header->lineage.parent_key);
+        header->lineage.has_forked && ancestor_files_has_child(model->ancestry.folder, header->key)
+            ? ancestor_files_keep(fd, path, header->key)
+            : file_remove(fd, path);
+    ancestor_files_prune(model->ancestry.folder, header->lineage.parent_key);
     if (error < 0)
         return memory_format("cannot remove %s: %s", path, os_error_text(error));
     return missing == NULL ? NULL
@@ -95,7 +97,7 @@ static struct recovery recover(struct dead_ledger *ledger, int fd, const char *p
     const char *damage = ledger->damage;
     if (damage == NULL && LOAD(&header->dormant))
         return (struct recovery){
-            .message = ledger_file_remove(fd, path) == 0
+            .message = file_remove(fd, path) == 0
                            ? memory_format("removed %s, whose process never recorded", path)
                            : NULL};
     pid_t pid = (pid_t)(header->pid & INT32_MAX);
@@ -104,7 +106,7 @@ static struct recovery recover(struct dead_ledger *ledger, int fd, const char *p
     AUTO(profile_free) struct profile profile;
     AUTO_FREE char *ledger_folder = ancestor_files_folder(path);
     host_model_init(&model, reader, pid, false);
-    model.ledger_folder = ledger_folder;
+    model.ancestry.folder = ledger_folder;
     profile_files_init(&files, folder, reader, pid, true);
     files.repeat = LOAD(&header->repeat) % MAX_REPEAT;
     AUTO_FREE char *error = make_profile(&model, damage, &profile);
@@ -125,14 +127,9 @@ static struct recovery leave_alone(const char *path, const char *reason)
     return (struct recovery){.message = memory_format("leaving %s alone: %s", path, reason)};
 }
 
-struct recovery recovery_run(const char *path, const char *folder)
+/* `handle` is any descriptor of the file, which another may have replaced under its name by now. */
+static struct recovery lock_and_recover(int handle, const char *path, const char *folder)
 {
-    AUTO_CLOSE int handle = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-    if (handle < 0)
-        return failure(path, os_error_text(-errno));
-    struct stat file;
-    if (fstat(handle, &file) != 0 || !S_ISREG(file.st_mode))
-        return failure(path, "it is not a regular file, and links are not followed");
     /* It is opened for writing if that is allowed, as ledger_file_lock needs that. */
     int writable = file_reopen(handle, O_RDWR);
     AUTO_CLOSE int fd = writable >= 0 ? writable : file_reopen(handle, O_RDONLY);
@@ -145,6 +142,17 @@ struct recovery recovery_run(const char *path, const char *folder)
     AUTO(dead_ledger_close) struct dead_ledger ledger;
     const char *error = dead_ledger_open(&ledger, fd);
     return error != NULL ? failure(path, error) : recover(&ledger, fd, path, folder);
+}
+
+struct recovery recovery_run(const char *path, const char *folder)
+{
+    AUTO_CLOSE int handle = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    if (handle < 0)
+        return failure(path, os_error_text(-errno));
+    struct stat file;
+    if (fstat(handle, &file) != 0 || !S_ISREG(file.st_mode))
+        return failure(path, "it is not a regular file, and links are not followed");
+    return lock_and_recover(handle, path, folder);
 }
 
 /* Its host was killed while it created the file. */
@@ -175,9 +183,9 @@ static bool recover_left(const char *folder, const char *path, int fd)
     time_t age = fstat(fd, &file) == 0 ? time(NULL) - file.st_mtime : 0;
     if (is_unfinished(fd)) {
         if (age > CREATION_TIME)
-            ledger_file_remove(fd, path);
+            file_remove(fd, path);
     } else if (age > OWNERS_TIME || !is_of_absent_program(fd)) {
-        struct recovery recovery = recovery_run(path, folder);
+        struct recovery recovery = lock_and_recover(fd, path, folder);
         free(recovery.profile);
         free(recovery.message);
     }
@@ -186,5 +194,8 @@ static bool recover_left(const char *folder, const char *path, int fd)
 
 void recovery_of_left_ledgers(const char *folder)
 {
+    /* Otherwise a server that is killed again and again would fill the disk. */
+    const char *secret = getenv(HANDOVER_SECRET_VARIABLE);
+    profile_folder_serve(folder, secret != NULL ? strtoull(secret, NULL, 16) : os_random());
     left_ledgers_visit(folder, recover_left);
 }

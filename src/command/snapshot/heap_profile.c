@@ -43,7 +43,7 @@ static int take_snapshot(struct host_model *model, struct snapshot_request reque
     history_follow_round(&model->history);
     AUTO(inheritance_close) struct inheritance inheritance = {0};
     if (error == 0)
-        inheritance_open(&inheritance, model->reader, model->code.pid, model->ledger_folder);
+        inheritance_open(&inheritance, model->reader, model->code.pid, model->ancestry);
     if (scan != NULL && error == 0)
         *refusal = scan_run(scan, model->reader, &model->code, &inheritance, profile, &result);
     if (scan != NULL)

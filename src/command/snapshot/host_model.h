@@ -2,6 +2,7 @@
  * thread owns each model. */
 #pragma once
 
+#include "command/fork/inheritance.h"
 #include "command/history/history.h"
 #include "command/profile/facts.h"
 #include "command/resident/resident.h"
@@ -14,7 +15,7 @@ struct host_model {
     struct resident resident;
     struct host_times times;
     pid_t pid;
-    const char *ledger_folder; /* of a host with no dumper: where its ancestors' ledgers are */
+    struct ancestry ancestry;
 };
 
 /* The struct must not move. /proc is searched for modules only if the host is alive. */

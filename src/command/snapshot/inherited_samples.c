@@ -59,8 +59,8 @@ void inherited_samples_add(struct inheritance *inheritance, const struct scan_re
         AUTO(pinned_tallies_free) struct pinned_tallies tallies = {0};
         if (scan != NULL && scan->has_inherited)
             add_ancestor(ancestor, &scan->inherited, ancestor->first_site, scan, profile);
-        else if (pinned_heap_tally(ancestor->cache, &ancestor->reader, ancestor->pin,
-                                   &ancestor->freed, &tallies))
+        else if (pinned_heap_tally(family_cache_of(ancestor->member), &ancestor->reader,
+                                   ancestor->pin, &ancestor->freed, &tallies))
             add_ancestor(ancestor, &tallies, 0, NULL, profile);
         else
             inheritance->gap = "the parent's ledger could not be read";

@@ -9,6 +9,8 @@
 #include <linux/openat2.h>
 #include <sys/syscall.h>
 
+static bool may_ask; /* for a path that is cached */
+
 struct module_user module_user_of(pid_t pid, struct module_user last_known)
 {
     if (geteuid() != 0)
@@ -18,11 +20,15 @@ struct module_user module_user_of(pid_t pid, struct module_user last_known)
     return stat(folder, &host) == 0 ? (struct module_user){host.st_uid, host.st_gid} : last_known;
 }
 
+void module_files_avoid_waiting(void)
+{
+    may_ask = seccomp_allows(SYS_openat2);
+}
+
 /* Fails with EAGAIN rather than ask a disk or a server. The loader has just walked the path, so the
  * kernel nearly always has it cached. Before Linux 5.12, there is no way to say so. */
 static int open_cached(const char *path)
 {
-    bool may_ask = seccomp_allows(SYS_openat2);
     struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_CACHED};
     errno = ENOSYS;
     int fd = may_ask ? (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof how) : -1;

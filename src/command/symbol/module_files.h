@@ -1,6 +1,5 @@
 /* Holds on to a module's file, so that it can be read after its path is deleted or replaced. It
- * waits for no file system and reads nothing, so it cannot tell whether a file is the right one.
- * For any thread. */
+ * reads nothing, so it cannot tell whether a file is the right one. For any thread. */
 #pragma once
 
 #include "command/symbol/elf_file.h"
@@ -14,6 +13,9 @@ struct module_files {
     uint64_t size;   /* of the first; 0 if there is none */
     bool is_deleted; /* the path is known to name nothing */
 };
+
+/* From now on, it waits for no file system either. Call it before there are threads. */
+void module_files_avoid_waiting(void);
 
 /* Our own, unless we are root and the host `pid` is not. `last_known` stands in for a dead host. */
 struct module_user module_user_of(pid_t pid, struct module_user last_known);

@@ -1,5 +1,6 @@
 #include "command/symbol/symbol_worker.h"
 
+#include "command/proc/own_child.h"
 #include "command/proc/process.h"
 #include "command/util/file.h"
 #include "command/util/terminal.h"
@@ -7,10 +8,8 @@
 #include "common/base/text.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <grp.h>
 #include <signal.h>
-#include <spawn.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -82,16 +81,9 @@ static pid_t spawn(int socket, struct module_user user)
                 environment[count++] = *variable;
     AUTO_FREE char *uid = memory_format("%u", user.uid);
     AUTO_FREE char *gid = memory_format("%u", user.gid);
-    char *arguments[] = {(char[]){"heapledger"}, (char[]){SYMBOL_WORKER_COMMAND}, uid, gid, NULL};
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    pid_t pid;
-    bool started =
-        posix_spawn_file_actions_adddup2(&actions, socket, STDIN_FILENO) == 0 &&
-        posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1) == 0 &&
-        posix_spawn(&pid, PROCESS_OWN_PROGRAM, &actions, NULL, arguments, environment) == 0;
-    posix_spawn_file_actions_destroy(&actions);
-    return started ? pid : 0;
+    const char *arguments[] = {"heapledger", SYMBOL_WORKER_COMMAND, uid, gid, NULL};
+    return own_child_start(arguments, environment,
+                           &(struct passed_descriptor){socket, STDIN_FILENO}, 1);
 }
 
 static bool open_socket(int ends[2])
@@ -234,9 +226,7 @@ static bool answer(struct module_reader **reader, const struct batch *batch,
 static bool settle(uid_t uid, gid_t gid)
 {
     prctl(PR_SET_NAME, "heapledger");
-    /* If debug information exhausts the memory, the kernel should end this rather than a host. */
-    AUTO_CLOSE int score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
-    file_write_all(score, "1000", strlen("1000"));
+    own_child_yield_to_hosts();
     file_survive_shrinking();
     sigset_t deadline;
     sigemptyset(&deadline);

@@ -1,7 +1,7 @@
 #include "command/symbol/symbols.h"
 
 #include "command/symbol/answers.h"
-#include "command/symbol/symbol_worker.h"
+#include "command/symbol/worker_pool.h"
 #include "command/util/threads.h"
 #include "common/base/assert.h"
 
@@ -13,13 +13,10 @@
 #include <unistd.h>
 
 enum {
-    MAX_WORKERS = 3,
     BUCKETS = 1024,
     /* Unused modules keep their names for later hosts, as a build runs the same few programs many
      * times. For the same reason, a file is let go only after FILE_LINGER. */
     MAX_IDLE = 64,
-    /* A worker that took long to load its files stays for longer, as the next would do it again. */
-    IDLE_PER_WORK = 20,
     /* A crash counts one, as the worker may just have been killed, and a hang counts two. */
     FAILURES_WITHOUT_DWARF = 2,
     FAILURES_WITHOUT_NAMES = 4,
@@ -27,11 +24,7 @@ enum {
 
 #define FILE_LINGER SECOND
 #define MAX_LINGER (60 * SECOND)
-#define MIN_WORKER_IDLE SECOND
-#define MAX_WORKER_IDLE (60 * SECOND)
 #define TICK (100 * MILLISECOND)
-#define PATIENCE (100 * MILLISECOND) /* with a busy worker, before another is started */
-#define START_PAUSE SECOND           /* after a worker could not be started */
 #define BRIEF_WAIT (20 * MILLISECOND)
 #define SLOW_MODULE SECOND
 #define MIN_RETRY_DELAY (10 * SECOND)
@@ -79,13 +72,11 @@ static struct {
     bool uses_workers;
     bool is_ticking;
     bool has_news;
-    int events;
     int timer;
     unsigned waiters;
     unsigned max_waiters;
-    uint64_t start_after;
-    struct symbol_worker workers[MAX_WORKERS];
-    struct symbols *reading[MAX_WORKERS];
+    struct worker_pool pool;
+    struct symbols *reading[WORKER_POOL_SIZE];
 } cache = {.lock = PTHREAD_MUTEX_INITIALIZER,
            .answered = PTHREAD_COND_INITIALIZER,
            .active = TAILQ_HEAD_INITIALIZER(cache.active),
@@ -115,15 +106,7 @@ static void set_ticking(bool is_ticking)
 
 static void let_go(struct symbols *symbols)
 {
-    static struct batch closing;
-    closing.module = symbols->number;
-    for (unsigned i = 0; i < MAX_WORKERS; i++) {
-        struct symbol_worker *worker = &cache.workers[i];
-        /* A worker whose socket is full gets a short stay, and so lets go by ending. */
-        if ((symbols->open_in >> i & 1) && worker->is_running &&
-            !symbol_worker_send(worker, &closing, NULL))
-            worker->worked = 0;
-    }
+    worker_pool_let_go(&cache.pool, symbols->number, symbols->open_in);
     symbols->open_in = 0;
     module_reader_close(symbols->own_reader);
     symbols->own_reader = NULL;
@@ -234,14 +217,9 @@ static void note_failure(struct symbols *symbols, unsigned weight)
 
 static void check_worker(unsigned index)
 {
-    struct symbol_worker *worker = &cache.workers[index];
+    struct symbol_worker *worker = &cache.pool.workers[index];
     struct symbols *symbols = cache.reading[index];
-    enum worker_news news = symbol_worker_check(worker);
-    uint64_t stay = MIN(MAX(IDLE_PER_WORK * worker->worked, MIN_WORKER_IDLE), MAX_WORKER_IDLE);
-    if (worker->is_running && !worker->is_busy && now() - worker->since > stay)
-        symbol_worker_stop(worker);
-    if (news == WORKER_LOST && !worker->has_answered)
-        cache.start_after = now() + START_PAUSE;
+    enum worker_news news = worker_pool_check(&cache.pool, index);
     if (news == WORKER_SILENT || symbols == NULL)
         return;
     cache.reading[index] = NULL;
@@ -259,71 +237,14 @@ static void check_worker(unsigned index)
     symbols->in_flight = 0;
 }
 
-enum { WORKER_LATER = -1, WORKER_NONE = -2 };
-
-/* Edge-triggered, as a child that is being started may hold a copy of a closed socket. */
-static void watch_worker(const struct symbol_worker *worker)
-{
-    epoll_ctl(cache.events, EPOLL_CTL_ADD, worker->socket,
-              &(struct epoll_event){.events = EPOLLIN | EPOLLET});
-    set_ticking(true);
-}
-
-static int start_worker(int index, struct module_user user)
-{
-    struct symbol_worker *worker = &cache.workers[index];
-    if (now() < cache.start_after)
-        return WORKER_NONE;
-    if (symbol_worker_start(worker, user)) {
-        watch_worker(worker);
-        return index;
-    }
-    cache.start_after = now() + START_PAUSE;
-    return WORKER_NONE;
-}
-
-/* One worker does all as long as it is quick, so that no file is loaded twice. */
-static int choose_worker(const struct symbols *symbols)
-{
-    if (!cache.uses_workers)
-        return WORKER_NONE;
-    int idle = WORKER_NONE;
-    int vacant = WORKER_NONE;
-    struct symbol_worker *foreign = NULL;
-    bool is_one_near = false;
-    bool is_any_alive = false;
-    for (int i = 0; i < MAX_WORKERS; i++) {
-        struct symbol_worker *worker = &cache.workers[i];
-        uint64_t age = now() - worker->since;
-        bool fits = worker->is_running && worker->user.uid == symbols->source.user.uid;
-        if (fits && (symbols->open_in >> i & 1) && (!worker->is_busy || age < PATIENCE))
-            return worker->is_busy ? WORKER_LATER : i;
-        if (worker->pid == 0)
-            vacant = i;
-        else if (fits && !worker->is_busy)
-            idle = i;
-        else if (worker->is_running && !worker->is_busy)
-            foreign = worker;
-        else
-            is_one_near |= (fits || !worker->is_running) && age < PATIENCE;
-        /* A worker that sleeps in the kernel may outlive SIGKILL. */
-        is_any_alive |= worker->is_running || (worker->pid != 0 && age < SLOW_MODULE);
-    }
-    if (idle >= 0 || is_one_near)
-        return idle >= 0 ? idle : WORKER_LATER;
-    if (vacant >= 0)
-        return start_worker(vacant, symbols->source.user);
-    if (foreign != NULL)
-        symbol_worker_stop(foreign);
-    return is_any_alive ? WORKER_LATER : WORKER_NONE;
-}
-
 /* Returns false if the module has questions that no worker will take. */
 static bool dispatch(struct symbols *symbols)
 {
     if (symbols->in_flight > 0 || answers_pending(&symbols->answers) == 0)
         return true;
-    int index = symbols->failures < FAILURES_WITHOUT_NAMES ? choose_worker(symbols) : WORKER_NONE;
+    int index = cache.uses_workers && symbols->failures < FAILURES_WITHOUT_NAMES
+                    ? worker_pool_choose(&cache.pool, symbols->source.user, symbols->open_in)
+                    : WORKER_NONE;
     if (index == WORKER_NONE && symbols->failures > 0) {
         /* What has harmed a worker is never read in the dumper. */
         symbols->in_flight = answers_pending(&symbols->answers);
@@ -334,16 +255,13 @@ static bool dispatch(struct symbols *symbols)
         return index == WORKER_LATER;
     struct batch batch;
     begin_batch(symbols, &batch);
-    struct symbol_worker *worker = &cache.workers[index];
-    if (symbol_worker_send(worker, &batch, &symbols->files)) {
+    if (worker_pool_send(&cache.pool, index, &batch, &symbols->files)) {
         cache.reading[index] = symbols;
         symbols->open_in |= 1U << index;
         module_reader_close(symbols->own_reader);
         symbols->own_reader = NULL;
     } else {
         symbols->in_flight = 0;
-        cache.start_after = worker->has_answered ? cache.start_after : now() + START_PAUSE;
-        symbol_worker_stop(worker);
     }
     return true;
 }
@@ -368,10 +286,8 @@ static bool tend_file(struct symbols *symbols)
 /* Does all that is due and needs no waiting. Returns a module that no worker will take, or NULL. */
 static struct symbols *make_progress(void)
 {
-    bool has_workers = false;
-    for (unsigned i = 0; i < MAX_WORKERS; i++)
-        if (cache.workers[i].pid != 0)
-            check_worker(i);
+    for (unsigned i = 0; i < WORKER_POOL_SIZE; i++)
+        check_worker(i);
     struct symbols *unserved = NULL;
     for (struct symbols *at = TAILQ_FIRST(&cache.active), *next; at != NULL; at = next) {
         next = TAILQ_NEXT(at, in_list);
@@ -382,9 +298,7 @@ static struct symbols *make_progress(void)
             remove_user(at);
         }
     }
-    for (unsigned i = 0; i < MAX_WORKERS; i++)
-        has_workers |= cache.workers[i].pid != 0;
-    set_ticking(has_workers || !TAILQ_EMPTY(&cache.active));
+    set_ticking(!worker_pool_is_empty(&cache.pool) || !TAILQ_EMPTY(&cache.active));
     return unserved;
 }
 
@@ -431,21 +345,23 @@ static const struct symbol_place *find(struct symbols *symbols, struct module_qu
 
 int symbols_use_workers(unsigned max_waiters, const char *last_argument)
 {
+    module_files_avoid_waiting();
     cache.max_waiters = max_waiters;
-    cache.events = epoll_create1(EPOLL_CLOEXEC);
+    cache.pool.events = epoll_create1(EPOLL_CLOEXEC);
     cache.timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
-    cache.uses_workers = epoll_ctl(cache.events, EPOLL_CTL_ADD, cache.timer,
+    cache.uses_workers = epoll_ctl(cache.pool.events, EPOLL_CTL_ADD, cache.timer,
                                    &(struct epoll_event){.events = EPOLLIN}) == 0;
     /* Every host needs one at once, and the exit of a small program waits for it. */
-    if (cache.uses_workers && symbol_worker_fork(&cache.workers[0], last_argument))
-        watch_worker(&cache.workers[0]);
-    return cache.uses_workers ? cache.events : -1;
+    if (cache.uses_workers)
+        worker_pool_fork(&cache.pool, last_argument);
+    set_ticking(true);
+    return cache.uses_workers ? cache.pool.events : -1;
 }
 
 bool symbols_tend(void)
 {
-    struct epoll_event events[MAX_WORKERS + 1];
-    epoll_wait(cache.events, events, COUNT_OF(events), 0);
+    struct epoll_event events[WORKER_POOL_SIZE + 1];
+    epoll_wait(cache.pool.events, events, COUNT_OF(events), 0);
     OS_CALL(read, cache.timer, &(uint64_t){0}, sizeof(uint64_t));
     LOCK_CACHE();
     make_progress();
@@ -457,14 +373,7 @@ bool symbols_tend(void)
 void symbols_stop_workers(void)
 {
     LOCK_CACHE();
-    for (unsigned i = 0; i < MAX_WORKERS; i++)
-        if (cache.workers[i].is_running)
-            symbol_worker_stop(&cache.workers[i]);
-    /* In a container, there may be nobody else to reap them. */
-    uint64_t deadline = now() + PATIENCE;
-    for (unsigned i = 0; i < MAX_WORKERS; i++)
-        for (; cache.workers[i].pid != 0 && now() < deadline; os_sleep(MILLISECOND))
-            symbol_worker_check(&cache.workers[i]);
+    worker_pool_stop(&cache.pool);
 }
 
 static size_t bucket_of(const struct identity *identity)

@@ -1,12 +1,14 @@
 #include "command/util/file.h"
 
 #include "common/base/os.h"
+#include "common/base/text.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
@@ -82,6 +84,49 @@ char *file_path_of(int fd)
     char target[PATH_MAX];
     ssize_t length = readlink(link_to(fd, link), target, sizeof target);
     return length > 0 ? memory_format("%.*s", (int)length, target) : NULL;
+}
+
+static bool is_named_in(int folder, const char *name, int fd)
+{
+    struct stat opened;
+    struct stat named;
+    return fstat(fd, &opened) == 0 && fstatat(folder, name, &named, AT_SYMLINK_NOFOLLOW) == 0 &&
+           S_ISREG(named.st_mode) && opened.st_dev == named.st_dev && opened.st_ino == named.st_ino;
+}
+
+bool file_is_named(int fd, const char *path)
+{
+    return is_named_in(AT_FDCWD, path, fd);
+}
+
+static int open_folder_of(const char *path)
+{
+    AUTO_FREE char *folder = memory_format("%.*s.", (int)(text_base_name(path) - path), path);
+    return open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+}
+
+int file_remove(int fd, const char *path)
+{
+    AUTO_CLOSE int folder = open_folder_of(path);
+    const char *old = text_base_name(path);
+    return is_named_in(folder, old, fd) ? result_of(unlinkat(folder, old, 0)) : -ENOENT;
+}
+
+int file_rename(int fd, const char *path, const char *name)
+{
+    AUTO_CLOSE int folder = open_folder_of(path);
+    const char *old = text_base_name(path);
+    if (!is_named_in(folder, old, fd))
+        return -ENOENT;
+    if (strcmp(old, name) == 0)
+        return 0;
+    int result = result_of(renameat2(folder, old, folder, name, RENAME_NOREPLACE));
+    if (result != -EINVAL)
+        return result;
+    /* Network file systems lack that flag. */
+    return fstatat(folder, name, &(struct stat){0}, AT_SYMLINK_NOFOLLOW) == 0
+               ? -EEXIST
+               : result_of(renameat(folder, old, folder, name));
 }
 
 static void replace_page(int number, siginfo_t *fault, void *context)

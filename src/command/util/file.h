@@ -36,6 +36,14 @@ int file_reopen(int fd, int flags);
 /* The path that a descriptor was opened by, or NULL. The caller frees it. */
 char *file_path_of(int fd);
 
+/* Whether the path leads to the open regular file itself, and does not end in a link. */
+bool file_is_named(int fd, const char *path);
+
+/* These act only while that is so, and within the folder where it was so, even if another user puts
+ * a link in the folder's place. `name` is in the same folder, and nothing is replaced. */
+int file_remove(int fd, const char *path);
+int file_rename(int fd, const char *path, const char *name);
+
 /* Handles SIGBUS, so that the lost part of a mapped file that is truncated reads as zeros. */
 void file_survive_shrinking(void);
 
