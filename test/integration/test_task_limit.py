@@ -3,13 +3,15 @@
 import contextlib
 import os
 import shutil
+import signal
 import subprocess
-import urllib.request
 from pathlib import Path
 
 import pytest
+from support.command import heapledger
 from support.footprint import Installation, status_of
-from support.profiler import PATIENCE, wait_for
+from support.profiler import has_ended, wait_for
+from test_listen import metrics
 from test_symbol_worker import children, hanging
 
 MAX_TASKS = 16
@@ -73,8 +75,7 @@ def test_scans_symbols_recovery_samples_and_http_at_once(build, port):
         workers = [int(host.stdout.readline()) for _ in range(3)]
         wait_for(lambda: all(map(children, workers)), "the children that wait")
         wait_for(is_recovering, "the recovery")
-        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        assert opener.open(f"http://127.0.0.1:{port}/metrics", timeout=PATIENCE).read()
+        assert metrics(port)
 
         scans = [
             subprocess.Popen([ours.command, "dump", "--scan", str(pid)], stdout=subprocess.DEVNULL)
@@ -95,3 +96,19 @@ def test_scans_symbols_recovery_samples_and_http_at_once(build, port):
         with open(ours.folder / "fifo", "r+b", buffering=0):
             wait_for(lambda: read_tasks() and None not in [s.poll() for s in scans], "the scans")
         assert ours.wait(killed.pid, "final", "out").total(leaf="hold") == 7000
+
+
+def test_the_helpers_of_a_killed_dumper_end_with_it(profiler, start_puppet, build, port):
+    """They would come on top of its successor's, and one that hangs does not notice by itself."""
+    host = start_puppet(listen=port)
+    wait_for(lambda: metrics(port), "the server")
+    heapledger("status", host.pid)
+    [keeper], [dumper] = wait_for(profiler.keepers, "the keeper"), profiler.dumpers()
+    host.ask(f"plugin {build.library('programs/plugin.c', 'libplugin.so')}")
+    heapledger("status", host.pid)
+    helpers = set(children(dumper)) - {keeper}
+    for pid in helpers:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGSTOP)
+    profiler.replace_dumper()
+    wait_for(lambda: all(map(has_ended, helpers)), "the helpers' end")

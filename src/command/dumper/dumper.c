@@ -131,9 +131,9 @@ static bool adopt(int ledger, pid_t pid)
 /* The descriptor stays the caller's. */
 static void take_handover(int ledger, pid_t pid)
 {
-    /* The new descriptor is the lowest that is free. */
+    /* The new descriptor is the lowest that is free. A reserve is of no use without a host. */
     int own = is_real_time ? -EDEADLK : file_reopen(ledger, O_RDWR);
-    if (own >= max_descriptors - reserved_descriptors()) {
+    if (own >= max_descriptors - reserved_descriptors() && scheduler_host_count() > 0) {
         close(own);
         own = -EMFILE;
     }

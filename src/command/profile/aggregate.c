@@ -157,7 +157,7 @@ static text_id add_label_value(const struct addition *addition, text_id key, con
 /* A folded sample keeps only the labels that give its figures their meaning. */
 static uint32_t add_labels(const struct addition *addition, uint32_t set, bool is_folded)
 {
-    static const char *const essential[] = {"bytes", "reach", "pool", "state", NULL};
+    static const char *const essential[] = {"bytes", "reach", "lost_before", "pool", "state", NULL};
     if (!is_folded && addition->label_sets[set] != 0)
         return addition->label_sets[set] - 1;
     size_t count;
@@ -283,9 +283,10 @@ static void add_facts(struct aggregate *aggregate, const struct profile *from)
     struct profile *notes = &aggregate->notes;
     profile_init(notes);
     facts_add_trigger(notes, TRIGGER_MERGED);
-    /* The wording of the count depends on whether there are peaks. */
-    if (profile_find_type(&aggregate->sums, "peak_space") >= 0)
-        profile_add_type(notes, "peak_space", "bytes");
+    /* The wording of the count depends on the types. */
+    VECTOR_FOR_EACH (type, &aggregate->sums.types)
+        profile_add_type(notes, profile_string(&aggregate->sums, type->name),
+                         profile_string(&aggregate->sums, type->unit));
     facts_add_processes(notes, count_in(&old, FACT_PROCESSES) + facts_count_processes(from));
     for (size_t i = 0; i < COUNT_OF(if_common); i++) {
         const struct fact *fact = facts_find(from, if_common[i]);

@@ -208,7 +208,7 @@ static bool answer(struct module_reader **reader, const struct batch *batch,
     if (!send_packet(STDIN_FILENO, PACKET_BEGUN, NULL, 0, NULL, 0))
         return false;
     AUTO_FREE batch_reply reply = {0};
-    /* This ends a worker that hangs after its dumper has gone. */
+    /* This ends a worker that hangs, and that its dumper has no right to kill. */
     alarm(MAX_BATCH_SECONDS + 1);
     module_reader_answer(reader, batch, files, NULL, &reply);
     alarm(0);
@@ -234,8 +234,12 @@ static bool settle(uid_t uid, gid_t gid)
     signal(SIGALRM, SIG_DFL);
     sigprocmask(SIG_UNBLOCK, &deadline, NULL);
     prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
-    return uid == geteuid() || (setgroups(0, NULL) == 0 && setresgid(gid, gid, gid) == 0 &&
-                                setresuid(uid, uid, uid) == 0);
+    if (uid != geteuid() &&
+        (setgroups(0, NULL) != 0 || setresgid(gid, gid, gid) != 0 || setresuid(uid, uid, uid) != 0))
+        return false;
+    /* A change of user clears this. No thread of the dumper that starts a worker ever ends. */
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    return true;
 }
 
 static int serve(void)
