@@ -36,7 +36,7 @@ def test_the_file_starts_short_and_grows(profiler, start_puppet, lost):
     host = start_puppet(ledger_dir="ledgers")
     host.ask("hold 1 16")
     [ledger] = profiler.files("ledgers/*")
-    assert ledger.stat().st_size < MIB
+    assert ledger.stat().st_size < 2 * MIB  # also once the dumper has made room ahead
     resume = without_dumper(profiler, host) if "dumper" in lost else lambda: None
     if "limit" in lost:
         resource.prlimit(host.pid, resource.RLIMIT_FSIZE, (4096, resource.RLIM_INFINITY))

@@ -89,7 +89,8 @@ def test_bash_completes_commands_options_values_and_processes(prefix, start_pupp
         return shell("bash", "-c", script, "bash", prefix, *words).split()
 
     assert complete("re") == ["recover", "report", "resume"]
-    assert complete("check", "--max-") == ["--max-allocs", "--max-leak", "--max-memory", "--max-peak"]
+    limits = ["--max-allocs", "--max-disk", "--max-leak", "--max-memory", "--max-peak"]
+    assert complete("check", "--max-") == limits
     assert complete("report", "--format", "t") == ["text", "trace", "tree"]
     assert complete("report", "--type", "p") == ["peak_space", "pinned_space"]
     assert complete("run", "--", "redis-ser") == ["redis-server"]
