@@ -117,7 +117,7 @@ TEST(each_pin_shows_its_moment_and_holds_back_only_its_own_cells)
     assert_in_range(fixture_count(heap.fixture, LEDGER_PINS), 2, PINS + 2);
     assert_true(holders > 0);
     for (size_t i = 0; i < PINS; i++)
-        blocks_unpin(heap.blocks, pins[i]);
+        reader_release_pin(&heap.fixture->reader, pins[i]);
     tidy(&heap);
     assert_int_equal(holders, 0);
     assert_false(reader_visit_pin(&heap.fixture->reader, pins[0], add_to_digest, &digest));
@@ -161,13 +161,33 @@ TEST(frees_alone_notice_that_a_pin_has_ended)
     fixture_close(heap.fixture);
 }
 
+TEST(a_sweep_ends_although_the_newest_pin_is_kept_for_sharing)
+{
+    const char *truth = lock_single_threaded;
+    lock_single_threaded = "\1";
+    struct heap heap = heap_open();
+    put(&heap, 0, 10, SITE_UNKNOWN);
+    blocks_pin(heap.blocks, &heap.cache);
+    drop(&heap, 0);
+    reader_release_pin(&heap.fixture->reader, blocks_pin(heap.blocks, &heap.cache));
+    bool is_work_left = blocks_tidy(heap.blocks);
+    fixture_close(heap.fixture);
+    lock_single_threaded = truth;
+    assert_false(is_work_left);
+}
+
+static bool agree(void)
+{
+    return true;
+}
+
 TEST(a_moved_pin_shows_the_later_moment)
 {
     struct heap heap = heap_open();
     put(&heap, 0, 10, SITE_UNKNOWN);
     struct pin pin = blocks_pin(heap.blocks, &heap.cache);
     put(&heap, 0, 20, SITE_UNKNOWN);
-    blocks_move_pin(heap.blocks, pin);
+    blocks_move_pin(heap.blocks, pin, agree);
     put(&heap, 0, 30, SITE_UNKNOWN);
     assert_int_equal(digest_now(&heap), digest_of(BASE, 30));
     tidy(&heap);
@@ -257,7 +277,7 @@ TEST(threads_lose_no_block_to_sweeps_and_holes)
         while (!swingers[i].is_done) {
             struct pin pin = blocks_pin(heap.blocks, &heap.cache);
             digest_now(&heap);
-            blocks_unpin(heap.blocks, pin);
+            reader_release_pin(&heap.fixture->reader, pin);
             os_sleep(MILLISECOND);
         }
         pthread_join(threads[i], NULL);

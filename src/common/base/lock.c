@@ -9,7 +9,10 @@ enum { SPINS = 2000 };
 
 enum { CROWD = 16 };
 
+enum { FOUND_STUCK = 2 }; /* in `has_sleepers`, which the next release clears */
+
 #define LONGEST_SLEEP (100 * MILLISECOND)
+#define STUCK_AFTER (SECOND / 2)
 
 const char *lock_single_threaded = "";
 _Atomic bool lock_was_crowded;
@@ -32,21 +35,45 @@ static bool take_by_spinning(struct lock *lock)
  *
  * A release wakes one sleeper, which sets the word again for the others. Waking them all would only
  * send them to the next lock whose holder is preempted. */
-void lock_wait(struct lock *lock)
+static bool take_before(struct lock *lock, uint64_t deadline)
 {
     if (take_by_spinning(lock))
-        return;
+        return true;
     struct timespec limit = os_timespec(LONGEST_SLEEP);
     while (!LOAD(&lock_holders_are_gone)) {
         atomic_store(&lock->has_sleepers, 1);
         if (take_by_spinning(lock))
             break;
+        if (deadline != OS_FOREVER && os_now(CLOCK_MONOTONIC) >= deadline)
+            return false;
         if (atomic_fetch_add(&sleepers, 1) == CROWD)
             STORE(&lock_was_crowded, true);
         OS_CALL(futex, &lock->has_sleepers, FUTEX_WAIT_PRIVATE, 1, &limit);
         atomic_fetch_sub(&sleepers, 1);
     }
     STORE(&lock->has_sleepers, 1);
+    return true;
+}
+
+void lock_wait(struct lock *lock)
+{
+    take_before(lock, OS_FOREVER);
+}
+
+bool lock_is_stuck(struct lock *lock)
+{
+    if (!LOAD(&lock->held))
+        return false;
+    if (LOAD(&lock->has_sleepers) == FOUND_STUCK)
+        return true;
+    if (!take_before(lock, os_now(CLOCK_MONOTONIC) + STUCK_AFTER)) {
+        STORE(&lock->has_sleepers, FOUND_STUCK);
+        return true;
+    }
+    if (CHECKING)
+        lock_check_take(LOCK_START);
+    lock_release(lock);
+    return false;
 }
 
 void lock_wake(struct lock *lock)

@@ -30,7 +30,7 @@ enum lock_rank {
 
 struct lock {
     _Atomic uint32_t held;
-    _Atomic uint32_t has_sleepers; /* a futex; 1 if the next release must wake one */
+    _Atomic uint32_t has_sleepers; /* a futex; not 0 if the next release must wake one */
 };
 
 /* The library points this at glibc's __libc_single_threaded. Until then it reads 0. */
@@ -84,6 +84,17 @@ ALWAYS_INLINE bool lock_try(struct lock *lock, enum lock_rank rank)
         lock_check_take(rank);
     return taken;
 }
+
+ALWAYS_INLINE bool lock_take_or_try(struct lock *lock, enum lock_rank rank, bool may_wait)
+{
+    if (may_wait)
+        lock_take(lock, rank);
+    return may_wait || lock_try(lock, rank);
+}
+
+/* Whether a lock stays held for half a second, as by a thread that a signal has stopped. While it
+ * does, later calls seldom wait again. The caller holds no lock. */
+bool lock_is_stuck(struct lock *lock);
 
 ALWAYS_INLINE void lock_release(struct lock *lock)
 {

@@ -155,13 +155,14 @@ void blocks_return(struct blocks *blocks, uint32_t index)
 bool blocks_refill(struct blocks *blocks, struct cell_cache *cache)
 {
     retired_cells_note_change(&blocks->retired);
-    cache->batch = free_cells_reuse(&blocks->free);
-    if (cache->batch.mask == 0 && retired_cells_may_sweep(&blocks->retired)) {
-        lock_take(&blocks->retired.lock, LOCK_SWEEP);
+    bool may_wait = !cache->never_waits;
+    cache->batch = free_cells_reuse(&blocks->free, may_wait);
+    if (cache->batch.mask == 0 && retired_cells_may_sweep(&blocks->retired) &&
+        lock_take_or_try(&blocks->retired.lock, LOCK_SWEEP, may_wait)) {
         bool is_due = true;
         for (unsigned runs = 0; is_due && cache->batch.mask == 0 && runs < REFILL_RUNS; runs++) {
             is_due = retired_cells_sweep(&blocks->retired, 1, blocks->count_holder);
-            cache->batch = free_cells_reuse(&blocks->free);
+            cache->batch = free_cells_reuse(&blocks->free, may_wait);
         }
         lock_release(&blocks->retired.lock);
     }
@@ -190,17 +191,10 @@ struct pin blocks_pin(struct blocks *blocks, const struct cell_cache *cache)
         &blocks->retired, cache->recent_count + (uint32_t)__builtin_popcountll(cache->batch.mask));
 }
 
-void blocks_unpin(struct blocks *blocks, struct pin pin)
-{
-    const struct ledger_view *view = &blocks->ledger->view;
-    if (pin.epoch != 0)
-        pins_release(view->header, ledger_record(view, LEDGER_PINS, pin.slot), pin);
-}
-
-void blocks_move_pin(struct blocks *blocks, struct pin pin)
+void blocks_move_pin(struct blocks *blocks, struct pin pin, bool (*confirm)(void))
 {
     lock_take(&blocks->retired.lock, LOCK_SWEEP);
-    pins_move_newest(&blocks->retired.pins, pin);
+    pins_move_newest(&blocks->retired.pins, pin, confirm);
     lock_release(&blocks->retired.lock);
 }
 

@@ -43,6 +43,7 @@ struct blocks {
 struct cell_cache {
     uint32_t recent_count;
     uint32_t retired_count;
+    bool never_waits; /* for a thread that sweeps or makes holes, but takes new cells instead */
     struct cell_batch batch; /* where new cells come from */
     uint32_t recent[BLOCKS_RECENT];
 };
@@ -68,12 +69,12 @@ void blocks_flag_around(struct blocks *blocks, uintptr_t address);
 
 /* Pins the present for a child that the calling thread is about to fork. The pin has epoch 0 if it
  * is refused. Forks with no change in between share a pin, which each must release once: by
- * reader_release_pin, or by blocks_unpin if the fork fails. */
+ * reader_release_pin. */
 struct pin blocks_pin(struct blocks *blocks, const struct cell_cache *cache);
-void blocks_unpin(struct blocks *blocks, struct pin pin);
 
-/* Has a pin show the present from now on, if it is the newest and has one holder. */
-void blocks_move_pin(struct blocks *blocks, struct pin pin);
+/* Has a pin show the present from now on, if it is the newest and has one holder, and if `confirm`
+ * agrees. That is called once the moment is fixed. */
+void blocks_move_pin(struct blocks *blocks, struct pin pin, bool (*confirm)(void));
 
 /* Frees retired cells and gives memory back, for a bounded time. Returns whether work is left. */
 bool blocks_tidy(struct blocks *blocks);

@@ -63,10 +63,11 @@ bool free_cells_let_go(struct free_cells *cells, struct ledger_run *run)
 }
 
 /* Asks for the pages first, so that a full disk is an error here and not SIGBUS. */
-static COLD bool fill_hole(struct free_cells *cells, uint32_t first)
+static COLD bool fill_hole(struct free_cells *cells, uint32_t first, bool may_wait)
 {
     struct ledger_run *run = free_cells_run(cells, first);
-    lock_take(&cells->lock, LOCK_HOLES);
+    if (!lock_take_or_try(&cells->lock, LOCK_HOLES, may_wait))
+        return false;
     long result = 0;
     if (run_is_hole(LOAD(&run->state))) {
         result = OS_CALL(madvise, free_cells_group(cells, first), RUN_SIZE, MADV_POPULATE_WRITE);
@@ -84,13 +85,14 @@ static COLD bool fill_hole(struct free_cells *cells, uint32_t first)
     return result == 0;
 }
 
-struct cell_batch free_cells_reuse(struct free_cells *cells)
+struct cell_batch free_cells_reuse(struct free_cells *cells, bool may_wait)
 {
     struct cell_batch batch = {.group = pop(cells)};
     if (batch.group == 0)
         return batch;
     struct ledger_run *run = free_cells_run(cells, batch.group);
-    if (free_cells_hold(cells, run) || fill_hole(cells, batch.group - batch.group % RUN_CELLS))
+    if (free_cells_hold(cells, run) ||
+        fill_hole(cells, batch.group - batch.group % RUN_CELLS, may_wait))
         batch.mask = atomic_exchange(&free_cells_group(cells, batch.group)->free, 0);
     else
         free_cells_push(cells, batch.group);

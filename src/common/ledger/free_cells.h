@@ -46,7 +46,7 @@ ALWAYS_INLINE struct ledger_run *free_cells_run(const struct free_cells *cells, 
 bool free_cells_init(struct free_cells *cells, struct ledger *ledger);
 
 /* Take cells that have been used before, and new ones. Either may give none. */
-struct cell_batch free_cells_reuse(struct free_cells *cells);
+struct cell_batch free_cells_reuse(struct free_cells *cells, bool may_wait);
 struct cell_batch free_cells_append(struct free_cells *cells);
 
 /* Keeps a run from becoming a hole, and returns whether it has its pages. Either way it must be let

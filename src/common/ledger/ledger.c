@@ -145,10 +145,14 @@ static COLD bool make_ready(struct ledger *ledger, enum ledger_table_id table, u
         return false;
     struct ledger_table *state = &ledger->view.header->tables[table];
     long result = 0;
+    /* A signal tends to arrive at the end of a system call. If it stopped the thread for a garbage
+     * collector, that would wait for the lock when it maps memory. */
+    uint64_t mask = os_block_signals();
     lock_take(&ledger->growth, LOCK_GROWTH);
     while (result == 0 && LOAD(&state->ready) < end)
         result = grow(ledger, table);
     lock_release(&ledger->growth);
+    os_restore_signals(mask);
     if (result < 0 && result != -ENOMEM)
         STORE(&ledger->retry_at, os_now(CLOCK_MONOTONIC) + RETRY_DELAY);
     if (result < 0)

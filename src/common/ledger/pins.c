@@ -81,7 +81,7 @@ static struct pin newest(const struct pins *pins)
     return pins->count != 0 ? pins->entries[pins->count - 1].pin : (struct pin){0};
 }
 
-void pins_move_newest(struct pins *pins, struct pin pin)
+void pins_move_newest(struct pins *pins, struct pin pin, bool (*confirm)(void))
 {
     ASSERT(lock_is_held(LOCK_SWEEP));
     if (pin.epoch == 0 || newest(pins).epoch != pin.epoch ||
@@ -89,7 +89,8 @@ void pins_move_newest(struct pins *pins, struct pin pin)
         return;
     uint32_t epoch = start_pinned_epoch(pins->ledger->view.header);
     pins->entries[pins->count - 1].shown = epoch;
-    RELEASE(&record_of(pins, pin)->shown, epoch);
+    if (confirm())
+        RELEASE(&record_of(pins, pin)->shown, epoch);
 }
 
 struct pin pins_share_newest(struct pins *pins)

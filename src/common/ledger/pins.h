@@ -68,7 +68,7 @@ struct pins {
 struct pin pins_add(struct pins *pins);
 
 /* See blocks_move_pin. */
-void pins_move_newest(struct pins *pins, struct pin pin);
+void pins_move_newest(struct pins *pins, struct pin pin, bool (*confirm)(void));
 
 /* Adds a holder to the newest pin, and returns that. Fails if there is none. */
 struct pin pins_share_newest(struct pins *pins);

@@ -55,6 +55,9 @@ static void notice_ended_pins(struct retired_cells *retired)
     bool keep_newest = !LOAD(&retired->heap_has_changed);
     if (!keep_newest)
         STORE(&retired->pins_ended, ended);
+    else if (ended == retired->pins_ended_but_newest)
+        return;
+    retired->pins_ended_but_newest = ended;
     atomic_fetch_add(&retired->candidates, pins_forget_released(&retired->pins, keep_newest));
     retired->has_pin_ended = true;
 }

@@ -23,6 +23,7 @@ struct retired_cells {
     alignas(CACHE_LINE) struct lock lock; /* for all below */
     _Atomic uint32_t sweeping;            /* what is left of the list that is being swept */
     _Atomic uint32_t pins_ended;          /* the header's, when the pins were last looked at */
+    uint32_t pins_ended_but_newest;       /* the same, if the newest was kept for sharing */
     bool has_pin_ended;                   /* since the last sweep began */
     uint64_t kept_for_forks;
     uint32_t spare_at_fork; /* the free cells that the forking thread had in its cache */

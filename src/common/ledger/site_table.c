@@ -102,6 +102,15 @@ uint32_t site_table_find(struct site_table *table, uint64_t hash)
     return index != 0 ? index | SITE_WORD_SHARED : 0;
 }
 
+bool site_table_is_stuck(struct site_table *table)
+{
+    struct shared_sites *shared = ACQUIRE(&table->shared);
+    for (size_t i = 0; shared != NULL && i < SHARDS; i++)
+        if (lock_is_stuck(&shared->shards[i].lock))
+            return true;
+    return lock_is_stuck(&table->lock);
+}
+
 void site_table_count_holder(struct site_table *table, uint32_t word, int change)
 {
     uint32_t before =

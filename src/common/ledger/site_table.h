@@ -87,5 +87,9 @@ void site_table_init(struct site_table *table, struct ledger *ledger, struct are
 uint32_t site_table_find(struct site_table *table, uint64_t hash);
 uint32_t site_table_add(struct site_table *table, const struct site_request *request);
 
+/* Whether those two would wait for a thread that seems to be stopped. If not, they will not wait
+ * for any that the caller has stopped. */
+bool site_table_is_stuck(struct site_table *table);
+
 /* Adds 1 or -1 to the holders of a shared site, which must have one already. It takes no lock. */
 void site_table_count_holder(struct site_table *table, uint32_t word, int change);

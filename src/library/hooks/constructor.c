@@ -91,7 +91,10 @@ __attribute__((constructor)) static void complete_start(void)
         const char *error = libunwind_load();
         if (error != NULL)
             WARN_ONCE(WARNING_UNWINDER, error, "; profiling will be much slower");
-        pthread_atfork(fork_prepare, fork_resume_parent, fork_resume_child);
+        /* By our own hook, which adds the inner handlers, whatever the loader would bind. */
+        __typeof__(__register_atfork) *add_handlers =
+            image_function(image_of_self(), "__register_atfork");
+        add_handlers(fork_begin, fork_end_in_parent, NULL, NULL);
         register_exit_handlers();
         hooks_install_for_time();
         cpu_sampler_enable();

@@ -44,7 +44,7 @@
     HOOK(_exit) HOOK(_Exit) HOOK(_Fork) HOOK(execl) HOOK(execle) HOOK(execlp) HOOK(execv) \
     HOOK(execve) HOOK(execveat) HOOK(execvp) HOOK(execvpe) HOOK(fexecve) \
     HOOK(daemon) HOOK(mlockall) HOOK(prctl) HOOK(pthread_setname_np) HOOK(dlmopen) HOOK(__gmon_start__) \
-    HOOK(setsid) LSAN_HOOKS(HOOK) \
+    HOOK(setsid) HOOK(__register_atfork) LSAN_HOOKS(HOOK) \
     HOOK(__cyg_profile_func_enter) HOOK(__cyg_profile_func_exit)
 
 /* Redirected in an allocator other than glibc's. Exporting these would take the C++ operators over
@@ -110,6 +110,7 @@ void free_aligned_sized(void *block, size_t alignment, size_t size);
 int __ppoll_chk(struct pollfd *fds, nfds_t count, const struct timespec *time, const sigset_t *mask,
                 size_t room);
 void __gmon_start__(void);
+int __register_atfork(void (*prepare)(void), void (*parent)(void), void (*child)(void), void *image);
 void __lsan_ignore_object(const void *address);
 void __lsan_disable(void);
 void __lsan_enable(void);

@@ -1,5 +1,5 @@
-/* The hooks of calls that act on the whole process: _exit, _Fork, daemon, the exec family and
- * mlockall. */
+/* The hooks of calls that act on the whole process: _exit, _Fork, pthread_atfork, daemon, setsid,
+ * the exec family and mlockall. */
 #include "library/hooks/list.h"
 #include "library/host/identity.h"
 #include "library/host/ledger.h"
@@ -29,13 +29,27 @@ void _Exit(int status) __attribute__((alias("_exit")));
 /* Unlike fork, it runs no handlers of pthread_atfork. */
 pid_t _Fork(void)
 {
+    fork_begin();
     fork_prepare();
     pid_t child = REAL(_Fork)();
-    if (child == 0)
+    if (child == 0) {
         fork_resume_child();
-    else
+    } else {
         fork_resume_parent();
+        fork_end_in_parent();
+    }
     return child;
+}
+
+/* This is what pthread_atfork calls. The handlers that are registered first run innermost, and the
+ * constructors of the program's libraries run before ours. */
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+int __register_atfork(void (*prepare)(void), void (*parent)(void), void (*child)(void), void *image)
+{
+    static _Atomic bool has_ours;
+    if (!atomic_exchange(&has_ours, true))
+        REAL(__register_atfork)(fork_prepare, fork_resume_parent, fork_resume_child, NULL);
+    return REAL(__register_atfork)(prepare, parent, child, image);
 }
 
 int daemon(int nochdir, int noclose)

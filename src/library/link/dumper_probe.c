@@ -56,6 +56,12 @@ static enum dumper_condition ask(long connection, uint64_t key)
     return outcome == CONTROL_UNKNOWN ? DUMPER_LOST : DUMPER_PRESENT;
 }
 
+/* Whether a process exists that /proc does not show, as after chroot or under hidepid. */
+static bool is_hidden(uint32_t pid)
+{
+    return (pid_t)pid > 0 && process_state(pid, NULL) == 0 && OS_CALL(kill, pid, 0) != -ESRCH;
+}
+
 enum dumper_condition dumper_probe(const struct ledger_header *header)
 {
     if (LOAD(&is_forbidden))
@@ -71,8 +77,11 @@ enum dumper_condition dumper_probe(const struct ledger_header *header)
     if (condition != DUMPER_LOST)
         return condition;
     /* The dumper may only be out of reach, as from a new network namespace. */
-    char state = process_state(ACQUIRE(&header->dumper), HANDOVER_COMMAND);
-    return state == 'T'                                 ? DUMPER_STALLED
-           : state != 0 && state != 'Z' && state != 'X' ? DUMPER_PRESENT
-                                                        : DUMPER_LOST;
+    uint32_t pid = ACQUIRE(&header->dumper);
+    char state = process_state(pid, HANDOVER_COMMAND);
+    if (state == 0)
+        return is_hidden(pid) ? DUMPER_PRESENT : DUMPER_LOST;
+    return state == 'T'                   ? DUMPER_STALLED
+           : state == 'Z' || state == 'X' ? DUMPER_LOST
+                                          : DUMPER_PRESENT;
 }

@@ -6,7 +6,6 @@
 #include "library/process/ledger_setup.h"
 #include "library/process/lineage.h"
 #include "library/process/start.h"
-#include "library/record/address_filter.h"
 #include "library/record/sampler.h"
 #include "library/time/cpu_timers.h"
 #include "library/unwind/libunwind.h"
@@ -15,19 +14,29 @@
 
 static THREAD_LOCAL bool is_in_daemon;
 
+/* The calls of fork_begin that have not ended. Without one, the inner handlers do nothing. */
+static THREAD_LOCAL unsigned forks_begun;
+
 void fork_note_daemon(bool is_inside)
 {
     is_in_daemon = is_inside;
 }
 
+void fork_begin(void)
+{
+    forks_begun++;
+    libunwind_before_fork();
+}
+
 void fork_prepare(void)
 {
+    if (forks_begun == 0)
+        return;
     lineage_before_fork();
     ledger_setup_before_fork();
     sampler_before_fork();
     if (hook_guard_is_inside())
         arena_keep_on_fork(host_arena(), true);
-    libunwind_before_fork();
     cpu_timers_before_fork();
     if (is_in_daemon)
         errno = 0;
@@ -35,27 +44,35 @@ void fork_prepare(void)
 
 void fork_resume_parent(void)
 {
+    if (forks_begun == 0)
+        return;
     cpu_timers_after_fork_in_parent();
-    libunwind_after_fork_in_parent();
     dumper_move_after_fork_in_parent();
     ledger_setup_after_fork();
     lineage_after_fork_in_parent();
     if (hook_guard_is_inside())
         arena_keep_on_fork(host_arena(), false);
+}
+
+void fork_end_in_parent(void)
+{
+    libunwind_after_fork_in_parent();
+    forks_begun--;
     /* glibc leaves the error of a failed fork in errno. */
-    else if (is_in_daemon && errno == 0)
+    if (is_in_daemon && errno == 0 && !hook_guard_is_inside())
         exit_immediately();
 }
 
 void fork_resume_child(void)
 {
+    if (forks_begun == 0)
+        return;
+    forks_begun--;
     /* Emulators accept MADV_WIPEONFORK and ignore it. */
     if (hook_guard_is_started() && !host_is_caller())
         memset(wiped_on_fork_start, 0, WIPED_ON_FORK_SIZE);
     libunwind_after_fork_in_child();
     sampler_after_fork_in_child();
-    if (lineage_of_child().parent_key == 0 && !hook_guard_is_started())
-        address_filter_clear();
     if (hook_guard_is_inside()) {
         ledger_map_blank(host_ledger());
         STORE(&lock_holders_are_gone, true);

@@ -10,6 +10,13 @@
  */
 void fork_note_daemon(bool is_inside);
 
+/* The outer handlers may wait for other threads or call the program, so they run while the
+ * allocator's handlers hold no lock. */
+void fork_begin(void);
+void fork_end_in_parent(void);
+
+/* The inner ones run next to the system call, so that what other handlers allocate and free counts
+ * for the right process. They must not allocate. */
 void fork_prepare(void);
 void fork_resume_parent(void);
 void fork_resume_child(void);

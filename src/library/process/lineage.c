@@ -38,9 +38,12 @@ static struct ledger_lineage pin_heap(struct ledger_header *header, struct threa
         return (struct ledger_lineage){.gap = LINEAGE_TOO_LONG};
     if (LOAD(&header->dormant))
         return (struct ledger_lineage){.gap = LINEAGE_PAUSED};
+    at_fork.breaches = fork_gate_breaches();
     bool has_threads = has_other_threads();
-    if (has_threads)
+    if (has_threads) {
+        fork_gate_close();
         hook_guard_refresh_threads();
+    }
     header->lineage.has_forked = true;
     struct pin pin = blocks_pin(host_blocks(), &thread->cache);
     if (pin.epoch == 0)
@@ -53,48 +56,62 @@ static struct ledger_lineage pin_heap(struct ledger_header *header, struct threa
                                    .had_threads = has_threads};
 }
 
+/* A signal handler may fork during a fork. The outer one is then left without a pin. */
+static void end_fork(void)
+{
+    at_fork.lineage = (struct ledger_lineage){0};
+    fork_gate_open();
+}
+
 void lineage_before_fork(void)
 {
-    struct ledger_header *header = host_header();
-    bool is_wanted = header != NULL && !hook_guard_is_inside() && settings->options.children &&
-                     (settings->options.events & EVENTS_HEAP) && host_is_caller();
-    struct hook_guard guard =
-        is_wanted ? hook_guard_enter(FOR_BOOKKEEPING) : (struct hook_guard){0};
-    at_fork.lineage = (struct ledger_lineage){0};
-    at_fork.breaches = fork_gate_breaches();
-    fork_gate_close();
+    end_fork();
+    if (host_header() == NULL || hook_guard_is_inside() || !settings->options.children ||
+        !(settings->options.events & EVENTS_HEAP) || !host_is_caller())
+        return;
+    struct hook_guard guard = hook_guard_enter(FOR_BOOKKEEPING);
     if (guard.thread == NULL)
         return;
     at_fork.lineage = pin_heap(host_mapped_header(), guard.thread);
     hook_guard_leave(guard);
 }
 
+static bool has_gate_held(void)
+{
+    return fork_gate_breaches() == at_fork.breaches;
+}
+
+/* Moving the pin takes in the hooks that were past the gate when it closed. One that has ended only
+ * since the memory was copied was under way at the fork, and may count either way. But a thread
+ * that has given up waiting may have gone on for long since the copy, unknown to the child. */
+static void settle_pin(void)
+{
+    blocks_move_pin(host_blocks(),
+                    (struct pin){at_fork.lineage.pin_slot, at_fork.lineage.pin_epoch},
+                    has_gate_held);
+    atomic_thread_fence(memory_order_release);
+    uint32_t *settled = &host_mapped_header()->lineage.settled;
+    *settled = MAX(*settled, at_fork.lineage.pin_epoch);
+}
+
 void lineage_after_fork_in_parent(void)
 {
-    /* This takes in the hooks that were past the gate when it closed. One that has ended only
-     * since the memory was copied was under way at the fork, and may count either way. */
-    if (at_fork.lineage.had_threads) {
-        uint32_t mode = hook_guard_mark_inside();
-        blocks_move_pin(host_blocks(),
-                        (struct pin){at_fork.lineage.pin_slot, at_fork.lineage.pin_epoch});
-        atomic_thread_fence(memory_order_release);
-        uint32_t *settled = &host_mapped_header()->lineage.settled;
-        *settled = MAX(*settled, at_fork.lineage.pin_epoch);
-        hook_guard_restore(mode);
-    }
-    at_fork.lineage = (struct ledger_lineage){0};
-    fork_gate_open();
+    uint32_t mode = hook_guard_mark_inside();
+    if (at_fork.lineage.had_threads)
+        settle_pin();
+    end_fork();
+    hook_guard_restore(mode);
 }
 
 struct ledger_lineage lineage_of_child(void)
 {
     struct ledger_lineage lineage = at_fork.lineage;
-    if (lineage.gap == LINEAGE_WHOLE && fork_gate_breaches() != at_fork.breaches)
+    if (lineage.gap == LINEAGE_WHOLE && !has_gate_held())
         lineage.gap = LINEAGE_BUSY_THREAD;
     return lineage;
 }
 
 void lineage_after_fork_in_child(void)
 {
-    at_fork.lineage = (struct ledger_lineage){0};
+    end_fork();
 }

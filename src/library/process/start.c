@@ -11,7 +11,9 @@
 #include "library/link/requests.h"
 #include "library/link/scan_info.h"
 #include "library/process/ledger_setup.h"
+#include "library/process/lineage.h"
 #include "library/process/programs.h"
+#include "library/record/address_filter.h"
 #include "library/record/sampler.h"
 #include "library/time/cpu_sampler.h"
 #include "library/unwind/libunwind.h"
@@ -64,7 +66,9 @@ static bool begin_child(void)
     host_ledger_discard();
     STORE(&lock_holders_are_gone, false);
     libunwind_after_fork_in_child();
-    return parent_was_profiled && settings_select_host();
+    bool is_wanted = parent_was_profiled && settings_select_host();
+    address_filter_after_fork(is_wanted && lineage_of_child().parent_key != 0);
+    return is_wanted;
 }
 
 static void start(void)

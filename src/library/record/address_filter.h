@@ -31,8 +31,12 @@ ALWAYS_INLINE bool address_filter_may_hold(const void *block)
 
 void address_filter_init(void);
 
-/* For a child that has no use for its parent's counts. */
-void address_filter_clear(void);
+/* For a child. Unless it `has_inherited` blocks that it must follow, it drops its parent's counts.
+ */
+void address_filter_after_fork(bool has_inherited);
+
+/* Whether the filter may have held this address at the fork. */
+bool address_filter_may_be_inherited(const void *block);
 
 /* Makes it hold every address, for good. Other threads may be using it. */
 void address_filter_hold_all(void);

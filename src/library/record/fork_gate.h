@@ -9,7 +9,7 @@
 #include <stdint.h>
 
 /* For the forking thread. Threads come to the gate only in hook_guard_admit, so a new generation
- * must follow the closing. A child starts with the gate open. */
+ * must follow the closing. Opening does nothing unless this thread has closed it. */
 void fork_gate_close(void);
 void fork_gate_open(void);
 

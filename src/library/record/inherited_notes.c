@@ -1,10 +1,12 @@
 #include "library/record/inherited_notes.h"
 
 #include "library/host/ledger.h"
+#include "library/record/address_filter.h"
 
 void inherited_notes_add(struct thread *thread, const void *address, unsigned note)
 {
-    if (host_mapped_header()->lineage.parent_key == 0)
+    if (host_mapped_header()->lineage.parent_key == 0 ||
+        (note == INHERITED_FREED && !address_filter_may_be_inherited(address)))
         return;
     struct blocks *blocks = host_blocks();
     uintptr_t key = ((uintptr_t)address & CELL_ADDRESS & ~(uintptr_t)INHERITED_NOTE_MASK) | note;

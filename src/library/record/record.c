@@ -403,9 +403,10 @@ uint32_t record_site(struct registers caller)
     struct hook_guard guard = hook_guard_enter(FOR_BOOKKEEPING);
     if (guard.thread == NULL)
         return 0;
-    uint32_t site = count_allocation(guard.thread, (struct site_charge){0}, caller, BY_MALLOC);
+    uint32_t site = site_lookup(guard.thread, (struct site_key){.kind = SITE_HEAP},
+                                guard.thread->labels, caller);
     hook_guard_leave(guard);
-    return site;
+    return site != 0 ? site : SITE_UNKNOWN;
 }
 
 /* Has record_free tell the unwinder when the loader frees this record of a module. */

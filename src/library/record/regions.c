@@ -22,7 +22,8 @@ static struct region_table {
 
 void regions_init(void)
 {
-    regions = (struct region_table){0};
+    /* A garbage collector maps memory while it has stopped the other threads. */
+    regions = (struct region_table){.cache.never_waits = true};
 }
 
 static uint64_t priority_of(const struct region_node *node)

@@ -118,7 +118,12 @@ uint32_t site_lookup(struct thread *thread, struct site_key key, uint32_t labels
     uint64_t hash = walker_walk(&thread->walker, caller.pc, caller.sp, caller.fp) ^
                     hash_step(hash_step(thread->salt, variant), label_sets_at(labels)->hash);
     uint32_t site = site_index_find(&thread->sites, hash)->site;
-    if (UNLIKELY(site == 0) && (site = site_find_or_add(thread, hash, key, labels)) == 0)
+    if (LIKELY(site != 0))
+        return site;
+    /* A garbage collector maps memory and takes locks while it has stopped the other threads. */
+    if ((key.kind == SITE_HEAP || key.kind == SITE_LOCK) && site_table_is_stuck(&table))
+        ledger_count_loss(host_ledger(), LOSS_STACK);
+    else if ((site = site_find_or_add(thread, hash, key, labels)) == 0)
         host_report_no_room(LOSS_STACK);
     return site;
 }
