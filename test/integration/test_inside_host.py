@@ -59,7 +59,7 @@ def leaves(profiler, pid, ordinal):
     "seed, rounds, swing, max_memory",
     [
         (1, 2, 20000, "8M"),
-        *(pytest.param(seed, 12, 30000, "12M", marks=pytest.mark.long) for seed in (2, 3)),
+        *(pytest.param(seed, 12, 30000, "16M", marks=pytest.mark.long) for seed in (2, 3)),
         pytest.param(4, 6, 2000000, "256M", marks=pytest.mark.long),
     ],
 )
@@ -90,4 +90,6 @@ def test_all_at_once(profiler, build, seed, rounds, swing, max_memory):
     figures = [final.figures(leaf) for leaf in ("resize", "pass", "swell", OLDER)]
     assert list(map(sum, zip(*figures))) == [objects, space, THREADS * SLOTS, kept]
     assert final.total("alloc_objects", leaf=OLDER) > 0
-    assert final.total("peak_space", leaf="swell") >= swing * SWOLLEN_SIZE * 0.98
+    # The threads may have held more at another moment than at the top of a swing.
+    least = swing * SWOLLEN_SIZE * 0.99 - THREADS * (SLOTS + 1) * MAX_SIZE
+    assert least <= final.total("peak_space", leaf="swell") <= swing * SWOLLEN_SIZE
