@@ -5,7 +5,7 @@
  * KIND is malloc, realloc, mmap, pool or lock; or `same`, for malloc with the same stacks in all
  * threads, which then stay. FILE gets the count of the allocations that are complete, as eight
  * bytes. */
-#include "program.h"
+#include "stack_paths.h"
 
 #include <fcntl.h>
 #include <heapledger.h>
@@ -18,7 +18,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { SIZE = 100000, DEPTH = 32, MAX_THREADS = 4096, THREAD_STACK = 65536 };
+enum { SIZE = 100000, MAX_THREADS = 4096, THREAD_STACK = 65536 };
 
 static long count;
 static const char *kind;
@@ -28,8 +28,9 @@ static _Atomic uint64_t next_path;
 static pthread_barrier_t done;
 static void *volatile kept[16];
 
-static SITE void pass(void)
+static SITE void pass(void *unused)
 {
+    (void)unused;
     if (strcmp(kind, "realloc") == 0) {
         free(keep(realloc(keep(malloc(SIZE / 2)), SIZE / 2)));
     } else if (strcmp(kind, "mmap") == 0) {
@@ -53,33 +54,11 @@ static SITE void pass(void)
     ++*progress;
 }
 
-static void descend(uint64_t path, int depth);
-
-static SITE void left(uint64_t path, int depth)
-{
-    descend(path, depth);
-}
-
-static SITE void right(uint64_t path, int depth)
-{
-    descend(path, depth);
-}
-
-static SITE void descend(uint64_t path, int depth)
-{
-    if (depth == 0)
-        pass();
-    else if (path & 1)
-        left(path >> 1, depth - 1);
-    else
-        right(path >> 1, depth - 1);
-}
-
 static SITE void *work(void *is_main)
 {
     int same = strcmp(kind, "same") == 0;
     for (uint64_t i = 0; i < (uint64_t)count; i++)
-        descend((same ? i : next_path++) * 0x9e3779b97f4a7c15U >> 20, DEPTH);
+        call_under_stack(same ? i : next_path++, pass, NULL);
     pthread_barrier_wait(&done);
     if (same && is_main == NULL)
         pause();

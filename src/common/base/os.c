@@ -96,15 +96,21 @@ uint64_t os_random(void)
     return hash_step(hash_word(os_now(CLOCK_MONOTONIC)), (uintptr_t)&value);
 }
 
+char *os_read_text(const char *path, char *text, size_t size)
+{
+    long fd = OS_CALL(openat, AT_FDCWD, path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    long length = fd >= 0 ? OS_CALL(read, fd, text, size - 1) : 0;
+    if (fd >= 0)
+        OS_CALL(close, fd);
+    text[MAX(length, 0)] = '\0';
+    return text;
+}
+
 uint64_t os_boot_id(void)
 {
-    char text[64];
-    long fd = OS_CALL(openat, AT_FDCWD, "/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return 0;
-    long size = OS_CALL(read, fd, text, sizeof text);
-    OS_CALL(close, fd);
-    return size > 0 ? hash_bytes(text, (size_t)size) : 0;
+    char text[64] = {0};
+    size_t length = strlen(os_read_text("/proc/sys/kernel/random/boot_id", text, sizeof text));
+    return length != 0 ? hash_bytes(text, length) : 0;
 }
 
 int os_make_folders(char *path)

@@ -42,6 +42,9 @@ void os_wake(_Atomic uint32_t *word);
 uint64_t os_block_signals(void);
 void os_restore_signals(uint64_t mask);
 
+/* Reads the start of a small file as a string, which is empty after any failure. Returns `text`. */
+char *os_read_text(const char *path, char *text, size_t size);
+
 uint64_t os_random(void);
 
 /* A number that differs after each restart of the machine, or 0 if that is not known. */

@@ -3,8 +3,6 @@
 #include "common/base/os.h"
 #include "common/base/text.h"
 
-#include <fcntl.h>
-
 enum { TEXT_SIZE = 48 };
 
 /* The file starts with `ID (NAME) STATE`, and only numbers follow. */
@@ -12,12 +10,7 @@ char process_state(uint32_t pid, const char *name)
 {
     char text[TEXT_SIZE] = {0};
     const char *path = TEXT_OF(TEXT_SIZE, "/proc/", TEXT_DECIMAL(pid), "/stat");
-    long fd = OS_CALL(openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return 0;
-    OS_CALL(read, fd, text, sizeof text - 3);
-    OS_CALL(close, fd);
-    char *end = strrchr(text, ')');
+    char *end = strrchr(os_read_text(path, text, sizeof text - 2), ')');
     if (end == NULL)
         return 0;
     *end = '\0';

@@ -8,7 +8,6 @@
 #include "library/record/annotations.h"
 #include "library/record/record.h"
 
-#include <fcntl.h>
 #include <linux/futex.h>
 #include <sys/prctl.h>
 
@@ -16,13 +15,8 @@
 
 static bool file_starts_with(const char *path, const char *wanted)
 {
-    char content[16] = {0};
-    long fd = OS_CALL(openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return false;
-    OS_CALL(read, fd, content, sizeof content - 1);
-    OS_CALL(close, fd);
-    return text_starts_with(content, wanted);
+    char content[16];
+    return text_starts_with(os_read_text(path, content, sizeof content), wanted);
 }
 
 /* Under Yama's scope 1, only a process's ancestors and one tracer that it names may read it. */

@@ -15,17 +15,6 @@
  * under a supervisor or a shell, which will outlive it. */
 enum { MAX_WRAPPERS = 3 };
 
-/* The text is empty after any failure. */
-static char *read_start(const char *path, char *text, size_t size)
-{
-    long fd = OS_CALL(openat, AT_FDCWD, path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    long length = fd >= 0 ? OS_CALL(read, fd, text, size - 1) : 0;
-    if (fd >= 0)
-        OS_CALL(close, fd);
-    text[MAX(length, 0)] = '\0';
-    return text;
-}
-
 /* Returns -1 if the text does not start with a number. */
 static long leading_number(const char *text)
 {
@@ -42,7 +31,7 @@ static long parent_of(long pid)
     if (pid == host_pid())
         return OS_CALL(getppid);
     char text[128];
-    read_start(TEXT_OF(40, "/proc/", TEXT_DECIMAL((uint64_t)pid), "/stat"), text, sizeof text);
+    os_read_text(TEXT_OF(40, "/proc/", TEXT_DECIMAL((uint64_t)pid), "/stat"), text, sizeof text);
     const char *after_name = strrchr(text, ')');
     return after_name != NULL && strlen(after_name) > strlen(") S ")
                ? leading_number(after_name + strlen(") S "))
@@ -85,7 +74,7 @@ static bool kills_as_group(struct text *folder, size_t length)
     folder->length = length;
     text_add(folder, "/memory.oom.group");
     char flag[2];
-    return !folder->cut && *read_start(folder->start, flag, sizeof flag) == '1';
+    return !folder->cut && *os_read_text(folder->start, flag, sizeof flag) == '1';
 }
 
 /* The setting exists only in version 2 of cgroups, and holds for all that lie below. */
@@ -98,7 +87,7 @@ static bool is_in_oom_group(void)
         return kills_as_group(&folder, folder.length);
     }
     char memberships[1024] = "\n";
-    read_start("/proc/self/cgroup", memberships + 1, sizeof memberships - 1);
+    os_read_text("/proc/self/cgroup", memberships + 1, sizeof memberships - 1);
     const char *path = strstr(memberships, "\n0::/");
     if (path == NULL)
         return false;

@@ -4,7 +4,6 @@
 #include "common/base/values.h"
 #include "library/libc/image.h"
 
-#include <fcntl.h>
 #include <sys/prctl.h>
 
 /* Fields of /proc/PID/stat, numbered as in proc(5). */
@@ -25,13 +24,7 @@ enum {
 static bool read_stat(uint64_t fields[STAT_FIELDS])
 {
     static char text[2048];
-    long fd = OS_CALL(openat, AT_FDCWD, "/proc/self/stat", O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return false;
-    long size = OS_CALL(read, fd, text, sizeof text - 1);
-    OS_CALL(close, fd);
-    text[MAX(size, 0)] = '\0';
-    char *space = strrchr(text, ')');
+    char *space = strrchr(os_read_text("/proc/self/stat", text, sizeof text), ')');
     space = space != NULL ? strchr(space, ' ') : NULL;
     for (size_t i = STAT_STATE; i < STAT_FIELDS; i++) {
         const char *field = space;
