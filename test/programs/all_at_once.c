@@ -97,8 +97,9 @@ static int start_child(long count, long freed, int earlier)
     int ends[2];
     if (pipe(ends) != 0)
         abort();
-    for (long until = steps + 100, last = allowed_steps += STEPS_PER_ROUND;
-         steps < until && steps < last;)
+    /* The fork is to find the threads at work. */
+    allowed_steps += STEPS_PER_ROUND;
+    for (long until = steps + 100; steps < until && steps < allowed_steps;)
         sched_yield();
     if (fork() != 0) {
         close(ends[0]);
