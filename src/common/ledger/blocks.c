@@ -77,6 +77,12 @@ blocks_warm(const struct blocks *blocks, const struct blocks_shard *shard, uintp
     uint32_t index = *(const volatile uint32_t *)blocks_bucket_of(&copy, address);
     for (unsigned left = WARM_CELLS; left > 0 && index != 0 && index < count; left--) {
         const struct ledger_cell *cell = blocks_cell(blocks, index);
+        /* The cell may lie in a hole by now, and reading that of a file on a full disk is SIGBUS.
+         */
+        if (blocks->ledger->is_file) {
+            __builtin_prefetch(cell);
+            break;
+        }
         index = LOAD(&cell->next);
         if ((LOAD(&cell->address) & CELL_ADDRESS) == address)
             break;
@@ -313,10 +319,12 @@ void blocks_flag_around(struct blocks *blocks, uintptr_t address)
         if (flag_if_reaching(blocks, address - back, address))
             return;
     uint32_t count = ACQUIRE(&blocks->ledger->view.header->tables[LEDGER_CELLS].count);
+    lock_take(&blocks->free.lock, LOCK_HOLES);
     for (uint32_t index = 1; index < count; index = blocks_next_cell(blocks, index)) {
         uint64_t bits = ACQUIRE(&blocks_cell(blocks, index)->address);
         struct block block = blocks_read(blocks, index);
         if (bits != 0 && !(bits & (CELL_DEAD | CELL_KIND)) && address - block.address < block.size)
             flag_if_reaching(blocks, block.address, address);
     }
+    lock_release(&blocks->free.lock);
 }

@@ -77,6 +77,10 @@ static void add_sites(struct heapledger_stats *stats, uint32_t round)
 
 static void add_cells(struct heapledger_stats *stats, uint32_t round)
 {
+    /* No hole may open under the pass. The same goes for a signal handler as above. */
+    uint32_t mode = hook_guard_mark_inside();
+    if (mode != GUARD_INSIDE)
+        lock_take(&host_blocks()->free.lock, LOCK_HOLES);
     uint32_t count = ACQUIRE(&host_header()->tables[LEDGER_CELLS].count);
     for (uint32_t index = 1; index < count; index = blocks_next_cell(host_blocks(), index)) {
         uint64_t address = ACQUIRE(&blocks_cell(host_blocks(), index)->address);
@@ -87,6 +91,9 @@ static void add_cells(struct heapledger_stats *stats, uint32_t round)
             stats->live_blocks +=
                 stats->sample != 0 ? sampling_weight(block.size, stats->sample) : 1;
     }
+    if (mode != GUARD_INSIDE)
+        lock_release(&host_blocks()->free.lock);
+    hook_guard_restore(mode);
 }
 
 static int get_stats(struct heapledger_stats *out, size_t size)
