@@ -4,7 +4,7 @@
 #include "library/record/hook_guard.h"
 #include "library/record/label_sets.h"
 
-#define EXACT_LIMIT (64 * MIB)
+#define EXACT_LIMIT (256 * MIB)
 #define SAMPLED_LIMIT (16 * MIB)
 
 enum { LIMIT_SHARE = 4, USES_FOR_PROMOTION = 32, PROMOTIONS_PER_THREAD = 32 };
