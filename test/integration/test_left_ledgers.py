@@ -95,3 +95,23 @@ def test_recovery_at_the_next_start_keeps_within_max_disk(profiler, build):
     blocks = [Profile(path).total("inuse_objects", leaf="worker_setup") for path in profiler.files()]
     assert sum(blocks) == workers * 10
     assert profiler.files(".*") == []
+
+
+def leave_automatic_ledger(profiler, start_puppet):
+    """Returns a killed host's id, and its ledger under a name that the next start recovers."""
+    host = start_puppet(ledger_dir="ledgers")
+    host.ask("hold 3 1000")
+    [ledger] = profiler.files("ledgers/*")
+    heapledger("status", host.pid)
+    profiler.kill_dumper()
+    host.kill()
+    host.wait()
+    return host.pid, ledger.rename(profiler.folder / ".puppet.auto.ledger")
+
+
+@needs_root
+def test_root_reads_no_file_that_another_users_left_ledger_names(profiler, start_puppet):
+    _, ledger = leave_automatic_ledger(profiler, start_puppet)
+    os.chown(ledger, NOBODY, NOBODY)
+    heapledger("recover-left", profiler.folder)
+    assert ledger.exists() and profiler.files() == []
