@@ -90,7 +90,7 @@ def test_recovery_at_the_next_start_keeps_within_max_disk(profiler, build):
     profiler.kill_dumper()
     os.killpg(host.pid, signal.SIGKILL)
     wait_for(lambda: all(map(has_ended, [host.pid, *pids])), "their ends")
-    heapledger("recover-left", profiler.folder)
+    heapledger("recover-left", profiler.folder, env={"HEAPLEDGER_MAX_DISK": str(limit)})
     assert sum(path.stat().st_blocks * 512 for path in profiler.files()) <= limit
     blocks = [Profile(path).total("inuse_objects", leaf="worker_setup") for path in profiler.files()]
     assert sum(blocks) == workers * 10

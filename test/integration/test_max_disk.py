@@ -13,6 +13,7 @@ from support.pprof import Profile
 from support.profiler import wait_for
 
 KIB = 1024
+MAX_DISK_OFFSET = 88  # in the header of a ledger
 
 
 @pytest.fixture
@@ -258,3 +259,30 @@ def test_a_full_disk_harms_neither_earlier_profiles_nor_the_host(profiler, serve
     assert Profile(profiler.folder / "all.pb.gz").total("exit_space", leaf="lose") == 16 * 1000
     [warning] = host.finish().splitlines()
     assert warning.endswith(".final.pb.gz: No space left on device")
+
+
+def test_a_child_with_a_lower_limit_costs_its_parent_no_dump(profiler, start_puppet):
+    host = start_puppet(dir="out", growth="100k", keep=0)
+    for number in range(1, 21):
+        host.ask("hold 1 110000")
+        wait_for(lambda: profiler.files(f"out/*.{host.pid}.{number:04}.pb.gz"), "a dump")
+    dumps = profiler.files("out/*")
+    child = profiler.folder / "child"
+    child.write_text("#!/bin/sh\nHEAPLEDGER_MAX_DISK=64k /bin/true\nexit\n")
+    child.chmod(0o755)
+    assert int(host.ask(f"fork {child}")) > 0
+    assert all(path.exists() for path in dumps)
+
+
+def test_a_limit_that_a_host_writes_in_its_ledger_is_not_obeyed(profiler, start_puppet):
+    host = start_puppet(dir="out", ledger_dir="ledgers", growth="100k", keep=0)
+    [ledger] = profiler.files("ledgers/*")
+    with open(ledger, "r+b") as file:
+        file.seek(file.read(128).index((1 << 30).to_bytes(8, "little"), MAX_DISK_OFFSET))
+        assert file.tell() == MAX_DISK_OFFSET
+        file.write((1).to_bytes(8, "little"))
+    profiler.replace_dumper()
+    for number in range(1, 4):
+        host.ask("hold 1 110000")
+        wait_for(lambda: profiler.files(f"out/*.{number:04}.pb.gz"), "a dump")
+    assert len(profiler.files("out/*")) == 3

@@ -5,6 +5,7 @@
 #include "command/profile/folder.h"
 #include "command/profile/pprof_write.h"
 #include "command/util/file.h"
+#include "common/protocol/handover.h"
 
 #include <errno.h>
 #include <sys/stat.h>
@@ -18,7 +19,8 @@ void profile_files_init(struct profile_files *files, const char *folder,
     *files = (struct profile_files){.folder = folder, .pid = pid, .sync_final = sync_final};
     files->is_root = UNTRUSTED(header->is_root);
     files->keep = UNTRUSTED(header->keep);
-    files->max_disk = UNTRUSTED(header->max_disk);
+    const char *max_disk = getenv(HANDOVER_MAX_DISK_VARIABLE);
+    files->max_disk = max_disk != NULL ? strtoull(max_disk, NULL, 10) : 0;
     files->key = UNTRUSTED(header->key);
     files->started = UNTRUSTED(header->started);
     char name[LEDGER_MAX_TEXT + 1];

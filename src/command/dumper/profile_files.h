@@ -19,8 +19,8 @@ struct profile_files {
     bool is_root;
     bool was_merged;
     size_t keep;
-    uint64_t max_disk;
-    uint64_t key; /* of the ledger */
+    uint64_t max_disk; /* the tree's; it has no effect outside a dumper and its recovery */
+    uint64_t key;      /* of the ledger */
     uint64_t started;
     _Atomic uint32_t *noted_repeat; /* gets `repeat` before a file has it; or NULL */
     char *latest;                   /* the path of the latest dump's first event, or NULL */

@@ -101,7 +101,7 @@ struct ledger_header {
     uint64_t interval;
     uint64_t sample; /* the period; 0 if every block is recorded */
     uint64_t max_memory;
-    uint64_t max_disk; /* 0 for no limit */
+    uint64_t max_disk; /* for the record: a dumper goes by its tree's */
     uint64_t tick;
     uint64_t events; /* see enum event_bit */
     uint32_t keep;

@@ -17,13 +17,14 @@ enum { HANDOVER_LISTENER_FD = 3, HANDOVER_PARTNER_FD };
 
 /* A new dumper is run as `heapledger dumper FOLDER`. The first variable holds the secret in
  * hexadecimal. The second is set if the user has been warned that the folder cannot be written. The
- * rest are the options of those names, with absolute paths. The dumper takes none of them from a
- * ledger, whose host may have fewer rights than it has. */
+ * rest are the options of those names, with absolute paths and a size in bytes. The dumper takes
+ * none of them from a ledger, whose host may have fewer rights than it has. */
 #define HANDOVER_SECRET_VARIABLE "HEAPLEDGER_SECRET"
 #define HANDOVER_WARNED_VARIABLE "HEAPLEDGER_TOLD"
 #define HANDOVER_CGROUP_VARIABLE "HEAPLEDGER_CGROUP"
 #define HANDOVER_LEDGERS_VARIABLE "HEAPLEDGER_LEDGER_DIR"
 #define HANDOVER_LISTEN_VARIABLE "HEAPLEDGER_LISTEN"
+#define HANDOVER_MAX_DISK_VARIABLE "HEAPLEDGER_MAX_DISK"
 #define HANDOVER_TOKEN_VARIABLE "HEAPLEDGER_TOKEN_FILE"
 
 struct handover {

@@ -36,7 +36,7 @@ static uint64_t hash_dumper_options(const struct options *options)
 {
     const char *const values[] = {options->dir, options->cgroup, options->ledger_dir,
                                   options->listen, options->token_file};
-    uint64_t hash = 0;
+    uint64_t hash = hash_word(options->max_disk);
     for (size_t i = 0; i < COUNT_OF(values); i++)
         hash = hash_step(hash, hash_bytes(values[i], strlen(values[i])));
     return hash;

@@ -18,7 +18,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { STACK_SIZE = 32 * 1024, VARIABLE_SIZE = 48, MAX_VARIABLES = 8 };
+enum { STACK_SIZE = 32 * 1024, VARIABLE_SIZE = 48, MAX_VARIABLES = 9 };
 
 static char command[PATH_MAX];
 static char library_path[PATH_MAX]; /* the entry LD_LIBRARY_PATH=, which the command may need */
@@ -126,10 +126,11 @@ static int become_dumper(void *argument)
     const struct options *options = &settings->options;
     const char *arguments[] = {HANDOVER_COMMAND, launch->role, settings_tree()->folder, NULL};
     const char *environment[MAX_VARIABLES + 1] = {
-        TEXT_OF(VARIABLE_SIZE, HANDOVER_SECRET_VARIABLE "=", TEXT_HEX(settings_tree()->secret))};
+        TEXT_OF(VARIABLE_SIZE, HANDOVER_SECRET_VARIABLE "=", TEXT_HEX(settings_tree()->secret)),
+        TEXT_OF(VARIABLE_SIZE, HANDOVER_MAX_DISK_VARIABLE "=", TEXT_DECIMAL(options->max_disk))};
     const char *listen =
         TEXT_OF(VARIABLE_SIZE + NAME_MAX, HANDOVER_LISTEN_VARIABLE "=", options->listen);
-    const char **next = environment + 1;
+    const char **next = environment + 2;
     static char buffers[3][PATH_MAX + VARIABLE_SIZE];
     if (options->cgroup[0] != '\0')
         *next++ =
