@@ -115,3 +115,40 @@ def test_root_reads_no_file_that_another_users_left_ledger_names(profiler, start
     os.chown(ledger, NOBODY, NOBODY)
     heapledger("recover-left", profiler.folder)
     assert ledger.exists() and profiler.files() == []
+
+
+@pytest.mark.parametrize("max_disk", ["0", "1"], ids=["room", "no room"])
+def test_a_ledger_that_outlives_its_final_profile_gets_no_second(profiler, start_puppet, max_disk):
+    host = start_puppet(ledger_dir="ledgers")
+    host.ask("hold 3 1000")
+    os.link(*profiler.files("ledgers/*"), profiler.folder / ".puppet.auto.ledger")
+    host.finish()
+    wait_for(lambda: not profiler.dumpers(), "the dumper's end")
+    [final] = profiler.files()
+    heapledger("recover-left", profiler.folder, env={"HEAPLEDGER_MAX_DISK": max_disk})
+    assert profiler.files() == [final] and profiler.files(".*") == []
+
+
+def test_nor_does_one_whose_recovery_was_killed(profiler, start_puppet):
+    pid, ledger = leave_automatic_ledger(profiler, start_puppet)
+    other = profiler.folder / f"heap.puppet.{pid}.final.pb.gz"
+    other.write_text("of an earlier process with this id")
+    for _ in range(2):
+        os.link(ledger, profiler.folder / "kept")
+        heapledger("recover-left", profiler.folder)
+        assert not ledger.exists() and len(profiler.files()) == 2
+        (profiler.folder / "kept").rename(ledger)
+    assert profiler.read(f"{pid}-2").total(leaf="hold") == 3000
+
+
+def test_an_ancestor_whose_child_has_no_file_goes_once_no_dumper_holds_it(profiler, forking):
+    _, pid = start_daemon(profiler, forking)
+    [ledger] = profiler.files("ledgers/*.ledger")
+    ledger.unlink()
+    heapledger("recover", "ledgers", cwd=profiler.folder)
+    assert profiler.files("ledgers/*.ancestor")
+    profiler.kill_dumper()
+    os.kill(pid, signal.SIGKILL)
+    service = ["sh", "-c", f"SYSTEMD_EXEC_PID=$$ LD_PRELOAD={paths.library()} exec /bin/true"]
+    profiler.run(*service, preload="", dir="ledgers", ledger_dir="auto", warns=True)
+    assert profiler.files("ledgers/*.ancestor") == []

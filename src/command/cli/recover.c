@@ -1,6 +1,7 @@
 #include "command/cli/commands.h"
 #include "command/cli/flags.h"
 #include "command/dumper/ledger_file.h"
+#include "command/fork/ancestor_files.h"
 #include "command/proc/own_child.h"
 #include "command/recover/recovery.h"
 #include "command/util/file.h"
@@ -64,6 +65,7 @@ static int recover_path(const char *path, const char *folder)
         free(entries[i]);
     }
     free(entries);
+    ancestor_files_sweep(path);
     return status;
 }
 

@@ -1,6 +1,7 @@
 #include "command/dumper/left_ledgers.h"
 
 #include "command/dumper/ledger_file.h"
+#include "command/fork/ancestor_files.h"
 #include "command/proc/own_child.h"
 #include "command/util/file.h"
 #include "command/util/threads.h"
@@ -51,8 +52,12 @@ bool left_ledgers_exist(const char *folder)
 void left_ledgers_start_recovery(const char *folder)
 {
     static _Atomic bool started;
-    if (atomic_exchange(&started, true) || !left_ledgers_exist(folder))
+    if (atomic_exchange(&started, true))
         return;
+    if (!left_ledgers_exist(folder)) {
+        ancestor_files_sweep(folder);
+        return;
+    }
     if (threads_take_spares(1, 0) == 0) {
         started = false;
         return;

@@ -3,11 +3,13 @@
 #include "command/dumper/merged_file.h"
 #include "command/dumper/profile_folder.h"
 #include "command/profile/folder.h"
+#include "command/profile/pprof_read.h"
 #include "command/profile/pprof_write.h"
 #include "command/util/file.h"
 #include "common/protocol/handover.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/stat.h>
 
 enum { MUST_MERGE = 1 }; /* an outcome beside 0 and the negative errors */
@@ -84,6 +86,34 @@ bool profile_files_resume(struct profile_files *files, unsigned repeat, unsigned
         while (exists(files, (struct profile_name){NAME_NUMBERED, event, files->count + 1}))
             files->count++;
     return exists(files, (struct profile_name){NAME_FINAL, (unsigned)__builtin_ctz(events), 0});
+}
+
+/* Others may be able to write to the folder, so only a file of our own user is believed. */
+static bool stands_for(const char *path, const struct profile *recovered)
+{
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    struct stat file;
+    if (fd < 0 || fstat(fd, &file) != 0 || !S_ISREG(file.st_mode) || file.st_uid != geteuid())
+        return false;
+    AUTO(profile_free) struct profile found;
+    return pprof_read_from(fd, &found) == NULL &&
+           profile_start(&found) == profile_start(recovered) &&
+           (facts_trigger(&found) != TRIGGER_RECOVERED ||
+            (found.time >= recovered->time && !facts_has(&found, FACT_DAMAGE)));
+}
+
+bool profile_files_find_final(struct profile_files *files, const struct profile *recovered)
+{
+    unsigned first = MAX(files->repeat, 1U);
+    for (unsigned repeat = first; repeat == first || is_taken(files, repeat); repeat++) {
+        AUTO_FREE char *path = path_of(files, repeat, (struct profile_name){NAME_FINAL, 0, 0});
+        if (stands_for(path, recovered)) {
+            free(files->latest);
+            files->latest = memory_copy_string(path);
+            return true;
+        }
+    }
+    return false;
 }
 
 static int open_in_folder(struct draft *draft, const char *folder)

@@ -34,6 +34,10 @@ void profile_files_init(struct profile_files *files, const char *folder,
 bool profile_files_resume(struct profile_files *files, unsigned repeat, unsigned count,
                           unsigned events);
 
+/* Whether a dumper or a recovery wrote this process's final heap profile, and was killed before it
+ * removed the ledger. If so, it sets `latest`. */
+bool profile_files_find_final(struct profile_files *files, const struct profile *recovered);
+
 /* Call it only once the ledger shows that its final profile has been written. */
 void profile_files_free(struct profile_files *files);
 

@@ -116,3 +116,28 @@ void ancestor_files_prune(const char *folder, uint64_t key)
         key = header.lineage.parent_key;
     }
 }
+
+/* A dumper has a lock on each ledger file that it serves or keeps: see ledger_file_lock. */
+static bool is_abandoned(int fd)
+{
+    struct stat file;
+    struct flock lock = {.l_type = F_WRLCK, .l_len = 1};
+    return fstat(fd, &file) == 0 && file.st_uid == geteuid() &&
+           fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type == F_UNLCK;
+}
+
+void ancestor_files_sweep(const char *folder)
+{
+    DIR *listing = opendir(folder);
+    if (listing == NULL)
+        return;
+    for (const struct dirent *entry; (entry = readdir(listing)) != NULL;) {
+        if (fnmatch(".*" ANCESTOR_EXTENSION, entry->d_name, 0) != 0)
+            continue;
+        struct ledger_header header;
+        AUTO_CLOSE int fd = open_ledger(dirfd(listing), entry->d_name, &header);
+        if (fd >= 0 && is_abandoned(fd))
+            ancestor_files_prune(folder, header.key);
+    }
+    closedir(listing);
+}

@@ -22,3 +22,7 @@ bool ancestor_files_has_child(const char *folder, uint64_t key);
 
 /* Removes the ancestor's file with this key unless a child's file is left, and so on upwards. */
 void ancestor_files_prune(const char *folder, uint64_t key);
+
+/* Prunes this user's ancestors that no dumper holds. A child with no file leads no recovery to
+ * them. */
+void ancestor_files_sweep(const char *folder);

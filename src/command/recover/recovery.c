@@ -112,7 +112,7 @@ static struct recovery recover(struct dead_ledger *ledger, int fd, const char *p
     AUTO_FREE char *error = make_profile(&model, damage, &profile);
     if (error == NULL && damage != NULL && profile.samples.count == 0)
         return failure(path, damage);
-    if (error == NULL)
+    if (error == NULL && (damage != NULL || !profile_files_find_final(&files, &profile)))
         error = profile_files_write(&files, &(struct profile_set){EVENTS_HEAP, {profile}},
                                     TRIGGER_RECOVERED);
     if (error != NULL)
@@ -198,4 +198,5 @@ void recovery_of_left_ledgers(const char *folder)
     const char *secret = getenv(HANDOVER_SECRET_VARIABLE);
     profile_folder_serve(folder, secret != NULL ? strtoull(secret, NULL, 16) : os_random());
     left_ledgers_visit(folder, recover_left);
+    ancestor_files_sweep(folder);
 }
