@@ -366,3 +366,13 @@ def test_a_forking_service_is_its_managers_only_child(profiler, build, way, ledg
     assert profiler.read(daemon).total("inherited_space", leaf="hold") == 32 << 20
     assert len(profiler.files()) == (3 if way == "twice" else 2)
     assert profiler.files("ledgers/*") == []
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can become another user")
+def test_a_host_that_cannot_write_in_the_folder_starts_no_dumper_for_the_tree(profiler, start_puppet):
+    host = start_puppet(ledger_dir="none")
+    dump(host)
+    assert host.ask("user 65534") == "0"
+    profiler.kill_dumper()
+    assert "may not write in the profile folder" in host.finish()
+    assert not profiler.dumpers()

@@ -13,10 +13,12 @@
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 enum { MAX_TRIES = 200, ALREADY_WARNED = -EALREADY };
 
 static bool started_dumper;
+static bool had_dumper; /* this process, or one that it was forked from */
 static WIPED_ON_FORK long marker_page;
 
 static long new_socket(void)
@@ -122,11 +124,26 @@ static void map_marker(const struct ledger_header *header)
     }
 }
 
+/* A worker that has given up its rights would start a dumper that can write no profile, and that
+ * the rest of the tree would then join. If the tree never could write any, nothing is lost. */
+static bool must_leave_start_to_others(void)
+{
+    if (!had_dumper || (warn_given() >> WARNING_FOLDER & 1) ||
+        OS_CALL(faccessat, AT_FDCWD, settings_tree()->folder, W_OK | X_OK) != -EACCES)
+        return false;
+    WARN_ONCE(WARNING_DUMPER, "the dumper process has died, and ", settings->name,
+              " may not write in the profile folder, so it gets no profile until another process "
+              "starts a dumper");
+    return true;
+}
+
 long handover_try(int ledger)
 {
     long result = -EAGAIN;
     for (unsigned tries = 0; tries < MAX_TRIES; tries++) {
         result = deliver(ledger);
+        if (result == -ECONNREFUSED && must_leave_start_to_others())
+            return ALREADY_WARNED;
         if (result == -EPERM)
             settings_tree()->socket = tree_new_socket();
         if (result == -EPERM || result == -ECONNREFUSED)
@@ -136,6 +153,7 @@ long handover_try(int ledger)
             break;
         os_sleep(MILLISECOND);
     }
+    had_dumper |= result == 0;
     if (result == 0)
         map_marker(host_mapped_header());
     return result;
