@@ -325,3 +325,16 @@ def test_no_advice_rests_on_the_error_of_sampling(explain):
     assert max(account["free"] for account in accounts) > 16 * MIB
     assert not any("free" in account.advice for account in accounts)
     assert all("may be off by" in account.notes for account in accounts)
+
+
+def test_an_automatic_dump_of_a_large_host_does_without_smaps(profiler, holding):
+    """Only smaps has `lazy_free`, so the note shows which was read."""
+    host = holding("dense", "mapping", "stacks", preload=preload("jemalloc"), interval="300ms", keep=0)
+    asked = Account(host.pid)
+    assert "MADV_FREE" not in asked.notes
+    count = len(profiler.files())
+    [path] = wait_for(lambda: profiler.files(f"heap.*.{count + 2:04}.pb.gz"), "a later dump")
+    automatic = Account(path)
+    assert "MADV_FREE is not measured" in automatic.notes and "lazy_free" not in automatic
+    for key in "live", "overhead", "free", "mappings", "stacks", "unexplained":
+        assert automatic[key] == approx(asked[key], abs=asked.rss / 25), key

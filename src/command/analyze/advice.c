@@ -43,11 +43,16 @@ static void advise_on(struct adviser *adviser, enum figure_id figure, const char
 static void advise_on_free(struct adviser *adviser)
 {
     const int64_t *of = adviser->account->figures.of;
-    const char *release = WAYS_TO_RELEASE[allocator_named(adviser->account->allocator)];
+    enum allocator_kind allocator = allocator_named(adviser->account->allocator);
+    const char *release = WAYS_TO_RELEASE[allocator];
     /* The allocator's tables hold no block either, but cannot be given back. */
     advise(adviser, figures_key(FIGURE_EMPTY_PAGES),
            of[FIGURE_EMPTY_PAGES] - MAX(of[FIGURE_ALLOCATOR_METADATA], 0) - MAX(of[FIGURE_LAZY], 0),
-           "in pages that hold no block, which the allocator keeps", release);
+           allocator != ALLOCATOR_GLIBC && of[FIGURE_LAZY] < 0
+               ? "in pages that hold no block, which the allocator keeps or has given up with "
+                 "MADV_FREE"
+               : "in pages that hold no block, which the allocator keeps",
+           release);
     advise_on(adviser, FIGURE_PINNED, "free on pages that a few blocks keep resident",
               "No trimming can give those back. Allocate the survivors apart from the short-lived "
               "blocks around them, as from a pool of their own; pinned_space names their sites. "

@@ -172,9 +172,11 @@ static uint64_t read_without_smaps(maps_list *maps, pid_t pid, struct pagemap *p
  * Reading smaps would add a quarter to the run time of a tiny program. And the kernel holds the
  * host's mmap lock while it walks a whole area, so that a malloc that calls brk or mmap waits for
  * about 10 ms for each gigabyte. The page map takes that lock for 2 MiB at a time. But it cannot
- * show the pages that other allocators than glibc's give up with MADV_FREE. */
+ * show the pages that other allocators than glibc's give up with MADV_FREE, so with those it
+ * stands in only where nobody has asked. Their forked children need the flags of smaps to tell an
+ * inherited heap from a stack. */
 static bool avoid_smaps(struct areas *areas, pid_t pid, struct pagemap *pagemap,
-                        const struct reader *reader)
+                        const struct reader *reader, bool is_asked)
 {
     const struct ledger_header *header = reader->view.header;
     if (LOAD(&header->state) == HOST_EXITING)
@@ -183,8 +185,8 @@ static bool avoid_smaps(struct areas *areas, pid_t pid, struct pagemap *pagemap,
                    0;
     uint64_t before;
     uint64_t after;
-    if (allocator_of(reader) != ALLOCATOR_GLIBC || !process_read_rss(pid, &before) ||
-        before < LARGE_HOST)
+    if ((allocator_of(reader) != ALLOCATOR_GLIBC && (is_asked || header->forked)) ||
+        !process_read_rss(pid, &before) || before < LARGE_HOST)
         return false;
     uint64_t rss =
         read_without_smaps(&areas->maps, pid, pagemap, header, before * MAX_SPARSENESS, true);
@@ -194,11 +196,12 @@ static bool avoid_smaps(struct areas *areas, pid_t pid, struct pagemap *pagemap,
            rss <= MAX(before, after) + slack;
 }
 
-int areas_read(struct areas *areas, pid_t pid, struct pagemap *pagemap, const struct reader *reader)
+int areas_read(struct areas *areas, pid_t pid, struct pagemap *pagemap, const struct reader *reader,
+               bool is_asked)
 {
     struct stat ledger;
     int error = fstat(reader->fd, &ledger) == 0 ? 0 : -errno;
-    if (error == 0 && !avoid_smaps(areas, pid, pagemap, reader)) {
+    if (error == 0 && !avoid_smaps(areas, pid, pagemap, reader, is_asked)) {
         areas_free(areas);
         areas->lacks_lazy_free = false;
         error = maps_read(pid, MAPS_SMAPS, &areas->maps);

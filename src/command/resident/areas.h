@@ -32,9 +32,9 @@ struct areas {
 };
 
 /* Fills zeroed areas. Returns 0 or a negative error: -ESRCH if the process does not map this ledger
- * any more. Either way they must be freed. */
-int areas_read(struct areas *areas, pid_t pid, struct pagemap *pagemap,
-               const struct reader *reader);
+ * any more. Either way they must be freed. `is_asked` is false for an automatic measurement. */
+int areas_read(struct areas *areas, pid_t pid, struct pagemap *pagemap, const struct reader *reader,
+               bool is_asked);
 void areas_free(struct areas *areas);
 
 /* The step of areas_read that fills `at` from `maps`. Returns whether the ledger is among them. */

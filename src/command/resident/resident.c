@@ -71,14 +71,14 @@ static void keep(struct resident *resident, struct block_pages *blocks, struct f
 
 /* Returns 0 or a negative error, which leaves the last measurement as it is. */
 static int measure(struct resident *resident, const struct reader *reader, pid_t pid,
-                   const struct inheritance *inheritance)
+                   const struct inheritance *inheritance, bool is_asked)
 {
     uint64_t began = os_now(CLOCK_THREAD_CPUTIME_ID);
     struct areas areas = {0};
     struct pagemap pagemap;
     int error = pagemap_open(&pagemap, pid);
     if (error == 0)
-        error = areas_read(&areas, pid, &pagemap, reader);
+        error = areas_read(&areas, pid, &pagemap, reader, is_asked);
     if (error == 0) {
         struct block_pages blocks;
         struct figures figures;
@@ -108,6 +108,12 @@ static void add_statistics(struct figures *figures, const struct ledger_statisti
                 (int64_t)(UNTRUSTED(statistics->figures[i]) & CELL_ADDRESS);
 }
 
+/* glibc gives up no pages with MADV_FREE, so there the figure is not missed. */
+static bool misses_lazy_free(const struct resident *resident, const struct reader *reader)
+{
+    return allocator_of(reader) != ALLOCATOR_GLIBC && resident->figures.of[FIGURE_LAZY] < 0;
+}
+
 static void add_notes(const struct resident *resident, const struct reader *reader,
                       struct profile *profile)
 {
@@ -132,6 +138,10 @@ static void add_notes(const struct resident *resident, const struct reader *read
         facts_add(profile, FACT_RESIDENT_NOTE,
                   "Some calls were not recorded, so a few blocks "
                   "may count as free, or the other way round.");
+    if (misses_lazy_free(resident, reader))
+        facts_add(profile, FACT_RESIDENT_NOTE,
+                  "What the allocator has given up with MADV_FREE is not measured, and counts as "
+                  "free. A dump that you ask for has that figure.");
     if (allocator == ALLOCATOR_OTHER || allocator == ALLOCATOR_TCMALLOC)
         facts_add(profile, FACT_RESIDENT_NOTE,
                   "This allocator's size classes are not known%s, so "
@@ -167,14 +177,18 @@ static void add_failure(struct profile *profile, int error)
 }
 
 uint64_t *resident_measure(struct resident *resident, struct reader *reader, pid_t pid,
-                           const struct inheritance *inheritance, struct profile *profile)
+                           const struct inheritance *inheritance, bool is_asked,
+                           struct profile *profile)
 {
     const struct ledger_header *header = reader->view.header;
     uint64_t age = os_now(CLOCK_MONOTONIC) - resident->time;
     bool reuse = resident->time != 0 && resident->has_inherited == (inheritance != NULL) &&
                  resident->cost >= COSTLY && age < resident->cost * COSTLY_SHARE &&
-                 LOAD(&header->state) != HOST_EXITING;
-    int error = pid == 0 ? -ESRCH : reuse ? -EAGAIN : measure(resident, reader, pid, inheritance);
+                 LOAD(&header->state) != HOST_EXITING &&
+                 !(is_asked && misses_lazy_free(resident, reader));
+    int error = pid == 0 ? -ESRCH
+                : reuse  ? -EAGAIN
+                         : measure(resident, reader, pid, inheritance, is_asked);
     if (resident->time == 0) {
         add_failure(profile, error);
         return NULL;
@@ -196,7 +210,7 @@ void resident_observe(struct resident *resident, struct reader *reader, pid_t pi
     if (resident->due == 0)
         resident->due = now + MIN_INTERVAL;
     if (now >= resident->due)
-        measure(resident, reader, pid, NULL);
+        measure(resident, reader, pid, NULL, false);
 }
 
 void resident_free(struct resident *resident)

@@ -23,9 +23,11 @@ struct resident {
 };
 
 /* Call it during a snapshot; `pid` is 0 once the host is dead. Adds facts to the profile.
- * Returns the pinned bytes by site, which the caller frees; or NULL if they cannot be known. */
+ * Returns the pinned bytes by site, which the caller frees; or NULL if they cannot be known.
+ * Unless it `is_asked` for, it leaves out a figure that would stall a large host. */
 uint64_t *resident_measure(struct resident *resident, struct reader *reader, pid_t pid,
-                           const struct inheritance *inheritance, struct profile *profile);
+                           const struct inheritance *inheritance, bool is_asked,
+                           struct profile *profile);
 
 /* Measures if one is due, so that a host that is killed has recent figures. Call it at each point
  * of the history, outside any snapshot. */

@@ -51,7 +51,10 @@ static int take_snapshot(struct host_model *model, struct snapshot_request reque
     if (error == 0 && (*refusal == NULL || request.scan != SCAN_NOW)) {
         AUTO_FREE uint64_t *pinned = resident_measure(
             &model->resident, model->reader, request.alive ? model->pid : 0,
-            is_worth_placing(&inheritance, request.trigger) ? &inheritance : NULL, profile);
+            is_worth_placing(&inheritance, request.trigger) ? &inheritance : NULL,
+            request.trigger != TRIGGER_INTERVAL && request.trigger != TRIGGER_GROWTH &&
+                request.trigger != TRIGGER_NEAR_LIMIT,
+            profile);
         const struct scan_result *marks = scan != NULL && *refusal == NULL ? &result : NULL;
         snapshot_take(model, (struct snapshot_notes){marks, pinned, &overlap}, profile);
         inherited_samples_add(&inheritance, marks, profile);
