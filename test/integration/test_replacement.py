@@ -6,6 +6,7 @@ import random
 import re
 import shutil
 import signal
+import socket
 import subprocess
 import time
 import urllib.request
@@ -151,7 +152,7 @@ def test_the_keeper_lets_go_of_the_ledgers_of_hosts_that_have_ended(profiler, st
     wait_for(lambda: len(os.listdir(f"/proc/{keeper}/fd")) == 5 + 1, "one ledger to be left")
 
 
-def test_http_comes_back(start_puppet, port):
+def test_http_comes_back(profiler, start_puppet, port):
     def metrics():
         try:
             with urllib.request.urlopen(f"http://127.0.0.1:{port}/metrics") as reply:
@@ -159,11 +160,24 @@ def test_http_comes_back(start_puppet, port):
         except OSError:
             return None
 
+    def take_port():
+        try:
+            return socket.create_server(("127.0.0.1", port))
+        except OSError:
+            return None
+
     host = start_puppet(listen=port)
     dumper = dumper_of(host.pid)
     [server] = wait_for(lambda: children_running(dumper, "listener"), "the server")
+    keeper = keeper_of(profiler)
+    os.kill(keeper, signal.SIGSTOP)
+    wait_for(lambda: stat_of(keeper)[0] == "T", "the keeper to stop")
     kill(dumper)
     wait_for(lambda: has_ended(server), "the old server's end")
+    # This stands in for an old server that is slow to end.
+    with wait_for(take_port, "the port"):
+        os.kill(keeper, signal.SIGCONT)
+        assert dumper_of(host.pid) != dumper
     wait_for(metrics, "a new server")
     assert host.finish() == ""
 

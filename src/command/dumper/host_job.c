@@ -242,7 +242,7 @@ struct host *host_job_create(struct tree_config *config, struct reader reader, p
     host->session.member = family_join(&host->reader);
     liveness_begin(header);
     host_table_add(&host->session.entry, header, pid);
-    http_child_add_host(config);
+    http_child_add_host(config, host->session.is_resumed);
     return host;
 }
 

@@ -17,6 +17,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+/* The child of a dumper that has died is killed too, but keeps the port for a moment. */
+#define PORT_PATIENCE (10 * SECOND)
+
 enum { MAX_ERROR_SIZE = 256, MAX_VARIABLES = 4 };
 
 /* Guarded by MUTEX_HTTP_CHILD. */
@@ -26,6 +29,7 @@ static struct {
     pid_t pid; /* 0 if no child is running */
     int link;
     bool has_warned;
+    uint64_t port_due; /* before this, a port that is in use is worth no warning */
 } child;
 
 static void warn_once(const char *cause)
@@ -93,7 +97,7 @@ static void start(void)
                                   ? listen_socket_open(&address)
                                   : -EINVAL;
     int error = listener >= 0 ? spawn(listener) : listener;
-    if (error < 0)
+    if (error < 0 && (error != -EADDRINUSE || os_now(CLOCK_MONOTONIC) >= child.port_due))
         warn_once(os_error_text(error));
 }
 
@@ -126,12 +130,14 @@ void http_child_supervise(void)
         start();
 }
 
-void http_child_add_host(const struct tree_config *config)
+void http_child_add_host(const struct tree_config *config, bool is_resumed)
 {
     if (config->listen == NULL)
         return;
     MUTEX_GUARD(MUTEX_HTTP_CHILD);
     child.config = config;
+    if (is_resumed)
+        child.port_due = os_now(CLOCK_MONOTONIC) + PORT_PATIENCE;
     if (child.hosts++ == 0 && child.pid == 0)
         start();
 }

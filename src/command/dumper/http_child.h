@@ -14,8 +14,8 @@ enum { HTTP_CHILD_LISTENER_FD = 3, HTTP_CHILD_LINK_FD };
 
 /* Both are called for each host. Adding returns once the port is open or a warning is posted.
  * Removing the last host frees the port for a restarted service, unless that host has `executed`
- * another program, which will want it. */
-void http_child_add_host(const struct tree_config *config);
+ * another program, which will want it. A host `is_resumed` if an earlier dumper has served it. */
+void http_child_add_host(const struct tree_config *config, bool is_resumed);
 void http_child_remove_host(const struct tree_config *config, bool executed);
 
 /* Call it each second. It tries again while the port is busy, and replaces a child that has died.
