@@ -25,11 +25,30 @@ static bool is_in_call(const struct root_search *search, const struct cpu_thread
                               state->system_call - state->pc <= SYSTEM_CALL_SIZE);
 }
 
+struct thread_locals {
+    struct graph *graph;
+    struct range allocators;
+};
+
+/* jemalloc notes in each thread which gigabytes it has used, and a block may start at one. */
+static void add_thread_local(void *argument, struct pointer pointer)
+{
+    const struct thread_locals *locals = argument;
+    if (!range_contains(locals->allocators, pointer.address) || pointer.value % GIB != 0)
+        graph_add_root(locals->graph, pointer.block, HOLDER_THREAD_LOCAL);
+}
+
 static void add_thread_locals(struct root_search *search, const struct glibc_thread *thread)
 {
-    uint64_t size = MAX(search->info.descriptor_size, (uint32_t)GLIBC_MIN_DESCRIPTOR);
-    graph_add_roots(&search->graph, thread->address - search->info.tls_size, thread->address + size,
-                    HOLDER_THREAD_LOCAL);
+    const struct ledger_scan *info = &search->info;
+    uint64_t start = thread->address - info->allocator_tls;
+    struct thread_locals locals = {&search->graph, {start, start + info->allocator_tls_size, 0}};
+    uint64_t size = MAX(info->descriptor_size, (uint32_t)GLIBC_MIN_DESCRIPTOR);
+    struct pointer_search pointers = graph_search(
+        thread->address - info->tls_size, thread->address + size, add_thread_local, &locals);
+    while (graph_search_next(&search->graph, &pointers))
+        continue;
+    ranges_add(&search->claimed, locals.allocators.start, locals.allocators.end, 0);
     /* The first thread's vector of dynamic storage is not a heap block, so it is read here. */
     graph_add_roots(&search->graph, thread->dtv, glibc_dtv_end(search->memory, thread->dtv),
                     HOLDER_THREAD_LOCAL);

@@ -17,6 +17,8 @@ struct ledger_scan {
     uint64_t moving;      /* from a thread's descriptor to `moving` in record/record.h */
     uint32_t tls_size;    /* of the static part, which lies below the descriptor */
     uint32_t descriptor_size;
+    uint32_t allocator_tls; /* how far below the descriptor the allocator's part starts, or 0 */
+    uint32_t allocator_tls_size;
     struct {
         uint64_t start;
         uint64_t size;

@@ -39,7 +39,21 @@ struct thread_stack thread_stack_own(void)
                                      : (struct thread_stack){find_bottom(descriptor), descriptor};
 }
 
-void glibc_describe_threads(struct ledger_scan *scan)
+static void describe_allocator(struct ledger_scan *scan, const struct link_map *allocator)
+{
+    /* For debuggers, glibc gives the width, the count and the offset of this field. */
+    const uint32_t *field = image_function(image_of_glibc(), "_thread_db_link_map_l_tls_offset");
+    size_t count = 0;
+    const Elf64_Phdr *segments = allocator != NULL ? image_segments(allocator, &count) : NULL;
+    for (size_t i = 0; field != NULL && segments != NULL && i < count; i++) {
+        if (segments[i].p_type == PT_TLS) {
+            scan->allocator_tls = (uint32_t) * (const uint64_t *)((uintptr_t)allocator + field[2]);
+            scan->allocator_tls_size = (uint32_t)segments[i].p_memsz;
+        }
+    }
+}
+
+void glibc_describe_threads(struct ledger_scan *scan, const struct link_map *allocator)
 {
     static const char get_tls_size[] = "_dl_get_tls_static_info";
     struct link_map *library = image_of_glibc();
@@ -56,4 +70,5 @@ void glibc_describe_threads(struct ledger_scan *scan)
     size_t alignment;
     ((void (*)(size_t *, size_t *))image_function(loader, get_tls_size))(&size, &alignment);
     scan->tls_size = (uint32_t)size - scan->descriptor_size;
+    describe_allocator(scan, allocator);
 }

@@ -4,6 +4,7 @@
 
 #include "common/ledger/scan_info.h"
 
+#include <link.h>
 #include <pthread.h>
 #include <stdbool.h>
 
@@ -20,9 +21,9 @@ uintptr_t thread_stack_main_top(void);
 /* The stack of the calling thread. */
 struct thread_stack thread_stack_own(void);
 
-/* Tells a scan where glibc and the loader are, and the sizes of the thread descriptor and of the
- * static TLS below it. */
-void glibc_describe_threads(struct ledger_scan *scan);
+/* Tells a scan where glibc and the loader are, the sizes of the thread descriptor and of the static
+ * TLS below it, and the allocator's part of that. */
+void glibc_describe_threads(struct ledger_scan *scan, const struct link_map *allocator);
 
 static inline bool glibc_mutex_is_robust(const pthread_mutex_t *mutex)
 {

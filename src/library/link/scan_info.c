@@ -38,7 +38,7 @@ void scan_info_init(void)
 {
     struct ledger_header *header = host_header();
     struct ledger_scan *scan = &header->scanning;
-    glibc_describe_threads(scan);
+    glibc_describe_threads(scan, allocator_image());
     scan->library = (uintptr_t)annotations_get();
     scan->usable_size = (uintptr_t)image_function(allocator_image(), "malloc_usable_size");
     scan->moving = (uintptr_t)&record_local.moving - (uintptr_t)__builtin_thread_pointer();
