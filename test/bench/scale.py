@@ -177,15 +177,26 @@ class Scale:
     def latency(self) -> Lines:
         blocks = 20_000_000 // self.divisor
         variables = {"LD_PRELOAD": str(paths.library()), "HEAPLEDGER_INTERVAL": "250ms"}
-        tools = [NATIVE, Tool("heapledger", variables)]
         command = [self.latency_program, str(blocks)]
+
+        def worst(tool: Tool) -> float:
+            return float(measure(tool, command).text.split()[0])
+
+        def worst_beside_a_loop() -> float:
+            """The dumps keep a second core busy, where the kernel's own threads would else run."""
+            with subprocess.Popen(["timeout", "60", "sh", "-c", "while :; do :; done"]) as loop:
+                result = subprocess.run(command, capture_output=True, check=True, timeout=60)
+                loop.terminate()
+            return float(result.stdout.split()[0])
+
         runs = [
-            [float(measure(tool, command).text.split()[0]) for tool in tools]
+            [worst(NATIVE), worst_beside_a_loop(), worst(Tool("heapledger", variables))]
             for _ in range(self.rounds)
         ]
-        native, ours = map(spread, zip(*runs))
+        native, crowded, ours = map(spread, zip(*runs))
         yield f"Worst `malloc` of {blocks:,} blocks in ms, no profiler", native, ""
-        yield "The same, with a dump every 250 ms", ours, "1, or as above"
+        yield "The same, beside a process that only loops", crowded, ""
+        yield "With heapledger, and a dump every 250 ms", ours, "1, or as above"
 
     def postgres(self) -> Lines:
         """The limit is small, so that nearly all the connections are merged."""

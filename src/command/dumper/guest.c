@@ -19,8 +19,6 @@
 
 enum { USUAL_TIMER_SLACK = 50000 /* nanoseconds */, USUAL_IO_LEVEL = 4 };
 
-static bool may_change_policy;
-
 bool guest_is_real_time(void)
 {
     int policy = sched_getscheduler(0);
@@ -92,8 +90,6 @@ void guest_settle(void)
 {
     reset_signals();
     give_up_priority();
-    may_change_policy =
-        sched_getscheduler(0) == SCHED_OTHER && seccomp_allows(SYS_sched_setscheduler);
     static const unsigned resources[] = {RLIMIT_NOFILE, RLIMIT_FSIZE, RLIMIT_AS, RLIMIT_DATA,
                                          RLIMIT_CPU};
     for (size_t i = 0; i < COUNT_OF(resources); i++)
@@ -114,12 +110,4 @@ void guest_settle(void)
     prctl(PR_SET_NAME, "heapledger");
     /* Each further malloc arena would reserve 64 MiB of an address space that may be limited. */
     mallopt(M_ARENA_MAX, 1);
-}
-
-void guest_set_batch(bool is_batch)
-{
-    static _Thread_local bool was_batch;
-    if (may_change_policy && is_batch != was_batch)
-        sched_setscheduler(0, is_batch ? SCHED_BATCH : SCHED_OTHER, &(struct sched_param){0});
-    was_batch = is_batch;
 }

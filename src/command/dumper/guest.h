@@ -11,8 +11,3 @@ void guest_settle(void);
 /* True if a real-time policy could not be given up. The dumper must then do no work, as it could
  * keep its host from running. */
 bool guest_is_real_time(void);
-
-/* Sets the policy of the calling thread, and of those that it starts, until the next call. A batch
- * thread that wakes does not push a host off its CPU, where the host would wait for a whole time
- * slice. */
-void guest_set_batch(bool is_batch);

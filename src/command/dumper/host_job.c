@@ -1,6 +1,5 @@
 #include "command/dumper/host_job.h"
 
-#include "command/dumper/guest.h"
 #include "command/dumper/http_child.h"
 #include "command/dumper/ledger_file.h"
 #include "command/dumper/liveness.h"
@@ -193,7 +192,6 @@ static void run(struct job *job)
 {
     struct host *host = (struct host *)job;
     host->cost = 0;
-    guest_set_batch(host->scheduling.is_large);
     replacement_blame(host->session.header);
     if (host->stage == STAGE_NEW) {
         host_session_begin(&host->session, &host->reader);
