@@ -23,6 +23,7 @@ class Tool:
     variables: dict[str, str] = field(default_factory=dict)
     prefix: tuple[str, ...] = ()
     baseline: "Tool | None" = None
+    key: str = ""  # what --tools calls it
 
 
 @dataclass
@@ -59,14 +60,15 @@ def proportional_size(pid: int) -> int:
 class Watch(threading.Thread):
     """Ends a run at the time cap. If asked, it also follows the memory of all its processes."""
 
-    def __init__(self, follow_memory: bool) -> None:
+    def __init__(self, follow_memory: bool, time_cap: int) -> None:
         super().__init__()
-        self.pause = 0.01 if follow_memory else TIME_CAP
+        self.pause = 0.01 if follow_memory else time_cap
+        self.time_cap = time_cap
         self.over = threading.Event()
         self.peak = 0
 
     def run(self) -> None:
-        deadline = time.monotonic() + TIME_CAP
+        deadline = time.monotonic() + self.time_cap
         while not self.over.wait(self.pause):
             processes = descendants(os.getpid())
             self.peak = max(self.peak, sum(map(proportional_size, processes)))
@@ -92,10 +94,12 @@ def prepare() -> None:
     resource.setrlimit(resource.RLIMIT_AS, (MEMORY_CAP, resource.getrlimit(resource.RLIMIT_AS)[1]))
 
 
-def measure(tool: Tool, command: list[str], follow_memory: bool = False) -> Run:
+def measure(
+    tool: Tool, command: list[str], follow_memory: bool = False, time_cap: int = TIME_CAP
+) -> Run:
     """Following memory slows a run, so its times should not be used."""
     folder = Path(tempfile.mkdtemp(prefix="bench-"))
-    watch = Watch(follow_memory)
+    watch = Watch(follow_memory, time_cap)
     cpu = reap_all()
     watch.start()
     start = time.perf_counter()
@@ -115,5 +119,5 @@ def measure(tool: Tool, command: list[str], follow_memory: bool = False) -> Run:
     output = sum(path.stat().st_size for path in folder.iterdir())
     shutil.rmtree(folder)
     if result.returncode != 0:
-        raise Capped(f"over {TIME_CAP} s" if wall >= TIME_CAP else f"status {result.returncode}")
+        raise Capped(f"over {time_cap} s" if wall >= time_cap else f"status {result.returncode}")
     return Run(wall, cpu, watch.peak, output, result.stdout)

@@ -1,16 +1,10 @@
 /* Preloaded into a program with one thread, writes its trace to the file that $TRACE names. */
+#include "libc_malloc.h"
 #include "trace.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
-
-// NOLINTBEGIN(bugprone-reserved-identifier)
-void *__libc_malloc(size_t size);
-void *__libc_calloc(size_t count, size_t size);
-void *__libc_realloc(void *block, size_t size);
-void __libc_free(void *block);
-// NOLINTEND(bugprone-reserved-identifier)
 
 static struct event events[1 << 16];
 static size_t event_count;

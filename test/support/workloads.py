@@ -1,4 +1,4 @@
-"""The four real workloads, at full length or cut down."""
+"""The four real workloads and a shell loop, at full length or cut down."""
 
 import json
 from pathlib import Path
@@ -14,11 +14,25 @@ SOURCES = {
     "sqlite": "index.sql",
     "lua": "trees.lua",
     "clang": "templates.cc",
+    "bash": "array.sh",
 }
 CUTS = {
     "python": {"[:100]": "[:4]"},
     "sqlite": {"300000": "10000"},
     "lua": {"(16)": "(10)", "131071": "2047", "(13)": "(8)", "16383": "511"},
+}
+# Short enough for callgrind, and long enough that start-up is a small part.
+MEDIUM_CUTS = {
+    "python": {"[:100]": "[:12]"},
+    "sqlite": {"300000": "40000"},
+    "lua": {"(16)": "(14)", "131071": "32767", "1, 100": "1, 20", "== 100": "== 20"},
+    "clang": {
+        "#include <future>\n": "",
+        "#include <regex>\n": "",
+        'std::async([] { return std::regex_match("abc", std::regex("a.*")); })': "std::ref(table)",
+        "match.get()": "match.get().size()",
+    },
+    "bash": {"100000": "10000"},
 }
 # What takes the time in templates.cc is its headers, so the short form is another program.
 SHORT_CLANG_SOURCE = "#include <map>\nint main() { return std::map<int, int>()[1]; }\n"
@@ -31,16 +45,25 @@ def command(name: str, source: Path | None = None) -> list[str]:
         "sqlite": ["sqlite3", ":memory:", f".read {source}"],
         "lua": ["lua5.4", str(source)],
         "clang": ["clang++", "-fsyntax-only", str(source)],
+        "bash": ["bash", str(source)],
     }[name]
 
 
-def short_command(name: str, folder: Path) -> list[str]:
-    text = SHORT_CLANG_SOURCE if name == "clang" else (FOLDER / SOURCES[name]).read_text()
-    for long, short in CUTS.get(name, {}).items():
+def cut_command(name: str, folder: Path, text: str, cuts: dict[str, str]) -> list[str]:
+    for long, short in cuts.items():
         assert long in text
         text = text.replace(long, short)
     (folder / SOURCES[name]).write_text(text)
     return command(name, folder / SOURCES[name])
+
+
+def short_command(name: str, folder: Path) -> list[str]:
+    text = SHORT_CLANG_SOURCE if name == "clang" else (FOLDER / SOURCES[name]).read_text()
+    return cut_command(name, folder, text, CUTS.get(name, {}))
+
+
+def medium_command(name: str, folder: Path) -> list[str]:
+    return cut_command(name, folder, (FOLDER / SOURCES[name]).read_text(), MEDIUM_CUTS[name])
 
 
 def other_commands(folder: Path, size: int = 200000) -> dict[str, list[str]]:
