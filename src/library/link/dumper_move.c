@@ -3,10 +3,10 @@
 #include "common/protocol/handover.h"
 #include "library/host/identity.h"
 #include "library/host/ledger.h"
+#include "library/host/process_stat.h"
 #include "library/host/settings.h"
 #include "library/libc/environment.h"
 #include "library/link/dumper_spawn.h"
-#include "library/link/process_state.h"
 
 #include <poll.h>
 #include <sys/mman.h>
@@ -105,7 +105,7 @@ void dumper_move_after_fork_in_child(void)
     for (uint64_t end = os_now(CLOCK_MONOTONIC) + WAIT_FOR_PARENT;
          atomic_load(&shared->leaving) != parent && os_now(CLOCK_MONOTONIC) < end;
          os_sleep(MILLISECOND)) {
-        char state = process_state(parent, NULL);
+        char state = process_stat_state(parent, NULL);
         if (state != 'R' && state != 'D')
             break;
     }

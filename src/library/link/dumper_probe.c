@@ -2,9 +2,9 @@
 
 #include "common/protocol/control.h"
 #include "common/protocol/handover.h"
+#include "library/host/process_stat.h"
 #include "library/host/settings.h"
 #include "library/link/handover.h"
-#include "library/link/process_state.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -46,7 +46,7 @@ static uint32_t ping(long connection, uint64_t key)
 static enum dumper_condition ask(long connection, uint64_t key)
 {
     uint32_t pid = handover_peer(connection);
-    if (process_state(pid, HANDOVER_COMMAND) == 'T' || keeper_reports_stall())
+    if (process_stat_state(pid, HANDOVER_COMMAND) == 'T' || keeper_reports_stall())
         return DUMPER_STALLED;
     if (pid != 0 && LOAD(&last_confirmed) == key + pid)
         return DUMPER_PRESENT;
@@ -59,7 +59,7 @@ static enum dumper_condition ask(long connection, uint64_t key)
 /* Whether a process exists that /proc does not show, as after chroot or under hidepid. */
 static bool is_hidden(uint32_t pid)
 {
-    return (pid_t)pid > 0 && process_state(pid, NULL) == 0 && OS_CALL(kill, pid, 0) != -ESRCH;
+    return (pid_t)pid > 0 && process_stat_state(pid, NULL) == 0 && OS_CALL(kill, pid, 0) != -ESRCH;
 }
 
 enum dumper_condition dumper_probe(const struct ledger_header *header)
@@ -78,7 +78,7 @@ enum dumper_condition dumper_probe(const struct ledger_header *header)
         return condition;
     /* The dumper may only be out of reach, as from a new network namespace. */
     uint32_t pid = ACQUIRE(&header->dumper);
-    char state = process_state(pid, HANDOVER_COMMAND);
+    char state = process_stat_state(pid, HANDOVER_COMMAND);
     if (state == 0)
         return is_hidden(pid) ? DUMPER_PRESENT : DUMPER_LOST;
     return state == 'T'                   ? DUMPER_STALLED

@@ -1,7 +1,9 @@
 #include "library/process/shared_fate.h"
 
 #include "common/base/os.h"
+#include "common/base/values.h"
 #include "library/host/identity.h"
+#include "library/host/process_stat.h"
 #include "library/host/settings.h"
 #include "library/libc/environment.h"
 
@@ -15,27 +17,10 @@
  * under a supervisor or a shell, which will outlive it. */
 enum { MAX_WRAPPERS = 3 };
 
-/* Returns -1 if the text does not start with a number. */
-static long leading_number(const char *text)
-{
-    size_t length = strspn(text, "0123456789");
-    long number = 0;
-    for (size_t i = 0; i < MIN(length, (size_t)10); i++)
-        number = number * 10 + (text[i] - '0');
-    return length > 0 ? number : -1;
-}
-
 /* 0 for a parent outside the PID namespace, and -1 if it is unknown. */
 static long parent_of(long pid)
 {
-    if (pid == host_pid())
-        return OS_CALL(getppid);
-    char text[128];
-    os_read_text(TEXT_OF(40, "/proc/", TEXT_DECIMAL((uint64_t)pid), "/stat"), text, sizeof text);
-    const char *after_name = strrchr(text, ')');
-    return after_name != NULL && strlen(after_name) > strlen(") S ")
-               ? leading_number(after_name + strlen(") S "))
-               : -1;
+    return pid == host_pid() ? OS_CALL(getppid) : process_stat_parent((uint32_t)pid);
 }
 
 /* The end of a PID namespace's first process kills all the others. A parent of 0 marks the main
@@ -65,8 +50,9 @@ static bool is_systemd_service(void)
     const char *value = environment_value("SYSTEMD_EXEC_PID=");
     if (value == NULL) /* before systemd 248 */
         return environment_value("INVOCATION_ID=") != NULL && parent_of(root) == 1;
-    long service = leading_number(value);
-    return service > 0 && (service == root || service == parent_of(root));
+    uint64_t service;
+    return values_count(value, &service) && (long)service > 0 &&
+           ((long)service == root || (long)service == parent_of(root));
 }
 
 static bool kills_as_group(struct text *folder, size_t length)
@@ -93,7 +79,7 @@ static bool is_in_oom_group(void)
         return false;
     path += strlen("\n0::");
     text_add(&folder, CGROUP_MOUNT);
-    text_add_bytes(&folder, path, strcspn(path, "\n"));
+    text_add_bytes(&folder, path, path[1] != '\n' ? strcspn(path, "\n") : 0);
     for (size_t length = folder.length; length >= strlen(CGROUP_MOUNT); length--)
         if ((buffer[length] == '/' || buffer[length] == '\0') && kills_as_group(&folder, length))
             return true;

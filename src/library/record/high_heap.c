@@ -1,60 +1,42 @@
 #include "library/record/high_heap.h"
 
 #include "common/base/os.h"
-#include "common/base/values.h"
+#include "library/host/process_stat.h"
 #include "library/libc/image.h"
 
 #include <sys/prctl.h>
 
-/* Fields of /proc/PID/stat, numbered as in proc(5). */
-enum {
-    STAT_STATE = 3,
-    STAT_CODE = 26,
-    STAT_STACK = 28,
-    STAT_DATA = 45,
-    STAT_BREAK = 47,
-    STAT_ARGUMENTS,
-    STAT_ENVIRONMENT = 50,
-    STAT_FIELDS = 52,
-};
-
 /* About where the kernel puts a position-independent program, with terabytes free above. */
 #define HIGH_BASE ((uint64_t)0x5555 << 32)
 
-static bool read_stat(uint64_t fields[STAT_FIELDS])
+static uint64_t number_in(const char *text, enum stat_field field)
 {
-    static char text[2048];
-    char *space = strrchr(os_read_text("/proc/self/stat", text, sizeof text), ')');
-    space = space != NULL ? strchr(space, ' ') : NULL;
-    for (size_t i = STAT_STATE; i < STAT_FIELDS; i++) {
-        const char *field = space;
-        if (space == NULL || (space = strchr(field + 1, ' ')) == NULL)
-            return false;
-        *space = '\0';
-        values_count(field + 1, &fields[i]);
-    }
-    return true;
+    uint64_t number;
+    return process_stat_number(text, field, &number) ? number : 0;
 }
 
 void high_heap_init(void)
 {
+    static char text[2048];
     uint64_t low = (uint64_t)OS_CALL(brk, 0);
-    uint64_t fields[STAT_FIELDS] = {0};
-    if (low > UINT32_MAX || !read_stat(fields) || fields[STAT_BREAK] != low)
+    if (low > UINT32_MAX)
+        return;
+    os_read_text("/proc/self/stat", text, sizeof text);
+    if (number_in(text, STAT_START_BREAK) != low || number_in(text, STAT_END_ENVIRONMENT) == 0)
         return;
     /* This is the one way to set the break that needs no capability. It sets the rest too. */
     struct prctl_mm_map map = {
-        .start_code = fields[STAT_CODE],
-        .end_code = fields[STAT_CODE + 1],
-        .start_data = fields[STAT_DATA],
-        .end_data = fields[STAT_DATA + 1],
+        .start_code = number_in(text, STAT_START_CODE),
+        .end_code = number_in(text, STAT_END_CODE),
+        .start_data = number_in(text, STAT_START_DATA),
+        .end_data = number_in(text, STAT_END_DATA),
         .start_brk = HIGH_BASE + low,
         .brk = HIGH_BASE + low,
-        .start_stack = fields[STAT_STACK],
-        .arg_start = fields[STAT_ARGUMENTS],
-        .arg_end = fields[STAT_ARGUMENTS + 1],
-        .env_start = fields[STAT_ENVIRONMENT],
-        .env_end = fields[STAT_ENVIRONMENT + 1],
+        .start_stack = number_in(text, STAT_START_STACK),
+        .arg_start = number_in(text, STAT_START_ARGUMENTS),
+        .arg_end = number_in(text, STAT_END_ARGUMENTS),
+        .env_start = number_in(text, STAT_START_ENVIRONMENT),
+        .env_end = number_in(text, STAT_END_ENVIRONMENT),
         .exe_fd = UINT32_MAX,
     };
     /* glibc keeps a copy of the break, which its brk brings up to date. */
