@@ -19,9 +19,7 @@
 static void record_loaded_modules(void)
 {
     uint32_t mode = hook_guard_mark_inside();
-    for (struct link_map *map = image_of_program(); map != NULL; map = map->l_next)
-        if (!image_is_self(map))
-            modules_add(&record_unwinder()->modules, map);
+    modules_add_all(&record_unwinder()->modules);
     hook_guard_restore(mode);
 }
 

@@ -84,46 +84,81 @@ static bool redirect(const struct link_map *image, struct redirect *table)
     return all;
 }
 
-/* Sends lookups that skip the global scope, as under RTLD_DEEPBIND, to an exported hook too. */
-static void redirect_to_exported(const struct link_map *image, const char *name)
+#define NAME_OF(name) #name,
+static const char *const allocator_names[] = {MALLOC_HOOKS(NAME_OF) "free_sized",
+                                              "free_aligned_sized"};
+
+/* Sends lookups that skip the global scope, as under RTLD_DEEPBIND, to the exported hooks too. */
+static void redirect_to_exported(const struct link_map *image, const char *const *names,
+                                 size_t count)
 {
-    Elf64_Sym *symbol = function_symbol(image, name);
-    if (symbol != NULL && image_next_defining(name) == image)
-        rebind_definition(image, symbol, image_function(image_of_self(), name));
+    struct rebinding list[COUNT_OF(allocator_names)];
+    size_t found = 0;
+    for (size_t i = 0; i < count; i++) {
+        Elf64_Sym *symbol = function_symbol(image, names[i]);
+        if (symbol != NULL && image_next_defining(names[i]) == image)
+            list[found++] = (struct rebinding){symbol, image_function(image_of_self(), names[i])};
+    }
+    rebind_definitions(image, list, found);
 }
 
-static void *note_lookup(const char *name, void *current, void *found)
+struct loader_calls {
+    bool looks_up;
+    bool opens;
+};
+
+static void *note_loader_call(const char *name, void *current, void *argument)
 {
-    *(bool *)found |= strcmp(name, "dlsym") == 0 || strcmp(name, "dlvsym") == 0;
+    struct loader_calls *calls = argument;
+    if (name[0] == 'd') {
+        calls->looks_up |= strcmp(name, "dlsym") == 0 || strcmp(name, "dlvsym") == 0;
+        calls->opens |= strcmp(name, "dlopen") == 0 || strcmp(name, "dlmopen") == 0;
+    }
     return current;
+}
+
+static struct loader_calls loader_calls_of(const struct link_map *image)
+{
+    struct loader_calls calls = {0};
+    rebind_references(image, note_loader_call, &calls);
+    return calls;
 }
 
 /* Such an allocator may look up its own malloc, and must not get a hook for it. */
 static bool may_be_wrapper(const struct link_map *image)
 {
-    bool looks_up = false;
-    if (!allocator_is_known())
-        rebind_references(image, note_lookup, &looks_up);
-    return looks_up;
+    return !allocator_is_known() && loader_calls_of(image).looks_up;
+}
+
+static bool is_first_allocator(void)
+{
+    return image_is_self(image_defining(image_of_program(), "malloc"));
+}
+
+/* A lookup skips the global scope only where some image calls the loader. The redirection copies
+ * pages of the symbol table, which most small programs are thus spared. */
+static void redirect_lookups_of(const struct link_map *image)
+{
+    static bool is_done;
+    if (is_done || image_is_self(image) || image_is_loader(image) || image == image_of_glibc())
+        return;
+    struct loader_calls calls = loader_calls_of(image);
+    is_done = calls.looks_up || calls.opens;
+    if (is_done && REAL(dlmopen) != NULL)
+        redirect_to_exported(image_of_glibc(), (const char *const[]){"dlmopen"}, 1);
+    if (is_done && is_first_allocator() && !may_be_wrapper(allocator_image()))
+        redirect_to_exported(allocator_image(), allocator_names, COUNT_OF(allocator_names));
 }
 
 static void install_for_allocator(void)
 {
     const struct link_map *image = allocator_image();
     real_find_allocator();
-    if (REAL(dlmopen) != NULL)
-        redirect_to_exported(image_of_glibc(), "dlmopen");
-    if (!image_is_self(image_defining(image_of_program(), "malloc")))
+    if (!is_first_allocator())
         return;
     bool all = true;
-    if (may_be_wrapper(image)) {
+    if (may_be_wrapper(image))
         real_shield_allocator();
-    } else {
-#define TO_EXPORTED(name) redirect_to_exported(image, #name);
-        MALLOC_HOOKS(TO_EXPORTED)
-        TO_EXPORTED(free_sized)
-        TO_EXPORTED(free_aligned_sized)
-    }
     if (image != image_of_glibc()) {
         all &= redirect(image_of_glibc(), hidden_glibc_redirects);
         all &= redirect(image, allocator_redirects);
@@ -137,6 +172,7 @@ static void install_for_allocator(void)
 
 static void examine(const struct link_map *image)
 {
+    redirect_lookups_of(image);
     if (!other_allocators_examine(image))
         return;
     /* The first allocator may be a thin layer over this one. */

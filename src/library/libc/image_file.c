@@ -23,18 +23,26 @@ static bool add_mapped_path(struct text *path, const struct ledger_module *modul
         path, TEXT_OF(64, "/proc/self/map_files/", TEXT_HEX(start), "-", TEXT_HEX(end)));
 }
 
+/* The first link is cheaper to reach, but is gone once the main thread has ended. */
+static bool add_program_path(struct text *path)
+{
+    return add_link_target(path, "/proc/self/exe") ||
+           add_link_target(path, "/proc/thread-self/exe");
+}
+
 static void add_path(struct text *path, const struct link_map *map,
                      const struct ledger_module *module)
 {
     const char *name = map->l_name;
     if (map == image_of_program()) {
         /* Without AT_BASE, the loader itself was run as the command, and the link would name it. */
-        if (getauxval(AT_BASE) != 0 && add_link_target(path, "/proc/thread-self/exe"))
+        if (getauxval(AT_BASE) != 0 && add_program_path(path))
             return;
         name = (const char *)getauxval(AT_EXECFN);
     }
     /* A relative name is unsafe, as the host may have changed its folder since the load. */
-    if (name[0] != '/' && add_mapped_path(path, module))
+    bool is_vdso = module->bias == getauxval(AT_SYSINFO_EHDR) && module->bias != 0;
+    if (name[0] != '/' && !is_vdso && add_mapped_path(path, module))
         return;
     if (strchr(name, '/') == NULL || text_add_absolute(path, name) < 0) {
         *path = text_in(path->start, path->capacity);

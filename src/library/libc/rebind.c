@@ -23,19 +23,53 @@ static int protection_at(const struct link_map *map, uintptr_t address)
     return protection;
 }
 
+/* Pages of one segment that can be written until the window is closed. */
+struct rebind_window {
+    uintptr_t start;
+    uintptr_t end;
+    int protection;
+};
+
+static void close_window(struct rebind_window *window)
+{
+    if (window->end != 0 && !(window->protection & PROT_WRITE))
+        OS_CALL(mprotect, window->start, window->end - window->start, window->protection);
+    *window = (struct rebind_window){0};
+}
+
+/* Moves the window to these bytes, unless it covers them. */
+static bool open_window(struct rebind_window *window, const struct link_map *map, uintptr_t start,
+                        uintptr_t end)
+{
+    if (start >= window->start && end <= window->end)
+        return true;
+    close_window(window);
+    struct rebind_window wanted = {start - start % OS_PAGE, ROUND_UP(end, OS_PAGE),
+                                   protection_at(map, start)};
+    if (wanted.protection == PROT_NONE ||
+        (!(wanted.protection & PROT_WRITE) &&
+         OS_CALL(mprotect, wanted.start, wanted.end - wanted.start,
+                 wanted.protection | PROT_WRITE) < 0))
+        return false;
+    *window = wanted;
+    return true;
+}
+
+static bool store(struct rebind_window *window, const struct link_map *map, void *word,
+                  uintptr_t value)
+{
+    bool is_open = open_window(window, map, (uintptr_t)word, (uintptr_t)word + sizeof value);
+    if (is_open)
+        memcpy(word, &value, sizeof value);
+    return is_open;
+}
+
 bool rebind_word(const struct link_map *map, void *word, uintptr_t value)
 {
-    uintptr_t page = (uintptr_t)word - (uintptr_t)word % OS_PAGE;
-    size_t size = (uintptr_t)word + sizeof value - page;
-    int protection = protection_at(map, (uintptr_t)word);
-    bool read_only = !(protection & PROT_WRITE);
-    if (protection == PROT_NONE ||
-        (read_only && OS_CALL(mprotect, page, size, protection | PROT_WRITE) < 0))
-        return false;
-    memcpy(word, &value, sizeof value);
-    if (read_only)
-        OS_CALL(mprotect, page, size, protection);
-    return true;
+    struct rebind_window window = {0};
+    bool is_stored = store(&window, map, word, value);
+    close_window(&window);
+    return is_stored;
 }
 
 static bool rebind_relocations(const struct link_map *map, const Elf64_Rela *relocations,
@@ -43,6 +77,7 @@ static bool rebind_relocations(const struct link_map *map, const Elf64_Rela *rel
 {
     const Elf64_Sym *symbols = image_tag_address(map, DT_SYMTAB);
     const char *strings = image_tag_address(map, DT_STRTAB);
+    struct rebind_window window = {0};
     bool all = true;
     for (size_t i = first; relocations != NULL && i < size / sizeof *relocations; i++) {
         const Elf64_Sym *symbol = &symbols[ELF64_R_SYM(relocations[i].r_info)];
@@ -54,8 +89,9 @@ static bool rebind_relocations(const struct link_map *map, const Elf64_Rela *rel
         memcpy(&current, slot, sizeof current);
         void *wanted = choose(strings + symbol->st_name, current, argument);
         if (wanted != current)
-            all &= rebind_word(map, slot, (uintptr_t)wanted);
+            all &= store(&window, map, slot, (uintptr_t)wanted);
     }
+    close_window(&window);
     return all;
 }
 
@@ -69,9 +105,20 @@ bool rebind_references(const struct link_map *map, rebind_chooser *choose, void 
     return data && calls;
 }
 
-bool rebind_definition(const struct link_map *map, Elf64_Sym *symbol, void *function)
+bool rebind_definitions(const struct link_map *map, const struct rebinding *list, size_t count)
 {
-    return rebind_word(map, &symbol->st_value, (uintptr_t)function - map->l_addr);
+    uintptr_t start = UINTPTR_MAX;
+    uintptr_t end = 0;
+    for (size_t i = 0; i < count; i++) {
+        start = MIN(start, (uintptr_t)list[i].symbol);
+        end = MAX(end, (uintptr_t)(list[i].symbol + 1));
+    }
+    struct rebind_window window = {0};
+    bool all = count == 0 || open_window(&window, map, start, end);
+    for (size_t i = 0; all && i < count; i++)
+        list[i].symbol->st_value = (uintptr_t)list[i].function - map->l_addr;
+    close_window(&window);
+    return all;
 }
 
 bool rebind_versions(const struct link_map *map, Elf64_Sym *symbol, void *function)
@@ -85,6 +132,6 @@ bool rebind_versions(const struct link_map *map, Elf64_Sym *symbol, void *functi
     bool all = true;
     for (Elf64_Sym *at = symbol - MIN(symbol - first, (ptrdiff_t)MAX_CHAIN); at + 1 <= end; at++)
         if (at->st_name == original.st_name && at->st_value == original.st_value)
-            all &= rebind_definition(map, at, function);
+            all &= rebind_definitions(map, &(struct rebinding){at, function}, 1);
     return all;
 }

@@ -14,8 +14,13 @@ typedef void *rebind_chooser(const char *name, void *current, void *argument);
 /* Asks `choose` about each of the image's references to a function, such as its GOT slots. */
 bool rebind_references(const struct link_map *map, rebind_chooser *choose, void *argument);
 
-/* Makes every later lookup that finds `symbol` yield `function`. */
-bool rebind_definition(const struct link_map *map, Elf64_Sym *symbol, void *function);
+struct rebinding {
+    Elf64_Sym *symbol;
+    void *function;
+};
 
-/* The same for each version of the symbol's name that has the same address. */
+/* Makes every later lookup that finds one of the image's symbols yield its function. */
+bool rebind_definitions(const struct link_map *map, const struct rebinding *list, size_t count);
+
+/* The same for each version of one symbol's name that has the same address. */
 bool rebind_versions(const struct link_map *map, Elf64_Sym *symbol, void *function);

@@ -1,10 +1,14 @@
 #include "library/unwind/libunwind.h"
 
 #include "common/base/os.h"
+#include "library/host/storage.h"
 #include "library/libc/private_library.h"
 #include "library/libc/rebind.h"
 
 #include <errno.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 /* libunwind exports this, but no installed header declares it. */
 #define search_unwind_table UNW_OBJ(dwarf_search_unwind_table)
@@ -112,6 +116,10 @@ static int access_reg(unw_addr_space_t space, unw_regnum_t number, unw_word_t *v
     return 0;
 }
 
+/* The host may use the same libunwind, so the three functions that stand in for glibc's differ from
+ * those only while this is set. */
+static THREAD_LOCAL bool is_our_call;
+
 static int refuse(void)
 {
     errno = ENOSYS;
@@ -120,20 +128,30 @@ static int refuse(void)
 
 /* libunwind's set-up opens a pipe, which would take two of the host's descriptors, and tries
  * mincore, for which systemd's filters kill a service. Only local unwinding uses either, and it
- * copes without, so both are made to fail meanwhile. */
-static const char *const unwanted[] = {"pipe2", "mincore"};
-
-static void *swap_unwanted(const char *name, void *current, void *argument)
+ * copes without. */
+static int pipe_for_host(int ends[2], int flags)
 {
-    void **swapped = argument;
-    for (size_t i = 0; i < COUNT_OF(unwanted); i++) {
-        if (strcmp(name, unwanted[i]) == 0) {
-            void *wanted = swapped[i];
-            swapped[i] = current;
-            return wanted;
-        }
-    }
-    return current;
+    return is_our_call ? refuse() : pipe2(ends, flags);
+}
+
+static int mincore_for_host(void *start, size_t size, unsigned char *pages)
+{
+    return is_our_call ? refuse() : mincore(start, size, pages);
+}
+
+/* It blocks signals around each of its locks, three times in a step. Ours are blocked already. */
+static int mask_for_host(int how, const sigset_t *set, sigset_t *old)
+{
+    return is_our_call ? 0 : sigprocmask(how, set, old);
+}
+
+static void *choose_stand_in(const char *name, void *current, void *unused)
+{
+    (void)unused;
+    return strcmp(name, "pipe2") == 0         ? (void *)pipe_for_host
+           : strcmp(name, "mincore") == 0     ? (void *)mincore_for_host
+           : strcmp(name, "sigprocmask") == 0 ? (void *)mask_for_host
+                                              : current;
 }
 
 static bool create_spaces(const struct link_map *map)
@@ -148,11 +166,13 @@ static bool create_spaces(const struct link_map *map)
     for (int cached = 0; cached <= 1; cached++)
         if ((lib.spaces[cached] = lib.unw_create_addr_space(&accessors, 0)) == NULL)
             return false;
-    void *swapped[COUNT_OF(unwanted)] = {(void *)refuse, (void *)refuse};
-    rebind_references(map, swap_unwanted, swapped);
+    rebind_references(map, choose_stand_in, NULL);
+    uint64_t mask = os_block_signals();
+    is_our_call = true;
     lib.unw_set_caching_policy(lib.spaces[false], UNW_CACHE_NONE);
     lib.unw_set_caching_policy(lib.spaces[true], UNW_CACHE_GLOBAL);
-    rebind_references(map, swap_unwanted, swapped);
+    is_our_call = false;
+    os_restore_signals(mask);
     return true;
 }
 
@@ -211,7 +231,9 @@ enum libunwind_result libunwind_step(struct libunwind_cursor *cursor)
     cursor->found_no_info = false;
     wait_for_zero(&lib.forks);
     atomic_fetch_add(&lib.inside, 1);
+    is_our_call = true;
     int result = lib.unw_step(&cursor->state);
+    is_our_call = false;
     atomic_fetch_sub(&lib.inside, 1);
     if (result >= 0)
         return result > 0 ? LIBUNWIND_STEPPED : LIBUNWIND_OUTERMOST;

@@ -42,6 +42,8 @@ bool libunwind_is_ready(void);
 
 /* Starts, or starts again, from `registers`. `cached` uses libunwind's own cache. */
 bool libunwind_start(struct libunwind_cursor *cursor, bool cached);
+
+/* Call it with signals blocked. */
 enum libunwind_result libunwind_step(struct libunwind_cursor *cursor);
 
 /* The frame that the cursor is at. For a frame that a signal interrupted, pc is one past the start

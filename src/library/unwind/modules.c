@@ -19,7 +19,6 @@ static const struct loaded_module *add_loaded(struct modules *modules, const str
         module.code_end = MODULE_LAST_ADDRESS;
     }
     uint32_t index = intern_module(modules->ledger, &module, kind);
-    ledger_wake_dumper(modules->ledger->view.header);
     if (index == 0 || (kind == MODULE_LIBRARY && !modules->notify_on_free((uintptr_t)map)))
         return NULL;
     struct loaded_module *loaded = modules->spare;
@@ -33,27 +32,41 @@ static const struct loaded_module *add_loaded(struct modules *modules, const str
     return modules->loaded = loaded;
 }
 
+static const struct loaded_module *find_loaded(const struct modules *modules,
+                                               const struct link_map *map, uintptr_t bias)
+{
+    const struct loaded_module *loaded = modules->loaded;
+    while (loaded != NULL && (loaded->map != map || loaded->bias != bias))
+        loaded = loaded->next;
+    return loaded;
+}
+
 /* Finds the module, or adds it. Its index is 0 if the ledger has no room for it. */
 static struct loaded_module find(struct modules *modules, const struct link_map *map,
                                  uintptr_t bias)
 {
     lock_take(&modules->lock, LOCK_MODULES);
-    const struct loaded_module *loaded = modules->loaded;
-    while (loaded != NULL && (loaded->map != map || loaded->bias != bias))
-        loaded = loaded->next;
-    /* pprof takes the first module for the program. */
-    if (modules->loaded == NULL && map != image_of_program())
-        add_loaded(modules, image_of_program(), image_bias(image_of_program()));
-    if (loaded == NULL)
+    const struct loaded_module *loaded = find_loaded(modules, map, bias);
+    if (loaded == NULL) {
+        /* pprof takes the first module for the program. */
+        if (modules->loaded == NULL && map != image_of_program())
+            add_loaded(modules, image_of_program(), image_bias(image_of_program()));
         loaded = add_loaded(modules, map, bias);
+        ledger_wake_dumper(modules->ledger->view.header);
+    }
     struct loaded_module copy = loaded != NULL ? *loaded : (struct loaded_module){0};
     lock_release(&modules->lock);
     return copy;
 }
 
-void modules_add(struct modules *modules, const struct link_map *map)
+void modules_add_all(struct modules *modules)
 {
-    find(modules, map, image_bias(map));
+    lock_take(&modules->lock, LOCK_MODULES);
+    for (const struct link_map *map = image_of_program(); map != NULL; map = map->l_next)
+        if (!image_is_self(map) && find_loaded(modules, map, image_bias(map)) == NULL)
+            add_loaded(modules, map, image_bias(map));
+    ledger_wake_dumper(modules->ledger->view.header);
+    lock_release(&modules->lock);
 }
 
 /* Each reported function is a module of its own. The result is zeroed if none holds `call`. */

@@ -49,8 +49,9 @@ enum code_kind modules_frame(struct modules *modules, uintptr_t return_address, 
 /* The same frame, marked as one whose caller is a guess. */
 uint32_t modules_mark_guess(struct modules *modules, uint32_t frame);
 
-/* Records a module ahead of need, so that the dumper can open its file while it exists. */
-void modules_add(struct modules *modules, const struct link_map *map);
+/* Records the loaded modules ahead of need, so that the dumper can open their files while those
+ * exist. Only for start-up, when the loader's list does not change. */
+void modules_add_all(struct modules *modules);
 
 /* If `block` is the loader's record of a module, drops it and gives the addresses of its code. */
 bool modules_forget(struct modules *modules, uintptr_t block, uintptr_t *start, uintptr_t *end);
