@@ -143,14 +143,12 @@ static struct host_table_entry *check_request(int socket, const struct tree_conf
 }
 
 /* The dumper may have more rights than the host, which must not get it to write or delete just any
- * file. So it accepts only a memfd (nothing else has seals) an automatic ledger or a file in the
+ * file. So it accepts only a memfd, an automatic ledger or a file in the
  * ledger folder. */
 static bool is_acceptable(int fd, const struct tree_config *config)
 {
-    int seals = fcntl(fd, F_GET_SEALS);
     AUTO_FREE char *path = ledger_file_path_in(fd, config->ledger_folder);
-    bool known =
-        path != NULL || ledger_file_is_automatic(fd) || (seals >= 0 && (seals & F_SEAL_SHRINK));
+    bool known = path != NULL || ledger_file_is_in_memory(fd) || ledger_file_is_automatic(fd);
     return known && (fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDWR;
 }
 

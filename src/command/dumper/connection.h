@@ -29,11 +29,11 @@ struct delivery {
  * not block, is closed or belongs to the request. */
 bool connection_receive(int socket, const struct tree_config *config, struct delivery *delivery);
 
-/* For the loop thread: tells a command once a second that the dumper is alive. It takes NULL. */
+/* With MUTEX_LOOP: tells a command once a second that the dumper is alive. It takes NULL. */
 void connection_keep_waiting(struct host_request *request);
 
 /* For a worker: sends the final reply, with the request's profile or text. */
 void connection_answer(struct host_request *request, enum control_outcome outcome);
 
-/* For the loop thread: frees a request. If it had no answer, that is that the host has ended. */
+/* With MUTEX_LOOP: frees a request. If it had no answer, that is that the host has ended. */
 void connection_close(struct host_request *request);

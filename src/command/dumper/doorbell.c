@@ -7,7 +7,6 @@
 #include "common/base/seccomp.h"
 
 #include <errno.h>
-#include <sys/eventfd.h>
 
 /* Rings come in bursts, so the gap between sweeps is short after one, and then doubles. */
 #define MIN_SWEEP_GAP (2 * MILLISECOND)
@@ -37,7 +36,7 @@ static uint64_t sweep_gap = MAX_SWEEP_GAP;
 static uint64_t sweep_due;
 
 static _Atomic uint32_t changes; /* a futex that rises when a bell is added */
-static int loop_fd;
+static void (*notify_rung)(void);
 static bool has_tried_thread;
 
 static size_t first_watched(void)
@@ -65,13 +64,17 @@ static void sweep(void)
     }
 }
 
-/* Sweeps, and returns how many futexes to wait on, and until when. */
-static size_t prepare_wait(struct waitv_entry *entries, uint64_t *until)
+static bool has_any_rung(void)
 {
     MUTEX_GUARD(MUTEX_DOORBELL);
     sweep();
-    if (rung.count > 0)
-        eventfd_write(loop_fd, 1);
+    return rung.count > 0;
+}
+
+/* Returns how many futexes to wait on, and until when. */
+static size_t prepare_wait(struct waitv_entry *entries, uint64_t *until)
+{
+    MUTEX_GUARD(MUTEX_DOORBELL);
     size_t count = 0;
     entries[count++] = (struct waitv_entry){LOAD(&changes), (uintptr_t)&changes, WAITV_32_BITS, 0};
     for (size_t i = first_watched(); i < bells.count; i++)
@@ -92,6 +95,8 @@ static void *listen_for_rings(void *unused)
 {
     (void)unused;
     for (bool has_waitv = watched > 1;;) {
+        if (has_any_rung())
+            notify_rung();
         struct waitv_entry entries[WAITV_MAX];
         uint64_t until;
         size_t count = prepare_wait(entries, &until);
@@ -115,9 +120,9 @@ static void *listen_for_rings(void *unused)
     return NULL;
 }
 
-void doorbell_init(int wake_fd)
+void doorbell_init(void (*notify)(void))
 {
-    loop_fd = wake_fd;
+    notify_rung = notify;
     if (!seccomp_allows(WAITV_CALL))
         watched = 1;
 }

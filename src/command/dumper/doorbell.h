@@ -1,14 +1,14 @@
 /* Hears hosts ring, which they do with the futex `wake` in their ledger's header. A futex needs no
  * descriptor and no right, but epoll cannot wait for one. So one thread waits on as many as the
- * kernel allows, those of the newest hosts, and reads the others ten times a second. The functions
- * are for the loop thread. */
+ * kernel allows, those of the newest hosts, and reads the others ten times a second. Call the
+ * functions with MUTEX_LOOP. */
 #pragma once
 
 #include <stdatomic.h>
 #include <stdint.h>
 
-/* `wake_fd` is an eventfd, which is written when a host has rung. */
-void doorbell_init(int wake_fd);
+/* The thread calls `notify` when a host has rung. */
+void doorbell_init(void (*notify)(void));
 
 void doorbell_add(_Atomic uint32_t *word, void *host);
 void doorbell_remove(const void *host);

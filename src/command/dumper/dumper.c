@@ -5,6 +5,7 @@
 #include "command/dumper/http_child.h"
 #include "command/dumper/left_ledgers.h"
 #include "command/dumper/liveness.h"
+#include "command/dumper/mutex.h"
 #include "command/dumper/profile_folder.h"
 #include "command/dumper/replacement.h"
 #include "command/dumper/scheduler.h"
@@ -20,6 +21,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
@@ -54,9 +56,10 @@ struct silent_connection {
 };
 
 static struct tree_config config;
-static int poller;   /* an epoll descriptor; the data is a host for a pidfd, and else NULL */
-static int wake_fd;  /* an eventfd, by which other threads wake the loop */
+static int poller;   /* an epoll descriptor; the data is a host for a pidfd */
+static int wake_fd;  /* an eventfd, by which other threads wake the loop; its data is its address */
 static int names_fd; /* readable when the symbol workers need tending; its data is its address */
+static uint64_t loop_due; /* when the loop wakes at the latest */
 static int max_descriptors;
 static bool is_real_time;
 static VECTOR(struct silent_connection) silent; /* oldest first */
@@ -186,6 +189,9 @@ static void read_connections(uint64_t now)
 static int accept_some(int listener, uint64_t now)
 {
     for (int i = 0; i < ACCEPTS_AT_ONCE; i++) {
+        /* An accept that finds nobody has made and destroyed a socket by then. */
+        if (poll(&(struct pollfd){listener, POLLIN, 0}, 1, 0) == 0)
+            return -EAGAIN;
         int socket = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
         if (socket < 0)
             return errno == EINVAL ? -EAGAIN : -errno;
@@ -220,21 +226,40 @@ static uint64_t run_jobs(void)
     return fired ? 0 : MIN(due, poll_due);
 }
 
+/* For a thread that has heard a ring or finished a job. It starts the next jobs itself if it can,
+ * as waking the loop for that would add to the time for which a host waits. */
+static void run_jobs_for_loop(void)
+{
+    bool needs_loop = true;
+    if (mutex_try(MUTEX_LOOP)) {
+        needs_loop = run_jobs() < loop_due || scheduler_host_count() == 0;
+        mutex_release(&(enum dumper_mutex){MUTEX_LOOP});
+    }
+    if (needs_loop)
+        eventfd_write(wake_fd, 1);
+}
+
+/* Only here does the loop let go of its mutex. A host may be freed meanwhile, so the events are
+ * fetched again afterwards. */
 static void wait_until(uint64_t due)
 {
     struct epoll_event events[EVENTS_AT_ONCE];
     uint64_t left = due - MIN(due, os_now(CLOCK_MONOTONIC));
-    int count =
-        epoll_wait(poller, events, EVENTS_AT_ONCE, (int)((left + MILLISECOND - 1) / MILLISECOND));
+    loop_due = due;
+    mutex_release(&(enum dumper_mutex){MUTEX_LOOP});
+    int count = epoll_wait(poller, events, 1, (int)((left + MILLISECOND - 1) / MILLISECOND));
+    mutex_take(MUTEX_LOOP);
+    count = count > 0 ? epoll_wait(poller, events, EVENTS_AT_ONCE, 0) : 0;
     for (int i = 0; i < count; i++) {
         if (events[i].data.ptr == &names_fd) {
             if (symbols_tend())
                 scheduler_notice_names();
+        } else if (events[i].data.ptr == &wake_fd) {
+            eventfd_read(wake_fd, &(eventfd_t){0});
         } else if (events[i].data.ptr != NULL) {
             scheduler_notice_death(events[i].data.ptr);
         }
     }
-    eventfd_read(wake_fd, &(eventfd_t){0});
 }
 
 static void run_until_no_host_is_left(int listener)
@@ -288,6 +313,7 @@ int dumper_main(const char *folder)
     if (secret == NULL || !listening)
         return terminal_complain("only libheapledger.so can start the dumper");
     guest_settle();
+    os_use_clock(clock_gettime);
     is_real_time = guest_is_real_time();
     replacement_init(folder);
     config = (struct tree_config){
@@ -308,12 +334,13 @@ int dumper_main(const char *folder)
     /* The first call may start a task, for which there is room only now. */
     seccomp_allows(SYS_process_vm_readv);
     profile_folder_serve(folder, config.secret);
-    watch(wake_fd, EPOLL_CTL_ADD, EPOLLIN);
+    epoll_ctl(poller, EPOLL_CTL_ADD, wake_fd, &(struct epoll_event){EPOLLIN, {&wake_fd}});
     watch(HANDOVER_LISTENER_FD, EPOLL_CTL_ADD, EPOLLIN);
     max_descriptors = (int)MIN(sysconf(_SC_OPEN_MAX), (long)INT_MAX);
     names_fd = symbols_use_workers(WORKERS_MAX / 2, folder);
     epoll_ctl(poller, EPOLL_CTL_ADD, names_fd, &(struct epoll_event){EPOLLIN, {&names_fd}});
-    scheduler_init(poller, wake_fd, (uint64_t)max_descriptors);
+    mutex_take(MUTEX_LOOP);
+    scheduler_init(poller, run_jobs_for_loop, (uint64_t)max_descriptors);
     family_observe((struct family_observer){replacement_keep, replacement_drop});
     replacement_begin(poller, adopt);
     run_until_no_host_is_left(HANDOVER_LISTENER_FD);

@@ -1,5 +1,5 @@
 /* One host as the scheduler knows it, and the job that a worker does for it. While a job runs, the
- * host is the worker's, and the loop thread touches only its header and its `scheduling`. */
+ * host is the worker's, and the scheduler touches only its header and its `scheduling`. */
 #pragma once
 
 #include "command/dumper/host_session.h"

@@ -27,6 +27,8 @@ enum { FREE_RESTARTS = 8, MAX_DOUBLINGS = 9, RESTART_MILLISECONDS = 125 };
 /* The keeper gives up after this many dumpers in a row have died before their first answer. */
 enum { MAX_FALSE_STARTS = 16 };
 
+enum { PAUSE_MILLISECONDS = 4 };
+
 enum { MOVE_TIMEOUT_SECONDS = 4, GROUP_END_MILLISECONDS = 2000 };
 
 static struct partner dumper = {.link = HANDOVER_PARTNER_FD};
@@ -78,6 +80,9 @@ static bool watch(void)
     uint64_t ping_due = os_now(CLOCK_MONOTONIC) + PING_MILLISECONDS * MILLISECOND;
     for (unsigned silence = 0;;) {
         struct pollfd sources[] = {{dumper.link, POLLIN, 0}, {stall, POLLIN, 0}};
+        /* Messages are as safe in the link as here, so a pause lets one wake-up serve many. The
+         * dumper's death ends it. */
+        poll(&(struct pollfd){dumper.link, 0, 0}, 1, PAUSE_MILLISECONDS);
         poll(sources, COUNT_OF(sources), PING_MILLISECONDS);
         if (sources[1].revents != 0)
             close(accept(stall, NULL, NULL));

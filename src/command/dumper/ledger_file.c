@@ -24,6 +24,12 @@ bool ledger_file_host_lives(int ledger)
     return flock(ledger, LOCK_SH | LOCK_NB) != 0;
 }
 
+bool ledger_file_is_in_memory(int ledger)
+{
+    int seals = fcntl(ledger, F_GET_SEALS);
+    return seals >= 0 && (seals & F_SEAL_SHRINK);
+}
+
 bool ledger_file_has_automatic_name(const char *path)
 {
     return fnmatch("*" LEDGER_AUTO_EXTENSION, path, 0) == 0;
@@ -38,7 +44,7 @@ bool ledger_file_is_automatic(int ledger)
 
 char *ledger_file_path_in(int ledger, const char *folder)
 {
-    AUTO_FREE char *opened_as = file_path_of(ledger);
+    AUTO_FREE char *opened_as = ledger_file_is_in_memory(ledger) ? NULL : file_path_of(ledger);
     char *path = NULL;
     if (opened_as != NULL && folder != NULL)
         path = memory_format("%s/%s", folder, text_base_name(opened_as));

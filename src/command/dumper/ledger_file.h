@@ -12,6 +12,9 @@ bool ledger_file_lock(int ledger);
 /* Tests another lock: the flock that the host's mapping holds. */
 bool ledger_file_host_lives(int ledger);
 
+/* Whether it is a sealed memfd. Nothing else has seals. */
+bool ledger_file_is_in_memory(int ledger);
+
 /* Whether a ledger is one that default settings keep, by its name or by the open file's. */
 bool ledger_file_has_automatic_name(const char *path);
 bool ledger_file_is_automatic(int ledger);

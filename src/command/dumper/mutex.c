@@ -13,6 +13,13 @@ enum dumper_mutex mutex_take(enum dumper_mutex mutex)
     return mutex;
 }
 
+bool mutex_try(enum dumper_mutex mutex)
+{
+    bool is_taken = pthread_mutex_trylock(&mutexes[mutex]) == 0;
+    held |= (unsigned)is_taken << mutex;
+    return is_taken;
+}
+
 void mutex_release(const enum dumper_mutex *mutex)
 {
     ASSERT(mutex_is_held(*mutex));

@@ -8,6 +8,7 @@
 /* A thread that holds one that is above MUTEX_HOST_TABLE may take those below it. It takes nothing
  * while it holds any of the others. */
 enum dumper_mutex {
+    MUTEX_LOOP,
     MUTEX_HTTP_CHILD,
     MUTEX_MERGED_FILE,
     MUTEX_CGROUP_MONITORS,
@@ -25,6 +26,7 @@ enum dumper_mutex {
         mutex_take(mutex)
 
 enum dumper_mutex mutex_take(enum dumper_mutex mutex);
+bool mutex_try(enum dumper_mutex mutex);
 void mutex_release(const enum dumper_mutex *mutex);
 
 /* Whether the calling thread holds the mutex. It is meant for assertions. */

@@ -13,6 +13,9 @@ enum { MAX_LARGE_JOBS = 2, MAX_SCANS = 2 };
 /* In a tree no larger than this, a busy host's ledger stays mapped from one look to the next. */
 enum { SMALL_TREE = 8 };
 
+/* So does that of a host this young, which is likely to exit soon. */
+#define YOUTH (10 * MILLISECOND)
+
 /* Unasked jobs run one at a time, but none waits longer than this for another. */
 #define MAX_HOLD_UP SECOND
 
@@ -61,16 +64,16 @@ static uint64_t heartbeat_due;
 static uint64_t put_off_due;
 static unsigned names_came; /* how often */
 
-void scheduler_init(int poller, int wake_fd, uint64_t max_descriptors)
+void scheduler_init(int poller, void (*notify)(void), uint64_t max_descriptors)
 {
     epoll_fd = poller;
     spare_pidfds = seccomp_allows(SYS_pidfd_open) ? max_descriptors / DESCRIPTORS_PER_PIDFD : 0;
     for (size_t need = 0; need < NEED_NOTHING; need++)
         TAILQ_INIT(&queues[need]);
-    workers_init(wake_fd);
+    workers_init(notify);
     /* Under a limit on tasks, a worker is worth more than the doorbell's thread. */
     workers_have_room();
-    doorbell_init(wake_fd);
+    doorbell_init(notify);
 }
 
 /* Puts a host into the queue of its most urgent need, or into none while it has a job. */
@@ -350,7 +353,8 @@ static void start_job(struct host *host, bool is_large, uint64_t now)
     state->is_running = true;
     state->names_came = names_came;
     state->is_large = is_large;
-    state->keeps_pages = host_count <= SMALL_TREE && now < host->activity.busy_until;
+    state->keeps_pages =
+        host_count <= SMALL_TREE && now < MAX(host->activity.busy_until, host->arrived + YOUTH);
     state->started = now;
     requeue(host);
     size_t slot = 0;

@@ -1,4 +1,4 @@
-/* Decides which host a worker serves next. For the loop thread, which alone has its state.
+/* Decides which host a worker serves next. Call it with MUTEX_LOOP, which guards its state.
  *
  * Work that somebody waits for starts as soon as a worker is free. Unasked work comes after it, one
  * job at a time, from one budget of CPU time. Within each of the two, the queues take turns, so a
@@ -8,8 +8,9 @@
 
 #include "command/dumper/host_job.h"
 
-/* The scheduler adds pidfds to `poller`, an epoll descriptor, with their host as the data. */
-void scheduler_init(int poller, int wake_fd, uint64_t max_descriptors);
+/* The scheduler adds pidfds to `poller`, an epoll descriptor, with their host as the data.
+ * Other threads call `notify` when scheduler_run has work. */
+void scheduler_init(int poller, void (*notify)(void), uint64_t max_descriptors);
 
 void scheduler_add(struct host *host, bool pid_is_ours);
 

@@ -4,8 +4,6 @@
 #include "command/util/threads.h"
 #include "common/base/os.h"
 
-#include <sys/eventfd.h>
-
 /* A task that the host gives up is more likely wanted by the host again than by us. */
 #define RETRY_DELAY (10 * SECOND)
 
@@ -18,14 +16,15 @@ static struct job_list waiting = STAILQ_HEAD_INITIALIZER(waiting);
 static struct job_list finished = STAILQ_HEAD_INITIALIZER(finished);
 static pthread_cond_t job_added = PTHREAD_COND_INITIALIZER;
 
-static int loop_fd;
+static void (*notify_finished)(void);
+static _Thread_local bool takes_next_job;
 static unsigned threads;
 static unsigned jobs; /* given out, and not yet taken back */
 static uint64_t retry_due;
 
-void workers_init(int wake_fd)
+void workers_init(void (*notify)(void))
 {
-    loop_fd = wake_fd;
+    notify_finished = notify;
 }
 
 static void add_to(struct job_list *list, struct job *job)
@@ -52,14 +51,17 @@ static void finish(struct job *job)
         STORE(&job->clock, clock);
     job->run(job);
     add_to(&finished, job);
-    eventfd_write(loop_fd, 1);
 }
 
 static void *work(void *unused)
 {
     (void)unused;
-    for (;;)
+    for (;;) {
         finish(take_from(&waiting, true));
+        takes_next_job = true;
+        notify_finished();
+        takes_next_job = false;
+    }
     return NULL;
 }
 
@@ -81,10 +83,13 @@ void workers_run(struct job *job)
     job->moved = os_now(CLOCK_MONOTONIC);
     if (threads == 0) {
         finish(job);
+        notify_finished();
         return;
     }
     add_to(&waiting, job);
-    pthread_cond_signal(&job_added);
+    if (!takes_next_job)
+        pthread_cond_signal(&job_added);
+    takes_next_job = false;
 }
 
 struct job *workers_take_finished(void)

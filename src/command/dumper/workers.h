@@ -1,5 +1,5 @@
 /* The dumper's small pool of worker threads. They start as they are needed. If none can be started,
- * as under a limit on tasks, jobs run on the caller's thread. For the loop thread. */
+ * as under a limit on tasks, jobs run on the caller's thread. Call these with MUTEX_LOOP. */
 #pragma once
 
 #include <stdbool.h>
@@ -18,8 +18,8 @@ struct job {
     uint64_t moved;
 };
 
-/* `wake_fd` is an eventfd, which is written when a job has finished. */
-void workers_init(int wake_fd);
+/* A worker calls `notify` when it has finished a job. It takes the first job that this starts. */
+void workers_init(void (*notify)(void));
 
 /* Whether a job would start at once. It starts a thread if that takes one. */
 bool workers_have_room(void);

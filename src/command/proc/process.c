@@ -84,8 +84,11 @@ pid_list process_threads(pid_t pid)
 /* A thread that still has the process's memory. */
 static pid_t live_thread(pid_t pid)
 {
+    /* The link is there for as long as the main thread has, and costs less than its state. */
+    AUTO_FREE char *program = process_program_path(pid);
     struct process process;
-    if (!process_read_thread(pid, pid, &process) || process.state != 'Z')
+    if (readlink(program, &(char){0}, 1) > 0 || !process_read_thread(pid, pid, &process) ||
+        process.state != 'Z')
         return pid;
     AUTO_FREE pid_list threads = process_threads(pid);
     VECTOR_FOR_EACH (thread, &threads)

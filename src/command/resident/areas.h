@@ -27,7 +27,8 @@ struct area {
 
 struct areas {
     maps_list maps;
-    struct area *at; /* one for each entry of `maps` */
+    struct area *at;       /* one for each entry of `maps` */
+    uintptr_t library_end; /* of our own library's .bss, or 0 */
     bool lacks_lazy_free;
 };
 

@@ -43,12 +43,20 @@ bool os_readable(uintptr_t address)
            OS_CALL(rt_sigprocmask, -1, address, NULL, sizeof(uint64_t)) == -EINVAL;
 }
 
+static int (*fast_clock)(clockid_t clock, struct timespec *now);
+
+void os_use_clock(int (*read_clock)(clockid_t clock, struct timespec *now))
+{
+    fast_clock = read_clock;
+}
+
 uint64_t os_now(clockid_t clock)
 {
-    /* This avoids glibc's clock_gettime, as libraries that fake the time replace it, and
-     * allocate. */
     struct timespec now = {0};
-    OS_CALL(clock_gettime, clock, &now);
+    if (fast_clock != NULL && (clock == CLOCK_MONOTONIC || clock == CLOCK_REALTIME))
+        fast_clock(clock, &now);
+    else
+        OS_CALL(clock_gettime, clock, &now);
     return (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;
 }
 

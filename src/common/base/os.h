@@ -31,6 +31,11 @@ bool os_readable(uintptr_t address);
 
 /* Nanoseconds on the given clock. */
 uint64_t os_now(clockid_t clock);
+
+/* Lets os_now use glibc's clock_gettime, which needs no system call. That is not for a host, where
+ * libraries that fake the time replace it, and allocate. Call it before any thread starts. */
+void os_use_clock(int (*read_clock)(clockid_t clock, struct timespec *now));
+
 struct timespec os_timespec(uint64_t nanoseconds);
 void os_sleep(uint64_t nanoseconds);
 
