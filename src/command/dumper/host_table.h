@@ -1,5 +1,5 @@
 /* The hosts that the dumper is serving, by key, and the warnings that they print for it. Only the
- * loop thread changes the table. The functions take MUTEX_HOST_TABLE themselves. */
+ * holder of MUTEX_LOOP changes the table. The functions take MUTEX_HOST_TABLE themselves. */
 #pragma once
 
 #include "common/ledger/format.h"
@@ -17,7 +17,7 @@ struct host_table_entry {
 void host_table_add(struct host_table_entry *entry, struct ledger_header *header, pid_t pid);
 void host_table_remove(struct host_table_entry *entry);
 
-/* For the loop thread. Returns the host with this key, or NULL. */
+/* With MUTEX_LOOP. Returns the host with this key, or NULL. */
 struct host_table_entry *host_table_find(uint64_t key);
 
 /* The keys of all hosts, oldest first. The caller frees them. */
