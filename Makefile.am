@@ -1,6 +1,7 @@
 AM_MAKEFLAGS = --no-print-directory
 AM_CPPFLAGS = -D_GNU_SOURCE -DCHECKING=$(CHECKING) -I$(srcdir)/src -I$(srcdir)/include \
 	-isystem proto $(UNWIND_CFLAGS) $(DW_CFLAGS) $(YAJL_CFLAGS) $(PROTOBUF_CFLAGS) $(ZLIB_CFLAGS) \
+	$(ISAL_CFLAGS) \
 	-DBINDIR_FROM_LIBDIR='"$(shell realpath -ms --relative-to='$(libdir)' '$(bindir)')"' \
 	-DLIBDIR_FROM_BINDIR='"$(shell realpath -ms --relative-to='$(bindir)' '$(libdir)')"' \
 	-DPAGE_FOLDER='"$(srcdir)/src/command/report/page"'
@@ -26,7 +27,7 @@ EXTRA_libheapledger_so_DEPENDENCIES = $(linker_script)
 bin_PROGRAMS = heapledger
 heapledger_SOURCES = $(common_sources) $(command_sources)
 nodist_heapledger_SOURCES = $(generated_sources)
-heapledger_LDADD = $(DW_LIBS) $(PROTOBUF_LIBS) $(YAJL_LIBS) $(ZLIB_LIBS) -liberty -lm
+heapledger_LDADD = $(DW_LIBS) $(PROTOBUF_LIBS) $(YAJL_LIBS) $(ZLIB_LIBS) $(ISAL_LIBS) -liberty -lm
 
 src/command/report/formats/html.$(OBJEXT): $(wildcard $(srcdir)/src/command/report/page/*)
 

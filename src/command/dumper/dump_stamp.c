@@ -1,7 +1,7 @@
 #include "command/dumper/dump_stamp.h"
 
+#include "command/profile/pprof_write.h"
 #include "command/util/file.h"
-#include "common/base/assert.h"
 #include "common/base/text.h"
 
 #include <errno.h>
@@ -12,24 +12,17 @@
 
 #define PREFIX "heapledger automatic "
 
-enum { GZIP_HEADER_SIZE = 10, GZIP_FLAGS_AT = 3, GZIP_HAS_COMMENT = 0x10, MAX_COMMENT = 96 };
+enum { MAX_COMMENT = 96 };
 
-int dump_stamp_write(int fd, struct dump_stamp stamp, byte_list file)
+int dump_stamp_write(int fd, struct dump_stamp stamp, const struct profile *profile)
 {
-    ASSERT(file.count > GZIP_HEADER_SIZE && file.at[GZIP_FLAGS_AT] == 0);
     struct stat status;
     if (fstat(fd, &status) != 0)
         return -errno;
-    char start[GZIP_HEADER_SIZE + MAX_COMMENT];
-    memcpy(start, file.at, GZIP_HEADER_SIZE);
-    start[GZIP_FLAGS_AT] = GZIP_HAS_COMMENT;
-    int length = snprintf(start + GZIP_HEADER_SIZE, MAX_COMMENT,
-                          PREFIX "%" PRIx64 " %" PRIx64 " %d %" PRIx64, stamp.tree, stamp.boot,
-                          stamp.is_near_limit, (uint64_t)status.st_ino);
-    int error = file_write_all(fd, start, GZIP_HEADER_SIZE + (size_t)length + 1);
-    return error < 0
-               ? error
-               : file_write_all(fd, file.at + GZIP_HEADER_SIZE, file.count - GZIP_HEADER_SIZE);
+    char comment[MAX_COMMENT];
+    snprintf(comment, sizeof comment, PREFIX "%" PRIx64 " %" PRIx64 " %d %" PRIx64, stamp.tree,
+             stamp.boot, stamp.is_near_limit, (uint64_t)status.st_ino);
+    return pprof_write_with_comment(profile, fd, comment);
 }
 
 bool dump_stamp_read(const char *path, struct dump_stamp *stamp)
@@ -40,8 +33,8 @@ bool dump_stamp_read(const char *path, struct dump_stamp *stamp)
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     char start[GZIP_HEADER_SIZE + MAX_COMMENT + 1] = "";
     char *at = start + GZIP_HEADER_SIZE;
-    if (fd < 0 || read(fd, start, sizeof start - 1) < 0 ||
-        start[GZIP_FLAGS_AT] != GZIP_HAS_COMMENT || !text_starts_with(at, PREFIX))
+    if (fd < 0 || read(fd, start, sizeof start - 1) < 0 || !gzip_has_comment(start) ||
+        !text_starts_with(at, PREFIX))
         return false;
     stamp->tree = strtoull(at + strlen(PREFIX), &at, 16);
     stamp->boot = strtoull(at, &at, 16);

@@ -3,7 +3,7 @@
  * the file's inode, so a copy does not count as marked. */
 #pragma once
 
-#include "command/profile/gzip.h"
+#include "command/profile/profile.h"
 
 #include <stdbool.h>
 
@@ -13,8 +13,8 @@ struct dump_stamp {
     bool is_near_limit;
 };
 
-/* Writes the bytes of a gzip file that has no comment yet. Returns 0 or a negative error. */
-int dump_stamp_write(int fd, struct dump_stamp stamp, byte_list file);
+/* Writes the profile, with the mark. Returns 0 or a negative error. */
+int dump_stamp_write(int fd, struct dump_stamp stamp, const struct profile *profile);
 
 /* False if the file has no mark, or cannot be read. */
 bool dump_stamp_read(const char *path, struct dump_stamp *stamp);

@@ -199,6 +199,7 @@ static void use_scan_before_exec(struct host_session *host, struct profile *prof
 static char *write_dump(struct host_session *host, struct snapshot_request snapshot,
                         struct profile_set *set)
 {
+    snapshot.is_only_written = true;
     char *error = make_profiles(host, snapshot, available_events(host), set);
     if (snapshot.trigger == TRIGGER_ENDED && LOAD(&host->header->state) == HOST_EXECUTING)
         use_scan_before_exec(host, profile_set_get(set, EVENTS_HEAP));
@@ -359,6 +360,7 @@ static char *execute(struct host_session *host, struct host_request *request)
     char *error = NULL;
     switch (request->message.verb) {
     case CONTROL_FETCH:
+        snapshot.is_only_written = true;
         return fetch(host, snapshot, options_choose_event(available_events(host), wanted),
                      &request->profile);
     case CONTROL_STATUS:

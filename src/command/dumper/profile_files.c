@@ -10,6 +10,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 enum { MUST_MERGE = 1 }; /* an outcome beside 0 and the negative errors */
@@ -175,13 +176,11 @@ static int write_file(struct profile_files *files, const struct profile *profile
         return MUST_MERGE;
     AUTO(draft_close) struct draft draft;
     int error = open_in_folder(&draft, files->folder);
-    if (error == 0) {
-        AUTO_FREE byte_list bytes = pprof_encode(profile);
+    if (error == 0)
         error = is_automatic(trigger)
                     ? dump_stamp_write(draft.fd,
-                                       profile_folder_stamp(trigger == TRIGGER_NEAR_LIMIT), bytes)
-                    : file_write_all(draft.fd, bytes.at, bytes.count);
-    }
+                                       profile_folder_stamp(trigger == TRIGGER_NEAR_LIMIT), profile)
+                    : pprof_write(profile, draft.fd);
     if (error == 0 && may_merge && must_merge(files, trigger, profile_folder_room_of(draft.fd)))
         return MUST_MERGE;
     if (error == 0 && must_sync)
@@ -191,6 +190,18 @@ static int write_file(struct profile_files *files, const struct profile *profile
     if (error == 0 && must_sync)
         error = file_sync_folder(files->folder);
     return error;
+}
+
+/* As merged_file_add. Packed samples can be had only by reading their file. */
+static char *add_to_merged(struct merged_request request, const struct profile *profile)
+{
+    if (profile->packed.member.count == 0)
+        return merged_file_add(request, profile);
+    AUTO_CLOSE int fd = memfd_create("profile", MFD_CLOEXEC);
+    if (fd < 0 || pprof_write(profile, fd) != 0 || lseek(fd, 0, SEEK_SET) != 0)
+        return NULL;
+    AUTO(profile_free) struct profile whole;
+    return pprof_read_from(fd, &whole) == NULL ? merged_file_add(request, &whole) : NULL;
 }
 
 static int write_final(struct profile_files *files, const struct profile *profile,
@@ -205,7 +216,7 @@ static int write_final(struct profile_files *files, const struct profile *profil
         int error = write_file(files, profile, trigger, name, true, path);
         if (error != MUST_MERGE)
             return error;
-        merged = merged_file_add(request, profile);
+        merged = add_to_merged(request, profile);
     }
     /* To pass the limit is better than to lose the profile. */
     if (merged == NULL)

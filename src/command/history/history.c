@@ -10,12 +10,6 @@ enum { MAX_POINTS = 200, GAPS_IN_AGE = 100, GAP_PER_COST = 50 };
 enum wrapper_state { FRAME_UNSEEN, FRAME_WRAPPER, FRAME_OTHER };
 enum { MAX_CALLER_FRAMES = 64 };
 
-struct history_site {
-    uint32_t caller; /* one more than the number; 0 until it is needed */
-    uint32_t stamp;  /* of the context that has this caller, as the site may be recycled */
-    uint64_t bytes;  /* of the point that is being taken, and 0 between points */
-};
-
 static bool is_wrapper(struct history *history, uint32_t frame)
 {
     uint32_t *kind = map_slot(&history->wrapper_states, frame);
@@ -51,9 +45,8 @@ uint32_t history_caller_of(struct history *history, uint32_t context)
 
 void history_count(struct history *history, uint32_t site, uint64_t bytes)
 {
-    while (UNLIKELY(site >= history->sites.count))
-        *VECTOR_ADD(&history->sites) = (struct history_site){0};
-    history->sites.at[site].bytes += bytes;
+    if (bytes != 0)
+        sums_add(&history->sites, site, bytes);
 }
 
 static void count_block(void *argument, const struct live_block *block)
@@ -93,12 +86,11 @@ static void add_share(struct journal_point *point, uint32_t caller, int64_t byte
 static void end_count(struct history *history, bool with_stacks)
 {
     host_code_open_modules(history->code);
-    for (uint32_t index = 1; index < history->sites.count; index++) {
-        struct history_site *counted = &history->sites.at[index];
-        uint64_t bytes = counted->bytes;
-        const struct ledger_site *site =
-            bytes != 0 ? reader_site(history->code->reader, index) : NULL;
-        counted->bytes = 0;
+    AUTO(sums_free) struct sums sites = history->sites;
+    history->sites = (struct sums){0};
+    for (size_t i = 0; i < sites.values.count; i++) {
+        uint64_t bytes = sites.values.at[i];
+        const struct ledger_site *site = reader_site(history->code->reader, sums_key(&sites, i));
         if (site == NULL)
             continue;
         struct stack_id stack = reader_stack_id(history->code->reader, ACQUIRE(&site->context));
@@ -106,10 +98,8 @@ static void end_count(struct history *history, bool with_stacks)
             stack_history_count(&history->stacks, stack, bytes);
         if (site->kind != SITE_HEAP)
             continue;
-        if (counted->caller == 0 || counted->stamp != stack.stamp)
-            counted->caller = 1 + history_caller_of(history, stack.context);
-        counted->stamp = stack.stamp;
-        int64_t *sum = &history->callers.at[counted->caller - 1];
+        uint32_t caller = history_caller_of(history, stack.context);
+        int64_t *sum = &history->callers.at[caller];
         *sum = profile_sum(*sum, (int64_t)bytes);
     }
 }
@@ -290,7 +280,7 @@ void history_free(struct history *history)
     free(history->ages.starts.at);
     interner_free(&history->caller_frames);
     free(history->callers.at);
-    free(history->sites.at);
+    sums_free(&history->sites);
     map_free(&history->wrapper_states);
 }
 

@@ -9,6 +9,7 @@
 #include "command/history/ages.h"
 #include "command/history/stack_history.h"
 #include "command/symbol/host_code.h"
+#include "command/util/sums.h"
 
 struct history {
     VECTOR(struct journal_point) points;
@@ -20,8 +21,8 @@ struct history {
 
     struct interner caller_frames; /* numbers the callers */
     VECTOR(int64_t) callers;       /* their bytes in the point that is being taken */
-    VECTOR(struct history_site) sites;
-    struct map wrapper_states; /* by frame */
+    struct sums sites;             /* the same */
+    struct map wrapper_states;     /* by frame */
     struct host_code *code;
 };
 

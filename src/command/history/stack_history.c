@@ -19,14 +19,13 @@ static uint32_t add_stack(struct stack_history *stacks, uint32_t context, uint32
     *VECTOR_ADD(&stacks->contexts) = context;
     *VECTOR_ADD(&stacks->stamps) = stamp;
     *VECTOR_ADD(&stacks->bytes) = 0;
-    return *map_slot(&stacks->by_context, context & ~STACK_HISTORY_GAP) =
-               (uint32_t)stacks->contexts.count;
+    return numbering_add(&stacks->by_context, context & ~STACK_HISTORY_GAP);
 }
 
 void stack_history_count(struct stack_history *stacks, struct stack_id stack, uint64_t bytes)
 {
     uint32_t context = stack.context | (stacks->was_full ? STACK_HISTORY_GAP : 0);
-    uint32_t number = map_find(&stacks->by_context, stack.context);
+    uint32_t number = numbering_find(&stacks->by_context, stack.context);
     if (number == 0 && stacks->contexts.count >= MAX_STACKS) {
         stacks->is_full = true;
         return;
@@ -72,7 +71,7 @@ static void tidy(struct stack_history *stacks)
         free(span->minima);
         *span = (struct stack_span){span->time, count, minima};
     }
-    map_free(&stacks->by_context);
+    numbering_free(&stacks->by_context);
     stacks->contexts.count = stacks->stamps.count = stacks->bytes.count = 0;
     VECTOR_FOR_EACH (index, &kept) {
         uint64_t bytes = stacks->bytes.at[*index];
@@ -124,7 +123,7 @@ void stack_history_end_point(struct stack_history *stacks, int64_t time)
 bool stack_history_read(const struct stack_history *stacks, struct stack_id stack,
                         struct trend_evidence *evidence)
 {
-    uint32_t number = map_find(&stacks->by_context, stack.context);
+    uint32_t number = numbering_find(&stacks->by_context, stack.context);
     if (number != 0 && !has_stamp(stacks, number, stack.stamp))
         number = 0;
     evidence->count = stacks->spans.count;
@@ -186,7 +185,7 @@ void stack_history_free(struct stack_history *stacks)
     free(stacks->contexts.at);
     free(stacks->stamps.at);
     free(stacks->bytes.at);
-    map_free(&stacks->by_context);
+    numbering_free(&stacks->by_context);
     *stacks = (struct stack_history){0};
 }
 

@@ -6,6 +6,7 @@
 
 #include "command/history/journal.h"
 #include "command/history/trend.h"
+#include "command/util/numbering.h"
 #include "common/ledger/stack_reader.h"
 
 struct stack_span {
@@ -16,7 +17,8 @@ struct stack_span {
 
 /* Zeroed memory is an empty one. */
 struct stack_history {
-    struct map by_context;     /* one more than the stack's index in the vectors and in `minima` */
+    struct numbering
+        by_context;            /* one more than the stack's index in the vectors and in `minima` */
     VECTOR(uint32_t) contexts; /* with STACK_HISTORY_GAP */
     VECTOR(uint32_t) stamps;   /* 0 stands for any */
     VECTOR(uint64_t) bytes;    /* of the point that is being taken */

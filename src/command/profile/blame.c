@@ -4,11 +4,14 @@
 #include "common/base/assert.h"
 #include "common/base/text.h"
 
+#include <string.h>
+
 enum blame_role {
     ROLE_PROGRAM,
     ROLE_WRAPPER,
     ROLE_TEMPLATE,  /* a wrapper, unless the C library calls it */
     ROLE_ALLOCATOR, /* a wrapper, with all that it calls */
+    ROLE_PART,      /* the same, for a function that an allocator calls */
 };
 
 static enum blame_role role_of(const struct profile *profile, uint32_t id,
@@ -34,9 +37,8 @@ static uint32_t function_in(const struct profile *profile, const struct location
 
 /* The way into an allocator may be inlined without a trace. So a function that it calls in one
  * stack belongs to the allocator in all. */
-static void find_allocator_parts(const struct profile *profile, enum blame_role *roles)
+static void find_allocator_parts(const struct profile *profile, uint8_t *roles)
 {
-    AUTO_FREE bool *is_part = NEW(bool, profile->functions.items.count + 1);
     for (uint32_t i = 1; i < profile->stacks.count; i++) {
         uint32_t above = profile->stacks.at[i].caller;
         uint32_t caller =
@@ -44,16 +46,14 @@ static void find_allocator_parts(const struct profile *profile, enum blame_role 
         const struct location *location = profile_location_of(profile, i);
         for (uint32_t j = location->line_count; j-- > 0;) {
             uint32_t function = function_in(profile, location, j);
-            is_part[function] |= roles[caller] == ROLE_ALLOCATOR;
+            if (roles[caller] == ROLE_ALLOCATOR && roles[function] == ROLE_PROGRAM)
+                roles[function] = ROLE_PART;
             caller = function;
         }
     }
-    for (uint32_t id = 1; id <= profile->functions.items.count; id++)
-        if (is_part[id] && roles[id] == ROLE_PROGRAM)
-            roles[id] = ROLE_ALLOCATOR;
 }
 
-static uint32_t *find_lines(const struct profile *profile, const enum blame_role *roles)
+static uint32_t *find_lines(const struct profile *profile, const uint8_t *roles)
 {
     uint32_t *lines = NEW(uint32_t, profile->stacks.count);
     AUTO_FREE bool *in_allocator = NEW(bool, profile->stacks.count);
@@ -71,7 +71,7 @@ static uint32_t *find_lines(const struct profile *profile, const enum blame_role
             caller != 0 && in_c_library[profile_location_of(profile, caller)->mapping];
         for (uint32_t j = location->line_count; j-- > 0 && !in_allocator[i]; is_callback = false) {
             enum blame_role role = roles[function_in(profile, location, j)];
-            in_allocator[i] = role == ROLE_ALLOCATOR;
+            in_allocator[i] = role >= ROLE_ALLOCATOR;
             if (role == ROLE_PROGRAM || (role == ROLE_TEMPLATE && is_callback))
                 lines[i] = location->first_line + j + 1;
         }
@@ -82,20 +82,25 @@ static uint32_t *find_lines(const struct profile *profile, const enum blame_role
     return lines;
 }
 
-struct blame blame_make(const struct profile *profile, const struct blame_options *options)
+uint32_t *blame_lines(const struct profile *profile, const struct blame_options *options,
+                      role_list *roles)
 {
     static const struct blame_options built_in;
-    size_t count = profile->functions.items.count + 1;
-    AUTO_FREE enum blame_role *roles = NEW(enum blame_role, count);
-    bool has_allocator = false;
-    for (uint32_t id = 1; id < count; id++) {
-        roles[id] = role_of(profile, id, options != NULL ? options : &built_in);
-        has_allocator |= roles[id] == ROLE_ALLOCATOR;
-    }
-    if (has_allocator)
-        find_allocator_parts(profile, roles);
-    struct blame blame = {NEW(bool, count), find_lines(profile, roles)};
-    for (uint32_t id = 1; id < count; id++)
-        blame.is_wrapper[id] = roles[id] != ROLE_PROGRAM;
+    if (roles->count == 0)
+        *VECTOR_ADD(roles) = ROLE_PROGRAM;
+    for (uint32_t id = (uint32_t)roles->count; id <= profile->functions.items.count; id++)
+        *VECTOR_ADD(roles) = (uint8_t)role_of(profile, id, options != NULL ? options : &built_in);
+    if (memchr(roles->at, ROLE_ALLOCATOR, roles->count) != NULL)
+        find_allocator_parts(profile, roles->at);
+    return find_lines(profile, roles->at);
+}
+
+struct blame blame_make(const struct profile *profile, const struct blame_options *options)
+{
+    AUTO_FREE role_list roles = {0};
+    struct blame blame = {.lines = blame_lines(profile, options, &roles)};
+    blame.is_wrapper = NEW(bool, roles.count);
+    for (size_t id = 1; id < roles.count; id++)
+        blame.is_wrapper[id] = roles.at[id] != ROLE_PROGRAM;
     return blame;
 }

@@ -17,3 +17,8 @@ struct blame {
 
 /* With NULL for `options`, only the built-in wrappers are skipped. */
 struct blame blame_make(const struct profile *profile, const struct blame_options *options);
+
+/* Only the `lines`, for a profile that is still growing. `roles` starts empty, and keeps what is
+ * known of its functions from one call to the next. */
+uint32_t *blame_lines(const struct profile *profile, const struct blame_options *options,
+                      role_list *roles);

@@ -53,38 +53,67 @@ static char *matched_name(const struct profile *profile, uint32_t function)
     return name;
 }
 
-/* pprof sees only these stacks, and not those of the history, which are cut short. */
-static bool *stacks_in_samples(const struct profile *profile)
-{
-    bool *in_sample = NEW(bool, profile->stacks.count);
-    VECTOR_FOR_EACH (sample, &profile->samples)
-        for (uint32_t at = sample->stack; at != 0 && !in_sample[at];
-             at = profile->stacks.at[at].caller)
-            in_sample[at] = true;
-    return in_sample;
-}
+typedef VECTOR(uint32_t) function_list;
 
-/* Keeps each function that is blamed, or that leads to one that is. */
-static void keep_blamed(const struct profile *profile, const bool *in_sample,
-                        enum drop_state *states)
+/* Lists the functions below the blamed line of a stack, innermost first, and keeps the others of
+ * that line's location. Returns the stack that calls that location. */
+static uint32_t split_at_blamed(const struct profile *profile, uint32_t stack, uint32_t blamed,
+                                function_list *tail, bool *is_kept)
 {
-    struct blame blame = blame_make(profile, NULL);
-    AUTO_FREE bool *leads_to_blamed = NEW(bool, profile->stacks.count);
-    for (size_t i = profile->stacks.count; i-- > 1;) {
-        if (!in_sample[i])
-            continue;
-        const struct location *location = profile_location_of(profile, (uint32_t)i);
-        bool is_kept = leads_to_blamed[i];
+    tail->count = 0;
+    for (bool is_found = false; !is_found; stack = profile->stacks.at[stack].caller) {
+        const struct location *location = profile_location_of(profile, stack);
         for (uint32_t at = location->first_line; at < location->first_line + location->line_count;
              at++) {
-            is_kept |= at + 1 == blame.lines[i];
-            if (is_kept)
-                states[profile->lines.at[at].function] = DROP_KEPT;
+            is_found |= at == blamed;
+            if (is_found)
+                is_kept[profile->lines.at[at].function] = true;
+            else
+                *VECTOR_ADD(tail) = profile->lines.at[at].function;
         }
-        leads_to_blamed[profile->stacks.at[i].caller] |= is_kept;
     }
-    free(blame.is_wrapper);
-    free(blame.lines);
+    return stack;
+}
+
+/* pprof sees only the stacks of samples, and not those of the history, which are cut short. */
+void drop_frames_gather(const struct profile *profile, struct drop_evidence *evidence)
+{
+    AUTO_FREE uint32_t *lines = blame_lines(profile, NULL, &evidence->roles);
+    while (evidence->is_kept.count < evidence->roles.count)
+        *VECTOR_ADD(&evidence->is_kept) = false;
+    bool *is_kept = evidence->is_kept.at;
+    AUTO_FREE bool *leads_to_blamed = NEW(bool, profile->stacks.count);
+    AUTO_FREE function_list tail = {0};
+    VECTOR_FOR_EACH (sample, &profile->samples) {
+        if (sample->stack == 0)
+            continue;
+        uint32_t blamed = lines[sample->stack] - 1;
+        leads_to_blamed[split_at_blamed(profile, sample->stack, blamed, &tail, is_kept)] = true;
+        if (tail.count > 0)
+            interner_add(&evidence->tails, tail.at, tail.count * sizeof *tail.at);
+    }
+    AUTO_FREE bool *is_caller = NEW(bool, profile->locations.count + 1);
+    for (size_t i = profile->stacks.count; i-- > 1;) {
+        leads_to_blamed[profile->stacks.at[i].caller] |= leads_to_blamed[i];
+        is_caller[profile->stacks.at[i].location] |= leads_to_blamed[i];
+    }
+    for (size_t i = 0; i < profile->locations.count; i++) {
+        const struct location *location = &profile->locations.at[i];
+        for (uint32_t j = 0; is_caller[i + 1] && j < location->line_count; j++)
+            is_kept[profile->lines.at[location->first_line + j].function] = true;
+    }
+}
+
+static struct drop_evidence copy_evidence(const struct drop_evidence *from)
+{
+    struct drop_evidence copy = {0};
+    VECTOR_FOR_EACH (role, &from->roles)
+        *VECTOR_ADD(&copy.roles) = *role;
+    VECTOR_FOR_EACH (is_kept, &from->is_kept)
+        *VECTOR_ADD(&copy.is_kept) = *is_kept;
+    VECTOR_FOR_EACH (tail, &from->tails.items)
+        interner_add(&copy.tails, tail->bytes, tail->size);
+    return copy;
 }
 
 struct drop_list {
@@ -116,23 +145,24 @@ char *drop_frames_of(const struct profile *profile)
     AUTO_FREE enum drop_state *states = NEW(enum drop_state, profile->functions.items.count + 1);
     struct drop_list list = {.profile = profile};
     append(&list, WRAPPERS_DROP_FRAMES);
-    AUTO_FREE bool *in_sample = stacks_in_samples(profile);
-    keep_blamed(profile, in_sample, states);
-    for (uint32_t id = 1; id <= profile->functions.items.count; id++) {
-        AUTO_FREE char *name = states[id] == DROP_KEPT ? matched_name(profile, id) : NULL;
-        if (name != NULL)
-            interner_string(&list.kept_names, name);
+    AUTO(profile_free_evidence)
+    struct drop_evidence evidence = copy_evidence(&profile->packed.evidence);
+    drop_frames_gather(profile, &evidence);
+    for (uint32_t id = 1; id < evidence.is_kept.count; id++) {
+        if (!evidence.is_kept.at[id])
+            continue;
+        states[id] = DROP_KEPT;
+        AUTO_FREE char *name = matched_name(profile, id);
+        interner_string(&list.kept_names, name);
     }
     /* Only the outermost wrapper of each stack needs to be named. */
-    AUTO_FREE bool *is_dropped = NEW(bool, profile->stacks.count);
-    for (uint32_t i = 1; i < profile->stacks.count; i++) {
-        const struct location *location = profile_location_of(profile, i);
-        is_dropped[i] = is_dropped[profile->stacks.at[i].caller];
-        for (uint32_t j = location->line_count; j-- > 0 && in_sample[i] && !is_dropped[i];) {
-            uint32_t function = profile->lines.at[location->first_line + j].function;
-            if (states[function] == DROP_UNDECIDED)
-                states[function] = decide(&list, function);
-            is_dropped[i] = states[function] == DROP_LISTED;
+    VECTOR_FOR_EACH (tail, &evidence.tails.items) {
+        const uint32_t *functions = tail->bytes;
+        for (size_t i = tail->size / sizeof *functions; i-- > 0;) {
+            if (states[functions[i]] == DROP_UNDECIDED)
+                states[functions[i]] = decide(&list, functions[i]);
+            if (states[functions[i]] == DROP_LISTED)
+                break;
         }
     }
     interner_free(&list.kept_names);

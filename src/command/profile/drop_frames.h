@@ -5,3 +5,6 @@
 
 /* The caller frees it. */
 char *drop_frames_of(const struct profile *profile);
+
+/* Adds what the profile's samples show. The packed ones are not among them. */
+void drop_frames_gather(const struct profile *profile, struct drop_evidence *evidence);

@@ -1,11 +1,15 @@
 #include "command/profile/gzip.h"
 
+#include "command/util/file.h"
 #include "command/util/terminal.h"
+#include "command/util/threads.h"
 #include "common/base/assert.h"
 #include "common/base/os.h"
 #include "common/ledger/format.h"
 
 #include <errno.h>
+#include <isa-l/igzip_lib.h>
+#include <semaphore.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -14,59 +18,135 @@
 #define MAX_BYTES GIB
 #define TOO_LARGE "it is larger than the limit of 1 GiB, unpacked"
 
-enum { GZIP_WINDOW = 15 + 16, MEMORY_LEVEL = 8, WRITE_STEP = 64 * KIB, READ_STEP = 256 * KIB };
+enum { GZIP_WINDOW = 15 + 16, FLAGS_AT = 3, HAS_COMMENT = 0x10 };
+enum { INPUT_STEP = 256 * KIB, OUTPUT_STEP = 16 * KIB, READ_STEP = 256 * KIB };
 
+/* The caller fills one piece of the input while the thread compresses the one before. */
 struct gzip_member {
-    z_stream stream;
-    byte_list input; /* not yet compressed */
+    byte_list filling;
+    byte_list full; /* if it is empty, the thread ends */
     byte_list output;
+    bool has_thread;
+    pthread_t thread;
+    sem_t is_full;
+    sem_t is_idle;
+    struct isal_zstream stream;
+    alignas(max_align_t) uint8_t tables[ISAL_DEF_LVL1_DEFAULT];
 };
-
-/* It never returns NULL, which leaves zlib no way to fail. */
-static void *allocate(void *argument, uInt count, uInt size)
-{
-    (void)argument;
-    return memory_new(count, size);
-}
 
 struct gzip_member *gzip_begin(void)
 {
-    struct gzip_member *member = NEW(struct gzip_member, 1);
-    member->stream.zalloc = allocate;
-    int result = deflateInit2(&member->stream, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW, MEMORY_LEVEL,
-                              Z_DEFAULT_STRATEGY);
-    ASSERT(result == Z_OK);
+    /* A small member touches only a few pages of the tables, so they are not zeroed. */
+    struct gzip_member *member = memory_grow(NULL, &(size_t){0}, sizeof *member, 1);
+    member->filling = member->full = member->output = (byte_list){0};
+    member->has_thread = false;
+    isal_deflate_init(&member->stream);
+    member->stream.gzip_flag = IGZIP_GZIP;
+    member->stream.level = 1;
+    member->stream.level_buf = member->tables;
+    member->stream.level_buf_size = sizeof member->tables;
     return member;
 }
 
-static void compress_input(struct gzip_member *member, int flush)
+static void compress_piece(struct gzip_member *member, byte_list *piece)
 {
-    member->stream.next_in = member->input.at;
-    member->stream.avail_in = (uInt)member->input.count;
-    member->input.count = 0;
+    struct isal_zstream *stream = &member->stream;
+    stream->next_in = piece->at;
+    stream->avail_in = (uint32_t)piece->count;
+    piece->count = 0;
     do {
-        member->stream.next_out = VECTOR_EXTEND(&member->output, WRITE_STEP);
-        member->stream.avail_out = WRITE_STEP;
-        deflate(&member->stream, flush);
-        member->output.count -= member->stream.avail_out;
-    } while (member->stream.avail_out == 0);
+        stream->next_out = VECTOR_EXTEND(&member->output, OUTPUT_STEP);
+        stream->avail_out = OUTPUT_STEP;
+        int result = isal_deflate(stream);
+        ASSERT(result == COMP_OK);
+        member->output.count -= stream->avail_out;
+    } while (stream->end_of_stream ? stream->internal_state.state != ZSTATE_END
+                                   : stream->avail_in > 0);
+}
+
+static void wait_for(sem_t *semaphore)
+{
+    while (sem_wait(semaphore) != 0)
+        continue;
+}
+
+static void *compress_pieces(void *argument)
+{
+    struct gzip_member *member = argument;
+    for (wait_for(&member->is_full); member->full.count > 0; wait_for(&member->is_full)) {
+        compress_piece(member, &member->full);
+        sem_post(&member->is_idle);
+    }
+    return NULL;
+}
+
+static bool start_thread(struct gzip_member *member)
+{
+    if (threads_take_spares(1, 0) == 0)
+        return false;
+    sem_init(&member->is_full, 0, 0);
+    sem_init(&member->is_idle, 0, 1);
+    member->has_thread = threads_start(&member->thread, compress_pieces, member);
+    if (!member->has_thread)
+        threads_return_spares(1);
+    return member->has_thread;
+}
+
+static void hand_over(struct gzip_member *member)
+{
+    if (!member->has_thread && !start_thread(member)) {
+        compress_piece(member, &member->filling);
+        return;
+    }
+    wait_for(&member->is_idle);
+    byte_list emptied = member->full;
+    member->full = member->filling;
+    member->filling = emptied;
+    sem_post(&member->is_full);
 }
 
 uint8_t *gzip_extend(struct gzip_member *member, size_t size)
 {
-    if (member->input.count >= WRITE_STEP)
-        compress_input(member, Z_NO_FLUSH);
-    return VECTOR_EXTEND(&member->input, size);
+    if (member->filling.count > 0 && member->filling.count + size > INPUT_STEP)
+        hand_over(member);
+    return VECTOR_EXTEND(&member->filling, size);
 }
 
-void gzip_end(struct gzip_member *member, byte_list *file)
+byte_list gzip_end(struct gzip_member *member)
 {
-    compress_input(member, Z_FINISH);
-    deflateEnd(&member->stream);
-    memcpy(VECTOR_EXTEND(file, member->output.count), member->output.at, member->output.count);
-    free(member->input.at);
-    free(member->output.at);
+    if (member->has_thread) {
+        wait_for(&member->is_idle);
+        sem_post(&member->is_full);
+        pthread_join(member->thread, NULL);
+        threads_return_spares(1);
+    }
+    member->stream.end_of_stream = true;
+    compress_piece(member, &member->filling);
+    byte_list output = member->output;
+    free(member->filling.at);
+    free(member->full.at);
     free(member);
+    return output;
+}
+
+bool gzip_has_comment(const char header[GZIP_HEADER_SIZE])
+{
+    return header[FLAGS_AT] == HAS_COMMENT;
+}
+
+int gzip_write(int fd, byte_list member, const char *comment)
+{
+    if (comment == NULL)
+        return file_write_all(fd, member.at, member.count);
+    ASSERT(member.count > GZIP_HEADER_SIZE && member.at[FLAGS_AT] == 0);
+    size_t size = strlen(comment) + 1;
+    AUTO_FREE uint8_t *header = NEW(uint8_t, GZIP_HEADER_SIZE + size);
+    memcpy(mempcpy(header, member.at, GZIP_HEADER_SIZE), comment, size);
+    header[FLAGS_AT] = HAS_COMMENT;
+    int error = file_write_all(fd, header, GZIP_HEADER_SIZE + size);
+    return error < 0
+               ? error
+               : file_write_all(fd, member.at + GZIP_HEADER_SIZE, member.count - GZIP_HEADER_SIZE);
 }
 
 static const char *read_all(int fd, byte_list *content)

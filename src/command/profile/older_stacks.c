@@ -19,12 +19,12 @@ struct hashed {
 };
 
 /* Sums of one sample type, by hash. */
-struct sums {
+struct group_sums {
     struct map numbers;
     VECTOR(int64_t) values;
 };
 
-static int64_t *sum_at(struct sums *sums, uint64_t hash)
+static int64_t *sum_at(struct group_sums *sums, uint64_t hash)
 {
     uint32_t *number = map_slot(&sums->numbers, hash);
     if (*number == 0 || sums->values.count == 0) {
@@ -34,13 +34,13 @@ static int64_t *sum_at(struct sums *sums, uint64_t hash)
     return &sums->values.at[*number - 1];
 }
 
-static int64_t add_to_sum(struct sums *sums, uint64_t hash, uint64_t amount)
+static int64_t add_to_sum(struct group_sums *sums, uint64_t hash, uint64_t amount)
 {
     int64_t *sum = sum_at(sums, hash);
     return *sum = (int64_t)((uint64_t)*sum + amount);
 }
 
-static void free_sums(struct sums *sums)
+static void free_sums(struct group_sums *sums)
 {
     map_free(&sums->numbers);
     free(sums->values.at);
@@ -124,9 +124,9 @@ static uint64_t hash_sample(const struct hashed *hashed, struct sample sample)
 
 /* How one sample type has changed. */
 struct change {
-    struct sums by_sample;  /* what the later profile has, less what the earlier has */
-    struct sums by_process; /* the same for older stacks, less all falls of other stacks */
-    int64_t *falls;         /* by sample of the earlier profile */
+    struct group_sums by_sample;  /* what the later profile has, less what the earlier has */
+    struct group_sums by_process; /* the same for older stacks, less all falls of other stacks */
+    int64_t *falls;               /* by sample of the earlier profile */
 };
 
 static void add_later(struct change *change, const struct hashed *later, int type)

@@ -5,7 +5,7 @@
 #include "command/profile/drop_frames.h"
 #include "command/profile/facts.h"
 #include "command/profile/pprof_samples.h"
-#include "command/util/file.h"
+#include "common/base/assert.h"
 #include "profile.pb-c.h"
 
 #include <string.h>
@@ -234,7 +234,8 @@ static void put_timeline(struct pprof_writer *writer)
     put(writer, &(Pprof__Profile){MESSAGE(profile), .timeline = &timeline});
 }
 
-byte_list pprof_encode(const struct profile *profile)
+/* All but the packed samples, as one gzip member. */
+static byte_list encode(const struct profile *profile)
 {
     struct pprof_writer writer = {.profile = profile, .member = gzip_begin()};
     put_summary(&writer);
@@ -254,19 +255,39 @@ byte_list pprof_encode(const struct profile *profile)
         put_timeline(&writer);
     for (size_t i = 0; i < profile->findings.count; i++)
         put_finding(&writer, profile->findings.at[i]);
-    byte_list file = {0};
-    writer.member = pprof_samples_encode(profile, writer.member, &file);
+    pprof_samples_encode(profile, writer.member);
     /* The types come last, so that a copy that is cut between two samples or two gzip members is
      * refused for lacking them. */
     VECTOR_FOR_EACH (type, &profile->types)
         PUT_ONE(&writer, sample_type, pack_type(&writer, *type));
     free(writer.scratch.at);
-    gzip_end(writer.member, &file);
-    return file;
+    return gzip_end(writer.member);
+}
+
+byte_list pprof_encode(const struct profile *profile)
+{
+    ASSERT(profile->packed.member.count == 0);
+    return encode(profile);
+}
+
+int pprof_write_with_comment(const struct profile *profile, int fd, const char *comment)
+{
+    bool has_packed = profile->packed.member.count > 0;
+    int error = has_packed ? gzip_write(fd, profile->packed.member, comment) : 0;
+    if (error < 0)
+        return error;
+    AUTO_FREE byte_list rest = encode(profile);
+    return gzip_write(fd, rest, has_packed ? NULL : comment);
 }
 
 int pprof_write(const struct profile *profile, int fd)
 {
-    AUTO_FREE byte_list file = pprof_encode(profile);
-    return file_write_all(fd, file.at, file.count);
+    return pprof_write_with_comment(profile, fd, NULL);
+}
+
+void pprof_pack_samples(struct profile *profile, struct gzip_member *member)
+{
+    drop_frames_gather(profile, &profile->packed.evidence);
+    pprof_samples_encode(profile, member);
+    profile->samples.count = profile->values.count = 0;
 }

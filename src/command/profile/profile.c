@@ -13,6 +13,13 @@ void profile_init(struct profile *profile)
     *VECTOR_ADD(&profile->stacks) = (struct stack){0};
 }
 
+void profile_free_evidence(struct drop_evidence *evidence)
+{
+    free(evidence->roles.at);
+    free(evidence->is_kept.at);
+    interner_free(&evidence->tails);
+}
+
 void profile_free(struct profile *profile)
 {
     interner_free(&profile->strings);
@@ -26,6 +33,8 @@ void profile_free(struct profile *profile)
     free(profile->stacks.at);
     free(profile->samples.at);
     free(profile->values.at);
+    free(profile->packed.member.at);
+    profile_free_evidence(&profile->packed.evidence);
     free(profile->moments.at);
     free(profile->shares.at);
     free(profile->findings.at);
@@ -64,6 +73,7 @@ text_id profile_text_of(struct profile *profile, const char *string, size_t leng
 void profile_add_type(struct profile *profile, const char *name, const char *unit)
 {
     struct value_type type = {profile_text(profile, name), profile_text(profile, unit)};
+    ASSERT(profile->packed.member.count == 0);
     size_t width = profile->types.count;
     *VECTOR_ADD(&profile->types) = type;
     if (profile->samples.count > 0)

@@ -8,6 +8,7 @@
 #include "command/util/interner.h"
 
 typedef uint32_t text_id;
+typedef VECTOR(uint8_t) role_list; /* by function id: see blame.c */
 
 struct value_type {
     text_id name;
@@ -114,6 +115,21 @@ struct event_thread {
     text_id name;
 };
 
+/* What drop_frames.c needs to know of stacks. */
+struct drop_evidence {
+    role_list roles;
+    VECTOR(bool) is_kept;  /* by function id: a stack is blamed on it or on what it calls */
+    struct interner tails; /* of arrays of functions: the wrappers below a blamed line */
+};
+
+/* Samples that were encoded while the profile was made, and are in none of its other fields. A
+ * profile that has any is good only for pprof_write, and its types and ids must stay as they are.
+ */
+struct packed_samples {
+    byte_list member; /* of a gzip file */
+    struct drop_evidence evidence;
+};
+
 struct profile {
     struct interner strings;
     VECTOR(struct value_type) types;
@@ -132,6 +148,7 @@ struct profile {
     struct interner label_sets; /* of arrays of struct label; set 0 is empty */
     VECTOR(struct sample) samples;
     VECTOR(int64_t) values; /* for each sample, one of each type */
+    struct packed_samples packed;
     VECTOR(struct moment) moments;
     VECTOR(struct share) shares;
     VECTOR(struct finding) findings;
@@ -141,6 +158,7 @@ struct profile {
 
 void profile_init(struct profile *profile);
 void profile_free(struct profile *profile);
+void profile_free_evidence(struct drop_evidence *evidence);
 
 /* Escapes whatever is not printable. */
 text_id profile_text(struct profile *profile, const char *string);

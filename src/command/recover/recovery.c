@@ -52,8 +52,11 @@ static char *make_profile(struct host_model *model, const char *damage, struct p
     history_restore(&model->history);
     model->reader->damaged |= damage != NULL;
     uint64_t time = MAX(LOAD(&header->seen), LOAD(&header->round_started));
-    char *error = heap_profile_make(
-        model, (struct snapshot_request){.trigger = TRIGGER_RECOVERED, .time = time}, profile);
+    char *error =
+        heap_profile_make(model,
+                          (struct snapshot_request){
+                              .trigger = TRIGGER_RECOVERED, .time = time, .is_only_written = true},
+                          profile);
     if (damage != NULL)
         facts_add(profile, FACT_DAMAGE, "%s", damage);
     if (header->boot != os_boot_id())

@@ -202,7 +202,7 @@ static bool may_pin(struct block_pages *blocks, struct range span)
 }
 
 static void blame_group(struct block_pages *blocks, const struct cell_group *group,
-                        uint64_t *by_site)
+                        struct sums *by_site)
 {
     const struct reader *reader = blocks->reader;
     struct cell_copy block;
@@ -214,11 +214,11 @@ static void blame_group(struct block_pages *blocks, const struct cell_group *gro
         if (footprint.start / OS_PAGE != (footprint.end - 1) / OS_PAGE)
             share += share_at(blocks, footprint.end - 1);
         if (share != 0 && block.site < reader->counts[LEDGER_SITES])
-            by_site[block.site] += share;
+            sums_add(by_site, block.site, share);
     }
 }
 
-void block_pages_blame(struct block_pages *blocks, uint64_t *by_site)
+void block_pages_blame(struct block_pages *blocks, struct sums *by_site)
 {
     VECTOR_FOR_EACH (group, &blocks->groups)
         if (may_pin(blocks, group->span))

@@ -8,6 +8,7 @@
 #include "command/fork/inheritance.h"
 #include "command/resident/areas.h"
 #include "command/util/map.h"
+#include "command/util/sums.h"
 
 /* When sampling, the bytes are what the samples stand for, and may exceed a page. */
 struct page_use {
@@ -54,4 +55,4 @@ struct page_use *block_pages_at(struct block_pages *blocks, uintptr_t address);
 bool block_pages_any(struct block_pages *blocks, uintptr_t start, uintptr_t end);
 
 /* Shares each page's pinned bytes evenly among its blocks, and adds them to their sites. */
-void block_pages_blame(struct block_pages *blocks, uint64_t *by_site);
+void block_pages_blame(struct block_pages *blocks, struct sums *by_site);

@@ -57,16 +57,14 @@ static void keep(struct resident *resident, struct block_pages *blocks, struct f
     of[FIGURE_ESTIMATED] = reader->period != 0;
     resident->figures = figures;
     resident->round = LOAD(&header->round);
-    resident->site_count = reader->counts[LEDGER_SITES];
-    free(resident->pinned);
-    resident->pinned = of[FIGURE_PINNED] >= 0 ? NEW(uint64_t, resident->site_count) : NULL;
+    resident->has_pinned = of[FIGURE_PINNED] >= 0;
+    sums_free(&resident->pinned);
     if (of[FIGURE_PINNED] > 0)
-        block_pages_blame(blocks, resident->pinned);
+        block_pages_blame(blocks, &resident->pinned);
     free(resident->stamps);
-    resident->stamps = NEW(uint32_t, resident->site_count);
-    for (uint32_t site = 1; resident->pinned != NULL && site < resident->site_count; site++)
-        if (resident->pinned[site] != 0)
-            resident->stamps[site] = stamp_of(reader, site);
+    resident->stamps = NEW(uint32_t, resident->pinned.values.count);
+    for (size_t i = 0; i < resident->pinned.values.count; i++)
+        resident->stamps[i] = stamp_of(reader, sums_key(&resident->pinned, i));
 }
 
 /* Returns 0 or a negative error, which leaves the last measurement as it is. */
@@ -149,20 +147,22 @@ static void add_notes(const struct resident *resident, const struct reader *read
                   allocator == ALLOCATOR_TCMALLOC ? " exactly" : "");
 }
 
-static uint64_t *pinned_of(const struct resident *resident, const struct reader *reader,
-                           struct profile *profile)
+static struct sums pinned_of(const struct resident *resident, const struct reader *reader,
+                             struct profile *profile)
 {
-    if (resident->pinned == NULL || resident->round != reader->round) {
+    struct sums pinned = {0};
+    if (!resident->has_pinned || resident->round != reader->round) {
         const char *why =
             reader->period != 0 ? "it needs every block, not samples" : resident->why_incomplete;
         facts_add_unmeasured(profile, "pinned_space",
                              why != NULL ? why : "the recording has only just started");
-        return NULL;
+        return pinned;
     }
-    uint64_t *pinned = NEW(uint64_t, reader->counts[LEDGER_SITES]);
-    for (uint32_t site = 1; site < MIN(resident->site_count, reader->counts[LEDGER_SITES]); site++)
-        if (resident->pinned[site] != 0 && resident->stamps[site] == stamp_of(reader, site))
-            pinned[site] = resident->pinned[site];
+    for (size_t i = 0; i < resident->pinned.values.count; i++) {
+        uint32_t site = sums_key(&resident->pinned, i);
+        if (site < reader->counts[LEDGER_SITES] && resident->stamps[i] == stamp_of(reader, site))
+            sums_add(&pinned, site, resident->pinned.values.at[i]);
+    }
     return pinned;
 }
 
@@ -176,9 +176,9 @@ static void add_failure(struct profile *profile, int error)
     facts_add_unmeasured(profile, "pinned_space", reason);
 }
 
-uint64_t *resident_measure(struct resident *resident, struct reader *reader, pid_t pid,
-                           const struct inheritance *inheritance, bool is_asked,
-                           struct profile *profile)
+struct sums resident_measure(struct resident *resident, struct reader *reader, pid_t pid,
+                             const struct inheritance *inheritance, bool is_asked,
+                             struct profile *profile)
 {
     const struct ledger_header *header = reader->view.header;
     uint64_t age = os_now(CLOCK_MONOTONIC) - resident->time;
@@ -191,7 +191,7 @@ uint64_t *resident_measure(struct resident *resident, struct reader *reader, pid
                          : measure(resident, reader, pid, inheritance, is_asked);
     if (resident->time == 0) {
         add_failure(profile, error);
-        return NULL;
+        return (struct sums){0};
     }
     struct figures figures = resident->figures;
     if (error == 0)
@@ -215,6 +215,6 @@ void resident_observe(struct resident *resident, struct reader *reader, pid_t pi
 
 void resident_free(struct resident *resident)
 {
-    free(resident->pinned);
+    sums_free(&resident->pinned);
     free(resident->stamps);
 }

@@ -4,6 +4,7 @@
 #include "command/fork/inheritance.h"
 #include "command/profile/profile.h"
 #include "command/profile/resident_figures.h"
+#include "command/util/sums.h"
 #include "common/ledger/reader.h"
 
 #include <sys/types.h>
@@ -12,9 +13,9 @@
 struct resident {
     struct figures figures;
     const char *why_incomplete; /* why not all blocks are known, or NULL */
-    uint64_t *pinned;           /* by site, or NULL */
-    uint32_t *stamps;           /* of the stacks that those sites had, as they may be recycled */
-    uint32_t site_count;
+    bool has_pinned;
+    struct sums pinned; /* by site */
+    uint32_t *stamps;   /* of the stacks that those sites had, as they may be recycled */
     uint32_t round;     /* of the recording that `pinned` belongs to */
     uint64_t time;      /* of the last success, on the monotonic clock; or 0 */
     uint64_t cost;      /* in processor time */
@@ -23,11 +24,11 @@ struct resident {
 };
 
 /* Call it during a snapshot; `pid` is 0 once the host is dead. Adds facts to the profile.
- * Returns the pinned bytes by site, which the caller frees; or NULL if they cannot be known.
+ * Returns the pinned bytes by site, which the caller frees. There are none if they cannot be known.
  * Unless it `is_asked` for, it leaves out a figure that would stall a large host. */
-uint64_t *resident_measure(struct resident *resident, struct reader *reader, pid_t pid,
-                           const struct inheritance *inheritance, bool is_asked,
-                           struct profile *profile);
+struct sums resident_measure(struct resident *resident, struct reader *reader, pid_t pid,
+                             const struct inheritance *inheritance, bool is_asked,
+                             struct profile *profile);
 
 /* Measures if one is due, so that a host that is killed has recent figures. Call it at each point
  * of the history, outside any snapshot. */

@@ -49,14 +49,19 @@ static int take_snapshot(struct host_model *model, struct snapshot_request reque
     if (scan != NULL)
         scan_end(scan);
     if (error == 0 && (*refusal == NULL || request.scan != SCAN_NOW)) {
-        AUTO_FREE uint64_t *pinned = resident_measure(
+        AUTO(sums_free)
+        struct sums pinned = resident_measure(
             &model->resident, model->reader, request.alive ? model->pid : 0,
             is_worth_placing(&inheritance, request.trigger) ? &inheritance : NULL,
             request.trigger != TRIGGER_INTERVAL && request.trigger != TRIGGER_GROWTH &&
                 request.trigger != TRIGGER_NEAR_LIMIT,
             profile);
         const struct scan_result *marks = scan != NULL && *refusal == NULL ? &result : NULL;
-        snapshot_take(model, (struct snapshot_notes){marks, pinned, &overlap}, profile);
+        bool may_pack = request.is_only_written && !host_model_has_roots(model);
+        snapshot_take(model,
+                      (struct snapshot_notes){marks, &pinned, &overlap,
+                                              inheritance.ancestors.count > 0, may_pack},
+                      profile);
         inherited_samples_add(&inheritance, marks, profile);
         if (model->reader->view.header->forked)
             facts_add_inherited(profile, UNTRUSTED(model->reader->view.header->inherited),

@@ -19,6 +19,12 @@ void host_model_free(struct host_model *model)
     host_code_free(&model->code);
 }
 
+bool host_model_has_roots(const struct host_model *model)
+{
+    char roots[LEDGER_MAX_TEXT + 1];
+    return *reader_text(model->reader, model->reader->view.header->roots, roots) != '\0';
+}
+
 void host_model_apply_roots(const struct host_model *model, struct profile *profile)
 {
     char roots[LEDGER_MAX_TEXT + 1];

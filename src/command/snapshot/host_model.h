@@ -33,12 +33,14 @@ struct snapshot_request {
     enum trigger trigger;
     bool alive; /* whether the host still runs, so that /proc describes it */
     enum scan_mode scan;
-    uint64_t time; /* nanoseconds since 1970; 0 for now */
+    uint64_t time;        /* nanoseconds since 1970; 0 for now */
+    bool is_only_written; /* nobody looks at its samples, so they may be packed */
 };
 
 /* Initializes a profile, with its time and duration. A `time` of 0 means the present. */
 void host_model_begin_profile(const struct host_model *model, uint64_t time,
                               struct profile *profile);
 
-/* Labels the samples as the host's option `roots` asks. */
+/* Whether the host has the option `roots`, and the labelling of the samples that it asks for. */
+bool host_model_has_roots(const struct host_model *model);
 void host_model_apply_roots(const struct host_model *model, struct profile *profile);

@@ -50,10 +50,6 @@ static void add_ancestor(const struct ancestor *ancestor, const struct pinned_ta
 void inherited_samples_add(struct inheritance *inheritance, const struct scan_result *scan,
                            struct profile *profile)
 {
-    if (inheritance->ancestors.count == 0)
-        return;
-    profile_add_type(profile, "inherited_objects", "count");
-    profile_add_type(profile, "inherited_space", "bytes");
     VECTOR_FOR_EACH (each, &inheritance->ancestors) {
         struct ancestor *ancestor = *each;
         AUTO(pinned_tallies_free) struct pinned_tallies tallies = {0};

@@ -4,7 +4,6 @@
 #include "command/fork/inheritance.h"
 #include "command/scan/scan.h"
 
-/* Call it after snapshot_take. `scan` may be NULL. It adds the two sample types only if an ancestor
- * is known. */
+/* Call it after snapshot_take. `scan` may be NULL. */
 void inherited_samples_add(struct inheritance *inheritance, const struct scan_result *scan,
                            struct profile *profile);

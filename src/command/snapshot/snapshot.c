@@ -1,10 +1,15 @@
 /* A stack under one thread name gets a sample for what it has allocated, and one for each set
- * of labels among its live blocks. */
+ * of labels among its live blocks.
+ *
+ * The samples of a large ledger are packed in batches, where that is allowed. The profile then
+ * never holds more than one batch and its stacks, and a second core compresses meanwhile. */
 #include "command/snapshot/snapshot.h"
 
 #include "command/history/stack_trends.h"
+#include "command/profile/pprof_write.h"
 #include "command/snapshot/labels.h"
 #include "command/snapshot/site_list.h"
+#include "command/snapshot/site_survey.h"
 #include "command/snapshot/stack_copier.h"
 #include "command/symbol/location.h"
 #include "common/base/options.h"
@@ -28,6 +33,8 @@ enum {
 /* A site keeps replacing its blocks if it has allocated this many times what it holds. */
 enum { MIN_TURNOVER = 10 };
 
+enum { MIN_SITES_TO_PACK = 1 << 15, BATCH_SAMPLES = 1 << 13, STACKS_AHEAD = 256 };
+
 /* The live blocks of one site that have the same labels. */
 struct tally {
     uint64_t objects;
@@ -50,13 +57,18 @@ struct snapshot {
     struct stack_copier stacks;
     VECTOR(uint32_t) latest_samples;  /* by stack: one more than the index */
     VECTOR(uint32_t) earlier_samples; /* by sample: the same, for the one before it at that stack */
-    VECTOR(uint32_t) stamps;          /* by sample, of its context */
+    VECTOR(uint32_t) stamps;          /* by sample, of its context; only when sampling */
     struct snapshot_notes notes;
     struct labels labels;
+    struct label_key latest_key;
+    uint32_t latest_labels; /* for that key, or 0 */
     struct age_scale ages;
     struct stack_trends trends;
-    int columns[SITE_KINDS]; /* the first sample type of each kind of site, or 0 */
-    uint64_t *mapped;        /* by site */
+    int columns[SITE_KINDS];    /* the first sample type of each kind of site, or 0 */
+    struct sums mapped;         /* by site */
+    uint64_t seed;              /* for rounding sampled counts */
+    struct gzip_member *packed; /* NULL until a batch is packed */
+    size_t first_batch_stack;
 };
 
 static void tally_block(void *argument, const struct live_block *block)
@@ -89,8 +101,10 @@ static void tally_block(void *argument, const struct live_block *block)
 static int64_t *values_of(struct snapshot *snapshot, uint32_t stack, uint32_t labels)
 {
     struct profile *profile = snapshot->profile;
-    while (snapshot->latest_samples.count <= stack)
-        *VECTOR_ADD(&snapshot->latest_samples) = 0;
+    if (stack >= snapshot->latest_samples.count) {
+        size_t more = stack - snapshot->latest_samples.count + STACKS_AHEAD;
+        memset(VECTOR_EXTEND(&snapshot->latest_samples, more), 0, more * sizeof(uint32_t));
+    }
     uint32_t *latest = &snapshot->latest_samples.at[stack];
     for (uint32_t at = *latest; at != 0; at = snapshot->earlier_samples.at[at - 1])
         if (profile->samples.at[at - 1].labels == labels)
@@ -116,7 +130,7 @@ static uint32_t context_of(const struct snapshot *snapshot, const struct ledger_
 static void tally_mapping(void *argument, const struct live_block *mapping)
 {
     struct snapshot *snapshot = argument;
-    snapshot->mapped[mapping->site] += mapping->size;
+    sums_add(&snapshot->mapped, mapping->site, mapping->size);
     const struct ledger_site *site =
         mapping->site != 0 ? reader_site(snapshot->reader, mapping->site) : NULL;
     if (site != NULL)
@@ -160,8 +174,6 @@ static void judge_stacks(struct snapshot *snapshot)
             add_evidence(evidence, &snapshot->tallies.at[at], reader->period);
     }
     stack_trends_judge(&snapshot->trends);
-    VECTOR_FOR_EACH (finding, &snapshot->profile->findings)
-        finding->stack = stack_copier_add(&snapshot->stacks, finding->stack);
 }
 
 /* Returns the site's live bytes, and adds to `*at_peak` those that were live at the peak too. */
@@ -216,27 +228,40 @@ static int64_t *add_holdings(struct snapshot *snapshot, const struct site_copy *
     int64_t *values = values_of(snapshot, stack, labels);
     if (site->kind == SITE_HEAP) {
         add_to(&values[PEAK_SPACE], snapshot->peak_is_now ? live : peak);
-        add_to(&values[MAPPED_SPACE], snapshot->mapped[site->index]);
+        add_to(&values[MAPPED_SPACE], sums_of(&snapshot->mapped, site->index));
         /* A shared site that holds nothing may have been recycled since its pages were counted. */
-        if (snapshot->notes.pinned != NULL && (live != 0 || site->sharing == SITE_PRIVATE))
-            add_to(&values[PINNED_SPACE], snapshot->notes.pinned[site->index]);
+        if (live != 0 || site->sharing == SITE_PRIVATE)
+            add_to(&values[PINNED_SPACE], sums_of(snapshot->notes.pinned, site->index));
     }
     return values;
+}
+
+/* Most sites have the labels of the one before. */
+static uint32_t labels_of_totals(struct snapshot *snapshot, const struct site_copy *site)
+{
+    struct label_key *key = &snapshot->latest_key;
+    if (snapshot->latest_labels == 0 || key->thread != site->thread ||
+        key->labels != site->labels || key->size_class != site->size_class) {
+        *key = (struct label_key){
+            .thread = site->thread, .labels = site->labels, .size_class = site->size_class};
+        snapshot->latest_labels = labels_for(&snapshot->labels, *key);
+    }
+    return snapshot->latest_labels;
+}
+
+static bool has_samples(const struct snapshot *snapshot, const struct site_copy *site)
+{
+    return (site->objects != 0 || sums_of(&snapshot->mapped, site->index) != 0) &&
+           (site->kind == SITE_HEAP || snapshot->columns[site->kind] != 0);
 }
 
 static void add_site(struct snapshot *snapshot, const struct site_copy *site)
 {
     bool may_hold = site->index < snapshot->reader->counts[LEDGER_SITES];
     int column = snapshot->columns[site->kind];
-    if ((site->objects == 0 && (!may_hold || snapshot->mapped[site->index] == 0)) ||
-        (site->kind != SITE_HEAP && column == 0))
-        return;
     uint32_t stack = stack_copier_add_site(&snapshot->stacks, site);
     stack = site->kind == SITE_CALLS ? stack_of_call(snapshot, stack, site) : stack;
-    uint32_t labels =
-        labels_for(&snapshot->labels, (struct label_key){.thread = site->thread,
-                                                         .labels = site->labels,
-                                                         .size_class = site->size_class});
+    uint32_t labels = labels_of_totals(snapshot, site);
     int64_t *values =
         may_hold ? add_holdings(snapshot, site, stack, labels) : values_of(snapshot, stack, labels);
     add_to(&values[column + ALLOC_OBJECTS], site->objects);
@@ -244,7 +269,8 @@ static void add_site(struct snapshot *snapshot, const struct site_copy *site)
         add_to(&values[column + ALLOC_SPACE], site->space);
     if (site->kind == SITE_HEAP)
         add_to(&values[TEMP_OBJECTS], MIN(site->temporaries, site->objects));
-    while (snapshot->stamps.count < snapshot->profile->samples.count)
+    while (snapshot->reader->period != 0 &&
+           snapshot->stamps.count < snapshot->profile->samples.count)
         *VECTOR_ADD(&snapshot->stamps) = site->stack.stamp;
 }
 
@@ -273,36 +299,18 @@ static double variance_of_turnover(const struct snapshot *snapshot, uint32_t ind
  * the larger would be too high. So the present counts unless it is two deviations lower. The
  * recorded peak has half of the samples, so the difference has three times the present's variance.
  */
-static bool is_at_peak(const struct snapshot *snapshot)
+static bool is_at_peak(const struct snapshot *snapshot, uint64_t freed)
 {
     const struct reader *reader = snapshot->reader;
     uint64_t born = 0;
     for (size_t i = 0; i < snapshot->tallies.count; i++)
         born += snapshot->tallies.at[i].space - snapshot->tallies.at[i].space_at_peak;
-    uint64_t freed = 0;
     double variance = 0;
-    for (uint32_t index = 1; index < reader->counts[LEDGER_SITES] && born != 0; index++) {
+    for (uint32_t index = 1; reader->period != 0 && index < reader->counts[LEDGER_SITES]; index++) {
         const struct ledger_site *site = reader_site(reader, index);
-        if (site == NULL)
-            continue;
-        freed += peak_freed(site, reader->peak, reader->snapshot);
-        variance += reader->period != 0 ? variance_of_turnover(snapshot, index, site) : 0;
+        variance += site != NULL ? variance_of_turnover(snapshot, index, site) : 0;
     }
     return born > freed || (double)(freed - born) < 2 * sqrt(3 * variance);
-}
-
-static void add_sites(struct snapshot *snapshot)
-{
-    struct profile *profile = snapshot->profile;
-    size_t max = snapshot->reader->counts[LEDGER_SITES] + snapshot->tallies.count;
-    VECTOR_RESERVE(&profile->samples, max);
-    VECTOR_RESERVE(&profile->values, max * profile->types.count);
-    VECTOR_RESERVE(&snapshot->earlier_samples, max);
-    for (struct site_copy site; site_list_next(&snapshot->sites, &site);)
-        add_site(snapshot, &site);
-    site_list_add_facts(&snapshot->sites, profile);
-    free(snapshot->latest_samples.at);
-    free(snapshot->earlier_samples.at);
 }
 
 /* The same for all of a host's profiles, so that its rounded counts do not jitter between them.
@@ -323,18 +331,58 @@ static uint64_t rounding_seed(const struct reader *reader)
 }
 
 /* Sampled counts are fixed-point weights. Rounding them at random keeps their sums unbiased. */
-static void round_objects(const struct snapshot *snapshot, uint64_t seed)
+static void round_objects(const struct snapshot *snapshot)
 {
     struct profile *profile = snapshot->profile;
     int pool_objects = snapshot->columns[SITE_POOL];
-    for (size_t i = 0; i < profile->samples.count; i++) {
+    for (size_t i = 0; i < snapshot->stamps.count; i++) {
         int64_t *values = profile_values(profile, i);
         uint64_t sample = map_pair(snapshot->stamps.at[i], profile->samples.at[i].labels);
-        uint64_t dither = hash_word(seed + sample) % WEIGHT_ONE;
+        uint64_t dither = hash_word(snapshot->seed + sample) % WEIGHT_ONE;
         const int counts[] = {ALLOC_OBJECTS, INUSE_OBJECTS, TEMP_OBJECTS, pool_objects};
         for (size_t j = 0; j < COUNT_OF(counts) - (pool_objects == 0); j++)
             values[counts[j]] = (int64_t)(((uint64_t)values[counts[j]] + dither) >> WEIGHT_BITS);
     }
+}
+
+static void pack_batch(struct snapshot *snapshot)
+{
+    if (snapshot->packed == NULL)
+        snapshot->packed = gzip_begin();
+    round_objects(snapshot);
+    pprof_pack_samples(snapshot->profile, snapshot->packed);
+    snapshot->profile->stacks.count = snapshot->first_batch_stack;
+    stack_copier_forget(&snapshot->stacks);
+    snapshot->latest_samples.count = snapshot->earlier_samples.count = snapshot->stamps.count = 0;
+}
+
+/* Sites of one stack may share a sample, so they all go into the last batch. That batch is never
+ * empty, and stays in the profile. */
+static void add_sites(struct snapshot *snapshot, const struct site_survey *survey)
+{
+    struct profile *profile = snapshot->profile;
+    bool packs =
+        snapshot->notes.may_pack && snapshot->reader->counts[LEDGER_SITES] >= MIN_SITES_TO_PACK;
+    snapshot->first_batch_stack = profile->stacks.count;
+    AUTO_FREE VECTOR(struct site_copy) last = {0};
+    for (struct site_copy site; site_list_next(&snapshot->sites, &site);) {
+        if (!has_samples(snapshot, &site))
+            continue;
+        if (packs && !site_survey_is_alone(survey, &site)) {
+            *VECTOR_ADD(&last) = site;
+            continue;
+        }
+        if (packs && profile->samples.count >= BATCH_SAMPLES)
+            pack_batch(snapshot);
+        add_site(snapshot, &site);
+    }
+    VECTOR_FOR_EACH (site, &last)
+        add_site(snapshot, site);
+    if (snapshot->packed != NULL)
+        profile->packed.member = gzip_end(snapshot->packed);
+    site_list_add_facts(&snapshot->sites, profile);
+    free(snapshot->latest_samples.at);
+    free(snapshot->earlier_samples.at);
 }
 
 static void add_heap_types(struct profile *profile)
@@ -353,22 +401,21 @@ static void add_heap_types(struct profile *profile)
 }
 
 /* The types for pools, roots and calls are added only if the host has sites of that kind. */
-static void add_types_in_use(struct snapshot *snapshot)
+static void add_types_in_use(struct snapshot *snapshot, const struct site_survey *survey)
 {
-    bool used[SITE_KINDS] = {0};
-    for (uint32_t index = 1; index < snapshot->reader->counts[LEDGER_SITES]; index++) {
-        const struct ledger_site *site = reader_site(snapshot->reader, index);
-        used[site != NULL ? site->kind % SITE_KINDS : SITE_HEAP] = true;
-    }
     static const char *const counts[] = {
         [SITE_POOL] = "pool_objects", [SITE_ENTRIES] = "root_entries", [SITE_CALLS] = "calls"};
     for (size_t kind = SITE_POOL; kind <= SITE_CALLS; kind++) {
-        if (!used[kind])
+        if (!survey->has_kind[kind])
             continue;
         snapshot->columns[kind] = (int)snapshot->profile->types.count;
         profile_add_type(snapshot->profile, counts[kind], "count");
         if (kind == SITE_POOL)
             profile_add_type(snapshot->profile, "pool_space", "bytes");
+    }
+    if (snapshot->notes.has_inherited) {
+        profile_add_type(snapshot->profile, "inherited_objects", "count");
+        profile_add_type(snapshot->profile, "inherited_space", "bytes");
     }
 }
 
@@ -384,7 +431,7 @@ void snapshot_take(struct host_model *model, struct snapshot_notes notes, struct
         .notes = notes,
         .labels = {.model = model, .profile = profile, .scan = notes.scan},
         .first_tallies = NEW(uint32_t, site_count),
-        .mapped = NEW(uint64_t, site_count),
+        .seed = reader->period != 0 ? rounding_seed(reader) : 0,
         .ages = ages_scale(&model->history.ages, profile->time),
     };
     *VECTOR_ADD(&snapshot.tallies) = (struct tally){0};
@@ -395,25 +442,27 @@ void snapshot_take(struct host_model *model, struct snapshot_notes notes, struct
         reader,
         (struct reader_visitors){{[CELL_HEAP] = tally_block, [CELL_MAPPING] = tally_mapping}},
         &snapshot);
-    snapshot.peak_is_now = is_at_peak(&snapshot);
+    AUTO(site_survey_free) struct site_survey survey = site_survey_take(reader);
+    snapshot.peak_is_now = is_at_peak(&snapshot, survey.freed_since_peak);
     VECTOR_FOR_EACH (block, &notes.overlap->of_pools)
         tally_block(&snapshot, block);
-    add_types_in_use(&snapshot);
+    add_types_in_use(&snapshot, &survey);
     site_list_init(&snapshot.sites, reader);
     host_code_open_modules(&model->code);
     host_code_add_mappings(&model->code, profile);
     if (!snapshot.trends.is_early)
         judge_stacks(&snapshot);
-    add_sites(&snapshot);
+    add_sites(&snapshot, &survey);
     history_end_count(&model->history);
-    if (reader->period != 0)
-        round_objects(&snapshot, rounding_seed(reader));
+    round_objects(&snapshot);
+    VECTOR_FOR_EACH (finding, &profile->findings)
+        finding->stack = stack_copier_add(&snapshot.stacks, finding->stack);
     free(snapshot.first_tallies);
     free(snapshot.tallies.at);
     free(snapshot.stamps.at);
     site_list_free(&snapshot.sites);
     stack_copier_free(&snapshot.stacks);
-    free(snapshot.mapped);
+    sums_free(&snapshot.mapped);
     stack_trends_free(&snapshot.trends);
     map_free(&snapshot.labels.by_key);
 }

@@ -5,11 +5,13 @@
 #include "command/snapshot/host_model.h"
 #include "command/snapshot/pool_overlap.h"
 
-/* The results of the other passes over the same snapshot. The first two may be NULL. */
+/* The results of the other passes over the same snapshot. The first may be NULL. */
 struct snapshot_notes {
     const struct scan_result *scan;
-    const uint64_t *pinned; /* by site */
+    const struct sums *pinned; /* by site */
     const struct pool_overlap *overlap;
+    bool has_inherited; /* the last two sample types are then for inherited_samples_add */
+    bool may_pack;      /* see struct packed_samples */
 };
 
 /* The profile must have its time, and no types yet. Call it between reader_begin_snapshot and

@@ -3,6 +3,8 @@
 #include "command/profile/older_stacks.h"
 #include "command/symbol/location.h"
 
+#include <string.h>
+
 struct copied_stack {
     uint32_t stamp;
     uint32_t stack;
@@ -13,22 +15,29 @@ struct stack_step {
     uint32_t frame;
 };
 
-static uint32_t add_stack(struct profile *profile, uint32_t caller, uint32_t location)
+ALWAYS_INLINE uint32_t add_stack(struct profile *profile, uint32_t caller, uint32_t location)
 {
     *VECTOR_ADD(&profile->stacks) = (struct stack){caller, location};
     return (uint32_t)profile->stacks.count - 1;
 }
 
-static uint32_t location_of(struct stack_copier *copier, uint32_t frame)
+static NOINLINE uint32_t add_location(struct stack_copier *copier, uint32_t frame)
 {
-    uint32_t count = MAX(copier->code->reader->counts[LEDGER_FRAMES], (uint32_t)ROOTS_END);
-    if (copier->locations == NULL)
-        copier->locations = NEW(uint32_t, count);
-    if (frame == 0 || frame >= count)
+    if (copier->locations == NULL) {
+        copier->frame_count = MAX(copier->code->reader->counts[LEDGER_FRAMES], (uint32_t)ROOTS_END);
+        copier->locations = NEW(uint32_t, copier->frame_count);
+    }
+    if (frame == 0 || frame >= copier->frame_count)
         frame = ROOT_UNKNOWN;
     if (copier->locations[frame] == 0)
         copier->locations[frame] = host_code_add_location(copier->code, copier->profile, frame);
     return copier->locations[frame];
+}
+
+ALWAYS_INLINE uint32_t location_of(struct stack_copier *copier, uint32_t frame)
+{
+    uint32_t location = frame < copier->frame_count ? copier->locations[frame] : 0;
+    return location != 0 ? location : add_location(copier, frame);
 }
 
 static uint32_t root_stack(struct stack_copier *copier, enum ledger_root root)
@@ -47,6 +56,13 @@ static uint32_t older_stack(struct stack_copier *copier)
     return copier->older;
 }
 
+static uint32_t find_copy(const struct stack_copier *copier, struct stack_id id)
+{
+    uint32_t number = numbering_find(&copier->contexts, id.context);
+    const struct copied_stack *found = number != 0 ? &copier->copies.at[number - 1] : NULL;
+    return found != NULL && found->stamp == id.stamp ? found->stack : 0;
+}
+
 /* Returns 0 if the stack is not in the ledger. */
 static uint32_t copy(struct stack_copier *copier, struct stack_id id)
 {
@@ -55,21 +71,22 @@ static uint32_t copy(struct stack_copier *copier, struct stack_id id)
         return root_stack(copier, id.context > ROOT_COMPLETE ? id.context : ROOT_UNKNOWN);
     if (id.context >= reader->counts[LEDGER_CONTEXTS] || id.stamp == 0)
         return 0;
-    if (copier->by_context == NULL)
-        copier->by_context = NEW(struct copied_stack, reader->counts[LEDGER_CONTEXTS]);
     copier->path.count = 0;
-    while (id.context >= ROOTS_END && copier->by_context[id.context].stamp != id.stamp) {
+    uint32_t stack = 0;
+    while (id.context >= ROOTS_END && (stack = find_copy(copier, id)) == 0) {
+        reader_prefetch_after(reader, id.context);
         struct stack_step *step = VECTOR_ADD(&copier->path);
         step->id = id;
         if (!reader_step_out(reader, &id, &step->frame) || copier->path.count > UINT16_MAX)
             return 0;
     }
-    uint32_t stack = id.context < ROOTS_END ? root_stack(copier, id.context)
-                                            : copier->by_context[id.context].stack;
+    if (id.context < ROOTS_END)
+        stack = root_stack(copier, id.context);
     while (copier->path.count > 0) {
         struct stack_step step = copier->path.at[--copier->path.count];
         stack = add_stack(copier->profile, stack, location_of(copier, step.frame));
-        copier->by_context[step.id.context] = (struct copied_stack){step.id.stamp, stack};
+        numbering_add(&copier->contexts, step.id.context);
+        *VECTOR_ADD(&copier->copies) = (struct copied_stack){step.id.stamp, stack};
     }
     return stack;
 }
@@ -93,9 +110,18 @@ uint32_t stack_copier_add_site(struct stack_copier *copier, const struct site_co
                                           : stack_copier_add(copier, site->stack.context);
 }
 
+void stack_copier_forget(struct stack_copier *copier)
+{
+    numbering_clear(&copier->contexts);
+    copier->copies.count = 0;
+    memset(copier->roots, 0, sizeof copier->roots);
+    copier->older = 0;
+}
+
 void stack_copier_free(struct stack_copier *copier)
 {
-    free(copier->by_context);
+    numbering_free(&copier->contexts);
+    free(copier->copies.at);
     free(copier->locations);
     free(copier->path.at);
 }

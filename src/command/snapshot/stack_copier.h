@@ -2,14 +2,17 @@
 #pragma once
 
 #include "command/symbol/host_code.h"
+#include "command/util/numbering.h"
 #include "common/ledger/stack_reader.h"
 
 /* The caller sets the first two fields. The reader must not be refreshed once it is in use. */
 struct stack_copier {
     const struct host_code *code;
     struct profile *profile;
-    struct copied_stack *by_context;
-    uint32_t *locations; /* by frame */
+    struct numbering contexts;
+    VECTOR(struct copied_stack) copies; /* of those */
+    uint32_t *locations;                /* by frame */
+    uint32_t frame_count;
     uint32_t roots[ROOTS_END];
     uint32_t older;
     VECTOR(struct stack_step) path;
@@ -23,5 +26,8 @@ uint32_t stack_copier_add(struct stack_copier *copier, uint32_t context);
 uint32_t stack_copier_add_if_there(struct stack_copier *copier, struct stack_id stack);
 
 uint32_t stack_copier_add_site(struct stack_copier *copier, const struct site_copy *site);
+
+/* For when the stacks are removed from the profile. Its locations must stay. */
+void stack_copier_forget(struct stack_copier *copier);
 
 void stack_copier_free(struct stack_copier *copier);

@@ -33,6 +33,8 @@ void memory_free_pointer(void *pointer);
         size_t capacity;                                                                           \
     }
 
+typedef VECTOR(uint8_t) byte_list;
+
 void *memory_grow(void *array, size_t *capacity, size_t needed, size_t size)
     __attribute__((returns_nonnull));
 

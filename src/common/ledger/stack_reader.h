@@ -24,7 +24,30 @@ uint32_t reader_context_parent(const struct reader *reader, uint32_t context);
 
 /* Steps from a stack that is no root to its caller, and gives its innermost frame. Returns false if
  * the stack has been removed, or is damaged. */
-bool reader_step_out(const struct reader *reader, struct stack_id *stack, uint32_t *frame);
+ALWAYS_INLINE bool reader_step_out(const struct reader *reader, struct stack_id *stack,
+                                   uint32_t *frame)
+{
+    const struct ledger_node *node = reader_record(reader, LEDGER_CONTEXTS, stack->context);
+    uint32_t parent = node != NULL && stack->context >= ROOTS_END ? LOAD(&node->parent) : 0;
+    const struct ledger_node *above = reader_record(reader, LEDGER_CONTEXTS, parent);
+    if (above == NULL || LOAD(&above->depth) + 1 != LOAD(&node->depth))
+        return false;
+    struct stack_id caller = {parent, ACQUIRE(&above->stamp)};
+    *frame = LOAD(&node->key);
+    if (LOAD(&node->stamp) != stack->stamp ||
+        context_stamp(caller.context, caller.stamp, *frame) != stack->stamp)
+        return false;
+    *stack = caller;
+    return true;
+}
+
+/* Contexts are added in the order of their sites, so a pass over the sites soon reads those that
+ * follow `context`. It reads them from the leaf back, which the processor does not foresee. */
+ALWAYS_INLINE void reader_prefetch_after(const struct reader *reader, uint32_t context)
+{
+    enum { DISTANCE = 128 };
+    __builtin_prefetch(reader_record(reader, LEDGER_CONTEXTS, context + DISTANCE));
+}
 
 /* A site's fields at one moment. */
 struct site_copy {
@@ -44,4 +67,25 @@ struct site_copy {
 
 /* Copies a site below the reader's count, as it is once the fold under way is complete. `folds` is
  * from the header. The copies of all sites add up if that is still the same afterwards. */
-struct site_copy reader_copy_site(const struct reader *reader, uint32_t index, uint32_t folds);
+ALWAYS_INLINE struct site_copy reader_copy_site(const struct reader *reader, uint32_t index,
+                                                uint32_t folds)
+{
+    const struct ledger_stacks *stacks = &reader->view.header->stacks;
+    const struct ledger_site *site = ledger_record(&reader->view, LEDGER_SITES, index);
+    if ((folds & 1) && index == ACQUIRE(&stacks->from))
+        return (struct site_copy){.index = index, .sharing = SITE_SHARED};
+    struct site_copy copy = {.stack = reader_stack_id(reader, ACQUIRE(&site->context))};
+    bool is_folding = (folds & 1) && index == ACQUIRE(&stacks->into);
+    copy.temporaries = ACQUIRE(is_folding ? &stacks->temporaries : &site->temporaries);
+    copy.space = ACQUIRE(is_folding ? &stacks->space : &site->space);
+    copy.objects = ACQUIRE(is_folding ? &stacks->objects : &site->objects);
+    copy.index = index;
+    copy.thread = UNTRUSTED(site->thread);
+    copy.labels = UNTRUSTED(site->labels);
+    copy.function = UNTRUSTED(site->function);
+    copy.round = LOAD(&site->round);
+    copy.size_class = UNTRUSTED(site->size_class);
+    copy.kind = UNTRUSTED(site->kind) % SITE_KINDS;
+    copy.sharing = ACQUIRE(&site->sharing);
+    return copy;
+}
