@@ -13,7 +13,9 @@ import chart
 from compare import Result, compare, print_comparison, print_table, spread
 from instructions import instructions, sampled_instructions
 from measure import Tool, measure, prepare
-from scale import Scale
+from scale import Scale, scale
+from servers import servers
+from start import start
 from support import paths, workloads
 from tools import DORMANT, EXACT, FLOOR, GPERFTOOLS, GPERFTOOLS_CPU, HEAPTRACK, HERE, JEMALLOC_EXACT
 from tools import JEMALLOC_SAMPLED, KEYS, LIBRARY, NATIVE, OUT, SAMPLED
@@ -107,7 +109,7 @@ def large(options: Options) -> None:
     latency = build("latency", HERE / "latency.c")
     blocks = 20_000_000
     rows = []
-    for tool in options.tools(EXACT):
+    for tool in [NATIVE, EXACT]:
         growth = [
             measure(tool, [hoard, str(blocks)]).wall
             / measure(tool, [hoard, str(blocks // 10)]).wall
@@ -119,35 +121,8 @@ def large(options: Options) -> None:
     print_table("20 million live blocks", ["", ""], rows)
 
 
-def scale(options: Options) -> None:
-    programs = [
-        build("scale", HERE / "scale.c"),
-        build("plugin.so", "-shared", "-fPIC", "-Wl,--build-id", HERE / "scale.c"),
-        build("latency", HERE / "latency.c"),
-    ]
-    bench = Scale(*programs, rounds=max(options.rounds // 2, 1), divisor=options.divide)
-    print_table("Many processes, many threads, long lives", ["What", "Result", "Target"], [])
-    for row in options.rows:
-        for line in bench.lines(row):
-            print("| " + " | ".join(line) + " |", flush=True)
-
-
-def start(options: Options) -> None:
-    loop = ["bash", "-c", "for ((i = 0; i < 1000; i++)); do /bin/echo $i; done"]
-    rows = []
-    for name, command, count, repeats in [
-        ("/bin/echo alone", ["/bin/echo"], 1, 20 * options.rounds),
-        ("Each of 1,000 in a shell loop", loop, 1000, options.rounds),
-    ]:
-        added = [
-            measure(EXACT, command).wall - measure(NATIVE, command).wall for _ in range(repeats)
-        ]
-        rows.append([name, spread([each * 1000 / count for each in added])])
-    print_table("Time added to a small program", ["", "Milliseconds"], rows)
-
-
 PARTS = [exact, sampled, cpu, others, instructions, sampled_instructions]
-PARTS += [threads, table, large, scale, start]
+PARTS += [threads, table, large, scale, start, servers]
 
 
 def main() -> None:
@@ -167,7 +142,7 @@ def main() -> None:
         help="also measure the build of heapledger in this folder, in the same rounds",
     )
     add("--rows", nargs="+", choices=Scale.ROWS, default=Scale.ROWS, help="only these rows of scale")
-    add("--divide", type=int, default=1, help="divide the sizes of scale by this")
+    add("--divide", type=int, default=1, help="divide the sizes of scale and start by this")
     add("--full", action="store_true", help="do not shorten the workloads of instructions")
     arguments = vars(parser.parse_args())
     chosen = arguments.pop("part") or list(parts)

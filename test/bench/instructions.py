@@ -4,12 +4,10 @@ A program and its dumper are counted in separate runs, in each of which the othe
 speed. The counts stay in build/bench/counts, for callgrind_annotate and cg_annotate.
 """
 
-import json
 import os
 import re
 import shlex
 import shutil
-import subprocess
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +16,7 @@ from compare import print_table
 from measure import Tool, measure, prepare
 from support import workloads
 from tools import DORMANT, EXACT, FLOOR, HERE, JEMALLOC_SAMPLED, LIBRARY, NATIVE, OUT, SAMPLED
-from tools import Options, build_folder, build_library, with_variables
+from tools import Options, allocations_in, build_folder, build_library, with_variables
 
 COUNTS = OUT / "counts"
 TIME_CAP = 1200
@@ -44,7 +42,7 @@ class Job:
         return COUNTS / f"{self.program}.{tool}.{self.process}"
 
     def valgrind(self) -> list[str]:
-        """Cachegrind counts the same instructions as callgrind, several times as fast."""
+        """Cachegrind keeps no call graph, which makes it fast enough for the full workloads."""
         name = "callgrind" if self.simulate_caches else "cachegrind"
         caches = ["--cache-sim=yes", *CACHES] if self.simulate_caches else ["--cache-sim=no"]
         files = [f"--{name}-out-file={self.folder}/out.%p", f"--log-file={self.folder}/log"]
@@ -67,19 +65,13 @@ def wrap_dumper(job: Job, build: Path) -> Tool:
 
 
 def read_events(folder: Path) -> dict[str, int]:
-    """The process that starts the dumper leaves a file too, with a copy of its host's first counts."""
+    """The library's helper processes leave files too, with a copy of their host's counts so far."""
     files = []
     for text in filter(None, (path.read_text() for path in folder.glob("out.*"))):
         names = re.findall(r"^events: (.*)", text, re.M)[0].split()
         totals = re.findall(r"^(?:summary|totals): (.*)", text, re.M)[-1].split()
         files.append(dict.fromkeys(names, 0) | dict(zip(names, map(int, totals))))
     return max(files, key=lambda events: events["Ir"])
-
-
-def read_allocations(build: Path, folder: Path) -> int:
-    [profile] = folder.glob("*.final.pb.gz")
-    command = [build / "heapledger", "report", "--format=json", "--type=alloc_objects", profile]
-    return json.loads(subprocess.run(command, check=True, capture_output=True).stdout)["total"]
 
 
 def count(job: Job) -> Count:
@@ -95,7 +87,7 @@ def count(job: Job) -> Count:
     tool = with_variables(tool, HEAPLEDGER_ONLY=name, HEAPLEDGER_DIR=job.folder, HEAPLEDGER_SEED="1")
     measure(tool, command, time_cap=TIME_CAP)
     is_exact = build and job.tool.key == "exact"
-    return Count(read_events(job.folder), read_allocations(build, job.folder) if is_exact else 0)
+    return Count(read_events(job.folder), allocations_in(build, job.folder) if is_exact else 0)
 
 
 def count_all(
@@ -150,7 +142,8 @@ def instructions(options: Options) -> None:
 
 def sampled_instructions(options: Options) -> None:
     """The workloads have their full length, as start-up alone would be a large part of 1%."""
-    programs = options.programs(workloads.NAMES)
+    if not (programs := options.programs(workloads.NAMES)):
+        return
     # A dormant profiler is counted only on request.
     dormant = [DORMANT] if options.only_tools else []
     tools = options.tools(FLOOR, SAMPLED, *dormant, JEMALLOC_SAMPLED)

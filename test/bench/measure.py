@@ -9,6 +9,7 @@ import subprocess
 import tempfile
 import threading
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -32,6 +33,7 @@ class Run:
     cpu: float
     memory: int
     output: int
+    final_profiles: int
     text: str
 
 
@@ -58,7 +60,8 @@ def proportional_size(pid: int) -> int:
 
 
 class Watch(threading.Thread):
-    """Ends a run at the time cap. If asked, it also follows the memory of all its processes."""
+    """Ends a run at the time cap. If asked, it also follows the memory of all its processes.
+    We adopt orphans, so those include the dumper, its keeper and its symbol workers."""
 
     def __init__(self, follow_memory: bool, time_cap: int) -> None:
         super().__init__()
@@ -74,7 +77,8 @@ class Watch(threading.Thread):
             self.peak = max(self.peak, sum(map(proportional_size, processes)))
             if time.monotonic() >= deadline:
                 for pid in processes:
-                    os.kill(pid, signal.SIGKILL)
+                    with suppress(ProcessLookupError):
+                        os.kill(pid, signal.SIGKILL)
                 return
 
 
@@ -97,12 +101,13 @@ def prepare() -> None:
 def measure(
     tool: Tool, command: list[str], follow_memory: bool = False, time_cap: int = TIME_CAP
 ) -> Run:
-    """Following memory slows a run, so its times should not be used."""
+    """The wall time runs until the command has ended and the last of its files is in place.
+    Following memory slows a run, so its times should not be used."""
     folder = Path(tempfile.mkdtemp(prefix="bench-"))
     watch = Watch(follow_memory, time_cap)
     cpu = reap_all()
     watch.start()
-    start = time.perf_counter()
+    start = time.time()
     result = subprocess.run(
         [*tool.prefix, *command],
         cwd=folder,
@@ -112,12 +117,15 @@ def measure(
         stderr=subprocess.DEVNULL,
         text=True,
     )
-    wall = time.perf_counter() - start
+    wall = time.time() - start
     cpu = reap_all() - cpu
     watch.over.set()
     watch.join()
-    output = sum(path.stat().st_size for path in folder.iterdir())
+    files = [path.stat() for path in folder.iterdir()]
+    wall = max([wall, *(file.st_ctime - start for file in files)])
+    output = sum(file.st_size for file in files)
+    final_profiles = len(list(folder.glob("*.final.pb.gz")))
     shutil.rmtree(folder)
     if result.returncode != 0:
         raise Capped(f"over {time_cap} s" if wall >= time_cap else f"status {result.returncode}")
-    return Run(wall, cpu, watch.peak, output, result.stdout)
+    return Run(wall, cpu, watch.peak, output, final_profiles, result.stdout)

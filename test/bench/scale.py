@@ -13,16 +13,17 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from compare import spread
+from compare import print_table, spread
 from measure import TIME_CAP, Capped, Tool, measure, reap_all
 from support import paths
 from support.footprint import Installation, open_files, room_of, status_of
 from support.profiler import Host, wait_for
 from support.servers import Postgres
+from tools import EXACT, HERE, NATIVE, OUT, Options, build, build_library, with_variables
 
 MIB = 1 << 20
 UNUSED_USER = 61234
-NATIVE = Tool("no profiler")
+PROGRAMS = paths.TESTS / "programs"
 
 Lines = Iterator[tuple[str, str, str]]  # what is measured, the result, and the target
 
@@ -35,38 +36,36 @@ def mib(size: float) -> str:
 class Scale:
     """Each method that `ROWS` names measures one thing."""
 
-    program: str
-    plugin: str
-    latency_program: str
     rounds: int
     divisor: int  # of every size and time
 
     ROWS = "idle tasks convoy threads shrink stacks capped plugins latency postgres".split()
 
-    def start(self, profiler: Installation, *arguments: object, **settings) -> tuple[Host, int]:
+    def start(
+        self, profiler: Installation, name: str, *arguments: object, **settings
+    ) -> tuple[Host, int]:
         """Returns once the program is ready to be measured, with the number that it has printed."""
-        program = profiler.folder / "scale"
-        if not program.exists():
-            shutil.copy(self.program, program)
-        host = profiler.start(program, *arguments, **settings)
+        host = profiler.start(shutil.copy(OUT / name, profiler.folder), *arguments, **settings)
         if not select.select([host.stdout], [], [], TIME_CAP)[0]:
             raise Capped(f"over {TIME_CAP} s")
         if not (line := host.stdout.readline()):
             raise Capped(f"status {host.wait()}")
-        return host, int(line)
+        return host, int(line.split()[-1])
 
     def added_memory(
         self, *arguments: object, wait: float = 0, dumps: bool = False, **options
     ) -> tuple[int, int]:
         """What we add to the host, with its ledger; and the private memory of our own processes,
-        which if it `dumps` is the most during a dump."""
+        which if it `dumps` is the most during a dump. Otherwise it leaves out the symbol workers,
+        which may or may not have ended yet."""
         with Installation() as profiler:
             native = status_of(self.start(profiler, *arguments, preload="")[0].pid)["RssAnon"]
         with Installation() as profiler:
             host, _ = self.start(profiler, *arguments, **options)
             time.sleep(wait)
             usage = profiler.usage()
-            added, most = status_of(host.pid)["RssAnon"] - native + usage["ledgers"], usage["memory"]
+            added = status_of(host.pid)["RssAnon"] - native + usage["ledgers"]
+            most = usage["lasting memory"]
             if dumps:
                 host.send_signal(signal.SIGUSR2)
                 while not profiler.files("out/*.pb.gz") and profiler.processes():
@@ -85,7 +84,7 @@ class Scale:
         for workers, blocks in [(300, 20_000), (3000, 1000)]:
             workers //= self.divisor
             with Installation() as profiler:
-                self.start(profiler, "workers", workers, blocks)
+                self.start(profiler, "scale", "workers", workers, blocks)
                 time.sleep(5 / self.divisor)
                 start, first = time.monotonic(), profiler.usage()
                 readings = [time.sleep(6 / self.divisor) or profiler.usage() for _ in range(10)]
@@ -103,19 +102,17 @@ class Scale:
                 limit += status_of(entry.name)["Threads"] if entry.stat().st_uid == user else 0
         popen = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_NPROC, (limit, limit))}
         popen |= {"user": user} if user == UNUSED_USER else {}
-        forks = []
+        command, forks = ["scale", "workers", 400, 10], []
         for preload in ["", None]:
             with Installation() as profiler:
-                forks += self.start(profiler, "workers", 400, 10, preload=preload, popen=popen)[1:]
+                forks += self.start(profiler, *command, preload=preload, popen=popen)[1:]
             reap_all()
         yield f"Forks lost, of {forks[0]} that a limit on tasks allows", str(forks[0] - forks[1]), "16"
 
     def convoy(self) -> Lines:
-        exact = Tool("heapledger", {"LD_PRELOAD": str(paths.library())})
-
         def slowdown(threads: int) -> float:
-            command = [self.program, "convoy", str(threads), str(8_000_000 // self.divisor)]
-            return measure(exact, command).wall / measure(NATIVE, command).wall
+            command = [str(OUT / "thread_convoy"), str(threads), str(8_000_000 // self.divisor)]
+            return measure(EXACT, command).wall / measure(NATIVE, command).wall
 
         many = 1000 // self.divisor
         pairs = [(slowdown(2), slowdown(many)) for _ in range(self.rounds)]
@@ -127,7 +124,7 @@ class Scale:
         """What the threads alone and the stacks alone take is the part that may grow."""
         threads, stacks = 1000 // self.divisor, 2000
         both, only_threads, only_stacks, neither = (
-            sum(self.added_memory("same_stacks", *sizes, wait=1))
+            sum(self.added_memory("scale", "same_stacks", *sizes, wait=1))
             for sizes in [(threads, stacks), (threads, 1), (1, stacks), (1, 1)]
         )
         each = (both - only_threads - only_stacks + neither) / (threads * stacks)
@@ -136,20 +133,20 @@ class Scale:
 
     def shrink(self) -> Lines:
         blocks = 10_000_000 // self.divisor
-        host, ours = self.added_memory("shrink", blocks, 0, wait=10 / self.divisor)
+        host, ours = self.added_memory("shrink", blocks, wait=10 / self.divisor)
         result = f"{mib(host)} in the host, {mib(ours)} outside"
         yield f"{blocks:,} blocks, then none for ten seconds", result, "32 MiB"
 
     def stacks(self) -> Lines:
         stacks = 2_000_000 // self.divisor
-        host, ours = self.added_memory("new_stacks", stacks, 0, wait=2, dumps=True, sample="512k")
+        host, ours = self.added_memory("new_stacks", stacks, wait=2, dumps=True, sample="512k")
         result = f"{mib(host)} in the host, {mib(ours)} outside, in a dump"
         yield f"{stacks:,} stacks that hold nothing, sampled", result, "40 and 64 MiB"
 
     def capped(self) -> Lines:
         stacks = 2_000_000 // self.divisor
         with Installation() as profiler:
-            host, _ = self.start(profiler, "new_stacks", stacks, 0, sample="512k", max_memory="32M")
+            host, _ = self.start(profiler, "new_stacks", stacks, sample="512k", max_memory="32M")
             report = self.report(profiler, host, "alloc_space")
             live = self.report(profiler, host, "inuse_space")
         is_named = [site["function"] for site in live["sites"][:1]] == ["late_leak"]
@@ -158,10 +155,9 @@ class Scale:
         yield "A later leak, with `max_memory=32M`", result, "Named; 100%"
 
     def plugins(self) -> Lines:
-        count = 100 // self.divisor
+        count = 100
         with Installation() as profiler:
-            shutil.copy(self.plugin, profiler.folder / "plugin.so")
-            host, _ = self.start(profiler, "plugins", count, 0)
+            host, _ = self.start(profiler, "plugin_reload", OUT / "plugin.so", profiler.folder)
             time.sleep(10 / self.divisor)
             held = set()
             for pid in profiler.processes():
@@ -176,8 +172,8 @@ class Scale:
 
     def latency(self) -> Lines:
         blocks = 20_000_000 // self.divisor
-        variables = {"LD_PRELOAD": str(paths.library()), "HEAPLEDGER_INTERVAL": "250ms"}
-        command = [self.latency_program, str(blocks)]
+        dumping = with_variables(EXACT, HEAPLEDGER_INTERVAL="250ms")
+        command = [str(OUT / "latency"), str(blocks)]
 
         def worst(tool: Tool) -> float:
             return float(measure(tool, command).text.split()[0])
@@ -190,7 +186,7 @@ class Scale:
             return float(result.stdout.split()[0])
 
         runs = [
-            [worst(NATIVE), worst_beside_a_loop(), worst(Tool("heapledger", variables))]
+            [worst(NATIVE), worst_beside_a_loop(), worst(dumping)]
             for _ in range(self.rounds)
         ]
         native, crowded, ours = map(spread, zip(*runs))
@@ -224,3 +220,16 @@ class Scale:
         except Capped as error:
             yield row, str(error), ""
         reap_all()
+
+
+def scale(options: Options) -> None:
+    for name in ["scale", "latency"]:
+        build(name, HERE / f"{name}.c")
+    for name in ["thread_convoy", "shrink", "new_stacks", "plugin_reload"]:
+        build(name, PROGRAMS / f"{name}.c")
+    build_library("plugin.so", "-Wl,--build-id", PROGRAMS / "plugin_lib.c")
+    bench = Scale(rounds=max(options.rounds // 2, 1), divisor=options.divide)
+    print_table("Many processes, many threads, long lives", ["What", "Result", "Target"], [])
+    for row in options.rows:
+        for line in bench.lines(row):
+            print("| " + " | ".join(line) + " |", flush=True)

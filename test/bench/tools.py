@@ -1,5 +1,6 @@
 """The profilers that the benchmark compares, and the options that choose among them."""
 
+import json
 import subprocess
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -36,6 +37,13 @@ def build_folder(tool: Tool) -> Path | None:
     """The folder that has the library and the command, if the tool is a build of heapledger."""
     library = Path(tool.variables.get("LD_PRELOAD", ""))
     return library.parent if library.name == LIBRARY else None
+
+
+def allocations_in(build: Path, folder: Path) -> int:
+    """By the final profiles in the folder."""
+    command = [build / "heapledger", "report", "--format=json", "--type=alloc_objects"]
+    command += folder.glob("*.final.pb.gz")
+    return json.loads(subprocess.run(command, check=True, capture_output=True).stdout)["total"]
 
 
 def with_variables(tool: Tool, **variables: str | Path) -> Tool:

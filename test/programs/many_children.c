@@ -2,7 +2,7 @@
  * forks COUNT children, and answers when they have ended, or if they STAY, have allocated. Each
  * child has its own thread name, loses 1,000 bytes in `lose`, and allocates and frees 10 bytes
  * under each of STACKS stacks that no other child has. */
-#include "program.h"
+#include "stack_paths.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,24 +13,10 @@
 
 enum { DEPTH = 20, AT_ONCE = 4 };
 
-static void descend(unsigned path, int depth);
-
-SITE static void left(unsigned path, int depth)
+SITE static void allocate(void *unused)
 {
-    descend(path, depth);
-}
-
-SITE static void right(unsigned path, int depth)
-{
-    descend(path, depth);
-}
-
-SITE static void descend(unsigned path, int depth)
-{
-    if (depth == 0)
-        free(keep(malloc(10)));
-    else
-        (path & 1 ? left : right)(path >> 1, depth - 1);
+    (void)unused;
+    free(keep(malloc(10)));
 }
 
 SITE static void lose(void)
@@ -52,7 +38,7 @@ static void serve(unsigned number, unsigned stacks)
     prctl(PR_SET_NAME, name);
     lose();
     for (unsigned i = 0; i < stacks; i++)
-        descend((number * stacks + i) * 2654435761U, DEPTH);
+        descend((uint64_t)(number * stacks + i) * 2654435761U, DEPTH, allocate, NULL);
     wipe_stack();
 }
 

@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { SLOTS = 1 << 20 };
+enum { SLOTS = 1 << 20, STACK_SIZE = 256 * 1024 };
 
 static void *_Atomic slots[SLOTS];
 static long calls_each;
@@ -30,9 +30,12 @@ int main(int argc, char **argv)
     long threads = argc > 1 ? strtol(argv[1], NULL, 10) : 256;
     calls_each = (argc > 2 ? strtol(argv[2], NULL, 10) : 8000000) / threads;
     pthread_t *all = calloc((size_t)threads, sizeof *all);
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_SIZE);
     pthread_barrier_init(&gate, NULL, (unsigned)threads);
     for (long i = 0; i < threads; i++)
-        if (pthread_create(&all[i], NULL, work, (void *)i) != 0)
+        if (pthread_create(&all[i], &attributes, work, (void *)i) != 0)
             abort();
     for (long i = 0; i < threads; i++)
         pthread_join(all[i], NULL);

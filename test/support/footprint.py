@@ -42,12 +42,13 @@ class Installation(Profiler):
     """A profiler with a copy of the build, in a temporary folder that any user can work in. All that
     runs the copied command is ours, whatever its role and its parent. Profiles go to `out`."""
 
-    def __init__(self):
+    def __init__(self, build=None):
         super().__init__(Path(tempfile.mkdtemp(prefix="heapledger-")).resolve())
         self.folder.chmod(0o777)
         self.out = self.folder / "out"
-        self.command = shutil.copy(paths.BUILD / "heapledger", self.folder)
-        self.library = shutil.copy(paths.library(), self.folder)
+        build = build or paths.BUILD
+        self.command = shutil.copy(build / "heapledger", self.folder)
+        self.library = shutil.copy(build / paths.library().name, self.folder)
 
     def __exit__(self, *_):
         for host in self.hosts:
