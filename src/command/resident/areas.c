@@ -68,7 +68,7 @@ static uintptr_t find_static_end(const struct areas *areas, size_t index, pid_t 
     const struct maps_entry *before = entry - 1;
     if (areas->at[index - 1].kind != AREA_IMAGE || !before->writable || before->end != entry->start)
         return areas->at[index - 1].static_end;
-    if (areas->library_end > entry->start && areas->library_end <= entry->end)
+    if (entry->start >= areas->library_start && entry->start < areas->library_end)
         return areas->library_end;
     return maps_is_anonymous(entry) && entry->end - entry->start <= SURELY_STATIC
                ? entry->end
@@ -208,6 +208,7 @@ int areas_read(struct areas *areas, pid_t pid, struct pagemap *pagemap, const st
         areas->lacks_lazy_free = false;
         error = maps_read(pid, MAPS_SMAPS, &areas->maps);
     }
+    areas->library_start = UNTRUSTED(reader->view.header->statistics.library_start);
     areas->library_end = UNTRUSTED(reader->view.header->statistics.library_end);
     if (error == 0 && !areas_classify(areas, pid, &ledger))
         error = -ESRCH;
