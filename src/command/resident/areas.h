@@ -27,7 +27,7 @@ struct area {
 
 struct areas {
     maps_list maps;
-    struct area *at;       /* one for each entry of `maps` */
+    struct area *at;         /* one for each entry of `maps` */
     uintptr_t library_start; /* where our own library lies, with its .bss */
     uintptr_t library_end;
     bool lacks_lazy_free;

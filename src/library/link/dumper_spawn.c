@@ -71,19 +71,20 @@ static bool try_near_target(const char *library)
     return length > 0 && try_near(target);
 }
 
-static void copy_variable(struct text entry, const char *prefix)
+static void copy_variable(char entry[PATH_MAX], const char *prefix)
 {
     const char *value = environment_value(prefix);
-    if (value != NULL)
-        TEXT_JOIN(&entry, prefix, value);
+    if (value == NULL)
+        return;
+    struct text text = text_in(entry, PATH_MAX);
+    TEXT_JOIN(&text, prefix, value);
 }
 
 void dumper_find_command(void)
 {
-    copy_variable(TEXT_IN(library_path), "LD_LIBRARY_PATH=");
+    copy_variable(library_path, "LD_LIBRARY_PATH=");
     const char *cache = environment_value("XDG_CACHE_HOME=");
-    copy_variable(TEXT_IN(cache_home),
-                  cache != NULL && cache[0] == '/' ? "XDG_CACHE_HOME=" : "HOME=");
+    copy_variable(cache_home, cache != NULL && cache[0] == '/' ? "XDG_CACHE_HOME=" : "HOME=");
 
     const char *library = image_of_self()->l_name;
     if (try_near(library) || try_near_target(library))
