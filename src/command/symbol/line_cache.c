@@ -13,7 +13,7 @@
 #include <sys/resource.h>
 
 /* Raise REVISION when the layout changes, or the answer for an address may. */
-enum { REVISION = 1, BUCKETS = 1024, BUCKET_ENTRIES = 16 };
+enum { REVISION = 2, BUCKETS = 1024, BUCKET_ENTRIES = 16 };
 
 struct line_bucket {
     struct line_cache_entry entries[BUCKET_ENTRIES];

@@ -32,6 +32,6 @@ void line_cache_close(struct line_cache *cache);
 bool line_cache_find(const struct line_cache *cache, uint64_t address,
                      struct line_cache_entry *entry, struct source_frame *frame, size_t *count);
 
-/* `frame` is NULL if the DWARF has nothing on the address. */
+/* `frame` is NULL if nothing is known of the address. */
 void line_cache_add(const struct line_cache *cache, uint64_t address,
                     const struct source_frame *frame);

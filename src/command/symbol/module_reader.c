@@ -116,7 +116,21 @@ static size_t find_in_dwarf(struct module_reader *reader, uint64_t address, cons
         frames[0] = frames[count - 1];
         count = 1;
     }
-    if (*gap == NULL)
+    return count;
+}
+
+/* The cache gets the name from the symbol table too, so that a hit spares the sorting of that. */
+static size_t find_frames(struct module_reader *reader, uint64_t address, const char **gap,
+                          struct source_frame frames[MAX_INLINED])
+{
+    size_t count = find_in_dwarf(reader, address, gap, frames);
+    /* The symbol is fully qualified, even where DWARF has only the last part of the name. */
+    const char *symbol = symtab_find(&reader->symtab, address);
+    if (symbol != NULL && count == 0)
+        frames[count++] = (struct source_frame){0};
+    if (symbol != NULL)
+        frames[count - 1].symbol = symbol;
+    if (reader->info != NULL && *gap == NULL)
         line_cache_add(&reader->lines, address, count > 0 ? frames : NULL);
     return count;
 }
@@ -196,13 +210,7 @@ static void answer_place(struct module_reader *reader, uint64_t address, batch_r
     open_line_cache(reader);
     bool is_cached = line_cache_find(&reader->lines, address, &cached, frames, &count);
     if (!is_cached)
-        count = find_in_dwarf(reader, address, &gap, frames);
-    /* The symbol is fully qualified, even where DWARF has only the last part of the name. */
-    const char *symbol = symtab_find(&reader->symtab, address);
-    if (symbol != NULL && count == 0)
-        frames[count++] = (struct source_frame){0};
-    if (symbol != NULL)
-        frames[count - 1].symbol = symbol;
+        count = find_frames(reader, address, &gap, frames);
     /* The functions of heapledger.h are inlined into their callers, but are not the program's. */
     size_t ours = 0;
     while (ours + 1 < count && frames[ours].file != NULL &&

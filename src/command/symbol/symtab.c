@@ -15,11 +15,13 @@ static void collect(const struct symtab *symtab, struct ranges *ranges, unsigned
     ranges_sort(ranges);
 }
 
-static void collect_functions(struct symtab *symtab)
+static const struct ranges *functions_of(struct symtab *symtab)
 {
-    symtab->functions.count = 0;
     /* Hand-written assembly often gives a size but no type. */
-    collect(symtab, &symtab->functions, 1U << STT_FUNC | 1U << STT_NOTYPE);
+    if (!symtab->has_functions)
+        collect(symtab, &symtab->functions, 1U << STT_FUNC | 1U << STT_NOTYPE);
+    symtab->has_functions = true;
+    return &symtab->functions;
 }
 
 static bool load_section(struct symtab *symtab, const struct elf_file *file, const char *name)
@@ -57,7 +59,8 @@ void symtab_add_copy(struct symtab *symtab, const Elf64_Sym *symbols, size_t cou
     symtab->count = symtab->own_symbols.count;
     symtab->names = symtab->own_names.at;
     symtab->names_size = symtab->own_names.count;
-    collect_functions(symtab);
+    symtab->functions.count = 0;
+    symtab->has_functions = false;
 }
 
 static bool copy_section(struct symtab *symtab, const struct elf_file *file, const char *name)
@@ -91,7 +94,6 @@ bool symtab_load(struct symtab *symtab, const struct elf_file *binary, const str
             return load_mini(symtab, binary, mini);
         load_section(symtab, binary, ".dynsym");
     }
-    collect_functions(symtab);
     return true;
 }
 
@@ -121,9 +123,9 @@ static const struct range *find(const struct symtab *symtab, const struct ranges
     return best;
 }
 
-const char *symtab_find(const struct symtab *symtab, uint64_t address)
+const char *symtab_find(struct symtab *symtab, uint64_t address)
 {
-    const struct range *function = find(symtab, &symtab->functions, address);
+    const struct range *function = find(symtab, functions_of(symtab), address);
     return function != NULL ? name_of(symtab, function) : NULL;
 }
 
@@ -144,9 +146,10 @@ const char *symtab_find_variable(struct symtab *symtab, uint64_t address, uint64
     return name_of(symtab, variable);
 }
 
-const char *symtab_any_of(const struct symtab *symtab, const char *const *names)
+const char *symtab_any_of(struct symtab *symtab, const char *const *names)
 {
-    VECTOR_FOR_EACH (function, &symtab->functions) {
+    const struct ranges *functions = functions_of(symtab);
+    VECTOR_FOR_EACH (function, functions) {
         const char *name = name_of(symtab, function);
         for (const char *const *wanted = names; *wanted != NULL; wanted++)
             if (name[0] == **wanted && strcmp(name, *wanted) == 0)
@@ -163,10 +166,9 @@ void symtab_free(struct symtab *symtab)
     free(symtab->variables.at);
 }
 
-size_t symtab_find_names(const struct symtab *symtab, uint64_t address, const char **names,
-                         size_t room)
+size_t symtab_find_names(struct symtab *symtab, uint64_t address, const char **names, size_t room)
 {
-    const struct range *last = ranges_find(&symtab->functions, address);
+    const struct range *last = ranges_find(functions_of(symtab), address);
     size_t count = 0;
     for (const struct range *at = last; at != NULL && at->start == last->start && count < room;
          at = at != symtab->functions.at ? at - 1 : NULL)

@@ -6,8 +6,9 @@
 
 /* Zeroed memory is an empty table. */
 struct symtab {
-    struct ranges functions;
-    struct ranges variables; /* only scans need them, so they are sorted on demand */
+    struct ranges functions; /* these two are sorted when they are first needed */
+    struct ranges variables;
+    bool has_functions;
     bool has_variables;
     const Elf64_Sym *symbols;
     size_t count;
@@ -27,7 +28,7 @@ void symtab_add_copy(struct symtab *symtab, const Elf64_Sym *symbols, size_t cou
                      const char *names, size_t names_size);
 
 /* The function that holds `address`, or NULL: never a neighbour. */
-const char *symtab_find(const struct symtab *symtab, uint64_t address);
+const char *symtab_find(struct symtab *symtab, uint64_t address);
 
 /* In order of address. */
 const struct ranges *symtab_variables(struct symtab *symtab);
@@ -36,11 +37,10 @@ const struct ranges *symtab_variables(struct symtab *symtab);
 const char *symtab_find_variable(struct symtab *symtab, uint64_t address, uint64_t *end);
 
 /* One of `names`, which end with NULL, that is a function here; or NULL. */
-const char *symtab_any_of(const struct symtab *symtab, const char *const *names);
+const char *symtab_any_of(struct symtab *symtab, const char *const *names);
 
 void symtab_free(struct symtab *symtab);
 
 /* Gives all the names of the function that holds `address`, as far as there is room, and returns
  * how many it gave. */
-size_t symtab_find_names(const struct symtab *symtab, uint64_t address, const char **names,
-                         size_t room);
+size_t symtab_find_names(struct symtab *symtab, uint64_t address, const char **names, size_t room);
