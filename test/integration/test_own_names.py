@@ -139,6 +139,18 @@ def test_a_deeply_bound_plugin_counts_on_any_allocator(profiler, build, allocato
     assert verdict(*command, status=1)["limits"]["leak"]["value"] == 70000
 
 
+def test_a_deeply_bound_plugin_counts_if_only_a_later_library_calls_the_loader(
+    profiler, build, tmp_path
+):
+    program = build("programs/late_loader.c")
+    assert " dl" not in subprocess.check_output(["nm", "-Du", program], text=True)
+    converter = build.library("programs/late_loader.c", "late_converter.so", "-DCONVERTER")
+    (tmp_path / "gconv-modules").write_text(f"module LATE// INTERNAL {converter} 1\n")
+    plugin = build.library("programs/apart_plugin.c", "libapart_plain.so")
+    profile = profiler.profile(program, env={"GCONV_PATH": str(tmp_path), "PLUGIN": str(plugin)})
+    assert profile.figures("plugin_run") == (6, 71500, 2, 70500)
+
+
 def test_a_deeply_bound_plugin_counts_beside_an_unknown_allocator(profiler, build):
     library = build.library("programs/copying_allocator.c", "libunknown.so")
     plugin = build.library("programs/apart_plugin.c", "libapart_plain.so")
