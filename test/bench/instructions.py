@@ -137,7 +137,11 @@ def instructions(options: Options) -> None:
             rows.append(row(f"{tool.name}: library, above the floor", events, tool, "host", FLOOR))
             rows.append(row(f"{tool.name}: dumper and symbols", events, tool, "dumper", None))
         print_table(f"{title}, for each allocation and its free", ["", *programs], rows)
-    print_table("Allocations", programs, [[f"{allocations[name]:,}" for name in programs]])
+    rows = [["allocations", *(f"{allocations[name]:,}" for name in programs)]]
+    for tool in builds:
+        totals = [counts[name, tool.name, "dumper"].events["Ir"] for name in programs]
+        rows.append([f"{tool.name}: dumper's instructions", *(f"{total:,}" for total in totals)])
+    print_table("Totals", ["", *programs], rows)
 
 
 def sampled_instructions(options: Options) -> None:
