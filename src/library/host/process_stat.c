@@ -36,7 +36,9 @@ char process_stat_state(uint32_t pid, const char *name)
     if (state == '\0' || name == NULL)
         return state;
     *strrchr(text, ')') = '\0';
-    return strcmp(text + strcspn(text, "(") + 1, name) == 0 ? state : '\0';
+    if (strcmp(text + strcspn(text, "(") + 1, name) != 0)
+        return '\0';
+    return state;
 }
 
 long process_stat_parent(uint32_t pid)
