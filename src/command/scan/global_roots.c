@@ -25,11 +25,23 @@ struct loaded_image {
     uint64_t variable_end;
 };
 
+/* A file that the host has mapped but never used is left unread. A forked child may not have
+ * touched an image's first mapping, but it has the pages that the loader wrote to. */
+static bool is_used(const maps_list *maps, const struct maps_entry *first)
+{
+    const struct maps_entry *end = maps->at + maps->count;
+    for (const struct maps_entry *at = first; at < end && at->inode == first->inode; at++)
+        if (at == first ? maps_has_pages(at) : maps_is_written(at))
+            return true;
+    return false;
+}
+
 static bool read_image(const struct host_memory *memory, struct loaded_image *image)
 {
     const struct maps_entry *first = image->first;
     Elf64_Ehdr header;
-    if (first->inode == 0 || first->offset != 0 || first->shared || !maps_has_pages(first) ||
+    if (first->inode == 0 || first->offset != 0 || first->shared ||
+        !is_used(&memory->maps, first) ||
         !host_memory_read(memory, first->start, &header, sizeof header) ||
         memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_phnum > MAX_SEGMENTS ||
         !host_memory_read(memory, first->start + header.e_phoff, image->segments,
