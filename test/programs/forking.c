@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -102,6 +103,16 @@ static long count_slots(void)
     return count;
 }
 
+/* Gives up what a new ledger would need, as far as it has the right to. */
+static void confine(void)
+{
+    if (getuid() == 0 && (chroot("/proc/self/fdinfo") != 0 || setuid(65534) != 0))
+        abort();
+    const struct rlimit none = {0, 0};
+    if (setrlimit(RLIMIT_NOFILE, &none) != 0 || setrlimit(RLIMIT_FSIZE, &none) != 0)
+        abort();
+}
+
 static char **after_end(char **word)
 {
     for (int depth = 1; word[1] != NULL && depth > 0; word++)
@@ -138,6 +149,8 @@ static void run(const char *word)
         churn();
     else if (strcmp(word, "threads") == 0)
         start_threads();
+    else if (strcmp(word, "confine") == 0)
+        confine();
     else if (strcmp(word, "slots") == 0)
         say(count_slots());
     else if (strcmp(word, "pid") == 0)

@@ -3,6 +3,7 @@
 #include "command/control/message.h"
 #include "command/dumper/ledger_file.h"
 #include "command/dumper/replacement.h"
+#include "command/dumper/waiting_room.h"
 #include "command/profile/pprof_write.h"
 #include "command/util/file.h"
 #include "common/base/text.h"
@@ -164,6 +165,7 @@ bool connection_receive(int socket, const struct tree_config *config, struct del
     if (size == -EAGAIN)
         return false;
     if (sent < 0) {
+        waiting_room_empty();
         if (size >= (ssize_t)sizeof received.request)
             delivery->host = check_request(socket, config, received.request);
     } else if (size == sizeof received.handover && received.handover.secret == config->secret &&

@@ -9,6 +9,7 @@
 #include "command/dumper/profile_folder.h"
 #include "command/dumper/replacement.h"
 #include "command/dumper/scheduler.h"
+#include "command/dumper/waiting_room.h"
 #include "command/fork/family.h"
 #include "command/symbol/symbols.h"
 #include "command/symbol/worker_pool.h"
@@ -163,10 +164,8 @@ static bool admit(struct silent_connection *connection)
     }
     if (delivery.request != NULL)
         scheduler_submit(delivery.host, delivery.request);
-    if (delivery.ledger >= 0) {
-        take_handover(delivery.ledger, delivery.pid);
-        close(delivery.ledger);
-    }
+    if (delivery.ledger >= 0)
+        waiting_room_enter(delivery.ledger, delivery.pid);
     return true;
 }
 
@@ -262,11 +261,16 @@ static void wait_until(uint64_t due)
     }
 }
 
+static bool has_work(void)
+{
+    return scheduler_host_count() + waiting_room_count() + silent.count > 0;
+}
+
 static void run_until_no_host_is_left(int listener)
 {
     uint64_t accept_due = 0;
     uint64_t end_due = 0;
-    for (bool is_closing = false; listener >= 0 || scheduler_host_count() + silent.count > 0;) {
+    for (bool is_closing = false; listener >= 0 || has_work();) {
         uint64_t now = os_now(CLOCK_MONOTONIC);
         int error = listener >= 0 && now >= accept_due ? accept_some(listener, now) : -EBUSY;
         if (error == -EAGAIN && is_closing) {
@@ -284,11 +288,13 @@ static void run_until_no_host_is_left(int listener)
         }
         read_connections(now);
         uint64_t keeper_due = replacement_run(now, scheduler_is_stuck(now));
+        uint64_t room_due = waiting_room_tend();
         uint64_t due = run_jobs();
+        due = MIN(due, room_due);
         due = MIN(due, keeper_due);
         due = MIN(due, run_timers(now));
         due = accept_due != 0 && listener >= 0 ? MIN(due, accept_due) : due;
-        if (scheduler_host_count() + silent.count == 0) {
+        if (!has_work()) {
             end_due = scheduler_take_last_executed() ? now + EXEC_WAIT : end_due;
             end_due = now >= end_due && family_tend() ? now + CHILD_WAIT : end_due;
             due = MIN(due, end_due);
@@ -342,6 +348,7 @@ int dumper_main(const char *folder)
     mutex_take(MUTEX_LOOP);
     scheduler_init(poller, run_jobs_for_loop, (uint64_t)max_descriptors);
     family_observe((struct family_observer){replacement_keep, replacement_drop});
+    waiting_room_init(&config, take_handover);
     replacement_begin(poller, adopt);
     run_until_no_host_is_left(HANDOVER_LISTENER_FD);
     symbols_stop_workers();

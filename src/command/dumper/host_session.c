@@ -244,7 +244,7 @@ static bool is_launcher(struct host_session *host)
 /* Returns false if the dump failed, in which case a ledger file must be kept for `recover`. */
 static bool dump_final(struct host_session *host, uint32_t state, struct profile_set *set)
 {
-    if (LOAD(&host->header->dormant) || (state == HOST_EXECUTING && is_launcher(host)))
+    if (!ledger_needs_final_profile(host->header) || (state == HOST_EXECUTING && is_launcher(host)))
         return true;
     struct snapshot_request snapshot = {.trigger =
                                             state == HOST_EXITING ? TRIGGER_EXIT : TRIGGER_ENDED,

@@ -91,6 +91,7 @@ struct family_member *family_join(const struct reader *reader)
     struct family_member *parent = find(member->lineage.parent_key);
     if (parent != NULL && read_pins(parent) && member->lineage.pin_slot < parent->pins.count) {
         member->parent = parent;
+        STORE(&parent->header->lineage.last_received, member->lineage.serial);
         parent->children++;
         parent->pins.at[member->lineage.pin_slot].children++;
     }
@@ -98,6 +99,17 @@ struct family_member *family_join(const struct reader *reader)
     LIST_INSERT_HEAD(&members, member, link);
     pthread_mutex_unlock(&mutex);
     return member;
+}
+
+void family_pass_over(const struct ledger_lineage *child)
+{
+    pthread_mutex_lock(&mutex);
+    struct family_member *parent = find(child->parent_key);
+    if (parent != NULL && read_pins(parent)) {
+        STORE(&parent->header->lineage.last_received, child->serial);
+        reader_release_pin(&parent->reader, (struct pin){child->pin_slot, child->pin_epoch});
+    }
+    pthread_mutex_unlock(&mutex);
 }
 
 /* Returns whether a pin is left whose child may yet come. */
@@ -143,6 +155,7 @@ static void leave_parent(struct family_member *member)
         atomic_signal_fence(memory_order_seq_cst);
         reader_release_pin(&parent->reader, (struct pin){lineage->pin_slot, lineage->pin_epoch});
     }
+    atomic_fetch_add(&parent->header->lineage.ended_children, 1);
     use->children--;
     use->since = os_now(CLOCK_MONOTONIC);
     parent->children--;

@@ -23,6 +23,9 @@ struct family_member *family_join(const struct reader *reader);
  */
 bool family_leave(struct family_member *member, const char *path, bool awaits_recovery);
 
+/* Releases the pin of a child that has ended without joining, and has no descendants. */
+void family_pass_over(const struct ledger_lineage *child);
+
 /* Releases the pins of children that never handed a ledger over. Call it every few seconds. Returns
  * whether such a child of a host that has gone may yet come, as after daemon(). */
 bool family_tend(void);

@@ -98,7 +98,7 @@ static struct recovery recover(struct dead_ledger *ledger, int fd, const char *p
     struct reader *reader = &ledger->reader;
     const struct ledger_header *header = reader->view.header;
     const char *damage = ledger->damage;
-    if (damage == NULL && LOAD(&header->dormant))
+    if (damage == NULL && !ledger_needs_final_profile(header))
         return (struct recovery){
             .message = file_remove(fd, path) == 0
                            ? memory_format("removed %s, whose process never recorded", path)

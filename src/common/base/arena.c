@@ -6,20 +6,33 @@
 
 enum { MIN_CHUNK = 512 * 1024, POPULATE_BITS = 15, HUGE_PAGE_BITS = 21 };
 
+static void unmap_chunk(struct arena_chunk *chunk)
+{
+    if (chunk->size != 0) {
+        OS_CALL(munmap, chunk->start, chunk->size);
+        *chunk = (struct arena_chunk){0};
+    }
+}
+
 static bool add_chunk(struct arena *arena, size_t needed)
 {
     if (arena->chunk_count == ARENA_MAX_CHUNKS)
         return false;
     size_t size = ROUND_UP(needed + MAX((size_t)MIN_CHUNK, arena->mapped / 4), OS_PAGE);
-    char *start = os_map_private(size);
-    if (start == NULL)
-        return false;
+    /* A forked child may still have its parent's first chunk. */
+    struct arena_chunk *chunk = &arena->chunks[arena->chunk_count];
+    if (chunk->size != size) {
+        unmap_chunk(chunk);
+        if ((chunk->start = os_map_private(size)) == NULL)
+            return false;
+        chunk->size = size;
+    }
+    char *start = chunk->start;
     if (arena->listing != NULL && arena->chunk_count < ARENA_LISTED_CHUNKS) {
         arena->listing->chunks[arena->chunk_count].start = (uintptr_t)start;
         arena->listing->chunks[arena->chunk_count].size = size;
     }
-    arena->chunks[arena->chunk_count].start = start;
-    arena->chunks[arena->chunk_count++].size = size;
+    arena->chunk_count++;
     arena->next = start;
     arena->left = size;
     arena->mapped += size;
@@ -86,6 +99,7 @@ void arena_discard_array(struct arena *arena, void *array, unsigned bits)
 
 void arena_keep_on_fork(struct arena *arena, bool keep)
 {
+    STORE(&arena->may_be_copied, true);
     for (unsigned i = 0; i < arena->chunk_count; i++)
         OS_CALL(madvise, arena->chunks[i].start, arena->chunks[i].size,
                 keep ? MADV_KEEPONFORK : MADV_WIPEONFORK);
@@ -97,9 +111,19 @@ void arena_unlock_memory(struct arena *arena)
         OS_CALL(munlock, arena->chunks[i].start, arena->chunks[i].size);
 }
 
+static void empty(struct arena *arena, unsigned kept_chunks)
+{
+    for (unsigned i = kept_chunks; i < ARENA_MAX_CHUNKS && arena->chunks[i].size != 0; i++)
+        unmap_chunk(&arena->chunks[i]);
+    memset(arena, 0, offsetof(struct arena, chunks));
+}
+
+void arena_restart_after_fork(struct arena *arena)
+{
+    empty(arena, LOAD(&arena->may_be_copied) ? 0 : 1);
+}
+
 void arena_unmap(struct arena *arena)
 {
-    for (unsigned i = 0; i < arena->chunk_count; i++)
-        OS_CALL(munmap, arena->chunks[i].start, arena->chunks[i].size);
-    memset(arena, 0, sizeof *arena);
+    empty(arena, 0);
 }

@@ -1,7 +1,7 @@
 /* Private memory for the library's own tables, taken straight from the kernel.
  *
  * For hooks, on any thread. In a forked child the memory reads as zeros, so the fork copies none of
- * it. The struct itself survives, so that the child can unmap it all. */
+ * it. The struct itself survives, so that the child can reuse or unmap it. */
 #pragma once
 
 #include "common/base/budget.h"
@@ -25,8 +25,9 @@ struct arena {
     size_t left;
     size_t mapped;
     void *spare[ARENA_CLASSES]; /* lists of returned arrays, by the logarithm of their size */
+    _Atomic bool may_be_copied; /* a forked child may not find it wiped */
     unsigned chunk_count;
-    struct {
+    struct arena_chunk {
         void *start;
         size_t size;
     } chunks[ARENA_MAX_CHUNKS];
@@ -48,4 +49,6 @@ void arena_keep_on_fork(struct arena *arena, bool keep);
 /* Keeps the memory out of the host's limit of locked memory, after mlockall. */
 void arena_unlock_memory(struct arena *arena);
 
+/* Both empty the arena. The first is for a forked child, and keeps a wiped chunk for reuse. */
+void arena_restart_after_fork(struct arena *arena);
 void arena_unmap(struct arena *arena);

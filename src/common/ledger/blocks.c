@@ -21,8 +21,9 @@ bool blocks_init(struct blocks *blocks, struct ledger *ledger, struct arena *are
     *blocks = (struct blocks){.ledger = ledger, .arena = arena};
     arena->listing = &ledger->view.header->private_memory;
     blocks->shards = arena_take(arena, sizeof *blocks->shards << BLOCKS_SHARD_BITS);
-    if (blocks->shards == NULL || !free_cells_init(&blocks->free, ledger))
+    if (blocks->shards == NULL)
         return false;
+    free_cells_init(&blocks->free, ledger);
     retired_cells_init(&blocks->retired, &blocks->free, arena);
     return true;
 }

@@ -180,8 +180,8 @@ struct ledger_header {
 
     _Atomic uint32_t retired_runs; /* the runs that hold retired cells */
     _Atomic uint32_t holes;        /* and those whose pages have gone back */
-    struct ledger_exchange exchanges[LEDGER_EXCHANGES];
     struct arena_listing private_memory;
+    struct ledger_exchange exchanges[LEDGER_EXCHANGES];
 };
 
 _Static_assert(sizeof(struct ledger_header) <= LEDGER_HEADER_SIZE, "the header fits its pages");
@@ -189,6 +189,20 @@ _Static_assert(sizeof(struct ledger_header) <= LEDGER_HEADER_SIZE, "the header f
 static inline uint32_t ledger_checksum(const struct ledger_header *header)
 {
     return (uint32_t)hash_bytes(header, offsetof(struct ledger_header, checksum));
+}
+
+/* Whether anything has been recorded under a stack, or has been lost. */
+static inline bool ledger_has_records(const struct ledger_header *header)
+{
+    for (size_t cause = 0; cause < LOSS_CAUSES; cause++)
+        if (LOAD(&header->losses[cause]) != 0)
+            return true;
+    return LOAD(&header->tables[LEDGER_SITES].count) > SITE_UNKNOWN + 1;
+}
+
+static inline bool ledger_needs_final_profile(const struct ledger_header *header)
+{
+    return !LOAD(&header->dormant) && !LOAD(&header->lineage.is_brief);
 }
 
 /* Tells the dumper to look at the header. Safe in a signal handler. */

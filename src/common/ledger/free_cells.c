@@ -11,11 +11,9 @@ enum {
 
 _Static_assert(RUN_SIZE % OS_PAGE == 0, "a run is whole pages");
 
-bool free_cells_init(struct free_cells *cells, struct ledger *ledger)
+void free_cells_init(struct free_cells *cells, struct ledger *ledger)
 {
     *cells = (struct free_cells){.ledger = ledger};
-    /* Skips to the first multiple of GROUP_CELLS, where the first group starts. */
-    return ledger_append(ledger, LEDGER_CELLS, GROUP_CELLS - 1) != 0;
 }
 
 static _Atomic uint32_t *link_of(const struct free_cells *cells, uint32_t group)

@@ -43,7 +43,7 @@ ALWAYS_INLINE struct ledger_run *free_cells_run(const struct free_cells *cells, 
     return ledger_record(&cells->ledger->view, LEDGER_RUNS, cell / RUN_CELLS);
 }
 
-bool free_cells_init(struct free_cells *cells, struct ledger *ledger);
+void free_cells_init(struct free_cells *cells, struct ledger *ledger);
 
 /* Take cells that have been used before, and new ones. Either may give none. */
 struct cell_batch free_cells_reuse(struct free_cells *cells, bool may_wait);

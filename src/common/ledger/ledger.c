@@ -8,6 +8,9 @@
 /* Tables get their memory in steps, which bound the time that one allocation waits for pages. */
 enum { MIN_STEP = 4096, MAX_STEP = 64 * 1024 };
 
+/* This much is mapped at once, so that the first segments need not each grow the mapping. */
+#define FIRST_MAPPING (192 * KIB)
+
 /* A file that could not grow is tried again this much later, as the disk may then have room. */
 #define RETRY_DELAY (100 * MILLISECOND)
 
@@ -23,30 +26,48 @@ static uintptr_t segment_address(struct ledger *ledger, enum ledger_table_id tab
     return (uintptr_t)ledger_record(&ledger->view, table, ledger_segment_start(segment));
 }
 
-/* Maps `size` bytes of the file from `offset`, a guard page, and the new `next_page`. Growing a
- * mapping with mremap needs no descriptor, which the host might close. */
-static long map_next(struct ledger *ledger, uint64_t offset, size_t size)
+/* Makes `unused` at least `size` bytes long. Growing a mapping with mremap needs no descriptor,
+ * which the host might close. */
+static long extend_unused(struct ledger *ledger, size_t size)
 {
-    size_t skipped = offset - ledger->next_offset; /* the dumper's journal lies there */
+    if (size <= ledger->unused_size)
+        return 0;
     /* After mlockall, the new segment would count against the host's limit. */
-    OS_CALL(munlock, ledger->next_page, OS_PAGE);
-    long start =
-        OS_CALL(mremap, ledger->next_page, OS_PAGE, skipped + size + 2 * OS_PAGE, MREMAP_MAYMOVE);
+    OS_CALL(munlock, ledger->unused, ledger->unused_size);
+    long start = OS_CALL(mremap, ledger->unused, ledger->unused_size, size, MREMAP_MAYMOVE);
     if (start < 0)
         return start;
+    ledger->unused = (char *)start;
+    ledger->unused_size = size;
+    return 0;
+}
+
+static void use_up(struct ledger *ledger, size_t size)
+{
+    ledger->unused += size;
+    ledger->unused_size -= size;
+    ledger->unused_offset += size;
+}
+
+/* Maps `size` bytes of the file from `offset`, and a guard page. At least a page stays unused. */
+static long map_next(struct ledger *ledger, uint64_t offset, size_t size)
+{
+    size_t skipped = offset - ledger->unused_offset; /* the dumper's journal lies there */
+    long result = extend_unused(ledger, skipped + size + 2 * OS_PAGE);
+    if (result < 0)
+        return result;
     if (skipped != 0)
-        OS_CALL(munmap, start, skipped);
-    start += (long)skipped;
-    ledger->next_offset = offset;
-    long result = OS_CALL(mprotect, start, size, PROT_READ | PROT_WRITE);
+        OS_CALL(munmap, ledger->unused, skipped);
+    use_up(ledger, skipped);
+    char *start = ledger->unused;
+    result = OS_CALL(mprotect, start, size, PROT_READ | PROT_WRITE);
     if (result < 0) {
-        OS_CALL(munmap, (size_t)start + OS_PAGE, size + OS_PAGE);
-        ledger->next_page = (void *)start;
+        OS_CALL(munmap, start + OS_PAGE, ledger->unused_size - OS_PAGE);
+        ledger->unused_size = OS_PAGE;
         return result;
     }
-    ledger->next_page = (char *)start + size + OS_PAGE;
-    ledger->next_offset += size + OS_PAGE;
-    return start;
+    use_up(ledger, size + OS_PAGE);
+    return (long)start;
 }
 
 /* Takes the next `size` bytes of the file and maps them. Returns their address, or a negative
@@ -58,7 +79,7 @@ static long add_space(struct ledger *ledger, size_t size, uint64_t *offset)
     *offset = LOAD(&header->extent);
     do {
         end = *offset + size + OS_PAGE;
-        if (*offset < ledger->next_offset || *offset > ledger->file_size ||
+        if (*offset < ledger->unused_offset || *offset > ledger->file_size ||
             end + OS_PAGE > ledger->file_size)
             return -EFBIG;
         long result = file_length_demand(&ledger->file, header, end);
@@ -166,7 +187,7 @@ uint32_t ledger_append(struct ledger *ledger, enum ledger_table_id table, uint32
     struct ledger_table *state = &ledger->view.header->tables[table];
     uint32_t used = LOAD(&state->count);
     for (;;) {
-        uint32_t first = MAX(used, 1U);
+        uint32_t first = MAX(used, table == LEDGER_CELLS ? (uint32_t)GROUP_CELLS : 1U);
         unsigned last_segment = ledger_segment_of(first + count - 1);
         first = MAX(first, ledger_segment_start(last_segment));
         if (first + count > ACQUIRE(&state->ready) && !make_ready(ledger, table, first + count))
@@ -189,17 +210,19 @@ static long map_header(struct ledger *ledger, int fd, long *length)
         result = -EFBIG;
     if (result == 0 && !ledger->is_file)
         result = OS_CALL(fcntl, fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL);
+    size_t size = MIN(FIRST_MAPPING, ledger->file_size);
     if (result == 0)
-        result = OS_CALL(mmap, 0, OS_PAGE, PROT_NONE, MAP_SHARED, fd, 0);
+        result = OS_CALL(mmap, 0, size, PROT_NONE, MAP_SHARED, fd, 0);
     if (result < 0)
         return result;
-    /* Every segment is grown from this page, and inherits these settings. */
-    ledger->next_page = (void *)result;
-    OS_CALL(madvise, ledger->next_page, OS_PAGE, MADV_DONTFORK);
-    OS_CALL(madvise, ledger->next_page, OS_PAGE, MADV_DONTDUMP);
+    /* Every segment is grown from this mapping, and inherits these settings. */
+    ledger->unused = (char *)result;
+    ledger->unused_size = size;
+    OS_CALL(madvise, ledger->unused, size, MADV_DONTFORK);
+    OS_CALL(madvise, ledger->unused, size, MADV_DONTDUMP);
     /* Reading ahead makes large folios, and a write to one needs disk space for all its holes. */
     if (ledger->is_file)
-        OS_CALL(madvise, ledger->next_page, OS_PAGE, MADV_RANDOM);
+        OS_CALL(madvise, ledger->unused, size, MADV_RANDOM);
     long start = map_next(ledger, 0, LEDGER_HEADER_SIZE);
     result =
         start >= 0 && ledger->is_file ? populate(ledger, (uintptr_t)start, LEDGER_HEADER_SIZE) : 0;
@@ -208,11 +231,20 @@ static long map_header(struct ledger *ledger, int fd, long *length)
     return result < 0 ? result : start;
 }
 
-static bool add_roots(struct ledger *ledger)
+static bool fill_to(struct ledger *ledger, enum ledger_table_id table, uint32_t count)
 {
-    if (!ledger_append(ledger, LEDGER_FRAMES, ROOTS_END - 1) ||
-        !ledger_append(ledger, LEDGER_CONTEXTS, ROOTS_END - 1) ||
-        !ledger_append(ledger, LEDGER_SITES, 1))
+    return LOAD(&ledger->view.header->tables[table].count) != 0 ||
+           ledger_append(ledger, table, count - 1) != 0;
+}
+
+bool ledger_add_roots(struct ledger *ledger)
+{
+    if (LOAD(&ledger->view.header->tables[LEDGER_SITES].count) != 0)
+        return true;
+    if (!make_ready(ledger, LEDGER_CELLS, GROUP_CELLS) ||
+        !fill_to(ledger, LEDGER_FRAMES, ROOTS_END) ||
+        !fill_to(ledger, LEDGER_CONTEXTS, ROOTS_END) ||
+        !fill_to(ledger, LEDGER_SITES, SITE_UNKNOWN + 1))
         return false;
     for (uint32_t root = 1; root < ROOTS_END; root++) {
         struct ledger_node *context = ledger_record(&ledger->view, LEDGER_CONTEXTS, root);
@@ -223,7 +255,7 @@ static bool add_roots(struct ledger *ledger)
     return true;
 }
 
-static int create(struct ledger *ledger, uint64_t max_memory, long fd)
+static int create(struct ledger *ledger, uint64_t max_memory, long fd, bool with_roots)
 {
     if (fd < 0)
         return (int)fd;
@@ -239,8 +271,8 @@ static int create(struct ledger *ledger, uint64_t max_memory, long fd)
         header->max_memory = max_memory;
         header->capacity = ledger->file_size;
         STORE(&header->length, (uint64_t)length);
-        STORE(&header->extent, ledger->next_offset);
-        if (add_roots(ledger))
+        STORE(&header->extent, ledger->unused_offset);
+        if (!with_roots || ledger_add_roots(ledger))
             return (int)fd;
         result = LOAD(&ledger->error);
     }
@@ -251,16 +283,19 @@ static int create(struct ledger *ledger, uint64_t max_memory, long fd)
 
 int ledger_create(struct ledger *ledger, uint64_t max_memory)
 {
-    return create(ledger, max_memory,
-                  OS_CALL(memfd_create, "heapledger", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+    return ledger_create_in(ledger, max_memory, NULL, true);
 }
 
-int ledger_create_file(struct ledger *ledger, uint64_t max_memory, const char *path)
+int ledger_create_in(struct ledger *ledger, uint64_t max_memory, const char *path, bool with_roots)
 {
+    if (path == NULL)
+        return create(ledger, max_memory,
+                      OS_CALL(memfd_create, "heapledger", MFD_CLOEXEC | MFD_ALLOW_SEALING),
+                      with_roots);
     long fd = OS_CALL(openat, AT_FDCWD, path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     ledger->is_file = fd >= 0;
     ledger->file.path = fd >= 0 ? path : NULL;
-    int result = create(ledger, max_memory, fd);
+    int result = create(ledger, max_memory, fd, with_roots);
     if (fd >= 0 && result < 0)
         OS_CALL(unlinkat, AT_FDCWD, path, 0);
     return result;
@@ -278,8 +313,8 @@ void ledger_unmap(struct ledger *ledger)
         OS_CALL(munmap, header, LEDGER_HEADER_SIZE + OS_PAGE);
     if (ledger->region != NULL)
         OS_CALL(munmap, ledger->region, ledger->region_size + OS_PAGE);
-    if (ledger->next_page != NULL)
-        OS_CALL(munmap, ledger->next_page, OS_PAGE);
+    if (ledger->unused != NULL)
+        OS_CALL(munmap, ledger->unused, ledger->unused_size);
     memset(ledger, 0, sizeof *ledger);
 }
 

@@ -17,8 +17,9 @@ struct ledger {
     uint64_t file_size; /* the most that it may grow to */
     void *region;       /* see ledger_add_region */
     size_t region_size;
-    void *next_page;      /* maps the file's first unused page; it grows into the next segment */
-    uint64_t next_offset; /* of that page */
+    char *unused; /* maps the file's next pages without access; segments are cut from it */
+    size_t unused_size;
+    uint64_t unused_offset;
     _Atomic uint64_t retry_at; /* after a failure to grow, on the monotonic clock */
     _Atomic int error; /* why a table could not grow, as a negative error; -EDQUOT: the budget */
 };
@@ -27,8 +28,13 @@ struct ledger {
  * `ledger` must be zeroed. No descriptor is needed afterwards. */
 int ledger_create(struct ledger *ledger, uint64_t max_memory);
 
-/* The same in a new file, which only its owner can open. `path` is absolute, and must last. */
-int ledger_create_file(struct ledger *ledger, uint64_t max_memory, const char *path);
+/* The same in a new file, which only its owner can open, unless `path` is NULL. That is absolute,
+ * and must last. A ledger that is not made `with_roots` is only a header. */
+int ledger_create_in(struct ledger *ledger, uint64_t max_memory, const char *path, bool with_roots);
+
+/* Adds the roots of stacks and SITE_UNKNOWN, unless they are there. That must succeed before any
+ * frame, context or site is added. For one thread at a time. */
+bool ledger_add_roots(struct ledger *ledger);
 
 void ledger_unmap(struct ledger *ledger);
 
@@ -41,7 +47,8 @@ void ledger_map_blank_header(struct ledger *ledger);
  * there is no room. Only one region may be added, before other threads use the ledger. */
 void *ledger_add_region(struct ledger *ledger, size_t size, uint64_t *offset);
 
-/* The first of `count` new zeroed records that lie side by side, or 0 when there is no room. */
+/* The first of `count` new zeroed records that lie side by side, or 0 when there is no room.
+ * Cells start at the second group. */
 uint32_t ledger_append(struct ledger *ledger, enum ledger_table_id table, uint32_t count);
 
 static inline void ledger_count_loss(struct ledger *ledger, enum ledger_loss cause)

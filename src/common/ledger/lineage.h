@@ -33,6 +33,15 @@ struct ledger_lineage {
     uint32_t is_released; /* the dumper has given up the child's hold on the pin */
     uint32_t has_forked;  /* this process has pinned its own heap for a child */
     uint32_t settled; /* the latest of those pins that it has moved, after a fork with threads */
+
+    /* The rest is for brief children: see library/process/brief_child.h. */
+    uint32_t serial;                 /* its number among its parent's children */
+    _Atomic uint32_t last_forked;    /* the serial of its latest child, */
+    _Atomic uint32_t last_received;  /* and of the latest that the dumper has dealt with */
+    _Atomic uint32_t ended_children; /* the dumper counts them, on from the parent's count */
+    uint32_t may_be_brief;
+    uint32_t is_deferred;      /* and the dumper keeps up, so neither waits for the other */
+    _Atomic uint32_t is_brief; /* it has ended early with nothing recorded, and gets no profile */
 };
 
 /* The low bits of the address in a cell of the kind CELL_INHERITED_FREE. No block starts at such an

@@ -41,6 +41,14 @@ pid_t _Fork(void)
     return child;
 }
 
+/* Most children end in one of these, and each would pay for the look-up in page faults. */
+static void prepare_fork(void)
+{
+    (void)REAL(_exit);
+    (void)REAL(execve);
+    fork_prepare();
+}
+
 /* This is what pthread_atfork calls. The handlers that are registered first run innermost, and the
  * constructors of the program's libraries run before ours. */
 // NOLINTNEXTLINE(bugprone-reserved-identifier)
@@ -48,7 +56,7 @@ int __register_atfork(void (*prepare)(void), void (*parent)(void), void (*child)
 {
     static _Atomic bool has_ours;
     if (!atomic_exchange(&has_ours, true))
-        REAL(__register_atfork)(fork_prepare, fork_resume_parent, fork_resume_child, NULL);
+        REAL(__register_atfork)(prepare_fork, fork_resume_parent, fork_resume_child, NULL);
     return REAL(__register_atfork)(prepare, parent, child, image);
 }
 

@@ -108,8 +108,12 @@ int prctl(int option, ...)
         values[i] = va_arg(arguments, unsigned long);
     va_end(arguments);
     /* The second comes before most calls of seccomp, which has no function to hook. */
-    if (option == PR_SET_SECCOMP || option == PR_SET_NO_NEW_PRIVS)
+    if (option == PR_SET_SECCOMP || option == PR_SET_NO_NEW_PRIVS) {
         dumper_probe_forbid();
+        /* A deferred child has yet to make the calls that set a thread up. */
+        if (host_header() != NULL && host_header()->lineage.is_deferred && !hook_guard_is_inside())
+            hook_guard_admit(FOR_BOOKKEEPING);
+    }
     int result = REAL(prctl)(option, values[0], values[1], values[2], values[3]);
     if (option == PR_SET_NAME)
         note_renaming();

@@ -18,11 +18,11 @@ void host_ledger_publish(void)
     host_published_header = host_mapped_header();
 }
 
-void host_ledger_discard(void)
+void host_ledger_forget_parent(void)
 {
     ASSERT(host_header() == NULL);
     memset(host_ledger(), 0, sizeof(struct ledger));
-    arena_unmap(host_arena());
+    arena_restart_after_fork(host_arena());
 }
 
 COLD void host_report_no_room(enum ledger_loss cause)

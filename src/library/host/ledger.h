@@ -49,8 +49,8 @@ ALWAYS_INLINE struct ledger_site *host_site(uint32_t index)
 /* Turns recording on, once the ledger is complete and the dumper has it. */
 void host_ledger_publish(void);
 
-/* Drops a ledger that could not be completed, or that was the parent's. */
-void host_ledger_discard(void);
+/* For a forked child, which has none of the ledger's mappings. */
+void host_ledger_forget_parent(void);
 
 /* Counts a record that found no room, and warns once. */
 void host_report_no_room(enum ledger_loss cause);

@@ -8,6 +8,14 @@
  * stack of every thread. */
 #define THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
 
+/* For the handlers of fork: the first write to a page after each fork costs a page fault, on either
+ * side. `value` is evaluated twice. */
+#define STORE_IF_CHANGED(variable, value)                                                          \
+    do {                                                                                           \
+        if (LOAD(variable) != (value))                                                             \
+            STORE(variable, value);                                                                \
+    } while (0)
+
 /* The kernel zeroes this state in a forked child, whichever call made the child. So no child can
  * reach its parent's ledger or inherit a held lock. wiped_on_fork.ld gives it pages of its own. */
 #define WIPED_ON_FORK __attribute__((section(".bss.wiped_on_fork")))

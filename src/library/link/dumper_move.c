@@ -24,7 +24,7 @@ static struct move_state {
 } * shared;
 
 static uint64_t deadline;
-static bool expects_second_fork;
+static _Atomic bool expects_second_fork;
 static WIPED_ON_FORK long hidden_child;
 
 void dumper_move_init(void)
@@ -85,20 +85,20 @@ static bool take_over_from_parent(void)
 void dumper_move_after_setsid(void)
 {
     if (is_starting())
-        expects_second_fork = take_over_from_parent();
+        STORE(&expects_second_fork, take_over_from_parent());
 }
 
 void dumper_move_after_fork_in_parent(void)
 {
-    expects_second_fork = false;
+    STORE_IF_CHANGED(&expects_second_fork, false);
 }
 
 /* A parent that means to exit does so before it sleeps. One that sleeps first has forked a worker.
  */
 void dumper_move_after_fork_in_child(void)
 {
-    bool is_expected = expects_second_fork;
-    expects_second_fork = false;
+    bool is_expected = LOAD(&expects_second_fork);
+    STORE_IF_CHANGED(&expects_second_fork, false);
     if (!is_expected || !is_starting())
         return;
     uint32_t parent = (uint32_t)OS_CALL(getppid);

@@ -18,7 +18,7 @@
 enum { MAX_TRIES = 200, ALREADY_WARNED = -EALREADY };
 
 static bool started_dumper;
-static bool had_dumper; /* this process, or one that it was forked from */
+static _Atomic bool had_dumper; /* this process, or one that it was forked from */
 static WIPED_ON_FORK long marker_page;
 
 static long new_socket(void)
@@ -128,7 +128,7 @@ static void map_marker(const struct ledger_header *header)
  * the rest of the tree would then join. If the tree never could write any, nothing is lost. */
 static bool must_leave_start_to_others(void)
 {
-    if (!had_dumper || (warn_given() >> WARNING_FOLDER & 1) ||
+    if (!LOAD(&had_dumper) || (warn_given() >> WARNING_FOLDER & 1) ||
         OS_CALL(faccessat, AT_FDCWD, settings_tree()->folder, W_OK | X_OK) != -EACCES)
         return false;
     WARN_ONCE(WARNING_DUMPER, "the dumper process has died, and ", settings->name,
@@ -153,9 +153,10 @@ long handover_try(int ledger)
             break;
         os_sleep(MILLISECOND);
     }
-    had_dumper |= result == 0;
-    if (result == 0)
+    if (result == 0) {
+        STORE_IF_CHANGED(&had_dumper, true);
         map_marker(host_mapped_header());
+    }
     return result;
 }
 

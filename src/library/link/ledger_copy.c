@@ -128,5 +128,5 @@ void ledger_copy_switch(const struct ledger *ledger, long copy)
         map_over(piece.start, piece.size, PROT_READ | PROT_WRITE, copy, piece.offset);
         map_over(piece.start + piece.size, OS_PAGE, PROT_NONE, copy, piece.offset + piece.size);
     }
-    map_over(ledger->next_page, OS_PAGE, PROT_NONE, copy, ledger->next_offset);
+    map_over(ledger->unused, ledger->unused_size, PROT_NONE, copy, ledger->unused_offset);
 }

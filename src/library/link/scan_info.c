@@ -36,11 +36,16 @@ static void allow_dumper_to_trace(struct ledger_header *header)
 
 void scan_info_init(void)
 {
+    /* A forked child has the same answers, and would pay for each look-up in page faults. */
+    static struct ledger_scan described;
+    if (described.library == 0) {
+        glibc_describe_threads(&described, allocator_image());
+        described.usable_size = (uintptr_t)image_function(allocator_image(), "malloc_usable_size");
+        described.library = (uintptr_t)annotations_get();
+    }
     struct ledger_header *header = host_header();
     struct ledger_scan *scan = &header->scanning;
-    glibc_describe_threads(scan, allocator_image());
-    scan->library = (uintptr_t)annotations_get();
-    scan->usable_size = (uintptr_t)image_function(allocator_image(), "malloc_usable_size");
+    memcpy(scan, &described, offsetof(struct ledger_scan, own_blocks));
     scan->moving = (uintptr_t)&record_local.moving - (uintptr_t)__builtin_thread_pointer();
     scan->header = (uintptr_t)header;
     /* `wall` reads the stacks of sleeping threads. */

@@ -8,6 +8,7 @@
 #include "library/link/dumper_move.h"
 #include "library/link/dumper_wait.h"
 #include "library/link/scan_info.h"
+#include "library/process/brief_child.h"
 #include "library/process/parking.h"
 #include "library/record/annotations.h"
 #include "library/time/cpu_sampler.h"
@@ -19,7 +20,7 @@ static bool has_own_ledger(void)
 
 static void write_final_profile(bool with_allocator_stats)
 {
-    if (!has_own_ledger())
+    if (!has_own_ledger() || brief_child_end(host_header()))
         return;
     struct ledger_header *header = host_header();
     annotations_ask_program();

@@ -69,8 +69,10 @@ void fork_resume_child(void)
         return;
     forks_begun--;
     /* Emulators accept MADV_WIPEONFORK and ignore it. */
-    if (hook_guard_is_started() && !host_is_caller())
+    if (hook_guard_is_started() && !host_is_caller()) {
         memset(wiped_on_fork_start, 0, WIPED_ON_FORK_SIZE);
+        STORE(&host_arena()->may_be_copied, true);
+    }
     libunwind_after_fork_in_child();
     sampler_after_fork_in_child();
     if (hook_guard_is_inside()) {
@@ -82,7 +84,8 @@ void fork_resume_child(void)
             ledger_map_blank_header(host_ledger());
         /* Start now, as the child may lose the right to reach the dumper before it allocates. */
         process_start();
-        hook_guard_admit(FOR_BOOKKEEPING);
+        if (!lineage_of_child().is_deferred)
+            hook_guard_admit(FOR_BOOKKEEPING);
         dumper_move_after_fork_in_child();
     }
     ledger_setup_after_fork();

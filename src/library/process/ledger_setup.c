@@ -50,6 +50,13 @@ static bool writes_in_place(const struct statfs *system)
     return false;
 }
 
+/* A deferred child seldom records, so its tables wait for the first thread that does. */
+static int create_in(const char *path)
+{
+    return ledger_create_in(host_ledger(), settings->options.max_memory, path,
+                            !lineage_of_child().is_deferred);
+}
+
 /* `path` holds the folder, and gets the file's name. Returns the descriptor or a negative error. An
  * automatic file is hidden, as a shell's patterns in that folder are meant for other files. */
 static int create_file(struct text *path, bool is_automatic)
@@ -67,8 +74,7 @@ static int create_file(struct text *path, bool is_automatic)
     text_add_file_name(path, settings->name, MAX_NAME_LENGTH);
     TEXT_JOIN(path, ".", TEXT_DECIMAL(host_pid()), ".", TEXT_HEX((uint32_t)os_random()),
               is_automatic ? LEDGER_AUTO_EXTENSION : LEDGER_EXTENSION);
-    return path->cut ? -ENAMETOOLONG
-                     : ledger_create_file(host_ledger(), settings->options.max_memory, path->start);
+    return path->cut ? -ENAMETOOLONG : create_in(path->start);
 }
 
 static const char *explain(int error)
@@ -107,18 +113,20 @@ static bool needs_automatic_file(void)
  * of one is no warning: its cause goes to `*why_no_file`, for `status`. */
 static int create_ledger(const char **why_no_file)
 {
+    const char *folder = options_ledger_folder(&settings->options);
+    if (folder == NULL && !needs_automatic_file())
+        return create_in(NULL);
     static char buffer[PATH_MAX];
     struct text path = TEXT_IN(buffer);
-    const char *folder = options_ledger_folder(&settings->options);
-    int fd = -1;
+    int fd;
     if (folder != NULL) {
         fd = create_requested_file(&path, folder);
-    } else if (needs_automatic_file()) {
+    } else {
         text_add(&path, settings_tree()->folder);
         fd = create_file(&path, true);
         *why_no_file = fd < 0 ? explain(fd) : NULL;
     }
-    return fd >= 0 ? fd : ledger_create(host_ledger(), settings->options.max_memory);
+    return fd >= 0 ? fd : create_in(NULL);
 }
 
 void ledger_setup_before_fork(void)
@@ -128,10 +136,10 @@ void ledger_setup_before_fork(void)
         return;
     int64_t live = threads_live_bytes();
     bytes_at_fork = MAX(live, 0);
-    STORE(&parent_was_paused, LOAD(&header->paused));
-    STORE(&parent_missed_blocks, LOAD(&header->dormant) || LOAD(&header->round) != 0 ||
-                                     LOAD(&header->pauses) != 0 ||
-                                     LOAD(&header->losses[LOSS_BLOCK]) != 0);
+    STORE_IF_CHANGED(&parent_was_paused, LOAD(&header->paused));
+    STORE_IF_CHANGED(&parent_missed_blocks, LOAD(&header->dormant) || LOAD(&header->round) != 0 ||
+                                                LOAD(&header->pauses) != 0 ||
+                                                LOAD(&header->losses[LOSS_BLOCK]) != 0);
 }
 
 void ledger_setup_after_fork(void)
@@ -178,7 +186,10 @@ static void describe_host(struct ledger_header *header, uint32_t forked_from)
         LOAD(&parent_was_paused) >= 0 ? LOAD(&parent_was_paused) : !settings->options.active;
     STORE(&header->dormant, paused);
     STORE(&header->paused, paused);
-    header->allocator = intern_text(host_ledger(), allocator_name(allocator_image()));
+    static const char *allocator;
+    if (allocator == NULL)
+        allocator = allocator_name(allocator_image());
+    header->allocator = intern_text(host_ledger(), allocator);
 }
 
 bool ledger_setup(uint32_t forked_from)
@@ -207,6 +218,6 @@ bool ledger_setup(uint32_t forked_from)
     if (host_ledger()->is_file)
         OS_CALL(unlinkat, AT_FDCWD, host_ledger()->file.path, 0);
     ledger_unmap(host_ledger());
-    host_ledger_discard();
+    arena_unmap(host_arena());
     return false;
 }

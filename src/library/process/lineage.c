@@ -2,6 +2,7 @@
 
 #include "library/host/identity.h"
 #include "library/host/settings.h"
+#include "library/process/brief_child.h"
 #include "library/record/fork_gate.h"
 #include "library/record/hook_guard.h"
 
@@ -73,6 +74,8 @@ void lineage_before_fork(void)
     if (guard.thread == NULL)
         return;
     at_fork.lineage = pin_heap(host_mapped_header(), guard.thread);
+    if (at_fork.lineage.parent_key != 0)
+        brief_child_plan(&host_mapped_header()->lineage, &at_fork.lineage);
     hook_guard_leave(guard);
 }
 

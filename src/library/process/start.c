@@ -63,11 +63,14 @@ static bool begin_program(void)
 static bool begin_child(void)
 {
     bool parent_was_profiled = host_mapped_header() != NULL;
-    host_ledger_discard();
-    STORE(&lock_holders_are_gone, false);
+    host_ledger_forget_parent();
+    STORE_IF_CHANGED(&lock_holders_are_gone, false);
     libunwind_after_fork_in_child();
     bool is_wanted = parent_was_profiled && settings_select_host();
-    address_filter_after_fork(is_wanted && lineage_of_child().parent_key != 0);
+    if (!is_wanted)
+        address_filter_disable();
+    else if (lineage_of_child().parent_key == 0)
+        address_filter_clear();
     return is_wanted;
 }
 

@@ -1,15 +1,12 @@
 #include "library/record/address_filter.h"
 
 #include <limits.h>
-#include <string.h>
 
 struct address_filter address_filter;
 
-/* The counters that were not 0 at the fork. */
-static struct {
-    uint32_t mask;
-    uint8_t bits[(1U << ADDRESS_FILTER_BITS) / CHAR_BIT];
-} inherited;
+/* A bit for each counter that this process has raised from 0. A count from before the fork is never
+ * taken back, so such a counter has none. */
+static WIPED_ON_FORK _Atomic uint8_t was_empty[(1U << ADDRESS_FILTER_BITS) / CHAR_BIT];
 
 static bool holds_all(void)
 {
@@ -18,32 +15,44 @@ static bool holds_all(void)
 
 void address_filter_init(void)
 {
-    if (!holds_all())
-        address_filter.mask = (1U << ADDRESS_FILTER_BITS) - 1;
+    enum { MASK = (1U << ADDRESS_FILTER_BITS) - 1 };
+    /* A write would cost a forked child a copy of the page. */
+    if (!holds_all() && address_filter.mask != MASK)
+        address_filter.mask = MASK;
 }
 
-void address_filter_after_fork(bool has_inherited)
+void address_filter_disable(void)
 {
-    inherited.mask = address_filter.mask;
-    /* Only what was used is written, as each write costs a forked child a copy of the page. */
-    for (size_t first = 0; first <= address_filter.mask; first += CHAR_BIT) {
-        uint64_t counts;
-        memcpy(&counts, (const void *)&address_filter.counters[first], sizeof counts);
-        for (size_t i = 0; counts != 0 && i < CHAR_BIT; i++) {
-            if (!has_inherited)
-                STORE(&address_filter.counters[first + i], 0);
-            else if (LOAD(&address_filter.counters[first + i]) != 0)
-                inherited.bits[first / CHAR_BIT] |= (uint8_t)(1U << i);
-        }
-    }
-    if (!has_inherited)
-        address_filter.mask = 0;
+    address_filter.mask = 0;
+    STORE(&address_filter.counters[0], 0);
+}
+
+void address_filter_clear(void)
+{
+    for (size_t i = 0; i <= address_filter.mask; i++)
+        if (LOAD(&address_filter.counters[i]) != 0)
+            STORE(&address_filter.counters[i], 0);
 }
 
 bool address_filter_may_be_inherited(const void *block)
 {
-    uint32_t grain = (uint32_t)((uintptr_t)block >> ADDRESS_FILTER_GRAIN_BITS) & inherited.mask;
-    return inherited.bits[grain / CHAR_BIT] >> grain % CHAR_BIT & 1;
+    _Atomic uint8_t *counter = address_filter_counter(block);
+    size_t index = (size_t)(counter - address_filter.counters);
+    return holds_all() ||
+           (LOAD(counter) != 0 && !(LOAD(&was_empty[index / CHAR_BIT]) >> index % CHAR_BIT & 1));
+}
+
+void address_filter_count(const void *block, int change)
+{
+    _Atomic uint8_t *counter = address_filter_counter(block);
+    size_t index = (size_t)(counter - address_filter.counters);
+    /* A counter that has been full stays so, as its true count is lost. */
+    for (uint8_t count = LOAD(counter); count != UINT8_MAX;) {
+        if (count == 0)
+            atomic_fetch_or(&was_empty[index / CHAR_BIT], (uint8_t)(1U << index % CHAR_BIT));
+        if (atomic_compare_exchange_weak(counter, &count, (uint8_t)(count + change)))
+            break;
+    }
 }
 
 void address_filter_hold_all(void)

@@ -31,9 +31,9 @@ ALWAYS_INLINE bool address_filter_may_hold(const void *block)
 
 void address_filter_init(void);
 
-/* For a child. Unless it `has_inherited` blocks that it must follow, it drops its parent's counts.
- */
-void address_filter_after_fork(bool has_inherited);
+/* For a child that is not profiled, and for one that need not follow its parent's blocks. */
+void address_filter_disable(void);
+void address_filter_clear(void);
 
 /* Whether the filter may have held this address at the fork. */
 bool address_filter_may_be_inherited(const void *block);
@@ -42,11 +42,4 @@ bool address_filter_may_be_inherited(const void *block);
 void address_filter_hold_all(void);
 
 /* `change` is 1 or -1. */
-ALWAYS_INLINE void address_filter_count(const void *block, int change)
-{
-    /* A counter that has been full stays so, as its true count is lost. */
-    _Atomic uint8_t *counter = address_filter_counter(block);
-    for (uint8_t count = LOAD(counter); count != UINT8_MAX;)
-        if (atomic_compare_exchange_weak(counter, &count, (uint8_t)(count + change)))
-            break;
-}
+void address_filter_count(const void *block, int change);

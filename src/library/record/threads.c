@@ -50,7 +50,8 @@ static struct thread *create(void)
 {
     ASSERT(lock_is_held(LOCK_THREADS));
     /* Check for the whole first, as the arena cannot take back the parts that did fit. */
-    if (!budget_has(&host_ledger()->budget,
+    if (!ledger_add_roots(host_ledger()) ||
+        !budget_has(&host_ledger()->budget,
                     sizeof(struct thread) + walker_size(threads.unwinder) + OS_PAGE))
         return NULL;
     struct thread *thread = arena_take(host_arena(), sizeof *thread);

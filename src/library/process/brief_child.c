@@ -1,0 +1,44 @@
+#include "library/process/brief_child.h"
+
+#include "library/host/settings.h"
+#include "library/process/programs.h"
+
+#define MAX_AGE SECOND
+
+/* Until this many have ended, each child gets a profile, and so does a pool of any size. */
+enum { FIRST_CHILDREN = 16 };
+
+/* Ledgers that wait in the dumper's socket count against their user's limit on descriptors in
+ * flight, which the host may need. So children wait at their exit once it is this far behind. */
+enum { MAX_BACKLOG = 32 };
+
+static bool options_allow(const struct options *options)
+{
+    return options->sample != 0 && options->events == EVENTS_HEAP && !options->scan &&
+           !programs_are_noted();
+}
+
+void brief_child_plan(struct ledger_lineage *parent, struct ledger_lineage *child)
+{
+    uint32_t ended = LOAD(&parent->ended_children);
+    STORE(&child->ended_children, ended);
+    child->serial = atomic_fetch_add(&parent->last_forked, 1) + 1;
+    child->may_be_brief = ended >= FIRST_CHILDREN && options_allow(&settings->options);
+    int32_t backlog = (int32_t)(child->serial - LOAD(&parent->last_received));
+    child->is_deferred = child->may_be_brief && backlog <= MAX_BACKLOG;
+}
+
+bool brief_child_end(struct ledger_header *header)
+{
+    struct ledger_lineage *lineage = &header->lineage;
+    if (lineage->may_be_brief && !lineage->has_forked && !ledger_has_records(header) &&
+        (LOAD(&header->dumps) | LOAD(&header->signals)) == 0 &&
+        os_now(CLOCK_REALTIME) - header->started < MAX_AGE)
+        STORE(&lineage->is_brief, true);
+    if (!LOAD(&lineage->is_brief) || !lineage->is_deferred)
+        return false;
+    RELEASE(&header->state, HOST_EXITING);
+    if (LOAD(&header->dumper) != DUMPER_EXPECTED)
+        ledger_wake_dumper(header);
+    return true;
+}
