@@ -169,7 +169,7 @@ TEST(a_merge_is_incomplete_if_an_empty_process_lost_records)
     }
 }
 
-/* This many samples are compressed in several pieces, by a second thread. */
+/* This many samples are compressed in several pieces. */
 TEST(a_large_profile_is_read_back_whole)
 {
     enum { SAMPLES = 50000 };

@@ -2,14 +2,12 @@
 
 #include "command/util/file.h"
 #include "command/util/terminal.h"
-#include "command/util/threads.h"
 #include "common/base/assert.h"
 #include "common/base/os.h"
 #include "common/ledger/format.h"
 
 #include <errno.h>
 #include <isa-l/igzip_lib.h>
-#include <semaphore.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -19,17 +17,11 @@
 #define TOO_LARGE "it is larger than the limit of 1 GiB, unpacked"
 
 enum { GZIP_WINDOW = 15 + 16, FLAGS_AT = 3, HAS_COMMENT = 0x10 };
-enum { INPUT_STEP = 256 * KIB, OUTPUT_STEP = 16 * KIB, READ_STEP = 256 * KIB };
+enum { INPUT_STEP = 120 * KIB, OUTPUT_STEP = 16 * KIB, READ_STEP = 256 * KIB };
 
-/* The caller fills one piece of the input while the thread compresses the one before. */
 struct gzip_member {
-    byte_list filling;
-    byte_list full; /* if it is empty, the thread ends */
+    byte_list input; /* not yet compressed */
     byte_list output;
-    bool has_thread;
-    pthread_t thread;
-    sem_t is_full;
-    sem_t is_idle;
     struct isal_zstream stream;
     alignas(max_align_t) uint8_t tables[ISAL_DEF_LVL1_DEFAULT];
 };
@@ -38,8 +30,7 @@ struct gzip_member *gzip_begin(void)
 {
     /* A small member touches only a few pages of the tables, so they are not zeroed. */
     struct gzip_member *member = memory_grow(NULL, &(size_t){0}, sizeof *member, 1);
-    member->filling = member->full = member->output = (byte_list){0};
-    member->has_thread = false;
+    member->input = member->output = (byte_list){0};
     isal_deflate_init(&member->stream);
     member->stream.gzip_flag = IGZIP_GZIP;
     member->stream.level = 1;
@@ -48,12 +39,12 @@ struct gzip_member *gzip_begin(void)
     return member;
 }
 
-static void compress_piece(struct gzip_member *member, byte_list *piece)
+static void compress_input(struct gzip_member *member)
 {
     struct isal_zstream *stream = &member->stream;
-    stream->next_in = piece->at;
-    stream->avail_in = (uint32_t)piece->count;
-    piece->count = 0;
+    stream->next_in = member->input.at;
+    stream->avail_in = (uint32_t)member->input.count;
+    member->input.count = 0;
     do {
         stream->next_out = VECTOR_EXTEND(&member->output, OUTPUT_STEP);
         stream->avail_out = OUTPUT_STEP;
@@ -64,67 +55,19 @@ static void compress_piece(struct gzip_member *member, byte_list *piece)
                                    : stream->avail_in > 0);
 }
 
-static void wait_for(sem_t *semaphore)
-{
-    while (sem_wait(semaphore) != 0)
-        continue;
-}
-
-static void *compress_pieces(void *argument)
-{
-    struct gzip_member *member = argument;
-    for (wait_for(&member->is_full); member->full.count > 0; wait_for(&member->is_full)) {
-        compress_piece(member, &member->full);
-        sem_post(&member->is_idle);
-    }
-    return NULL;
-}
-
-static bool start_thread(struct gzip_member *member)
-{
-    if (threads_take_spares(1, 0) == 0)
-        return false;
-    sem_init(&member->is_full, 0, 0);
-    sem_init(&member->is_idle, 0, 1);
-    member->has_thread = threads_start(&member->thread, compress_pieces, member);
-    if (!member->has_thread)
-        threads_return_spares(1);
-    return member->has_thread;
-}
-
-static void hand_over(struct gzip_member *member)
-{
-    if (!member->has_thread && !start_thread(member)) {
-        compress_piece(member, &member->filling);
-        return;
-    }
-    wait_for(&member->is_idle);
-    byte_list emptied = member->full;
-    member->full = member->filling;
-    member->filling = emptied;
-    sem_post(&member->is_full);
-}
-
 uint8_t *gzip_extend(struct gzip_member *member, size_t size)
 {
-    if (member->filling.count > 0 && member->filling.count + size > INPUT_STEP)
-        hand_over(member);
-    return VECTOR_EXTEND(&member->filling, size);
+    if (member->input.count >= INPUT_STEP)
+        compress_input(member);
+    return VECTOR_EXTEND(&member->input, size);
 }
 
 byte_list gzip_end(struct gzip_member *member)
 {
-    if (member->has_thread) {
-        wait_for(&member->is_idle);
-        sem_post(&member->is_full);
-        pthread_join(member->thread, NULL);
-        threads_return_spares(1);
-    }
     member->stream.end_of_stream = true;
-    compress_piece(member, &member->filling);
+    compress_input(member);
     byte_list output = member->output;
-    free(member->filling.at);
-    free(member->full.at);
+    free(member->input.at);
     free(member);
     return output;
 }

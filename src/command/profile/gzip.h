@@ -6,7 +6,6 @@
 
 #include <stdbool.h>
 
-/* A spare thread compresses a large member, if there is one. */
 struct gzip_member *gzip_begin(void);
 
 /* Gives room for the member's next bytes, which the caller fills before its next call. */

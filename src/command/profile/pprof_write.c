@@ -284,10 +284,3 @@ int pprof_write(const struct profile *profile, int fd)
 {
     return pprof_write_with_comment(profile, fd, NULL);
 }
-
-void pprof_pack_samples(struct profile *profile, struct gzip_member *member)
-{
-    drop_frames_gather(profile, &profile->packed.evidence);
-    pprof_samples_encode(profile, member);
-    profile->samples.count = profile->values.count = 0;
-}

@@ -10,7 +10,3 @@ byte_list pprof_encode(const struct profile *profile);
 /* These return 0 or a negative error. The comment goes into the first gzip header. */
 int pprof_write(const struct profile *profile, int fd);
 int pprof_write_with_comment(const struct profile *profile, int fd, const char *comment);
-
-/* Moves the samples out of a profile that is still being made, after which their stacks may be
- * removed. Once the member has ended, it must become the profile's `packed.member`. */
-void pprof_pack_samples(struct profile *profile, struct gzip_member *member);

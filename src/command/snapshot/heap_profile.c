@@ -57,11 +57,15 @@ static int take_snapshot(struct host_model *model, struct snapshot_request reque
                 request.trigger != TRIGGER_NEAR_LIMIT,
             profile);
         const struct scan_result *marks = scan != NULL && *refusal == NULL ? &result : NULL;
-        bool may_pack = request.is_only_written && !host_model_has_roots(model);
-        snapshot_take(model,
-                      (struct snapshot_notes){marks, &pinned, &overlap,
-                                              inheritance.ancestors.count > 0, may_pack},
-                      profile);
+        struct snapshot_notes notes = {
+            .scan = marks,
+            .pinned = &pinned,
+            .overlap = &overlap,
+            .has_inherited = inheritance.ancestors.count > 0,
+            .may_pack = request.is_only_written && !host_model_has_roots(model),
+            .is_last = request.is_only_written && request.trigger >= TRIGGER_EXIT,
+        };
+        snapshot_take(model, notes, profile);
         inherited_samples_add(&inheritance, marks, profile);
         if (model->reader->view.header->forked)
             facts_add_inherited(profile, UNTRUSTED(model->reader->view.header->inherited),

@@ -6,7 +6,7 @@
 #include "command/snapshot/snapshot.h"
 
 #include "command/history/stack_trends.h"
-#include "command/profile/pprof_write.h"
+#include "command/profile/sample_packer.h"
 #include "command/snapshot/labels.h"
 #include "command/snapshot/site_list.h"
 #include "command/snapshot/site_survey.h"
@@ -33,7 +33,7 @@ enum {
 /* A site keeps replacing its blocks if it has allocated this many times what it holds. */
 enum { MIN_TURNOVER = 10 };
 
-enum { MIN_SITES_TO_PACK = 1 << 15, BATCH_SAMPLES = 1 << 13, STACKS_AHEAD = 256 };
+enum { MIN_SITES_TO_PACK = 1 << 15, BATCH_SAMPLES = 1 << 12, STACKS_AHEAD = 256 };
 
 /* The live blocks of one site that have the same labels. */
 struct tally {
@@ -46,12 +46,21 @@ struct tally {
     struct label_key key; /* without the thread, the tags and the trend */
 };
 
+/* What one site holds. Few of a large ledger's sites have any. */
+struct holding {
+    uint32_t site;
+    uint32_t first_tally;
+    uint64_t mapped;
+    uint64_t pinned;
+};
+
 struct snapshot {
     struct reader *reader;
     const struct host_code *code;
     struct profile *profile;
     bool peak_is_now;
-    uint32_t *first_tallies; /* by site */
+    struct numbering holders; /* the sites of the holdings */
+    VECTOR(struct holding) holdings;
     VECTOR(struct tally) tallies;
     struct site_list sites;
     struct stack_copier stacks;
@@ -64,30 +73,44 @@ struct snapshot {
     uint32_t latest_labels; /* for that key, or 0 */
     struct age_scale ages;
     struct stack_trends trends;
-    int columns[SITE_KINDS];    /* the first sample type of each kind of site, or 0 */
-    struct sums mapped;         /* by site */
-    uint64_t seed;              /* for rounding sampled counts */
-    struct gzip_member *packed; /* NULL until a batch is packed */
-    size_t first_batch_stack;
+    int columns[SITE_KINDS];      /* the first sample type of each kind of site, or 0 */
+    uint64_t seed;                /* for rounding sampled counts */
+    struct sample_packer *packer; /* NULL until a batch is full */
 };
+
+static struct holding *add_holding(struct snapshot *snapshot, uint32_t site)
+{
+    uint32_t number = numbering_find(&snapshot->holders, site);
+    if (number == 0) {
+        number = numbering_add(&snapshot->holders, site);
+        *VECTOR_ADD(&snapshot->holdings) = (struct holding){.site = site};
+    }
+    return &snapshot->holdings.at[number - 1];
+}
+
+static const struct holding *holding_of(const struct snapshot *snapshot, uint32_t site)
+{
+    static const struct holding nothing;
+    uint32_t number = numbering_find(&snapshot->holders, site);
+    return number != 0 ? &snapshot->holdings.at[number - 1] : &nothing;
+}
 
 static void tally_block(void *argument, const struct live_block *block)
 {
     struct snapshot *snapshot = argument;
-    uint32_t site = block->site;
+    struct holding *holding = add_holding(snapshot, block->site);
     struct label_key key = {
         .mark = snapshot->notes.scan != NULL ? snapshot->notes.scan->mark_of_cell[block->cell] : 0,
         .size_class = (uint16_t)size_class_of(block->size),
         .age_class = ages_class_of(&snapshot->ages, block->birth),
     };
-    uint32_t index = snapshot->first_tallies[site];
+    uint32_t index = holding->first_tally;
     while (index != 0 && memcmp(&snapshot->tallies.at[index].key, &key, sizeof key) != 0)
         index = snapshot->tallies.at[index].next;
     if (index == 0) {
         index = (uint32_t)snapshot->tallies.count;
-        *VECTOR_ADD(&snapshot->tallies) =
-            (struct tally){.next = snapshot->first_tallies[site], .key = key};
-        snapshot->first_tallies[site] = index;
+        *VECTOR_ADD(&snapshot->tallies) = (struct tally){.next = holding->first_tally, .key = key};
+        holding->first_tally = index;
     }
     struct tally *tally = &snapshot->tallies.at[index];
     tally->objects += block->objects;
@@ -130,7 +153,7 @@ static uint32_t context_of(const struct snapshot *snapshot, const struct ledger_
 static void tally_mapping(void *argument, const struct live_block *mapping)
 {
     struct snapshot *snapshot = argument;
-    sums_add(&snapshot->mapped, mapping->site, mapping->size);
+    add_holding(snapshot, mapping->site)->mapped += mapping->size;
     const struct ledger_site *site =
         mapping->site != 0 ? reader_site(snapshot->reader, mapping->site) : NULL;
     if (site != NULL)
@@ -158,19 +181,33 @@ static void add_evidence(struct stack_evidence *evidence, const struct tally *ta
         evidence->born[i] += (double)tally->born[i];
 }
 
+static int by_site(const void *a, const void *b)
+{
+    return COMPARE(((const struct holding *)a)->site, ((const struct holding *)b)->site);
+}
+
+/* The order of the cells is a matter of chance, and should not be that of the findings. */
+static void sort_holdings(struct snapshot *snapshot)
+{
+    VECTOR_SORT(&snapshot->holdings, by_site);
+    numbering_clear(&snapshot->holders);
+    VECTOR_FOR_EACH (holding, &snapshot->holdings)
+        numbering_add(&snapshot->holders, holding->site);
+}
+
 static void judge_stacks(struct snapshot *snapshot)
 {
     const struct reader *reader = snapshot->reader;
-    for (uint32_t index = 1; index < reader->counts[LEDGER_SITES]; index++) {
+    sort_holdings(snapshot);
+    VECTOR_FOR_EACH (holding, &snapshot->holdings) {
         const struct ledger_site *site =
-            snapshot->first_tallies[index] != 0 ? reader_site(reader, index) : NULL;
+            holding->first_tally != 0 ? reader_site(reader, holding->site) : NULL;
         if (site == NULL)
             continue;
         struct stack_evidence *evidence =
             stack_trends_evidence(&snapshot->trends, context_of(snapshot, site));
         evidence->freed += (double)LOAD(&site->space);
-        for (uint32_t at = snapshot->first_tallies[index]; at != 0;
-             at = snapshot->tallies.at[at].next)
+        for (uint32_t at = holding->first_tally; at != 0; at = snapshot->tallies.at[at].next)
             add_evidence(evidence, &snapshot->tallies.at[at], reader->period);
     }
     stack_trends_judge(&snapshot->trends);
@@ -178,11 +215,10 @@ static void judge_stacks(struct snapshot *snapshot)
 
 /* Returns the site's live bytes, and adds to `*at_peak` those that were live at the peak too. */
 static uint64_t add_live_blocks(struct snapshot *snapshot, const struct site_copy *site,
-                                uint32_t stack, uint64_t *at_peak)
+                                const struct holding *holding, uint32_t stack, uint64_t *at_peak)
 {
     uint64_t live = 0;
-    for (uint32_t at = snapshot->first_tallies[site->index]; at != 0;
-         at = snapshot->tallies.at[at].next) {
+    for (uint32_t at = holding->first_tally; at != 0; at = snapshot->tallies.at[at].next) {
         const struct tally *tally = &snapshot->tallies.at[at];
         struct label_key key = tally->key;
         key.thread = site->thread;
@@ -223,15 +259,16 @@ static int64_t *add_holdings(struct snapshot *snapshot, const struct site_copy *
     const struct reader *reader = snapshot->reader;
     uint64_t peak = peak_freed(reader_record(reader, LEDGER_SITES, site->index), reader->peak,
                                reader->snapshot);
-    uint64_t live = add_live_blocks(snapshot, site, stack, &peak);
+    const struct holding *holding = holding_of(snapshot, site->index);
+    uint64_t live = add_live_blocks(snapshot, site, holding, stack, &peak);
     history_count(snapshot->trends.history, site->index, live);
     int64_t *values = values_of(snapshot, stack, labels);
     if (site->kind == SITE_HEAP) {
         add_to(&values[PEAK_SPACE], snapshot->peak_is_now ? live : peak);
-        add_to(&values[MAPPED_SPACE], sums_of(&snapshot->mapped, site->index));
+        add_to(&values[MAPPED_SPACE], holding->mapped);
         /* A shared site that holds nothing may have been recycled since its pages were counted. */
         if (live != 0 || site->sharing == SITE_PRIVATE)
-            add_to(&values[PINNED_SPACE], sums_of(snapshot->notes.pinned, site->index));
+            add_to(&values[PINNED_SPACE], holding->pinned);
     }
     return values;
 }
@@ -251,7 +288,7 @@ static uint32_t labels_of_totals(struct snapshot *snapshot, const struct site_co
 
 static bool has_samples(const struct snapshot *snapshot, const struct site_copy *site)
 {
-    return (site->objects != 0 || sums_of(&snapshot->mapped, site->index) != 0) &&
+    return (site->objects != 0 || holding_of(snapshot, site->index)->mapped != 0) &&
            (site->kind == SITE_HEAP || snapshot->columns[site->kind] != 0);
 }
 
@@ -276,13 +313,12 @@ static void add_site(struct snapshot *snapshot, const struct site_copy *site)
 
 /* The variance of what a site has allocated since the peak and still holds, if the site keeps
  * replacing its blocks. */
-static double variance_of_turnover(const struct snapshot *snapshot, uint32_t index,
+static double variance_of_turnover(const struct snapshot *snapshot, const struct holding *holding,
                                    const struct ledger_site *site)
 {
     uint64_t live = 0;
     double variance = 0;
-    for (uint32_t at = snapshot->first_tallies[index]; at != 0;
-         at = snapshot->tallies.at[at].next) {
+    for (uint32_t at = holding->first_tally; at != 0; at = snapshot->tallies.at[at].next) {
         const struct tally *tally = &snapshot->tallies.at[at];
         live += tally->space;
         if (tally->space > tally->space_at_peak)
@@ -306,9 +342,10 @@ static bool is_at_peak(const struct snapshot *snapshot, uint64_t freed)
     for (size_t i = 0; i < snapshot->tallies.count; i++)
         born += snapshot->tallies.at[i].space - snapshot->tallies.at[i].space_at_peak;
     double variance = 0;
-    for (uint32_t index = 1; reader->period != 0 && index < reader->counts[LEDGER_SITES]; index++) {
-        const struct ledger_site *site = reader_site(reader, index);
-        variance += site != NULL ? variance_of_turnover(snapshot, index, site) : 0;
+    VECTOR_FOR_EACH (holding, &snapshot->holdings) {
+        const struct ledger_site *site =
+            reader->period != 0 ? reader_site(reader, holding->site) : NULL;
+        variance += site != NULL ? variance_of_turnover(snapshot, holding, site) : 0;
     }
     return born > freed || (double)(freed - born) < 2 * sqrt(3 * variance);
 }
@@ -347,11 +384,10 @@ static void round_objects(const struct snapshot *snapshot)
 
 static void pack_batch(struct snapshot *snapshot)
 {
-    if (snapshot->packed == NULL)
-        snapshot->packed = gzip_begin();
+    if (snapshot->packer == NULL)
+        snapshot->packer = sample_packer_begin(snapshot->profile);
     round_objects(snapshot);
-    pprof_pack_samples(snapshot->profile, snapshot->packed);
-    snapshot->profile->stacks.count = snapshot->first_batch_stack;
+    sample_packer_take(snapshot->packer);
     stack_copier_forget(&snapshot->stacks);
     snapshot->latest_samples.count = snapshot->earlier_samples.count = snapshot->stamps.count = 0;
 }
@@ -363,7 +399,7 @@ static void add_sites(struct snapshot *snapshot, const struct site_survey *surve
     struct profile *profile = snapshot->profile;
     bool packs =
         snapshot->notes.may_pack && snapshot->reader->counts[LEDGER_SITES] >= MIN_SITES_TO_PACK;
-    snapshot->first_batch_stack = profile->stacks.count;
+    ASSERT(profile->stacks.count == 1);
     AUTO_FREE VECTOR(struct site_copy) last = {0};
     for (struct site_copy site; site_list_next(&snapshot->sites, &site);) {
         if (!has_samples(snapshot, &site))
@@ -378,8 +414,8 @@ static void add_sites(struct snapshot *snapshot, const struct site_survey *surve
     }
     VECTOR_FOR_EACH (site, &last)
         add_site(snapshot, site);
-    if (snapshot->packed != NULL)
-        profile->packed.member = gzip_end(snapshot->packed);
+    if (snapshot->packer != NULL)
+        sample_packer_end(snapshot->packer);
     site_list_add_facts(&snapshot->sites, profile);
     free(snapshot->latest_samples.at);
     free(snapshot->earlier_samples.at);
@@ -422,7 +458,6 @@ static void add_types_in_use(struct snapshot *snapshot, const struct site_survey
 void snapshot_take(struct host_model *model, struct snapshot_notes notes, struct profile *profile)
 {
     struct reader *reader = model->reader;
-    size_t site_count = MAX(reader->counts[LEDGER_SITES], SITE_UNKNOWN + 1U);
     struct snapshot snapshot = {
         .reader = reader,
         .code = &model->code,
@@ -430,7 +465,6 @@ void snapshot_take(struct host_model *model, struct snapshot_notes notes, struct
         .stacks = {.code = &model->code, .profile = profile},
         .notes = notes,
         .labels = {.model = model, .profile = profile, .scan = notes.scan},
-        .first_tallies = NEW(uint32_t, site_count),
         .seed = reader->period != 0 ? rounding_seed(reader) : 0,
         .ages = ages_scale(&model->history.ages, profile->time),
     };
@@ -446,23 +480,27 @@ void snapshot_take(struct host_model *model, struct snapshot_notes notes, struct
     snapshot.peak_is_now = is_at_peak(&snapshot, survey.freed_since_peak);
     VECTOR_FOR_EACH (block, &notes.overlap->of_pools)
         tally_block(&snapshot, block);
+    for (size_t i = 0; i < notes.pinned->values.count; i++)
+        add_holding(&snapshot, sums_key(notes.pinned, i))->pinned = notes.pinned->values.at[i];
     add_types_in_use(&snapshot, &survey);
     site_list_init(&snapshot.sites, reader);
     host_code_open_modules(&model->code);
     host_code_add_mappings(&model->code, profile);
     if (!snapshot.trends.is_early)
         judge_stacks(&snapshot);
+    if (notes.is_last)
+        stack_history_free(&model->history.stacks);
     add_sites(&snapshot, &survey);
     history_end_count(&model->history);
     round_objects(&snapshot);
     VECTOR_FOR_EACH (finding, &profile->findings)
         finding->stack = stack_copier_add(&snapshot.stacks, finding->stack);
-    free(snapshot.first_tallies);
+    numbering_free(&snapshot.holders);
+    free(snapshot.holdings.at);
     free(snapshot.tallies.at);
     free(snapshot.stamps.at);
     site_list_free(&snapshot.sites);
     stack_copier_free(&snapshot.stacks);
-    sums_free(&snapshot.mapped);
     stack_trends_free(&snapshot.trends);
     map_free(&snapshot.labels.by_key);
 }

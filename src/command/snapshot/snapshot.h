@@ -12,8 +12,9 @@ struct snapshot_notes {
     const struct pool_overlap *overlap;
     bool has_inherited; /* the last two sample types are then for inherited_samples_add */
     bool may_pack;      /* see struct packed_samples */
+    bool is_last; /* no profile follows, so the evidence of trends may make room for the samples */
 };
 
-/* The profile must have its time, and no types yet. Call it between reader_begin_snapshot and
- * reader_end_snapshot. */
+/* The profile must have its time, and no types or stacks yet. Call it between reader_begin_snapshot
+ * and reader_end_snapshot. */
 void snapshot_take(struct host_model *model, struct snapshot_notes notes, struct profile *profile);

@@ -74,7 +74,6 @@ static uint32_t copy(struct stack_copier *copier, struct stack_id id)
     copier->path.count = 0;
     uint32_t stack = 0;
     while (id.context >= ROOTS_END && (stack = find_copy(copier, id)) == 0) {
-        reader_prefetch_after(reader, id.context);
         struct stack_step *step = VECTOR_ADD(&copier->path);
         step->id = id;
         if (!reader_step_out(reader, &id, &step->frame) || copier->path.count > UINT16_MAX)

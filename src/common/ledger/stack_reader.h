@@ -32,6 +32,9 @@ ALWAYS_INLINE bool reader_step_out(const struct reader *reader, struct stack_id 
     const struct ledger_node *above = reader_record(reader, LEDGER_CONTEXTS, parent);
     if (above == NULL || LOAD(&above->depth) + 1 != LOAD(&node->depth))
         return false;
+    /* Contexts are added in the order of their sites, so a pass over the sites soon needs those
+     * that follow. It reads each stack backwards, which the processor does not foresee. */
+    __builtin_prefetch((const void *)((uintptr_t)node + OS_PAGE));
     struct stack_id caller = {parent, ACQUIRE(&above->stamp)};
     *frame = LOAD(&node->key);
     if (LOAD(&node->stamp) != stack->stamp ||
@@ -39,14 +42,6 @@ ALWAYS_INLINE bool reader_step_out(const struct reader *reader, struct stack_id 
         return false;
     *stack = caller;
     return true;
-}
-
-/* Contexts are added in the order of their sites, so a pass over the sites soon reads those that
- * follow `context`. It reads them from the leaf back, which the processor does not foresee. */
-ALWAYS_INLINE void reader_prefetch_after(const struct reader *reader, uint32_t context)
-{
-    enum { DISTANCE = 128 };
-    __builtin_prefetch(reader_record(reader, LEDGER_CONTEXTS, context + DISTANCE));
 }
 
 /* A site's fields at one moment. */
