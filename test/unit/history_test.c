@@ -70,6 +70,32 @@ TEST(history_spans_come_back_from_the_journal)
     free(journal.sections.at);
 }
 
+TEST(history_keeps_and_saves_only_the_minima_that_are_not_zero)
+{
+    enum { STACKS = 1001, SECONDS = 7 };
+    struct stack_history history = {0};
+    for (uint32_t second = 0; second < SECONDS; second++) {
+        for (uint32_t i = second; i < STACKS; i += SECONDS)
+            stack_history_count(&history, (struct stack_id){100 + i, 5}, 1 + i);
+        stack_history_end_point(&history, second * (int64_t)SECOND);
+    }
+    struct journal journal = {0};
+    stack_history_save(&history, &journal);
+    size_t saved;
+    journal_find(&journal, JOURNAL_MINIMA, &saved, sizeof(float));
+    assert_int_equal(saved, ROUND_UP(STACKS, 2));
+    stack_history_free(&history);
+    stack_history_restore(&history, &journal);
+    for (uint32_t i = 0; i < STACKS; i++) {
+        struct trend_evidence evidence;
+        assert_true(stack_history_read(&history, (struct stack_id){100 + i, 5}, &evidence));
+        for (uint32_t second = 0; second < SECONDS; second++)
+            assert_int_equal(evidence.minima[second], i % SECONDS == second ? 1 + i : 0);
+    }
+    stack_history_free(&history);
+    free(journal.sections.at);
+}
+
 TEST(history_never_overstates_an_age_and_understates_it_little)
 {
     /* Epoch N starts at second N, so a block from it was born before second N + 1. */

@@ -26,9 +26,10 @@ enum journal_kind {
     JOURNAL_EPOCHS,
     JOURNAL_SPANS,
     JOURNAL_STACKS,  /* the context of each, as uint32_t */
-    JOURNAL_MINIMA,  /* a float for each span and stack, span by span */
+    JOURNAL_MINIMA,  /* span by span, a float for each stack that JOURNAL_HOLDERS lists */
     JOURNAL_STAMPS,  /* the stamp of each stack's context, as uint32_t */
     JOURNAL_CALLERS, /* for each caller, the number of its frames and then those, as uint32_t */
+    JOURNAL_HOLDERS, /* for each span, a bit for each stack, in uint64_t; without it all are set */
 };
 enum { JOURNAL_SHARES = 24 };
 

@@ -35,9 +35,11 @@ void stack_history_count(struct stack_history *stacks, struct stack_id stack, ui
     } else if (!has_stamp(stacks, number, stack.stamp)) {
         /* The context has been reused for another stack. */
         stacks->contexts.at[number - 1] = context;
-        VECTOR_FOR_EACH (span, &stacks->spans)
-            if (number <= span->count)
-                span->minima[number - 1] = 0;
+        VECTOR_FOR_EACH (span, &stacks->spans) {
+            float *minimum = sparse_floats_find(&span->minima, number - 1);
+            if (minimum != NULL)
+                *minimum = 0;
+        }
     }
     stacks->stamps.at[number - 1] = stack.stamp;
     stacks->bytes.at[number - 1] += bytes;
@@ -48,9 +50,15 @@ static bool is_worth_keeping(const struct stack_history *stacks, size_t index)
     if (stacks->bytes.at[index] != 0 || stacks->contexts.count >= CROWDED)
         return stacks->bytes.at[index] != 0;
     VECTOR_FOR_EACH (span, &stacks->spans)
-        if (index < span->count && span->minima[index] != 0)
+        if (sparse_floats_at(&span->minima, index) != 0)
             return true;
     return stacks->contexts.at[index] & STACK_HISTORY_GAP;
+}
+
+static void replace_minima(struct stack_span *span, const float *minima, size_t count)
+{
+    sparse_floats_free(&span->minima);
+    span->minima = sparse_floats_of(minima, count);
 }
 
 /* Forgets stacks that hold nothing in the point that is being taken. */
@@ -63,13 +71,12 @@ static void tidy(struct stack_history *stacks)
     stacks->count_to_tidy_at = MIN(2 * kept.count, (size_t)MAX_STACKS);
     if (kept.count == stacks->contexts.count)
         return;
+    AUTO_FREE float *minima = NEW(float, kept.count);
     VECTOR_FOR_EACH (span, &stacks->spans) {
-        float *minima = NEW(float, kept.count);
         size_t count = 0;
-        for (; count < kept.count && kept.at[count] < span->count; count++)
-            minima[count] = span->minima[kept.at[count]];
-        free(span->minima);
-        *span = (struct stack_span){span->time, count, minima};
+        for (; count < kept.count && kept.at[count] < span->minima.count; count++)
+            minima[count] = sparse_floats_at(&span->minima, kept.at[count]);
+        replace_minima(span, minima, count);
     }
     numbering_free(&stacks->by_context);
     stacks->contexts.count = stacks->stamps.count = stacks->bytes.count = 0;
@@ -97,10 +104,14 @@ static void join_narrowest(struct stack_history *stacks)
         if (width_of_pair(stacks, i) < width_of_pair(stacks, best))
             best = i;
     struct stack_span *span = &stacks->spans.at[best];
-    for (size_t i = 0; i < span->count; i++)
-        span->minima[i] = MIN(span->minima[i], span[1].minima[i]);
+    AUTO_FREE float *minima = NEW(float, span->minima.count);
+    for (size_t i = 0; i < span->minima.count; i++) {
+        float earlier = sparse_floats_at(&span->minima, i);
+        minima[i] = earlier != 0 ? MIN(earlier, sparse_floats_at(&span[1].minima, i)) : 0;
+    }
+    replace_minima(span, minima, span->minima.count);
     span->time.to = span[1].time.to;
-    free(span[1].minima);
+    sparse_floats_free(&span[1].minima);
     memmove(span + 1, span + 2, (--stacks->spans.count - best - 1) * sizeof *span);
 }
 
@@ -110,12 +121,13 @@ void stack_history_end_point(struct stack_history *stacks, int64_t time)
         tidy(stacks);
     stacks->was_full = stacks->is_full;
     stacks->is_full = false;
-    struct stack_span span = {{time, time}, stacks->bytes.count, NEW(float, stacks->bytes.count)};
-    for (size_t i = 0; i < span.count; i++) {
-        span.minima[i] = (float)stacks->bytes.at[i];
+    AUTO_FREE float *minima = NEW(float, stacks->bytes.count);
+    for (size_t i = 0; i < stacks->bytes.count; i++) {
+        minima[i] = (float)stacks->bytes.at[i];
         stacks->bytes.at[i] = 0;
     }
-    *VECTOR_ADD(&stacks->spans) = span;
+    *VECTOR_ADD(&stacks->spans) =
+        (struct stack_span){{time, time}, sparse_floats_of(minima, stacks->bytes.count)};
     if (stacks->spans.count > TREND_MAX_SPANS)
         join_narrowest(stacks);
 }
@@ -130,14 +142,13 @@ bool stack_history_read(const struct stack_history *stacks, struct stack_id stac
     ASSERT(evidence->count <= TREND_MAX_SPANS);
     for (size_t i = 0; i < evidence->count; i++) {
         const struct stack_span *span = &stacks->spans.at[i];
-        evidence->minima[i] = number != 0 && number <= span->count ? span->minima[number - 1] : 0;
+        evidence->minima[i] = number != 0 ? sparse_floats_at(&span->minima, number - 1) : 0;
     }
     return number != 0 ? !(stacks->contexts.at[number - 1] & STACK_HISTORY_GAP) : !stacks->was_full;
 }
 
 void stack_history_save(const struct stack_history *stacks, struct journal *journal)
 {
-    size_t count = ROUND_UP(stacks->contexts.count, 2); /* as the section is padded */
     journal_add(journal, JOURNAL_STACKS, stacks->contexts.at,
                 stacks->contexts.count * sizeof(uint32_t));
     journal_add(journal, JOURNAL_STAMPS, stacks->stamps.at,
@@ -146,11 +157,20 @@ void stack_history_save(const struct stack_history *stacks, struct journal *jour
         journal_add(journal, JOURNAL_SPANS, NULL, stacks->spans.count * sizeof *times);
     for (size_t i = 0; i < stacks->spans.count; i++)
         times[i] = stacks->spans.at[i].time;
-    float *minima =
-        journal_add(journal, JOURNAL_MINIMA, NULL, stacks->spans.count * count * sizeof *minima);
-    for (size_t i = 0; i < stacks->spans.count; i++)
-        memcpy(minima + i * count, stacks->spans.at[i].minima,
-               stacks->spans.at[i].count * sizeof *minima);
+    size_t words = sparse_floats_words(stacks->contexts.count);
+    uint64_t *holders =
+        journal_add(journal, JOURNAL_HOLDERS, NULL, stacks->spans.count * words * sizeof *holders);
+    size_t kept = 0;
+    VECTOR_FOR_EACH (span, &stacks->spans) {
+        memcpy(holders, span->minima.bits,
+               sparse_floats_words(span->minima.count) * sizeof *holders);
+        holders += words;
+        kept += sparse_floats_kept(&span->minima);
+    }
+    float *minima = journal_add(journal, JOURNAL_MINIMA, NULL, kept * sizeof *minima);
+    VECTOR_FOR_EACH (span, &stacks->spans)
+        minima = mempcpy(minima, span->minima.values,
+                         sparse_floats_kept(&span->minima) * sizeof *minima);
 }
 
 void stack_history_restore(struct stack_history *stacks, const struct journal *journal)
@@ -164,23 +184,31 @@ void stack_history_restore(struct stack_history *stacks, const struct journal *j
     const struct journal_span *times =
         journal_find(journal, JOURNAL_SPANS, &span_count, sizeof *times);
     const float *minima = journal_find(journal, JOURNAL_MINIMA, &minima_count, sizeof *minima);
-    if (span_count > TREND_MAX_SPANS || minima_count != span_count * count)
+    size_t holders_count;
+    const uint64_t *holders =
+        journal_find(journal, JOURNAL_HOLDERS, &holders_count, sizeof *holders);
+    size_t words = sparse_floats_words(count);
+    if (span_count > TREND_MAX_SPANS || (holders != NULL ? holders_count != span_count * words
+                                                         : minima_count != span_count * count))
         return;
     for (size_t i = 0; i < count; i++)
         add_stack(stacks, contexts[i], i < stamp_count ? stamps[i] : 0);
     stacks->was_full = count >= MAX_STACKS;
-    for (size_t i = 0; i < span_count; i++) {
-        struct stack_span span = {times[i], count, NEW(float, count)};
-        for (size_t j = 0; j < count; j++)
-            span.minima[j] = minima[i * count + j] > 0 ? MIN(minima[i * count + j], 1e18F) : 0;
-        *VECTOR_ADD(&stacks->spans) = span;
+    AUTO_FREE float *dense = NEW(float, count);
+    for (size_t i = 0, next = 0; i < span_count; i++) {
+        for (size_t j = 0; j < count; j++) {
+            bool is_listed = holders == NULL || (holders[i * words + j / 64] >> j % 64 & 1);
+            float minimum = is_listed && next < minima_count ? minima[next++] : 0;
+            dense[j] = minimum > 0 ? MIN(minimum, 1e18F) : 0;
+        }
+        *VECTOR_ADD(&stacks->spans) = (struct stack_span){times[i], sparse_floats_of(dense, count)};
     }
 }
 
 void stack_history_free(struct stack_history *stacks)
 {
     VECTOR_FOR_EACH (span, &stacks->spans)
-        free(span->minima);
+        sparse_floats_free(&span->minima);
     free(stacks->spans.at);
     free(stacks->contexts.at);
     free(stacks->stamps.at);
@@ -195,7 +223,7 @@ void stack_history_repeat(struct stack_history *stacks, int64_t time)
         return;
     /* The latest span is never joined with another, so it holds the latest point. */
     const struct stack_span *latest = &stacks->spans.at[stacks->spans.count - 1];
-    for (size_t i = 0; i < latest->count; i++)
-        stacks->bytes.at[i] = (uint64_t)MIN(latest->minima[i], 1e18F);
+    for (size_t i = 0; i < latest->minima.count; i++)
+        stacks->bytes.at[i] = (uint64_t)MIN(sparse_floats_at(&latest->minima, i), 1e18F);
     stack_history_end_point(stacks, time);
 }

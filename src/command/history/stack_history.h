@@ -5,14 +5,14 @@
 #pragma once
 
 #include "command/history/journal.h"
+#include "command/history/sparse_floats.h"
 #include "command/history/trend.h"
 #include "command/util/numbering.h"
 #include "common/ledger/stack_reader.h"
 
 struct stack_span {
     struct journal_span time;
-    size_t count; /* of `minima`; stacks that appeared later held nothing */
-    float *minima;
+    struct sparse_floats minima; /* most stacks hold nothing at some point of a span */
 };
 
 /* Zeroed memory is an empty one. */
