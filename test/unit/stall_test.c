@@ -44,7 +44,7 @@ static void run_host(enum change change)
         write_cell(blocks, cells[1], ANCHOR_SIZE);
         write_cell(blocks, cells[2], OLD_SIZE);
         write_cell(blocks, cells[3], ANCHOR_SIZE);
-        cache.recent[cache.recent_count++] = cells[change == MOVE_TO_LOWER_CELL ? 0 : 4];
+        blocks_recycle(blocks, &cache, cells[change == MOVE_TO_LOWER_CELL ? 0 : 4]);
         struct block whole = {.size = NEW_SIZE, .site = SITE_UNKNOWN, .address = BASE};
         struct block half = {.size = NEW_SIZE / 2, .site = SITE_UNKNOWN, .address = BASE};
         stop(self);

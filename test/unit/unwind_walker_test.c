@@ -19,7 +19,7 @@ enum function {
     FUNCTIONS
 };
 
-enum { MAX_CALLS = 64, STACK_SIZE = 16 * 4096 };
+enum { MAX_CALLS = 64, WALKS_TO_CACHE = 3, STACK_SIZE = 16 * 4096 };
 
 static struct machine {
     struct fixture *fixture;
@@ -90,6 +90,7 @@ static void open_walker(struct walker *walker)
 {
     assert_true(walker_init(walker, &machine.unwinder, &machine.fixture->arena));
     walker_reset(walker);
+    walker->cache.misses = UINT16_MAX + 1; /* as if it had been busy for a while */
     walker->bounds = (struct bounds){machine.bottom, machine.top, machine.bottom, 0};
 }
 
@@ -213,7 +214,7 @@ static void skip_a_frame_with_alloca(enum function inner, int walks)
     uint64_t first = 0;
     for (int i = 0; i < walks; i++)
         first = walk();
-    assert_int_equal(machine.walker.cache_hit.sp != 0, walks > STACK_CACHE_STREAK + 1);
+    assert_int_equal(machine.walker.cache_hit.sp != 0, walks > WALKS_TO_CACHE);
     machine.depth = 1;
     call_with(USES_FP, 32);
     call(inner);
@@ -241,7 +242,7 @@ TEST(a_stack_that_recurs_comes_from_the_cache_with_its_own_context)
     call(PLAIN);
     call(SAVES_FP);
     uint64_t hash = walk();
-    for (int i = 0; i < STACK_CACHE_STREAK; i++)
+    for (int i = 0; i < WALKS_TO_CACHE; i++)
         assert_int_equal(walk(), hash);
     call(USES_FP);
     assert_walk_is_complete();
@@ -249,6 +250,29 @@ TEST(a_stack_that_recurs_comes_from_the_cache_with_its_own_context)
     assert_int_equal(walk(), hash);
     assert_int_not_equal(machine.walker.cache_hit.sp, 0);
     assert_context(walker_context(&machine.walker), 3, ROOT_COMPLETE);
+    finish();
+}
+
+/* All 64 start at one pc and sp, as those of a program do that allocates through a wrapper. */
+TEST(stacks_that_take_turns_behind_one_caller_all_come_from_the_cache)
+{
+    enum { LEVELS = 6, STACKS = 1 << LEVELS, TURNS = 1000 };
+    start(MAX_CALLS);
+    uint64_t hashes[STACKS];
+    for (int turn = 0; turn <= TURNS; turn++) {
+        for (unsigned path = 0; path < STACKS; path++) {
+            machine.depth = 1;
+            for (unsigned level = 0; level < LEVELS; level++)
+                call(path >> level & 1 ? PLAIN : PLAIN_TWIN);
+            call(SAVES_FP);
+            uint64_t hash = walk();
+            if (turn == 0)
+                hashes[path] = hash;
+            assert_int_equal(hash, hashes[path]);
+            if (turn == TURNS)
+                assert_int_not_equal(machine.walker.cache_hit.sp, 0);
+        }
+    }
     finish();
 }
 

@@ -22,6 +22,14 @@ enum { CPU_RED_ZONE = 128, CPU_MAX_CALL = 7, CPU_STUB = 7, CPU_PROLOGUE = 48 };
         .fp = *(uintptr_t *)__builtin_frame_address(0),                                            \
     })
 
+/* Adds to a counter that has one writer and any number of readers. Compilers need three
+ * instructions for that. */
+__attribute__((always_inline)) static inline void cpu_owner_add(_Atomic uint64_t *count,
+                                                                uint64_t amount)
+{
+    __asm__("addq %1, %0" : "+m"(*(uint64_t *)(uintptr_t)count) : "er"(amount));
+}
+
 /* Subtracts `size` + 1 from a thread's own counter, or returns false if that would make it
  * negative. Compilers need three more instructions for this. The last jump is taken if a signal
  * handler has lowered the counter after the comparison, and leaves the counter wrapped round. */

@@ -11,10 +11,15 @@ enum {
     SPARSE = 32,         /* buckets shrink once they could hold this many times their blocks */
     SHRINK_SEARCH = 512, /* the most shards that one step looks at, and buckets that it empties */
     SHRINK_BUCKETS = 32768,
+    BLOCKS_KEPT = BLOCKS_RECENT / 4,
     WARM_CELLS = 4,
     REFILL_RUNS = 32, /* the most runs that one call sweeps */
     TIDY_RUNS = 2 * FREE_CELLS_TRIM,
 };
+
+/* A little more than one bucket for each grain, so that blocks a fixed stride apart do not collide.
+ * Of 150 random values, this gave about the shortest chains for strides near powers of two. */
+#define BUCKETS_PER_GRAIN 0x10f3390edU
 
 bool blocks_init(struct blocks *blocks, struct ledger *ledger, struct arena *arena)
 {
@@ -59,15 +64,15 @@ static void set_buckets(struct blocks_shard *shard, _Atomic uint32_t *buckets, u
     shard->buckets = buckets;
     shard->bits = bits;
     shard->mask = (1U << bits) - 1;
-    shard->grain_bits =
-        (uint32_t)MAX(MIN(BLOCKS_REGION_BITS - (int)bits, GRAIN_BITS), FINEST_GRAIN_BITS);
+    shard->slope = BUCKETS_PER_GRAIN >>
+                   MAX(MIN(BLOCKS_REGION_BITS - (int)bits, GRAIN_BITS), FINEST_GRAIN_BITS);
 }
 
 /* A holder that is preempted puts every thread that needs its shard to sleep, and most of its time
  * would go on cache misses. So this takes those before the lock. The buckets may have gone to
  * another use meanwhile, but they are still mapped. */
-__attribute__((no_sanitize("thread"))) void
-blocks_warm(const struct blocks *blocks, const struct blocks_shard *shard, uintptr_t address)
+__attribute__((no_sanitize("thread"))) static void
+warm(const struct blocks *blocks, const struct blocks_shard *shard, uintptr_t address)
 {
     uintptr_t hint = LOAD(&shard->hint);
     if (hint == 0)
@@ -106,7 +111,7 @@ static bool resize(struct blocks *blocks, struct blocks_shard *shard, unsigned b
     return true;
 }
 
-bool blocks_grow(struct blocks *blocks, struct blocks_shard *shard)
+static bool grow(struct blocks *blocks, struct blocks_shard *shard)
 {
     ASSERT(shard->room == 0);
     void *old = (void *)shard->buckets;
@@ -118,6 +123,66 @@ bool blocks_grow(struct blocks *blocks, struct blocks_shard *shard)
     else
         shard->room = capacity_of(old_bits); /* Longer chains are slower, but lose nothing. */
     return true;
+}
+
+static struct blocks_shard *lock_shard(const struct blocks *blocks, uintptr_t address)
+{
+    struct blocks_shard *shard = blocks_shard_of(blocks, address);
+    if (lock_is_crowded())
+        warm(blocks, shard, address);
+    lock_take(&shard->lock, LOCK_SHARD);
+    return shard;
+}
+
+uint32_t blocks_unchain(const struct blocks *blocks, _Atomic uint32_t *link, uintptr_t address)
+{
+    for (uint32_t index; (index = LOAD(link)) != 0;) {
+        struct ledger_cell *cell = blocks_cell(blocks, index);
+        if ((LOAD(&cell->address) & CELL_ADDRESS) == address) {
+            STORE(link, LOAD(&cell->next));
+            return index;
+        }
+        link = &cell->next;
+    }
+    return 0;
+}
+
+static uint32_t unchain(const struct blocks *blocks, struct blocks_shard *shard, uintptr_t address)
+{
+    if (shard->buckets == NULL)
+        return 0;
+    uint32_t index = blocks_unchain(blocks, blocks_bucket_of(shard, address), address);
+    shard->room += index != 0;
+    return index;
+}
+
+uint32_t blocks_detach(struct blocks *blocks, uintptr_t address)
+{
+    struct blocks_shard *shard = lock_shard(blocks, address);
+    uint32_t index = unchain(blocks, shard, address);
+    lock_release(&shard->lock);
+    return index;
+}
+
+enum blocks_outcome blocks_attach(struct blocks *blocks, struct cell_cache *cache, uint32_t index,
+                                  uintptr_t address, struct block *overwritten)
+{
+    struct blocks_shard *shard = lock_shard(blocks, address);
+    uint32_t old = unchain(blocks, shard, address);
+    bool has_room = LIKELY(shard->room != 0) || grow(blocks, shard);
+    if (has_room)
+        blocks_link(shard, blocks_bucket_of(shard, address),
+                    (struct cell_ref){blocks_cell(blocks, index), index});
+    lock_release(&shard->lock);
+    if (UNLIKELY(!has_room)) {
+        blocks_release(blocks, cache, index);
+        return BLOCKS_FULL;
+    }
+    if (LIKELY(old == 0))
+        return BLOCKS_ADDED;
+    *overwritten = blocks_read(blocks, old);
+    blocks_release(blocks, cache, old);
+    return BLOCKS_OVERWROTE;
 }
 
 /* Returns how many buckets it has given back. */
@@ -151,11 +216,22 @@ static NOINLINE void give_back_surplus(struct blocks *blocks)
     lock_release(&blocks->free.lock);
 }
 
-void blocks_return(struct blocks *blocks, uint32_t index)
+/* Blocks that are freed together tend to share a group, whose cells then go back in one step. */
+void blocks_return_some(struct blocks *blocks, struct cell_cache *cache)
 {
     retired_cells_note_change(&blocks->retired);
-    struct cell_batch batch = {index - index % GROUP_CELLS, (uint64_t)1 << index % GROUP_CELLS};
-    if (free_cells_return(&blocks->free, batch, 1))
+    bool has_idle_run = false;
+    const uint32_t *at = &cache->recent[BLOCKS_RECENT];
+    for (const uint32_t *last = &cache->recent[BLOCKS_KEPT]; at != last;) {
+        const uint32_t *first = at;
+        struct cell_batch batch = {at[-1] - at[-1] % GROUP_CELLS, 0};
+        do
+            batch.mask |= (uint64_t)1 << *--at % GROUP_CELLS;
+        while (at != last && at[-1] - batch.group < GROUP_CELLS);
+        has_idle_run |= free_cells_return(&blocks->free, batch, (int)(first - at));
+    }
+    cache->recent_count = BLOCKS_KEPT;
+    if (has_idle_run)
         give_back_surplus(blocks);
 }
 

@@ -15,7 +15,7 @@
 enum {
     BLOCKS_REGION_BITS = 20,
     BLOCKS_SHARD_BITS = 12,
-    BLOCKS_RECENT = 32,
+    BLOCKS_RECENT = 64,
 };
 
 struct blocks_shard {
@@ -23,7 +23,7 @@ struct blocks_shard {
     uint32_t room; /* how many more blocks fit before the buckets grow */
     uint32_t bits;
     uint32_t mask;
-    uint32_t grain_bits; /* addresses that differ only in these low bits share a bucket */
+    uint64_t slope; /* buckets for each byte of address, with 32 bits of fraction */
     _Atomic uint32_t *buckets;
     _Atomic uintptr_t hint; /* `buckets` plus `bits`, for reading without the lock */
 };
@@ -38,14 +38,21 @@ struct blocks {
     uint32_t shrink_cursor; /* the next shard to look at; under LOCK_HOLES */
 };
 
-/* One thread's cache of free cells. Zeroed memory is an empty cache. It keeps the few cells that
- * were freed last, and any other goes back to its group. */
+/* One thread's cache of free cells. Zeroed memory is an empty cache. It keeps a few cells that
+ * were freed lately, and any other goes back to its group. */
 struct cell_cache {
     uint32_t recent_count;
     uint32_t retired_count;
     bool never_waits; /* for a thread that sweeps or makes holes, but takes new cells instead */
     struct cell_batch batch; /* where new cells come from */
     uint32_t recent[BLOCKS_RECENT];
+    struct ledger_cell *recent_cells[BLOCKS_RECENT];
+};
+
+/* A cell and its index, which is 0 if there is none. */
+struct cell_ref {
+    struct ledger_cell *cell;
+    uint32_t index;
 };
 
 struct block {
@@ -84,14 +91,25 @@ bool blocks_tidy(struct blocks *blocks);
 void blocks_exchange(struct blocks *blocks, struct cell_cache *cache, uint32_t old, size_t count,
                      const uint32_t *cells, const struct block *contents);
 
+/* Takes a block out of the hash table, so that another thread may be given its address, while
+ * snapshots still see it. Returns its cell, or 0 for an unknown address. The cell must then be
+ * passed to blocks_release, blocks_attach or blocks_replace. */
+uint32_t blocks_detach(struct blocks *blocks, uintptr_t address);
+
+/* Puts a detached block into the hash table. If one is already at its address, that is released and
+ * copied to `overwritten`. */
+enum blocks_outcome blocks_attach(struct blocks *blocks, struct cell_cache *cache, uint32_t index,
+                                  uintptr_t address, struct block *overwritten);
+
+/* Takes the cell of `address` out of the chain at `link`. Returns its index, or 0. */
+uint32_t blocks_unchain(const struct blocks *blocks, _Atomic uint32_t *link, uintptr_t address);
+
 /* The slow paths of the inline functions below. They are not for other callers. */
 bool blocks_refill(struct blocks *blocks, struct cell_cache *cache);
-void blocks_return(struct blocks *blocks, uint32_t index);
+void blocks_return_some(struct blocks *blocks, struct cell_cache *cache);
 void blocks_retire(struct blocks *blocks, struct cell_cache *cache, uint32_t index);
 uint32_t blocks_move(struct blocks *blocks, struct cell_cache *cache, uint32_t old,
                      struct block block);
-void blocks_warm(const struct blocks *blocks, const struct blocks_shard *shard, uintptr_t address);
-bool blocks_grow(struct blocks *blocks, struct blocks_shard *shard);
 
 ALWAYS_INLINE struct ledger_cell *blocks_cell(const struct blocks *blocks, uint32_t index)
 {
@@ -112,50 +130,66 @@ ALWAYS_INLINE uint32_t blocks_epoch(const struct blocks *blocks)
 
 ALWAYS_INLINE struct blocks_shard *blocks_shard_of(const struct blocks *blocks, uintptr_t address)
 {
-    /* Heaps are often aligned alike. The second term keeps them out of each other's shards. */
-    uintptr_t region = address >> BLOCKS_REGION_BITS;
-    region += (region >> BLOCKS_SHARD_BITS) * 1237;
-    return &blocks->shards[region % (1U << BLOCKS_SHARD_BITS)];
+    /* Neighbouring regions seldom share a shard, and nor do heaps that are aligned alike. */
+    uint32_t region = (uint32_t)(address >> BLOCKS_REGION_BITS);
+    return &blocks->shards[region * (uint32_t)(HASH_GOLDEN >> 32) >> (32 - BLOCKS_SHARD_BITS)];
 }
 
+/* Neighbouring addresses get neighbouring buckets. */
 ALWAYS_INLINE _Atomic uint32_t *blocks_bucket_of(const struct blocks_shard *shard,
                                                  uintptr_t address)
 {
-    /* Neighbouring addresses get neighbouring buckets. Each pass over the buckets starts at a
-     * different one, so that blocks a fixed stride apart do not collide. */
-    uintptr_t grain = address >> shard->grain_bits;
-    return &shard->buckets[(grain + ((grain >> shard->bits) * HASH_GOLDEN >> 32)) & shard->mask];
+    return &shard->buckets[(uint32_t)(address * shard->slope >> 32) & shard->mask];
 }
 
-/* Prefetches the bucket that an insertion will need. It takes no lock, so it may guess wrong. */
-ALWAYS_INLINE void blocks_prefetch(const struct blocks *blocks, uintptr_t address)
+/* The next three do the common cases of blocks_detach and blocks_attach, with no call. The caller
+ * holds the shard's lock, if it needs one.
+ *
+ * This one passes over a block that has a flag, or is 4 GiB or larger. */
+ALWAYS_INLINE struct cell_ref blocks_try_detach(const struct ledger_view *view,
+                                                struct blocks_shard *shard, uintptr_t address)
 {
-    __builtin_prefetch((const void *)blocks_bucket_of(blocks_shard_of(blocks, address), address),
-                       1);
-}
-
-ALWAYS_INLINE struct blocks_shard *blocks_lock_shard(const struct blocks *blocks, uintptr_t address)
-{
-    struct blocks_shard *shard = blocks_shard_of(blocks, address);
-    if (lock_is_crowded())
-        blocks_warm(blocks, shard, address);
-    lock_take(&shard->lock, LOCK_SHARD);
-    return shard;
-}
-
-/* Takes the cell of `address` out of the chain at `link`. Returns its index, or 0. */
-ALWAYS_INLINE uint32_t blocks_unchain(const struct blocks *blocks, _Atomic uint32_t *link,
-                                      uintptr_t address)
-{
-    for (uint32_t index; (index = LOAD(link)) != 0;) {
-        struct ledger_cell *cell = blocks_cell(blocks, index);
-        if ((LOAD(&cell->address) & CELL_ADDRESS) == address) {
+    if (UNLIKELY(shard->buckets == NULL))
+        return (struct cell_ref){0};
+    _Atomic uint32_t *link = blocks_bucket_of(shard, address);
+    for (uint32_t index; LIKELY((index = LOAD(link)) != 0);) {
+        struct ledger_cell *cell = ledger_record(view, LEDGER_CELLS, index);
+        if (LIKELY(LOAD(&cell->address) == address)) {
             STORE(link, LOAD(&cell->next));
-            return index;
+            shard->room++;
+            return (struct cell_ref){cell, index};
         }
         link = &cell->next;
     }
-    return 0;
+    return (struct cell_ref){0};
+}
+
+/* NULL if the buckets must grow first, or a block is at that address already. */
+ALWAYS_INLINE _Atomic uint32_t *blocks_bucket_to_attach(const struct ledger_view *view,
+                                                        const struct blocks_shard *shard,
+                                                        uintptr_t address)
+{
+    if (UNLIKELY(shard->room == 0))
+        return NULL;
+    _Atomic uint32_t *bucket = blocks_bucket_of(shard, address);
+    for (uint32_t index = LOAD(bucket); UNLIKELY(index != 0);) {
+        const struct ledger_cell *cell = ledger_record(view, LEDGER_CELLS, index);
+        if (UNLIKELY((LOAD(&cell->address) ^ address) << (64 - CELL_ADDRESS_BITS) == 0))
+            return NULL;
+        index = LOAD(&cell->next);
+    }
+    if (bucket == NULL)
+        __builtin_unreachable();
+    return bucket;
+}
+
+/* The cell must have its address before the lock is released. */
+ALWAYS_INLINE void blocks_link(struct blocks_shard *shard, _Atomic uint32_t *bucket,
+                               struct cell_ref added)
+{
+    STORE(&added.cell->next, LOAD(bucket));
+    STORE(bucket, added.index);
+    shard->room--;
 }
 
 ALWAYS_INLINE struct block blocks_read(const struct blocks *blocks, uint32_t index)
@@ -167,27 +201,19 @@ ALWAYS_INLINE struct block blocks_read(const struct blocks *blocks, uint32_t ind
                           address & CELL_FLAGGED, LOAD(&cell->birth), address & CELL_ADDRESS};
 }
 
-/* Takes a block out of the hash table, so that another thread may be given its address, while
- * snapshots still see it. Returns its cell, or 0 for an unknown address. The cell must then be
- * passed to blocks_release, blocks_attach or blocks_replace. */
-ALWAYS_INLINE uint32_t blocks_detach(struct blocks *blocks, uintptr_t address)
+/* Caches a cell whose address is 0. The cache must not be full. */
+ALWAYS_INLINE void blocks_cache_cell(struct cell_cache *cache, struct cell_ref freed)
 {
-    struct blocks_shard *shard = blocks_lock_shard(blocks, address);
-    uint32_t index = 0;
-    if (LIKELY(shard->buckets != NULL))
-        index = blocks_unchain(blocks, blocks_bucket_of(shard, address), address);
-    shard->room += index != 0;
-    lock_release(&shard->lock);
-    return index;
+    ASSERT(cache->recent_count < BLOCKS_RECENT);
+    cache->recent[cache->recent_count] = freed.index;
+    cache->recent_cells[cache->recent_count++] = freed.cell;
 }
 
-/* Caches a cell whose address is 0. */
 ALWAYS_INLINE void blocks_recycle(struct blocks *blocks, struct cell_cache *cache, uint32_t index)
 {
-    if (cache->recent_count < BLOCKS_RECENT)
-        cache->recent[cache->recent_count++] = index;
-    else
-        blocks_return(blocks, index);
+    if (cache->recent_count == BLOCKS_RECENT)
+        blocks_return_some(blocks, cache);
+    blocks_cache_cell(cache, (struct cell_ref){blocks_cell(blocks, index), index});
 }
 
 /* Frees the cell of a detached block, or retires it if a pin shows it. */
@@ -203,54 +229,49 @@ ALWAYS_INLINE void blocks_release(struct blocks *blocks, struct cell_cache *cach
     blocks_recycle(blocks, cache, index);
 }
 
+ALWAYS_INLINE bool blocks_are_cached(const struct cell_cache *cache)
+{
+    return cache->recent_count > 0 || cache->batch.mask != 0;
+}
+
+/* A free cell from a cache that has one. */
+ALWAYS_INLINE struct cell_ref blocks_take_cached(const struct ledger_view *view,
+                                                 struct cell_cache *cache)
+{
+    if (cache->recent_count > 0) {
+        uint32_t count = --cache->recent_count;
+        return (struct cell_ref){cache->recent_cells[count], cache->recent[count]};
+    }
+    uint32_t index = cache->batch.group + (uint32_t)__builtin_ctzll(cache->batch.mask);
+    cache->batch.mask &= cache->batch.mask - 1;
+    return (struct cell_ref){ledger_record(view, LEDGER_CELLS, index), index};
+}
+
 /* A free cell, or 0. */
 ALWAYS_INLINE uint32_t blocks_take(struct blocks *blocks, struct cell_cache *cache)
 {
-    if (cache->recent_count > 0)
-        return cache->recent[--cache->recent_count];
-    if (UNLIKELY(cache->batch.mask == 0) && !blocks_refill(blocks, cache))
-        return 0;
-    uint32_t index = cache->batch.group + (uint32_t)__builtin_ctzll(cache->batch.mask);
-    cache->batch.mask &= cache->batch.mask - 1;
-    return index;
-}
-
-/* Puts a detached block into the hash table. If one is already at its address, that is released and
- * copied to `overwritten`. */
-ALWAYS_INLINE enum blocks_outcome blocks_attach(struct blocks *blocks, struct cell_cache *cache,
-                                                uint32_t index, uintptr_t address,
-                                                struct block *overwritten)
-{
-    struct blocks_shard *shard = blocks_lock_shard(blocks, address);
-    if (UNLIKELY(shard->room == 0) && !blocks_grow(blocks, shard)) {
-        lock_release(&shard->lock);
-        blocks_release(blocks, cache, index);
-        return BLOCKS_FULL;
-    }
-    _Atomic uint32_t *bucket = blocks_bucket_of(shard, address);
-    uint32_t old = blocks_unchain(blocks, bucket, address);
-    STORE(&blocks_cell(blocks, index)->next, LOAD(bucket));
-    STORE(bucket, index);
-    shard->room -= old == 0;
-    lock_release(&shard->lock);
-    if (LIKELY(old == 0))
-        return BLOCKS_ADDED;
-    *overwritten = blocks_read(blocks, old);
-    blocks_release(blocks, cache, old);
-    return BLOCKS_OVERWROTE;
+    return LIKELY(blocks_are_cached(cache)) || blocks_refill(blocks, cache)
+               ? blocks_take_cached(&blocks->ledger->view, cache).index
+               : 0;
 }
 
 /* Fills in a cell, which publishes it to readers. `address` may have CELL_KIND bits set. Read the
  * epoch only after taking the cell, so that the births of a cell never go back. */
-ALWAYS_INLINE void blocks_write(struct blocks *blocks, uint32_t index, uint32_t epoch,
-                                uint64_t address, struct block block)
+ALWAYS_INLINE void blocks_write_cell(struct ledger_cell *cell, uint32_t epoch, uint64_t address,
+                                     struct block block)
 {
-    struct ledger_cell *cell = blocks_cell(blocks, index);
-    ASSERT(index % GROUP_CELLS != 0 && !(address & CELL_DEAD));
+    ASSERT(!(address & CELL_DEAD));
     STORE(&cell->birth, epoch);
     RELEASE(&cell->record, (uint64_t)block.site << 32 | (uint32_t)block.size);
     RELEASE(&cell->address, address | (block.size >> 32 << CELL_ADDRESS_BITS & CELL_SIZE_HIGH) |
                                 (block.flagged ? CELL_FLAGGED : 0));
+}
+
+ALWAYS_INLINE void blocks_write(struct blocks *blocks, uint32_t index, uint32_t epoch,
+                                uint64_t address, struct block block)
+{
+    ASSERT(index % GROUP_CELLS != 0);
+    blocks_write_cell(blocks_cell(blocks, index), epoch, address, block);
 }
 
 /* Writes over a detached cell, unless readers need it, or could get a wrong size from the old

@@ -227,10 +227,16 @@ static inline size_t ledger_record_size(enum ledger_table_id table)
     return sizes[table];
 }
 
+/* In a whole word, the subtraction becomes part of an address. */
+ALWAYS_INLINE size_t ledger_segment_word(size_t index)
+{
+    size_t first_segment = (1U << LEDGER_FIRST_SEGMENT_BITS) - 1;
+    return (63 ^ (size_t)__builtin_clzl(index | first_segment)) - (LEDGER_FIRST_SEGMENT_BITS - 1);
+}
+
 ALWAYS_INLINE unsigned ledger_segment_of(uint32_t index)
 {
-    uint32_t first_segment = (1U << LEDGER_FIRST_SEGMENT_BITS) - 1;
-    return (31U ^ (unsigned)__builtin_clz(index | first_segment)) - (LEDGER_FIRST_SEGMENT_BITS - 1);
+    return (unsigned)ledger_segment_word(index);
 }
 
 static inline uint32_t ledger_segment_end(unsigned segment)
@@ -254,7 +260,7 @@ struct ledger_view {
 ALWAYS_INLINE void *ledger_record(const struct ledger_view *view, enum ledger_table_id table,
                                   uint32_t index)
 {
-    return (void *)(view->origins[table][ledger_segment_of(index)] +
+    return (void *)(view->origins[table][ledger_segment_word(index)] +
                     index * ledger_record_size(table));
 }
 

@@ -14,22 +14,14 @@ static NOINLINE void *recorded_malloc(size_t size)
 
 void *malloc(size_t size)
 {
-    return UNLIKELY(sampler_is_due(size)) ? recorded_malloc(size) : real.malloc(size);
-}
-
-static NOINLINE void recorded_free(void *block)
-{
-    if (block != NULL)
-        record_free(block);
-    real.free(block);
+    if (LIKELY(!sampler_is_due(size)))
+        return real.malloc(size);
+    return record_is_fast() ? fast_path_malloc(size, real.malloc) : recorded_malloc(size);
 }
 
 void free(void *block)
 {
-    if (UNLIKELY(address_filter_may_hold(block)))
-        recorded_free(block);
-    else
-        real.free(block);
+    record_free(block, &real.free);
 }
 
 static NOINLINE void *recorded_calloc(size_t count, size_t size)
@@ -60,6 +52,12 @@ static NOINLINE void *recorded_realloc(void *block, size_t size)
 
 void *realloc(void *block, size_t size)
 {
+    /* C says that this is malloc, and many programs allocate by nothing else. */
+    if (block == NULL && LIKELY(!sampler_is_due(size)))
+        return real.realloc(NULL, size);
+    if (block == NULL)
+        return record_is_fast() ? fast_path_malloc(size, real.malloc)
+                                : recorded_realloc(NULL, size);
     return UNLIKELY(address_filter_may_hold(block) || sampler_is_due(size))
                ? recorded_realloc(block, size)
                : real.realloc(block, size);

@@ -38,6 +38,5 @@ ALIGNED_NEW_OPERATORS(ALIGNED_NEW_HOOK)
 /* Every form of delete comes here too. */
 void hook_cfree(void *block)
 {
-    record_free_if_held(block);
-    real.free(block);
+    record_free(block, &real.free);
 }

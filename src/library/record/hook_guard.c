@@ -48,6 +48,7 @@ bool hook_guard_admit(enum guard_purpose purpose)
     if (local->thread != NULL) {
         walker_reset(&local->thread->walker);
         hook_guard_update();
+        local->thread->generation = generation;
         mode = mode == GUARD_IGNORING ? mode : generation;
     }
     hook_guard_restore(mode);

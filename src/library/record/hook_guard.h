@@ -101,6 +101,25 @@ ALWAYS_INLINE struct hook_guard hook_guard_enter(enum guard_purpose purpose)
     return guard;
 }
 
+/* Enters only if the thread's state is up to date, which takes no call. Then use the function below
+ * to leave. */
+ALWAYS_INLINE bool hook_guard_try_enter(void)
+{
+    uint32_t mode = hook_guard_mark_inside();
+    if (LIKELY(mode == ACQUIRE(&hook_guard_generation) &&
+               hook_guard_local.thread->refresh_count ==
+                   LOAD(&host_mapped_header()->refresh_count)))
+        return true;
+    hook_guard_restore(mode);
+    return false;
+}
+
+ALWAYS_INLINE void hook_guard_leave_tried(const struct thread *thread)
+{
+    ASSERT(hook_guard_is_inside());
+    hook_guard_restore(thread->generation);
+}
+
 ALWAYS_INLINE void hook_guard_leave(struct hook_guard guard)
 {
     ASSERT(hook_guard_is_inside());

@@ -177,7 +177,7 @@ void live_bytes_report(struct live_bytes_share *share)
     int64_t bytes = atomic_fetch_add(&total->bytes, change) + change;
     if (change > 0 && settings->options.sample == 0 && is_new_peak(total, bytes))
         declare_peak(total);
-    share->batch = LOAD(&total->peak) / BATCH_STEPS;
+    share->batch = MIN(LOAD(&total->peak) / BATCH_STEPS, (int64_t)GIB);
     if (settings->options.growth != 0) {
         check_growth(bytes);
         share->batch = MIN(share->batch, (int64_t)settings->options.growth / GROWTH_STEPS);

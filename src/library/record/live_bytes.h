@@ -15,7 +15,7 @@
 /* One thread's part of the total, which is in the ledger's header. */
 struct live_bytes_share {
     _Atomic int64_t change; /* not yet reported */
-    int64_t batch;          /* a larger change is reported */
+    int64_t batch;          /* a larger change is reported; at most 1 GiB */
     _Atomic uint32_t round; /* the one that its thread records for */
 };
 

@@ -8,8 +8,9 @@
  * unless its function gives it content, and the part that a block has grown by. */
 #pragma once
 
-#include "common/ledger/allocating_function.h"
 #include "library/record/address_filter.h"
+#include "library/record/fast_path.h"
+#include "library/record/general_path.h"
 #include "library/record/sampler.h"
 
 /* Readies the tables for a new ledger. False if there is no memory. */
@@ -17,24 +18,23 @@ bool record_init(void);
 
 struct unwinder *record_unwinder(void);
 
+/* Whether a hook may leave an allocation that is due to fast_path_malloc. */
+ALWAYS_INLINE bool record_is_fast(void)
+{
+    return LIKELY(general_path_is_optional);
+}
+
 /* Call it when an allocation that was due has failed. */
 void record_failure(void);
-
-/* These two are for the functions below. `cell` is from record_detach, and may be 0. */
-void record_new(void *block, size_t size, uintptr_t pc, uintptr_t sp, uintptr_t fp,
-                enum allocating_function function);
-void record_replacement(void *block, size_t size, uintptr_t pc, uintptr_t sp, uintptr_t fp,
-                        uint32_t cell);
 
 /* Records an allocation that was due. Returns `block`, which may be NULL. */
 ALWAYS_INLINE void *record_allocation_by(enum allocating_function function, void *block,
                                          size_t size, struct registers caller)
 {
     if (LIKELY(block != NULL))
-        record_new(block, size, caller.pc, caller.sp, caller.fp, function);
-    else
-        record_failure();
-    return block;
+        return fast_path_allocate(block, size, caller.pc, caller.sp, caller.fp, function);
+    record_failure();
+    return NULL;
 }
 
 ALWAYS_INLINE void *record_allocation(void *block, size_t size, struct registers caller)
@@ -42,27 +42,35 @@ ALWAYS_INLINE void *record_allocation(void *block, size_t size, struct registers
     return record_allocation_by(BY_MALLOC, block, size, caller);
 }
 
-void record_free(void *block);
-
-ALWAYS_INLINE void record_free_if_held(void *block)
+/* Records a free, and has `release` do it. */
+ALWAYS_INLINE void record_free(void *block, void (*const *release)(void *block))
 {
-    if (UNLIKELY(address_filter_may_hold(block)) && block != NULL)
-        record_free(block);
+    if (UNLIKELY(address_filter_may_hold(block)) && LIKELY(block != NULL))
+        fast_path_free(block, *release);
+    else
+        (*release)(block);
 }
 
-uint32_t record_detach_held(void *block);
+/* The same for a caller that does the free itself. */
+void record_free_if_held(void *block);
 
 /* Takes a block that is about to move out of the table, and returns its cell or 0. The cell then
  * goes to record_move, or to record_reattach if the block has stayed. */
 ALWAYS_INLINE uint32_t record_detach(void *block)
 {
-    return block != NULL && address_filter_may_hold(block) ? record_detach_held(block) : 0;
+    return block != NULL && address_filter_may_hold(block) ? fast_path_detach(block) : 0;
 }
 
-void record_reattach(uint32_t cell, void *block);
+ALWAYS_INLINE void record_reattach(uint32_t cell, void *block)
+{
+    general_path_reattach(cell, block);
+}
 
 /* The last step of record_move, where the block is gone or its new place is not recorded. */
-void record_release(uint32_t cell);
+ALWAYS_INLINE void record_release(uint32_t cell)
+{
+    general_path_forget(cell);
+}
 
 void record_unknown_gone(void *block);
 
@@ -74,13 +82,6 @@ ALWAYS_INLINE void record_gone(uint32_t cell, void *block)
         record_unknown_gone(block);
 }
 
-extern HIDDEN THREAD_LOCAL struct record_local {
-    void *moving;         /* the detached block: a scan must look for its new place */
-    uint32_t detached_in; /* the incarnation that its cell belongs to */
-    uint32_t measured;    /* under the option `scan`: the cell that was last detached */
-    size_t old_usable;    /* the usable size that its block had, or 0 */
-} record_local;
-
 /* Records what a call like realloc did. NULL is a failure, unless the size is 0. */
 ALWAYS_INLINE void record_move(uint32_t cell, void *block, void *moved, size_t size,
                                struct registers caller)
@@ -88,9 +89,9 @@ ALWAYS_INLINE void record_move(uint32_t cell, void *block, void *moved, size_t s
     if (sampler_is_due(size)) {
         if (LIKELY(moved != NULL)) {
             if (block != NULL)
-                record_replacement(moved, size, caller.pc, caller.sp, caller.fp, cell);
+                fast_path_replace(moved, size, caller.pc, caller.sp, caller.fp, cell);
             else
-                record_new(moved, size, caller.pc, caller.sp, caller.fp, BY_REALLOC);
+                fast_path_allocate(moved, size, caller.pc, caller.sp, caller.fp, BY_REALLOC);
             record_gone(cell, block);
             record_local.moving = NULL;
             return;

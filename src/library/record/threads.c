@@ -124,7 +124,8 @@ void threads_set_labels(struct thread *thread, uint32_t labels)
 {
     thread->labels = labels;
     thread->salt = hash_step(hash_step(thread->name_hash, LOAD(&thread->live_bytes.round)),
-                             label_sets_at(labels)->hash);
+                             label_sets_at(labels)->hash) |
+                   1;
     if (threads.observer != NULL)
         threads.observer(labels);
 }

@@ -18,8 +18,9 @@ struct site_use {
 struct thread {
     struct cell_cache cache;
     uint32_t refresh_count; /* the header's, at the last threads_update */
+    uint32_t generation;    /* the hook guard's, when it last admitted the thread */
     struct site_index sites;
-    uint64_t salt;   /* mixed into a stack's hash, to set sites apart by name, round and labels */
+    uint64_t salt;   /* sets its sites apart by name, round and labels; never 0 */
     uint32_t labels; /* see label_sets.h */
     struct live_bytes_share live_bytes;
     /* Its latest allocation, which counts as temporary if it is freed before the next. */

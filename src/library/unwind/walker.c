@@ -11,7 +11,7 @@ size_t walker_size(const struct unwinder *unwinder)
 {
     size_t per_frame = sizeof(struct saved_frame) + sizeof(struct new_frame) +
                        2 * sizeof(uint32_t) + FP_READS_PER_FRAME * sizeof(struct fp_read);
-    return SIDE_STACK_SIZE + sizeof(struct stack_cache) + (unwinder->depth + 2) * per_frame;
+    return SIDE_STACK_SIZE + (unwinder->depth + 2) * per_frame;
 }
 
 bool walker_init(struct walker *walker, struct unwinder *unwinder, struct arena *arena)
@@ -23,15 +23,14 @@ bool walker_init(struct walker *walker, struct unwinder *unwinder, struct arena 
     walker->unwinder = unwinder;
     /* Most threads write only to the starts of the arrays, so the order decides how many pages they
      * make resident. The new frames follow the rest of the thread's state, and the saved ones
-     * follow the heads of the cache. */
+     * follow the top of the side stack. */
     walker->new_frames = (void *)memory;
     walker->fp_reads = (void *)(walker->new_frames + depth);
     uint32_t *frames = (void *)(walker->fp_reads + depth * FP_READS_PER_FRAME);
     walker->side_stack_top = memory +
                              ROUND_UP((size_t)((char *)(frames + 2 * depth) - memory), CACHE_LINE) +
                              SIDE_STACK_SIZE;
-    walker->cache = (void *)walker->side_stack_top;
-    walker->saved = (void *)(walker->cache + 1);
+    walker->saved = (void *)walker->side_stack_top;
     walker->trace = (struct trace){.frames = frames, .capacity = unwinder->depth};
     walker->reference = (struct trace){.frames = frames + depth, .capacity = unwinder->depth};
     return true;
@@ -47,7 +46,7 @@ void walker_reset(struct walker *walker)
 {
     walker->saved[0].sp = UINTPTR_MAX;
     walker->saved[1].sp = 0;
-    memset(walker->cache->heads, 0, sizeof walker->cache->heads);
+    stack_cache_clear(&walker->cache);
     walker->leaf = 0;
     walker->fp_read_count = 0;
     walker->in_trace = false;
@@ -323,27 +322,41 @@ static void compare_with_libunwind(struct walker *walker, bool cache_agreed)
         atomic_fetch_add(&header->unwind_mismatches, 1);
 }
 
-/* Copies the saved stack into the cache, if it fits. The last word may be repeated, to make the
- * count even. */
-static NOINLINE void cache_stack(struct walker *walker, size_t index)
+static uint32_t slot_of(const struct saved_frame *leaf, const uintptr_t *word)
 {
-    size_t count = ROUND_UP((size_t)walker->leaf + walker->fp_read_count, 2);
-    if (count > STACK_CACHE_WORDS)
-        return;
-    struct stack_word *word = walker->cache->words[index];
-    const struct saved_frame *leaf = &walker->saved[walker->leaf];
-    for (const struct saved_frame *frame = leaf; frame != walker->saved; frame--)
-        *word++ = (struct stack_word){(const uintptr_t *)frame->sp - 1, frame->pc};
-    for (uint32_t i = 0; i < walker->fp_read_count; i++)
-        *word++ = (struct stack_word){walker->fp_reads[i].slot, walker->fp_reads[i].value};
-    if (word != walker->cache->words[index] + count)
-        *word = word[-1];
-    walker->cache->heads[index] =
-        (struct cached_stack){leaf->sp, leaf->fp, leaf->hash, 0, (uint16_t)count, leaf->needs_fp};
+    return (uint32_t)(word - ((const uintptr_t *)leaf->sp - 2));
 }
 
-static NOINLINE uint64_t walk(struct walker *walker, uintptr_t pc, uintptr_t sp, uintptr_t fp,
-                              size_t index)
+/* Copies the saved stack into the cache. */
+static NOINLINE void cache_stack(struct walker *walker)
+{
+    const struct saved_frame *leaf = &walker->saved[walker->leaf];
+    if ((leaf->needs_fp && leaf->fp == 0) || (walker->bounds.top - leaf->sp) / WORD > INT32_MAX)
+        return;
+    const struct unwinder *unwinder = walker->unwinder;
+    struct cached_stack *stack =
+        stack_cache_begin(&walker->cache, unwinder->rules.arena,
+                          LOAD(&unwinder->modules.ledger->view.header->live_bytes.threads),
+                          (size_t)walker->leaf + walker->fp_read_count);
+    if (stack == NULL)
+        return;
+    size_t count = 0;
+    const struct fp_read *read = walker->fp_reads + walker->fp_read_count;
+    for (const struct saved_frame *frame = leaf; frame != walker->saved; frame--) {
+        stack_cache_set_word(stack, count++, slot_of(leaf, (const uintptr_t *)frame->sp - 1),
+                             frame->pc);
+        for (; read != walker->fp_reads && &walker->saved[read[-1].depth] == frame; read--)
+            stack_cache_set_word(stack, count++, slot_of(leaf, read[-1].slot), read[-1].value);
+    }
+    ASSERT(read == walker->fp_reads);
+    while (count % STACK_GROUP_WORDS != 0)
+        stack_cache_set_word(stack, count++, 1, leaf->pc);
+    stack->fp = leaf->needs_fp ? leaf->fp : 0;
+    stack->hash = leaf->hash;
+    stack_cache_finish(&walker->cache, stack, (struct registers){leaf->pc, leaf->sp, leaf->fp});
+}
+
+static NOINLINE uint64_t walk(struct walker *walker, uintptr_t pc, uintptr_t sp, uintptr_t fp)
 {
     walker->cache_hit.sp = 0;
     /* After one truncated stack, the next is likely to be too deep as well. */
@@ -351,40 +364,39 @@ static NOINLINE uint64_t walk(struct walker *walker, uintptr_t pc, uintptr_t sp,
     struct saved_frame *leaf = NULL;
     if (bounds_enter(&walker->bounds, sp) && LIKELY(walker->uses_rules && !truncated))
         leaf = walk_and_join(walker, (struct registers){pc, sp, fp});
-    if (UNLIKELY(leaf == NULL))
-        return walk_whole(walker, pc, sp, fp);
-    struct cached_stack *cached = &walker->cache->heads[index];
-    cached->sp = 0;
-    cached->streak = (cached->streak + 1) * (cached->hash == leaf->hash);
-    cached->hash = leaf->hash;
-    if (UNLIKELY(cached->streak == STACK_CACHE_STREAK))
-        cache_stack(walker, index);
-    return leaf->hash;
+    return LIKELY(leaf != NULL) ? leaf->hash : walk_whole(walker, pc, sp, fp);
 }
 
-static COLD uint64_t walk_and_check(struct walker *walker, uintptr_t pc, uintptr_t sp, uintptr_t fp,
-                                    size_t index)
+uint64_t walker_walk_after(struct walker *walker, uintptr_t pc, uintptr_t sp, uintptr_t fp,
+                           const struct cached_stack *found)
 {
-    bool hit = stack_cache_matches(walker->cache, index, (struct registers){pc, sp, fp});
-    struct cached_stack cached = walker->cache->heads[index];
-    uint64_t hash = walk(walker, pc, sp, fp, index);
-    if (hit)
-        walker->cache->heads[index] = cached;
+    if (found != NULL) {
+        walker->cache_hit = (struct registers){pc, sp, fp};
+        return found->hash;
+    }
+    uint64_t hash = walk(walker, pc, sp, fp);
+    if (LIKELY(!walker->in_trace) && UNLIKELY(stack_cache_wants(&walker->cache, hash)))
+        cache_stack(walker);
+    return hash;
+}
+
+static COLD uint64_t walk_and_check(struct walker *walker, struct registers at,
+                                    const struct cached_stack *found)
+{
+    uint64_t hash = found != NULL ? walk(walker, at.pc, at.sp, at.fp)
+                                  : walker_walk_after(walker, at.pc, at.sp, at.fp, NULL);
     if (walker->uses_rules)
-        compare_with_libunwind(walker, !hit || cached.hash == hash);
+        compare_with_libunwind(walker, found == NULL || found->hash == hash);
     return hash;
 }
 
 uint64_t walker_walk(struct walker *walker, uintptr_t pc, uintptr_t sp, uintptr_t fp)
 {
     struct registers at = {pc, sp, fp};
-    size_t index = stack_cache_index(at);
+    const struct cached_stack *found = stack_cache_find(&walker->cache, at);
     if (UNLIKELY(walker->unwinder->kind == UNWINDER_CHECK))
-        return walk_and_check(walker, pc, sp, fp, index);
-    if (!stack_cache_matches(walker->cache, index, at))
-        return walk(walker, pc, sp, fp, index);
-    walker->cache_hit = at;
-    return walker->cache->heads[index].hash;
+        return walk_and_check(walker, at, found);
+    return walker_walk_after(walker, pc, sp, fp, found);
 }
 
 void walker_finish_walk(struct walker *walker)
@@ -392,7 +404,7 @@ void walker_finish_walk(struct walker *walker)
     /* The cache holds only a hash, so a stack that came from it must still be walked. */
     struct registers at = walker->cache_hit;
     if (at.sp != 0)
-        walk(walker, at.pc, at.sp, at.fp, stack_cache_index(at));
+        walk(walker, at.pc, at.sp, at.fp);
 }
 
 uint32_t walker_context(struct walker *walker)

@@ -34,6 +34,7 @@ struct new_frame {
 };
 
 struct walker {
+    struct stack_cache cache;
     struct unwinder *unwinder;
     struct bounds bounds;
     struct saved_frame *saved;    /* the root, the frames from the outermost, and one with sp 0 */
@@ -41,9 +42,8 @@ struct walker {
     struct new_frame *new_frames; /* of the walk under way, innermost first */
     uint32_t leaf;                /* the index of the innermost saved frame */
     uint32_t fp_read_count;
-    bool uses_rules; /* false: every stack is taken in one of the slow ways */
-    bool in_trace;   /* the last stack is in `trace`, not in `saved` */
-    struct stack_cache *cache;
+    bool uses_rules;            /* false: every stack is taken in one of the slow ways */
+    bool in_trace;              /* the last stack is in `trace`, not in `saved` */
     struct registers cache_hit; /* of the last stack if it came from the cache; else sp is 0 */
     struct trace trace;
     struct trace reference; /* libunwind's, for the option unwinder=check */
@@ -64,6 +64,11 @@ void walker_reset(struct walker *walker);
 
 /* Takes the stack that starts with these registers, and returns its hash. */
 uint64_t walker_walk(struct walker *walker, uintptr_t pc, uintptr_t sp, uintptr_t fp);
+
+/* The same for a caller that has called stack_cache_find, which gave `found`. If that is an entry,
+ * it stays valid. It checks nothing against libunwind. */
+uint64_t walker_walk_after(struct walker *walker, uintptr_t pc, uintptr_t sp, uintptr_t fp,
+                           const struct cached_stack *found);
 
 /* Takes the frames of the last stack, if that came from the cache. This may take the unwinder's
  * locks, so a caller of walker_context that holds a later lock must call it first. */

@@ -1,0 +1,303 @@
+#include "library/record/fast_path.h"
+
+#include "common/ledger/peak.h"
+#include "library/record/general_path.h"
+#include "library/record/site_lookup.h"
+
+typedef void release_function(void *block);
+
+ALWAYS_INLINE bool enter(void)
+{
+    return LIKELY(general_path_is_optional) && hook_guard_try_enter();
+}
+
+/* `is_alone` is a constant in each copy of the code. In a crowd of threads, the general path warms
+ * the caches before it takes the lock. */
+ALWAYS_INLINE bool lock_shard(struct blocks_shard *shard, bool is_alone)
+{
+    return is_alone || LIKELY(!lock_is_crowded() && lock_try(&shard->lock, LOCK_SHARD));
+}
+
+ALWAYS_INLINE void unlock_shard(struct blocks_shard *shard, bool is_alone)
+{
+    if (!is_alone)
+        lock_release(&shard->lock);
+}
+
+/* Allocating. Each function from here to fast_path_allocate leaves the guard. */
+
+static NOINLINE void *add_generally(void *block, size_t size, uint32_t site, struct thread *thread)
+{
+    general_path_add(thread, block, size, site, 0);
+    hook_guard_leave_tried(thread);
+    return block;
+}
+
+ALWAYS_INLINE void *add_cell(void *block, size_t size, uint32_t site, struct thread *thread,
+                             bool is_alone)
+{
+    const struct ledger_view *view = &host_ledger()->view;
+    struct blocks_shard *shard = blocks_shard_of(host_blocks(), (uintptr_t)block);
+    int64_t change = LOAD(&thread->live_bytes.change) + (int64_t)size;
+    if (UNLIKELY(change > thread->live_bytes.batch || !blocks_are_cached(&thread->cache)) ||
+        !lock_shard(shard, is_alone))
+        return add_generally(block, size, site, thread);
+    _Atomic uint32_t *bucket = blocks_bucket_to_attach(view, shard, (uintptr_t)block);
+    if (UNLIKELY(bucket == NULL)) {
+        unlock_shard(shard, is_alone);
+        return add_generally(block, size, site, thread);
+    }
+    STORE(&thread->live_bytes.change, change);
+    struct cell_ref added = blocks_take_cached(view, &thread->cache);
+    blocks_link(shard, bucket, added);
+    /* No batch is so large that the size could need more bits. */
+    blocks_write_cell(added.cell, ACQUIRE(&view->header->epoch), (uintptr_t)block,
+                      (struct block){.size = (uint32_t)size, .site = site});
+    thread->last_block = (uintptr_t)block;
+    thread->last_site = site;
+    unlock_shard(shard, is_alone);
+    hook_guard_leave_tried(thread);
+    return block;
+}
+
+static NOINLINE void *add_among_threads(void *block, size_t size, uint32_t site,
+                                        struct thread *thread)
+{
+    return add_cell(block, size, site, thread, false);
+}
+
+ALWAYS_INLINE void *add(void *block, size_t size, uint32_t site, struct thread *thread)
+{
+    return lock_is_needless() ? add_cell(block, size, site, thread, true)
+                              : add_among_threads(block, size, site, thread);
+}
+
+/* Counts an allocation whose site the cache does not know, and returns that site. `stack` is its
+ * entry, or NULL. */
+static uint32_t count_and_note(struct thread *thread, size_t size, struct registers caller,
+                               struct cached_stack *stack)
+{
+    uint64_t hash = walker_walk_after(&thread->walker, caller.pc, caller.sp, caller.fp, stack);
+    uint32_t site = general_path_count(thread, hash, size);
+    if (stack != NULL && site != SITE_UNKNOWN && !site_word_is_shared(site)) {
+        stack->salt = thread->salt;
+        stack->site = host_site(site);
+        stack->site_index = site;
+    }
+    return site;
+}
+
+static NOINLINE void *walk_and_add(void *block, size_t size, uintptr_t sp, uintptr_t fp,
+                                   struct cached_stack *stack, struct thread *thread)
+{
+    uintptr_t address = (uintptr_t)block;
+    __builtin_prefetch((void *)blocks_bucket_of(blocks_shard_of(host_blocks(), address), address));
+    struct registers caller = {stack_word(sp, 1), sp, fp};
+    return add(block, size, count_and_note(thread, size, caller, stack), thread);
+}
+
+ALWAYS_INLINE void count_in(struct ledger_site *site, size_t size)
+{
+    cpu_owner_add(&site->objects, 1);
+    cpu_owner_add(&site->space, size);
+}
+
+/* Reading fp as late as this spares a register. */
+ALWAYS_INLINE void *allocate(void *block, size_t size, uintptr_t sp, const uintptr_t *fp)
+{
+    struct thread *thread = hook_guard_thread();
+    struct cached_stack *stack =
+        stack_cache_candidate(&thread->walker.cache, (struct registers){stack_word(sp, 1), sp, 0});
+    if (UNLIKELY(stack == NULL) || !stack_matches(stack, (struct registers){0, sp, *fp}))
+        return walk_and_add(block, size, sp, *fp, NULL, thread);
+    if (UNLIKELY(stack->salt != thread->salt))
+        return walk_and_add(block, size, sp, *fp, stack, thread);
+    count_in(stack->site, size);
+    return add(block, size, stack->site_index, thread);
+}
+
+void *fast_path_allocate(void *block, size_t size, uintptr_t pc, uintptr_t sp, uintptr_t fp,
+                         enum allocating_function function)
+{
+    return enter() ? allocate(block, size, sp, &fp)
+                   : general_path_allocate(block, size, pc, sp, fp, function);
+}
+
+void *fast_path_malloc(size_t size, void *(*allocator)(size_t size))
+{
+    void *block = allocator(size);
+    if (UNLIKELY(block == NULL))
+        return NULL;
+    if (enter())
+        return allocate(block, size, CPU_CALLER().sp, __builtin_frame_address(0));
+    struct registers caller = CPU_CALLER();
+    return general_path_allocate(block, size, caller.pc, caller.sp, caller.fp, BY_MALLOC);
+}
+
+/* Freeing. */
+
+/* Whether a detached cell can be reused at once, and its block counts in a private site. */
+ALWAYS_INLINE bool is_ordinary(const struct thread *thread, const struct ledger_cell *cell,
+                               struct block block)
+{
+    return LIKELY(!site_word_is_shared(block.site) &&
+                  block.birth >= LOAD(&thread->live_bytes.round) &&
+                  !pins_show(host_mapped_header(), cell));
+}
+
+/* For a cell from blocks_try_detach. */
+ALWAYS_INLINE struct block read_cell(const struct ledger_cell *cell)
+{
+    uint64_t record = LOAD(&cell->record);
+    return (struct block){(uint32_t)record, cell_site_word(record), .birth = LOAD(&cell->birth)};
+}
+
+ALWAYS_INLINE void count_if_temporary(const struct thread *thread, uintptr_t address, uint32_t site)
+{
+    if (address == thread->last_block && site == thread->last_site && site != SITE_UNKNOWN)
+        cpu_owner_add(&host_site(site)->temporaries, 1);
+}
+
+static NOINLINE void free_generally(void *block, release_function *release)
+{
+    general_path_free(block);
+    release(block);
+}
+
+static NOINLINE void release_generally(void *block, release_function *release, uint32_t cell)
+{
+    general_path_release(hook_guard_thread(), cell);
+    hook_guard_leave_tried(hook_guard_thread());
+    release(block);
+}
+
+static NOINLINE void count_as_freed_since(void *block, release_function *release, uint64_t peak,
+                                          uint32_t site, uint64_t size)
+{
+    peak_count_free(host_mapped_header(), host_site(site), peak, size);
+    hook_guard_leave_tried(hook_guard_thread());
+    release(block);
+}
+
+ALWAYS_INLINE struct cell_ref detach(void *block, bool is_alone)
+{
+    struct blocks_shard *shard = blocks_shard_of(host_blocks(), (uintptr_t)block);
+    if (!lock_shard(shard, is_alone))
+        return (struct cell_ref){0};
+    struct cell_ref found = blocks_try_detach(&host_ledger()->view, shard, (uintptr_t)block);
+    unlock_shard(shard, is_alone);
+    return found;
+}
+
+ALWAYS_INLINE void free_cell(void *block, release_function *release, bool is_alone)
+{
+    struct cell_ref freed = detach(block, is_alone);
+    struct thread *thread = hook_guard_thread();
+    if (UNLIKELY(freed.index == 0)) {
+        hook_guard_leave_tried(thread);
+        free_generally(block, release);
+        return;
+    }
+    struct block old = read_cell(freed.cell);
+    int64_t change = LOAD(&thread->live_bytes.change) - (int64_t)old.size;
+    if (UNLIKELY(change + thread->live_bytes.batch < 0 || !is_ordinary(thread, freed.cell, old) ||
+                 thread->cache.recent_count == BLOCKS_RECENT)) {
+        release_generally(block, release, freed.index);
+        return;
+    }
+    STORE(&thread->live_bytes.change, change);
+    blocks_cache_cell(&thread->cache, freed);
+    STORE(&freed.cell->address, 0);
+    count_if_temporary(thread, (uintptr_t)block, old.site);
+    uint64_t peak = ACQUIRE(&host_mapped_header()->peak);
+    if (peak_held(peak, old.birth)) {
+        count_as_freed_since(block, release, peak, old.site, old.size);
+        return;
+    }
+    hook_guard_leave_tried(thread);
+    release(block);
+}
+
+static NOINLINE void free_among_threads(void *block, release_function *release)
+{
+    free_cell(block, release, false);
+}
+
+void fast_path_free(void *block, release_function *release)
+{
+    if (UNLIKELY(!enter()))
+        free_generally(block, release);
+    else if (lock_is_needless())
+        free_cell(block, release, true);
+    else
+        free_among_threads(block, release);
+}
+
+/* Moving. */
+
+uint32_t fast_path_detach(void *block)
+{
+    if (UNLIKELY(!enter()))
+        return general_path_detach(block);
+    record_local.moving = block;
+    record_local.detached_in = hook_guard_incarnation();
+    uint32_t cell = lock_is_needless() ? detach(block, true).index : 0;
+    if (UNLIKELY(cell == 0))
+        cell = blocks_detach(host_blocks(), (uintptr_t)block);
+    hook_guard_leave_tried(hook_guard_thread());
+    return cell;
+}
+
+/* Writes over the old block's cell. False if it has changed nothing. */
+ALWAYS_INLINE bool overwrite(struct thread *thread, uint32_t index, uintptr_t address, size_t size,
+                             uint32_t site)
+{
+    const struct ledger_view *view = &host_ledger()->view;
+    struct cell_ref moved = {ledger_record(view, LEDGER_CELLS, index), index};
+    uint32_t epoch = ACQUIRE(&view->header->epoch);
+    uint64_t old_address = LOAD(&moved.cell->address);
+    struct block old = read_cell(moved.cell);
+    int64_t change = LOAD(&thread->live_bytes.change) - (int64_t)old.size;
+    if (UNLIKELY(old_address > CELL_ADDRESS || change + thread->live_bytes.batch < 0 ||
+                 (change += (int64_t)size) > thread->live_bytes.batch) ||
+        !is_ordinary(thread, moved.cell, old) || peak_held(ACQUIRE(&view->header->peak), old.birth))
+        return false;
+    struct blocks_shard *shard = blocks_shard_of(host_blocks(), address);
+    if (!lock_shard(shard, false))
+        return false;
+    _Atomic uint32_t *bucket = blocks_bucket_to_attach(view, shard, address);
+    if (LIKELY(bucket != NULL)) {
+        blocks_link(shard, bucket, moved);
+        blocks_write_cell(moved.cell, epoch, address,
+                          (struct block){.size = (uint32_t)size, .site = site});
+        STORE(&thread->live_bytes.change, change);
+        count_if_temporary(thread, old_address, old.site);
+        thread->last_block = address;
+        thread->last_site = site;
+    }
+    unlock_shard(shard, false);
+    return bucket != NULL;
+}
+
+void fast_path_replace(void *block, size_t size, uintptr_t pc, uintptr_t sp, uintptr_t fp,
+                       uint32_t cell)
+{
+    if (UNLIKELY(!enter())) {
+        general_path_replace(block, size, pc, sp, fp, cell);
+        return;
+    }
+    struct thread *thread = hook_guard_thread();
+    struct registers caller = {pc, sp, fp};
+    struct cached_stack *stack = stack_cache_find(&thread->walker.cache, caller);
+    uint32_t site;
+    if (LIKELY(stack != NULL && stack->salt == thread->salt)) {
+        count_in(stack->site, size);
+        site = stack->site_index;
+    } else {
+        site = count_and_note(thread, size, caller, stack);
+    }
+    if (UNLIKELY(cell == 0 || record_local.detached_in != hook_guard_incarnation()) ||
+        !overwrite(thread, cell, (uintptr_t)block, size, site))
+        general_path_add(thread, block, size, site, cell);
+    hook_guard_leave_tried(thread);
+}
