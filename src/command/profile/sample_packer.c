@@ -56,8 +56,10 @@ struct sample_packer *sample_packer_begin(struct profile *profile)
 
 /* Copies the elements that the profile's vector has gained. */
 #define CATCH_UP(packer, vector)                                                                   \
-    for (size_t i = (packer)->batch.vector.count; i < (packer)->profile->vector.count; i++)        \
-    *VECTOR_ADD(&(packer)->batch.vector) = (packer)->profile->vector.at[i]
+    do {                                                                                           \
+        for (size_t i = (packer)->batch.vector.count; i < (packer)->profile->vector.count; i++)    \
+            *VECTOR_ADD(&(packer)->batch.vector) = (packer)->profile->vector.at[i];                \
+    } while (false)
 
 /* Moves the profile's vector to the batch, and leaves it the room of the batch before. */
 #define MOVE(packer, vector)                                                                       \

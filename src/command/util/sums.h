@@ -11,7 +11,7 @@ struct sums {
 static inline void sums_add(struct sums *sums, uint32_t key, uint64_t amount)
 {
     uint32_t number = numbering_find(&sums->keys, key);
-    if (number != 0) {
+    if (number != 0 && sums->values.count != 0) {
         sums->values.at[number - 1] += amount;
     } else {
         numbering_add(&sums->keys, key);
