@@ -277,6 +277,11 @@ static void run_until_no_host_is_left(int listener)
             watch(listener, EPOLL_CTL_DEL, 0);
             close(listener);
             listener = -1;
+        } else if (error == -EAGAIN && waiting_room_is_busy(now)) {
+            /* The loop comes by for the room anyway, and each child is spared waking it. */
+            if (accept_due == 0)
+                watch(listener, EPOLL_CTL_DEL, 0);
+            accept_due = now + WAITING_ROOM_GAP;
         } else if (error == 0 || error == -EAGAIN) {
             if (accept_due != 0)
                 watch(listener, EPOLL_CTL_ADD, EPOLLIN);

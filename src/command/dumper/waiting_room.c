@@ -8,9 +8,6 @@
 
 #define MAX_STAY (20 * MILLISECOND)
 
-/* No doorbell is kept for these ledgers, so one that needs its profile waits for the next look. */
-#define LOOK_GAP MILLISECOND
-
 /* Their descriptors come out of the dumper's reserve. */
 enum { SEATS = 16 };
 
@@ -20,6 +17,7 @@ static struct seat {
     uint64_t deadline;
 } seats[SEATS]; /* oldest first */
 static size_t taken;
+static uint64_t busy_until;
 
 static const struct tree_config *config;
 static void (*serve)(int ledger, pid_t pid);
@@ -32,6 +30,7 @@ void waiting_room_init(const struct tree_config *tree, void (*server)(int ledger
 
 static void discard(int ledger, const struct ledger_lineage *lineage)
 {
+    busy_until = os_now(CLOCK_MONOTONIC) + 2 * WAITING_ROOM_GAP;
     family_pass_over(lineage);
     AUTO_FREE char *path = ledger_file_path_in(ledger, config->ledger_folder);
     if (path != NULL)
@@ -94,7 +93,12 @@ uint64_t waiting_room_tend(void)
 {
     uint64_t now = os_now(CLOCK_MONOTONIC);
     look_at_all(now);
-    return taken != 0 ? now + LOOK_GAP : OS_FOREVER;
+    return taken != 0 ? now + WAITING_ROOM_GAP : OS_FOREVER;
+}
+
+bool waiting_room_is_busy(uint64_t now)
+{
+    return now < busy_until;
 }
 
 size_t waiting_room_count(void)
