@@ -145,3 +145,19 @@ def test_recover_removes_the_ledger_of_a_brief_child(profiler, server):
     [ledger] = profiler.files(f"ledgers/*.{child}.*")
     heapledger("recover", ledger, cwd=profiler.folder)
     assert not ledger.exists() and has_file(profiler, child) <= slow
+
+
+def test_the_ledger_of_a_killed_child_without_tables_is_recovered(profiler, server):
+    host = profiler.start(*server("fork pid pause end wait"), **SAMPLED, ledger_dir="ledgers")
+    [child] = read_pids(host, 1)
+    heapledger("dump", child)
+    table = profiler.read(child, "0001").total("inherited_space", leaf="load_table")
+    profiler.kill_dumper()
+    os.kill(child, signal.SIGKILL)
+    assert host.finish() == ""
+    [ledger] = profiler.files(f"ledgers/*.{child}.*")
+    heapledger("validate", ledger)
+    heapledger("recover", ledger, cwd=profiler.folder)
+    profile = profiler.read(child)
+    assert profile.total("alloc_space") == 0
+    assert profile.total("inherited_space", leaf="load_table") == table > 0

@@ -28,9 +28,8 @@ enum { MAX_NAME_LENGTH = 96 };
 extern HIDDEN const char __ehdr_start[], _end[];
 
 /* What a forked child knows of its parent. Byte counts are negative where they are unknown. */
-static THREAD_LOCAL int64_t bytes_at_fork = -1; /* set only during a fork */
-static int64_t bytes_from_all_forks;
-static _Atomic bool parent_missed_blocks;
+static THREAD_LOCAL int64_t bytes_at_fork = -1; /* these two are set only during a fork */
+static THREAD_LOCAL int64_t bytes_from_all_forks = -1;
 static _Atomic int parent_was_paused = -1; /* negative before the first fork */
 
 /* On other file systems a second write to a page can need new room or a server, and fail with
@@ -137,14 +136,15 @@ void ledger_setup_before_fork(void)
     int64_t live = threads_live_bytes();
     bytes_at_fork = MAX(live, 0);
     STORE_IF_CHANGED(&parent_was_paused, LOAD(&header->paused));
-    STORE_IF_CHANGED(&parent_missed_blocks, LOAD(&header->dormant) || LOAD(&header->round) != 0 ||
-                                                LOAD(&header->pauses) != 0 ||
-                                                LOAD(&header->losses[LOSS_BLOCK]) != 0);
+    bool has_missed_blocks = LOAD(&header->dormant) || LOAD(&header->round) != 0 ||
+                             LOAD(&header->pauses) != 0 || LOAD(&header->losses[LOSS_BLOCK]) != 0;
+    int64_t inherited = header->statistics.inherited;
+    bytes_from_all_forks = has_missed_blocks || inherited < 0 ? -1 : inherited + bytes_at_fork;
 }
 
 void ledger_setup_after_fork(void)
 {
-    bytes_at_fork = -1;
+    bytes_at_fork = bytes_from_all_forks = -1;
 }
 
 static void describe_host(struct ledger_header *header, uint32_t forked_from)
@@ -154,12 +154,8 @@ static void describe_host(struct ledger_header *header, uint32_t forked_from)
     header->forked = forked_from != 0;
     header->inherited = bytes_at_fork;
     header->lineage = lineage_of_child();
-    if (header->forked && bytes_from_all_forks >= 0)
-        bytes_from_all_forks = bytes_at_fork < 0 || LOAD(&parent_missed_blocks)
-                                   ? -1
-                                   : bytes_from_all_forks + bytes_at_fork;
     allocator_stats_describe(header);
-    header->statistics.inherited = bytes_from_all_forks;
+    header->statistics.inherited = header->forked ? bytes_from_all_forks : 0;
     header->statistics.library_start = (uintptr_t)__ehdr_start;
     header->statistics.library_end = ROUND_UP((uintptr_t)_end, OS_PAGE);
     header->started = os_now(CLOCK_REALTIME);
