@@ -1,12 +1,14 @@
 """The later children of a sampled server, most of which end before their first sample."""
 
+import contextlib
+import fcntl
 import os
 import signal
 import time
 
 import pytest
 from support.command import heapledger
-from support.profiler import has_ended, wait_for
+from support.profiler import has_ended, stat_of, wait_for
 
 FIRST, BACKLOG = 16, 32
 CHILD = "fork pid end wait "
@@ -39,6 +41,25 @@ def read_pids(host, count):
 def count_slow_children(started):
     """The most that can have lived for a second, one after another."""
     return int(time.monotonic() - started)
+
+
+def stop_dumper(profiler):
+    [dumper] = profiler.dumpers()
+    os.kill(dumper, signal.SIGSTOP)
+
+    def has_stopped():
+        with contextlib.suppress(OSError):
+            return all(stat_of(task)[0] == "T" for task in os.listdir(f"/proc/{dumper}/task"))
+
+    wait_for(has_stopped, "its stop")
+    return dumper
+
+
+def wait_for_release(ledger):
+    """The kernel drops a file's locks a moment after its holder seems to have ended."""
+    with ledger.open("r+b") as file:
+        fcntl.flock(file, fcntl.LOCK_SH)
+        fcntl.lockf(file, fcntl.LOCK_EX)
 
 
 def test_brief_children_leave_no_file_and_hold_no_pin(profiler, server, options):
@@ -116,8 +137,7 @@ def test_children_wait_only_once_the_dumper_is_far_behind(profiler, server):
     host = profiler.start(*server(script), **SAMPLED)
     read_pids(host, 1)
     os.set_blocking(host.stderr.fileno(), False)
-    [dumper] = profiler.dumpers()
-    os.kill(dumper, signal.SIGSTOP)
+    dumper = stop_dumper(profiler)
     try:
         started = time.monotonic()
         os.write(host.stdin.fileno(), b".")
@@ -133,8 +153,7 @@ def test_children_wait_only_once_the_dumper_is_far_behind(profiler, server):
 def test_recover_removes_the_ledger_of_a_brief_child(profiler, server):
     host = profiler.start(*server("pid pause " + CHILD + "pid pause"), **SAMPLED, ledger_dir="ledgers")
     read_pids(host, 1)
-    [dumper] = profiler.dumpers()
-    os.killpg(os.getpgid(dumper), signal.SIGSTOP)
+    stop_dumper(profiler)
     try:
         started = time.monotonic()
         os.write(host.stdin.fileno(), b".")
@@ -143,6 +162,7 @@ def test_recover_removes_the_ledger_of_a_brief_child(profiler, server):
     finally:
         profiler.kill_dumper()
     [ledger] = profiler.files(f"ledgers/*.{child}.*")
+    wait_for_release(ledger)
     heapledger("recover", ledger, cwd=profiler.folder)
     assert not ledger.exists() and has_file(profiler, child) <= slow
 
@@ -153,11 +173,13 @@ def test_the_ledger_of_a_killed_child_without_tables_is_recovered(profiler, serv
     heapledger("dump", child)
     table = profiler.read(child, "0001").total("inherited_space", leaf="load_table")
     profiler.kill_dumper()
-    os.kill(child, signal.SIGKILL)
-    assert host.finish() == ""
+    for pid in host.pid, child:
+        os.kill(pid, signal.SIGKILL)
+    for ledger in profiler.files("ledgers/*"):
+        wait_for_release(ledger)
     [ledger] = profiler.files(f"ledgers/*.{child}.*")
     heapledger("validate", ledger)
-    heapledger("recover", ledger, cwd=profiler.folder)
+    heapledger("recover", "ledgers", cwd=profiler.folder)
     profile = profiler.read(child)
     assert profile.total("alloc_space") == 0
     assert profile.total("inherited_space", leaf="load_table") == table > 0

@@ -2,6 +2,7 @@
  * word, and the parent with the one after the matching `end`, where the child exits. */
 #include "program.h"
 
+#include <errno.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -106,7 +107,8 @@ static long count_slots(void)
 /* Gives up what a new ledger would need, as far as it has the right to. */
 static void confine(void)
 {
-    if (getuid() == 0 && (chroot("/proc/self/fdinfo") != 0 || setuid(65534) != 0))
+    if ((chroot("/proc/self/fdinfo") != 0 || setuid(65534) != 0) && errno != EPERM &&
+        errno != EINVAL)
         abort();
     const struct rlimit none = {0, 0};
     if (setrlimit(RLIMIT_NOFILE, &none) != 0 || setrlimit(RLIMIT_FSIZE, &none) != 0)
