@@ -102,15 +102,11 @@ ALWAYS_INLINE void count_in(struct ledger_site *site, size_t size)
     cpu_owner_add(&site->space, size);
 }
 
-/* Reading fp as late as this spares a register. */
 ALWAYS_INLINE void *allocate(void *block, size_t size, uintptr_t sp, const uintptr_t *fp)
 {
     struct thread *thread = hook_guard_thread();
-    struct cached_stack *stack =
-        stack_cache_candidate(&thread->walker.cache, (struct registers){stack_word(sp, 1), sp, 0});
-    if (UNLIKELY(stack == NULL) || !stack_matches(stack, (struct registers){0, sp, *fp}))
-        return walk_and_add(block, size, sp, *fp, NULL, thread);
-    if (UNLIKELY(stack->salt != thread->salt))
+    struct cached_stack *stack = stack_cache_find(&thread->walker.cache, sp, fp);
+    if (UNLIKELY(stack == NULL || stack->salt != thread->salt))
         return walk_and_add(block, size, sp, *fp, stack, thread);
     count_in(stack->site, size);
     return add(block, size, stack->site_index, thread);
@@ -136,26 +132,31 @@ void *fast_path_malloc(size_t size, void *(*allocator)(size_t size))
 
 /* Freeing. */
 
-/* Whether a detached cell can be reused at once, and its block counts in a private site. */
-ALWAYS_INLINE bool is_ordinary(const struct thread *thread, const struct ledger_cell *cell,
-                               struct block block)
+ALWAYS_INLINE uint32_t site_of(const struct ledger_cell *cell)
 {
-    return LIKELY(!site_word_is_shared(block.site) &&
-                  block.birth >= LOAD(&thread->live_bytes.round) &&
+    return cell_site_word(LOAD(&cell->record));
+}
+
+/* Of a block below 4 GiB. */
+ALWAYS_INLINE uint32_t size_of(const struct ledger_cell *cell)
+{
+    return (uint32_t)LOAD(&cell->record);
+}
+
+/* Whether a detached cell can be reused at once, and its block counts in a private site. */
+ALWAYS_INLINE bool is_ordinary(const struct thread *thread, const struct ledger_cell *cell)
+{
+    return LIKELY(!site_word_is_shared(site_of(cell)) &&
+                  LOAD(&cell->birth) >= LOAD(&thread->live_bytes.round) &&
                   !pins_show(host_mapped_header(), cell));
 }
 
-/* For a cell from blocks_try_detach. */
-ALWAYS_INLINE struct block read_cell(const struct ledger_cell *cell)
+ALWAYS_INLINE void count_if_temporary(const struct thread *thread, uintptr_t address,
+                                      const struct ledger_cell *cell)
 {
-    uint64_t record = LOAD(&cell->record);
-    return (struct block){(uint32_t)record, cell_site_word(record), .birth = LOAD(&cell->birth)};
-}
-
-ALWAYS_INLINE void count_if_temporary(const struct thread *thread, uintptr_t address, uint32_t site)
-{
-    if (address == thread->last_block && site == thread->last_site && site != SITE_UNKNOWN)
-        cpu_owner_add(&host_site(site)->temporaries, 1);
+    if (address == thread->last_block && site_of(cell) == thread->last_site &&
+        thread->last_site != SITE_UNKNOWN)
+        cpu_owner_add(&host_site(thread->last_site)->temporaries, 1);
 }
 
 static NOINLINE void free_generally(void *block, release_function *release)
@@ -172,9 +173,9 @@ static NOINLINE void release_generally(void *block, release_function *release, u
 }
 
 static NOINLINE void count_as_freed_since(void *block, release_function *release, uint64_t peak,
-                                          uint32_t site, uint64_t size)
+                                          const struct ledger_cell *cell)
 {
-    peak_count_free(host_mapped_header(), host_site(site), peak, size);
+    peak_count_free(host_mapped_header(), host_site(site_of(cell)), peak, size_of(cell));
     hook_guard_leave_tried(hook_guard_thread());
     release(block);
 }
@@ -198,20 +199,18 @@ ALWAYS_INLINE void free_cell(void *block, release_function *release, bool is_alo
         free_generally(block, release);
         return;
     }
-    struct block old = read_cell(freed.cell);
-    int64_t change = LOAD(&thread->live_bytes.change) - (int64_t)old.size;
-    if (UNLIKELY(change + thread->live_bytes.batch < 0 || !is_ordinary(thread, freed.cell, old) ||
-                 thread->cache.recent_count == BLOCKS_RECENT)) {
+    if (UNLIKELY(!is_ordinary(thread, freed.cell) || thread->cache.recent_count == BLOCKS_RECENT) ||
+        !live_bytes_try_fall(&thread->live_bytes, size_of(freed.cell))) {
         release_generally(block, release, freed.index);
         return;
     }
-    STORE(&thread->live_bytes.change, change);
+    /* The cell stays the thread's own, so its other fields can still be read. */
     blocks_cache_cell(&thread->cache, freed);
     STORE(&freed.cell->address, 0);
-    count_if_temporary(thread, (uintptr_t)block, old.site);
+    count_if_temporary(thread, (uintptr_t)block, freed.cell);
     uint64_t peak = ACQUIRE(&host_mapped_header()->peak);
-    if (peak_held(peak, old.birth)) {
-        count_as_freed_since(block, release, peak, old.site, old.size);
+    if (peak_held(peak, LOAD(&freed.cell->birth))) {
+        count_as_freed_since(block, release, peak, freed.cell);
         return;
     }
     hook_guard_leave_tried(thread);
@@ -256,22 +255,22 @@ ALWAYS_INLINE bool overwrite(struct thread *thread, uint32_t index, uintptr_t ad
     struct cell_ref moved = {ledger_record(view, LEDGER_CELLS, index), index};
     uint32_t epoch = ACQUIRE(&view->header->epoch);
     uint64_t old_address = LOAD(&moved.cell->address);
-    struct block old = read_cell(moved.cell);
-    int64_t change = LOAD(&thread->live_bytes.change) - (int64_t)old.size;
+    int64_t change = LOAD(&thread->live_bytes.change) - size_of(moved.cell);
     if (UNLIKELY(old_address > CELL_ADDRESS || change + thread->live_bytes.batch < 0 ||
                  (change += (int64_t)size) > thread->live_bytes.batch) ||
-        !is_ordinary(thread, moved.cell, old) || peak_held(ACQUIRE(&view->header->peak), old.birth))
+        !is_ordinary(thread, moved.cell) ||
+        peak_held(ACQUIRE(&view->header->peak), LOAD(&moved.cell->birth)))
         return false;
     struct blocks_shard *shard = blocks_shard_of(host_blocks(), address);
     if (!lock_shard(shard, false))
         return false;
     _Atomic uint32_t *bucket = blocks_bucket_to_attach(view, shard, address);
     if (LIKELY(bucket != NULL)) {
+        count_if_temporary(thread, old_address, moved.cell);
         blocks_link(shard, bucket, moved);
         blocks_write_cell(moved.cell, epoch, address,
                           (struct block){.size = (uint32_t)size, .site = site});
         STORE(&thread->live_bytes.change, change);
-        count_if_temporary(thread, old_address, old.site);
         thread->last_block = address;
         thread->last_site = site;
     }
@@ -288,7 +287,7 @@ void fast_path_replace(void *block, size_t size, uintptr_t pc, uintptr_t sp, uin
     }
     struct thread *thread = hook_guard_thread();
     struct registers caller = {pc, sp, fp};
-    struct cached_stack *stack = stack_cache_find(&thread->walker.cache, caller);
+    struct cached_stack *stack = stack_cache_find(&thread->walker.cache, sp, &fp);
     uint32_t site;
     if (LIKELY(stack != NULL && stack->salt == thread->salt)) {
         count_in(stack->site, size);

@@ -53,6 +53,16 @@ ALWAYS_INLINE void live_bytes_rise(struct live_bytes_share *share, uint64_t byte
         live_bytes_report(share);
 }
 
+/* Does nothing if the change would have to be reported. */
+ALWAYS_INLINE bool live_bytes_try_fall(struct live_bytes_share *share, uint64_t bytes)
+{
+    int64_t change = LOAD(&share->change) - (int64_t)bytes;
+    if (UNLIKELY(change + share->batch < 0))
+        return false;
+    STORE(&share->change, change);
+    return true;
+}
+
 ALWAYS_INLINE void live_bytes_fall(struct live_bytes_share *share, uint64_t bytes)
 {
     OWNER_ADD(&share->change, -(int64_t)bytes);

@@ -4,7 +4,6 @@
 
 enum {
     FIRST_BITS = 14,
-    MAX_BITS = 18,
     NODES_SHARE = 4,      /* of the array */
     BUDGET_SHARE = 256,   /* no cache takes more of what `max_memory` has left */
     FIRST_MISSES = 256,   /* a thread that allocates less than this needs no cache */
@@ -12,9 +11,6 @@ enum {
 };
 
 #define ALL_CACHES (16 * MIB)
-
-_Static_assert((1U << MAX_BITS) / sizeof(struct stack_node) <= 1U << STACK_ENTRY_BITS,
-               "a key can name every entry");
 
 void stack_cache_clear(struct stack_cache *cache)
 {
@@ -45,7 +41,8 @@ bool stack_cache_wants(struct stack_cache *cache, uint64_t hash)
 static void grow(struct stack_cache *cache, struct arena *arena, uint32_t threads)
 {
     unsigned bits = MAX(cache->bits + 1, (unsigned)FIRST_BITS);
-    if (bits > MAX_BITS || (bits > FIRST_BITS && (uint64_t)threads << bits > ALL_CACHES) ||
+    if (bits > STACK_CACHE_MAX_BITS ||
+        (bits > FIRST_BITS && (uint64_t)threads << bits > ALL_CACHES) ||
         !budget_has(arena->budget, (uint64_t)BUDGET_SHARE << bits))
         return;
     struct stack_node *nodes = arena_take_array(arena, bits);
@@ -67,24 +64,24 @@ static bool has_room(const struct stack_cache *cache, size_t size)
 struct cached_stack *stack_cache_begin(struct stack_cache *cache, struct arena *arena,
                                        uint32_t threads, size_t count)
 {
-    size_t size =
-        ROUND_UP(count, STACK_GROUP_WORDS) / STACK_GROUP_WORDS * sizeof(struct stack_word_group);
-    if (!has_room(cache, sizeof(struct cached_stack) + size)) {
+    size_t groups = ROUND_UP(count, STACK_GROUP_WORDS) / STACK_GROUP_WORDS;
+    size_t size = sizeof(struct cached_stack) + groups * sizeof(struct stack_word_group);
+    if (!has_room(cache, size)) {
         grow(cache, arena, threads);
         stack_cache_clear(cache);
     }
-    if (!has_room(cache, sizeof(struct cached_stack) + size))
+    if (!has_room(cache, size))
         return NULL;
-    struct cached_stack *stack = stack_cache_entry(cache, cache->used / sizeof *cache->nodes);
-    *stack = (struct cached_stack){.size = (uint32_t)size};
+    struct cached_stack *stack = stack_cache_at(cache, cache->used);
+    *stack = (struct cached_stack){.last = &stack->groups[groups - 1]};
+    cache->used += (uint32_t)size;
     return stack;
 }
 
 /* The first slot in which the stack at `sp` differs from an entry, or 0; and the entry's value. */
 static uint32_t first_difference(const struct cached_stack *stack, uintptr_t sp, uintptr_t *value)
 {
-    const struct stack_word_group *end = (const void *)((const char *)stack->groups + stack->size);
-    for (const struct stack_word_group *group = stack->groups; group != end; group++)
+    for (const struct stack_word_group *group = stack->groups; group <= stack->last; group++)
         for (size_t i = 0; i < STACK_GROUP_WORDS; i++)
             if (stack_word(sp, group->slots[i]) != (*value = group->values[i]))
                 return group->slots[i];
@@ -93,30 +90,34 @@ static uint32_t first_difference(const struct cached_stack *stack, uintptr_t sp,
 
 static void put_node(struct stack_cache *cache, uint64_t key, uint32_t slot, uint32_t entry)
 {
-    struct stack_node *node = stack_cache_node(cache, key);
-    cache->node_count += node->key == 0;
+    bool is_found;
+    struct stack_node *node = stack_cache_node(cache, key, &is_found);
+    cache->node_count += !is_found;
     *node = (struct stack_node){key, slot, entry};
 }
 
-void stack_cache_finish(struct stack_cache *cache, struct cached_stack *stack, struct registers at)
+void stack_cache_finish(struct stack_cache *cache, const struct cached_stack *stack, uintptr_t sp)
 {
-    uint32_t added = cache->used / sizeof *cache->nodes;
-    cache->used += (uint32_t)sizeof *stack + stack->size;
-    uint64_t key = stack_root_key(at);
-    for (struct stack_node *node; (node = stack_cache_node(cache, key))->key != 0;) {
+    uint32_t added = (uint32_t)((const char *)stack - (const char *)cache->nodes);
+    uint64_t key = stack_root_key(sp);
+    for (;;) {
+        bool is_found;
+        struct stack_node *node = stack_cache_node(cache, key, &is_found);
+        if (!is_found)
+            break;
         uintptr_t theirs;
-        uint32_t slot = first_difference(stack_cache_entry(cache, node->entry), at.sp, &theirs);
+        uint32_t slot = first_difference(stack_cache_at(cache, node->entry), sp, &theirs);
         if (slot != 0 && (node->slot == 0 || slot < node->slot)) {
             struct stack_node below = *node;
             *node = (struct stack_node){key, slot, added};
             put_node(cache, stack_child_key(node, theirs), below.slot, below.entry);
-            key = stack_child_key(node, stack_word(at.sp, slot));
+            key = stack_child_key(node, stack_word(sp, slot));
             break;
         }
         /* A leaf that no slot sets apart, as when only fp differs, is replaced. */
         if (node->slot == 0)
             break;
-        key = stack_child_key(node, stack_word(at.sp, node->slot));
+        key = stack_child_key(node, stack_word(sp, node->slot));
     }
     put_node(cache, key, 0, added);
 }

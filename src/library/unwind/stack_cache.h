@@ -29,8 +29,8 @@ struct cached_stack {
     struct ledger_site *site;
     uint32_t site_index;
 
-    uint32_t size; /* of `groups`, in bytes */
-    uintptr_t fp;  /* 0 if the stack does not depend on it */
+    const struct stack_word_group *last;
+    uintptr_t fp; /* 0 if the stack does not depend on it */
     uint64_t hash;
     struct stack_word_group groups[]; /* a word may repeat, to fill the last */
 };
@@ -40,10 +40,10 @@ struct cached_stack {
 struct stack_node {
     uint64_t key;   /* 0: none */
     uint32_t slot;  /* 0 in a leaf */
-    uint32_t entry; /* the number of an entry below it; no two inner nodes have the same */
+    uint32_t entry; /* the offset of an entry below it; no two inner nodes have the same */
 };
 
-enum { STACK_ENTRY_BITS = 15 };
+enum { STACK_CACHE_MAX_BITS = 18 };
 
 struct stack_cache {
     struct stack_node *nodes; /* a hash table; the entries follow it in one array */
@@ -74,76 +74,80 @@ ALWAYS_INLINE void stack_cache_set_word(struct cached_stack *stack, size_t index
 }
 
 /* Makes the entry known. The stack must still be as it was walked. */
-void stack_cache_finish(struct stack_cache *cache, struct cached_stack *stack, struct registers at);
+void stack_cache_finish(struct stack_cache *cache, const struct cached_stack *stack, uintptr_t sp);
 
 ALWAYS_INLINE uintptr_t stack_word(uintptr_t sp, size_t slot)
 {
     return ((const uintptr_t *)sp - 2)[slot];
 }
 
-/* A key keeps all of sp and all of an entry's number, so a search reads only the stack that it was
- * made for, and always ends. */
-ALWAYS_INLINE uint64_t stack_root_key(struct registers at)
+/* A key keeps all of an aligned sp and all of an entry's offset, and one bit tells the two kinds
+ * apart. So a search reads only the stack that it was made for, and always ends. */
+ALWAYS_INLINE uint64_t stack_root_key(uintptr_t sp)
 {
-    return (at.sp << (STACK_ENTRY_BITS + 1)) + (uint16_t)(at.pc | 1U << STACK_ENTRY_BITS);
+    return sp << (STACK_CACHE_MAX_BITS - 2) | (uint16_t)stack_word(sp, 1) |
+           1U << STACK_CACHE_MAX_BITS;
 }
 
 ALWAYS_INLINE uint64_t stack_child_key(const struct stack_node *parent, uintptr_t value)
 {
-    return (value << (STACK_ENTRY_BITS + 1)) + parent->entry;
+    return (value << (STACK_CACHE_MAX_BITS + 1)) + parent->entry;
+}
+
+ALWAYS_INLINE void *stack_cache_at(const struct stack_cache *cache, size_t offset)
+{
+    return (char *)cache->nodes + offset;
 }
 
 /* The node with this key, or the empty one where it would go. */
-ALWAYS_INLINE struct stack_node *stack_cache_node(const struct stack_cache *cache, uint64_t key)
+ALWAYS_INLINE struct stack_node *stack_cache_node(const struct stack_cache *cache, uint64_t key,
+                                                  bool *is_found)
 {
-    for (uint64_t at = key * (uint64_t)(int32_t)(HASH_GOLDEN >> 32) >> 30;;
-         at += sizeof *cache->nodes) {
-        struct stack_node *node = (void *)((char *)cache->nodes + (at & cache->mask));
-        if (LIKELY(node->key == key) || node->key == 0)
+    size_t offset = key * (uint64_t)(int32_t)(HASH_GOLDEN >> 32) >> 33 & cache->mask;
+    struct stack_node *node = stack_cache_at(cache, offset);
+    for (*is_found = false; UNLIKELY(node->key != key);) {
+        if (*(const volatile uint64_t *)&node->key == 0)
             return node;
+        node = stack_cache_at(cache,
+                              (size_t)((char *)(node + 1) - (char *)cache->nodes) & cache->mask);
     }
+    *is_found = true;
+    return node;
 }
 
-ALWAYS_INLINE struct cached_stack *stack_cache_entry(const struct stack_cache *cache, size_t number)
+ALWAYS_INLINE word_pair stack_pair(uintptr_t sp, const uint32_t *slots)
 {
-    return (struct cached_stack *)&cache->nodes[number];
+    return (word_pair){stack_word(sp, slots[0]), stack_word(sp, slots[1])};
 }
 
 ALWAYS_INLINE bool stack_has_words(const struct cached_stack *stack, uintptr_t sp)
 {
     word_pair difference = {0};
-    size_t left = stack->size;
-    do {
-        const struct stack_word_group *group = (const void *)((const char *)stack->groups + left);
-        const word_pair *values = (const word_pair *)group[-1].values;
-        const uint32_t *slots = group[-1].slots;
-        difference |= (word_pair){stack_word(sp, slots[0]), stack_word(sp, slots[1])} ^ values[0];
-        difference |= (word_pair){stack_word(sp, slots[2]), stack_word(sp, slots[3])} ^ values[1];
-        __asm__("" : "+r"(left)); /* or the compiler would count down a pointer as well */
-    } while ((left -= sizeof *stack->groups) != 0);
-    return (difference[0] | difference[1]) == 0;
+    for (const struct stack_word_group *group = stack->groups;; group++) {
+        const word_pair *values = (const word_pair *)group->values;
+        difference |= stack_pair(sp, group->slots) ^ values[0];
+        difference |= stack_pair(sp, group->slots + 2) ^ values[1];
+        if (group == stack->last)
+            return (difference[0] | difference[1]) == 0;
+    }
 }
 
-/* The only entry that the stack with these registers could match, or NULL. */
-ALWAYS_INLINE struct cached_stack *stack_cache_candidate(const struct stack_cache *cache,
-                                                         struct registers at)
+/* The entry of the stack at `sp`, or NULL. It lasts until the next call to stack_cache_begin or
+ * stack_cache_clear. Few entries need `fp`, and reading it late spares a register. */
+ALWAYS_INLINE struct cached_stack *stack_cache_find(const struct stack_cache *cache, uintptr_t sp,
+                                                    const uintptr_t *fp)
 {
-    const struct stack_node *node = stack_cache_node(cache, stack_root_key(at));
-    while (node->slot != 0)
-        node = stack_cache_node(cache, stack_child_key(node, stack_word(at.sp, node->slot)));
-    return LIKELY(node->entry != 0) ? stack_cache_entry(cache, node->entry) : NULL;
-}
-
-ALWAYS_INLINE bool stack_matches(const struct cached_stack *stack, struct registers at)
-{
-    return LIKELY(stack->fp == 0 || stack->fp == at.fp) && LIKELY(stack_has_words(stack, at.sp));
-}
-
-/* The entry of the stack that starts with these registers, or NULL. It lasts until the next call
- * to stack_cache_begin or stack_cache_clear. */
-ALWAYS_INLINE struct cached_stack *stack_cache_find(const struct stack_cache *cache,
-                                                    struct registers at)
-{
-    struct cached_stack *stack = stack_cache_candidate(cache, at);
-    return stack != NULL && stack_matches(stack, at) ? stack : NULL;
+    bool is_found;
+    const struct stack_node *node = stack_cache_node(cache, stack_root_key(sp), &is_found);
+    while (LIKELY(is_found) && node->slot != 0)
+        node =
+            stack_cache_node(cache, stack_child_key(node, stack_word(sp, node->slot)), &is_found);
+    if (UNLIKELY(!is_found))
+        return NULL;
+    struct cached_stack *stack = stack_cache_at(cache, node->entry);
+    if (stack == NULL)
+        __builtin_unreachable();
+    if (UNLIKELY(stack->fp != 0) && stack->fp != *(const volatile uintptr_t *)fp)
+        return NULL;
+    return LIKELY(stack_has_words(stack, sp)) ? stack : NULL;
 }

@@ -353,7 +353,7 @@ static NOINLINE void cache_stack(struct walker *walker)
         stack_cache_set_word(stack, count++, 1, leaf->pc);
     stack->fp = leaf->needs_fp ? leaf->fp : 0;
     stack->hash = leaf->hash;
-    stack_cache_finish(&walker->cache, stack, (struct registers){leaf->pc, leaf->sp, leaf->fp});
+    stack_cache_finish(&walker->cache, stack, leaf->sp);
 }
 
 static NOINLINE uint64_t walk(struct walker *walker, uintptr_t pc, uintptr_t sp, uintptr_t fp)
@@ -393,7 +393,7 @@ static COLD uint64_t walk_and_check(struct walker *walker, struct registers at,
 uint64_t walker_walk(struct walker *walker, uintptr_t pc, uintptr_t sp, uintptr_t fp)
 {
     struct registers at = {pc, sp, fp};
-    const struct cached_stack *found = stack_cache_find(&walker->cache, at);
+    const struct cached_stack *found = stack_cache_find(&walker->cache, sp, &fp);
     if (UNLIKELY(walker->unwinder->kind == UNWINDER_CHECK))
         return walk_and_check(walker, at, found);
     return walker_walk_after(walker, pc, sp, fp, found);
