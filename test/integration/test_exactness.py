@@ -23,6 +23,21 @@ def test_known_sites_have_exact_figures(profiler, build, compiler, unwinder):
     assert {sample.functions[-1] for sample in profile.samples} == {"_start"}
 
 
+@pytest.mark.parametrize("interval", ["0", "10ms"])
+@pytest.mark.parametrize("threads", [1, 4])
+def test_stacks_that_recur_have_the_figures_that_the_program_counted(profiler, build, threads, interval):
+    host = profiler.run(build("programs/recurring_stacks.c"), threads, interval=interval, keep=1)
+    counted = [[int(word) for word in line.split()] for line in host.output.splitlines()]
+    found = [[0] * 5 for _ in range(64)]
+    profile = profiler.read(host.pid)
+    for sample in profile.select("allocate"):
+        turns = [name == "left" for name in sample.functions if name in ("left", "right")]
+        site = 32 * int(sample.labels["half"]) + sum(16 * turn >> at for at, turn in enumerate(turns))
+        for column, kind in enumerate([*profile.types[:4], "temp_objects"]):
+            found[site][column] += sample.values[kind]
+    assert found == counted
+
+
 def test_a_block_of_over_4_gib_keeps_its_size(profiler, build):
     host = profiler.start(build("programs/puppet.c"))
     size = 2**32 + 12345
