@@ -171,6 +171,14 @@ def test_blocks_count_once_beside_a_wrapper(profiler, build, behind):
         assert (result["limits"]["leak"]["value"], result["problems"]) == (lost, [])
 
 
+def test_an_allocator_may_build_malloc_on_realloc(profiler, build):
+    wrapper = build.library("programs/malloc_wrapper.c", "libby_realloc.so", "-DBY_REALLOC")
+    plugin = build.library("programs/apart_plugin.c", "libapart_plain.so")
+    command = [build("programs/apart.c"), "base", plugin]
+    profile = profile_of(profiler, *command, preload=f"{paths.library()} {wrapper}")
+    assert profile.figures("plugin_run") == (6, 71500, 2, 70500)
+
+
 def test_an_own_name_counts_before_the_first_malloc(profiler, build):
     early = build.library("programs/early_own_name.c", "libearly_own.so", *linked("mimalloc"))
     program = build("programs/own_names.c", *linked("mimalloc"), early)

@@ -30,6 +30,14 @@ static void *pvalloc_by_memalign(size_t size)
     return real.memalign(OS_PAGE, ROUND_UP(size, OS_PAGE));
 }
 
+static void *realloc_null_ignoring(size_t size)
+{
+    uint32_t mode = hook_guard_ignore();
+    void *block = real.realloc(NULL, size);
+    hook_guard_restore(mode);
+    return block;
+}
+
 void real_find_allocator(void)
 {
     static _Atomic bool found;
@@ -39,6 +47,9 @@ void real_find_allocator(void)
     MALLOC_HOOKS(FIND)
     if (image_symbol(allocator_image(), "pvalloc") == NULL)
         real.pvalloc = pvalloc_by_memalign;
+    /* Any other allocator may build its malloc on realloc, and a wrapper must get its calls. */
+    if (allocator_is_known() && image_next_defining("realloc") == allocator_image())
+        real.realloc_null = real.malloc;
     RELEASE(&found, true);
 }
 
@@ -85,5 +96,8 @@ FIRST_CALL(void *, calloc, (size_t count, size_t size), count, size)
 FIRST_CALL(void *, realloc, (void *block, size_t size), block, size)
 FIRST_CALL(void, free, (void *block), block)
 
-struct real_functions real = {
-    .malloc = first_malloc, .calloc = first_calloc, .realloc = first_realloc, .free = first_free};
+struct real_functions real = {.malloc = first_malloc,
+                              .calloc = first_calloc,
+                              .realloc = first_realloc,
+                              .free = first_free,
+                              .realloc_null = realloc_null_ignoring};

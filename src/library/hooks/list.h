@@ -130,12 +130,14 @@ void __cyg_profile_func_exit(void *function, void *call_site);
 EXPORTED_HOOKS(DECLARE_EXPORTED)
 REDIRECTED_HOOKS(DECLARE_REDIRECTED)
 
-/* The definitions that the host would have used without us. malloc, calloc, realloc and free can be
- * called at any time, and so can the original of a redirected hook from that hook. For the rest,
- * use REAL. */
+/* The definitions that the host would have used without us. malloc, calloc, realloc, realloc_null
+ * and free can be called at any time, and so can the original of a redirected hook from that hook.
+ * For the rest, use REAL. */
 extern HIDDEN struct real_functions {
     EXPORTED_HOOKS(DECLARE_POINTER)
     REDIRECTED_HOOKS(DECLARE_POINTER)
+    /* Does realloc(NULL, size), and reaches no hook that would record the block. */
+    void *(*realloc_null)(size_t size);
 } real;
 #pragma GCC diagnostic pop
 // NOLINTEND(bugprone-reserved-identifier,bugprone-macro-parentheses,readability-redundant-declaration)

@@ -52,11 +52,11 @@ static NOINLINE void *recorded_realloc(void *block, size_t size)
 
 void *realloc(void *block, size_t size)
 {
-    /* C says that this is malloc, and many programs allocate by nothing else. */
+    /* Many programs allocate by nothing else. */
     if (block == NULL && LIKELY(!sampler_is_due(size)))
         return real.realloc(NULL, size);
     if (block == NULL)
-        return record_is_fast() ? fast_path_malloc(size, real.malloc)
+        return record_is_fast() ? fast_path_malloc(size, real.realloc_null)
                                 : recorded_realloc(NULL, size);
     return UNLIKELY(address_filter_may_hold(block) || sampler_is_due(size))
                ? recorded_realloc(block, size)
