@@ -361,9 +361,9 @@ void general_path_reattach(uint32_t cell, void *block)
 void general_path_release(struct thread *thread, uint32_t cell)
 {
     struct block released = blocks_read(host_blocks(), cell);
-    count_free(thread, released, false);
+    /* In this order, no snapshot or kill finds the block both live and freed since the peak. */
     blocks_release(host_blocks(), &thread->cache, cell);
-    site_drop(released.site);
+    count_free(thread, released, true);
 }
 
 void general_path_forget(uint32_t cell)

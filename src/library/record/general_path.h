@@ -39,5 +39,5 @@ uint32_t general_path_count(struct thread *thread, uint64_t hash, size_t size);
 void general_path_add(struct thread *thread, void *block, size_t size, uint32_t site,
                       uint32_t cell);
 
-/* Accounts for the end of a detached block, and releases its cell. */
+/* Releases the cell of a detached block, and accounts for its end. */
 void general_path_release(struct thread *thread, uint32_t cell);
