@@ -81,8 +81,9 @@ static bool watch(void)
     for (unsigned silence = 0;;) {
         struct pollfd sources[] = {{dumper.link, POLLIN, 0}, {stall, POLLIN, 0}};
         /* Messages are as safe in the link as here, so a pause lets one wake-up serve many. The
-         * dumper's death ends it. */
-        poll(&(struct pollfd){dumper.link, 0, 0}, 1, PAUSE_MILLISECONDS);
+         * dumper's death ends it. Hosts that ask about a stall must not fill the backlog. */
+        if (stall < 0)
+            poll(&(struct pollfd){dumper.link, 0, 0}, 1, PAUSE_MILLISECONDS);
         poll(sources, COUNT_OF(sources), PING_MILLISECONDS);
         if (sources[1].revents != 0)
             close(accept(stall, NULL, NULL));
