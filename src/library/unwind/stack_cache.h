@@ -43,7 +43,7 @@ struct stack_node {
     uint32_t entry; /* the offset of an entry below it; no two inner nodes have the same */
 };
 
-enum { STACK_CACHE_MAX_BITS = 18 };
+enum { STACK_CACHE_MAX_BITS = 17 };
 
 struct stack_cache {
     struct stack_node *nodes; /* a hash table; the entries follow it in one array */
