@@ -25,7 +25,7 @@ static void prepare(void)
     words = (uint64_t *)(threads + QUEUE_THREADS);
     host.view.header->queue.size = RING;
     STORE(&host.view.header->queue.offset, offset);
-    REQUIRE(reader_open(&reader, fd) == NULL && ledger_create(&stacks.ledger, 16 * MIB) >= 0);
+    REQUIRE(reader_open(&reader, fd) == NULL && stack_table_create(&stacks, 16 * MIB) >= 0);
     code_map_init(&code, &reader, getpid());
 }
 

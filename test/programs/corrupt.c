@@ -36,7 +36,7 @@ int main(int argc, char **argv)
     ON("header") header->sample = 7;
     ON("segment") header->tables[LEDGER_SITES].segments[0] += 1;
     ON("module")((struct ledger_module *)first_of(LEDGER_MODULES))[1].kind = 99;
-    ON("text") * (char *)((struct ledger_text *)first_of(LEDGER_TEXTS) + site->thread + 1) ^= 1;
+    ON("text") * (char *)((struct ledger_text *)first_of(LEDGER_TEXTS) + site->names + 1) ^= 1;
     ON("cycle") cells[first].next = second, cells[second].next = first;
     ON("dangling") cells[first].next = 64;
     ON("merged") cells[first].next = cells[second].next = live_after(second);

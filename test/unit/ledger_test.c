@@ -42,7 +42,7 @@ TEST(a_write_past_a_segment_hits_the_guard_page)
 enum { PATHS = 3000, PATH_DEPTH = 6, FAN_OUT = 5 };
 
 struct planter {
-    struct ledger *ledger;
+    struct context_tree *contexts;
     uint32_t leaves[PATHS];
 };
 
@@ -61,7 +61,7 @@ static void *plant(void *argument)
         pthread_mutex_lock(&one_at_a_time);
         uint32_t context = ROOT_COMPLETE;
         for (int level = 0; level < PATH_DEPTH; level++)
-            context = intern_context(planter->ledger, context, frame_on_path(path, level));
+            context = intern_context(planter->contexts, context, frame_on_path(path, level));
         pthread_mutex_unlock(&one_at_a_time);
         planter->leaves[path] = context;
     }
@@ -74,7 +74,7 @@ TEST(threads_that_add_the_same_stacks_get_the_same_contexts)
     static struct planter planters[4];
     pthread_t threads[COUNT_OF(planters)];
     for (size_t i = 0; i < COUNT_OF(planters); i++) {
-        planters[i].ledger = &fixture->ledger;
+        planters[i].contexts = &fixture->contexts;
         assert_int_equal(pthread_create(&threads[i], NULL, plant, &planters[i]), 0);
     }
     for (size_t i = 0; i < COUNT_OF(planters); i++) {

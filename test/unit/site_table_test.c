@@ -12,22 +12,17 @@ enum { THREADS = 4, STEPS = 12000, KEPT = 16, HOT = 8, STACKS = 1 << 20, CLASSES
 
 /* A stack is a number, whose digits in base 4 are its frames. Each allocation under it has one byte
  * more than that number. */
-struct made_stack {
-    struct ledger *ledger;
-    uint32_t number;
-};
-
 static uint32_t frame_at(uint32_t number, uint32_t level)
 {
     return ROOTS_END + (number >> 2 * level & 3);
 }
 
-static uint32_t intern(void *argument)
+static uint32_t intern(struct context_tree *contexts, void *argument)
 {
-    struct made_stack *stack = argument;
+    const uint32_t *number = argument;
     uint32_t context = ROOT_COMPLETE;
     for (uint32_t level = 0; level < DEPTH; level++)
-        context = intern_context(stack->ledger, context, frame_at(stack->number, level));
+        context = intern_context(contexts, context, frame_at(*number, level));
     return context;
 }
 
@@ -38,13 +33,12 @@ static struct ledger_site *site_of(const struct site_table *table, uint32_t word
 
 static uint32_t take_site(struct site_table *table, uint32_t number, enum site_claim claim)
 {
-    struct made_stack stack = {table->ledger, number};
     struct site_request request = {.hash = hash_word(number),
-                                   .function = (int32_t)number,
-                                   .size_class = (uint16_t)(number % CLASSES),
+                                   .names.function = (int32_t)number,
+                                   .size_class = (uint8_t)(number % CLASSES),
                                    .claim = claim,
                                    .intern = intern,
-                                   .argument = &stack};
+                                   .argument = &number};
     uint32_t word = site_table_find(table, request.hash);
     return word != 0 ? word : site_table_add(table, &request);
 }
@@ -84,7 +78,7 @@ static void *churn(void *argument)
         size_t slot = step < STEPS ? unit_random(&seed) % KEPT : (size_t)step - STEPS;
         if (kept[slot].word != 0) {
             const struct ledger_site *site = site_of(&model->table, kept[slot].word);
-            model->faults += site->function != (int32_t)kept[slot].number || site->objects == 0;
+            model->faults += site->hash != hash_word(kept[slot].number) || site->objects == 0;
             release(&model->table, kept[slot].word);
         }
         if (step >= STEPS)
@@ -134,8 +128,8 @@ static void check_totals(struct model *model, struct reader *reader, bool is_sti
         assert_in_range(totals[i], least[i], model->begun[i]);
 }
 
-/* Every context is free or leads to a site, and knows how many sites name it. */
-static void check_contexts(struct fixture *fixture)
+/* Every context is free or leads to a site, and stays only as long as a site needs it. */
+static void check_contexts(struct fixture *fixture, struct context_tree *tree)
 {
     uint32_t count = fixture_count(fixture, LEDGER_CONTEXTS);
     AUTO_FREE uint32_t *sites = NEW(uint32_t, count);
@@ -149,13 +143,20 @@ static void check_contexts(struct fixture *fixture)
             context = reader_context_parent(&fixture->reader, context);
         }
     }
-    assert_int_equal(used + fixture->ledger.view.header->stacks.free_contexts, count);
+    assert_int_equal(used + tree->free_count, count);
     for (uint32_t context = ROOTS_END; context < count; context++) {
         const struct ledger_node *node = contexts_at(&fixture->ledger, context);
-        assert_int_equal(node->sites, sites[context]);
         if (is_used[context])
-            assert_int_equal(intern_context(&fixture->ledger, node->parent, node->key), context);
+            assert_int_equal(intern_context(tree, node->parent, node->key), context);
     }
+    for (uint32_t context = ROOTS_END; context < count; context++) {
+        for (uint32_t i = 0; i < sites[context]; i++) {
+            assert_int_not_equal(contexts_at(&fixture->ledger, context)->stamp, 0);
+            contexts_count_holder(tree, context, -1);
+            contexts_prune(tree, context);
+        }
+    }
+    assert_int_equal(tree->first_removable + tree->free_count, count);
 }
 
 static struct fixture *open_table(struct site_table *table)
@@ -186,7 +187,7 @@ TEST(threads_that_recycle_sites_keep_every_total_and_stack)
         pthread_join(threads[i], NULL);
     assert_int_equal(model.faults, 0);
     check_totals(&model, &fixture->reader, true);
-    check_contexts(fixture);
+    check_contexts(fixture, &model.table.contexts);
     assert_in_range(memory_of(fixture), LIMIT / 2, 3 * LIMIT);
     fixture_close(fixture);
 }

@@ -310,11 +310,15 @@ static int64_t time_of_step(void)
 static void add_stacks(struct made_host *host)
 {
     struct ledger *ledger = &host->ledger;
+    struct arena arena = {.budget = &ledger->budget};
+    struct context_tree tree;
+    contexts_init(&tree, ledger, &arena);
     for (uint32_t i = 0; i < host->count; i++)
         for (uint32_t path = 0; path < PATHS; path++)
             host->sites[i].contexts[path] = intern_context(
-                ledger, intern_context(ledger, ROOT_COMPLETE, intern_frame(ledger, 1, path + 1)),
+                &tree, intern_context(&tree, ROOT_COMPLETE, intern_frame(ledger, 1, path + 1)),
                 intern_frame(ledger, 2, i + 1));
+    arena_unmap(&arena);
     assert_int_equal(reader_refresh(&host->reader), 0);
 }
 

@@ -22,6 +22,7 @@ struct fixture *fixture_open(uint64_t max_memory)
     assert_true(fixture->fd >= 0);
     fixture->arena.budget = &fixture->ledger.budget;
     assert_true(blocks_init(&fixture->blocks, &fixture->ledger, &fixture->arena));
+    contexts_init(&fixture->contexts, &fixture->ledger, &fixture->arena);
     assert_null(reader_open(&fixture->reader, fixture->fd));
     return fixture;
 }

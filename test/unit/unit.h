@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/ledger/blocks.h"
+#include "common/ledger/contexts.h"
 #include "common/ledger/reader.h"
 
 #include <setjmp.h>
@@ -33,6 +34,7 @@ struct fixture {
     struct blocks blocks;
     struct ledger ledger;
     struct arena arena;
+    struct context_tree contexts;
     struct reader reader;
     int fd;
 };

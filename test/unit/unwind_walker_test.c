@@ -155,7 +155,7 @@ static void assert_context(uint32_t context, size_t count, enum ledger_root root
 static void assert_walk_finds(size_t count, enum ledger_root root)
 {
     walk();
-    assert_context(walker_context(&machine.walker), count, root);
+    assert_context(walker_context(&machine.walker, &machine.fixture->contexts), count, root);
 }
 
 static void assert_walk_is_complete(void)
@@ -249,7 +249,7 @@ TEST(a_stack_that_recurs_comes_from_the_cache_with_its_own_context)
     machine.depth--;
     assert_int_equal(walk(), hash);
     assert_int_not_equal(machine.walker.cache_hit.sp, 0);
-    assert_context(walker_context(&machine.walker), 3, ROOT_COMPLETE);
+    assert_context(walker_context(&machine.walker, &machine.fixture->contexts), 3, ROOT_COMPLETE);
     finish();
 }
 
@@ -398,7 +398,8 @@ TEST(random_calls_and_returns_agree_with_a_walker_that_remembers_nothing)
         }
         walker_reset(&fresh);
         uint64_t hash = walk_with(&fresh);
-        assert_context(walker_context(&fresh), machine.depth, ROOT_COMPLETE);
+        assert_context(walker_context(&fresh, &machine.fixture->contexts), machine.depth,
+                       ROOT_COMPLETE);
         for (uint64_t walks = unit_random(&seed) % 8; walks > 0; walks--) {
             assert_int_equal(walk(), hash);
             cache_hits += machine.walker.cache_hit.sp != 0;
@@ -428,7 +429,8 @@ static uint32_t walk_from_code_at(uintptr_t pc)
     struct registers *at = &machine.frames[machine.depth - 1];
     store(at->sp - 8, at->pc = pc);
     walk();
-    const struct ledger_node *leaf = node_at(LEDGER_CONTEXTS, walker_context(&machine.walker));
+    const struct ledger_node *leaf =
+        node_at(LEDGER_CONTEXTS, walker_context(&machine.walker, &machine.fixture->contexts));
     assert_context(leaf->parent, --machine.depth, ROOT_COMPLETE);
     return LOAD(&leaf->key);
 }

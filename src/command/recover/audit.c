@@ -142,6 +142,15 @@ static void count_block(void *argument, const struct live_block *block)
     audit->live[block->site].space += block->space;
 }
 
+static bool has_valid_names(const struct reader *reader, const struct ledger_site *site)
+{
+    struct site_names names = reader_names(reader, site->names);
+    const struct ledger_text *text = reader_record(reader, LEDGER_TEXTS, site->names);
+    return site->names == 0 ||
+           (text != NULL && text->hash == (uint32_t)hash_bytes(&names, sizeof names) &&
+            is_valid_text(reader, names.thread) && is_valid_text(reader, names.labels));
+}
+
 static char *check_site(const struct audit *audit, uint32_t index, const struct ledger_site *site)
 {
     uint32_t context = LOAD(&site->context);
@@ -159,7 +168,7 @@ static char *check_site(const struct audit *audit, uint32_t index, const struct 
         (context >= audit->reader->counts[LEDGER_CONTEXTS] || !audit->valid_contexts[context]))
         return memory_format("the stack of site %" PRIu32 " is broken in the tree of contexts",
                              index);
-    return is_valid_text(audit->reader, site->thread) && is_valid_text(audit->reader, site->labels)
+    return has_valid_names(audit->reader, site)
                ? NULL
                : memory_format("a label of site %" PRIu32 " fails its hash", index);
 }

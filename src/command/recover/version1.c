@@ -268,8 +268,10 @@ static void convert_frames(struct conversion *work)
     }
 }
 
-static void convert_contexts(struct conversion *work)
+static void convert_contexts(struct conversion *work, struct arena *arena)
 {
+    struct context_tree tree;
+    contexts_init(&tree, &work->ledger, arena);
     convert_roots(work, V1_CONTEXTS);
     struct v1_node old;
     for (uint32_t index = V1_ROOTS_END; read_record(work, V1_CONTEXTS, index, &old); index++) {
@@ -277,7 +279,7 @@ static void convert_contexts(struct conversion *work)
         struct converted frame = look_up(work, V1_FRAMES, old.key, ROOT_UNKNOWN);
         struct v1_node above;
         work->converted[V1_CONTEXTS][index] =
-            (struct converted){intern_context(&work->ledger, parent.index, frame.index),
+            (struct converted){intern_context(&tree, parent.index, frame.index),
                                parent.is_sound && frame.is_sound &&
                                    read_record(work, V1_CONTEXTS, old.parent, &above) &&
                                    is_in_place(work, V1_CONTEXTS, above.children, index, old)};
@@ -292,17 +294,17 @@ static void convert_site(struct conversion *work, uint32_t index, const struct v
     struct converted context = look_up(work, V1_CONTEXTS, old->context, ROOT_UNKNOWN);
     bool has_sound_labels = true;
     STORE(&site->context, context.index);
-    site->thread = convert_text(work, old->thread, &has_sound_labels);
-    site->labels = convert_text(work, old->labels, &has_sound_labels);
+    uint32_t thread = convert_text(work, old->thread, &has_sound_labels);
+    uint32_t labels = convert_text(work, old->labels, &has_sound_labels);
+    site->names = intern_names(&work->ledger, (struct site_names){thread, labels, old->function});
     STORE(&site->objects, old->objects);
     STORE(&site->space, old->space);
     STORE(&site->temporaries, old->temporaries);
     STORE(&site->freed_since_peak,
           peak_tagged((uint32_t)(old->freed_since_peak >> V1_PEAK_BYTES_BITS),
                       old->freed_since_peak % ((uint64_t)1 << V1_PEAK_BYTES_BITS)));
-    site->size_class = old->size_class;
+    site->size_class = (uint8_t)old->size_class;
     site->kind = (uint8_t)kinds[old->kind % COUNT_OF(kinds)];
-    site->function = old->function;
     STORE(&site->round, old->round);
     if (old->round != work->old.round)
         return;
@@ -407,7 +409,7 @@ static int convert(struct conversion *work, int old_fd, int fd)
         convert_state(&work->old, work->ledger.view.header);
         convert_modules(work);
         convert_frames(work);
-        convert_contexts(work);
+        convert_contexts(work, &arena);
         convert_sites(work);
         convert_cells(work, &blocks);
         convert_journal(work, old_fd, fd);

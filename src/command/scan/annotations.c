@@ -55,7 +55,8 @@ static uint32_t labels_of(const struct reader *reader, const struct ledger_site 
 {
     static const char key[] = LABEL_OWN ALLOCATING_FUNCTION_LABEL "\t";
     char buffer[LEDGER_MAX_TEXT + 1];
-    const char *value = strstr(reader_text(reader, site->labels, buffer), key);
+    const char *value =
+        strstr(reader_text(reader, reader_names(reader, site->names).labels, buffer), key);
     if (value == NULL)
         return 0;
     value += strlen(key);
@@ -76,7 +77,8 @@ static uint32_t stack_of(struct site_stacks *stacks, uint32_t context)
 {
     AUTO_FREE VECTOR(uint32_t) missing = {0};
     uint32_t stack = 0;
-    for (; reader_record(stacks->code->reader, LEDGER_CONTEXTS, context) != NULL &&
+    for (; missing.count <= MAX_STACK_DEPTH &&
+           reader_record(stacks->code->reader, LEDGER_CONTEXTS, context) != NULL &&
            (stack = map_find(&stacks->by_context, context)) == 0;
          context = reader_context_parent(stacks->code->reader, context))
         *VECTOR_ADD(&missing) = context;

@@ -137,7 +137,9 @@ static enum block_age age_of(const struct frame_judge *judge, uint32_t block)
     const struct ledger_site *site = reader_record(reader, LEDGER_SITES, owner.site);
     uint32_t context = site != NULL ? ACQUIRE(&site->context) : 0;
     uint64_t callee = 0;
+    uint32_t depth = 0;
     for (const struct ledger_node *node;
+         depth++ <= MAX_STACK_DEPTH &&
          (node = reader_record(reader, LEDGER_CONTEXTS, context)) != NULL;
          context = reader_context_parent(reader, context)) {
         uint64_t offset;

@@ -57,7 +57,8 @@ static bool is_site_in_loader(const struct root_search *search, uint32_t site_in
     const struct ledger_site *site = reader_record(owner.code->reader, LEDGER_SITES, owner.site);
     uint32_t context = site != NULL ? LOAD(&site->context) : 0;
     uint64_t bias = take_frame(owner.code, &context);
-    while (bias != 0 && bias == search->allocator_bias)
+    for (uint32_t depth = 0; depth < MAX_STACK_DEPTH && bias != 0 && bias == search->allocator_bias;
+         depth++)
         bias = take_frame(owner.code, &context);
     return bias != 0 && bias == search->loader_bias;
 }

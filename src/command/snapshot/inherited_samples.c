@@ -30,8 +30,9 @@ static void add_ancestor(const struct ancestor *ancestor, const struct pinned_ta
             reader_record(&reader, LEDGER_SITES, tally->site - first_site);
         if (site == NULL || tally->objects == 0 || tally->site - first_site >= ancestor->site_count)
             continue;
-        struct label_key key = {.thread = site->thread,
-                                .labels = site->labels,
+        struct site_names names = reader_names(&reader, site->names);
+        struct label_key key = {.thread = names.thread,
+                                .labels = names.labels,
                                 .mark = tally->mark,
                                 .size_class = (uint16_t)tally->size_class};
         int64_t *values = profile_add_sample(

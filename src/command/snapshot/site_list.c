@@ -41,9 +41,11 @@ void site_list_init(struct site_list *list, struct reader *reader)
             list->is_inexact = !copy_shared(list, reader, tries == MAX_TRIES);
         atomic_store(is_being_read, 0);
     }
-    /* A site may have been added to a free record, with contexts and frames that are newer still.
-     */
+    /* A site may have been added to a free record, with names, contexts and frames that are newer
+     * still. */
     reader_refresh(reader);
+    VECTOR_FOR_EACH (site, &list->shared)
+        reader_name_site(reader, site);
     reader->counts[LEDGER_CELLS] = MIN(cells, reader->counts[LEDGER_CELLS]);
     reader->counts[LEDGER_SITES] = MIN(sites, reader->counts[LEDGER_SITES]);
 }

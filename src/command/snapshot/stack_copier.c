@@ -76,7 +76,7 @@ static uint32_t copy(struct stack_copier *copier, struct stack_id id)
     while (id.context >= ROOTS_END && (stack = find_copy(copier, id)) == 0) {
         struct stack_step *step = VECTOR_ADD(&copier->path);
         step->id = id;
-        if (!reader_step_out(reader, &id, &step->frame) || copier->path.count > UINT16_MAX)
+        if (!reader_step_out(reader, &id, &step->frame) || copier->path.count > MAX_STACK_DEPTH)
             return 0;
     }
     if (id.context < ROOTS_END)

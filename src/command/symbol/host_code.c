@@ -187,7 +187,8 @@ bool host_code_is_wrapper(const struct host_code *code, uint32_t frame)
 char *host_code_site_name(const struct host_code *code, uint32_t context)
 {
     const struct ledger_node *node;
-    for (; (node = reader_record(code->reader, LEDGER_CONTEXTS, context)) != NULL;
+    for (uint32_t depth = 0; depth++ <= MAX_STACK_DEPTH &&
+                             (node = reader_record(code->reader, LEDGER_CONTEXTS, context)) != NULL;
          context = reader_context_parent(code->reader, context)) {
         uint32_t frame = ACQUIRE(&node->key);
         uint64_t offset;

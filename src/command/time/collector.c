@@ -335,7 +335,7 @@ static void release(struct collector *collector)
     code_map_free(&collector->code);
     queue_reader_close(&collector->queue);
     reader_close(&collector->host);
-    ledger_unmap(&collector->stacks.ledger);
+    stack_table_unmap(&collector->stacks);
     if (collector->fd >= 0)
         close(collector->fd);
     free(collector);
@@ -367,7 +367,7 @@ struct collector *collector_start(int ledger, pid_t pid)
 {
     struct collector *collector = NEW(struct collector, 1);
     pthread_mutex_init(&collector->lock, NULL);
-    collector->fd = ledger_create(&collector->stacks.ledger, STACKS_MEMORY);
+    collector->fd = stack_table_create(&collector->stacks, STACKS_MEMORY);
     if (collector->fd >= 0 && reader_open(&collector->host, ledger) == NULL) {
         prepare(collector, pid);
         if (join_sampler(collector))

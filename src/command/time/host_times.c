@@ -49,7 +49,8 @@ static struct site_growth growth_of(struct reported_site *reported, const struct
         LOAD(&site->space) == reported->bytes)
         return (struct site_growth){0};
     struct site_copy now = reader_copy_site(host, index, 0);
-    if (now.stack.context == 0 || now.stack.context >= host->counts[LEDGER_CONTEXTS])
+    if (now.stack.context == 0 || now.stack.context >= host->counts[LEDGER_CONTEXTS] ||
+        now.names >= host->counts[LEDGER_TEXTS])
         return (struct site_growth){0};
     if (now.stack.stamp != reported->stamp || now.space < reported->bytes)
         *reported = (struct reported_site){0, now.stack.stamp};

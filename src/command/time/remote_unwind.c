@@ -45,7 +45,7 @@ struct unwound_stack remote_unwind(struct remote_unwinder *unwinder,
     uint32_t context = root;
     for (size_t i = unwinder->frames.count; i-- > 0;)
         context = unwinder->frames.at[i] != 0
-                      ? intern_context(&unwinder->stacks->ledger, context, unwinder->frames.at[i])
+                      ? intern_context(&unwinder->stacks->contexts, context, unwinder->frames.at[i])
                       : 0;
     return context != 0 ? (struct unwound_stack){context, root} : UNKNOWN_STACK;
 }

@@ -5,6 +5,19 @@
 
 #include <string.h>
 
+int stack_table_create(struct stack_table *table, uint64_t max_memory)
+{
+    table->arena.budget = &table->ledger.budget;
+    contexts_init(&table->contexts, &table->ledger, &table->arena);
+    return ledger_create(&table->ledger, max_memory);
+}
+
+void stack_table_unmap(struct stack_table *table)
+{
+    arena_unmap(&table->arena);
+    ledger_unmap(&table->ledger);
+}
+
 static uint32_t add_module(struct stack_table *table, struct ledger_module module,
                            enum module_kind kind, const char *path)
 {

@@ -3,15 +3,21 @@
 #pragma once
 
 #include "command/unwind/code_map.h"
-#include "common/ledger/ledger.h"
+#include "common/ledger/contexts.h"
 
-/* Start it zeroed, then set `host` and create `ledger`. */
+/* Start it zeroed, then set `host` and call stack_table_create. */
 struct stack_table {
     struct reader *host;
     struct ledger ledger;
+    struct arena arena;
+    struct context_tree contexts;
     uint32_t generated_module;
     uint32_t profiler_module;
 };
+
+/* Returns the ledger's descriptor, or a negative error. */
+int stack_table_create(struct stack_table *table, uint64_t max_memory);
+void stack_table_unmap(struct stack_table *table);
 
 /* The frame for an address in `range`, or 0 if the ledger is full. For `is_guess`, see
  * FRAME_GUESS. */

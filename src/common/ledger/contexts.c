@@ -1,87 +1,147 @@
 #include "common/ledger/contexts.h"
 
-/* The link that leads to this child of `parent`, or the empty one where it would go. */
-ALWAYS_INLINE _Atomic uint32_t *find_link(const struct ledger *ledger, uint32_t parent,
-                                          uint32_t frame)
+enum { GROUP_SIZE = 1024 };
+
+void contexts_init(struct context_tree *tree, struct ledger *ledger, struct arena *arena)
 {
-    _Atomic uint32_t *link = &contexts_at(ledger, parent)->children;
-    uint64_t path = ((uint64_t)parent << 32 | frame) * HASH_GOLDEN;
-    for (uint32_t index; (index = LOAD(link)) != 0; path <<= 1) {
-        struct ledger_node *node = contexts_at(ledger, index);
-        if (LOAD(&node->key) == frame)
-            break;
-        link = &node->siblings[path >> 63];
+    *tree = (struct context_tree){
+        .ledger = ledger, .arena = arena, .end = ROOTS_END, .first_removable = UINT32_MAX};
+}
+
+void contexts_allow_removal(struct context_tree *tree)
+{
+    tree->first_removable = MIN(tree->first_removable, tree->end);
+}
+
+static struct indexed_table table_of(const struct context_tree *tree)
+{
+    return (struct indexed_table){&tree->ledger->view, LEDGER_CONTEXTS};
+}
+
+static bool is_removable(const struct context_tree *tree, uint32_t context)
+{
+    return context >= tree->first_removable && context < tree->end;
+}
+
+static uint32_t *uses_of(const struct context_tree *tree, uint32_t context)
+{
+    unsigned segment = ledger_segment_of(context);
+    return &tree->uses[segment][context - ledger_segment_start(segment)];
+}
+
+void contexts_count_holder(struct context_tree *tree, uint32_t context, int change)
+{
+    if (is_removable(tree, context))
+        *uses_of(tree, context) += (uint32_t)change;
+}
+
+/* NULL if the parent's segment has no indexes yet. */
+static struct record_index *index_under(struct context_tree *tree, uint32_t parent)
+{
+    if (parent >= tree->first_removable)
+        return &tree->under_removable;
+    unsigned segment = ledger_segment_of(parent);
+    struct record_index *groups = tree->groups[segment];
+    return groups != NULL ? &groups[(parent - ledger_segment_start(segment)) / GROUP_SIZE] : NULL;
+}
+
+static size_t length_of(unsigned segment)
+{
+    return ledger_segment_end(segment) - ledger_segment_start(segment);
+}
+
+/* The index under a parent, with room for this hash; or NULL. */
+static struct record_index *make_room(struct context_tree *tree, uint32_t parent, uint64_t hash)
+{
+    unsigned segment = ledger_segment_of(parent);
+    if (index_under(tree, parent) == NULL)
+        tree->groups[segment] =
+            arena_take(tree->arena, length_of(segment) / GROUP_SIZE * sizeof(struct record_index));
+    struct record_index *index = index_under(tree, parent);
+    return index != NULL && record_index_make_room(index, table_of(tree), hash, tree->arena) ? index
+                                                                                             : NULL;
+}
+
+static uint32_t find(struct context_tree *tree, uint32_t parent, uint32_t frame)
+{
+    if (parent + 1 < tree->end) {
+        const struct ledger_node *next = contexts_at(tree->ledger, parent + 1);
+        if (LOAD(&next->parent) == parent && LOAD(&next->key) == frame && LOAD(&next->stamp) != 0)
+            return parent + 1;
     }
-    return link;
+    const struct record_index *index = index_under(tree, parent);
+    return index != NULL ? record_index_find(index, table_of(tree), context_hash(parent, frame))
+                         : 0;
 }
 
-static uint32_t take_free(struct ledger *ledger)
+/* Adds the record `end` to those in use. */
+static bool append(struct context_tree *tree)
 {
-    struct ledger_stacks *stacks = &ledger->view.header->stacks;
-    uint32_t index = stacks->first_free_context;
-    if (index == 0)
-        return ledger_append(ledger, LEDGER_CONTEXTS, 1);
-    struct ledger_node *node = contexts_at(ledger, index);
-    stacks->first_free_context = LOAD(&node->children);
-    stacks->free_contexts--;
-    STORE(&node->children, 0);
-    return index;
+    unsigned segment = ledger_segment_of(tree->end);
+    if (tree->end >> CONTEXT_BITS != 0)
+        return false;
+    if (tree->end >= tree->first_removable && tree->uses[segment] == NULL) {
+        tree->uses[segment] = arena_take(tree->arena, length_of(segment) * sizeof(uint32_t));
+        if (tree->uses[segment] == NULL)
+            return false;
+    }
+    if (ledger_append_alone(tree->ledger, LEDGER_CONTEXTS) != tree->end)
+        return false;
+    tree->end++;
+    return true;
 }
 
-uint32_t intern_context(struct ledger *ledger, uint32_t parent, uint32_t frame)
+static uint32_t add(struct context_tree *tree, uint32_t parent, uint32_t frame)
+{
+    uint32_t context = tree->first_free != 0 ? tree->first_free : tree->end;
+    uint64_t hash = context_hash(parent, frame);
+    struct record_index *index = NULL;
+    if (context != parent + 1 && (index = make_room(tree, parent, hash)) == NULL)
+        return 0;
+    if (context == tree->first_free) {
+        tree->first_free = *uses_of(tree, context);
+        tree->free_count--;
+        *uses_of(tree, context) = 0;
+    } else if (!append(tree)) {
+        return 0;
+    }
+    struct ledger_node *node = contexts_at(tree->ledger, context);
+    STORE(&node->parent, parent);
+    STORE(&node->key, frame);
+    RELEASE(&node->stamp,
+            context_stamp(parent, LOAD(&contexts_at(tree->ledger, parent)->stamp), frame));
+    if (index != NULL)
+        record_index_add(index, table_of(tree), hash, context);
+    contexts_count_holder(tree, parent, 1);
+    return tree->newest = context;
+}
+
+uint32_t intern_context(struct context_tree *tree, uint32_t parent, uint32_t frame)
 {
     if (parent == 0)
         return 0;
-    _Atomic uint32_t *link = find_link(ledger, parent, frame);
-    uint32_t index = LOAD(link);
-    if (index != 0 || (index = take_free(ledger)) == 0)
-        return index;
-    const struct ledger_node *above = contexts_at(ledger, parent);
-    struct ledger_node *node = contexts_at(ledger, index);
-    STORE(&node->parent, parent);
-    STORE(&node->key, frame);
-    STORE(&node->depth, (uint16_t)(LOAD(&above->depth) + 1));
-    RELEASE(&node->stamp, context_stamp(parent, LOAD(&above->stamp), frame));
-    STORE(link, index);
-    ledger->view.header->stacks.newest_context = index;
-    return index;
+    uint32_t context = parent != tree->newest ? find(tree, parent, frame) : 0;
+    return context != 0 ? context : add(tree, parent, frame);
 }
 
-/* Any leaf below a node of a trie shares the node's path, and so can take its place. */
-static void remove_from_trie(const struct ledger *ledger, _Atomic uint32_t *link)
+void contexts_prune(struct context_tree *tree, uint32_t context)
 {
-    struct ledger_node *node = contexts_at(ledger, LOAD(link));
-    _Atomic uint32_t *to_leaf = link;
-    struct ledger_node *leaf = node;
-    while (LOAD(&leaf->siblings[0]) != 0 || LOAD(&leaf->siblings[1]) != 0) {
-        to_leaf = &leaf->siblings[LOAD(&leaf->siblings[0]) == 0];
-        leaf = contexts_at(ledger, LOAD(to_leaf));
-    }
-    uint32_t replacement = LOAD(to_leaf);
-    STORE(to_leaf, 0);
-    if (leaf == node)
-        return;
-    for (size_t side = 0; side < 2; side++) {
-        STORE(&leaf->siblings[side], LOAD(&node->siblings[side]));
-        STORE(&node->siblings[side], 0);
-    }
-    STORE(link, replacement);
-}
-
-void contexts_prune(struct ledger *ledger, uint32_t context)
-{
-    struct ledger_stacks *stacks = &ledger->view.header->stacks;
-    while (context >= ROOTS_END) {
-        struct ledger_node *node = contexts_at(ledger, context);
-        if (node->sites != 0 || LOAD(&node->children) != 0 || LOAD(&node->stamp) == 0)
-            return;
+    while (is_removable(tree, context) && *uses_of(tree, context) == 0) {
+        struct ledger_node *node = contexts_at(tree->ledger, context);
         uint32_t parent = LOAD(&node->parent);
-        remove_from_trie(ledger, find_link(ledger, parent, LOAD(&node->key)));
+        if (LOAD(&node->stamp) == 0)
+            return;
+        struct record_index *index = context != parent + 1 ? index_under(tree, parent) : NULL;
+        if (index != NULL)
+            record_index_remove(index, table_of(tree), context);
         STORE(&node->stamp, 0);
-        STORE(&node->children, stacks->first_free_context);
-        stacks->first_free_context = context;
-        stacks->free_contexts++;
-        stacks->removed_contexts++;
+        *uses_of(tree, context) = tree->first_free;
+        tree->first_free = context;
+        tree->free_count++;
+        tree->removed++;
+        if (tree->newest == context)
+            tree->newest = 0;
+        contexts_count_holder(tree, parent, -1);
         context = parent;
     }
 }

@@ -6,3 +6,11 @@
 
 /* Text beyond LEDGER_MAX_TEXT is left out. */
 uint32_t intern_text(struct ledger *ledger, const char *string);
+
+uint32_t intern_names(struct ledger *ledger, struct site_names names);
+
+static inline struct site_names interned_names(const struct ledger *ledger, uint32_t text)
+{
+    return text != 0 ? *(struct site_names *)ledger_record(&ledger->view, LEDGER_TEXTS, text + 1)
+                     : (struct site_names){0};
+}

@@ -51,6 +51,18 @@ void *ledger_add_region(struct ledger *ledger, size_t size, uint64_t *offset);
  * Cells start at the second group. */
 uint32_t ledger_append(struct ledger *ledger, enum ledger_table_id table, uint32_t count);
 
+/* The same for one record, in a table that has its roots, and that only one thread at a time
+ * appends to. */
+ALWAYS_INLINE uint32_t ledger_append_alone(struct ledger *ledger, enum ledger_table_id table)
+{
+    struct ledger_table *state = &ledger->view.header->tables[table];
+    uint32_t count = LOAD(&state->count);
+    if (UNLIKELY(count >= ACQUIRE(&state->ready)))
+        return ledger_append(ledger, table, 1);
+    RELEASE(&state->count, count + 1);
+    return count;
+}
+
 static inline void ledger_count_loss(struct ledger *ledger, enum ledger_loss cause)
 {
     atomic_fetch_add(&ledger->view.header->losses[cause], 1);

@@ -1,12 +1,13 @@
 #include "common/ledger/site_table.h"
 
+#include "common/ledger/intern.h"
 #include "common/ledger/peak.h"
 
 enum {
     SHARDS = 64,
     LIMIT_PER_BUCKET = 256,
     LIMIT_PER_ALLOWANCE = 4096,
-    SITE_COST = sizeof(struct ledger_site) + 32, /* with its entry in an index, or its link */
+    SITE_COST = sizeof(struct ledger_site) + 28, /* with its entry in an index, or its link */
     MAX_EXAMINED = 256,                          /* these two bound the work for one new site */
     MAX_RECYCLED = 8,
     NOTABLE_SHARE = 1024, /* of all allocations; see is_notable */
@@ -41,6 +42,7 @@ void site_table_init(struct site_table *table, struct ledger *ledger, struct are
                                  .limit = limit,
                                  .duplicates = allowance,
                                  .promotions = allowance};
+    contexts_init(&table->contexts, ledger, arena);
 }
 
 static struct ledger_site *site_at(const struct site_table *table, uint32_t index)
@@ -61,9 +63,7 @@ static uint32_t count_of(const struct site_table *table, enum ledger_table_id id
 
 static uint64_t memory_in_use(const struct site_table *table)
 {
-    uint32_t contexts =
-        count_of(table, LEDGER_CONTEXTS) - table->ledger->view.header->stacks.free_contexts;
-    return (uint64_t)contexts * sizeof(struct ledger_node) +
+    return contexts_memory(&table->contexts) +
            (uint64_t)(count_of(table, LEDGER_SITES) - table->free_count) * SITE_COST;
 }
 
@@ -122,7 +122,7 @@ void site_table_count_holder(struct site_table *table, uint32_t word, int change
 static uint32_t append_site(struct site_table *table)
 {
     return count_of(table, LEDGER_SITES) < SITE_WORD_SHARED
-               ? ledger_append(table->ledger, LEDGER_SITES, 1)
+               ? ledger_append_alone(table->ledger, LEDGER_SITES)
                : 0;
 }
 
@@ -137,6 +137,7 @@ static bool prepare_sharing(struct site_table *table)
             return false;
         shared->bucket_count = count;
         RELEASE(&table->shared, shared);
+        contexts_allow_removal(&table->contexts);
     }
     unsigned segment = ledger_segment_of(count_of(table, LEDGER_SITES));
     size_t count = ledger_segment_end(segment) - ledger_segment_start(segment);
@@ -160,22 +161,32 @@ static uint32_t take_shared(struct site_table *table)
     return index;
 }
 
+static uint32_t text_of(struct site_table *table, struct site_names names)
+{
+    if (table->latest_text == 0 || memcmp(&names, &table->latest_names, sizeof names) != 0) {
+        table->latest_names = names;
+        table->latest_text = intern_names(table->ledger, names);
+    }
+    return table->latest_text;
+}
+
 static uint32_t create(struct site_table *table, const struct site_request *request,
                        uint32_t context, enum site_sharing sharing)
 {
     ASSERT(lock_is_held(LOCK_STACKS));
+    uint32_t names = text_of(table, request->names);
+    if (names == 0)
+        return 0;
     uint32_t index = sharing == SITE_PRIVATE ? append_site(table) : take_shared(table);
     if (index == 0)
         return 0;
-    struct ledger_node *node = contexts_at(table->ledger, context);
-    if (node->sites != UINT16_MAX)
-        node->sites++;
+    contexts_count_holder(&table->contexts, context, 1);
     struct ledger_site *site = site_at(table, index);
-    site->thread = request->thread;
+    site->hash = request->hash;
+    site->names = names;
     site->size_class = request->size_class;
     site->kind = request->kind;
-    site->labels = request->labels;
-    site->function = request->function;
+    STORE(&site->notes, request->halves);
     STORE(&site->sharing, (uint8_t)sharing);
     STORE(&site->round, request->round);
     RELEASE(&site->context, context);
@@ -192,12 +203,12 @@ static uint32_t create(struct site_table *table, const struct site_request *requ
 /* The site that takes the totals of this one, or 0 if there is no room for it. */
 static uint32_t older_site_for(struct site_table *table, const struct ledger_site *site)
 {
-    struct site_request request = {.thread = site->thread,
-                                   .labels = site->labels,
+    struct site_request request = {.names = interned_names(table->ledger, site->names),
                                    .round = LOAD(&site->round),
                                    .size_class = site->size_class,
                                    .kind = site->kind};
-    uint64_t names = (uint64_t)request.thread << 32 | request.labels;
+    request.names.function = 0;
+    uint64_t names = (uint64_t)request.names.thread << 32 | request.names.labels;
     uint64_t rest =
         (uint64_t)request.round << 32 | (uint32_t)request.kind << 16 | request.size_class;
     request.hash = hash_step(hash_word(~names), rest);
@@ -304,10 +315,8 @@ static bool try_to_recycle(struct site_table *table, uint32_t index)
     table->folded[site->kind % SITE_KINDS] += weight_of(site);
     uint32_t context = LOAD(&site->context);
     fold(table, index, into);
-    struct ledger_node *node = contexts_at(table->ledger, context);
-    if (node->sites != UINT16_MAX)
-        node->sites--;
-    contexts_prune(table->ledger, context);
+    contexts_count_holder(&table->contexts, context, -1);
+    contexts_prune(&table->contexts, context);
     *link = (struct site_link){.next = table->first_free};
     table->first_free = index;
     table->free_count++;
@@ -343,7 +352,7 @@ static void recycle_some(struct site_table *table)
     }
 }
 
-static bool grants_private(struct site_table *table, enum site_claim claim, uint32_t context)
+static bool grants_private(struct site_table *table, enum site_claim claim, bool is_new_stack)
 {
     if (claim == CLAIM_PRIVATE || claim == CLAIM_SHARED)
         return claim == CLAIM_PRIVATE;
@@ -354,7 +363,7 @@ static bool grants_private(struct site_table *table, enum site_claim claim, uint
     }
     if (memory_in_use(table) >= table->limit / 2)
         return false;
-    if (claim == CLAIM_ALONE || contexts_at(table->ledger, context)->sites == 0)
+    if (claim == CLAIM_ALONE || is_new_stack)
         return true;
     if (table->duplicates == 0)
         return false;
@@ -366,15 +375,16 @@ uint32_t site_table_add(struct site_table *table, const struct site_request *req
 {
     lock_take(&table->lock, LOCK_STACKS);
     recycle_some(table);
-    uint32_t context = request->intern(request->argument);
+    uint32_t newest = table->contexts.newest;
+    uint32_t context = request->intern(&table->contexts, request->argument);
     uint32_t word = 0;
-    if (context != 0 && grants_private(table, request->claim, context))
+    if (context != 0 && grants_private(table, request->claim, table->contexts.newest != newest))
         word = create(table, request, context, SITE_PRIVATE);
     else if (context != 0 && (word = site_table_find(table, request->hash)) == 0)
         word = create(table, request, context, SITE_SHARED);
     /* A stack that found room only for some of its frames would otherwise keep them. */
     if (word == 0)
-        contexts_prune(table->ledger, table->ledger->view.header->stacks.newest_context);
+        contexts_prune(&table->contexts, table->contexts.newest);
     lock_release(&table->lock);
     return word;
 }

@@ -41,9 +41,12 @@ struct site_table {
     struct shared_sites *_Atomic shared;      /* NULL until the first shared site */
     struct site_link *links[LEDGER_SEGMENTS]; /* what the host alone knows of them, by site */
 
-    alignas(CACHE_LINE) struct lock lock; /* for all below, and for the contexts */
-    uint32_t duplicates;                  /* how many more private sites of these two kinds */
-    _Atomic uint32_t promotions;          /* there may be */
+    alignas(CACHE_LINE) struct lock lock; /* for all below */
+    struct context_tree contexts;
+    struct site_names latest_names; /* those of the last site added, and their text */
+    uint32_t latest_text;
+    uint32_t duplicates;         /* how many more private sites of these two kinds */
+    _Atomic uint32_t promotions; /* there may be */
     uint32_t first_free;
     uint32_t free_count;
     uint32_t first_shared;
@@ -65,16 +68,18 @@ enum site_claim {
 };
 
 struct site_request {
-    uint64_t hash; /* of the stack, and of the next six fields */
-    uint32_t thread;
-    uint32_t labels;
+    /* Of the stack, and of the next five fields. A site is known only by this, so finding one takes
+     * one probe however deep its stack is. Among a million sites, the chance that any two share a
+     * hash is 3 in 100 million. */
+    uint64_t hash;
+    struct site_names names;
     uint32_t round;
-    int32_t function;
-    uint16_t size_class;
+    uint8_t size_class;
+    uint8_t halves;
     uint8_t kind;
     enum site_claim claim;
     /* Interns the stack, and returns its context or 0. It is called under the table's lock. */
-    uint32_t (*intern)(void *argument);
+    uint32_t (*intern)(struct context_tree *contexts, void *argument);
     void *argument;
 };
 

@@ -2,8 +2,6 @@
 
 uint32_t reader_context_parent(const struct reader *reader, uint32_t context)
 {
-    const struct ledger_node *node = reader_record(reader, LEDGER_CONTEXTS, context);
-    uint32_t parent = node != NULL && context >= ROOTS_END ? LOAD(&node->parent) : 0;
-    const struct ledger_node *above = reader_record(reader, LEDGER_CONTEXTS, parent);
-    return above != NULL && LOAD(&above->depth) + 1 == LOAD(&node->depth) ? parent : 0;
+    struct stack_id stack = reader_stack_id(reader, context);
+    return reader_step_out(reader, &stack, &(uint32_t){0}) ? stack.context : 0;
 }

@@ -19,7 +19,8 @@ static inline struct stack_id reader_stack_id(const struct reader *reader, uint3
     return (struct stack_id){context, node != NULL ? ACQUIRE(&node->stamp) : 0};
 }
 
-/* The caller's context; or 0 for a root, and in a damaged ledger. A walk by it always ends. */
+/* The caller's context; or 0 for a root, and in a damaged ledger. Stamps can be forged, so a
+ * walk by it must stop after MAX_STACK_DEPTH steps. */
 uint32_t reader_context_parent(const struct reader *reader, uint32_t context);
 
 /* Steps from a stack that is no root to its caller, and gives its innermost frame. Returns false if
@@ -30,7 +31,7 @@ ALWAYS_INLINE bool reader_step_out(const struct reader *reader, struct stack_id 
     const struct ledger_node *node = reader_record(reader, LEDGER_CONTEXTS, stack->context);
     uint32_t parent = node != NULL && stack->context >= ROOTS_END ? LOAD(&node->parent) : 0;
     const struct ledger_node *above = reader_record(reader, LEDGER_CONTEXTS, parent);
-    if (above == NULL || LOAD(&above->depth) + 1 != LOAD(&node->depth))
+    if (above == NULL)
         return false;
     /* Contexts are added in the order of their sites, so a pass over the sites soon needs those
      * that follow. It reads each stack backwards, which the processor does not foresee. */
@@ -44,6 +45,16 @@ ALWAYS_INLINE bool reader_step_out(const struct reader *reader, struct stack_id 
     return true;
 }
 
+/* The names in a site's text; zeros if that is 0, damaged, or newer than the latest refresh. */
+ALWAYS_INLINE struct site_names reader_names(const struct reader *reader, uint32_t text)
+{
+    const struct site_names *names =
+        text != 0 ? reader_record(reader, LEDGER_TEXTS, text + 1) : NULL;
+    return names != NULL ? (struct site_names){UNTRUSTED(names->thread), UNTRUSTED(names->labels),
+                                               UNTRUSTED(names->function)}
+                         : (struct site_names){0};
+}
+
 /* A site's fields at one moment. */
 struct site_copy {
     uint64_t objects;
@@ -51,6 +62,7 @@ struct site_copy {
     uint64_t temporaries;
     struct stack_id stack; /* its context is 0 if the site is free */
     uint32_t index;
+    uint32_t names; /* the text with the next three */
     uint32_t thread;
     uint32_t labels;
     int32_t function;
@@ -59,6 +71,15 @@ struct site_copy {
     uint8_t kind;
     uint8_t sharing;
 };
+
+/* Reads the names of a copy. A reused site may have some that only a later refresh shows. */
+ALWAYS_INLINE void reader_name_site(const struct reader *reader, struct site_copy *site)
+{
+    struct site_names names = reader_names(reader, site->names);
+    site->thread = names.thread;
+    site->labels = names.labels;
+    site->function = names.function;
+}
 
 /* Copies a site below the reader's count, as it is once the fold under way is complete. `folds` is
  * from the header. The copies of all sites add up if that is still the same afterwards. */
@@ -75,9 +96,8 @@ ALWAYS_INLINE struct site_copy reader_copy_site(const struct reader *reader, uin
     copy.space = ACQUIRE(is_folding ? &stacks->space : &site->space);
     copy.objects = ACQUIRE(is_folding ? &stacks->objects : &site->objects);
     copy.index = index;
-    copy.thread = UNTRUSTED(site->thread);
-    copy.labels = UNTRUSTED(site->labels);
-    copy.function = UNTRUSTED(site->function);
+    copy.names = UNTRUSTED(site->names);
+    reader_name_site(reader, &copy);
     copy.round = LOAD(&site->round);
     copy.size_class = UNTRUSTED(site->size_class);
     copy.kind = UNTRUSTED(site->kind) % SITE_KINDS;

@@ -1,5 +1,6 @@
 /* The hooks of the event `lock`, which count the time that threads wait for mutexes and read-write
  * locks. A free lock costs a call and a jump more. */
+#include "common/ledger/intern.h"
 #include "library/hooks/list.h"
 #include "library/host/identity.h"
 #include "library/libc/threads.h"
@@ -48,7 +49,7 @@ static void count_wait(struct lock_wait wait, const void *lock)
     if (record == NULL)
         return;
     record->thread = hook_guard_thread()->id;
-    record->labels = site->labels;
+    record->labels = interned_names(host_ledger(), site->names).labels;
     record->time = wait.start;
     record->duration = duration;
     record->lock = (uintptr_t)lock;

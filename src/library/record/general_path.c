@@ -69,9 +69,9 @@ ALWAYS_INLINE uint32_t count_allocation(struct thread *thread, struct site_charg
     uint64_t hash =
         stack_hash ^ thread->salt ^
         (charge.size_class | charge.halves << 8 | (uint64_t)function << 16) * HASH_GOLDEN;
-    uint32_t index = site_index_find(&thread->sites, hash)->site;
-    struct site_key key = {.size_class = (uint16_t)charge.size_class,
-                           .function = (int32_t)charge.halves};
+    uint32_t index = site_find_private(thread, hash);
+    struct site_key key = {.size_class = (uint8_t)charge.size_class,
+                           .halves = (uint8_t)charge.halves};
     if (UNLIKELY(index == 0))
         return count_in_other_site(thread, hash, key, charge.objects, charge.space, function);
     struct ledger_site *site = host_site(index);

@@ -117,10 +117,14 @@ enum sample_halves live_bytes_draw_halves(uint64_t size, uint64_t random)
     return drawn < misses ? HALVES_CHOOSING : drawn < 2 * misses ? HALVES_MEASURING : HALVES_BOTH;
 }
 
+static enum sample_halves halves_of(uint32_t site)
+{
+    return LOAD(&host_site(site)->notes) & SITE_HALVES;
+}
+
 uint64_t live_bytes_measure(uint32_t site, uint64_t size)
 {
-    return host_site(site)->function != HALVES_CHOOSING ? sampling_space(size, half_weight(size))
-                                                        : 0;
+    return halves_of(site) != HALVES_CHOOSING ? sampling_space(size, half_weight(size)) : 0;
 }
 
 /* Where the choosing half sees no change, the other decides. Otherwise a rise would count only up
@@ -139,9 +143,9 @@ void live_bytes_count_sample(struct live_bytes_share *share, uint32_t site, uint
     if (LOAD(&share->round) != ACQUIRE(&total->round))
         return;
     int64_t change = sign * (int64_t)sampling_space(size, half_weight(size));
-    if (host_site(site)->function != HALVES_MEASURING)
+    if (halves_of(site) != HALVES_MEASURING)
         atomic_fetch_add(&halves.choosing, change);
-    if (host_site(site)->function != HALVES_CHOOSING)
+    if (halves_of(site) != HALVES_CHOOSING)
         atomic_fetch_add(&halves.measuring, change);
     if (change <= 0 || !is_new_sampled_peak(total))
         return;

@@ -136,7 +136,7 @@ static uint32_t count_allocation(struct thread *thread, uint32_t label, uint64_t
     uint64_t period = settings->options.sample;
     uint32_t labels = label_sets_join(thread->labels, label);
     struct site_key key = {.kind = SITE_POOL,
-                           .size_class = period != 0 ? (uint16_t)size_class_of(size) : 0};
+                           .size_class = period != 0 ? (uint8_t)size_class_of(size) : 0};
     uint32_t site = site_lookup(thread, key, labels != 0 ? labels : label, caller);
     uint64_t weight = period != 0 ? sampling_weight(size, period) : 1;
     if (site != 0)

@@ -60,41 +60,51 @@ static bool is_hot(struct thread *thread, uint64_t hash)
     return use->count == 0;
 }
 
-static uint32_t intern_stack(void *walker)
+static uint32_t intern_stack(struct context_tree *contexts, void *walker)
 {
-    return walker_context(walker);
+    return walker_context(walker, contexts);
+}
+
+static void note_private(struct thread *thread, uint64_t hash, uint32_t site)
+{
+    record_index_add(&thread->sites, site_records(), hash, site);
+    if (site == thread->newest_site + 1) {
+        _Atomic uint8_t *notes = &host_site(thread->newest_site)->notes;
+        STORE(notes, (uint8_t)(LOAD(notes) | SITE_OWNER_HAS_NEXT));
+    }
+    thread->newest_site = site;
 }
 
 static uint32_t add(struct thread *thread, uint64_t hash, struct site_key key, uint32_t labels,
                     enum site_claim claim)
 {
+    bool has_room = record_index_make_room(&thread->sites, site_records(), hash, host_arena());
     struct site_request request = {
         .hash = hash,
-        .thread = thread->name,
-        .labels = labels != 0 ? intern_text(host_ledger(), label_sets_at(labels)->text) : 0,
+        .names.thread = thread->name,
+        .names.labels = labels != 0 ? intern_text(host_ledger(), label_sets_at(labels)->text) : 0,
+        .names.function = key.function,
         .round = LOAD(&thread->live_bytes.round),
-        .function = key.function,
         .size_class = key.size_class,
+        .halves = key.halves,
         .kind = (uint8_t)key.kind,
-        .claim = site_index_make_room(&thread->sites, host_arena()) ? claim : CLAIM_SHARED,
+        .claim = has_room ? claim : CLAIM_SHARED,
         .intern = intern_stack,
         .argument = &thread->walker,
     };
-    if (labels != 0 && request.labels == 0)
+    if (labels != 0 && request.names.labels == 0)
         return 0;
     walker_finish_walk(&thread->walker);
     uint32_t word = site_table_add(&table, &request);
-    if (word != 0 && !site_word_is_shared(word)) {
-        *site_index_find(&thread->sites, hash) = (struct site_index_entry){hash, word};
-        thread->sites.count++;
-    }
+    if (word != 0 && !site_word_is_shared(word))
+        note_private(thread, hash, word);
     return word;
 }
 
 uint32_t site_find_or_add(struct thread *thread, uint64_t hash, struct site_key key,
                           uint32_t labels)
 {
-    ASSERT(hook_guard_is_inside() && site_index_find(&thread->sites, hash)->site == 0);
+    ASSERT(hook_guard_is_inside() && site_find_private(thread, hash) == 0);
     uint32_t word = site_table_find(&table, hash);
     bool has_quota = thread->promotions < PROMOTIONS_PER_THREAD;
     if (word == 0) {
@@ -117,7 +127,7 @@ uint32_t site_lookup(struct thread *thread, struct site_key key, uint32_t labels
         (uint64_t)(uint32_t)key.function << 32 | (uint32_t)key.kind << 16 | key.size_class;
     uint64_t hash = walker_walk(&thread->walker, caller.pc, caller.sp, caller.fp) ^
                     hash_step(hash_step(thread->salt, variant), label_sets_at(labels)->hash);
-    uint32_t site = site_index_find(&thread->sites, hash)->site;
+    uint32_t site = site_find_private(thread, hash);
     if (LIKELY(site != 0))
         return site;
     /* A garbage collector maps memory and takes locks while it has stopped the other threads. */

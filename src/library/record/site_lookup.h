@@ -11,12 +11,34 @@
 /* What sets a site apart, beside its stack, its thread and its labels. See struct ledger_site. */
 struct site_key {
     int32_t function;
-    uint16_t size_class;
+    uint8_t size_class;
+    uint8_t halves;
     uint16_t kind;
 };
 
 /* Starts with no sites. Call it for each new ledger, once its table of blocks is ready. */
 void site_lookup_init(void);
+
+ALWAYS_INLINE struct indexed_table site_records(void)
+{
+    return (struct indexed_table){&host_ledger()->view, LEDGER_SITES};
+}
+
+/* The thread's private site with this hash, or 0. A program tends to repeat its stacks in their
+ * first order, so this tries the successor of the last one found before it waits for the index. */
+ALWAYS_INLINE uint32_t site_find_private(struct thread *thread, uint64_t hash)
+{
+    uint32_t index = thread->expected_site;
+    if (host_site(index)->hash != hash || index == 0)
+        index = record_index_find(&thread->sites, site_records(), hash);
+    if (index == 0)
+        return 0;
+    const struct ledger_site *site = host_site(index);
+    uint32_t step = (LOAD(&site->notes) & SITE_OWNER_HAS_NEXT) != 0;
+    thread->expected_site = index + step;
+    __builtin_prefetch(site + step);
+    return index;
+}
 
 /* The site of the stack that the thread's walker took last, which is not among the thread's private
  * ones. Returns 0 if there is no room. */

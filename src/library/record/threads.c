@@ -55,8 +55,7 @@ static struct thread *create(void)
                     sizeof(struct thread) + walker_size(threads.unwinder) + OS_PAGE))
         return NULL;
     struct thread *thread = arena_take(host_arena(), sizeof *thread);
-    if (thread == NULL || !site_index_init(&thread->sites, host_arena()) ||
-        !walker_init(&thread->walker, threads.unwinder, host_arena()))
+    if (thread == NULL || !walker_init(&thread->walker, threads.unwinder, host_arena()))
         return NULL;
     thread->tag = 1 + threads.count % SITE_WORD_TAGS;
     thread->next = LOAD(&threads.all);

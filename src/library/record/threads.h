@@ -7,7 +7,6 @@
 #include "common/ledger/blocks.h"
 #include "common/ledger/site_table.h"
 #include "library/record/live_bytes.h"
-#include "library/record/site_index.h"
 #include "library/unwind/walker.h"
 
 struct site_use {
@@ -17,9 +16,11 @@ struct site_use {
 
 struct thread {
     struct cell_cache cache;
-    uint32_t refresh_count; /* the header's, at the last threads_update */
-    uint32_t generation;    /* the hook guard's, when it last admitted the thread */
-    struct site_index sites;
+    uint32_t refresh_count;    /* the header's, at the last threads_update */
+    uint32_t generation;       /* the hook guard's, when it last admitted the thread */
+    struct record_index sites; /* its private ones */
+    uint32_t expected_site;    /* two of those, or 0: see site_find_private */
+    uint32_t newest_site;
     uint64_t salt;   /* sets its sites apart by name, round and labels; never 0 */
     uint32_t labels; /* see label_sets.h */
     struct live_bytes_share live_bytes;

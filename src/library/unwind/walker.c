@@ -1,6 +1,5 @@
 #include "library/unwind/walker.h"
 
-#include "common/ledger/contexts.h"
 #include "library/unwind/libunwind.h"
 
 #include <errno.h>
@@ -407,27 +406,25 @@ void walker_finish_walk(struct walker *walker)
         walk(walker, at.pc, at.sp, at.fp);
 }
 
-uint32_t walker_context(struct walker *walker)
+uint32_t walker_context(struct walker *walker, struct context_tree *contexts)
 {
     walker_finish_walk(walker);
-    struct ledger *ledger = walker->unwinder->modules.ledger;
     if (walker->in_trace) {
         uint32_t context = walker->trace.root;
         for (uint32_t i = walker->trace.count; i-- > 0;)
-            context = intern_context(ledger, context, walker->trace.frames[i]);
+            context = intern_context(contexts, context, walker->trace.frames[i]);
         return context;
     }
     struct saved_frame *leaf = &walker->saved[walker->leaf];
-    uint64_t removed = ledger->view.header->stacks.removed_contexts;
-    if (walker->removed_contexts != removed)
+    if (walker->removed_contexts != contexts->removed)
         for (struct saved_frame *frame = leaf; frame != walker->saved; frame--)
             frame->context = 0;
-    walker->removed_contexts = removed;
+    walker->removed_contexts = contexts->removed;
     struct saved_frame *frame = leaf;
     while (frame->context == 0)
         frame--;
     for (uint32_t context = frame->context; frame != leaf; frame->context = context)
         if ((++frame)->ledger_frame != 0)
-            context = intern_context(ledger, context, frame->ledger_frame);
+            context = intern_context(contexts, context, frame->ledger_frame);
     return leaf->context;
 }

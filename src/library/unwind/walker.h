@@ -7,6 +7,7 @@
  * It keeps errno and uses little of the thread's stack, as slow work runs on a stack of its own. */
 #pragma once
 
+#include "common/ledger/contexts.h"
 #include "library/unwind/stack_cache.h"
 #include "library/unwind/trace.h"
 #include "library/unwind/unwinder.h"
@@ -48,7 +49,7 @@ struct walker {
     struct trace trace;
     struct trace reference; /* libunwind's, for the option unwinder=check */
     char *side_stack_top;
-    uint64_t removed_contexts; /* the ledger's count of them, when the saved contexts were right */
+    uint64_t removed_contexts; /* the tree's count of them, when the saved contexts were right */
 };
 
 /* The bytes that walker_init takes from the arena. */
@@ -74,5 +75,5 @@ uint64_t walker_walk_after(struct walker *walker, uintptr_t pc, uintptr_t sp, ui
  * locks, so a caller of walker_context that holds a later lock must call it first. */
 void walker_finish_walk(struct walker *walker);
 
-/* The context of the stack last taken, or 0 if the ledger has no room for it. See contexts.h. */
-uint32_t walker_context(struct walker *walker);
+/* The context of the stack last taken, or 0 if the ledger has no room for it. */
+uint32_t walker_context(struct walker *walker, struct context_tree *contexts);
