@@ -171,8 +171,9 @@ def test_blocks_count_once_beside_a_wrapper(profiler, build, behind):
         assert (result["limits"]["leak"]["value"], result["problems"]) == (lost, [])
 
 
-def test_an_allocator_may_build_malloc_on_realloc(profiler, build):
-    wrapper = build.library("programs/malloc_wrapper.c", "libby_realloc.so", "-DBY_REALLOC")
+@pytest.mark.parametrize("source", ["malloc_wrapper", "copying_allocator"])
+def test_an_allocator_may_build_malloc_on_realloc(profiler, build, source):
+    wrapper = build.library(f"programs/{source}.c", f"lib{source}_by_realloc.so", "-DBY_REALLOC")
     plugin = build.library("programs/apart_plugin.c", "libapart_plain.so")
     command = [build("programs/apart.c"), "base", plugin]
     profile = profile_of(profiler, *command, preload=f"{paths.library()} {wrapper}")

@@ -16,7 +16,12 @@ static void *take(size_t size)
 
 void *malloc(size_t size)
 {
+#ifdef BY_REALLOC
+    void *volatile nothing = NULL;
+    return realloc(nothing, size);
+#else
     return take(size);
+#endif
 }
 
 void *calloc(size_t count, size_t size)

@@ -154,11 +154,12 @@ static void install_for_allocator(void)
 {
     const struct link_map *image = allocator_image();
     real_find_allocator();
+    /* It may be a layer over another, or build its malloc on a function that we hook. */
+    if (!allocator_is_known())
+        real_shield_allocator();
     if (!is_first_allocator())
         return;
     bool all = true;
-    if (may_be_wrapper(image))
-        real_shield_allocator();
     if (image != image_of_glibc()) {
         all &= redirect(image_of_glibc(), hidden_glibc_redirects);
         all &= redirect(image, allocator_redirects);
@@ -175,9 +176,6 @@ static void examine(const struct link_map *image)
     redirect_lookups_of(image);
     if (!other_allocators_examine(image))
         return;
-    /* The first allocator may be a thin layer over this one. */
-    if (!allocator_is_known())
-        real_shield_allocator();
     if (!redirect(image, own_names_make_alarms()))
         other_allocators_report(image);
 }

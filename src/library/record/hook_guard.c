@@ -46,9 +46,10 @@ bool hook_guard_admit(enum guard_purpose purpose)
             ledger_count_loss(host_ledger(), LOSS_THREAD);
     }
     if (local->thread != NULL) {
-        walker_reset(&local->thread->walker);
-        hook_guard_update();
+        if (local->thread->generation != generation)
+            walker_reset(&local->thread->walker);
         local->thread->generation = generation;
+        hook_guard_update();
         mode = mode == GUARD_IGNORING ? mode : generation;
     }
     hook_guard_restore(mode);
