@@ -62,6 +62,14 @@ def test_pprof_drops_a_wrapper_that_only_the_first_batch_has(profiler, stack_tre
     assert re.search(rf"^ *{STACKS} .* leaf$", top, re.MULTILINE) and "xmalloc" not in top
 
 
+def test_pprof_drops_a_function_that_only_the_last_batch_shows_in_an_allocator(profiler, stack_tree):
+    profiler.run(stack_tree, "part")
+    [path] = profiler.files()
+    top = pprof("-top", "-nodefraction=0", "-sample_index=alloc_objects", path)
+    assert re.search(rf"^ *{STACKS} .* leaf$", top, re.MULTILINE)
+    assert "carve" not in top and "g_malloc" not in top
+
+
 def test_a_large_child_has_its_own_blocks_and_those_it_inherited(profiler, stack_tree):
     child = int(profiler.run(stack_tree, "fork").output)
     [path] = profiler.files(f"heap.*.{child}.final.pb.gz")

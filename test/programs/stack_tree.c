@@ -1,10 +1,11 @@
-/* stack_tree [threads|fork|wait]: allocates SIZE + N bytes under each of 8^5 stacks, whose lines in
- * `branch` are the octal digits of N. It keeps every eighth block. The first stack goes through
- * xmalloc.
+/* stack_tree [threads|fork|wait|part]: allocates SIZE + N bytes under each of 8^5 stacks, whose
+ * lines in `branch` are the octal digits of N. It keeps every eighth block. The first stack goes
+ * through xmalloc.
  *
  * With `threads`, a second thread of the same name then does the first 64 again. With `fork`, a
  * child does it all, after its parent has kept one block. With `wait`, it prints "ready" and waits
- * for the end of its input. */
+ * for the end of its input. With `part`, the second stack goes through g_malloc to `carve`, and the
+ * last through palloc, which makes `carve` part of an allocator. */
 #include "program.h"
 
 #include <pthread.h>
@@ -19,15 +20,34 @@ enum { SIZE = 4096, DIGITS = 5, STACKS = 1 << 3 * DIGITS, REPEATED = 64 };
 static size_t count = STACKS;
 static void *volatile kept[STACKS / 8 + REPEATED];
 static size_t kept_count;
+static int has_part;
 
 static SITE void *xmalloc(size_t size)
 {
     return keep(malloc(size));
 }
 
+static SITE void *carve(size_t size)
+{
+    return keep(malloc(size));
+}
+
+static SITE void *g_malloc(size_t size)
+{
+    return keep(carve(size));
+}
+
+static SITE void *palloc(size_t size)
+{
+    return keep(carve(size));
+}
+
 static SITE void leaf(size_t number)
 {
-    void *block = number == 0 ? xmalloc(SIZE) : keep(malloc(SIZE + number));
+    void *block = number == 0                        ? xmalloc(SIZE)
+                  : has_part && number == 1          ? g_malloc(SIZE + number)
+                  : has_part && number == STACKS - 1 ? palloc(SIZE + number)
+                                                     : keep(malloc(SIZE + number));
     if (number % 8 == 0)
         kept[kept_count++] = block;
     else
@@ -74,6 +94,7 @@ static SITE void *work(void *is_first)
 int main(int argc, char **argv)
 {
     const char *mode = argc > 1 ? argv[1] : "";
+    has_part = strcmp(mode, "part") == 0;
     if (strcmp(mode, "threads") == 0) {
         pthread_t threads[2];
         pthread_barrier_init(&turn, NULL, 2);

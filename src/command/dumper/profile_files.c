@@ -10,7 +10,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 
 enum { MUST_MERGE = 1 }; /* an outcome beside 0 and the negative errors */
@@ -192,16 +191,13 @@ static int write_file(struct profile_files *files, const struct profile *profile
     return error;
 }
 
-/* As merged_file_add. Packed samples can be had only by reading their file. */
+/* As merged_file_add, for a profile that may have packed samples. */
 static char *add_to_merged(struct merged_request request, const struct profile *profile)
 {
     if (profile->packed.member.count == 0)
         return merged_file_add(request, profile);
-    AUTO_CLOSE int fd = memfd_create("profile", MFD_CLOEXEC);
-    if (fd < 0 || pprof_write(profile, fd) != 0 || lseek(fd, 0, SEEK_SET) != 0)
-        return NULL;
     AUTO(profile_free) struct profile whole;
-    return pprof_read_from(fd, &whole) == NULL ? merged_file_add(request, &whole) : NULL;
+    return pprof_unpack(profile, &whole) ? merged_file_add(request, &whole) : NULL;
 }
 
 static int write_final(struct profile_files *files, const struct profile *profile,

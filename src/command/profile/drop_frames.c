@@ -78,7 +78,13 @@ static uint32_t split_at_blamed(const struct profile *profile, uint32_t stack, u
 /* pprof sees only the stacks of samples, and not those of the history, which are cut short. */
 void drop_frames_gather(const struct profile *profile, struct drop_evidence *evidence)
 {
+    AUTO_FREE role_list old_roles = {0};
+    VECTOR_FOR_EACH (role, &evidence->roles)
+        *VECTOR_ADD(&old_roles) = *role;
     AUTO_FREE uint32_t *lines = blame_lines(profile, NULL, &evidence->roles);
+    for (size_t id = 0; id < old_roles.count; id++)
+        evidence->is_outdated |=
+            evidence->is_kept.at[id] && old_roles.at[id] != evidence->roles.at[id];
     while (evidence->is_kept.count < evidence->roles.count)
         *VECTOR_ADD(&evidence->is_kept) = false;
     bool *is_kept = evidence->is_kept.at;
@@ -106,7 +112,7 @@ void drop_frames_gather(const struct profile *profile, struct drop_evidence *evi
 
 static struct drop_evidence copy_evidence(const struct drop_evidence *from)
 {
-    struct drop_evidence copy = {0};
+    struct drop_evidence copy = {.is_outdated = from->is_outdated};
     VECTOR_FOR_EACH (role, &from->roles)
         *VECTOR_ADD(&copy.roles) = *role;
     VECTOR_FOR_EACH (is_kept, &from->is_kept)
@@ -140,7 +146,7 @@ static enum drop_state decide(struct drop_list *list, uint32_t function)
     return DROP_LISTED;
 }
 
-char *drop_frames_of(const struct profile *profile)
+char *drop_frames_of(const struct profile *profile, bool *is_outdated)
 {
     AUTO_FREE enum drop_state *states = NEW(enum drop_state, profile->functions.items.count + 1);
     struct drop_list list = {.profile = profile};
@@ -148,6 +154,7 @@ char *drop_frames_of(const struct profile *profile)
     AUTO(profile_free_evidence)
     struct drop_evidence evidence = copy_evidence(&profile->packed.evidence);
     drop_frames_gather(profile, &evidence);
+    *is_outdated = evidence.is_outdated;
     for (uint32_t id = 1; id < evidence.is_kept.count; id++) {
         if (!evidence.is_kept.at[id])
             continue;

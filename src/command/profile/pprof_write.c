@@ -4,11 +4,15 @@
 
 #include "command/profile/drop_frames.h"
 #include "command/profile/facts.h"
+#include "command/profile/pprof_read.h"
 #include "command/profile/pprof_samples.h"
+#include "command/util/file.h"
 #include "common/base/assert.h"
 #include "profile.pb-c.h"
 
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 /* Starts the initializer of a message. The fields that it leaves out are 0, and are not written. */
 #define MESSAGE(name) .base = PROTOBUF_C_MESSAGE_INIT(&pprof__##name##__descriptor)
@@ -56,9 +60,8 @@ static void put_summary(struct pprof_writer *writer)
 }
 
 /* Has pprof blame the callers of operator new and the like. The text goes after all others. */
-static void put_drop_frames(struct pprof_writer *writer)
+static void put_drop_frames(struct pprof_writer *writer, char *expression)
 {
-    AUTO_FREE char *expression = drop_frames_of(writer->profile);
     ProtobufCBinaryData text = {strlen(expression), (uint8_t *)expression};
     PUT_ONE(writer, string_table, text);
     put(writer, &(Pprof__Profile){MESSAGE(profile),
@@ -234,16 +237,15 @@ static void put_timeline(struct pprof_writer *writer)
     put(writer, &(Pprof__Profile){MESSAGE(profile), .timeline = &timeline});
 }
 
-/* All but the packed samples, as one gzip member. */
-static byte_list encode(const struct profile *profile)
+/* All but the packed samples, as one gzip member. `drop_frames` may be NULL. */
+static byte_list encode(const struct profile *profile, char *drop_frames)
 {
     struct pprof_writer writer = {.profile = profile, .member = gzip_begin()};
     put_summary(&writer);
     VECTOR_FOR_EACH (string, &profile->strings.items)
         PUT_ONE(&writer, string_table, ((ProtobufCBinaryData){string->size, string->bytes}));
-    if (profile_find_type(profile, "inuse_space") >= 0 ||
-        profile_find_type(profile, "alloc_space") >= 0)
-        put_drop_frames(&writer);
+    if (drop_frames != NULL)
+        put_drop_frames(&writer, drop_frames);
     for (size_t i = 0; i < profile->mappings.count; i++)
         put_mapping(&writer, i);
     for (size_t i = 0; i < profile->functions.items.count; i++)
@@ -264,20 +266,51 @@ static byte_list encode(const struct profile *profile)
     return gzip_end(writer.member);
 }
 
-byte_list pprof_encode(const struct profile *profile)
-{
-    ASSERT(profile->packed.member.count == 0);
-    return encode(profile);
-}
-
-int pprof_write_with_comment(const struct profile *profile, int fd, const char *comment)
+static int write_members(const struct profile *profile, int fd, const char *comment,
+                         char *drop_frames)
 {
     bool has_packed = profile->packed.member.count > 0;
     int error = has_packed ? gzip_write(fd, profile->packed.member, comment) : 0;
     if (error < 0)
         return error;
-    AUTO_FREE byte_list rest = encode(profile);
+    AUTO_FREE byte_list rest = encode(profile, drop_frames);
     return gzip_write(fd, rest, has_packed ? NULL : comment);
+}
+
+bool pprof_unpack(const struct profile *profile, struct profile *whole)
+{
+    *whole = (struct profile){0};
+    AUTO_CLOSE int fd = memfd_create("profile", MFD_CLOEXEC);
+    return fd >= 0 && write_members(profile, fd, NULL, NULL) == 0 && lseek(fd, 0, SEEK_SET) == 0 &&
+           pprof_read_from(fd, whole) == NULL;
+}
+
+/* NULL for a profile that is not of the heap. */
+static char *find_drop_frames(const struct profile *profile)
+{
+    if (profile_find_type(profile, "inuse_space") < 0 &&
+        profile_find_type(profile, "alloc_space") < 0)
+        return NULL;
+    bool is_outdated;
+    char *expression = drop_frames_of(profile, &is_outdated);
+    AUTO(profile_free) struct profile whole = {0};
+    if (!is_outdated || !pprof_unpack(profile, &whole))
+        return expression;
+    free(expression);
+    return drop_frames_of(&whole, &is_outdated);
+}
+
+byte_list pprof_encode(const struct profile *profile)
+{
+    ASSERT(profile->packed.member.count == 0);
+    AUTO_FREE char *drop_frames = find_drop_frames(profile);
+    return encode(profile, drop_frames);
+}
+
+int pprof_write_with_comment(const struct profile *profile, int fd, const char *comment)
+{
+    AUTO_FREE char *drop_frames = find_drop_frames(profile);
+    return write_members(profile, fd, comment, drop_frames);
 }
 
 int pprof_write(const struct profile *profile, int fd)

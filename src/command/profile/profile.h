@@ -120,6 +120,7 @@ struct drop_evidence {
     role_list roles;
     VECTOR(bool) is_kept;  /* by function id: a stack is blamed on it or on what it calls */
     struct interner tails; /* of arrays of functions: the wrappers below a blamed line */
+    bool is_outdated;      /* a function that was kept has turned out to belong to an allocator */
 };
 
 /* Samples that were encoded while the profile was made, and are in none of its other fields. A
