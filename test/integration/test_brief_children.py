@@ -7,6 +7,7 @@ import signal
 import time
 
 import pytest
+from support import paths, system_calls
 from support.command import heapledger
 from support.profiler import has_ended, stat_of, wait_for
 
@@ -100,6 +101,44 @@ def test_a_child_with_a_sample_has_its_profile_as_it_exits(profiler, server, opt
     table = profiler.read(host.pid).total(leaf="load_table")
     assert whole.total("inherited_space", leaf="load_table") == table > 0
     assert emptied.total("inherited_space", leaf="load_table") == 0
+
+
+@pytest.mark.parametrize("work", ["", "free 2000"], ids=["idle", "freeing"])
+def test_a_brief_child_survives_its_own_sandbox(profiler, server, work):
+    assert profiler.run(*server(f"fork sandbox {work} end status"), **SAMPLED).output == "0\n"
+
+
+def test_children_are_brief_under_a_services_filter(profiler, build, server, options):
+    numbers = system_calls.numbers()
+    calls = system_calls.SYSTEM_SERVICE - system_calls.PRIVILEGED_OR_RESOURCES
+    listed = ",".join(numbers[name] for name in sorted(calls) if name in numbers)
+    prefix = build("programs/filtered.c"), "kill", listed, "env", f"LD_PRELOAD={paths.library()}"
+    script = f"fork pid end status fork hold {LARGE} pid end status"
+    started = time.monotonic()
+    output = profiler.run(*prefix, *server(script), preload="", **options).output
+    brief, brief_status, holder, holder_status = map(int, output.split())
+    assert (brief_status, holder_status) == (0, 0)
+    assert has_file(profiler, brief) <= count_slow_children(started)
+    assert profiler.read(holder).total(leaf="hold") == LARGE
+
+
+def test_a_child_has_its_profile_though_the_dumper_dies_just_after_the_fork(profiler, server, options):
+    """The ledger is then mostly in the waiting room, of which the keeper has no copy."""
+    host = profiler.start(*server(f"pid pause fork pid pause hold {LARGE} end wait"), **options)
+    read_pids(host, 1)
+    heapledger("status", host.pid)
+    wait_for(profiler.keepers, "the keeper")
+    [dumper] = wait_for(profiler.dumpers, "the dumper")
+    os.write(host.stdin.fileno(), b".")
+    [child] = read_pids(host, 1)
+    os.kill(dumper, signal.SIGKILL)
+    wait_for(lambda: has_ended(dumper), "the dumper's end")
+    assert host.finish() == ""
+    profile = profiler.read(child)
+    assert profile.total(leaf="hold") == LARGE
+    table = profiler.read(host.pid).total(leaf="load_table")
+    assert profile.total("inherited_space", leaf="load_table") == table > 0
+    wait_for(lambda: not profiler.files("ledgers/*"), "the removal of the ledgers")
 
 
 @pytest.mark.parametrize("trigger", ["command", "signal", "interval", "kill"])

@@ -3,11 +3,15 @@
 #include "program.h"
 
 #include <errno.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -95,6 +99,13 @@ static void say(long number)
         abort();
 }
 
+static int wait_for_status(void)
+{
+    int status = -1;
+    wait(&status);
+    return status;
+}
+
 static long count_slots(void)
 {
     long count = 0;
@@ -112,6 +123,24 @@ static void confine(void)
         abort();
     const struct rlimit none = {0, 0};
     if (setrlimit(RLIMIT_NOFILE, &none) != 0 || setrlimit(RLIMIT_FSIZE, &none) != 0)
+        abort();
+}
+
+/* From now on, the calls that set up a ledger or a thread's state are fatal. */
+static void enter_sandbox(void)
+{
+    struct sock_filter filter[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_socket, 4, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_memfd_create, 3, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_gettid, 2, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_prctl, 1, 0),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+    };
+    struct sock_fprog program = {sizeof filter / sizeof *filter, filter};
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 ||
+        syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program) != 0)
         abort();
 }
 
@@ -153,6 +182,10 @@ static void run(const char *word)
         start_threads();
     else if (strcmp(word, "confine") == 0)
         confine();
+    else if (strcmp(word, "sandbox") == 0)
+        enter_sandbox();
+    else if (strcmp(word, "status") == 0)
+        say(wait_for_status());
     else if (strcmp(word, "slots") == 0)
         say(count_slots());
     else if (strcmp(word, "pid") == 0)

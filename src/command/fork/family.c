@@ -72,6 +72,14 @@ static bool read_pins(struct family_member *member)
     return true;
 }
 
+/* A child that was held back comes after younger ones. */
+static void note_arrival(struct family_member *parent, uint32_t serial)
+{
+    _Atomic uint32_t *latest = &parent->header->lineage.last_received;
+    if ((int32_t)(serial - LOAD(latest)) > 0)
+        STORE(latest, serial);
+}
+
 void family_observe(struct family_observer new_observer)
 {
     observer = new_observer;
@@ -91,7 +99,7 @@ struct family_member *family_join(const struct reader *reader)
     struct family_member *parent = find(member->lineage.parent_key);
     if (parent != NULL && read_pins(parent) && member->lineage.pin_slot < parent->pins.count) {
         member->parent = parent;
-        STORE(&parent->header->lineage.last_received, member->lineage.serial);
+        note_arrival(parent, member->lineage.serial);
         parent->children++;
         parent->pins.at[member->lineage.pin_slot].children++;
     }
@@ -105,8 +113,10 @@ void family_pass_over(const struct ledger_lineage *child)
 {
     pthread_mutex_lock(&mutex);
     struct family_member *parent = find(child->parent_key);
-    if (parent != NULL && read_pins(parent)) {
-        STORE(&parent->header->lineage.last_received, child->serial);
+    if (parent != NULL && read_pins(parent) && child->pin_slot < parent->pins.count) {
+        note_arrival(parent, child->serial);
+        /* The next child may share the pin, which must not then seem to have waited all along. */
+        parent->pins.at[child->pin_slot].since = os_now(CLOCK_MONOTONIC);
         reader_release_pin(&parent->reader, (struct pin){child->pin_slot, child->pin_epoch});
     }
     pthread_mutex_unlock(&mutex);

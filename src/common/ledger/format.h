@@ -200,9 +200,12 @@ static inline bool ledger_has_records(const struct ledger_header *header)
     return LOAD(&header->tables[LEDGER_SITES].count) > SITE_UNKNOWN + 1;
 }
 
+/* A child may mark itself as brief while its first dump is being written. Without a final profile,
+ * that dump would pass for one of a running process. */
 static inline bool ledger_needs_final_profile(const struct ledger_header *header)
 {
-    return !LOAD(&header->dormant) && !LOAD(&header->lineage.is_brief);
+    return !LOAD(&header->dormant) &&
+           (!LOAD(&header->lineage.is_brief) || LOAD(&header->dumps) != 0);
 }
 
 /* Tells the dumper to look at the header. Safe in a signal handler. */

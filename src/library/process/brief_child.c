@@ -1,6 +1,8 @@
 #include "library/process/brief_child.h"
 
+#include "library/host/ledger.h"
 #include "library/host/settings.h"
+#include "library/link/dumper_probe.h"
 #include "library/process/programs.h"
 
 #define MAX_AGE SECOND
@@ -41,4 +43,13 @@ bool brief_child_end(struct ledger_header *header)
     if (LOAD(&header->dumper) != DUMPER_EXPECTED)
         ledger_wake_dumper(header);
     return true;
+}
+
+void brief_child_flush(const struct ledger_header *parent)
+{
+    /* The dumper deals with every ledger that it has been sent before it answers a request. */
+    if (host_ledger()->is_file && LOAD(&parent->lineage.last_forked) != 0 &&
+        LOAD(&parent->lineage.ended_children) >= FIRST_CHILDREN &&
+        options_allow(&settings->options))
+        dumper_probe(parent);
 }

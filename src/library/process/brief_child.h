@@ -10,3 +10,7 @@ void brief_child_plan(struct ledger_lineage *parent, struct ledger_lineage *chil
 
 /* For an exit: marks the ledger if the process is brief. Returns whether it need not wait. */
 bool brief_child_end(struct ledger_header *header);
+
+/* For a parent's exit: has the dumper remove the ledger files of its brief children now. In a
+ * container or a service, the dumper may be killed as soon as the parent has gone. */
+void brief_child_flush(const struct ledger_header *parent);

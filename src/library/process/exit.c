@@ -26,6 +26,7 @@ static void write_final_profile(bool with_allocator_stats)
     annotations_ask_program();
     /* Without us, the process would be gone before any signal that comes during the wait. */
     uint64_t mask = os_block_signals();
+    brief_child_flush(header);
     dumper_move_before_exit();
     cpu_sampler_stop();
     parking_begin();
