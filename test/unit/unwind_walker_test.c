@@ -276,6 +276,20 @@ TEST(stacks_that_take_turns_behind_one_caller_all_come_from_the_cache)
     finish();
 }
 
+TEST(a_thread_whose_stacks_never_recur_takes_no_memory_for_a_cache)
+{
+    enum { LEVELS = 10 };
+    start(MAX_CALLS);
+    for (unsigned path = 0; path < 1U << LEVELS; path++) {
+        machine.depth = 1;
+        for (unsigned level = 0; level < LEVELS; level++)
+            call(path >> level & 1 ? PLAIN : PLAIN_TWIN);
+        walk();
+    }
+    assert_int_equal(machine.walker.cache.bits, 0);
+    finish();
+}
+
 TEST(each_depth_of_a_recursion_is_a_stack_of_its_own)
 {
     start(MAX_CALLS);

@@ -35,7 +35,7 @@ bool stack_cache_wants(struct stack_cache *cache, uint64_t hash)
     /* The lowest bit is cleared at the second miss, and the third is wanted. */
     bool is_wanted = *seen == part - 1;
     *seen = *seen == part ? part - 1 : part;
-    return is_wanted || cache->misses % MISSES_FOR_ONE == 0;
+    return is_wanted || (cache->bits != 0 && cache->misses % MISSES_FOR_ONE == 0);
 }
 
 static void grow(struct stack_cache *cache, struct arena *arena, uint32_t threads)
