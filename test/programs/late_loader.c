@@ -1,6 +1,7 @@
 /* Refers to no function of the loader, but has glibc load the converter for the character set LATE.
  * With -DCONVERTER it is that converter, which opens $PLUGIN with RTLD_DEEPBIND and runs it. */
 #include <dlfcn.h>
+#include <gconv.h>
 #include <iconv.h>
 #include <stdlib.h>
 
@@ -13,6 +14,14 @@ void gconv(void)
     abort();
 }
 
+/* Without this, glibc would size its buffers by fields that nobody has set. */
+int gconv_init(void);
+
+int gconv_init(void)
+{
+    return __GCONV_NOCONV;
+}
+
 __attribute__((constructor)) static void run_plugin(void)
 {
     void *plugin = dlopen(getenv("PLUGIN"), RTLD_NOW | RTLD_DEEPBIND);
@@ -21,6 +30,6 @@ __attribute__((constructor)) static void run_plugin(void)
 #else
 int main(void)
 {
-    return iconv_open("UTF-8", "LATE") == (iconv_t)-1;
+    return iconv_open("UTF-8", "LATE") != (iconv_t)-1;
 }
 #endif

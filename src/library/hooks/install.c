@@ -130,6 +130,24 @@ static bool may_be_wrapper(const struct link_map *image)
     return !allocator_is_known() && loader_calls_of(image).looks_up;
 }
 
+static void *note_allocating_call(const char *name, void *current, void *is_found)
+{
+    static const char *const names[] = {"calloc", "realloc", "memalign", "aligned_alloc",
+                                        "posix_memalign"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        *(bool *)is_found |= strcmp(name, names[i]) == 0;
+    return current;
+}
+
+/* The known allocators build those functions on malloc, if on anything that is hooked. */
+static bool may_call_hooks_from_malloc(const struct link_map *image)
+{
+    bool is_found = false;
+    if (!allocator_is_known())
+        rebind_references(image, note_allocating_call, &is_found);
+    return is_found;
+}
+
 static bool is_first_allocator(void)
 {
     return image_is_self(image_defining(image_of_program(), "malloc"));
@@ -154,12 +172,11 @@ static void install_for_allocator(void)
 {
     const struct link_map *image = allocator_image();
     real_find_allocator();
-    /* It may be a layer over another, or build its malloc on a function that we hook. */
-    if (!allocator_is_known())
-        real_shield_allocator();
     if (!is_first_allocator())
         return;
     bool all = true;
+    if (may_be_wrapper(image) || may_call_hooks_from_malloc(image))
+        real_shield_allocator();
     if (image != image_of_glibc()) {
         all &= redirect(image_of_glibc(), hidden_glibc_redirects);
         all &= redirect(image, allocator_redirects);
@@ -176,6 +193,9 @@ static void examine(const struct link_map *image)
     redirect_lookups_of(image);
     if (!other_allocators_examine(image))
         return;
+    /* The first allocator may be a thin layer over this one. */
+    if (!allocator_is_known())
+        real_shield_allocator();
     if (!redirect(image, own_names_make_alarms()))
         other_allocators_report(image);
 }
