@@ -15,6 +15,9 @@
 #define BUSY_TIME (2 * SECOND)
 enum { BUSY_SHARE = 100 };
 
+/* Who samples wants the least cost, so such a host's time adds less to the budget. */
+enum { SAMPLED_DISCOUNT = 6 };
+
 /* An idle host is still looked at, ever more seldom, as its pages can leave memory. */
 enum { IDLE_LOOKS_IN_AGE = 8 };
 
@@ -275,7 +278,7 @@ static void note_activity(struct host *host, uint64_t now, uint64_t *ran)
     activity->cpu = cpu;
     activity->digest = digest;
     activity->probed = now;
-    *ran += used;
+    *ran += UNTRUSTED(host->session.header->sample) != 0 ? used / SAMPLED_DISCOUNT : used;
 }
 
 enum host_need host_job_probe(struct host *host, uint64_t now, uint64_t time, uint64_t *ran)

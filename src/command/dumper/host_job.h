@@ -79,8 +79,7 @@ struct host *host_job_create(struct tree_config *config, struct reader reader, p
 
 /* Finds out whether a served host is gone or has run, at the cost of one system call if it is idle,
  * and starts an epoch for its ages. Returns what it needs, and adds the CPU time that it has used
- * to `*ran`. `time` is `now` in nanoseconds since 1970.
- */
+ * to `*ran`, or a part of it if it samples. `time` is `now` in nanoseconds since 1970. */
 enum host_need host_job_probe(struct host *host, uint64_t now, uint64_t time, uint64_t *ran);
 
 /* When its next timer is due. */
