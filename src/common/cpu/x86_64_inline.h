@@ -22,6 +22,15 @@ enum { CPU_RED_ZONE = 128, CPU_MAX_CALL = 7, CPU_STUB = 7, CPU_PROLOGUE = 48 };
         .fp = *(uintptr_t *)__builtin_frame_address(0),                                            \
     })
 
+/* A number below 32 that stands for the highest bit of `value`, which is not 0. It differs between
+ * CPUs, as those without lzcnt run that as bsr, which on AMD's is several times slower. */
+__attribute__((always_inline)) static inline uint64_t cpu_magnitude(uint32_t value)
+{
+    uint64_t result = value;
+    __asm__("lzcnt %k0, %k0" : "+r"(result) : : "cc");
+    return result;
+}
+
 /* Adds to a counter that has one writer and any number of readers. Compilers need three
  * instructions for that. */
 __attribute__((always_inline)) static inline void cpu_owner_add(_Atomic uint64_t *count,

@@ -229,30 +229,31 @@ ALWAYS_INLINE void blocks_release(struct blocks *blocks, struct cell_cache *cach
     blocks_recycle(blocks, cache, index);
 }
 
-ALWAYS_INLINE bool blocks_are_cached(const struct cell_cache *cache)
-{
-    return cache->recent_count > 0 || cache->batch.mask != 0;
-}
-
-/* A free cell from a cache that has one. */
-ALWAYS_INLINE struct cell_ref blocks_take_cached(const struct ledger_view *view,
-                                                 struct cell_cache *cache)
+/* A free cell from the cache, if that has one. */
+ALWAYS_INLINE bool blocks_take_cached(const struct ledger_view *view, struct cell_cache *cache,
+                                      struct cell_ref *taken)
 {
     if (cache->recent_count > 0) {
         uint32_t count = --cache->recent_count;
-        return (struct cell_ref){cache->recent_cells[count], cache->recent[count]};
+        *taken = (struct cell_ref){cache->recent_cells[count], cache->recent[count]};
+        return true;
     }
+    if (UNLIKELY(cache->batch.mask == 0))
+        return false;
     uint32_t index = cache->batch.group + (uint32_t)__builtin_ctzll(cache->batch.mask);
     cache->batch.mask &= cache->batch.mask - 1;
-    return (struct cell_ref){ledger_record(view, LEDGER_CELLS, index), index};
+    *taken = (struct cell_ref){ledger_record(view, LEDGER_CELLS, index), index};
+    return true;
 }
 
 /* A free cell, or 0. */
 ALWAYS_INLINE uint32_t blocks_take(struct blocks *blocks, struct cell_cache *cache)
 {
-    return LIKELY(blocks_are_cached(cache)) || blocks_refill(blocks, cache)
-               ? blocks_take_cached(&blocks->ledger->view, cache).index
-               : 0;
+    struct cell_ref taken;
+    while (!blocks_take_cached(&blocks->ledger->view, cache, &taken))
+        if (!blocks_refill(blocks, cache))
+            return 0;
+    return taken.index;
 }
 
 /* Fills in a cell, which publishes it to readers. `address` may have CELL_KIND bits set. Read the

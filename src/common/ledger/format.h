@@ -230,16 +230,10 @@ static inline size_t ledger_record_size(enum ledger_table_id table)
     return sizes[table];
 }
 
-/* In a whole word, the subtraction becomes part of an address. */
-ALWAYS_INLINE size_t ledger_segment_word(size_t index)
-{
-    size_t first_segment = (1U << LEDGER_FIRST_SEGMENT_BITS) - 1;
-    return (63 ^ (size_t)__builtin_clzl(index | first_segment)) - (LEDGER_FIRST_SEGMENT_BITS - 1);
-}
-
 ALWAYS_INLINE unsigned ledger_segment_of(uint32_t index)
 {
-    return (unsigned)ledger_segment_word(index);
+    uint32_t first_segment = (1U << LEDGER_FIRST_SEGMENT_BITS) - 1;
+    return (31U ^ (unsigned)__builtin_clz(index | first_segment)) - (LEDGER_FIRST_SEGMENT_BITS - 1);
 }
 
 static inline uint32_t ledger_segment_end(unsigned segment)
@@ -257,14 +251,17 @@ static inline uint32_t ledger_segment_start(unsigned segment)
  * addition. */
 struct ledger_view {
     struct ledger_header *header;
-    uintptr_t origins[LEDGER_TABLES][LEDGER_SEGMENTS];
+    uintptr_t origins[LEDGER_TABLES][LEDGER_INDEX_BITS + 1];
 };
+
+/* The origin of the segment that holds a record. */
+#define LEDGER_ORIGIN(view, table, index)                                                          \
+    (view)->origins[table][cpu_magnitude((index) | ((1U << LEDGER_FIRST_SEGMENT_BITS) - 1))]
 
 ALWAYS_INLINE void *ledger_record(const struct ledger_view *view, enum ledger_table_id table,
                                   uint32_t index)
 {
-    return (void *)(view->origins[table][ledger_segment_word(index)] +
-                    index * ledger_record_size(table));
+    return (void *)(LEDGER_ORIGIN(view, table, index) + index * ledger_record_size(table));
 }
 
 /* The cell after `index` that a pass over the table should read, given the count of runs. It skips

@@ -100,7 +100,7 @@ static long add_segment(struct ledger *ledger, enum ledger_table_id table, unsig
     long start = add_space(ledger, segment_size(table, segment), &offset);
     if (start < 0)
         return start;
-    ledger->view.origins[table][segment] =
+    LEDGER_ORIGIN(&ledger->view, table, ledger_segment_start(segment)) =
         (uintptr_t)start - ledger_segment_start(segment) * ledger_record_size(table);
     ledger->view.header->tables[table].segments[segment] = offset;
     return 0;
@@ -336,6 +336,6 @@ void ledger_map_blank(struct ledger *ledger)
     ledger_map_blank_header(ledger);
     for (unsigned table = 0; table < LEDGER_TABLES; table++)
         for (unsigned segment = 0; segment < LEDGER_SEGMENTS; segment++)
-            if (ledger->view.origins[table][segment] != 0)
+            if (LEDGER_ORIGIN(&ledger->view, table, ledger_segment_start(segment)) != 0)
                 map_blank(segment_address(ledger, table, segment), segment_size(table, segment));
 }

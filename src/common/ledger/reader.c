@@ -88,7 +88,7 @@ static uint32_t locate_table(struct reader *reader, enum ledger_table_id table, 
         uint64_t size = (ledger_segment_end(segment) - start) * record_size;
         if (offset < LEDGER_HEADER_SIZE || offset % OS_PAGE != 0 || offset > reader->mapped)
             return start;
-        reader->view.origins[table][segment] =
+        LEDGER_ORIGIN(&reader->view, table, ledger_segment_start(segment)) =
             (uintptr_t)reader->mapping + offset - start * record_size;
         if (size > reader->mapped - offset)
             return MIN(count, start + (uint32_t)((reader->mapped - offset) / record_size));

@@ -11,7 +11,7 @@ ALWAYS_INLINE bool enter(void)
     return LIKELY(general_path_is_optional) && hook_guard_try_enter();
 }
 
-/* `is_alone` is a constant in each copy of the code. In a crowd of threads, the general path warms
+/* In a crowd of threads, the general path warms
  * the caches before it takes the lock. */
 ALWAYS_INLINE bool lock_shard(struct blocks_shard *shard, bool is_alone)
 {
@@ -39,16 +39,15 @@ ALWAYS_INLINE void *add_cell(void *block, size_t size, uint32_t site, struct thr
     const struct ledger_view *view = &host_ledger()->view;
     struct blocks_shard *shard = blocks_shard_of(host_blocks(), (uintptr_t)block);
     int64_t change = LOAD(&thread->live_bytes.change) + (int64_t)size;
-    if (UNLIKELY(change > thread->live_bytes.batch || !blocks_are_cached(&thread->cache)) ||
-        !lock_shard(shard, is_alone))
+    if (UNLIKELY(change > thread->live_bytes.batch) || !lock_shard(shard, is_alone))
         return add_generally(block, size, site, thread);
     _Atomic uint32_t *bucket = blocks_bucket_to_attach(view, shard, (uintptr_t)block);
-    if (UNLIKELY(bucket == NULL)) {
+    struct cell_ref added;
+    if (UNLIKELY(bucket == NULL) || !blocks_take_cached(view, &thread->cache, &added)) {
         unlock_shard(shard, is_alone);
         return add_generally(block, size, site, thread);
     }
     STORE(&thread->live_bytes.change, change);
-    struct cell_ref added = blocks_take_cached(view, &thread->cache);
     blocks_link(shard, bucket, added);
     /* No batch is so large that the size could need more bits. */
     blocks_write_cell(added.cell, ACQUIRE(&view->header->epoch), (uintptr_t)block,
@@ -249,7 +248,7 @@ uint32_t fast_path_detach(void *block)
 
 /* Writes over the old block's cell. False if it has changed nothing. */
 ALWAYS_INLINE bool overwrite(struct thread *thread, uint32_t index, uintptr_t address, size_t size,
-                             uint32_t site)
+                             uint32_t site, bool is_alone)
 {
     const struct ledger_view *view = &host_ledger()->view;
     struct cell_ref moved = {ledger_record(view, LEDGER_CELLS, index), index};
@@ -262,7 +261,7 @@ ALWAYS_INLINE bool overwrite(struct thread *thread, uint32_t index, uintptr_t ad
         peak_held(ACQUIRE(&view->header->peak), LOAD(&moved.cell->birth)))
         return false;
     struct blocks_shard *shard = blocks_shard_of(host_blocks(), address);
-    if (!lock_shard(shard, false))
+    if (!lock_shard(shard, is_alone))
         return false;
     _Atomic uint32_t *bucket = blocks_bucket_to_attach(view, shard, address);
     if (LIKELY(bucket != NULL)) {
@@ -274,7 +273,7 @@ ALWAYS_INLINE bool overwrite(struct thread *thread, uint32_t index, uintptr_t ad
         thread->last_block = address;
         thread->last_site = site;
     }
-    unlock_shard(shard, false);
+    unlock_shard(shard, is_alone);
     return bucket != NULL;
 }
 
@@ -296,7 +295,7 @@ void fast_path_replace(void *block, size_t size, uintptr_t pc, uintptr_t sp, uin
         site = count_and_note(thread, size, caller, stack);
     }
     if (UNLIKELY(cell == 0 || record_local.detached_in != hook_guard_incarnation()) ||
-        !overwrite(thread, cell, (uintptr_t)block, size, site))
+        !overwrite(thread, cell, (uintptr_t)block, size, site, lock_is_needless()))
         general_path_add(thread, block, size, site, cell);
     hook_guard_leave_tried(thread);
 }
