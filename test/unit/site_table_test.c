@@ -244,3 +244,16 @@ TEST(a_fold_that_a_kill_cuts_short_counts_once)
     check_totals(&model, &fixture->reader, true);
     fixture_close(fixture);
 }
+
+/* Adding a site may grow an index, which takes memory from the arena. */
+TEST(a_thread_that_is_stopped_in_the_arena_makes_the_table_stuck)
+{
+    struct site_table table;
+    struct fixture *fixture = open_table(&table);
+    assert_false(site_table_is_stuck(&table));
+    STORE(&table.arena->lock.held, 1);
+    assert_true(site_table_is_stuck(&table));
+    STORE(&table.arena->lock.held, 0);
+    assert_false(site_table_is_stuck(&table));
+    fixture_close(fixture);
+}

@@ -108,7 +108,7 @@ bool site_table_is_stuck(struct site_table *table)
     for (size_t i = 0; shared != NULL && i < SHARDS; i++)
         if (lock_is_stuck(&shared->shards[i].lock))
             return true;
-    return lock_is_stuck(&table->lock);
+    return lock_is_stuck(&table->lock) || lock_is_stuck(&table->arena->lock);
 }
 
 void site_table_count_holder(struct site_table *table, uint32_t word, int change)
