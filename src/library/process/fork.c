@@ -68,6 +68,10 @@ void fork_resume_child(void)
     if (forks_begun == 0)
         return;
     forks_begun--;
+    /* A wiped page that is read before it is written takes two page faults. */
+    static WIPED_ON_FORK volatile bool is_written;
+    is_written = true;
+    (void)is_written;
     /* Emulators accept MADV_WIPEONFORK and ignore it. */
     if (hook_guard_is_started() && !host_is_caller()) {
         memset(wiped_on_fork_start, 0, WIPED_ON_FORK_SIZE);
