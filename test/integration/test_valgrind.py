@@ -8,6 +8,7 @@ import subprocess
 
 import pytest
 from support.command import heapledger
+from support.paths import VALGRIND
 
 pytestmark = pytest.mark.long
 
@@ -55,7 +56,7 @@ def test_lost_bytes_equal_valgrinds(tmp_path, words):
     (tmp_path / "items.xml").write_text("<items><item id='1'>one</item></items>")
     options = {"cwd": tmp_path, "input": "", "errors": "replace"}
     # By default valgrind has glibc and libstdc++ free their own blocks, which no real exit does.
-    valgrind = ["valgrind", "--run-libc-freeres=no", "--run-cxx-freeres=no"]
+    valgrind = [*VALGRIND, "--run-libc-freeres=no", "--run-cxx-freeres=no"]
     text = subprocess.run([*valgrind, *words], capture_output=True, timeout=300, **options).stderr
     assert "HEAP SUMMARY" in text
     figures = re.findall(r"(?:definitely|indirectly) lost: (\d+)", text.replace(",", ""))

@@ -12,6 +12,9 @@ ALLOCATORS = {
     "mimalloc": find_library("mimalloc"),
 }
 
+# With its usual low addresses, a count of cycles in the loader may seem to point into a block.
+VALGRIND = ["valgrind", "--aspace-minaddr=0x200000000"]
+
 
 def library() -> Path:
     return BUILD / "libheapledger.so"

@@ -70,6 +70,9 @@ static void add_thread(struct root_search *search, const struct stopped_thread *
         stack = descriptor.stack.end != 0 ? descriptor.stack : stack;
     }
     ranges_add(&search->claimed, stack.start, stack.end, 0);
+    /* All threads but the first have their thread-local storage above their frames. */
+    if (range_contains(stack, state->descriptor - search->info.tls_size))
+        stack.end = state->descriptor - search->info.tls_size;
     /* While a thread runs on a coroutine's or a signal's stack, all of its own may be live. */
     uint64_t lowest = state->sp - (in_call ? 0 : CPU_RED_ZONE);
     if (range_contains(stack, state->sp)) {

@@ -43,7 +43,7 @@ static void grow(struct stack_cache *cache, struct arena *arena, uint32_t thread
     unsigned bits = MAX(cache->bits + 1, (unsigned)FIRST_BITS);
     if (bits > STACK_CACHE_MAX_BITS ||
         (bits > FIRST_BITS && (uint64_t)threads << bits > ALL_CACHES) ||
-        !budget_has(arena->budget, (uint64_t)BUDGET_SHARE << bits))
+        !budget_has(arena->budget, (uint64_t)BUDGET_SHARE << bits) || lock_is_stuck(&arena->lock))
         return;
     struct stack_node *nodes = arena_take_array(arena, bits);
     if (nodes == NULL)
