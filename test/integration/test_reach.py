@@ -73,9 +73,10 @@ def test_small_numbers_hold_nothing_in_a_program_without_pie(build, allocator):
     assert check(program, preload=ALLOCATORS[allocator])[0] == 1000 * 100
 
 
-def test_jemallocs_note_of_a_gigabyte_does_not_hold_the_block_at_its_start(build):
+@pytest.mark.parametrize("arguments", [[], ["thread"]])
+def test_jemallocs_note_of_a_gigabyte_does_not_hold_the_block_at_its_start(build, arguments):
     program = build("programs/scan_gigabyte.c")
-    assert check(program, preload=ALLOCATORS["jemalloc"])[0] == 2 * 152
+    assert check(program, *arguments, preload=ALLOCATORS["jemalloc"])[0] == 152
 
 
 def test_only_a_thread_that_can_still_be_joined_holds_its_argument_and_result(build):

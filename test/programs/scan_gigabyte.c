@@ -1,14 +1,12 @@
-/* Loses 152 bytes at the start of a gigabyte, and keeps 304 at another in a thread-local. So does a
- * second thread, which is still there at the exit. */
+/* Loses 152 bytes at the start of a gigabyte, and keeps 304 at another in a thread-local. With an
+ * argument, a second thread does that, and ends the process. */
 #include "program.h"
 
 #include <pthread.h>
-#include <semaphore.h>
 #include <stdlib.h>
-#include <unistd.h>
 
+static void *volatile first;
 static _Thread_local void *volatile kept;
-static sem_t ready;
 
 SITE static void allocate(size_t size)
 {
@@ -17,29 +15,22 @@ SITE static void allocate(size_t size)
         abort();
 }
 
-SITE static void wipe_stack(void)
+static void *lose_and_exit(void *unused)
 {
-    char bytes[1 << 16] = {0};
-    keep(bytes);
-}
-
-static void *lose_and_keep(void *stays)
-{
+    (void)unused;
+    /* The first may start the gigabyte of the whole heap, which any thread may have in a register.
+     */
+    allocate(1);
+    first = kept;
     allocate(152);
     allocate(304);
-    wipe_stack();
-    if (stays != NULL && sem_post(&ready) == 0)
-        for (;;)
-            pause();
-    return NULL;
+    exit(0);
 }
 
-int main(void)
+int main(int count, char **arguments)
 {
     pthread_t thread;
-    sem_init(&ready, 0, 0);
-    pthread_create(&thread, NULL, lose_and_keep, &ready);
-    sem_wait(&ready);
-    lose_and_keep(NULL);
-    return 0;
+    if (count > 1 && pthread_create(&thread, NULL, lose_and_exit, arguments) == 0)
+        pthread_join(thread, NULL);
+    lose_and_exit(NULL);
 }

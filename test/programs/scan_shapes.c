@@ -133,10 +133,23 @@ SITE static void *lose_argument(void)
     return list(1, 136);
 }
 
+/* An allocator leaves addresses in registers that a system call does not set, and jemalloc the
+ * start of a gigabyte, which may lie in any block. */
+static inline __attribute__((always_inline)) void clear_scratch_registers(void)
+{
+    __asm__ volatile(".irp r, rsi, rdi, rdx, r8, r9, r10; xor %%\\r, %%\\r; .endr\n"
+                     ".irp n, 0, 1, 2, 3, 4, 5, 6, 7; pxor %%xmm\\n, %%xmm\\n; .endr"
+                     :
+                     :
+                     : "rsi", "rdi", "rdx", "r8", "r9", "r10", "xmm0", "xmm1", "xmm2", "xmm3",
+                       "xmm4", "xmm5", "xmm6", "xmm7");
+}
+
 SITE static void *keep_on_stack(void *unused)
 {
     void *volatile local = list(3, 72);
     sem_post(&ready);
+    clear_scratch_registers();
     while (local != NULL)
         pause();
     return unused;
@@ -150,6 +163,7 @@ SITE static void *keep_in_registers(void *unused)
     uintptr_t second = ~(uintptr_t)list(1, 152);
     second = (uintptr_t)keep((void *)second);
     sem_post(&ready);
+    clear_scratch_registers();
     __asm__ volatile(
         "mov $-16, %%rax; 0: movq $0, (%%rsp, %%rax, 8); inc %%rax; jnz 0b\n" /* red zone */
         "not %0; not %1; movq %1, %%xmm9; xor %1, %1\n"
@@ -194,11 +208,7 @@ SITE static void run_threads(void)
 
 SITE static void answer(void)
 {
-    /* malloc may leave the address of the last lost block in a register that read does not set. */
-    __asm__ volatile("xor %%r8d, %%r8d; xor %%r9d, %%r9d; xor %%r10d, %%r10d"
-                     :
-                     :
-                     : "r8", "r9", "r10");
+    clear_scratch_registers();
     for (char byte; read(0, &byte, 1) == 1;)
         if (byte == '\n' && write(1, "ok\n", 3) != 3)
             abort();
