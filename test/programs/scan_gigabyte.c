@@ -3,27 +3,32 @@
 #include "program.h"
 
 #include <pthread.h>
+#include <stdint.h>
 #include <stdlib.h>
 
-static void *volatile first;
+static void *volatile blocks[3];
 static _Thread_local void *volatile kept;
 
-SITE static void allocate(size_t size)
+SITE static void allocate(void *volatile *place, size_t size)
 {
-    kept = aligned_alloc((size_t)1 << 30, size);
-    if (kept == NULL)
+    if ((*place = aligned_alloc((size_t)1 << 30, size)) == NULL)
         abort();
+}
+
+/* The first block may start the gigabyte of the whole heap, which any thread may have in a
+ * register. And a multiple of 4 GiB looks like a zero that is followed by a small number. */
+SITE static void lose_one(void)
+{
+    blocks[(uint32_t)(uintptr_t)blocks[1] != 0 ? 1 : 2] = NULL;
 }
 
 static void *lose_and_exit(void *unused)
 {
     (void)unused;
-    /* The first may start the gigabyte of the whole heap, which any thread may have in a register.
-     */
-    allocate(1);
-    first = kept;
-    allocate(152);
-    allocate(304);
+    for (size_t i = 0; i < 3; i++)
+        allocate(&blocks[i], 152);
+    lose_one();
+    allocate(&kept, 304);
     exit(0);
 }
 
