@@ -111,9 +111,9 @@ def test_lost_bytes_agree_with_valgrind(profiler, build):
     if not shutil.which("valgrind"):
         pytest.skip("valgrind is not installed")
     program = build("programs/scan_shapes.c")
-    command = ["env", "ENTER_LOWEST=1", *paths.VALGRIND, program]
+    command = ["env", "FOR_VALGRIND=1", *paths.VALGRIND, program]
     text = subprocess.run(command, capture_output=True, text=True).stderr
-    profile = profiler.profile(program, scan=1, env={"ENTER_LOWEST": "1"})
+    profile = profiler.profile(program, scan=1, env={"FOR_VALGRIND": "1"})
     for theirs, ours in [("definitely", "lost"), ("indirectly", "indirect")]:
         figures = re.search(rf"{theirs} lost: (\d+) bytes in (\d+)", text.replace(",", "")).groups()
         kinds = ["inuse_space", "inuse_objects"]

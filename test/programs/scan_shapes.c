@@ -109,7 +109,7 @@ SITE static void lose_ring_holder(void)
     struct node *held = make_held_ring();
     struct node *holder = list(1, 96);
     /* valgrind calls a ring lost too, unless it is entered at its lowest block. */
-    holder->other = getenv("ENTER_LOWEST") != NULL ? held->next->next : held->next;
+    holder->other = getenv("FOR_VALGRIND") != NULL ? held->next->next : held->next;
     keep(holder);
 }
 
@@ -157,6 +157,8 @@ SITE static void *keep_on_stack(void *unused)
 
 SITE static void *keep_in_registers(void *unused)
 {
+    /* valgrind reads no vector register, so for it a copy stays in another. */
+    uintptr_t mask = getenv("FOR_VALGRIND") != NULL ? UINTPTR_MAX : 0;
     /* Scrambled until no copy can be left behind. */
     uintptr_t first = ~(uintptr_t)list(1, 152);
     first = (uintptr_t)keep((void *)first);
@@ -166,10 +168,10 @@ SITE static void *keep_in_registers(void *unused)
     clear_scratch_registers();
     __asm__ volatile(
         "mov $-16, %%rax; 0: movq $0, (%%rsp, %%rax, 8); inc %%rax; jnz 0b\n" /* red zone */
-        "not %0; not %1; movq %1, %%xmm9; xor %1, %1\n"
+        "not %0; not %1; movq %1, %%xmm9; and %2, %1\n"
         "1: mov $34, %%eax; syscall; jmp 1b" /* pause */
         : "+b"(first), "+d"(second)
-        :
+        : "r"(mask)
         : "rax", "rcx", "r11", "xmm9");
     return unused;
 }
