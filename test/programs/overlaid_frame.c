@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 enum { SIZE = 4321, COPIES = 64, BUFFER = 2048 };
@@ -14,6 +15,9 @@ enum { SIZE = 4321, COPIES = 64, BUFFER = 2048 };
 static const char *ending;
 static _Atomic pid_t sleeper;
 static void *volatile handed_over;
+
+/* Stale words can look like a context, and name any range as its stack. That must hide nothing. */
+static volatile ucontext_t lookalike;
 
 SITE static void lose(void)
 {
@@ -164,6 +168,9 @@ static int is_asleep(pid_t thread)
 int main(int argc, char **argv)
 {
     ending = argv[argc - 1];
+    lookalike.uc_mcontext.fpregs = (fpregset_t)&lookalike.__fpregs_mem;
+    lookalike.uc_stack.ss_sp = (void *)1;
+    lookalike.uc_stack.ss_size = (size_t)1 << 62;
     if (strncmp(ending, "thread", strlen("thread")) != 0)
         run(argv[1]);
     pthread_t thread;

@@ -8,6 +8,15 @@ static void ignore(void *argument, struct pointer pointer)
     (void)pointer;
 }
 
+/* Any stale word may look like a context's link. The words beside it then name no real stack. */
+static bool is_mapped(const maps_list *maps, struct range range)
+{
+    const struct maps_entry *entry;
+    while (range.start < range.end && (entry = maps_find(maps, range.start)) != NULL)
+        range.start = entry->end;
+    return range.start >= range.end;
+}
+
 void coroutine_roots_find(struct root_search *search)
 {
     struct graph *graph = &search->graph;
@@ -21,7 +30,8 @@ void coroutine_roots_find(struct root_search *search)
     VECTOR_FOR_EACH (address, &graph->contexts)
         *VECTOR_ADD(&contexts) = glibc_read_context(search->memory, *address);
     VECTOR_FOR_EACH (context, &contexts)
-        ranges_add(&search->coroutine_stacks, context->stack.start, context->stack.end, 0);
+        if (is_mapped(&search->memory->maps, context->stack))
+            ranges_add(&search->coroutine_stacks, context->stack.start, context->stack.end, 0);
     ranges_merge(&search->coroutine_stacks);
     VECTOR_FOR_EACH (unused, &search->unused_stacks) {
         /* The frames lie between the coroutine's stack and the lowest saved stack pointer. */
